@@ -1,0 +1,21 @@
+/* The admin socket: a client sends one JSON object on a line, such as {"command":"status"}, and
+ * gets one back. A failure is {"error":"..."}. Poll thread only; no client can block it. */
+#ifndef WEIR_ADMIN_SERVER_H
+#define WEIR_ADMIN_SERVER_H
+
+#include <ev.h>
+#include <jansson.h>
+
+#include "base/error.h"
+#include "config/config.h"
+
+struct admin;
+
+/* Returns a new reference, or NULL with the error set. */
+typedef json_t *admin_command_fn(void *context, const json_t *request, struct error *error);
+
+struct admin *admin_open(struct ev_loop *loop, const struct config *config, struct error *error);
+void admin_register(struct admin *admin, const char *command, admin_command_fn *run, void *context);
+void admin_close(struct admin *admin);
+
+#endif

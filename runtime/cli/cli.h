@@ -1,0 +1,53 @@
+/* The commands of the weir binary, and what they share. */
+#ifndef WEIR_CLI_CLI_H
+#define WEIR_CLI_CLI_H
+
+#include <stdbool.h>
+
+#include "config/config.h"
+
+enum exit_status {
+    EXIT_DONE = 0,
+    EXIT_FAILED = 1,
+    EXIT_USAGE = 2, /* bad usage or config */
+};
+
+#define CLI_MAX_OPTIONS 8
+
+struct cli_option {
+    const char *name;
+    const char *value; /* what --help calls its value; NULL for a flag */
+    const char *help;
+};
+
+/* A command line, parsed. */
+struct invocation {
+    const struct command *command;
+    const char *config_path;
+    const char *values[CLI_MAX_OPTIONS]; /* by option; "" for a flag that was given */
+    char **operands;
+    int operand_count;
+};
+
+/* Parsing and --help follow from this. Every command also takes -c FILE and --help. */
+struct command {
+    const char *name;
+    const char *summary;  /* NULL keeps an internal command out of the list */
+    const char *details;  /* more for --help, or NULL */
+    const char *operands; /* as --help shows them */
+    int min_operands, max_operands;
+    struct cli_option options[CLI_MAX_OPTIONS];
+    enum exit_status (*run)(const struct invocation *invocation);
+};
+
+/* Parses argv, whose first word is the command's name, and runs it. */
+enum exit_status cli_run(const struct command *command, int argc, char **argv);
+
+/* The option's value, or NULL if it was not given. */
+const char *cli_option(const struct invocation *invocation, const char *name);
+/* Loads the config and applies its [log] section, or prints why it cannot and returns NULL. */
+struct config *cli_load_config(const struct invocation *invocation);
+/* Prints "weir: ..." on standard error and returns `status`. */
+enum exit_status cli_fail(enum exit_status status, const char *format, ...) PRINTF_LIKE(2);
+
+#endif

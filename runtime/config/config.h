@@ -1,0 +1,85 @@
+/* runtime.conf, read and checked. A config never changes once loaded. */
+#ifndef WEIR_CONFIG_CONFIG_H
+#define WEIR_CONFIG_CONFIG_H
+
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "core/record.h"
+
+enum lane_id {
+    LANE_MAIN,
+    LANE_RETRY,
+    LANE_COUNT,
+};
+
+struct strings {
+    char **items;
+    size_t count;
+};
+
+struct durations {
+    int64_t *ms;
+    size_t count;
+};
+
+struct property {
+    char *name;
+    char *value;
+};
+
+struct properties {
+    struct property *items;
+    size_t count;
+};
+
+struct lane_config {
+    char *group; /* G or G.retry */
+    int64_t workers;
+    int64_t deadline_ms;
+    int64_t grace_ms;
+    int64_t rate; /* 0 is no limit */
+    int64_t buffer_records;
+    int64_t buffer_bytes;
+    int64_t breaker; /* 0 is off */
+};
+
+struct output_config {
+    char *topic; /* NULL for `[retry] topic = none` */
+    bool create;
+};
+
+struct config {
+    struct properties kafka;
+    struct lane_config lanes[LANE_COUNT];
+
+    struct strings topics;
+    char *handler; /* an absolute path */
+    struct properties handler_settings;
+    int64_t open_timeout_ms; /* [main] open.timeout: for loading the plugin and its open hooks */
+    enum ordering ordering;
+    int64_t drain_ms;
+    int64_t revoke_drain_ms; /* [main] revoke.drain: how long running calls may delay a revoke */
+
+    struct output_config retry, dlq;
+    int64_t attempts;
+    struct durations backoff;
+    int64_t parked_keys; /* [retry] parked.keys: the cap for this instance */
+
+    int64_t commit_interval_ms;
+
+    enum log_level log_level;
+    enum log_format log_format;
+    char *admin_listen; /* NULL for off */
+    char *admin_socket; /* NULL for the default path */
+};
+
+/* Reads the file, then the environment's overrides. */
+struct config *config_load(const char *path, struct error *error);
+void config_free(struct config *config);
+
+/* NULL if it is not set. */
+const char *properties_find(const struct properties *properties, const char *name);
+
+#endif

@@ -1,0 +1,50 @@
+/* The words that every layer shares: a record, and how a call on it can end. */
+#ifndef WEIR_CORE_RECORD_H
+#define WEIR_CORE_RECORD_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Null has data == NULL. Empty has a pointer and size 0. */
+struct bytes {
+    const void *data;
+    size_t size;
+};
+
+struct header {
+    const char *name;
+    struct bytes value;
+};
+
+/* A record as its handler sees it. The position and timestamp are the original's, also when it
+ * was read from the retry topic, and the headers are the user's alone. It owns nothing. */
+struct record {
+    const char *topic;
+    int32_t partition;
+    int64_t offset;
+    int64_t timestamp_ms;
+    struct bytes key, value;
+    const struct header *headers;
+    size_t header_count;
+};
+
+enum outcome {
+    OUTCOME_OK,
+    OUTCOME_FAILED, /* WEIR_RETRY, or a verdict that weir does not know */
+    OUTCOME_TIMEOUT,
+    OUTCOME_CRASH,
+    OUTCOME_REJECTED,
+    OUTCOME_UNAVAILABLE,
+    OUTCOME_VOID, /* never started, or stopped for no fault of the record: spends nothing */
+};
+
+enum ordering {
+    ORDERING_KEY,
+    ORDERING_PARTITION,
+    ORDERING_NONE,
+};
+
+/* The most bytes of error text kept for a record. */
+#define RECORD_ERROR_MAX 1024
+
+#endif

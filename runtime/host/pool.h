@@ -1,0 +1,83 @@
+/* A lane's worker threads, which live in host processes. Poll thread only; nothing here blocks.
+ *
+ * The pool enforces deadlines and absorbs crashes. Every submitted job ends exactly once, and only
+ * when its call has stopped. Calls that die with a host through no fault of their own run again
+ * inside the pool, unseen by the caller. */
+#ifndef WEIR_HOST_POOL_H
+#define WEIR_HOST_POOL_H
+
+#include <ev.h>
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "config/config.h"
+#include "core/record.h"
+
+struct pool;
+struct job;
+
+enum cancel_reason {
+    CANCEL_DEADLINE = 1,
+    CANCEL_REVOKED,
+    CANCEL_LOST,
+    CANCEL_SHUTDOWN,
+};
+
+enum pool_state {
+    POOL_STARTING,
+    POOL_READY,  /* the plugin opened once; hosts that fail later are replaced, with backoff */
+    POOL_FAILED, /* the first host could not load or open the plugin; see pool_problem */
+    POOL_STOPPED,
+};
+
+struct topic_partition {
+    const char *topic;
+    int32_t partition;
+};
+
+struct pool_stats {
+    int64_t busy_workers;
+    int64_t host_restarts;
+};
+
+/* Called from the loop, never from inside a pool function, and may itself call any of them but
+ * pool_free. `error` is borrowed; it is NULL for OUTCOME_OK and OUTCOME_VOID. */
+typedef void pool_ended_fn(void *context, void *owner, enum outcome outcome, const char *error);
+
+/* `loop` must be libev's default loop, and `config` must outlive the pool. */
+struct pool *pool_start(struct ev_loop *loop, const struct config *config, enum lane_id lane,
+                        pool_ended_fn *ended, void *context);
+/* Lets the hosts run their close hooks and exit, and kills them after `within_ms`. */
+void pool_stop(struct pool *pool, int64_t within_ms);
+/* Kills what still runs. Jobs that had not ended are forgotten. */
+void pool_free(struct pool *pool);
+
+enum pool_state pool_state(const struct pool *pool);
+/* Why no calls can run at present, or NULL. */
+const char *pool_problem(const struct pool *pool);
+struct pool_stats pool_stats(const struct pool *pool);
+
+/* The pool takes more jobs than it has workers, so that no worker waits for the poll thread. */
+bool pool_has_room(const struct pool *pool);
+/* `record` and the job stay valid until the job ends. A suspect, a record whose last attempt
+ * crashed, runs alone. Workers may not notice the job before pool_flush. */
+struct job *pool_submit(struct pool *pool, const struct record *record, int32_t attempt,
+                        bool suspect, void *owner);
+void pool_flush(struct pool *pool);
+
+/* Ends the job as OUTCOME_VOID unless it has started. One that has started is left to finish, but
+ * is not run again if its host dies. */
+void pool_withdraw(struct pool *pool, struct job *job);
+/* Withdraws the job and cancels its call. If that still runs after the lane's grace or `within_ms`,
+ * whichever is shorter, its host is killed at once. Anything but success ends as OUTCOME_VOID. */
+void pool_cancel(struct pool *pool, struct job *job, enum cancel_reason reason, int64_t within_ms);
+
+/* Fire the plugin's partition hooks. A host that starts later is told the whole assignment before
+ * it takes a job. */
+void pool_assign(struct pool *pool, const struct topic_partition *partitions, size_t count);
+void pool_revoke(struct pool *pool, const struct topic_partition *partitions, size_t count,
+                 bool lost);
+/* True until those hooks have returned, or have been killed for overrunning deadline + grace. */
+bool pool_hooks_pending(const struct pool *pool);
+
+#endif

@@ -1,0 +1,20 @@
+/* librdkafka handles, configured from [kafka] plus what weir's guarantees need. */
+#ifndef WEIR_KAFKA_CLIENT_H
+#define WEIR_KAFKA_CLIENT_H
+
+#include <librdkafka/rdkafka.h>
+
+#include "base/error.h"
+#include "config/config.h"
+
+enum client_role {
+    CLIENT_MAIN,         /* member of G; delivers rebalance, commit, error and EOF events */
+    CLIENT_RETRY,        /* the same for G.retry */
+    CLIENT_RETRY_READER, /* reads the retry topic and G.retry's commits, and never joins */
+    CLIENT_PRODUCER,     /* idempotent, acks=all; delivers report and error events; also admin */
+};
+
+/* Does not wait for the network. The library's log lines go to weir's log. */
+rd_kafka_t *client_open(const struct config *config, enum client_role role, struct error *error);
+
+#endif

@@ -1,0 +1,15 @@
+/* Every difference between the librdkafka versions that weir builds against, 2.0.2 and later. */
+#ifndef WEIR_KAFKA_COMPAT_H
+#define WEIR_KAFKA_COMPAT_H
+
+#include <librdkafka/rdkafka.h>
+
+/* What the operator should know about the loaded library, or NULL if it is recent enough. */
+const char *compat_warning(void);
+
+/* Leader epochs let the next owner detect truncation. They are -1 before 2.1.0. */
+int32_t compat_message_epoch(const rd_kafka_message_t *message);
+int32_t compat_position_epoch(const rd_kafka_topic_partition_t *position);
+void compat_set_position_epoch(rd_kafka_topic_partition_t *position, int32_t epoch);
+
+#endif
