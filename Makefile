@@ -1,35 +1,156 @@
-BUILD ?= build
-CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/weir
-KAFKA_PREFIX ?= $(wildcard $(CACHE)/librdkafka-2.14)
-PKG := PKG_CONFIG_PATH=$(KAFKA_PREFIX)/lib/pkgconfig pkg-config
-CFLAGS ?= -O2 -g
-FLAGS := -std=c11 -D_GNU_SOURCE -pthread -I. -Iruntime -Ihandlers -MMD -MP \
-	-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes \
-	-Wmissing-prototypes -Wvla $(shell $(PKG) --cflags rdkafka) $(CFLAGS)
-LIBS := $(shell $(PKG) --libs rdkafka inih jansson libxxhash) -lev -ldl -lm \
+# make              build/weir and the example handlers
+# make deps         install what the build lacks (deps-test and deps-lint: what those need too)
+# make demo         the whole story on an embedded broker
+# make test         every suite but the slow cases; test-all runs those as well
+# make bench        weir beside a bare librdkafka poll loop
+# make broker       a Kafka broker on 127.0.0.1:9092, until Ctrl-C
+# make lint         formatting, warnings, clang-tidy and shellcheck; FILES="a.c b.c" narrows it
+# make format       reformat the source
+# make install      into DESTDIR and PREFIX
+#
+# SANITIZE=1 builds with ASan and UBSan. KAFKA_PREFIX=DIR takes librdkafka from DIR, and an empty
+# one from the system.
+
+BUILD ?= $(if $(SANITIZE),build/sanitize,build)
+PREFIX ?= /usr/local
+CFLAGS ?= $(if $(SANITIZE),-O1,-O2) -g
+JOBS ?= $(shell nproc)
+
+export WEIR_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/weir
+CACHED_KAFKA := $(WEIR_CACHE)/librdkafka-2.14
+KAFKA_PREFIX ?= $(if $(wildcard $(CACHED_KAFKA)/.complete),$(CACHED_KAFKA))
+
+# Flags
+
+PACKAGES := rdkafka inih jansson libxxhash
+SEARCH_PATH := $(if $(KAFKA_PREFIX),$(KAFKA_PREFIX)/lib/pkgconfig:)$(PKG_CONFIG_PATH)
+pkg_config = $(shell PKG_CONFIG_PATH='$(SEARCH_PATH)' pkg-config $1 2>/dev/null)
+
+WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes \
+	-Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
+SOURCE_FLAGS := -std=c11 -D_GNU_SOURCE -DBUILD_DIR=\"$(BUILD)\" -I. -Iruntime -Ihandlers \
+	$(patsubst -I%,-isystem %,$(call pkg_config,--cflags $(PACKAGES))) $(CPPFLAGS)
+SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all \
+	-fno-omit-frame-pointer)
+COMPILE := $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CFLAGS) -pthread -fvisibility=hidden -MMD -MP
+LINK := $(CC) $(CFLAGS) $(SANITIZERS) -pthread -Wl,--as-needed $(LDFLAGS)
+LIBS := $(call pkg_config,--libs $(PACKAGES)) -lev -ldl -lm \
 	$(if $(KAFKA_PREFIX),-Xlinker -rpath -Xlinker $(KAFKA_PREFIX)/lib)
 
+# Files
+
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1))
+plugins = $(patsubst %.c,$(BUILD)/%.so,$(wildcard $1))
+programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $1))
 
-all: $(BUILD)/weir $(patsubst %.c,$(BUILD)/%.so,$(wildcard handlers/*.c))
+LIBRARY_OBJECTS := $(call objects,runtime/*/*.c retry/*.c dlq/*.c)
+SUPPORT_OBJECTS := $(call objects,tests/support/*.c)
+HANDLERS := $(call plugins,handlers/*.c)
+TEST_PLUGINS := $(call plugins,tests/plugins/*.c)
+UNIT_SUITES := $(call programs,tests/unit/*_test.c)
+E2E_SUITES := $(call programs,tests/e2e/*_test.c)
+FILES ?= $(shell find $(wildcard runtime retry dlq handlers tests) -name '*.[ch]')
 
-$(BUILD)/obj/%.o: %.c
-	@mkdir -p $(@D)
-	$(CC) $(FLAGS) -c $< -o $@
+# The build
 
-$(BUILD)/libweir.a: $(call objects,runtime/*/*.c retry/*.c dlq/*.c)
-	rm -f $@ && $(AR) rcs $@ $^
+all: $(BUILD)/weir $(HANDLERS)
+
+# A note changes only when its text does, and then rebuilds whatever depends on it.
+note = mkdir -p $(@D) && echo '$1' | cmp -s - $@ || echo '$1' >$@
+
+$(BUILD)/flags: FORCE
+	@test -n '$(call pkg_config,--modversion $(PACKAGES))' || \
+		{ echo 'Some libraries are missing: run `make deps`.' >&2; exit 1; }
+	@$(call note,$(COMPILE) $(LINK) $(LIBS))
+
+$(BUILD)/members: FORCE
+	@$(call note,$(LIBRARY_OBJECTS) $(SUPPORT_OBJECTS))
+
+# V=1 shows whole commands.
+step = $(if $(V),,@echo '  $1 $@';) mkdir -p $(@D);
+
+$(BUILD)/obj/%.o: %.c $(BUILD)/flags
+	$(call step,CC) $(COMPILE) $(SANITIZERS) -c $< -o $@
+
+$(BUILD)/libweir.a: $(LIBRARY_OBJECTS) $(BUILD)/members
+	$(call step,AR) rm -f $@ && $(AR) rcs $@ $(LIBRARY_OBJECTS)
+
+$(BUILD)/libsupport.a: $(SUPPORT_OBJECTS) $(BUILD)/members
+	$(call step,AR) rm -f $@ && $(AR) rcs $@ $(SUPPORT_OBJECTS)
 
 $(BUILD)/weir: $(BUILD)/obj/runtime/main.o $(BUILD)/libweir.a
-	$(CC) $(FLAGS) $^ $(LIBS) -o $@
+	$(call step,LD) $(LINK) $^ $(LIBS) -o $@
 
-$(BUILD)/%.so: %.c
-	@mkdir -p $(@D)
-	$(CC) $(FLAGS) -shared -fPIC -fvisibility=hidden $< -ljansson -o $@
+# Plugins get no sanitizers: several crash on purpose, and must do so as a user's would.
+$(BUILD)/%.so: %.c $(BUILD)/flags
+	$(call step,CC) $(COMPILE) -shared -fPIC -Wl,--as-needed $(LDFLAGS) $< -ljansson -o $@
 
-$(BUILD)/tests/%_test: $(BUILD)/obj/tests/%_test.o $(call objects,tests/support/*.c) $(BUILD)/libweir.a
-	@mkdir -p $(@D)
-	$(CC) $(FLAGS) $^ $(LIBS) $(shell pkg-config --libs check) -o $@
+$(BUILD)/tests/%_test: $(BUILD)/obj/tests/%_test.o $(BUILD)/libsupport.a $(BUILD)/libweir.a
+	$(call step,LD) $(LINK) $^ $(LIBS) $(call pkg_config,--libs check) -o $@
 
+$(BUILD)/tests/bench/bench: $(call objects,tests/bench/*.c) $(BUILD)/libweir.a
+	$(call step,LD) $(LINK) $^ $(LIBS) -o $@
+
+unit-suites: all $(TEST_PLUGINS) $(UNIT_SUITES)
+suites: unit-suites $(E2E_SUITES)
+
+install: all
+	install -D $(BUILD)/weir '$(DESTDIR)$(PREFIX)/bin/weir'
+	install -D -m 644 handlers/weir.h '$(DESTDIR)$(PREFIX)/include/weir.h'
+	install -D -t '$(DESTDIR)$(PREFIX)/lib/weir' $(HANDLERS)
+
+clean:
+	rm -rf $(BUILD)
+
+# Tasks. Each builds in a second make, which sees the libraries that `deps` has just installed.
+
+MAKEFLAGS += --no-print-directory
+PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+
+deps:
+	@scripts/deps build
+
+deps-test deps-lint: deps
+	@scripts/deps $(@:deps-%=%)
+
+demo: deps
+	@$(MAKE) $(PARALLEL) all
+	@$(BUILD)/weir demo
+
+test test-all: deps-test
+	@$(MAKE) $(PARALLEL) every-build
+	@$(MAKE) run-suites $(if $(filter test-all,$@),SLOW=--slow)
+
+every-build: suites
+	@$(MAKE) suites BUILD=$(BUILD)/sanitize SANITIZE=1
+	@$(if $(KAFKA_PREFIX),$(MAKE) unit-suites BUILD=$(BUILD)/system KAFKA_PREFIX=)
+
+run-suites:
+	@scripts/run-tests $(SLOW) $(BUILD) $(BUILD)/sanitize $(if $(KAFKA_PREFIX),$(BUILD)/system)
+
+bench: deps-test
+	@$(MAKE) $(PARALLEL) all $(TEST_PLUGINS) $(BUILD)/tests/bench/bench
+	@scripts/with-broker $(BUILD)/tests/bench/bench $(BENCH)
+
+broker: deps-test
+	@scripts/broker --port 9092 --topic orders
+
+format:
+	@clang-format -i $(FILES)
+
+lint: deps-lint
+	@clang-format --dry-run -Werror $(FILES)
+	@shellcheck .ci/run $(filter-out scripts/kafka,$(wildcard scripts/*))
+	@$(MAKE) $(PARALLEL) --keep-going tidy BUILD=$(BUILD)/lint WERROR=1
+
+tidy: $(patsubst %.c,$(BUILD)/obj/%.tidy,$(filter %.c,$(FILES)))
+
+$(BUILD)/obj/%.tidy: %.c $(BUILD)/obj/%.o $(wildcard .clang-tidy tests/.clang-tidy)
+	$(call step,TIDY) clang-tidy --quiet $< -- $(SOURCE_FLAGS) -fno-caret-diagnostics && touch $@
+
+.PHONY: all unit-suites suites install clean deps deps-test deps-lint demo test test-all \
+	every-build run-suites bench broker format lint tidy FORCE
 .SECONDARY:
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+.DELETE_ON_ERROR:
+.SUFFIXES:
+-include $(wildcard $(addprefix $(BUILD)/,obj/*/*.d obj/*/*/*.d handlers/*.d tests/plugins/*.d))
