@@ -1,0 +1,233 @@
+/* The interface between weir and a handler plugin. It needs only the C library, and compiles as
+ * C99 or later and as C++.
+ *
+ *     #include <weir.h>
+ *
+ *     static weir_verdict handle(weir_call *call, const weir_record *record, void *state) {
+ *         if (record->value.data == NULL) {
+ *             weir_error(call, "offset %lld is a tombstone", (long long)record->offset);
+ *             return WEIR_REJECT;
+ *         }
+ *         return WEIR_OK;
+ *     }
+ *
+ *     WEIR_HANDLER(.handle = handle);
+ *
+ * Build it with `cc -shared -fPIC -fvisibility=hidden handler.c -o handler.so`.
+ *
+ * The plugin runs in host processes that weir starts, kills and replaces. In each, many worker
+ * threads call `handle` at once, each with a `state` of its own. A record can be delivered more
+ * than once, and `close` may never run. A plugin leaves signals alone, and lets no exception or
+ * longjmp cross into weir.
+ *
+ * A plugin built against any released copy of this header loads in every later weir: structs and
+ * tables only grow at the end, and no number changes its meaning. */
+#ifndef WEIR_H
+#define WEIR_H
+
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Rises whenever this header gains something. A weir of a lower level refuses the plugin. */
+#define WEIR_LEVEL 1
+
+/* Longer error and log texts are cut. */
+#define WEIR_TEXT_MAX 1024
+
+/* ---- Records. They are borrowed until `handle` returns, and must not be written to. ---- */
+
+/* Null has data == NULL; empty has a pointer and size 0. The bytes do not end in a NUL. */
+typedef struct weir_bytes {
+    const void *data;
+    size_t size;
+} weir_bytes;
+
+typedef struct weir_header {
+    const char *name;
+    weir_bytes value;
+} weir_header;
+
+/* The topic, partition, offset and timestamp are the original's, also on a retry. */
+typedef struct weir_record {
+    const char *topic;
+    int32_t partition;
+    int32_t attempt; /* from 1 */
+    int64_t offset;
+    int64_t timestamp_ms;
+    weir_bytes key;
+    weir_bytes value;
+    const weir_header *headers; /* the producer's, in order; names can repeat */
+    size_t header_count;
+} weir_record;
+
+typedef struct weir_partition {
+    const char *topic;
+    int32_t partition;
+} weir_partition;
+
+/* ---- What a plugin provides. ---- */
+
+/* Zero and unknown values are failures, like WEIR_RETRY. */
+typedef int32_t weir_verdict;
+enum {
+    WEIR_OK = 1,         /* done; it counts even after the call was cancelled */
+    WEIR_RETRY = 2,      /* failed: spends an attempt */
+    WEIR_REJECT = 3,     /* can never succeed: straight to the dead-letter topic */
+    WEIR_UNAVAILABLE = 4 /* a dependency is down: spends nothing */
+};
+
+/* The running call, for the functions below. Hooks get one too. */
+typedef struct weir_call weir_call;
+
+/* Only `handle` is required. WEIR_HANDLER fills in `size` and `level`. */
+typedef struct weir_plugin {
+    uint32_t size;
+    uint32_t level;
+
+    weir_verdict (*handle)(weir_call *call, const weir_record *record, void *state);
+
+    /* Each worker runs these on its own thread, before its first record and after its last;
+     * workers do so at the same time. If `open` returns anything but WEIR_OK, the host does not
+     * start and the text of weir_error is reported. */
+    weir_verdict (*open)(weir_call *call, void **state);
+    void (*close)(weir_call *call, void *state);
+
+    /* Run once per host process, one at a time, on a thread that is not a worker: calls for other
+     * partitions may be running. A new host is told the whole assignment before its first record.
+     * `lost` means that another instance may already own the partitions. */
+    void (*assigned)(weir_call *call, const weir_partition *partitions, size_t count);
+    void (*revoked)(weir_call *call, const weir_partition *partitions, size_t count, bool lost);
+} weir_plugin;
+
+/* Defines the plugin's one exported symbol. C++ wants the members in the order above. */
+#define WEIR_HANDLER(...)                                                                          \
+    WEIR_ENTRY_ const weir_plugin *weir_plugin_v1(void);                                           \
+    const weir_plugin *weir_plugin_v1(void) {                                                      \
+        WEIR_PRAGMA_(GCC diagnostic push)                                                          \
+        WEIR_PRAGMA_(GCC diagnostic ignored "-Wmissing-field-initializers")                        \
+        static const weir_plugin table = {                                                         \
+            .size = sizeof(weir_plugin), .level = WEIR_LEVEL, __VA_ARGS__};                        \
+        WEIR_PRAGMA_(GCC diagnostic pop)                                                           \
+        return &table;                                                                             \
+    }                                                                                              \
+    typedef int weir_handler_defined_
+
+/* ---- What weir provides. ---- */
+
+/* Why a call was cancelled. Treat a value that you do not know as a cancellation too. */
+enum {
+    WEIR_NOT_CANCELLED = 0,
+    WEIR_CANCEL_DEADLINE = 1,
+    WEIR_CANCEL_REVOKED = 2, /* the partition is moving to another instance */
+    WEIR_CANCEL_LOST = 3,    /* another instance may already be running this record */
+    WEIR_CANCEL_SHUTDOWN = 4
+};
+
+enum {
+    WEIR_LOG_DEBUG = 0,
+    WEIR_LOG_INFO = 1,
+    WEIR_LOG_WARN = 2,
+    WEIR_LOG_ERROR = 3
+};
+
+/* Every weir_call starts with a pointer to this table. C and C++ use the functions below it;
+ * bindings for other languages call through it. */
+typedef struct weir_host {
+    uint32_t size;
+    uint32_t level;
+    int32_t (*cancel_reason)(weir_call *call);
+    int32_t (*cancel_fd)(weir_call *call);
+    int64_t (*time_left_ms)(weir_call *call);
+    int32_t (*sleep)(weir_call *call, int64_t ms);
+    void (*error)(weir_call *call, const char *text, size_t size);
+    void (*log)(weir_call *call, int32_t level, const char *text, size_t size);
+    const char *(*setting)(weir_call *call, const char *name);
+} weir_host;
+
+#define WEIR_PRAGMA_(text) _Pragma(#text)
+#define WEIR_PRINTF_(index) __attribute__((format(printf, index, (index) + 1)))
+#ifdef __cplusplus
+#define WEIR_ENTRY_ extern "C" __attribute__((visibility("default")))
+#define WEIR_HOST_(call) (*reinterpret_cast<const weir_host *const *>(call))
+#else
+#define WEIR_ENTRY_ __attribute__((visibility("default")))
+#define WEIR_HOST_(call) (*(const weir_host *const *)(const void *)(call))
+#endif
+
+/* One of WEIR_CANCEL_*, or WEIR_NOT_CANCELLED. */
+static inline int32_t weir_cancel_reason(weir_call *call) {
+    return WEIR_HOST_(call)->cancel_reason(call);
+}
+
+/* Once this is true, return soon: a call that outlasts the grace period has its process killed.
+ * It is cheap enough to test in a loop. */
+static inline bool weir_cancelled(weir_call *call) {
+    return weir_cancel_reason(call) != WEIR_NOT_CANCELLED;
+}
+
+/* A descriptor that is readable once the call is cancelled, to poll beside your own. Ask for it in
+ * each call, and neither read nor close it. It is -1 if the process is out of descriptors. */
+static inline int weir_cancel_fd(weir_call *call) {
+    return WEIR_HOST_(call)->cancel_fd(call);
+}
+
+/* Milliseconds until the deadline; 0 once it has passed or the call is cancelled. */
+static inline int64_t weir_time_left(weir_call *call) {
+    return WEIR_HOST_(call)->time_left_ms(call);
+}
+
+/* True after sleeping for the whole time; false as soon as the call is cancelled. */
+static inline bool weir_sleep(weir_call *call, int64_t ms) {
+    return WEIR_HOST_(call)->sleep(call, ms) != 0;
+}
+
+/* Says why the call fails; the last text wins. It reaches logs and the `weir.error` header, so keep
+ * record values and secrets out of it. */
+WEIR_PRINTF_(2) static inline void weir_error(weir_call *call, const char *format, ...) {
+    char text[WEIR_TEXT_MAX + 1] = "";
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    WEIR_HOST_(call)->error(call, text, strlen(text));
+}
+
+/* Writes a line to weir's log, with the lane and the record's position. `level` is a WEIR_LOG_*. */
+WEIR_PRINTF_(3)
+static inline void weir_log(weir_call *call, int32_t level, const char *format, ...) {
+    char text[WEIR_TEXT_MAX + 1] = "";
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    WEIR_HOST_(call)->log(call, level, text, strlen(text));
+}
+
+/* A value from the config's [handler] section, or NULL. It lasts as long as the process. */
+static inline const char *weir_setting(weir_call *call, const char *name) {
+    return WEIR_HOST_(call)->setting(call, name);
+}
+
+/* The value of the last header with exactly this name, or NULL if there is none. */
+static inline const weir_bytes *weir_find_header(const weir_record *record, const char *name) {
+    for (size_t i = record->header_count; i > 0; i--) {
+        if (strcmp(record->headers[i - 1].name, name) == 0) {
+            return &record->headers[i - 1].value;
+        }
+    }
+    return NULL;
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
