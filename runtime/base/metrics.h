@@ -1,0 +1,44 @@
+/* Every metric, declared once. A lane has one value of each; a name that ends in _total is a
+ * counter, and the rest are gauges. Poll thread only. */
+#ifndef WEIR_BASE_METRICS_H
+#define WEIR_BASE_METRICS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define METRICS(X)                                                                                 \
+    X(records_consumed_total, "Records read from Kafka.")                                          \
+    X(bytes_consumed_total, "Key and value bytes read from Kafka.")                                \
+    X(records_handled_total, "Records on which the handler succeeded.")                            \
+    X(records_retried_total, "Failed records that the retry topic acknowledged.")                  \
+    X(records_followed_total, "Records that followed their parked key to the retry topic.")        \
+    X(records_dead_lettered_total, "Records that the dead-letter topic acknowledged.")             \
+    X(records_already_finished_total,                                                              \
+      "Records not run because the last commit had them finished.")                                \
+    X(records_foreign_total, "Records of other groups that the retry lane passed over.")           \
+    X(records_expired_total, "Offsets that were deleted before they could be read.")               \
+    X(calls_failed_total, "Calls that returned WEIR_RETRY or an unknown verdict.")                 \
+    X(calls_timed_out_total, "Calls that overran the deadline and did not succeed.")               \
+    X(calls_crashed_total, "Calls that crashed while running alone.")                              \
+    X(calls_rejected_total, "Calls that returned WEIR_REJECT.")                                    \
+    X(calls_unavailable_total, "Calls that returned WEIR_UNAVAILABLE.")                            \
+    X(forward_failures_total, "Writes to the retry or dead-letter topic that failed.")             \
+    X(commits_total, "Commit requests that were answered.")                                        \
+    X(commit_failures_total, "Commit requests that failed for at least one partition.")            \
+    X(rebalances_total, "Rebalances that this member took part in, the first join included.")      \
+    X(assignments_lost_total, "Times the group took the partitions away without a handover.")      \
+    X(offset_resets_total, "Times a partition's position was outside its log.")                    \
+    X(breaker_opens_total, "Times the breaker opened.")                                            \
+    X(host_restarts_total, "Host processes replaced after a crash or a stuck call.")               \
+    X(busy_workers, "Workers that are running a call.")                                            \
+    X(buffered_records, "Unfinished records in memory.")                                           \
+    X(buffered_bytes, "Memory that the unfinished records take.")                                  \
+    X(parked_keys, "Keys that wait for the retry lane.")
+
+struct metrics {
+#define METRIC_FIELD(name, help) int64_t name;
+    METRICS(METRIC_FIELD)
+#undef METRIC_FIELD
+};
+
+#endif

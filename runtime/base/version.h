@@ -1,0 +1,6 @@
+#ifndef WEIR_BASE_VERSION_H
+#define WEIR_BASE_VERSION_H
+
+#define WEIR_RELEASE "0.1.0"
+
+#endif
