@@ -1,0 +1,126 @@
+#include "retry/envelope.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+
+#define PREFIX "weir."
+#define VERSION 1
+#define TOPIC_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+
+static const char *const field_names[ENVELOPE_FIELDS] = {
+    [ENVELOPE_GROUP] = "weir.group",         [ENVELOPE_TOPIC] = "weir.topic",
+    [ENVELOPE_PARTITION] = "weir.partition", [ENVELOPE_OFFSET] = "weir.offset",
+    [ENVELOPE_TIMESTAMP] = "weir.timestamp", [ENVELOPE_VERSION] = "weir.version",
+    [ENVELOPE_ATTEMPTS] = "weir.attempts",   [ENVELOPE_REASON] = "weir.reason",
+    [ENVELOPE_ERROR] = "weir.error",         [ENVELOPE_DUE] = "weir.due",
+};
+
+static const char *const reason_names[] = {
+    [REASON_FAILED] = "failed",     [REASON_TIMEOUT] = "timeout", [REASON_CRASH] = "crash",
+    [REASON_REJECTED] = "rejected", [REASON_FOLLOWS] = "follows",
+};
+
+const char *reason_name(enum reason reason) {
+    return reason_names[reason];
+}
+
+void envelope_take(struct envelope *envelope, struct record *record, struct header *headers) {
+    memset(envelope->fields, 0, sizeof envelope->fields);
+    size_t kept = 0;
+    for (size_t i = 0; i < record->header_count; i++) {
+        if (strncmp(headers[i].name, PREFIX, strlen(PREFIX)) != 0) {
+            headers[kept++] = headers[i];
+            continue;
+        }
+        for (size_t field = 0; field < ENVELOPE_FIELDS; field++) {
+            if (strcmp(headers[i].name, field_names[field]) == 0) {
+                envelope->fields[field] = headers[i].value;
+            }
+        }
+    }
+    record->headers = headers;
+    record->header_count = kept;
+}
+
+static bool equals(struct bytes bytes, const char *text) {
+    return bytes.data != NULL && bytes.size == strlen(text) &&
+           memcmp(bytes.data, text, bytes.size) == 0;
+}
+
+/* Copies the bytes as a C string, unless they are none, too many or not all `allowed`. */
+static bool copy_text(char *text, size_t size, struct bytes bytes, const char *allowed) {
+    if (bytes.size == 0 || bytes.size >= size) {
+        return false;
+    }
+    memcpy(text, bytes.data, bytes.size);
+    text[bytes.size] = '\0';
+    return strspn(text, allowed) == bytes.size;
+}
+
+bool envelope_is_for(const struct envelope *envelope, const char *group) {
+    struct bytes named = envelope->fields[ENVELOPE_GROUP];
+    return named.size == 0 || equals(named, group);
+}
+
+int64_t envelope_number(const struct envelope *envelope, enum envelope_field field, int64_t most,
+                        int64_t fallback) {
+    char digits[24];
+    if (!copy_text(digits, sizeof digits, envelope->fields[field], "0123456789")) {
+        return fallback;
+    }
+    errno = 0;
+    int64_t number = strtoimax(digits, NULL, 10);
+    return errno == 0 && number <= most ? number : fallback;
+}
+
+enum reason envelope_reason(const struct envelope *envelope) {
+    for (size_t reason = 0; reason < COUNT_OF(reason_names); reason++) {
+        if (equals(envelope->fields[ENVELOPE_REASON], reason_names[reason])) {
+            return (enum reason)reason;
+        }
+    }
+    return REASON_FAILED;
+}
+
+void envelope_restore(struct envelope *envelope, struct record *record) {
+    int64_t partition = envelope_number(envelope, ENVELOPE_PARTITION, INT32_MAX, -1);
+    int64_t offset = envelope_number(envelope, ENVELOPE_OFFSET, INT64_MAX, -1);
+    if (partition < 0 || offset < 0 ||
+        !copy_text(envelope->topic, sizeof envelope->topic, envelope->fields[ENVELOPE_TOPIC],
+                   TOPIC_CHARACTERS)) {
+        return;
+    }
+    record->topic = envelope->topic;
+    record->partition = (int32_t)partition;
+    record->offset = offset;
+    record->timestamp_ms = envelope_number(envelope, ENVELOPE_TIMESTAMP, INT64_MAX, -1);
+}
+
+static void stamp_text(struct stamp *stamp, enum envelope_field field, const char *text) {
+    stamp->headers[field] = (struct header){field_names[field], {text, strlen(text)}};
+}
+
+static void stamp_number(struct stamp *stamp, enum envelope_field field, int64_t number) {
+    snprintf(stamp->numbers[field], sizeof stamp->numbers[field], "%" PRId64, number);
+    stamp_text(stamp, field, stamp->numbers[field]);
+}
+
+void envelope_stamp(struct stamp *stamp, const struct task *task, const char *group,
+                    int64_t due_wall_ms) {
+    text_clean(stamp->error, sizeof stamp->error, task->error != NULL ? task->error : "");
+    stamp_text(stamp, ENVELOPE_GROUP, group);
+    stamp_text(stamp, ENVELOPE_TOPIC, task->record.topic);
+    stamp_number(stamp, ENVELOPE_PARTITION, task->record.partition);
+    stamp_number(stamp, ENVELOPE_OFFSET, task->record.offset);
+    stamp_number(stamp, ENVELOPE_TIMESTAMP, task->record.timestamp_ms);
+    stamp_number(stamp, ENVELOPE_VERSION, VERSION);
+    stamp_number(stamp, ENVELOPE_ATTEMPTS, task->attempts);
+    stamp_text(stamp, ENVELOPE_REASON, reason_name(task->reason));
+    stamp_text(stamp, ENVELOPE_ERROR, stamp->error);
+    stamp_number(stamp, ENVELOPE_DUE, due_wall_ms);
+    stamp->count = task->destination == TO_RETRY ? ENVELOPE_FIELDS : ENVELOPE_DUE;
+}

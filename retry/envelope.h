@@ -1,0 +1,57 @@
+/* The weir.* headers of a forwarded record. They are a stored format; see docs/formats.md.
+ * Anyone can write to a topic, so no value read here is trusted. */
+#ifndef WEIR_RETRY_ENVELOPE_H
+#define WEIR_RETRY_ENVELOPE_H
+
+#include "core/task.h"
+
+#define TOPIC_NAME_SIZE 250
+
+enum envelope_field {
+    ENVELOPE_GROUP,
+    ENVELOPE_TOPIC,
+    ENVELOPE_PARTITION,
+    ENVELOPE_OFFSET,
+    ENVELOPE_TIMESTAMP,
+    ENVELOPE_VERSION,
+    ENVELOPE_ATTEMPTS,
+    ENVELOPE_REASON,
+    ENVELOPE_ERROR,
+    ENVELOPE_DUE, /* last, because dead letters do not have it */
+    ENVELOPE_FIELDS,
+};
+
+/* Borrows from the headers it was taken from. A field that is absent is null. */
+struct envelope {
+    struct bytes fields[ENVELOPE_FIELDS];
+    char topic[TOPIC_NAME_SIZE];
+};
+
+/* Removes every weir.* header from the record, whose header array `headers` is. Of repeated ones,
+ * the last counts. */
+void envelope_take(struct envelope *envelope, struct record *record, struct header *headers);
+
+/* A record that names no group belongs to whoever reads it. */
+bool envelope_is_for(const struct envelope *envelope, const char *group);
+/* Gives the record its original position and timestamp, where the envelope has valid ones. The
+ * record then borrows from the envelope. */
+void envelope_restore(struct envelope *envelope, struct record *record);
+/* A number from 0 to `most`, or else `fallback`. */
+int64_t envelope_number(const struct envelope *envelope, enum envelope_field field, int64_t most,
+                        int64_t fallback);
+enum reason envelope_reason(const struct envelope *envelope);
+
+const char *reason_name(enum reason reason);
+
+/* Headers ready to be written. They borrow from this struct, the task and the group's name. */
+struct stamp {
+    struct header headers[ENVELOPE_FIELDS];
+    size_t count;
+    char numbers[ENVELOPE_FIELDS][24];
+    char error[RECORD_ERROR_MAX + 1];
+};
+
+void envelope_stamp(struct stamp *stamp, const struct task *task, const char *group,
+                    int64_t due_wall_ms);
+
+#endif

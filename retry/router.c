@@ -1,0 +1,228 @@
+#include "retry/router.h"
+
+#include "base/invariant.h"
+
+/* Attempts that a header or a commit may claim, with room left to count on. */
+#define MOST_ATTEMPTS (INT32_MAX / 2)
+/* A follower's fate is seen after its call, a commit and a look at that commit. */
+#define PATIENCE_MS(commit_interval_ms) (3 * (commit_interval_ms) + 1000)
+
+void router_init(struct router *router, const struct router_settings *settings,
+                 struct scheduler *scheduler, struct metrics *metrics) {
+    *router = (struct router){.settings = *settings, .scheduler = scheduler, .metrics = metrics};
+    parking_init(&router->parking, PATIENCE_MS(settings->commit_interval_ms));
+}
+
+bool router_parks(const char *group, struct arrival *arrival, struct envelope *envelope,
+                  uint64_t *hash) {
+    envelope_take(envelope, &arrival->record, arrival->headers);
+    envelope_restore(envelope, &arrival->record);
+    return envelope_is_for(envelope, group) && key_of(&arrival->record, ORDERING_KEY, hash);
+}
+
+void router_admit(struct router *router, struct partition *partition, struct arrival *arrival,
+                  int64_t wall_ms) {
+    struct record *record = &arrival->record;
+    int64_t offset = record->offset;
+    router->metrics->records_consumed_total++;
+    router->metrics->bytes_consumed_total += (int64_t)(record->key.size + record->value.size);
+    if (!progress_read(&partition->progress, offset, arrival->leader_epoch)) {
+        router->metrics->records_already_finished_total++;
+        return;
+    }
+
+    struct envelope envelope;
+    envelope_take(&envelope, record, arrival->headers);
+    struct attempt_note history = {0};
+    enum reason reason = REASON_FAILED;
+    if (router->settings.reads_retry_topic) {
+        if (!envelope_is_for(&envelope, router->settings.group)) {
+            router->metrics->records_foreign_total++;
+            return;
+        }
+        envelope_restore(&envelope, record);
+        history.attempts = (int32_t)envelope_number(&envelope, ENVELOPE_ATTEMPTS, MOST_ATTEMPTS, 1);
+        history.wait_ms = envelope_number(&envelope, ENVELOPE_DUE, INT64_MAX, 0) - wall_ms;
+        reason = envelope_reason(&envelope);
+    }
+    const struct attempt_note *note = checkpoint_find_note(&partition->progress.inherited, offset);
+    if (note != NULL) {
+        history = *note;
+    }
+
+    struct task *task = task_new(record);
+    task->offset = offset;
+    task->leader_epoch = arrival->leader_epoch;
+    task->reason = reason;
+    task->retried_in_place = note != NULL;
+    task->attempts = MIN(history.attempts, MOST_ATTEMPTS);
+    task->due_ms = router->scheduler->now_ms +
+                   backoff_bound_ms(&router->settings.backoff, task->attempts, history.wait_ms);
+    scheduler_add(partition, task);
+}
+
+static void retry_in_place(struct router *router, struct task *task) {
+    task->retried_in_place = true;
+    task_run_after(task, backoff_wait_ms(&router->settings.backoff, task->attempts));
+}
+
+static void spend_attempt(struct router *router, struct task *task, enum reason reason) {
+    task->attempts++;
+    task->setbacks = 0;
+    task->reason = reason;
+    if (reason == REASON_REJECTED || task->attempts >= router->settings.attempts) {
+        task_forward_after(task, TO_DLQ, 0);
+    } else if (router->settings.retries_in_place || task->too_big) {
+        retry_in_place(router, task);
+    } else {
+        task_forward_after(task, TO_RETRY, 0);
+    }
+}
+
+void router_call_ended(struct router *router, struct task *task, enum outcome outcome,
+                       const char *error) {
+    INVARIANT(task->state == TASK_RUNNING);
+    struct scheduler *scheduler = router->scheduler;
+    struct metrics *metrics = router->metrics;
+    if (error != NULL) {
+        task_set_text(&task->error, error);
+    }
+
+    switch (breaker_note_end(&scheduler->breaker, &task->mark, outcome, scheduler->now_ms)) {
+    case OUTCOME_OK:
+        metrics->records_handled_total++;
+        task_finish(task);
+        break;
+    case OUTCOME_VOID:
+        task_run_after(task, 0);
+        break;
+    case OUTCOME_UNAVAILABLE:
+        metrics->calls_unavailable_total++;
+        task_run_after(task, probe_delay_ms(task->setbacks++));
+        break;
+    case OUTCOME_FAILED:
+        metrics->calls_failed_total++;
+        spend_attempt(router, task, REASON_FAILED);
+        break;
+    case OUTCOME_TIMEOUT:
+        metrics->calls_timed_out_total++;
+        spend_attempt(router, task, REASON_TIMEOUT);
+        break;
+    case OUTCOME_CRASH:
+        metrics->calls_crashed_total++;
+        spend_attempt(router, task, REASON_CRASH);
+        break;
+    case OUTCOME_REJECTED:
+        metrics->calls_rejected_total++;
+        spend_attempt(router, task, REASON_REJECTED);
+        break;
+    }
+}
+
+static int32_t target_partition(const struct router *router, const struct task *task,
+                                enum destination destination) {
+    int32_t count = router->partition_counts[destination];
+    return count > 0 ? task->record.partition % count : -1;
+}
+
+void router_relieve(struct router *router) {
+    if (router->parking.keys == 0) {
+        return;
+    }
+    LIST_EACH (link, &router->scheduler->partitions) {
+        struct partition *partition = partition_by_link(link);
+        if (list_is_empty(&partition->held)) {
+            continue;
+        }
+        int32_t target = target_partition(router, task_by_state(partition->held.next), TO_RETRY);
+        for (struct task *task; (task = parking_next_follower(partition, target)) != NULL;) {
+            task->reason = REASON_FOLLOWS;
+            task_forward_after(task, TO_RETRY, 0);
+        }
+    }
+}
+
+static bool parks_new_key(const struct task *task) {
+    return task->destination == TO_RETRY && task->key != NULL && task->reason != REASON_FOLLOWS;
+}
+
+static void postpone_forward(struct task *task, const char *obstacle) {
+    task_set_text(&task->obstacle, obstacle);
+    task_forward_after(task, task->destination, probe_delay_ms(task->setbacks++));
+}
+
+bool router_next_forward(struct router *router, int64_t wall_ms, struct forward *forward) {
+    for (struct task *task; (task = scheduler_next_forward(router->scheduler)) != NULL;) {
+        int32_t target = target_partition(router, task, task->destination);
+        bool follows = task->reason == REASON_FOLLOWS;
+        if (follows && !parking_keeps_order(task->key, target)) {
+            task_run_after(task, 0); /* the retry topic has changed since it was picked */
+            continue;
+        }
+        if (parks_new_key(task)) {
+            if (router->parking.keys + router->keys_about_to_park >= router->settings.parked_keys) {
+                postpone_forward(task, "too many keys are parked; check that the retry lane runs "
+                                       "and keeps up, or raise [retry] parked.keys");
+                continue;
+            }
+            router->keys_about_to_park++;
+        }
+        int64_t wait_ms = follows ? 0 : backoff_wait_ms(&router->settings.backoff, task->attempts);
+        forward->task = task;
+        forward->partition = target;
+        envelope_stamp(&forward->stamp, task, router->settings.group, wall_ms + wait_ms);
+        return true;
+    }
+    return false;
+}
+
+static void end_forward(struct router *router, const struct task *task) {
+    INVARIANT(task->state == TASK_FORWARDING);
+    router->keys_about_to_park -= parks_new_key(task);
+}
+
+void router_forward_acknowledged(struct router *router, struct task *task,
+                                 struct retry_position at) {
+    if (at.offset < 0) {
+        /* Without the offset there would be no telling when to release the key. */
+        router_forward_failed(router, task, false, "the broker acknowledged it without an offset");
+        return;
+    }
+    end_forward(router, task);
+    if (task->destination == TO_DLQ) {
+        router->metrics->records_dead_lettered_total++;
+    } else if (task->reason == REASON_FOLLOWS) {
+        router->metrics->records_followed_total++;
+    } else {
+        router->metrics->records_retried_total++;
+    }
+    if (task->destination == TO_RETRY && task->key != NULL) {
+        parking_park(&router->parking, task->partition, task->key, at);
+    }
+    task_finish(task);
+}
+
+void router_forward_failed(struct router *router, struct task *task, bool too_big,
+                           const char *cause) {
+    end_forward(router, task);
+    router->metrics->forward_failures_total++;
+    if (!too_big || task->destination == TO_DLQ) {
+        postpone_forward(task, cause);
+        return;
+    }
+    task->too_big = true;
+    task_set_text(&task->obstacle, NULL);
+    if (task->reason == REASON_FOLLOWS) {
+        task_run_after(task, 0);
+    } else {
+        retry_in_place(router, task);
+    }
+}
+
+void router_remove_partition(struct router *router, struct partition *partition) {
+    LIST_EACH (link, &partition->forwarding) {
+        end_forward(router, task_by_state(link));
+    }
+    parking_forget(&router->parking, partition);
+    scheduler_remove_partition(partition);
+}

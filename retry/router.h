@@ -1,0 +1,74 @@
+/* Decides where a record goes: into the scheduler when it is read, and after each call to its end,
+ * another attempt, the retry topic or the dead-letter topic. Like the core, it does no I/O.
+ *
+ * A record is finished in just two places: on success, and on the acknowledgement of a forward. */
+#ifndef WEIR_RETRY_ROUTER_H
+#define WEIR_RETRY_ROUTER_H
+
+#include "base/metrics.h"
+#include "core/scheduler.h"
+#include "retry/backoff.h"
+#include "retry/envelope.h"
+#include "retry/parking.h"
+
+struct router_settings {
+    const char *group; /* the main lane's, in both lanes */
+    bool reads_retry_topic;
+    bool retries_in_place;
+    int32_t attempts;
+    struct backoff backoff;
+    int64_t parked_keys;
+    int64_t commit_interval_ms;
+};
+
+struct router {
+    struct router_settings settings;
+    struct scheduler *scheduler;
+    struct metrics *metrics;
+    struct parking parking;
+    int64_t keys_about_to_park;
+    /* Of each destination's topic; 0 while it is missing. The caller keeps them current. */
+    int32_t partition_counts[TO_DLQ + 1];
+};
+
+/* A record as it was read, with a header array that may be rearranged. */
+struct arrival {
+    struct record record;
+    struct header *headers;
+    int32_t leader_epoch;
+};
+
+/* A record to write. It keeps its key, value and headers, and gains the stamp's. */
+struct forward {
+    struct task *task;
+    int32_t partition; /* -1 while the topic is missing */
+    struct stamp stamp;
+};
+
+void router_init(struct router *router, const struct router_settings *settings,
+                 struct scheduler *scheduler, struct metrics *metrics);
+
+void router_admit(struct router *router, struct partition *partition, struct arrival *arrival,
+                  int64_t wall_ms);
+/* Frees the task on success, and only then. */
+void router_call_ended(struct router *router, struct task *task, enum outcome outcome,
+                       const char *error);
+
+/* Sends records after their parked keys where they crowd the buffer. */
+void router_relieve(struct router *router);
+/* Each forward must be answered by one of the two calls below, unless its partition goes first. */
+bool router_next_forward(struct router *router, int64_t wall_ms, struct forward *forward);
+void router_forward_acknowledged(struct router *router, struct task *task,
+                                 struct retry_position at);
+void router_forward_failed(struct router *router, struct task *task, bool too_big,
+                           const char *cause);
+
+/* Drops all that the router and the scheduler know of the partition. */
+void router_remove_partition(struct router *router, struct partition *partition);
+
+/* Opens a record of the retry topic for the main lane's scan. Returns whether it parks a key; if
+ * so the record has its original position and `hash` names the key. */
+bool router_parks(const char *group, struct arrival *arrival, struct envelope *envelope,
+                  uint64_t *hash);
+
+#endif

@@ -1,0 +1,93 @@
+#include "core/breaker.h"
+
+#include "base/util.h"
+
+#define FIRST_PROBE_DELAY_MS INT64_C(100)
+#define LONGEST_PROBE_DELAY_MS 5000
+#define DOUBT_LIMIT 5
+
+int64_t probe_delay_ms(int32_t tries) {
+    return MIN(FIRST_PROBE_DELAY_MS << MIN(tries, 16), LONGEST_PROBE_DELAY_MS);
+}
+
+void breaker_tick(struct breaker *breaker, int64_t now_ms) {
+    while (breaker->state == BREAKER_RAMPING && now_ms >= breaker->next_ms) {
+        breaker->window *= 2;
+        breaker->next_ms += BREAKER_RAMP_STEP_MS;
+        if (breaker->window >= breaker->workers) {
+            breaker->state = BREAKER_CLOSED;
+        }
+    }
+}
+
+int64_t breaker_next_ms(const struct breaker *breaker, int64_t running) {
+    switch (breaker->state) {
+    case BREAKER_OPEN:
+        return running == 0 ? breaker->next_ms : NEVER;
+    case BREAKER_RAMPING:
+        return running < breaker->window ? 0 : breaker->next_ms;
+    default:
+        return 0;
+    }
+}
+
+void breaker_note_start(struct breaker *breaker) {
+    if (breaker->state == BREAKER_OPEN) {
+        breaker->probes++;
+    }
+}
+
+static void note_success(struct breaker *breaker, int64_t now_ms) {
+    breaker->streak++;
+    breaker->failures = 0;
+    breaker->unavailables = 0;
+    if (breaker->state == BREAKER_OPEN) {
+        breaker->state = BREAKER_RAMPING;
+        breaker->window = 2;
+        breaker->next_ms = now_ms + BREAKER_RAMP_STEP_MS;
+    }
+}
+
+static enum outcome count_setback(struct breaker *breaker, struct breaker_mark *mark,
+                                  enum outcome outcome) {
+    if (mark->streak != breaker->streak) {
+        bool doubted = mark->unavailable && outcome == OUTCOME_UNAVAILABLE;
+        *mark = (struct breaker_mark){.streak = breaker->streak,
+                                      .doubts = (uint8_t)(doubted ? mark->doubts + 1 : 0)};
+    }
+    if (mark->doubts == DOUBT_LIMIT) {
+        mark->doubts = 0;
+        outcome = OUTCOME_FAILED;
+    }
+    if (outcome == OUTCOME_UNAVAILABLE) {
+        breaker->unavailables += !mark->unavailable;
+        mark->unavailable = true;
+    } else {
+        breaker->failures += !mark->failed;
+        mark->failed = true;
+    }
+    return outcome;
+}
+
+enum outcome breaker_note_end(struct breaker *breaker, struct breaker_mark *mark,
+                              enum outcome outcome, int64_t now_ms) {
+    if (outcome == OUTCOME_OK) {
+        note_success(breaker, now_ms);
+        return outcome;
+    }
+    if (outcome == OUTCOME_REJECTED || outcome == OUTCOME_VOID) {
+        return outcome; /* says nothing about the dependency, so the next probe need not wait */
+    }
+
+    outcome = count_setback(breaker, mark, outcome);
+    bool outage = breaker->unavailables >= BREAKER_UNAVAILABLE_LIMIT ||
+                  (breaker->failure_limit > 0 && breaker->failures >= breaker->failure_limit);
+    if (outage) {
+        if (breaker->state != BREAKER_OPEN) {
+            breaker->state = BREAKER_OPEN;
+            breaker->probes = 0;
+        }
+        breaker->next_ms = now_ms + probe_delay_ms(breaker->probes);
+    }
+    return outcome;
+}

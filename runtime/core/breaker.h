@@ -1,0 +1,51 @@
+/* Tells an outage from poison. Poison fails alone; an outage fails different records in a row.
+ *
+ * Open, the breaker lets one probe through at a time, ever more rarely. A success starts a ramp
+ * on which the number of calls at once doubles at a steady step until the whole pool is in use. */
+#ifndef WEIR_CORE_BREAKER_H
+#define WEIR_CORE_BREAKER_H
+
+#include <stdbool.h>
+
+#include "core/record.h"
+
+#define BREAKER_UNAVAILABLE_LIMIT 3
+#define BREAKER_RAMP_STEP_MS 500
+
+enum breaker_state {
+    BREAKER_CLOSED,
+    BREAKER_OPEN,
+    BREAKER_RAMPING,
+};
+
+struct breaker {
+    int64_t failure_limit; /* 0: failures never open it */
+    int64_t workers;
+
+    enum breaker_state state;
+    uint32_t streak;                /* names the time since the last success */
+    int64_t failures, unavailables; /* different records in this streak */
+    int32_t probes;                 /* since it opened */
+    int64_t window;                 /* calls at once on the ramp */
+    int64_t next_ms;                /* the next probe, or the next step of the ramp */
+};
+
+/* What the breaker remembers about one record. */
+struct breaker_mark {
+    uint32_t streak;
+    bool failed, unavailable; /* already counted in that streak */
+    uint8_t doubts;           /* times it stayed unavailable although others succeeded */
+};
+
+/* The wait after that many fruitless tries in a row: 100 ms, doubling up to 5 s. */
+int64_t probe_delay_ms(int32_t tries);
+
+void breaker_tick(struct breaker *breaker, int64_t now_ms);
+/* When another call may start beside those running: a time, or NEVER if one must end first. */
+int64_t breaker_next_ms(const struct breaker *breaker, int64_t running);
+void breaker_note_start(struct breaker *breaker);
+/* Returns the outcome to act on: a record that alone stays unavailable has in truth failed. */
+enum outcome breaker_note_end(struct breaker *breaker, struct breaker_mark *mark,
+                              enum outcome outcome, int64_t now_ms);
+
+#endif

@@ -1,0 +1,54 @@
+/* What a commit says about a partition: the watermark, and in its metadata what is finished above
+ * it. docs/formats.md specifies the text, which is a stored format. */
+#ifndef WEIR_CORE_CHECKPOINT_H
+#define WEIR_CORE_CHECKPOINT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* A broker's default limit on commit metadata, plus the NUL. */
+#define CHECKPOINT_TEXT_SIZE 4097
+/* No more ranges or notes than this can fit that text. */
+#define CHECKPOINT_MAX_ENTRIES 2048
+#define CHECKPOINT_ID_SIZE 24
+
+struct range {
+    int64_t start, end; /* end is excluded */
+};
+
+/* An unfinished record that is being retried in place. */
+struct attempt_note {
+    int64_t offset;
+    int64_t wait_ms; /* until its next attempt; stored in whole seconds */
+    int32_t attempts;
+};
+
+struct checkpoint {
+    int64_t offset; /* -1 when there is none */
+    int32_t leader_epoch;
+    char topic_id[CHECKPOINT_ID_SIZE]; /* empty when unknown */
+    struct range *finished;            /* ascending, apart, and none below the offset */
+    size_t finished_count;
+    struct attempt_note *notes; /* ascending */
+    size_t note_count;
+};
+
+#define NO_CHECKPOINT ((struct checkpoint){.offset = -1, .leader_epoch = -1})
+
+/* Both append, and drop what could never be stored. */
+void checkpoint_add_range(struct checkpoint *checkpoint, struct range range);
+void checkpoint_add_note(struct checkpoint *checkpoint, struct attempt_note note);
+/* Keeps the offset and forgets all that is above it. */
+void checkpoint_clear(struct checkpoint *checkpoint);
+
+bool checkpoint_has_finished(const struct checkpoint *checkpoint, int64_t offset);
+const struct attempt_note *checkpoint_find_note(const struct checkpoint *checkpoint,
+                                                int64_t offset);
+
+/* Writes as much as fits, lowest offsets first. The text is empty if nothing does. */
+void checkpoint_write(const struct checkpoint *checkpoint, char *text, size_t size);
+/* Metadata that is foreign, damaged or meant for another offset gives a bare checkpoint. */
+struct checkpoint checkpoint_read(int64_t offset, const char *text, size_t length);
+
+#endif

@@ -1,0 +1,96 @@
+#include "core/progress.h"
+
+#include <string.h>
+
+void progress_init(struct progress *progress) {
+    *progress = (struct progress){.position = -1, .leader_epoch = -1, .inherited = NO_CHECKPOINT};
+    list_init(&progress->unfinished);
+    list_init(&progress->detached);
+}
+
+void progress_free(struct progress *progress) {
+    checkpoint_clear(&progress->inherited);
+}
+
+void progress_start(struct progress *progress, struct checkpoint *from) {
+    progress->position = from->offset;
+    progress->leader_epoch = from->leader_epoch;
+    progress->inherited = *from;
+    *from = NO_CHECKPOINT;
+}
+
+static void rewind_to(struct progress *progress, int64_t offset) {
+    checkpoint_clear(&progress->inherited);
+    progress->inherited.offset = -1;
+    LIST_EACH (link, &progress->unfinished) {
+        if (task_by_offset(link)->offset >= offset) {
+            list_move_to_end(&progress->detached, link);
+        }
+    }
+}
+
+void progress_seek(struct progress *progress, int64_t offset) {
+    if (offset < progress->position) {
+        rewind_to(progress, offset);
+    }
+    if (offset != progress->position) {
+        /* An epoch that is too old for its offset looks like truncation to the next owner. */
+        progress->leader_epoch = -1;
+    }
+    progress->position = offset;
+}
+
+bool progress_read(struct progress *progress, int64_t offset, int32_t leader_epoch) {
+    progress_seek(progress, offset);
+    progress->position = offset + 1;
+    progress->leader_epoch = leader_epoch;
+    return !checkpoint_has_finished(&progress->inherited, offset);
+}
+
+struct task *progress_oldest(const struct progress *progress) {
+    return list_is_empty(&progress->unfinished) ? NULL : task_by_offset(progress->unfinished.next);
+}
+
+int64_t progress_watermark(const struct progress *progress) {
+    const struct task *oldest = progress_oldest(progress);
+    return oldest != NULL ? oldest->offset : progress->position;
+}
+
+/* What earlier owners knew about offsets not read yet must outlive this owner too. */
+static void pass_on_inherited(const struct progress *progress, struct checkpoint *checkpoint) {
+    const struct checkpoint *inherited = &progress->inherited;
+    for (size_t i = 0; i < inherited->finished_count; i++) {
+        struct range range = inherited->finished[i];
+        range.start = MAX(range.start, progress->position);
+        checkpoint_add_range(checkpoint, range);
+    }
+    for (size_t i = 0; i < inherited->note_count; i++) {
+        if (inherited->notes[i].offset >= progress->position) {
+            checkpoint_add_note(checkpoint, inherited->notes[i]);
+        }
+    }
+}
+
+struct checkpoint progress_checkpoint(const struct progress *progress, int64_t now_ms) {
+    const struct task *oldest = progress_oldest(progress);
+    struct checkpoint checkpoint = {
+        .offset = progress_watermark(progress),
+        .leader_epoch = oldest != NULL ? oldest->leader_epoch : progress->leader_epoch,
+    };
+    memcpy(checkpoint.topic_id, progress->inherited.topic_id, sizeof checkpoint.topic_id);
+
+    int64_t finished_from = checkpoint.offset;
+    LIST_EACH (link, &progress->unfinished) {
+        const struct task *task = task_by_offset(link);
+        checkpoint_add_range(&checkpoint, (struct range){finished_from, task->offset});
+        finished_from = task->offset + 1;
+        if (task->retried_in_place) {
+            int64_t wait_ms = MAX(0, task->due_ms - now_ms);
+            checkpoint_add_note(&checkpoint,
+                                (struct attempt_note){task->offset, wait_ms, task->attempts});
+        }
+    }
+    checkpoint_add_range(&checkpoint, (struct range){finished_from, progress->position});
+    pass_on_inherited(progress, &checkpoint);
+    return checkpoint;
+}

@@ -1,0 +1,36 @@
+/* How far a partition has got.
+ *
+ * Only unfinished tasks are kept, in offset order. The first is the watermark, and whatever lies
+ * between them below the read position is finished, be it a record or a hole in the log. */
+#ifndef WEIR_CORE_PROGRESS_H
+#define WEIR_CORE_PROGRESS_H
+
+#include "core/checkpoint.h"
+#include "core/task.h"
+
+struct progress {
+    struct list unfinished;
+    struct list detached; /* unfinished tasks whose offsets the log no longer has */
+    int64_t position;     /* the next offset to read; -1 until known */
+    int32_t leader_epoch; /* of the record just before the position, or -1 */
+    struct checkpoint inherited;
+};
+
+void progress_init(struct progress *progress);
+void progress_free(struct progress *progress);
+/* Takes over the checkpoint. */
+void progress_start(struct progress *progress, struct checkpoint *from);
+
+/* The log goes on at `offset`. Below the position, that means it was truncated or replaced: all
+ * that was known from there up is void, and tasks from there run on but hold no watermark. */
+void progress_seek(struct progress *progress, int64_t offset);
+/* Moves past a record. Returns false if an earlier owner has finished it. */
+bool progress_read(struct progress *progress, int64_t offset, int32_t leader_epoch);
+
+/* The task that holds the watermark, or NULL. */
+struct task *progress_oldest(const struct progress *progress);
+int64_t progress_watermark(const struct progress *progress);
+/* What to commit now. The caller clears it. */
+struct checkpoint progress_checkpoint(const struct progress *progress, int64_t now_ms);
+
+#endif

@@ -1,0 +1,288 @@
+#include "core/scheduler.h"
+
+#include "base/invariant.h"
+
+void scheduler_init(struct scheduler *scheduler, const struct scheduler_settings *settings) {
+    *scheduler = (struct scheduler){
+        .ordering = settings->ordering,
+        .buffer.limit = settings->buffer,
+        .breaker = {.failure_limit = settings->breaker, .workers = settings->workers},
+        .pace.rate = settings->rate,
+    };
+    list_init(&scheduler->partitions);
+    list_init(&scheduler->turns);
+    list_init(&scheduler->outbox);
+}
+
+void scheduler_free(struct scheduler *scheduler) {
+    INVARIANT(list_is_empty(&scheduler->partitions));
+    timers_free(&scheduler->timers);
+}
+
+static void update_turn(struct partition *partition) {
+    if (!partition->open || list_is_empty(&partition->ready)) {
+        list_remove(&partition->turn);
+    } else if (list_is_empty(&partition->turn)) {
+        list_append(&partition->scheduler->turns, &partition->turn);
+    }
+}
+
+/* The only place where a task's state changes, and its list and the counts with it. */
+static void task_move(struct task *task, enum task_state state) {
+    struct partition *partition = task->partition;
+    struct scheduler *scheduler = partition->scheduler;
+    enum task_state old = task->state;
+
+    list_remove(&task->by_state);
+    if (old == TASK_WAITING) {
+        timers_remove(&scheduler->timers, task);
+    }
+    task->state = state;
+    scheduler->running += (state == TASK_RUNNING) - (old == TASK_RUNNING);
+    partition->outbound += (state == TASK_OUTBOUND) - (old == TASK_OUTBOUND);
+
+    switch (state) {
+    case TASK_QUEUED:
+        break;
+    case TASK_HELD:
+        list_append(&partition->held, &task->by_state);
+        break;
+    case TASK_READY:
+        list_append(&partition->ready, &task->by_state);
+        break;
+    case TASK_RUNNING:
+        list_append(&partition->running, &task->by_state);
+        break;
+    case TASK_WAITING:
+        timers_add(&scheduler->timers, task);
+        break;
+    case TASK_OUTBOUND:
+        list_append(&scheduler->outbox, &task->by_state);
+        break;
+    case TASK_FORWARDING:
+        list_append(&partition->forwarding, &task->by_state);
+        break;
+    }
+    if (old == TASK_READY || state == TASK_READY) {
+        update_turn(partition);
+    }
+}
+
+/* Takes the first task of a key as far as it can go now. */
+static void task_advance(struct task *task) {
+    INVARIANT(task->key == NULL || task->key->first == task);
+    if (task->destination == TO_NOWHERE && task->key != NULL && task->key->held) {
+        task_move(task, TASK_HELD);
+    } else if (task->due_ms > task->partition->scheduler->now_ms) {
+        task_move(task, TASK_WAITING);
+    } else {
+        task_move(task, task->destination == TO_NOWHERE ? TASK_READY : TASK_OUTBOUND);
+    }
+}
+
+static void task_count(const struct task *task, int sign) {
+    struct partition *partition = task->partition;
+    buffer_count(&partition->scheduler->buffer, &partition->load, sign, task->size);
+    if (task->key != NULL) {
+        struct load load = {1, task->size};
+        load_add(&task->key->load, sign, load);
+        if (task->key->held) {
+            load_add(&partition->held_load, sign, load);
+        }
+    }
+}
+
+void scheduler_add(struct partition *partition, struct task *task) {
+    INVARIANT(task->offset + 1 == partition->progress.position);
+    task->partition = partition;
+    task->read_at_ms = partition->scheduler->now_ms;
+    list_append(&partition->progress.unfinished, &task->by_offset);
+
+    uint64_t hash;
+    if (key_of(&task->record, partition->scheduler->ordering, &hash)) {
+        struct key *key = keys_get(&partition->keys, hash);
+        *(key->first == NULL ? &key->first : &key->last->next_of_key) = task;
+        key->last = task;
+        task->key = key;
+    }
+    task_count(task, 1);
+    if (task->key == NULL || task->key->first == task) {
+        task_advance(task);
+    }
+}
+
+static void task_drop(struct task *task) {
+    task_move(task, TASK_QUEUED);
+    task_count(task, -1);
+    list_remove(&task->by_offset);
+    task_free(task);
+}
+
+void task_finish(struct task *task) {
+    struct partition *partition = task->partition;
+    struct key *key = task->key;
+    if (key == NULL) {
+        task_drop(task);
+        return;
+    }
+    INVARIANT(key->first == task);
+    key->first = task->next_of_key;
+    task_drop(task);
+    if (key->first != NULL) {
+        task_advance(key->first);
+    } else {
+        keys_tidy(&partition->keys, key);
+    }
+}
+
+void task_forward_after(struct task *task, enum destination destination, int64_t wait_ms) {
+    task->destination = destination;
+    task->due_ms = task->partition->scheduler->now_ms + wait_ms;
+    task_advance(task);
+}
+
+void task_run_after(struct task *task, int64_t wait_ms) {
+    task_forward_after(task, TO_NOWHERE, wait_ms);
+}
+
+void key_hold(struct partition *partition, struct key *key) {
+    if (!key->held) {
+        INVARIANT(key->first == NULL || key->first->state == TASK_FORWARDING);
+        key->held = true;
+        partition->held_keys++;
+        load_add(&partition->held_load, 1, key->load);
+    }
+}
+
+void key_release(struct partition *partition, struct key *key) {
+    key->held = false;
+    partition->held_keys--;
+    load_add(&partition->held_load, -1, key->load);
+    if (key->first == NULL) {
+        keys_tidy(&partition->keys, key);
+    } else if (key->first->state == TASK_HELD) {
+        task_advance(key->first);
+    }
+}
+
+static void divide_buffer(struct scheduler *scheduler) {
+    int64_t count = 0;
+    LIST_EACH (link, &scheduler->partitions) {
+        count++;
+    }
+    buffer_divide(&scheduler->buffer, count);
+    LIST_EACH (link, &scheduler->partitions) {
+        buffer_enter(&scheduler->buffer, partition_by_link(link)->load);
+    }
+}
+
+void scheduler_add_partition(struct scheduler *scheduler, struct partition *partition) {
+    *partition = (struct partition){.scheduler = scheduler};
+    progress_init(&partition->progress);
+    list_init(&partition->turn);
+    list_init(&partition->held);
+    list_init(&partition->ready);
+    list_init(&partition->running);
+    list_init(&partition->forwarding);
+    list_append(&scheduler->partitions, &partition->link);
+    divide_buffer(scheduler);
+}
+
+void scheduler_remove_partition(struct partition *partition) {
+    INVARIANT(list_is_empty(&partition->running));
+    LIST_EACH (link, &partition->progress.unfinished) {
+        task_drop(task_by_offset(link));
+    }
+    LIST_EACH (link, &partition->progress.detached) {
+        task_drop(task_by_offset(link));
+    }
+    keys_free(&partition->keys);
+    progress_free(&partition->progress);
+    list_remove(&partition->link);
+    divide_buffer(partition->scheduler);
+}
+
+void partition_set_open(struct partition *partition, bool open) {
+    partition->open = open;
+    update_turn(partition);
+}
+
+bool partition_has_room(const struct partition *partition) {
+    return buffer_has_room(&partition->scheduler->buffer, partition->load);
+}
+
+bool partition_is_quiet(const struct partition *partition) {
+    return list_is_empty(&partition->running) && list_is_empty(&partition->forwarding) &&
+           partition->outbound == 0;
+}
+
+void scheduler_tick(struct scheduler *scheduler, int64_t now_ms) {
+    scheduler->now_ms = now_ms;
+    breaker_tick(&scheduler->breaker, now_ms);
+    for (struct task *task;
+         (task = timers_first(&scheduler->timers)) != NULL && task->due_ms <= now_ms;) {
+        task_advance(task);
+    }
+}
+
+static int64_t next_call_ms(const struct scheduler *scheduler) {
+    if (list_is_empty(&scheduler->turns)) {
+        return NEVER;
+    }
+    int64_t breaker_ms = breaker_next_ms(&scheduler->breaker, scheduler->running);
+    int64_t pace_ms = pace_next_ms(&scheduler->pace);
+    return MAX(breaker_ms, pace_ms);
+}
+
+int64_t scheduler_next_ms(const struct scheduler *scheduler) {
+    const struct task *waiting = timers_first(&scheduler->timers);
+    int64_t due_ms = waiting != NULL ? waiting->due_ms : NEVER;
+    int64_t call_ms = next_call_ms(scheduler);
+    /* A call that could start now is waiting for a worker, not for the time. */
+    return call_ms > scheduler->now_ms ? MIN(call_ms, due_ms) : due_ms;
+}
+
+static int64_t tries_of(const struct task *task) {
+    return (int64_t)task->attempts + task->setbacks;
+}
+
+/* The best probe is the record with the least against it, so that poison cannot pose as an
+ * outage. */
+static struct task *least_tried(const struct scheduler *scheduler, struct task *best) {
+    LIST_EACH (turn, &scheduler->turns) {
+        LIST_EACH (link, &CONTAINER_OF(turn, struct partition, turn)->ready) {
+            if (tries_of(best) == 0) {
+                return best;
+            }
+            if (tries_of(task_by_state(link)) < tries_of(best)) {
+                best = task_by_state(link);
+            }
+        }
+    }
+    return best;
+}
+
+struct task *scheduler_next_call(struct scheduler *scheduler) {
+    if (next_call_ms(scheduler) > scheduler->now_ms) {
+        return NULL;
+    }
+    struct partition *partition = CONTAINER_OF(scheduler->turns.next, struct partition, turn);
+    struct task *task = task_by_state(partition->ready.next);
+    if (scheduler->breaker.state == BREAKER_OPEN) {
+        task = least_tried(scheduler, task);
+    }
+    list_move_to_end(&scheduler->turns, &task->partition->turn);
+    breaker_note_start(&scheduler->breaker);
+    pace_spend(&scheduler->pace, scheduler->now_ms);
+    task_move(task, TASK_RUNNING);
+    return task;
+}
+
+struct task *scheduler_next_forward(struct scheduler *scheduler) {
+    if (list_is_empty(&scheduler->outbox)) {
+        return NULL;
+    }
+    struct task *task = task_by_state(scheduler->outbox.next);
+    task_move(task, TASK_FORWARDING);
+    return task;
+}

@@ -1,0 +1,53 @@
+#include "core/task.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+
+static const void *copy(char **space, const void *data, size_t size) {
+    if (data == NULL) {
+        return NULL;
+    }
+    const void *start = memcpy(*space, data, size);
+    *space += size;
+    return start;
+}
+
+struct task *task_new(const struct record *record) {
+    size_t topic_size = strlen(record->topic) + 1;
+    size_t size = sizeof(struct task) + topic_size + record->key.size + record->value.size;
+    for (size_t i = 0; i < record->header_count; i++) {
+        const struct header *header = &record->headers[i];
+        size += sizeof *header + strlen(header->name) + 1 + header->value.size;
+    }
+
+    struct task *task = xmalloc(size);
+    *task = (struct task){.size = (int64_t)size, .record = *record};
+    list_init(&task->by_offset);
+    list_init(&task->by_state);
+
+    struct header *headers = (struct header *)(task + 1);
+    char *space = (char *)(headers + record->header_count);
+    for (size_t i = 0; i < record->header_count; i++) {
+        const struct header *header = &record->headers[i];
+        headers[i].name = copy(&space, header->name, strlen(header->name) + 1);
+        headers[i].value.data = copy(&space, header->value.data, header->value.size);
+        headers[i].value.size = header->value.size;
+    }
+    task->record.headers = headers;
+    task->record.topic = copy(&space, record->topic, topic_size);
+    task->record.key.data = copy(&space, record->key.data, record->key.size);
+    task->record.value.data = copy(&space, record->value.data, record->value.size);
+    return task;
+}
+
+void task_free(struct task *task) {
+    free(task->error);
+    free(task->obstacle);
+    free(task);
+}
+
+void task_set_text(char **field, const char *text) {
+    free(*field);
+    *field = text != NULL ? xstrdup(text) : NULL;
+}

@@ -1,0 +1,80 @@
+/* A task is an unfinished record: a copy of its bytes, and what has happened to it so far. It is
+ * freed the moment it finishes, so memory follows unfinished work alone. */
+#ifndef WEIR_CORE_TASK_H
+#define WEIR_CORE_TASK_H
+
+#include <stdbool.h>
+
+#include "base/list.h"
+#include "core/breaker.h"
+#include "core/record.h"
+
+enum task_state {
+    TASK_QUEUED, /* behind an earlier record of its key */
+    TASK_HELD,   /* first of a key that is held */
+    TASK_READY,
+    TASK_RUNNING,    /* with the pool */
+    TASK_WAITING,    /* until due_ms; then ready, or outbound if it has a destination */
+    TASK_OUTBOUND,   /* to be written to its destination */
+    TASK_FORWARDING, /* written, and not yet acknowledged */
+};
+
+enum destination {
+    TO_NOWHERE,
+    TO_RETRY,
+    TO_DLQ,
+};
+
+/* Why a record is forwarded. */
+enum reason {
+    REASON_FAILED,
+    REASON_TIMEOUT,
+    REASON_CRASH,
+    REASON_REJECTED,
+    REASON_FOLLOWS,
+};
+
+struct task {
+    struct list by_offset; /* in its partition's progress */
+    struct list by_state;
+    struct partition *partition;
+    struct key *key; /* NULL when unordered */
+    struct task *next_of_key;
+    void *ticket; /* the adapter's handle while running or forwarding */
+
+    int64_t offset; /* in the partition that this lane read */
+    int64_t size;   /* what it costs the buffer */
+    int64_t read_at_ms;
+    int64_t due_ms;
+    int32_t leader_epoch;
+    uint32_t timer_slot;
+    enum task_state state;
+
+    int32_t attempts; /* spent */
+    int32_t setbacks; /* unavailable calls or failed forwards since the last attempt */
+    enum destination destination;
+    enum reason reason;
+    bool retried_in_place; /* so only the commit can tell the next owner its attempts */
+    bool too_big;          /* for the retry topic */
+    struct breaker_mark mark;
+    char *error;    /* from its last call */
+    char *obstacle; /* why it cannot be forwarded */
+
+    struct record record; /* points into the same allocation */
+};
+
+struct task *task_new(const struct record *record);
+void task_free(struct task *task);
+
+/* Replaces a task's error or obstacle with a copy of `text`, which may be NULL. */
+void task_set_text(char **field, const char *text);
+
+static inline struct task *task_by_offset(const struct list *link) {
+    return CONTAINER_OF(link, struct task, by_offset);
+}
+
+static inline struct task *task_by_state(const struct list *link) {
+    return CONTAINER_OF(link, struct task, by_state);
+}
+
+#endif
