@@ -1,0 +1,16 @@
+/* `weir host`: what a pool's host processes run. The operand only labels them in `ps`. */
+#include "cli/commands.h"
+#include "host/serve.h"
+
+static enum exit_status run_host(const struct invocation *invocation) {
+    (void)invocation;
+    struct error error;
+    return serve_parent(&error) == 0 ? EXIT_DONE : cli_fail(EXIT_USAGE, "%s", error.text);
+}
+
+const struct command host_command = {
+    .name = "host",
+    .operands = "[LANE]",
+    .max_operands = 1,
+    .run = run_host,
+};

@@ -1,0 +1,47 @@
+/* What is behind a plugin's weir_call. A thread that runs plugin code keeps one for all its calls.
+ * A call sees its own deadline pass; only other cancellations have to come from the parent. */
+#ifndef WEIR_HOST_CALL_H
+#define WEIR_HOST_CALL_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <weir.h>
+
+#include "config/config.h"
+
+/* What the calls of one process have in common. */
+struct call_services {
+    const struct properties *settings;
+    /* `record` is NULL in a hook. */
+    void (*log)(enum log_level level, const weir_record *record, const char *text);
+    /* Told when a call first asks for a descriptor: from then on, call_notice_cancel must follow
+     * each change to a cancel word. May be NULL. */
+    void (*descriptor_wanted)(void);
+};
+
+struct weir_call {
+    const weir_host *host;
+    const struct call_services *services;
+    const weir_record *record;
+    _Atomic uint32_t *cancel;
+    int64_t deadline_us;
+
+    pthread_mutex_t lock; /* guards the descriptor */
+    int timer_fd;
+    _Atomic bool timer_armed;
+
+    char error[WEIR_TEXT_MAX + 1];
+};
+
+void call_init(weir_call *call, const struct call_services *services);
+void call_destroy(weir_call *call);
+
+/* `record` and `cancel` may be NULL, and `deadline_us` NEVER. */
+void call_begin(weir_call *call, const weir_record *record, _Atomic uint32_t *cancel,
+                int64_t deadline_us);
+void call_end(weir_call *call);
+
+/* Any thread. Makes the call's descriptor readable if it has been cancelled. */
+void call_notice_cancel(weir_call *call);
+
+#endif

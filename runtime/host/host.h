@@ -1,0 +1,56 @@
+/* The parent's handle on one host process: its slots, its requests and its death. It decides
+ * nothing; what happens to the host and its jobs is up to the pool. */
+#ifndef WEIR_HOST_HOST_H
+#define WEIR_HOST_HOST_H
+
+#include "host/protocol.h"
+#include "host/slots.h"
+
+struct host;
+
+struct host_plan {
+    struct ev_loop *loop;
+    const struct config *config;
+    enum lane_id lane;
+    uint32_t workers, slot_count;
+    /* Calls have ended, a request was answered, or the process is gone. It may free the host. */
+    void (*changed)(struct host *host);
+};
+
+struct host {
+    struct host_plan plan;
+    pid_t pid;
+    struct slots slots;
+    ev_io socket, bell;
+    ev_child child;
+
+    struct list requests;   /* the first is under way */
+    int64_t request_due_ms; /* when it should have been answered, or NEVER */
+    bool opened;
+    struct error failure; /* why the plugin did not open, if the host could say */
+
+    int64_t killed_us; /* NEVER unless host_kill was called */
+    bool reaped;
+    int wait_status;
+};
+
+int host_start(struct host *host, const struct host_plan *plan, struct error *error);
+/* Kills it if it still runs. */
+void host_destroy(struct host *host);
+
+/* Queues a request other than REQUEST_OPEN. */
+void host_request(struct host *host, enum request_kind kind,
+                  const struct topic_partition *partitions, size_t count);
+bool host_has_requests(const struct host *host);
+bool host_runs_hook(const struct host *host);
+/* Kills the host and whatever its plugin has started. */
+void host_kill(struct host *host);
+
+/* For a host that was reaped: whether host_kill is what ended it, and such words as "died of
+ * SIGSEGV (Segmentation fault)", for the caller to free. */
+bool host_was_killed(const struct host *host);
+char *host_describe_end(const struct host *host);
+
+const char *host_lane_name(enum lane_id lane);
+
+#endif

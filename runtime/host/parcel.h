@@ -1,0 +1,28 @@
+/* A record packed into a slot. A big one goes to the slot's extent instead, which exists only
+ * while its job does. */
+#ifndef WEIR_HOST_PARCEL_H
+#define WEIR_HOST_PARCEL_H
+
+#include <weir.h>
+
+#include "host/shared.h"
+
+/* The parent's side. Packing returns true if the slot must be given to parcel_discard later. */
+bool parcel_pack(struct shared *shared, uint32_t slot, const struct record *record,
+                 int32_t attempt);
+void parcel_discard(struct shared *shared, uint32_t slot);
+
+/* A worker's view of a parcel. It starts zeroed and is reused from call to call. */
+struct parcel {
+    weir_record record;
+    weir_header *headers;
+    size_t header_capacity;
+    void *extent;
+    size_t extent_size;
+};
+
+void parcel_open(struct parcel *parcel, const struct shared *shared, uint32_t slot);
+void parcel_close(struct parcel *parcel);
+void parcel_free(struct parcel *parcel);
+
+#endif

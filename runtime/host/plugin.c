@@ -1,0 +1,129 @@
+/* Loads a plugin, and pins the layout that plugins already built depend on. */
+#include "host/plugin.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "host/call.h"
+
+#define ENTRY_SYMBOL "weir_plugin_v1"
+
+/* A member sits after so many fixed bytes and so many pointers. */
+#define PINNED(type, member, bytes, pointers)                                                      \
+    _Static_assert(offsetof(type, member) == (bytes) + (pointers) * sizeof(void *),                \
+                   #type "." #member " has moved")
+
+PINNED(weir_bytes, size, 0, 1);
+PINNED(weir_header, value, 0, 1);
+PINNED(weir_partition, partition, 0, 1);
+_Static_assert(sizeof(weir_header) == 3 * sizeof(void *), "plugins index arrays of these");
+_Static_assert(sizeof(weir_partition) == 2 * sizeof(void *), "plugins index arrays of these");
+
+PINNED(weir_record, partition, 0, 1);
+PINNED(weir_record, attempt, 4, 1);
+PINNED(weir_record, offset, 8, 1);
+PINNED(weir_record, timestamp_ms, 16, 1);
+PINNED(weir_record, key, 24, 1);
+PINNED(weir_record, value, 24, 3);
+PINNED(weir_record, headers, 24, 5);
+PINNED(weir_record, header_count, 24, 6);
+
+PINNED(weir_plugin, level, 4, 0);
+PINNED(weir_plugin, handle, 8, 0);
+PINNED(weir_plugin, open, 8, 1);
+PINNED(weir_plugin, close, 8, 2);
+PINNED(weir_plugin, assigned, 8, 3);
+PINNED(weir_plugin, revoked, 8, 4);
+
+PINNED(weir_call, host, 0, 0);
+PINNED(weir_host, level, 4, 0);
+PINNED(weir_host, cancel_reason, 8, 0);
+PINNED(weir_host, cancel_fd, 8, 1);
+PINNED(weir_host, time_left_ms, 8, 2);
+PINNED(weir_host, sleep, 8, 3);
+PINNED(weir_host, error, 8, 4);
+PINNED(weir_host, log, 8, 5);
+PINNED(weir_host, setting, 8, 6);
+
+_Static_assert(WEIR_OK == 1 && WEIR_RETRY == 2 && WEIR_REJECT == 3 && WEIR_UNAVAILABLE == 4,
+               "verdicts keep their numbers");
+
+static const char *remedy_for(const char *loader_error) {
+    if (strstr(loader_error, "undefined symbol") != NULL) {
+        return "link the plugin with the library that defines it";
+    }
+    if (strstr(loader_error, "cannot open shared object") != NULL) {
+        return "install the library that it needs, or build the plugin for this machine";
+    }
+    return "it must be a shared object for this machine: build it with `cc -shared -fPIC`";
+}
+
+static void *open_library(const char *path, struct error *error) {
+    struct stat file;
+    if (stat(path, &file) != 0 || access(path, R_OK) != 0) {
+        error_set(error, "cannot read the handler %s: %s; build it, or correct [main] handler",
+                  path, strerror(errno));
+        return NULL;
+    }
+    if (!S_ISREG(file.st_mode)) {
+        error_set(error, "the handler %s is not a file; set [main] handler to a .so file", path);
+        return NULL;
+    }
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (library == NULL) {
+        const char *cause = dlerror();
+        error_set(error, "cannot load the handler: %s; %s", cause, remedy_for(cause));
+    }
+    return library;
+}
+
+int plugin_load(weir_plugin *plugin, const char *path, struct error *error) {
+    void *library = open_library(path, error);
+    if (library == NULL) {
+        return -1;
+    }
+    const weir_plugin *(*entry)(void) = NULL;
+    void *symbol = dlsym(library, ENTRY_SYMBOL);
+    memcpy(&entry, &symbol, sizeof entry);
+    const weir_plugin *table = entry != NULL ? entry() : NULL;
+    if (table == NULL) {
+        return error_set(error,
+                         "%s is not a weir plugin: it has no " ENTRY_SYMBOL
+                         "; add WEIR_HANDLER(.handle = ...) to its source",
+                         path);
+    }
+    if (table->level > WEIR_LEVEL) {
+        return error_set(error,
+                         "the handler %s needs plugin level %u, but this weir has level %d; "
+                         "upgrade weir, or rebuild the plugin with this weir's weir.h",
+                         path, table->level, WEIR_LEVEL);
+    }
+    *plugin = (weir_plugin){0};
+    memcpy(plugin, table, MIN(table->size, sizeof *plugin));
+    if (plugin->handle == NULL) {
+        return error_set(error,
+                         "the handler %s has no handle function; name one in "
+                         "WEIR_HANDLER(.handle = ...)",
+                         path);
+    }
+    return 0;
+}
+
+int plugin_open(const weir_plugin *plugin, weir_call *call, void **state, struct error *error) {
+    weir_verdict verdict = plugin->open != NULL ? plugin->open(call, state) : WEIR_OK;
+    if (verdict == WEIR_OK) {
+        return 0;
+    }
+    if (call->error[0] == '\0') {
+        return error_set(error,
+                         "the handler's open hook returned %d; make it return WEIR_OK, or say "
+                         "why not with weir_error",
+                         verdict);
+    }
+    return error_set(error,
+                     "the handler's open hook failed: %.900s; check its [handler] settings and "
+                     "what it depends on",
+                     call->error);
+}

@@ -1,0 +1,58 @@
+/* What the parent and a host say to each other over their socket, one struct per packet. Both are
+ * the same binary, so none of it has a version. */
+#ifndef WEIR_HOST_PROTOCOL_H
+#define WEIR_HOST_PROTOCOL_H
+
+#include <sys/types.h>
+
+#include "core/record.h"
+
+/* The descriptors that a host starts with, after the standard three. */
+enum {
+    HOST_SOCKET_FD = 3,
+    HOST_MEMORY_FD,
+    HOST_BELL_FD, /* an eventfd that tells the parent of ended calls */
+    HOST_FD_END,
+};
+
+/* The parent sends one request at a time and waits for NOTICE_DONE. What has no fixed size goes as
+ * mail: NUL-terminated strings in the shared file. */
+enum request_kind {
+    REQUEST_OPEN,   /* mail: the plugin's path, then each setting's name and value */
+    REQUEST_ASSIGN, /* mail: each partition's topic and number */
+    REQUEST_REVOKE, /* likewise */
+    REQUEST_LOSE,   /* likewise */
+    REQUEST_CLOSE,  /* answered by exiting */
+};
+
+struct host_setup {
+    int64_t deadline_ms;
+    int64_t open_timeout_ms;
+    uint32_t workers;
+    uint32_t slot_count;
+    int32_t log_level;
+    pid_t parent;
+};
+
+struct request {
+    uint64_t kind;
+    uint64_t mail_size;
+    struct host_setup setup;
+};
+
+enum notice_kind {
+    NOTICE_DONE = 1,
+    NOTICE_FAILED, /* the plugin did not open; `text` says why */
+    NOTICE_LOG,
+};
+
+struct notice {
+    int32_t kind;
+    int32_t level;
+    int64_t partition;
+    int64_t offset;
+    char topic[256]; /* empty outside a record's call */
+    char text[RECORD_ERROR_MAX + 8];
+};
+
+#endif

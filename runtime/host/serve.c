@@ -1,0 +1,174 @@
+/* A host's main thread: it loads the plugin, starts the workers, and then runs the partition hooks
+ * as the parent requests them. All that it knows comes from the parent. */
+#include "host/serve.h"
+
+#include <argz.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "host/crash.h"
+#include "host/plugin.h"
+#include "host/workers.h"
+
+struct mail {
+    char *text;
+    char **words;
+    size_t word_count;
+};
+
+/* Workers use these until the process ends. */
+static struct host_setup setup;
+static struct shared shared;
+static struct mail opening_mail;
+static struct properties settings;
+static weir_plugin plugin;
+
+static void notify(const struct notice *notice) {
+    while (send(HOST_SOCKET_FD, notice, sizeof *notice, MSG_NOSIGNAL) < 0 && errno == EINTR) {
+    }
+}
+
+/* The parent writes the line, so it survives a crash and a stalled log holds up no call. */
+static void forward_log(enum log_level level, const weir_record *record, const char *text) {
+    if ((int32_t)level < setup.log_level) {
+        return;
+    }
+    struct notice notice = {.kind = NOTICE_LOG, .level = (int32_t)level};
+    if (record != NULL) {
+        snprintf(notice.topic, sizeof notice.topic, "%s", record->topic);
+        notice.partition = record->partition;
+        notice.offset = record->offset;
+    }
+    snprintf(notice.text, sizeof notice.text, "%s", text);
+    notify(&notice);
+}
+
+static const struct call_services services = {&settings, forward_log, workers_relay_cancels};
+
+static _Noreturn void fail(const struct error *error) {
+    struct notice notice = {.kind = NOTICE_FAILED};
+    snprintf(notice.text, sizeof notice.text, "%s", error->text);
+    notify(&notice);
+    _exit(EXIT_FAILURE);
+}
+
+static bool receive(struct request *request) {
+    ssize_t size;
+    do {
+        size = recv(HOST_SOCKET_FD, request, sizeof *request, 0);
+    } while (size < 0 && errno == EINTR);
+    return size == sizeof *request;
+}
+
+static struct mail read_mail(size_t size) {
+    struct mail mail = {.text = xmalloc(size)};
+    if (pread(HOST_MEMORY_FD, mail.text, size, shared_mail_offset(&shared)) != (ssize_t)size) {
+        _exit(EXIT_FAILURE);
+    }
+    mail.word_count = argz_count(mail.text, size);
+    mail.words = xcalloc(mail.word_count + 1, sizeof *mail.words);
+    argz_extract(mail.text, size, mail.words);
+    return mail;
+}
+
+/* The parent decides when calls stop, even if a signal goes to every process of the service. It
+ * has kept these signals blocked until now. */
+static void leave_signals_to_parent(void) {
+    static const int ignored[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGTTOU};
+    for (size_t i = 0; i < COUNT_OF(ignored); i++) {
+        signal(ignored[i], SIG_IGN);
+    }
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+static void prepare_process(void) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != setup.parent) {
+        _exit(EXIT_FAILURE); /* it died before that could take effect */
+    }
+    prctl(PR_SET_NAME, "weir-host");
+    leave_signals_to_parent();
+    for (int fd = HOST_SOCKET_FD; fd < HOST_FD_END; fd++) {
+        fcntl(fd, F_SETFD, FD_CLOEXEC);
+    }
+    /* A host is often killed, and would take a plugin's buffered output with it. */
+    setlinebuf(stdout);
+}
+
+static int open_plugin(size_t mail_size, struct error *error) {
+    if (shared_attach(&shared, HOST_MEMORY_FD, setup.slot_count) != 0) {
+        return error_set(error, "a host cannot map its shared memory: %s", strerror(errno));
+    }
+    crash_watch_signals(shared.signals);
+
+    opening_mail = read_mail(mail_size);
+    char **words = opening_mail.words;
+    settings.count = opening_mail.word_count / 2;
+    settings.items = xcalloc(settings.count, sizeof *settings.items);
+    for (size_t i = 0; i < settings.count; i++) {
+        settings.items[i] = (struct property){.name = words[2 * i + 1], .value = words[2 * i + 2]};
+    }
+    if (plugin_load(&plugin, words[0], error) != 0 ||
+        workers_start(&plugin, &shared, &setup, &services, error) != 0) {
+        return -1;
+    }
+    crash_watch_exit();
+    return 0;
+}
+
+static void run_hook(const struct request *request) {
+    struct mail mail = read_mail(request->mail_size);
+    size_t count = mail.word_count / 2;
+    weir_partition *partitions = xcalloc(count, sizeof *partitions);
+    for (size_t i = 0; i < count; i++) {
+        partitions[i].topic = mail.words[2 * i];
+        partitions[i].partition = (int32_t)strtol(mail.words[2 * i + 1], NULL, 10);
+    }
+    weir_call call;
+    call_init(&call, &services);
+    call_begin(&call, NULL, NULL, shared_now_us() + setup.deadline_ms * 1000);
+    crash_blame(BLAME_HOOK);
+    if (request->kind == REQUEST_ASSIGN && plugin.assigned != NULL) {
+        plugin.assigned(&call, partitions, count);
+    } else if (request->kind != REQUEST_ASSIGN && plugin.revoked != NULL) {
+        plugin.revoked(&call, partitions, count, request->kind == REQUEST_LOSE);
+    }
+    crash_blame(BLAME_NOBODY);
+    call_destroy(&call);
+    free(partitions);
+    free(mail.words);
+    free(mail.text);
+}
+
+int serve_parent(struct error *error) {
+    struct request request;
+    if (!receive(&request) || request.kind != REQUEST_OPEN) {
+        return error_set(error, "weir starts its own hosts; use `weir run` or `weir try`");
+    }
+    setup = request.setup;
+    prepare_process();
+    stack_t previous = crash_enter_thread();
+    if (open_plugin(request.mail_size, error) != 0) {
+        fail(error);
+    }
+    for (;;) {
+        notify(&(struct notice){.kind = NOTICE_DONE});
+        if (!receive(&request)) {
+            _exit(EXIT_FAILURE);
+        }
+        if (request.kind == REQUEST_CLOSE) {
+            break;
+        }
+        run_hook(&request);
+    }
+    workers_stop();
+    crash_allow_exit();
+    crash_leave_thread(previous);
+    return 0;
+}

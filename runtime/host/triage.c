@@ -1,0 +1,273 @@
+/* Decides when a host has to go, and who pays when one has gone. A record pays only for overrunning
+ * its own deadline, or for a crash while it ran alone. Poll thread only. */
+#include <inttypes.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "host/crew.h"
+
+#define INSPECTION_MS 1000
+/* A free worker takes a job in microseconds; the rest is for a machine under great load. */
+#define NEGLECT_MS 3000
+#define KILL_MARGIN_MS 100
+#define INTERRUPTIONS_TOLERATED 3
+
+#define ABOUT_JOB(pool, job)                                                                       \
+    (&(struct log_about){host_lane_name((pool)->lane), (job)->record->topic,                       \
+                         (job)->record->partition, (job)->record->offset})
+
+struct survey {
+    int64_t running, stuck;
+    const struct slot *first_stuck;
+    const struct slot *first_unstarted;
+    const struct job *defiant; /* cancelled, and out of time */
+    int64_t next_ms;           /* when any of this can change without the host's saying so */
+};
+
+static int64_t patience_ms(const struct pool *pool) {
+    return pool->limits->deadline_ms + pool->limits->grace_ms;
+}
+
+int64_t triage_period_ms(const struct pool *pool) {
+    return MIN(patience_ms(pool), INSPECTION_MS);
+}
+
+static int64_t stuck_at_ms(const struct pool *pool, const struct slot *slot) {
+    return howmany(slot->started_us, 1000) + patience_ms(pool);
+}
+
+static void survey_call(struct survey *survey, const struct pool *pool, const struct slot *slot,
+                        int64_t now_ms) {
+    survey->running++;
+    if (now_ms < stuck_at_ms(pool, slot)) {
+        survey->next_ms = MIN(survey->next_ms, stuck_at_ms(pool, slot));
+    } else if (survey->stuck++ == 0 || slot->started_us < survey->first_stuck->started_us) {
+        survey->first_stuck = slot;
+    }
+    if (now_ms < slot->job->kill_at_ms) {
+        survey->next_ms = MIN(survey->next_ms, slot->job->kill_at_ms);
+    } else {
+        survey->defiant = slot->job;
+    }
+}
+
+/* Also finishes what is done, in case the host never gets to announce it. */
+static struct survey take_survey(struct member *member, int64_t now_ms) {
+    const struct pool *pool = member->crew->pool;
+    struct slots *slots = &member->host.slots;
+    struct survey survey = {.next_ms = NEVER};
+    LIST_EACH (link, &slots->taken) {
+        struct slot *slot = CONTAINER_OF(link, struct slot, link);
+        enum slot_phase phase = slots_read(slots, slot);
+        if (phase == SLOT_DONE) {
+            job_finish(member, slot);
+        } else if (phase == SLOT_RUNNING) {
+            survey_call(&survey, pool, slot, now_ms);
+        } else if (survey.first_unstarted == NULL) {
+            survey.first_unstarted = slot;
+        }
+    }
+    if (!list_is_empty(&slots->taken)) {
+        survey.next_ms = MIN(survey.next_ms, now_ms + triage_period_ms(pool));
+    }
+    return survey;
+}
+
+static bool neglects_jobs(struct member *member, const struct survey *survey, int64_t now_ms) {
+    const struct slot *slot = survey->first_unstarted;
+    if (slot == NULL || survey->running >= member->host.plan.workers) {
+        member->neglected_since_ms = NEVER;
+        return false;
+    }
+    if (member->neglected_since_ms == NEVER || member->neglected_ticket != slot->ticket) {
+        member->neglected_since_ms = now_ms;
+        member->neglected_ticket = slot->ticket;
+    }
+    return now_ms - member->neglected_since_ms >= NEGLECT_MS;
+}
+
+static void retire_if_unfit(struct member *member, const struct survey *survey, int64_t now_ms) {
+    struct pool *pool = member->crew->pool;
+    if (survey->stuck > 0) {
+        log_warn(ABOUT_JOB(pool, survey->first_stuck->job),
+                 "the handler is stuck, %" PRId64 "ms after it was cancelled; replacing its host",
+                 pool->limits->grace_ms);
+        member_retire(member);
+    } else if (neglects_jobs(member, survey, now_ms)) {
+        member_retire(member);
+        crew_back_off(member->crew, xstrdup("the handler's host has stopped starting calls"));
+    }
+}
+
+static char *describe_overdue_request(const struct member *member) {
+    const struct pool *pool = member->crew->pool;
+    if (member->host.opened) {
+        return xasprintf("the handler's assigned or revoked hook took more than %" PRId64
+                         "ms; make it return sooner, or raise deadline or grace",
+                         patience_ms(pool));
+    }
+    return xasprintf("the handler did not load and open within %" PRId64
+                     "ms; check what its open hook waits for, or raise [main] open.timeout",
+                     pool->config->open_timeout_ms);
+}
+
+static void kill_if_due(struct member *member, const struct survey *survey, int64_t now_ms) {
+    struct pool *pool = member->crew->pool;
+    bool retired = member->standing == STANDING_RETIRED;
+    if (survey->stuck > 0) {
+        /* A little early, so that it is dead, and not just dying, when its time is up. */
+        int64_t last_ms = stuck_at_ms(pool, survey->first_stuck) + patience_ms(pool) -
+                          MIN(patience_ms(pool) / 10, KILL_MARGIN_MS);
+        member->kill_at_ms = MIN(member->kill_at_ms, last_ms);
+    }
+    bool only_stuck_calls = survey->running == survey->stuck && (retired || survey->stuck > 0);
+
+    if (member->host.slots.garbled || only_stuck_calls) {
+        member_kill(member);
+    } else if (survey->defiant != NULL) {
+        log_warn(ABOUT_JOB(pool, survey->defiant),
+                 "the handler has not returned since it was cancelled; killing its host");
+        member_kill(member);
+    } else if (now_ms >= member->kill_at_ms) {
+        if (!retired) {
+            log_warn(ABOUT_POOL(pool), "the handler did not close in time; killing its host");
+        }
+        member_kill(member);
+    } else if (now_ms >= member->host.request_due_ms) {
+        member_kill(member);
+        crew_back_off(member->crew, describe_overdue_request(member));
+    } else {
+        pool_wake_at(pool, survey->next_ms);
+        pool_wake_at(pool, MIN(member->kill_at_ms, member->host.request_due_ms));
+    }
+}
+
+void triage_inspect(struct member *member) {
+    if (member->standing == STANDING_KILLED) {
+        return;
+    }
+    int64_t now_ms = clock_now_ms();
+    struct survey survey = take_survey(member, now_ms);
+    if (member->standing == STANDING_SERVING && !member->host.slots.garbled) {
+        retire_if_unfit(member, &survey, now_ms);
+        if (member->standing == STANDING_RETIRED) {
+            survey = take_survey(member, now_ms); /* calls may have started in between */
+        }
+    }
+    kill_if_due(member, &survey, now_ms);
+}
+
+struct death {
+    bool crashed;
+    int64_t at_us;
+    struct last_words words;
+    char *how;
+    int64_t interrupted;
+    int64_t suspects;
+};
+
+static bool is_suspect(const struct death *death, const struct slot *slot) {
+    return death->crashed && !death->words.in_hook &&
+           (death->words.culprit == NULL || death->words.culprit == slot);
+}
+
+/* A long call would never finish in a host that other records keep crashing. */
+static bool needs_shelter(const struct pool *pool, struct job *job) {
+    int64_t now_ms = clock_now_ms();
+    if (job->interruptions++ == 0) {
+        job->first_interrupted_ms = now_ms;
+    }
+    return job->interruptions > INTERRUPTIONS_TOLERATED &&
+           now_ms - job->first_interrupted_ms > patience_ms(pool);
+}
+
+static void judge_call(struct member *member, const struct slot *slot, struct death *death) {
+    struct pool *pool = member->crew->pool;
+    struct job *job = slot->job;
+    int64_t deadline_ms = pool->limits->deadline_ms;
+    bool suspect = is_suspect(death, slot);
+    bool overran = slot->phase == SLOT_RUNNING && !member->host.slots.garbled &&
+                   death->at_us - slot->started_us >= deadline_ms * 1000;
+    death->interrupted++;
+    death->suspects += suspect;
+
+    if (suspect && member->crew->alone) {
+        job_end(job, OUTCOME_CRASH, xasprintf("the handler %s", death->how));
+    } else if (overran) {
+        job_end(job, OUTCOME_TIMEOUT,
+                xasprintf("cancelled at the %" PRId64 "ms deadline, and still running when its "
+                          "host %s",
+                          deadline_ms, death->crashed ? death->how : "was killed"));
+    } else if (suspect || needs_shelter(pool, job)) {
+        job_requeue(job, &pool->suspects);
+    } else {
+        job_requeue(job, member->crew);
+    }
+}
+
+static void log_crash(const struct member *member, const struct death *death,
+                      const struct log_about *about) {
+    if (member->crew->alone) {
+        log_warn(about, "the handler %s while running this record alone", death->how);
+    } else {
+        log_warn(about,
+                 "the handler %s; calls interrupted: %" PRId64 ", of which suspected: %" PRId64,
+                 death->how, death->interrupted, death->suspects);
+    }
+}
+
+static char *describe_blameless_crash(const struct member *member, const struct death *death) {
+    const struct host *host = &member->host;
+    if (host->failure.text[0] != '\0') {
+        return xstrdup(host->failure.text);
+    }
+    if (!host->opened) {
+        return xasprintf("the handler %s while it was loading or in its open hook; debug it with "
+                         "`weir try --in-process`",
+                         death->how);
+    }
+    return xasprintf("the handler %s %s", death->how,
+                     death->words.in_hook ? "in a hook" : "while no call was running");
+}
+
+/* Leaves in their slots only the calls that were cut short. */
+static void clear_slots(struct member *member) {
+    struct slots *slots = &member->host.slots;
+    LIST_EACH (link, &slots->taken) {
+        struct slot *slot = CONTAINER_OF(link, struct slot, link);
+        if (slot->job == NULL) {
+            slots_release(slots, slot);
+        } else if (slots_read(slots, slot) == SLOT_DONE) {
+            job_finish(member, slot);
+        }
+    }
+}
+
+void triage_death(struct member *member) {
+    struct pool *pool = member->crew->pool;
+    struct host *host = &member->host;
+    bool closed = member->standing == STANDING_CLOSING && host->wait_status == 0;
+    member_kill(member);
+    clear_slots(member);
+
+    struct death death = {.words = slots_last_words(&host->slots), .how = host_describe_end(host)};
+    death.at_us = MIN(MIN(death.words.crashed_us, host->killed_us), shared_now_us());
+    death.crashed = host->slots.garbled || death.words.crashed_us != NEVER ||
+                    !(host_was_killed(host) || (closed && list_is_empty(&host->slots.taken)));
+
+    struct log_about about = *ABOUT_POOL(pool);
+    struct list *taken = &host->slots.taken;
+    for (struct list *link = taken->previous; link != taken; link = link->previous) {
+        const struct slot *slot = CONTAINER_OF(link, struct slot, link);
+        if (slot == death.words.culprit || taken->next == taken->previous) {
+            about = *ABOUT_JOB(pool, slot->job);
+        }
+        judge_call(member, slot, &death);
+    }
+    if (death.suspects > 0) {
+        log_crash(member, &death, &about);
+    } else if (death.crashed) {
+        crew_back_off(member->crew, describe_blameless_crash(member, &death));
+    }
+    free(death.how);
+}

@@ -1,0 +1,18 @@
+/* The threads of a host that run the handler. A process has one set, for its whole life. */
+#ifndef WEIR_HOST_WORKERS_H
+#define WEIR_HOST_WORKERS_H
+
+#include "host/call.h"
+#include "host/protocol.h"
+#include "host/shared.h"
+
+/* Returns once every worker has opened, or the first has failed. The arguments must last. */
+int workers_start(const weir_plugin *plugin, struct shared *shared, const struct host_setup *setup,
+                  const struct call_services *services, struct error *error);
+/* Returns once the running calls and the close hooks have. */
+void workers_stop(void);
+
+/* Starts the thread that makes cancel descriptors readable, if it is not running yet. */
+void workers_relay_cancels(void);
+
+#endif
