@@ -44,7 +44,7 @@ plugins = $(patsubst %.c,$(BUILD)/%.so,$(wildcard $1))
 programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $1))
 
 LIBRARY_OBJECTS := $(call objects,runtime/*/*.c retry/*.c dlq/*.c)
-SUPPORT_OBJECTS := $(call objects,tests/support/*.c)
+SUPPORT_OBJECTS := $(call objects,tests/support/*.c tests/support/*/*.c)
 HANDLERS := $(call plugins,handlers/*.c)
 TEST_PLUGINS := $(call plugins,tests/plugins/*.c)
 UNIT_SUITES := $(call programs,tests/unit/*_test.c)
@@ -133,7 +133,8 @@ bench: deps-test
 	@scripts/with-broker $(BUILD)/tests/bench/bench $(BENCH)
 
 broker: deps-test
-	@scripts/broker --port 9092 --topic orders
+	@scripts/with-broker --port 9092 sh -c 'scripts/kafka-tool topics --create --topic orders \
+		--partitions 6 && echo "Kafka is on $$TEST_BROKER until Ctrl-C." && sleep infinity'
 
 format:
 	@clang-format -i $(FILES)
@@ -153,4 +154,5 @@ $(BUILD)/obj/%.tidy: %.c $(BUILD)/obj/%.o $(wildcard .clang-tidy tests/.clang-ti
 .SECONDARY:
 .DELETE_ON_ERROR:
 .SUFFIXES:
--include $(wildcard $(addprefix $(BUILD)/,obj/*/*.d obj/*/*/*.d handlers/*.d tests/plugins/*.d))
+-include $(wildcard $(addprefix $(BUILD)/,obj/*/*.d obj/*/*/*.d obj/*/*/*/*.d handlers/*.d \
+	tests/plugins/*.d))

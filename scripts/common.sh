@@ -14,3 +14,11 @@ die() {
     say "$@"
     exit 1
 }
+
+# Short-lived and small: the quick compiler and the serial collector start soonest.
+java=(java -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -Xmx512m -cp "$kafka_jars/*"
+    -Dorg.slf4j.simpleLogger.defaultLogLevel=warn)
+
+require_kafka() {
+    [[ -e $kafka_jars/.complete ]] || die "Kafka is not in $cache yet: run \`make deps-test\`"
+}
