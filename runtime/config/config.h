@@ -51,7 +51,9 @@ struct output_config {
 };
 
 struct config {
-    struct properties kafka;
+    struct entries *entries; /* what the file and the environment said, for reports */
+
+    struct properties kafka; /* as given; config/kafka_presets.h adds weir's own */
     struct lane_config lanes[LANE_COUNT];
 
     struct strings topics;
@@ -81,5 +83,11 @@ void config_free(struct config *config);
 
 /* NULL if it is not set. */
 const char *properties_find(const struct properties *properties, const char *name);
+/* Appends copies. */
+void properties_add(struct properties *properties, const char *name, const char *value);
+void properties_clear(struct properties *properties);
+
+/* The longest that a record waits between its first attempt and its last, jitter aside. */
+int64_t config_total_backoff_ms(const struct config *config);
 
 #endif

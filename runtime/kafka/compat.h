@@ -3,6 +3,7 @@
 #define WEIR_KAFKA_COMPAT_H
 
 #include <librdkafka/rdkafka.h>
+#include <stdbool.h>
 
 /* What the operator should know about the loaded library, or NULL if it is recent enough. */
 const char *compat_warning(void);
@@ -11,5 +12,16 @@ const char *compat_warning(void);
 int32_t compat_message_epoch(const rd_kafka_message_t *message);
 int32_t compat_position_epoch(const rd_kafka_topic_partition_t *position);
 void compat_set_position_epoch(rd_kafka_topic_partition_t *position, int32_t epoch);
+
+/* Whether `group.protocol = consumer` (KIP-848) is fit for production. */
+bool compat_has_consumer_protocol(void);
+
+struct error;
+struct topic_info;
+
+/* Fills in the id of each named topic, or the reason why it has none. Before 2.3.0 it does
+ * nothing. Waits for the network, and fails only if the cluster does not answer. */
+int compat_read_topic_ids(rd_kafka_t *client, struct topic_info **topics, size_t count,
+                          int timeout_ms, struct error *error);
 
 #endif

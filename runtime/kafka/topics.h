@@ -25,6 +25,7 @@ struct topics {
     size_t source_count;
     struct topic_info retry; /* name is NULL without a retry topic */
     struct topic_info dlq;
+    int32_t broker; /* one that was alive */
 };
 
 /* Fails only if the cluster does not answer. A missing topic is an answer. */
@@ -35,9 +36,22 @@ void topics_free(struct topics *topics);
 const struct topic_info *topics_find(const struct topics *topics, const char *name);
 
 /* Creates the retry and dead-letter topics where they are missing and `create` allows it, modelled
- * on the sources; does nothing while no source exists. Returns how many it created, or -1. */
+ * on the sources; does nothing while no source exists. Returns how many it created, counting any
+ * that another instance created first, or -1. */
 int topics_create_missing(rd_kafka_t *client, const struct config *config,
                           const struct topics *topics, int timeout_ms, struct error *error);
+
+struct topic_settings {
+    int64_t retention_ms, retention_bytes; /* -1 is no limit */
+    int64_t max_message_bytes;
+    int64_t min_insync_replicas;
+    bool compacts, deletes; /* its cleanup.policy */
+};
+
+/* Reads the settings of `count` topics of the survey, which must exist, into `settings`. */
+int topics_read_settings(rd_kafka_t *client, const struct topics *survey,
+                         const struct topic_info *const *topics, struct topic_settings *settings,
+                         size_t count, int timeout_ms, struct error *error);
 
 /* The id of any one topic, as in topic_info. */
 int topics_read_id(rd_kafka_t *client, const char *name, char id[TOPIC_ID_SIZE], int timeout_ms,

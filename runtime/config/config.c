@@ -1,0 +1,230 @@
+/* Builds a config from entries: first that every key is known, then each value, then the rules
+ * that span settings. The first problem ends the load. */
+#include "config/config.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "base/alloc.h"
+#include "config/entries.h"
+#include "config/kafka_section.h"
+#include "config/settings.h"
+#include "config/subscription.h"
+#include "config/words.h"
+
+#define GROUP_PLACEHOLDER "{group}"
+
+static const char *nearest_section(const char *section) {
+    struct nearest nearest = {.wanted = section};
+    nearest_offer(&nearest, "kafka");
+    nearest_offer(&nearest, "handler");
+    for (const struct setting *setting = settings; setting->key != NULL; setting++) {
+        nearest_offer(&nearest, setting->section);
+    }
+    return nearest.best;
+}
+
+static int refuse_key(const struct entry *entry, struct error *error) {
+    struct nearest nearest = {.wanted = entry->key};
+    for (const struct setting *setting = settings; setting->key != NULL; setting++) {
+        if (strcmp(setting->section, entry->section) == 0) {
+            nearest_offer(&nearest, setting->key);
+        }
+    }
+    const char *home = section_of_key(entry->key);
+    if (home != NULL) {
+        return error_set(error, "%s: [%s] has no key %s; move it to [%s]", entry->origin,
+                         entry->section, entry->key, home);
+    }
+    return error_set(error, "%s: [%s] has no key %.100s; did you mean %s?", entry->origin,
+                     entry->section, entry->key, nearest.best);
+}
+
+static int check_key(const struct entries *entries, const struct entry *entry,
+                     struct error *error) {
+    if (entry->section[0] == '\0') {
+        const char *home = section_of_key(entry->key);
+        return error_set(error, "%s: this line is in no section; put a heading such as [%s] above",
+                         entry->origin, home != NULL ? home : "main");
+    }
+    const char *section = nearest_section(entry->section);
+    if (strcmp(section, entry->section) != 0) {
+        return error_set(error, "%s: there is no section [%s]; did you mean [%s]?", entry->origin,
+                         entry->section, section);
+    }
+    bool open_ended = strcmp(section, "kafka") == 0 || strcmp(section, "handler") == 0;
+    if (!open_ended && setting_find(section, entry->key) == NULL) {
+        return refuse_key(entry, error);
+    }
+    const struct entry *first = entries_find(entries, section, entry->key);
+    if (first != entry) {
+        return error_set(error, "%s: [%s] %s repeats %s at %s; remove one", entry->origin, section,
+                         entry->key, first->key, first->origin);
+    }
+    return 0;
+}
+
+static int check_keys(const struct entries *entries, struct error *error) {
+    for (size_t i = 0; i < entries->count; i++) {
+        if (check_key(entries, &entries->items[i], error) != 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static void insert_group(struct entry *entry, const char *group) {
+    const char *at = strstr(entry->value, GROUP_PLACEHOLDER);
+    if (at != NULL) {
+        entry_set_value(entry, xasprintf("%.*s%s%s", (int)(at - entry->value), entry->value, group,
+                                         at + strlen(GROUP_PLACEHOLDER)));
+    }
+}
+
+/* Checks a value that nothing reads. */
+static int check_reserved(const struct setting *setting, const char *text, struct error *error) {
+    union {
+        int64_t amount;
+        int choice;
+        char *text;
+    } field = {0};
+    int result = setting_parse(setting, text, &field, error);
+    setting_release(setting, &field);
+    if (result == 0 && setting->default_only && strcasecmp(text, setting->fallback) != 0) {
+        return error_set(error, "not available in this version; use %s", setting->fallback);
+    }
+    return result;
+}
+
+static int apply(struct config *config, const struct setting *setting, struct entry *entry,
+                 struct error *error) {
+    if (setting_is_reserved(setting)) {
+        return check_reserved(setting, entry->value, error);
+    }
+    if (setting->type == SETTING_TOPIC || setting->type == SETTING_TOPIC_OR_NONE) {
+        insert_group(entry, config->lanes[LANE_MAIN].group);
+    }
+    void *field = (char *)config + setting->offset;
+    if (field == &config->handler && strstr(entry->value, "://") != NULL) {
+        return error_set(error, "HTTP handlers are not available in this version; name a plugin");
+    }
+    if (setting_parse(setting, entry->value, field, error) != 0) {
+        return -1;
+    }
+    if (setting->type == SETTING_PATH) {
+        entry_set_value(entry, entries_resolve(config->entries, entry->value));
+        setting_release(setting, field);
+        *(char **)field = xstrdup(entry->value);
+    }
+    return 0;
+}
+
+/* Defaults become entries too, so that they take the same path as the user's values. */
+static struct entry *entry_or_default(struct entries *entries, const struct setting *setting) {
+    struct entry *entry = entries_find(entries, setting->section, setting->key);
+    if (entry == NULL && setting->fallback != NULL) {
+        entry = entries_add(entries, setting->section, setting->key);
+        entry->value = xstrdup(setting->fallback);
+        entry->origin = xasprintf("%s (by default)", entries->path);
+    }
+    return entry;
+}
+
+static int load_settings(struct config *config, struct error *error) {
+    for (const struct setting *setting = settings; setting->key != NULL; setting++) {
+        struct entry *entry = entry_or_default(config->entries, setting);
+        if (entry == NULL && setting->required) {
+            return error_set(error, "%s: [%s] %s is required; add it. %s", config->entries->path,
+                             setting->section, setting->key, setting->help);
+        }
+        if (entry != NULL && apply(config, setting, entry, error) != 0) {
+            return entry_blame(entry, error);
+        }
+    }
+    return 0;
+}
+
+static void load_handler_settings(struct config *config) {
+    for (size_t i = 0; i < config->entries->count; i++) {
+        const struct entry *entry = &config->entries->items[i];
+        if (strcmp(entry->section, "handler") == 0) {
+            properties_add(&config->handler_settings, entry->key, entry->value);
+        }
+    }
+}
+
+/* A lane that read its own output would fail the same record for ever. */
+static int check_not_consumed(const struct config *config, const char *section, const char *topic,
+                              struct error *error) {
+    const char *item = topic != NULL ? subscription_find(&config->topics, topic) : NULL;
+    if (item == NULL) {
+        return 0;
+    }
+    error_set(error, "this would consume weir's own [%s] topic, %s; %s, or rename that topic",
+              section, entry_shown(entries_find(config->entries, section, "topic")),
+              is_pattern(item) ? "narrow the pattern (a $ ends it)" : "take it off the list");
+    return entry_blame(entries_find(config->entries, "main", "topics"), error);
+}
+
+static int check_outputs(const struct config *config, struct error *error) {
+    if (config->retry.topic != NULL && strcmp(config->retry.topic, config->dlq.topic) == 0) {
+        error_set(error, "this is also the retry topic (%s); give each its own",
+                  entries_find(config->entries, "retry", "topic")->origin);
+        return entry_blame(entries_find(config->entries, "dlq", "topic"), error);
+    }
+    if (check_not_consumed(config, "retry", config->retry.topic, error) != 0) {
+        return -1;
+    }
+    return check_not_consumed(config, "dlq", config->dlq.topic, error);
+}
+
+static int load(struct config *config, struct error *error) {
+    if (check_keys(config->entries, error) != 0) {
+        return -1;
+    }
+    entries_override(config->entries);
+    if (entries_expand(config->entries, error) != 0 || kafka_section_load(config, error) != 0) {
+        return -1;
+    }
+    const char *group = properties_find(&config->kafka, "group.id");
+    config->lanes[LANE_MAIN].group = xstrdup(group);
+    config->lanes[LANE_RETRY].group = xasprintf("%s.retry", group);
+    load_handler_settings(config);
+    return load_settings(config, error) != 0 ? -1 : check_outputs(config, error);
+}
+
+struct config *config_load(const char *path, struct error *error) {
+    struct config *config = xcalloc(1, sizeof *config);
+    config->entries = entries_read(path, error);
+    if (config->entries == NULL || load(config, error) != 0) {
+        config_free(config);
+        return NULL;
+    }
+    return config;
+}
+
+void config_free(struct config *config) {
+    if (config == NULL) {
+        return;
+    }
+    for (const struct setting *setting = settings; setting->key != NULL; setting++) {
+        if (!setting_is_reserved(setting)) {
+            setting_release(setting, (char *)config + setting->offset);
+        }
+    }
+    for (size_t lane = 0; lane < LANE_COUNT; lane++) {
+        free(config->lanes[lane].group);
+    }
+    properties_clear(&config->kafka);
+    properties_clear(&config->handler_settings);
+    entries_free(config->entries);
+    free(config);
+}
+
+int64_t config_total_backoff_ms(const struct config *config) {
+    int64_t total = 0;
+    for (int64_t wait = 0; wait < config->attempts - 1; wait++) {
+        total += config->backoff.ms[MIN((size_t)wait, config->backoff.count - 1)];
+    }
+    return total;
+}

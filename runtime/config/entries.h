@@ -1,0 +1,57 @@
+/* A config as text: each `key = value`, and where it came from. Nothing here knows what a key
+ * means. */
+#ifndef WEIR_CONFIG_ENTRIES_H
+#define WEIR_CONFIG_ENTRIES_H
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+/* For the config file, a file that it names, and one expanded value. */
+#define CONFIG_MAX_BYTES ((size_t)1024 * 1024)
+#define CONFIG_MAX_ENTRIES 2000
+
+struct entry {
+    char *section;
+    char *key;
+    char *value;
+    char *origin; /* "FILE:LINE", or the variable that set it */
+    bool from_environment;
+    bool secret; /* because of where the value came from */
+};
+
+struct entries {
+    char *path;   /* as the user gave it */
+    char *folder; /* absolute */
+    struct entry *items;
+    size_t count;
+};
+
+/* Sections and keys come back in lower case, but for the keys of [handler]. */
+struct entries *entries_read(const char *path, struct error *error);
+/* Applies the override variables. */
+void entries_override(struct entries *entries);
+/* Expands ${NAME} and ${file:PATH} in the values that came from the file. */
+int entries_expand(struct entries *entries, struct error *error);
+void entries_free(struct entries *entries);
+
+/* Appends an entry whose value and origin the caller then fills in. */
+struct entry *entries_add(struct entries *entries, const char *section, const char *key);
+/* The first match, under any of a [kafka] property's names, or NULL. */
+struct entry *entries_find(const struct entries *entries, const char *section, const char *key);
+/* A new absolute path. A relative one starts at the config file's folder. */
+char *entries_resolve(const struct entries *entries, const char *path);
+
+/* Takes ownership of `value`. */
+void entry_set_value(struct entry *entry, char *value);
+/* The value, or a placeholder if it may be a secret. */
+const char *entry_shown(const struct entry *entry);
+bool entry_is_secret(const struct entry *entry);
+/* Puts the entry's origin and text before the error, and returns -1. */
+int entry_blame(const struct entry *entry, struct error *error);
+
+bool name_suggests_secret(const char *name);
+/* A whole text file, without its byte-order mark. */
+char *read_text_file(const char *path, struct error *error);
+
+#endif

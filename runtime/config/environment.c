@@ -1,0 +1,166 @@
+/* What a config takes from outside its file: override variables, ${NAME} and ${file:PATH}. Text
+ * that comes in this way is never expanded again, so a password may hold anything. */
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/invariant.h"
+#include "config/entries.h"
+#include "config/kafka_catalog.h"
+#include "config/settings.h"
+#include "config/words.h"
+
+#define HANDLER_PREFIX "WEIR_HANDLER_"
+#define FILE_PREFIX "file:"
+
+static char *variable_name(const char *section, const char *key) {
+    char *name = strcmp(section, "kafka") == 0 ? xasprintf("KAFKA_%s", key)
+                                               : xasprintf("WEIR_%s_%s", section, key);
+    for (char *c = name; *c != '\0'; c++) {
+        *c = isalnum((unsigned char)*c) ? (char)toupper((unsigned char)*c) : '_';
+    }
+    return name;
+}
+
+static void override(struct entries *entries, const char *section, const char *key) {
+    char *variable = variable_name(section, key);
+    const char *value = getenv(variable);
+    if (value != NULL) {
+        struct entry *entry = entries_find(entries, section, key);
+        if (entry == NULL) {
+            entry = entries_add(entries, section, key);
+        }
+        entry_set_value(entry, trimmed_copy(value, strlen(value)));
+        free(entry->origin);
+        entry->origin = xstrdup(variable);
+        entry->from_environment = true;
+    }
+    free(variable);
+}
+
+static bool was_applied(const struct entries *entries, const char *variable) {
+    for (size_t i = 0; i < entries->count; i++) {
+        if (entries->items[i].from_environment && strcmp(entries->items[i].origin, variable) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Any key is valid in [handler], so WEIR_HANDLER_API_URL adds `api.url` if the file lacks it. */
+static void add_handler_keys(struct entries *entries) {
+    for (char **pair = environ; *pair != NULL; pair++) {
+        char *variable = trimmed_copy(*pair, strcspn(*pair, "="));
+        if (starts_with(variable, HANDLER_PREFIX) && strcmp(variable, HANDLER_PREFIX) != 0 &&
+            !was_applied(entries, variable)) {
+            char *key = variable + strlen(HANDLER_PREFIX);
+            lower_case(key);
+            for (char *c = strchr(key, '_'); c != NULL; c = strchr(c, '_')) {
+                *c = '.';
+            }
+            override(entries, "handler", key);
+        }
+        free(variable);
+    }
+}
+
+void entries_override(struct entries *entries) {
+    for (size_t i = 0; i < entries->count; i++) {
+        override(entries, entries->items[i].section, entries->items[i].key);
+    }
+    for (const struct setting *setting = settings; setting->key != NULL; setting++) {
+        override(entries, setting->section, setting->key);
+    }
+    for (const struct kafka_property *known = kafka_catalog(); known->name != NULL; known++) {
+        override(entries, "kafka", known->name);
+    }
+    /* An old library lacks it, and asking for it must then fail rather than be ignored. */
+    override(entries, "kafka", "group.protocol");
+    add_handler_keys(entries);
+}
+
+static int insert_file(const struct entries *entries, const char *name, FILE *out,
+                       struct error *error) {
+    char *path = entries_resolve(entries, name);
+    char *text = read_text_file(path, error);
+    free(path);
+    if (text == NULL) {
+        return -1;
+    }
+    size_t length = strlen(text);
+    while (length > 0 && (text[length - 1] == '\n' || text[length - 1] == '\r')) {
+        length--;
+    }
+    fwrite(text, 1, length, out);
+    free(text);
+    return 0;
+}
+
+static int insert(const struct entries *entries, struct entry *entry, const char *name, FILE *out,
+                  struct error *error) {
+    if (starts_with(name, FILE_PREFIX)) {
+        entry->secret = true;
+        return insert_file(entries, name + strlen(FILE_PREFIX), out, error);
+    }
+    const char *value = getenv(name);
+    if (value == NULL) {
+        return error_set(error, "${%.100s} is not set; export it, or write $${ for a literal ${",
+                         name);
+    }
+    entry->secret |= name_suggests_secret(name);
+    fputs(value, out);
+    return 0;
+}
+
+static int write_expansion(const struct entries *entries, struct entry *entry, FILE *out,
+                           struct error *error) {
+    for (const char *at = entry->value; *at != '\0'; at++) {
+        if (!starts_with(at, "${")) {
+            fputc(*at, out);
+            at += starts_with(at, "$${");
+            continue;
+        }
+        const char *end = strchr(at, '}');
+        if (end == NULL) {
+            return error_set(error, "${ has no closing }; write $${ for a literal ${");
+        }
+        char *name = trimmed_copy(at + 2, (size_t)(end - at - 2));
+        int result = insert(entries, entry, name, out, error);
+        free(name);
+        if (result != 0) {
+            return -1;
+        }
+        if (ftell(out) > (long)CONFIG_MAX_BYTES) {
+            return error_set(error, "expands to more than the limit of 1MB");
+        }
+        at = end;
+    }
+    return 0;
+}
+
+static int expand(const struct entries *entries, struct entry *entry, struct error *error) {
+    char *expanded = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&expanded, &size);
+    INVARIANT(out != NULL);
+    int result = write_expansion(entries, entry, out, error);
+    fclose(out);
+    if (result != 0) {
+        free(expanded);
+        return entry_blame(entry, error);
+    }
+    entry_set_value(entry, expanded);
+    return 0;
+}
+
+int entries_expand(struct entries *entries, struct error *error) {
+    for (size_t i = 0; i < entries->count; i++) {
+        struct entry *entry = &entries->items[i];
+        if (!entry->from_environment && expand(entries, entry, error) != 0) {
+            return -1;
+        }
+    }
+    return 0;
+}

@@ -1,0 +1,283 @@
+/* Refuses, with its line, each property that librdkafka would refuse later or misread, or that
+ * would break a guarantee. */
+#include "config/kafka_section.h"
+
+#include <inttypes.h>
+#include <librdkafka/rdkafka.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/alloc.h"
+#include "config/entries.h"
+#include "config/kafka_catalog.h"
+#include "config/kafka_java.h"
+#include "config/kafka_presets.h"
+#include "config/settings.h"
+#include "config/words.h"
+#include "kafka/compat.h"
+
+/* What a fetch response holds besides its records, as librdkafka reckons it. */
+#define FETCH_OVERHEAD 512
+#define MAX_IDEMPOTENT_REQUESTS 5
+
+static const struct {
+    const char *name, *reason;
+} forbidden[] = {
+    {"transactional.id", "transactions are not available in this version"},
+    {"enabled_events", "weir chooses the events that it serves"},
+    {"log.queue", "the library's lines go to weir's log"},
+    {"auto.commit.enable", "weir commits only finished records"},
+    {"offset.store.method", "offsets are kept by the broker"},
+    {"queuing.strategy", "forwards must keep their order"},
+};
+
+static bool is_named(const struct entry *entry, const char *name) {
+    return strcmp(kafka_canonical_name(entry->key), kafka_canonical_name(name)) == 0;
+}
+
+static int check_allowed(const struct entry *entry, struct error *error) {
+    const char *advice = java_advice(entry->key, entry->value);
+    if (advice != NULL) {
+        return error_set(error, "only Java clients have this; %s", advice);
+    }
+    for (size_t i = 0; i < COUNT_OF(forbidden); i++) {
+        if (is_named(entry, forbidden[i].name)) {
+            return error_set(error, "%s; remove it", forbidden[i].reason);
+        }
+    }
+    if (is_named(entry, "group.protocol") && strcasecmp(entry->value, "consumer") == 0 &&
+        !compat_has_consumer_protocol()) {
+        return error_set(error,
+                         "this needs librdkafka 2.12 or later, not %s; upgrade, or use classic",
+                         rd_kafka_version_str());
+    }
+    return 0;
+}
+
+/* The library reads `45s` as 45, `010` as 8, and wraps around above 32 bits. */
+static bool is_plain_integer(const char *text) {
+    char canonical[16];
+    snprintf(canonical, sizeof canonical, "%" PRId32, (int32_t)strtoll(text, NULL, 10));
+    return strcmp(canonical, text) == 0;
+}
+
+static int check_form(const struct entry *entry, const struct kafka_property *property,
+                      struct error *error) {
+    const char *value = entry->value;
+    bool bare = property->type != KAFKA_TEXT || starts_with(entry->key, "group.") ||
+                is_named(entry, "partition.assignment.strategy") ||
+                is_named(entry, "sasl.mechanism");
+    if (bare && value_check_bare(value, error) != 0) {
+        return -1;
+    }
+    if (is_named(entry, "bootstrap.servers") && strpbrk(value, "\"'") != NULL) {
+        return error_set(error, "values take no quotes; remove them");
+    }
+    bool number = property->type == KAFKA_FLOAT ? value[strspn(value, "0123456789.")] == '\0'
+                                                : is_plain_integer(value);
+    if ((property->type == KAFKA_INTEGER || property->type == KAFKA_FLOAT) && !number &&
+        !is_named(entry, "acks")) {
+        return error_set(error,
+                         "expected a plain number (%s); librdkafka's properties take no unit",
+                         property->range);
+    }
+    return 0;
+}
+
+static int normalize(const struct entries *entries, struct entry *entry,
+                     const struct kafka_property *property, struct error *error) {
+    if (is_named(entry, "partition.assignment.strategy")) {
+        char *list = assignors_translate(entry->value, error);
+        if (list == NULL) {
+            return -1;
+        }
+        entry_set_value(entry, list);
+    }
+    /* `probe` asks the library to look in the usual places. */
+    if (property->is_path && entry->value[0] != '\0' && strcmp(entry->value, "probe") != 0) {
+        entry_set_value(entry, entries_resolve(entries, entry->value));
+    }
+    return 0;
+}
+
+static int refuse_unknown(const struct entry *entry, struct error *error) {
+    const char *home = section_of_key(entry->key);
+    if (home != NULL && strcmp(home, "kafka") != 0) {
+        return error_set(error, "%s: [kafka] has no key %s; move it to [%s]", entry->origin,
+                         entry->key, home);
+    }
+    struct nearest nearest = {.wanted = entry->key};
+    for (const struct kafka_property *known = kafka_catalog(); known->name != NULL; known++) {
+        nearest_offer(&nearest, known->name);
+    }
+    return error_set(error, "%s: [kafka] has no key %.100s in librdkafka %s; did you mean %s?",
+                     entry->origin, entry->key, rd_kafka_version_str(), nearest.best);
+}
+
+/* The library's own spelling of a value, so that `all` equals `-1`. */
+static void spell(const char *name, const char *value, char *spelling, size_t size) {
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+    rd_kafka_conf_set(conf, name, value, spelling, size);
+    rd_kafka_conf_get(conf, name, spelling, &size);
+    rd_kafka_conf_destroy(conf);
+}
+
+static int check_guarantees(const struct entry *entry, struct error *error) {
+    const struct kafka_preset *preset = kafka_preset_find(entry->key);
+    if (preset == NULL || !preset->fixed) {
+        return 0;
+    }
+    char given[64] = "";
+    char needed[64] = "";
+    spell(preset->name, entry->value, given, sizeof given);
+    spell(preset->name, preset->value, needed, sizeof needed);
+    if (strcmp(given, needed) != 0) {
+        return error_set(error, "this must be %s, since %s; remove the setting", preset->value,
+                         preset->reason);
+    }
+    return 0;
+}
+
+/* `trial` has taken the properties before this one, so it knows those of a library plugin. */
+static int try_on_library(rd_kafka_conf_t *trial, const struct entry *entry,
+                          const struct kafka_property *property, struct error *error) {
+    char cause[512];
+    rd_kafka_conf_res_t result =
+        rd_kafka_conf_set(trial, entry->key, entry->value, cause, sizeof cause);
+    if (result == RD_KAFKA_CONF_OK) {
+        return 0;
+    }
+    if (result == RD_KAFKA_CONF_UNKNOWN) {
+        return refuse_unknown(entry, error);
+    }
+    cause[strcspn(cause, "\n")] = '\0';
+    bool has_range = property != NULL && property->range[0] != '\0';
+    error_set(error, "%s%s%s", entry_is_secret(entry) ? "librdkafka refuses this value" : cause,
+              has_range ? "; it takes " : "", has_range ? property->range : "");
+    return entry_blame(entry, error);
+}
+
+static int load_property(struct config *config, rd_kafka_conf_t *trial, struct entry *entry,
+                         struct error *error) {
+    const struct kafka_property *property = kafka_catalog_find(entry->key);
+    if (check_allowed(entry, error) != 0) {
+        return entry_blame(entry, error);
+    }
+    if (property == NULL && is_named(entry, "group.protocol") &&
+        strcasecmp(entry->value, "classic") == 0) {
+        return 0; /* all that a library without the property speaks */
+    }
+    if (property != NULL && (check_form(entry, property, error) != 0 ||
+                             normalize(config->entries, entry, property, error) != 0)) {
+        return entry_blame(entry, error);
+    }
+    if (try_on_library(trial, entry, property, error) != 0) {
+        return -1;
+    }
+    if (check_guarantees(entry, error) != 0) {
+        return entry_blame(entry, error);
+    }
+    /* Empty means unset, which lets a variable take back what the file sets. */
+    if (entry->value[0] != '\0') {
+        properties_add(&config->kafka, entry->key, entry->value);
+    }
+    return 0;
+}
+
+/* Blames `name` if the user set it, and otherwise `other`. */
+static int blame(const struct config *config, const char *name, const char *other,
+                 struct error *error) {
+    const char *culprit = kafka_given(config, name) != NULL ? name : other;
+    return entry_blame(entries_find(config->entries, "kafka", culprit), error);
+}
+
+static int check_required(const struct config *config, const char *name, const char *example,
+                          struct error *error) {
+    if (kafka_given(config, name) == NULL) {
+        return error_set(error, "%s: [kafka] %s is required; add a line such as `%s = %s`",
+                         config->entries->path, name, name, example);
+    }
+    return 0;
+}
+
+static int check_protocol(const struct config *config, struct error *error) {
+    static const struct {
+        const char *name;
+        bool consumer_protocol;
+        const char *advice;
+    } conflicts[] = {
+        {"partition.assignment.strategy", true, "use group.remote.assignor (uniform or range)"},
+        {"session.timeout.ms", true, "set group.consumer.session.timeout.ms on the broker"},
+        {"heartbeat.interval.ms", true, "set group.consumer.heartbeat.interval.ms on the broker"},
+        {"group.protocol.type", true, "remove it"},
+        {"group.remote.assignor", false, "use partition.assignment.strategy"},
+    };
+    bool consumer_protocol = kafka_uses_consumer_protocol(config);
+    for (size_t i = 0; i < COUNT_OF(conflicts); i++) {
+        if (conflicts[i].consumer_protocol == consumer_protocol &&
+            kafka_given(config, conflicts[i].name) != NULL) {
+            error_set(error, "group.protocol = %s does not take this; %s",
+                      consumer_protocol ? "consumer" : "classic", conflicts[i].advice);
+            return blame(config, conflicts[i].name, "group.protocol", error);
+        }
+    }
+    return 0;
+}
+
+static int check_at_least(const struct config *config, const char *larger, const char *smaller,
+                          int64_t margin, struct error *error) {
+    int64_t floor = kafka_number(config, smaller);
+    if (kafka_number(config, larger) >= floor + margin) {
+        return 0;
+    }
+    error_set(error, "%s must be at least %" PRId64 " while %s is %" PRId64 "; change either",
+              larger, floor + margin, smaller, floor);
+    return blame(config, larger, smaller, error);
+}
+
+/* The library checks these too, but only when a client starts, and without a line. */
+static int check_limits(const struct config *config, struct error *error) {
+    if (!kafka_uses_consumer_protocol(config) &&
+        check_at_least(config, "max.poll.interval.ms", "session.timeout.ms", 0, error) != 0) {
+        return -1;
+    }
+    if (kafka_given(config, "receive.message.max.bytes") != NULL &&
+        check_at_least(config, "receive.message.max.bytes", "fetch.max.bytes", FETCH_OVERHEAD,
+                       error) != 0) {
+        return -1;
+    }
+    if (kafka_number(config, "message.timeout.ms") != 0 &&
+        check_at_least(config, "message.timeout.ms", "linger.ms", 1, error) != 0) {
+        return -1;
+    }
+    if (kafka_given(config, "max.in.flight") != NULL &&
+        kafka_number(config, "max.in.flight") > MAX_IDEMPOTENT_REQUESTS) {
+        error_set(error, "forwards keep their order only up to %d; lower it or remove it",
+                  MAX_IDEMPOTENT_REQUESTS);
+        return blame(config, "max.in.flight", NULL, error);
+    }
+    if (kafka_given(config, "retries") != NULL && kafka_number(config, "retries") == 0) {
+        error_set(error, "the producer must be able to send again; remove it. Attempts at a "
+                         "record are [retry] attempts");
+        return blame(config, "retries", NULL, error);
+    }
+    return check_at_least(config, "reconnect.backoff.max.ms", "reconnect.backoff.ms", 0, error);
+}
+
+int kafka_section_load(struct config *config, struct error *error) {
+    rd_kafka_conf_t *trial = rd_kafka_conf_new();
+    int result = 0;
+    for (size_t i = 0; i < config->entries->count && result == 0; i++) {
+        struct entry *entry = &config->entries->items[i];
+        if (strcmp(entry->section, "kafka") == 0) {
+            result = load_property(config, trial, entry, error);
+        }
+    }
+    rd_kafka_conf_destroy(trial);
+    if (result != 0 || check_required(config, "bootstrap.servers", "localhost:9092", error) != 0 ||
+        check_required(config, "group.id", "orders-service", error) != 0 ||
+        check_protocol(config, error) != 0) {
+        return -1;
+    }
+    return check_limits(config, error);
+}

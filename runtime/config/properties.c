@@ -1,0 +1,29 @@
+/* A list of named texts, in the order in which they were added. */
+#include <string.h>
+
+#include "base/alloc.h"
+#include "config/config.h"
+
+const char *properties_find(const struct properties *properties, const char *name) {
+    for (size_t i = 0; i < properties->count; i++) {
+        if (strcmp(properties->items[i].name, name) == 0) {
+            return properties->items[i].value;
+        }
+    }
+    return NULL;
+}
+
+void properties_add(struct properties *properties, const char *name, const char *value) {
+    properties->items =
+        xreallocarray(properties->items, properties->count + 1, sizeof *properties->items);
+    properties->items[properties->count++] = (struct property){xstrdup(name), xstrdup(value)};
+}
+
+void properties_clear(struct properties *properties) {
+    for (size_t i = 0; i < properties->count; i++) {
+        free(properties->items[i].name);
+        free(properties->items[i].value);
+    }
+    free(properties->items);
+    *properties = (struct properties){0};
+}

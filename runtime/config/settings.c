@@ -1,0 +1,131 @@
+/* The table of settings. */
+#include "config/settings.h"
+
+#include <string.h>
+
+#include "config/config.h"
+#include "config/kafka_catalog.h"
+#include "config/units.h"
+
+#define FIELD(member) offsetof(struct config, member)
+#define RESERVED 0
+#define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
+
+_Static_assert(FIELD(entries) == RESERVED, "no setting's field may have the reserved offset");
+
+// clang-format off
+#define LANE_SETTINGS(section, lane, default_workers, default_deadline, default_breaker)           \
+    {section, "workers", SETTING_NUMBER, FIELD(lanes[lane].workers), default_workers,              \
+     .min = 1, .max = 4096,                                                                        \
+     .help = "Handler calls that the lane runs at once."},                                         \
+    {section, "deadline", SETTING_DURATION, FIELD(lanes[lane].deadline_ms), default_deadline,      \
+     .min = 1, .max = DAY,                                                                         \
+     .help = "How long a call may run before it is cancelled."},                                   \
+    {section, "grace", SETTING_DURATION, FIELD(lanes[lane].grace_ms), "1s",                        \
+     .min = 0, .max = HOUR,                                                                        \
+     .help = "How long a cancelled call may take to return before it counts as stuck."},           \
+    {section, "rate", SETTING_NUMBER, FIELD(lanes[lane].rate), "0",                                \
+     .min = 0, .max = 100000000,                                                                   \
+     .help = "Records a second for this instance; 0 is no limit."},                                \
+    {section, "buffer.records", SETTING_NUMBER, FIELD(lanes[lane].buffer_records), "10000",        \
+     .min = 1, .max = 10000000,                                                                    \
+     .help = "Most records that the lane holds."},                                                 \
+    {section, "buffer.bytes", SETTING_SIZE, FIELD(lanes[lane].buffer_bytes), "64MB",               \
+     .min = KILOBYTE, .max = 1024 * GIGABYTE,                                                      \
+     .help = "Most bytes of records that the lane holds."},                                        \
+    {section, "breaker", SETTING_NUMBER_OR_OFF, FIELD(lanes[lane].breaker), default_breaker,       \
+     .min = 1, .max = 100000000,                                                                   \
+     .help = "Consecutive failures of different records that count as an outage."}
+
+const struct setting settings[] = {
+    {"main", "topics", SETTING_TOPICS, FIELD(topics), .required = true,
+     .help = "What to consume. `^` starts a pattern."},
+    {"main", "handler", SETTING_PATH, FIELD(handler), .required = true,
+     .help = "The handler plugin, a `.so` file."},
+    LANE_SETTINGS("main", LANE_MAIN, "64", "2s", "100"),
+    {"main", "ordering", SETTING_CHOICE, FIELD(ordering), "key",
+     CHOICES("key", "partition", "none"),
+     .help = "Which records wait for the ones before them."},
+    {"main", "batch", SETTING_NUMBER, RESERVED, "1",
+     .min = 1, .max = 1000000, .default_only = true},
+    {"main", "drain", SETTING_DURATION, FIELD(drain_ms), "25s",
+     .min = 0, .max = DAY,
+     .help = "How long a shutdown may take to finish calls, forward and commit."},
+    {"main", "revoke.drain", SETTING_DURATION, FIELD(revoke_drain_ms), "1s",
+     .min = 0, .max = HOUR,
+     .help = "How long running calls may delay a rebalance before they are cancelled."},
+    {"main", "open.timeout", SETTING_DURATION, FIELD(open_timeout_ms), "30s",
+     .min = 1, .max = HOUR,
+     .help = "How long loading the plugin and its open hooks may take."},
+
+    {"retry", "topic", SETTING_TOPIC_OR_NONE, FIELD(retry.topic), "{group}.retry",
+     .help = "The group's retry topic. `none` retries in place, holding the watermark."},
+    {"retry", "create", SETTING_BOOLEAN, FIELD(retry.create), "true",
+     .help = "Create the topic when it is missing."},
+    LANE_SETTINGS("retry", LANE_RETRY, "5", "30s", "off"),
+    {"retry", "attempts", SETTING_NUMBER, FIELD(attempts), "5",
+     .min = 1, .max = 1000000,
+     .help = "All attempts at a record, the first included."},
+    {"retry", "backoff", SETTING_DURATIONS, FIELD(backoff), "1s, 10s, 1m, 10m",
+     .min = 0, .max = 30 * DAY,
+     .help = "Waits before attempts 2, 3 and so on. The last repeats; up to 10% jitter is added."},
+    {"retry", "parked.keys", SETTING_NUMBER, FIELD(parked_keys), "100000",
+     .min = 1, .max = 100000000,
+     .help = "Most keys of this instance that may wait on the retry topic."},
+
+    {"dlq", "topic", SETTING_TOPIC, FIELD(dlq.topic), "{group}.dlq",
+     .help = "The group's dead-letter topic."},
+    {"dlq", "create", SETTING_BOOLEAN, FIELD(dlq.create), "true",
+     .help = "Create the topic when it is missing."},
+
+    {"commit", "mode", SETTING_CHOICE, RESERVED, "watermark",
+     CHOICES("watermark", "at-most-once", "postgres", "transaction"), .default_only = true},
+    {"commit", "interval", SETTING_DURATION, FIELD(commit_interval_ms), "1s",
+     .min = 1, .max = HOUR,
+     .help = "How often the watermarks are committed."},
+
+    {"dedup", "store", SETTING_CHOICE, RESERVED, "none",
+     CHOICES("none", "redis", "postgres"), .default_only = true},
+    {"dedup", "id", SETTING_TEXT, RESERVED, .fallback = NULL},
+    {"dedup", "keep", SETTING_DURATION, RESERVED, "24h", .min = SECOND, .max = 3650 * DAY},
+    {"redis", "url", SETTING_TEXT, RESERVED, .fallback = "redis://127.0.0.1:6379"},
+    {"postgres", "url", SETTING_TEXT, RESERVED, .fallback = NULL},
+    {"postgres", "connections", SETTING_NUMBER, RESERVED, "16", .min = 1, .max = 4096},
+
+    {"log", "level", SETTING_CHOICE, FIELD(log_level), "info",
+     CHOICES("debug", "info", "warn", "error"),
+     .help = "The least severe lines to write."},
+    {"log", "format", SETTING_CHOICE, FIELD(log_format), "text",
+     CHOICES("text", "json"),
+     .help = "How each line is written."},
+
+    {"admin", "listen", SETTING_ADDRESS, FIELD(admin_listen), "127.0.0.1:9464",
+     .help = "Tells instances on one machine apart: each value has its own default socket."},
+    {"admin", "socket", SETTING_PATH, FIELD(admin_socket),
+     .help = "The Unix socket for commands. By default a private path derived from the group "
+             "and `listen`."},
+    {0},
+};
+// clang-format on
+
+const struct setting *setting_find(const char *section, const char *key) {
+    for (const struct setting *setting = settings; setting->key != NULL; setting++) {
+        if (strcmp(setting->section, section) == 0 && strcmp(setting->key, key) == 0) {
+            return setting;
+        }
+    }
+    return NULL;
+}
+
+const char *section_of_key(const char *key) {
+    for (const struct setting *setting = settings; setting->key != NULL; setting++) {
+        if (strcmp(setting->key, key) == 0) {
+            return setting->section;
+        }
+    }
+    return kafka_catalog_find(key) != NULL ? "kafka" : NULL;
+}
+
+bool setting_is_reserved(const struct setting *setting) {
+    return setting->offset == RESERVED;
+}

@@ -1,0 +1,59 @@
+/* Every setting outside [kafka] and [handler], declared once. Parsing, overrides, the output of
+ * `weir check` and the reference in the manual all follow from the table. */
+#ifndef WEIR_CONFIG_SETTINGS_H
+#define WEIR_CONFIG_SETTINGS_H
+
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "base/error.h"
+
+enum setting_type {
+    SETTING_NUMBER,        /* int64_t */
+    SETTING_NUMBER_OR_OFF, /* int64_t, 0 for off */
+    SETTING_DURATION,      /* int64_t, milliseconds */
+    SETTING_DURATIONS,     /* struct durations */
+    SETTING_SIZE,          /* int64_t, bytes */
+    SETTING_BOOLEAN,       /* bool */
+    SETTING_CHOICE,        /* an enum, in the order of `choices` */
+    SETTING_TOPICS,        /* struct strings */
+    SETTING_TOPIC,         /* char * */
+    SETTING_TOPIC_OR_NONE, /* char *, NULL for none */
+    SETTING_ADDRESS,       /* char *, NULL for off */
+    SETTING_PATH,          /* char *, absolute */
+    SETTING_TEXT,          /* char * */
+};
+
+struct setting {
+    const char *section;
+    const char *key;
+    enum setting_type type;
+    size_t offset;        /* of its field in struct config; 0 if it is reserved */
+    const char *fallback; /* the default, as it would be typed; NULL for none */
+    const char *help;
+    bool required;
+    int64_t min, max;
+    const char *const *choices; /* ends with NULL */
+    bool default_only;          /* any other value asks for a feature that weir lacks */
+};
+
+/* Ends with a row whose key is NULL. Rows of one section are adjacent. */
+extern const struct setting settings[];
+
+const struct setting *setting_find(const char *section, const char *key);
+/* The first section, [kafka] included, that has such a key, or NULL. */
+const char *section_of_key(const char *key);
+/* A reserved key is accepted and checked, but nothing reads it. */
+bool setting_is_reserved(const struct setting *setting);
+
+/* Both take the setting's field. An error never quotes more of the text than a topic's name. */
+int setting_parse(const struct setting *setting, const char *text, void *field,
+                  struct error *error);
+void setting_release(const struct setting *setting, void *field);
+/* The values that it takes, in words. */
+void setting_describe(const struct setting *setting, FILE *out);
+
+/* Refuses a trailing comment or quotes, for a value in which neither can be meant. */
+int value_check_bare(const char *text, struct error *error);
+
+#endif

@@ -1,0 +1,106 @@
+/* A pattern is matched by the client under the classic protocol and by the broker under the
+ * consumer protocol, so only the syntax that both read alike is allowed. */
+#include "config/subscription.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#define MAX_TOPIC_LENGTH 249
+#define TOPIC_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+
+int topic_name_check(const char *name, struct error *error) {
+    size_t length = strlen(name);
+    if (length == 0 || length > MAX_TOPIC_LENGTH || strspn(name, TOPIC_CHARACTERS) != length ||
+        strcmp(name, ".") == 0 || strcmp(name, "..") == 0) {
+        return error_set(error, "a topic name is up to %d letters, digits, '.', '_' and '-'",
+                         MAX_TOPIC_LENGTH);
+    }
+    return 0;
+}
+
+bool is_pattern(const char *topic) {
+    return topic[0] == '^';
+}
+
+static bool has_perl_syntax(const char *text) {
+    for (const char *c = strchr(text, '\\'); c != NULL && c[1] != '\0'; c = strchr(c + 2, '\\')) {
+        if (isalnum((unsigned char)c[1]) && c[1] != 'w') {
+            return true;
+        }
+    }
+    return strstr(text, "(?") != NULL;
+}
+
+int pattern_compile(regex_t *pattern, const char *text, struct error *error) {
+    if (has_perl_syntax(text)) {
+        return error_set(error, "patterns are POSIX extended expressions; write [0-9] for \\d, "
+                                "and use no (?...) groups");
+    }
+    if (strpbrk(text, " \t") != NULL) {
+        return error_set(error, "no topic name has a space; separate items with commas");
+    }
+    int code = regcomp(pattern, text, REG_EXTENDED);
+    if (code != 0) {
+        char cause[128];
+        regerror(code, pattern, cause, sizeof cause);
+        return error_set(error, "not a valid pattern: %s", cause);
+    }
+    return 0;
+}
+
+bool pattern_matches(const regex_t *pattern, const char *name, bool whole_name) {
+    regmatch_t match;
+    return regexec(pattern, name, 1, &match, 0) == 0 &&
+           (!whole_name || (match.rm_so == 0 && name[match.rm_eo] == '\0'));
+}
+
+static int check_item(const char *item, struct error *error) {
+    if (is_pattern(item)) {
+        regex_t pattern;
+        if (pattern_compile(&pattern, item, error) != 0) {
+            return -1;
+        }
+        regfree(&pattern);
+    } else if (topic_name_check(item, error) != 0) {
+        struct error rule = *error;
+        return error_set(error, "%s; separate items with commas, and start a pattern with ^",
+                         rule.text);
+    }
+    return 0;
+}
+
+int subscription_check(const struct strings *topics, struct error *error) {
+    for (size_t i = 0; i < topics->count; i++) {
+        if (check_item(topics->items[i], error) != 0) {
+            return topics->count > 1 ? error_wrap(error, "item %zu", i + 1) : -1;
+        }
+        for (size_t earlier = 0; earlier < i; earlier++) {
+            if (strcmp(topics->items[earlier], topics->items[i]) == 0) {
+                return error_set(error, "item %zu repeats item %zu; remove one", i + 1,
+                                 earlier + 1);
+            }
+        }
+    }
+    return 0;
+}
+
+static bool item_covers(const char *item, const char *name) {
+    regex_t pattern;
+    struct error unused;
+    if (!is_pattern(item) || pattern_compile(&pattern, item, &unused) != 0) {
+        return strcmp(item, name) == 0;
+    }
+    /* Whatever matches the whole name also matches its start. */
+    bool covers = pattern_matches(&pattern, name, false);
+    regfree(&pattern);
+    return covers;
+}
+
+const char *subscription_find(const struct strings *topics, const char *name) {
+    for (size_t i = 0; i < topics->count; i++) {
+        if (item_covers(topics->items[i], name)) {
+            return topics->items[i];
+        }
+    }
+    return NULL;
+}

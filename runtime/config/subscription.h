@@ -1,0 +1,23 @@
+/* Topic names, and the patterns in `[main] topics`. */
+#ifndef WEIR_CONFIG_SUBSCRIPTION_H
+#define WEIR_CONFIG_SUBSCRIPTION_H
+
+#include <regex.h>
+
+#include "config/config.h"
+
+int topic_name_check(const char *name, struct error *error);
+/* Checks each name and pattern, and that none is listed twice. */
+int subscription_check(const struct strings *topics, struct error *error);
+
+bool is_pattern(const char *topic);
+/* The caller calls regfree. */
+int pattern_compile(regex_t *pattern, const char *text, struct error *error);
+/* The classic group protocol is content with a match at the start of the name; the consumer
+ * protocol wants the whole name. */
+bool pattern_matches(const regex_t *pattern, const char *name, bool whole_name);
+
+/* The item that would consume `name` under either protocol, or NULL. */
+const char *subscription_find(const struct strings *topics, const char *name);
+
+#endif

@@ -1,0 +1,251 @@
+/* How the text of each type of setting becomes its field. */
+#include <string.h>
+#include <strings.h>
+
+#include "base/alloc.h"
+#include "base/invariant.h"
+#include "config/config.h"
+#include "config/settings.h"
+#include "config/subscription.h"
+#include "config/units.h"
+#include "config/words.h"
+
+#define MAX_LIST_ITEMS 2000
+
+static enum measure measure_of(const struct setting *setting) {
+    if (setting->type == SETTING_DURATION || setting->type == SETTING_DURATIONS) {
+        return MEASURE_TIME;
+    }
+    return setting->type == SETTING_SIZE ? MEASURE_SIZE : MEASURE_COUNT;
+}
+
+void setting_describe(const struct setting *setting, FILE *out) {
+    static const char *const words[] = {
+        [SETTING_NUMBER] = "a whole number",
+        [SETTING_NUMBER_OR_OFF] = "off, or a whole number",
+        [SETTING_DURATION] = "a duration",
+        [SETTING_DURATIONS] = "a list of durations",
+        [SETTING_SIZE] = "a size",
+        [SETTING_BOOLEAN] = "true or false",
+        [SETTING_CHOICE] = "",
+        [SETTING_TOPICS] = "a list of topics and patterns",
+        [SETTING_TOPIC] = "a topic",
+        [SETTING_TOPIC_OR_NONE] = "a topic, or none",
+        [SETTING_ADDRESS] = "HOST:PORT, or off",
+        [SETTING_PATH] = "a path",
+        [SETTING_TEXT] = "text",
+    };
+    fputs(words[setting->type], out);
+    for (const char *const *choice = setting->choices; choice && *choice; choice++) {
+        const char *separator = choice[1] == NULL ? " or " : ", ";
+        fprintf(out, "%s%s", choice == setting->choices ? "" : separator, *choice);
+    }
+    if (setting->max != 0) {
+        fprintf(out, " from %s to %s", amount_format(measure_of(setting), setting->min).text,
+                amount_format(measure_of(setting), setting->max).text);
+    }
+}
+
+static int expected(const struct setting *setting, struct error *error) {
+    static const char *const unit_hints[] = {
+        [MEASURE_COUNT] = "",
+        [MEASURE_TIME] = ", with a unit (ms, s, m, h or d), such as 250ms or 2s",
+        [MEASURE_SIZE] = ", with a unit (B, KB, MB or GB), such as 64MB",
+    };
+    char description[256] = "";
+    FILE *out = fmemopen(description, sizeof description, "w");
+    INVARIANT(out != NULL);
+    setting_describe(setting, out);
+    fclose(out);
+    return error_set(error, "expected %s%s", description, unit_hints[measure_of(setting)]);
+}
+
+static int check_unquoted(const char *text, struct error *error) {
+    if (text[0] == '"' || text[0] == '\'' || starts_with(text, "“") || starts_with(text, "‘")) {
+        return error_set(error, "values take no quotes; remove them");
+    }
+    return 0;
+}
+
+int value_check_bare(const char *text, struct error *error) {
+    for (const char *c = strpbrk(text, "#;"); c != NULL; c = strpbrk(c + 1, "#;")) {
+        if (c == text || c[-1] == ' ' || c[-1] == '\t') {
+            return error_set(error, "a comment cannot follow a value; give it a line of its own");
+        }
+    }
+    return check_unquoted(text, error);
+}
+
+static int parse_amount(const struct setting *setting, const char *text, int64_t *amount,
+                        struct error *error) {
+    if (setting->type == SETTING_NUMBER_OR_OFF && strcasecmp(text, "off") == 0) {
+        *amount = 0;
+        return 0;
+    }
+    if (!amount_parse(measure_of(setting), text, amount) || *amount < setting->min ||
+        *amount > setting->max) {
+        return expected(setting, error);
+    }
+    return 0;
+}
+
+static int find_word(const char *const *words, const char *text) {
+    for (int i = 0; words[i] != NULL; i++) {
+        if (strcasecmp(words[i], text) == 0) {
+            return i;
+        }
+    }
+    return -1;
+}
+
+static int parse_boolean(const struct setting *setting, const char *text, bool *value,
+                         struct error *error) {
+    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1", NULL};
+    int index = find_word(words, text);
+    *value = index % 2 == 1;
+    return index < 0 ? expected(setting, error) : 0;
+}
+
+static int parse_choice(const struct setting *setting, const char *text, int *value,
+                        struct error *error) {
+    _Static_assert(sizeof(enum ordering) == sizeof *value, "enums are stored as int");
+    *value = find_word(setting->choices, text);
+    return *value < 0 ? expected(setting, error) : 0;
+}
+
+/* Up to the next comma, but for one in a pattern's {1,3}. */
+static size_t item_length(const char *text) {
+    bool in_braces = false;
+    size_t length = 0;
+    for (; text[length] != '\0' && (text[length] != ',' || in_braces); length++) {
+        in_braces = text[length] == '{' || (in_braces && text[length] != '}');
+    }
+    return length;
+}
+
+static void strings_clear(struct strings *list) {
+    for (size_t i = 0; i < list->count; i++) {
+        free(list->items[i]);
+    }
+    free(list->items);
+    *list = (struct strings){0};
+}
+
+static int split_list(const struct setting *setting, const char *text, struct strings *list,
+                      struct error *error) {
+    while (*(text += strspn(text, ", \t")) != '\0') {
+        if (list->count == MAX_LIST_ITEMS) {
+            return error_set(error, "more than the limit of %d items", MAX_LIST_ITEMS);
+        }
+        size_t length = item_length(text);
+        list->items = xreallocarray(list->items, list->count + 1, sizeof *list->items);
+        list->items[list->count++] = trimmed_copy(text, length);
+        text += length;
+    }
+    return list->count == 0 ? expected(setting, error) : 0;
+}
+
+static int parse_durations(const struct setting *setting, const char *text,
+                           struct durations *durations, struct error *error) {
+    struct strings list = {0};
+    int result = split_list(setting, text, &list, error);
+    durations->ms = xcalloc(list.count + 1, sizeof *durations->ms);
+    durations->count = list.count;
+    for (size_t i = 0; i < list.count && result == 0; i++) {
+        result = parse_amount(setting, list.items[i], &durations->ms[i], error);
+    }
+    strings_clear(&list);
+    return result;
+}
+
+static int parse_topics(const struct setting *setting, const char *text, struct strings *topics,
+                        struct error *error) {
+    if (split_list(setting, text, topics, error) != 0) {
+        return -1;
+    }
+    return subscription_check(topics, error);
+}
+
+static int parse_topic(const struct setting *setting, const char *text, char **topic,
+                       struct error *error) {
+    bool optional = setting->type == SETTING_TOPIC_OR_NONE;
+    if (strcasecmp(text, "none") == 0) {
+        return optional ? 0 : error_set(error, "this topic cannot be turned off; name one");
+    }
+    if (strcasecmp(text, "off") == 0) {
+        return expected(setting, error);
+    }
+    *topic = xstrdup(text);
+    return topic_name_check(text, error);
+}
+
+static int parse_address(const struct setting *setting, const char *text, char **address,
+                         struct error *error) {
+    if (strcasecmp(text, "off") == 0) {
+        return 0;
+    }
+    const char *colon = strrchr(text, ':');
+    int64_t port = 0;
+    if (colon == NULL || strpbrk(text, " \t/") != NULL ||
+        !amount_parse(MEASURE_COUNT, colon + 1, &port) || port > UINT16_MAX) {
+        return expected(setting, error);
+    }
+    *address = xstrdup(text);
+    return 0;
+}
+
+int setting_parse(const struct setting *setting, const char *text, void *field,
+                  struct error *error) {
+    if (text[0] == '\0') {
+        return expected(setting, error);
+    }
+    bool free_form = setting->type == SETTING_PATH || setting->type == SETTING_TEXT;
+    if ((free_form ? check_unquoted(text, error) : value_check_bare(text, error)) != 0) {
+        return -1;
+    }
+    switch (setting->type) {
+    case SETTING_NUMBER:
+    case SETTING_NUMBER_OR_OFF:
+    case SETTING_DURATION:
+    case SETTING_SIZE:
+        return parse_amount(setting, text, field, error);
+    case SETTING_DURATIONS:
+        return parse_durations(setting, text, field, error);
+    case SETTING_BOOLEAN:
+        return parse_boolean(setting, text, field, error);
+    case SETTING_CHOICE:
+        return parse_choice(setting, text, field, error);
+    case SETTING_TOPICS:
+        return parse_topics(setting, text, field, error);
+    case SETTING_TOPIC:
+    case SETTING_TOPIC_OR_NONE:
+        return parse_topic(setting, text, field, error);
+    case SETTING_ADDRESS:
+        return parse_address(setting, text, field, error);
+    case SETTING_PATH:
+    case SETTING_TEXT:
+        *(char **)field = xstrdup(text);
+        break;
+    }
+    return 0;
+}
+
+void setting_release(const struct setting *setting, void *field) {
+    switch (setting->type) {
+    case SETTING_DURATIONS:
+        free(((struct durations *)field)->ms);
+        break;
+    case SETTING_TOPICS:
+        strings_clear(field);
+        break;
+    case SETTING_TOPIC:
+    case SETTING_TOPIC_OR_NONE:
+    case SETTING_ADDRESS:
+    case SETTING_PATH:
+    case SETTING_TEXT:
+        free(*(char **)field);
+        break;
+    default:
+        break;
+    }
+}

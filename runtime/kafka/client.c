@@ -1,0 +1,116 @@
+/* Gives each role only the properties that apply to it: the library warns about any other. */
+#include "kafka/client.h"
+
+#include <string.h>
+#include <syslog.h>
+
+#include "config/kafka_catalog.h"
+#include "config/kafka_presets.h"
+
+/* The bounds of a consumer's message.max.bytes: the library's least, and its default. */
+#define LEAST_REQUEST_BYTES 1000
+#define USUAL_REQUEST_BYTES 1000000
+
+/* Called on the library's threads. */
+static void forward_log(const rd_kafka_t *client, int level, const char *facility,
+                        const char *text) {
+    (void)client;
+    /* Every failed connection is logged as FAIL, and as ERROR too by a client without error
+     * events. The lanes report outages from their error events, once. */
+    if (level >= LOG_INFO || strcmp(facility, "FAIL") == 0 || strcmp(facility, "ERROR") == 0) {
+        log_debug(NULL, "librdkafka %s: %s", facility, text);
+    } else if (level == LOG_NOTICE) {
+        log_info(NULL, "librdkafka %s: %s", facility, text);
+    } else if (level == LOG_WARNING) {
+        log_warn(NULL, "librdkafka %s: %s", facility, text);
+    } else {
+        log_error(NULL, "librdkafka %s: %s", facility, text);
+    }
+}
+
+static int events_of(enum client_role role) {
+    if (role == CLIENT_PRODUCER) {
+        return RD_KAFKA_EVENT_DR | RD_KAFKA_EVENT_ERROR;
+    }
+    /* Nobody serves the reader's main queue. Without error events its errors are logged instead. */
+    if (role == CLIENT_RETRY_READER) {
+        return 0;
+    }
+    return RD_KAFKA_EVENT_REBALANCE | RD_KAFKA_EVENT_OFFSET_COMMIT | RD_KAFKA_EVENT_ERROR;
+}
+
+static bool applies_to(enum client_role role, const char *name) {
+    static const char *const not_for_reader[] = {"group.instance.id", "group.protocol",
+                                                 "group.remote.assignor", "statistics.interval.ms"};
+    for (size_t i = 0; role == CLIENT_RETRY_READER && i < COUNT_OF(not_for_reader); i++) {
+        if (strcmp(name, not_for_reader[i]) == 0) {
+            return false;
+        }
+    }
+    const struct kafka_property *property = kafka_catalog_find(name);
+    if (property == NULL) {
+        return true;
+    }
+    if (role == CLIENT_PRODUCER) {
+        return property->for_producer;
+    }
+    const struct kafka_preset *preset = kafka_preset_find(name);
+    return property->for_consumer && (preset == NULL || !preset->producer_only);
+}
+
+static int set(rd_kafka_conf_t *conf, const char *name, const char *value, struct error *error) {
+    rd_kafka_conf_res_t result =
+        rd_kafka_conf_set(conf, name, value, error->text, sizeof error->text);
+    return result == RD_KAFKA_CONF_OK ? 0 : -1;
+}
+
+static int set_shared(rd_kafka_conf_t *conf, const struct config *config, enum client_role role,
+                      struct error *error) {
+    for (const struct kafka_preset *preset = kafka_presets; preset->name != NULL; preset++) {
+        if (kafka_preset_applies(config, preset) && applies_to(role, preset->name) &&
+            set(conf, preset->name, preset->value, error) != 0) {
+            return -1;
+        }
+    }
+    for (size_t i = 0; i < config->kafka.count; i++) {
+        const struct property *given = &config->kafka.items[i];
+        if (applies_to(role, given->name) && set(conf, given->name, given->value, error) != 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static int set_consumer(rd_kafka_conf_t *conf, const struct config *config, enum client_role role,
+                        struct error *error) {
+    /* It limits nothing that a consumer reads, but may not exceed fetch.max.bytes. */
+    int64_t fetch_bytes = kafka_number(config, "fetch.max.bytes");
+    char request_bytes[16];
+    snprintf(request_bytes, sizeof request_bytes, "%d",
+             (int)MAX(LEAST_REQUEST_BYTES, MIN(USUAL_REQUEST_BYTES, fetch_bytes)));
+    const char *group = config->lanes[role == CLIENT_MAIN ? LANE_MAIN : LANE_RETRY].group;
+    if (set(conf, "message.max.bytes", request_bytes, error) != 0 ||
+        set(conf, "group.id", group, error) != 0) {
+        return -1;
+    }
+    /* Whatever is on the retry topic is owed an attempt. */
+    return role == CLIENT_MAIN ? 0 : set(conf, "auto.offset.reset", "earliest", error);
+}
+
+rd_kafka_t *client_open(const struct config *config, enum client_role role, struct error *error) {
+    bool producer = role == CLIENT_PRODUCER;
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+    rd_kafka_conf_set_log_cb(conf, forward_log);
+    rd_kafka_conf_set_events(conf, events_of(role));
+    rd_kafka_t *client = NULL;
+    if (set_shared(conf, config, role, error) == 0 &&
+        (producer || set_consumer(conf, config, role, error) == 0)) {
+        client = rd_kafka_new(producer ? RD_KAFKA_PRODUCER : RD_KAFKA_CONSUMER, conf, error->text,
+                              sizeof error->text);
+    }
+    if (client == NULL) {
+        rd_kafka_conf_destroy(conf);
+        error_wrap(error, "librdkafka refuses the [kafka] settings");
+    }
+    return client;
+}

@@ -1,0 +1,128 @@
+/* The only file that looks at librdkafka's version. */
+#include "kafka/compat.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "kafka/request.h"
+#include "kafka/topics.h"
+
+#define VERSION(major, minor, patch) ((major) << 24 | (minor) << 16 | (patch) << 8)
+
+const char *compat_warning(void) {
+#define LOSES_PARTITIONS                                                                           \
+    "a commit during a cooperative rebalance can cost a member all its partitions, so that "       \
+    "records repeat; upgrade to 2.10.1 or later, or use partition.assignment.strategy = range"
+    if (rd_kafka_version() < VERSION(2, 6, 1)) {
+        return "this librdkafka is old: it cannot log in to Kafka 4 with SCRAM, before 2.3.0 it "
+               "cannot tell that a topic was re-created, before 2.2.0 it fetches about "
+               "queued.max.messages.kbytes a second per partition, and " LOSES_PARTITIONS;
+    }
+    if (rd_kafka_version() < VERSION(2, 10, 0)) {
+        return "this librdkafka is old: " LOSES_PARTITIONS;
+    }
+    if (rd_kafka_version() < VERSION(2, 10, 1)) {
+        return "librdkafka 2.10.0 can loop while it looks for brokers; upgrade to 2.10.1 or later";
+    }
+    return NULL;
+}
+
+bool compat_has_consumer_protocol(void) {
+    return rd_kafka_version() >= VERSION(2, 12, 0);
+}
+
+#if RD_KAFKA_VERSION >= VERSION(2, 1, 0)
+
+int32_t compat_message_epoch(const rd_kafka_message_t *message) {
+    return rd_kafka_message_leader_epoch(message);
+}
+
+int32_t compat_position_epoch(const rd_kafka_topic_partition_t *position) {
+    return rd_kafka_topic_partition_get_leader_epoch(position);
+}
+
+void compat_set_position_epoch(rd_kafka_topic_partition_t *position, int32_t epoch) {
+    rd_kafka_topic_partition_set_leader_epoch(position, epoch);
+}
+
+#else
+
+int32_t compat_message_epoch(const rd_kafka_message_t *message) {
+    (void)message;
+    return -1;
+}
+
+int32_t compat_position_epoch(const rd_kafka_topic_partition_t *position) {
+    (void)position;
+    return -1;
+}
+
+void compat_set_position_epoch(rd_kafka_topic_partition_t *position, int32_t epoch) {
+    (void)position;
+    (void)epoch;
+}
+
+#endif
+
+#if RD_KAFKA_VERSION >= VERSION(2, 3, 0)
+
+static void take_id(struct topic_info *topic, const rd_kafka_TopicDescription_t *description) {
+    const rd_kafka_error_t *problem = rd_kafka_TopicDescription_error(description);
+    if (rd_kafka_error_code(problem) != RD_KAFKA_RESP_ERR_NO_ERROR) {
+        topic->error = rd_kafka_error_code(problem);
+        topic->partitions = 0;
+        return;
+    }
+    const rd_kafka_Uuid_t *id = rd_kafka_TopicDescription_topic_id(description);
+    bool known = rd_kafka_Uuid_most_significant_bits(id) != 0 ||
+                 rd_kafka_Uuid_least_significant_bits(id) != 0;
+    const char *text = known ? rd_kafka_Uuid_base64str(id) : NULL;
+    snprintf(topic->id, sizeof topic->id, "%s", text != NULL ? text : "");
+}
+
+static void take_ids(struct topic_info **topics, size_t count, rd_kafka_event_t *answer) {
+    size_t described = 0;
+    const rd_kafka_TopicDescription_t **descriptions = rd_kafka_DescribeTopics_result_topics(
+        rd_kafka_event_DescribeTopics_result(answer), &described);
+    for (size_t i = 0; i < described; i++) {
+        for (size_t j = 0; j < count; j++) {
+            if (strcmp(topics[j]->name, rd_kafka_TopicDescription_name(descriptions[i])) == 0) {
+                take_id(topics[j], descriptions[i]);
+                break;
+            }
+        }
+    }
+}
+
+int compat_read_topic_ids(rd_kafka_t *client, struct topic_info **topics, size_t count,
+                          int timeout_ms, struct error *error) {
+    const char **names = xcalloc(count, sizeof *names);
+    for (size_t i = 0; i < count; i++) {
+        names[i] = topics[i]->name;
+    }
+    rd_kafka_TopicCollection_t *collection = rd_kafka_TopicCollection_of_topic_names(names, count);
+    struct request request = request_begin(client, RD_KAFKA_ADMIN_OP_DESCRIBETOPICS, timeout_ms);
+    rd_kafka_DescribeTopics(client, collection, request.options, request.queue);
+    int result = request_wait(&request, error);
+    if (result == 0) {
+        take_ids(topics, count, request.answer);
+    }
+    request_end(&request);
+    rd_kafka_TopicCollection_destroy(collection);
+    free(names);
+    return result;
+}
+
+#else
+
+int compat_read_topic_ids(rd_kafka_t *client, struct topic_info **topics, size_t count,
+                          int timeout_ms, struct error *error) {
+    (void)client;
+    (void)topics;
+    (void)count;
+    (void)timeout_ms;
+    (void)error;
+    return 0;
+}
+
+#endif

@@ -1,0 +1,153 @@
+/* The survey asks for all topics, never for one by name: that is the only metadata request which
+ * no broker or library version answers by creating the topic. */
+#include "kafka/topics.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "config/kafka_presets.h"
+#include "config/subscription.h"
+#include "kafka/compat.h"
+
+static struct topic_info describe(const rd_kafka_metadata_topic_t *topic) {
+    struct topic_info info = {.name = xstrdup(topic->topic), .error = topic->err};
+    if (topic->err == RD_KAFKA_RESP_ERR_NO_ERROR && topic->partition_cnt > 0) {
+        info.partitions = topic->partition_cnt;
+        /* The least, since a partition that is being moved lists its old and new replicas. */
+        info.replication = INT32_MAX;
+        for (int i = 0; i < topic->partition_cnt; i++) {
+            info.replication = MIN(info.replication, topic->partitions[i].replica_cnt);
+        }
+    }
+    return info;
+}
+
+static struct topic_info look_up(const rd_kafka_metadata_t *metadata, const char *name) {
+    for (int i = 0; i < metadata->topic_cnt; i++) {
+        if (strcmp(metadata->topics[i].topic, name) == 0) {
+            return describe(&metadata->topics[i]);
+        }
+    }
+    return (struct topic_info){.name = xstrdup(name),
+                               .error = RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART};
+}
+
+static void add_source(struct topics *topics, struct topic_info source) {
+    if (topics_find(topics, source.name) != NULL) {
+        free(source.name);
+        return;
+    }
+    topics->sources =
+        xreallocarray(topics->sources, topics->source_count + 1, sizeof *topics->sources);
+    topics->sources[topics->source_count++] = source;
+}
+
+static int add_matches(struct topics *topics, const rd_kafka_metadata_t *metadata, const char *text,
+                       bool whole_name, struct error *error) {
+    regex_t pattern;
+    if (pattern_compile(&pattern, text, error) != 0) {
+        return -1;
+    }
+    for (int i = 0; i < metadata->topic_cnt; i++) {
+        if (pattern_matches(&pattern, metadata->topics[i].topic, whole_name)) {
+            add_source(topics, describe(&metadata->topics[i]));
+        }
+    }
+    regfree(&pattern);
+    return 0;
+}
+
+static int read_metadata(struct topics *topics, const rd_kafka_metadata_t *metadata,
+                         const struct config *config, struct error *error) {
+    topics->broker = metadata->broker_cnt > 0 ? metadata->brokers[0].id : -1;
+    if (config->retry.topic != NULL) {
+        topics->retry = look_up(metadata, config->retry.topic);
+    }
+    topics->dlq = look_up(metadata, config->dlq.topic);
+    bool whole_name = kafka_uses_consumer_protocol(config);
+    for (size_t i = 0; i < config->topics.count; i++) {
+        const char *item = config->topics.items[i];
+        if (!is_pattern(item)) {
+            add_source(topics, look_up(metadata, item));
+        } else if (add_matches(topics, metadata, item, whole_name, error) != 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static int read_ids(rd_kafka_t *client, struct topics *topics, int timeout_ms,
+                    struct error *error) {
+    struct topic_info **all = xcalloc(topics->source_count + 2, sizeof(struct topic_info *));
+    size_t count = 0;
+    for (size_t i = 0; i < topics->source_count; i++) {
+        all[count++] = &topics->sources[i];
+    }
+    if (topics->retry.name != NULL) {
+        all[count++] = &topics->retry;
+    }
+    all[count++] = &topics->dlq;
+    int result = compat_read_topic_ids(client, all, count, timeout_ms, error);
+    free(all);
+    return result;
+}
+
+struct topics *topics_survey(rd_kafka_t *client, const struct config *config, int timeout_ms,
+                             struct error *error) {
+    const rd_kafka_metadata_t *metadata = NULL;
+    rd_kafka_resp_err_t code = rd_kafka_metadata(client, 1, NULL, &metadata, timeout_ms);
+    if (code != RD_KAFKA_RESP_ERR_NO_ERROR) {
+        error_set(error, "no broker answered (%s)", rd_kafka_err2str(code));
+        return NULL;
+    }
+    struct topics *topics = xcalloc(1, sizeof *topics);
+    int result = read_metadata(topics, metadata, config, error);
+    rd_kafka_metadata_destroy(metadata);
+    if (result != 0 || read_ids(client, topics, timeout_ms, error) != 0) {
+        topics_free(topics);
+        return NULL;
+    }
+    return topics;
+}
+
+void topics_free(struct topics *topics) {
+    if (topics == NULL) {
+        return;
+    }
+    for (size_t i = 0; i < topics->source_count; i++) {
+        free(topics->sources[i].name);
+    }
+    free(topics->sources);
+    free(topics->retry.name);
+    free(topics->dlq.name);
+    free(topics);
+}
+
+static bool is_called(const struct topic_info *topic, const char *name) {
+    return topic->name != NULL && strcmp(topic->name, name) == 0;
+}
+
+const struct topic_info *topics_find(const struct topics *topics, const char *name) {
+    for (size_t i = 0; i < topics->source_count; i++) {
+        if (is_called(&topics->sources[i], name)) {
+            return &topics->sources[i];
+        }
+    }
+    if (is_called(&topics->retry, name)) {
+        return &topics->retry;
+    }
+    return is_called(&topics->dlq, name) ? &topics->dlq : NULL;
+}
+
+int topics_read_id(rd_kafka_t *client, const char *name, char id[TOPIC_ID_SIZE], int timeout_ms,
+                   struct error *error) {
+    struct topic_info topic = {.name = xstrdup(name)};
+    struct topic_info *only = &topic;
+    int result = compat_read_topic_ids(client, &only, 1, timeout_ms, error);
+    if (result == 0 && topic.error != RD_KAFKA_RESP_ERR_NO_ERROR) {
+        result = error_set(error, "%s", rd_kafka_err2str(topic.error));
+    }
+    memcpy(id, topic.id, TOPIC_ID_SIZE);
+    free(topic.name);
+    return result == 0 ? 0 : error_wrap(error, "cannot read the id of topic %s", name);
+}
