@@ -44,4 +44,10 @@ static inline void list_move_to_end(struct list *head, struct list *link) {
     list_append(head, link);
 }
 
+/* Turns the list so that `link` is its last. */
+static inline void list_rotate_past(struct list *head, struct list *link) {
+    list_remove(head);
+    list_append(link->next, head);
+}
+
 #endif

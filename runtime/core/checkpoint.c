@@ -15,6 +15,10 @@ static const char alphabet[64] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrst
 #define MORE (1 << DIGIT_BITS)
 #define MAX_DIGITS 12
 
+bool topic_ids_differ(const char *a, const char *b) {
+    return a[0] != '\0' && b[0] != '\0' && strcmp(a, b) != 0;
+}
+
 /* Arrays double whenever their count reaches a power of two. */
 static void *with_room(void *items, size_t count, size_t item_size) {
     return (count & (count - 1)) == 0 ? xreallocarray(items, 2 * count, item_size) : items;

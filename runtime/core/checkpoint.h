@@ -36,6 +36,9 @@ struct checkpoint {
 
 #define NO_CHECKPOINT ((struct checkpoint){.offset = -1, .leader_epoch = -1})
 
+/* Whether both topic ids are known, and not the same. */
+bool topic_ids_differ(const char *a, const char *b);
+
 /* Both append, and drop what could never be stored. */
 void checkpoint_add_range(struct checkpoint *checkpoint, struct range range);
 void checkpoint_add_note(struct checkpoint *checkpoint, struct attempt_note note);

@@ -1,0 +1,36 @@
+#include <strings.h>
+
+#include "cli/commands.h"
+#include "lane/instance.h"
+
+static enum exit_status run(const struct invocation *invocation) {
+    const char *lane = cli_option(invocation, "lane");
+    bool chosen[LANE_COUNT] = {
+        [LANE_MAIN] = lane == NULL || strcasecmp(lane, "main") == 0,
+        [LANE_RETRY] = lane == NULL || strcasecmp(lane, "retry") == 0,
+    };
+    if (!chosen[LANE_MAIN] && !chosen[LANE_RETRY]) {
+        return cli_fail(EXIT_USAGE, "there is no lane %s; use main or retry", lane);
+    }
+    struct config *config = cli_load_config(invocation);
+    if (config == NULL) {
+        return EXIT_USAGE;
+    }
+
+    chosen[LANE_RETRY] = chosen[LANE_RETRY] && config->retry.topic != NULL;
+    enum exit_status status =
+        chosen[LANE_MAIN] || chosen[LANE_RETRY]
+            ? (enum exit_status)instance_run(config, chosen)
+            : cli_fail(EXIT_USAGE, "[retry] topic is none, so there is no retry lane to run");
+    config_free(config);
+    return status;
+}
+
+const struct command run_command = {
+    .name = "run",
+    .summary = "Consume the topics and run the handler on their records.",
+    .details = "SIGTERM or SIGINT drains: running calls finish, their progress is committed, and\n"
+               "the process exits within [main] drain plus two seconds.",
+    .options = {{"lane", "main|retry", "run only this lane (default: both)"}},
+    .run = run,
+};

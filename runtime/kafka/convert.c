@@ -1,0 +1,65 @@
+#include "kafka/convert.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "kafka/compat.h"
+
+static size_t read_headers(const rd_kafka_message_t *message, struct header_space *space) {
+    rd_kafka_headers_t *headers;
+    if (rd_kafka_message_headers(message, &headers) != RD_KAFKA_RESP_ERR_NO_ERROR) {
+        return 0;
+    }
+    size_t count = rd_kafka_header_cnt(headers);
+    if (count > space->capacity) {
+        space->items = xreallocarray(space->items, count, sizeof *space->items);
+        space->capacity = count;
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct header *header = &space->items[i];
+        rd_kafka_header_get_all(headers, i, &header->name, &header->value.data,
+                                &header->value.size);
+    }
+    return count;
+}
+
+struct arrival arrival_from_message(const rd_kafka_message_t *message, const char *topic,
+                                    struct header_space *space) {
+    size_t header_count = read_headers(message, space);
+    struct record record = {
+        .topic = topic,
+        .partition = message->partition,
+        .offset = message->offset,
+        .timestamp_ms = rd_kafka_message_timestamp(message, NULL),
+        .key = {message->key, message->key_len},
+        .value = {message->payload, message->len},
+        .headers = space->items,
+        .header_count = header_count,
+    };
+    return (struct arrival){record, space->items, compat_message_epoch(message)};
+}
+
+struct checkpoint checkpoint_from_position(const rd_kafka_topic_partition_t *position) {
+    struct checkpoint checkpoint =
+        checkpoint_read(position->offset, position->metadata, position->metadata_size);
+    checkpoint.leader_epoch = compat_position_epoch(position);
+    return checkpoint;
+}
+
+void checkpoint_to_position(const struct checkpoint *checkpoint, size_t metadata_size,
+                            rd_kafka_topic_partition_t *position) {
+    char text[CHECKPOINT_TEXT_SIZE];
+    checkpoint_write(checkpoint, text, MIN(metadata_size, sizeof text));
+    position->offset = checkpoint->offset;
+    position->metadata = xstrdup(text); /* the list frees it */
+    position->metadata_size = strlen(text);
+    compat_set_position_epoch(position, checkpoint->leader_epoch);
+}
+
+rd_kafka_resp_err_t positions_error(rd_kafka_resp_err_t overall,
+                                    const rd_kafka_topic_partition_list_t *positions) {
+    for (int i = 0; overall == RD_KAFKA_RESP_ERR_NO_ERROR && i < positions->cnt; i++) {
+        overall = positions->elems[i].err;
+    }
+    return overall;
+}

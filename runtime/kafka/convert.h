@@ -1,0 +1,28 @@
+/* From librdkafka's types to the core's, and back. */
+#ifndef WEIR_KAFKA_CONVERT_H
+#define WEIR_KAFKA_CONVERT_H
+
+#include <librdkafka/rdkafka.h>
+
+#include "retry/router.h"
+
+/* Room for one message's headers, reused from message to message. */
+struct header_space {
+    struct header *items;
+    size_t capacity;
+};
+
+/* The result borrows from the message, the topic's name and the space. */
+struct arrival arrival_from_message(const rd_kafka_message_t *message, const char *topic,
+                                    struct header_space *space);
+
+struct checkpoint checkpoint_from_position(const rd_kafka_topic_partition_t *position);
+/* The metadata, with its NUL, takes at most `metadata_size` bytes. */
+void checkpoint_to_position(const struct checkpoint *checkpoint, size_t metadata_size,
+                            rd_kafka_topic_partition_t *position);
+
+/* The first error that a request about these partitions met. */
+rd_kafka_resp_err_t positions_error(rd_kafka_resp_err_t overall,
+                                    const rd_kafka_topic_partition_list_t *positions);
+
+#endif

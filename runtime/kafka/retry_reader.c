@@ -1,0 +1,200 @@
+#include "kafka/retry_reader.h"
+
+#include "base/alloc.h"
+#include "kafka/client.h"
+
+#define TIMEOUT_MS 5000
+
+int retry_reader_open(struct retry_reader *reader, const struct config *config,
+                      struct error *error) {
+    *reader = (struct retry_reader){.config = config};
+    reader->client = client_open(config, CLIENT_RETRY_READER, error);
+    if (reader->client == NULL) {
+        return -1;
+    }
+    reader->findings = xreallocarray(NULL, RETRY_READER_MAX_FINDINGS, sizeof(struct finding));
+    return 0;
+}
+
+static void clear_findings(struct retry_reader *reader) {
+    while (reader->finding_count > 0) {
+        free(reader->findings[--reader->finding_count].topic);
+    }
+}
+
+void retry_reader_close(struct retry_reader *reader) {
+    clear_findings(reader);
+    for (int32_t i = 0; i < reader->partition_count; i++) {
+        checkpoint_clear(&reader->commits[i]);
+    }
+    free(reader->findings);
+    free(reader->commits);
+    free(reader->scan_ends);
+    free(reader->headers.items);
+    rd_kafka_destroy(reader->client);
+}
+
+static void widen(struct retry_reader *reader, int32_t count) {
+    if (count <= reader->partition_count) {
+        return;
+    }
+    reader->commits = xreallocarray(reader->commits, (size_t)count, sizeof *reader->commits);
+    reader->scan_ends = xreallocarray(reader->scan_ends, (size_t)count, sizeof *reader->scan_ends);
+    for (; reader->partition_count < count; reader->partition_count++) {
+        reader->commits[reader->partition_count] = NO_CHECKPOINT;
+        reader->scan_ends[reader->partition_count] = 0;
+    }
+}
+
+static rd_kafka_topic_partition_list_t *first_partitions(const struct retry_reader *reader,
+                                                         int32_t count) {
+    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(count);
+    rd_kafka_topic_partition_list_add_range(list, reader->config->retry.topic, 0, count - 1);
+    return list;
+}
+
+static int check(rd_kafka_resp_err_t code, const char *what, struct error *error) {
+    return code == RD_KAFKA_RESP_ERR_NO_ERROR
+               ? 0
+               : error_set(error, "cannot read %s: %s", what, rd_kafka_err2str(code));
+}
+
+int retry_reader_read_commits(struct retry_reader *reader, int32_t partition_count,
+                              struct error *error) {
+    widen(reader, partition_count);
+    if (reader->partition_count == 0) {
+        return 0;
+    }
+    rd_kafka_topic_partition_list_t *list = first_partitions(reader, reader->partition_count);
+    rd_kafka_resp_err_t code = rd_kafka_committed(reader->client, list, TIMEOUT_MS);
+    code = positions_error(code, list);
+    for (int i = 0; code == RD_KAFKA_RESP_ERR_NO_ERROR && i < list->cnt; i++) {
+        struct checkpoint *commit = &reader->commits[list->elems[i].partition];
+        checkpoint_clear(commit);
+        *commit = checkpoint_from_position(&list->elems[i]);
+    }
+    rd_kafka_topic_partition_list_destroy(list);
+    return check(code, "the retry group's commits", error);
+}
+
+/* A missing topic has no partitions, and so no parked keys. */
+static int count_partitions(const struct retry_reader *reader, int32_t *count,
+                            struct error *error) {
+    rd_kafka_topic_t *topic = rd_kafka_topic_new(reader->client, reader->config->retry.topic, NULL);
+    const struct rd_kafka_metadata *metadata;
+    rd_kafka_resp_err_t code = rd_kafka_metadata(reader->client, 0, topic, &metadata, TIMEOUT_MS);
+    if (code == RD_KAFKA_RESP_ERR_NO_ERROR) {
+        if (metadata->topic_cnt == 1 &&
+            metadata->topics[0].err != RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART) {
+            code = metadata->topics[0].err;
+            *count = metadata->topics[0].partition_cnt;
+        }
+        rd_kafka_metadata_destroy(metadata);
+    }
+    rd_kafka_topic_destroy(topic);
+    return check(code, "the retry topic's partitions", error);
+}
+
+static int read_ends(struct retry_reader *reader, int32_t count, struct error *error) {
+    rd_kafka_topic_partition_list_t *list = first_partitions(reader, count);
+    for (int i = 0; i < list->cnt; i++) {
+        list->elems[i].offset = RD_KAFKA_OFFSET_END;
+    }
+    rd_kafka_resp_err_t code = rd_kafka_offsets_for_times(reader->client, list, TIMEOUT_MS);
+    code = positions_error(code, list);
+    for (int i = 0; i < list->cnt; i++) {
+        reader->scan_ends[list->elems[i].partition] = list->elems[i].offset;
+    }
+    rd_kafka_topic_partition_list_destroy(list);
+    return check(code, "the retry topic's end offsets", error);
+}
+
+int retry_reader_begin_scan(struct retry_reader *reader, struct error *error) {
+    reader->partitions_to_scan = 0;
+    rd_kafka_assign(reader->client, NULL); /* an earlier scan may have failed halfway */
+
+    int32_t count = 0;
+    if (count_partitions(reader, &count, error) != 0) {
+        return -1;
+    }
+    if (count == 0) {
+        return 0;
+    }
+    widen(reader, count);
+    if (read_ends(reader, count, error) != 0 ||
+        retry_reader_read_commits(reader, count, error) != 0) {
+        return -1;
+    }
+
+    rd_kafka_topic_partition_list_t *starts = rd_kafka_topic_partition_list_new(count);
+    for (int32_t i = 0; i < count; i++) {
+        int64_t committed = reader->commits[i].offset;
+        if (MAX(committed, 0) < reader->scan_ends[i]) {
+            rd_kafka_topic_partition_list_add(starts, reader->config->retry.topic, i)->offset =
+                committed >= 0 ? committed : RD_KAFKA_OFFSET_BEGINNING;
+        } else {
+            reader->scan_ends[i] = 0;
+        }
+    }
+    reader->partitions_to_scan = starts->cnt;
+    rd_kafka_resp_err_t code = rd_kafka_assign(reader->client, starts);
+    rd_kafka_topic_partition_list_destroy(starts);
+    return check(code, "the retry topic", error);
+}
+
+static void inspect(struct retry_reader *reader, const rd_kafka_message_t *message) {
+    if (checkpoint_has_finished(&reader->commits[message->partition], message->offset)) {
+        return;
+    }
+    const struct config *config = reader->config;
+    struct arrival arrival = arrival_from_message(message, config->retry.topic, &reader->headers);
+    struct envelope envelope;
+    uint64_t hash;
+    if (router_parks(config->lanes[LANE_MAIN].group, &arrival, &envelope, &hash)) {
+        reader->findings[reader->finding_count++] = (struct finding){
+            .topic = xstrdup(arrival.record.topic),
+            .partition = arrival.record.partition,
+            .key_hash = hash,
+            .at = {message->partition, message->offset},
+        };
+    }
+}
+
+static int scan_message(struct retry_reader *reader, const rd_kafka_message_t *message,
+                        struct error *error) {
+    bool at_end = message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
+    if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR && !at_end) {
+        return check(message->err, "the retry topic", error);
+    }
+    int64_t *end = &reader->scan_ends[message->partition];
+    if (*end == 0) {
+        return 0;
+    }
+    if (!at_end) {
+        inspect(reader, message);
+    }
+    if (at_end || message->offset + 1 >= *end) {
+        *end = 0;
+        reader->partitions_to_scan--;
+    }
+    return 0;
+}
+
+int retry_reader_scan(struct retry_reader *reader, struct error *error) {
+    clear_findings(reader);
+    for (int i = 0; i < RETRY_READER_MAX_FINDINGS && reader->partitions_to_scan > 0; i++) {
+        rd_kafka_message_t *message = rd_kafka_consumer_poll(reader->client, TIMEOUT_MS);
+        if (message == NULL) {
+            return check(RD_KAFKA_RESP_ERR__TIMED_OUT, "the retry topic", error);
+        }
+        int result = scan_message(reader, message, error);
+        rd_kafka_message_destroy(message);
+        if (result != 0) {
+            return -1;
+        }
+    }
+    if (reader->partitions_to_scan == 0) {
+        rd_kafka_assign(reader->client, NULL);
+    }
+    return 0;
+}

@@ -1,0 +1,203 @@
+#include "lane/claim.h"
+
+#include <inttypes.h>
+#include <search.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/invariant.h"
+#include "kafka/compat.h"
+#include "lane/forward.h"
+#include "lane/lane.h"
+
+static int compare_names(const void *left, const void *right) {
+    const struct topic_partition *a = left;
+    const struct topic_partition *b = right;
+    int order = strcmp(a->topic, b->topic);
+    return order != 0 ? order : (a->partition > b->partition) - (a->partition < b->partition);
+}
+
+struct claim *claim_find(const struct lane *lane, const char *topic, int32_t partition) {
+    struct topic_partition name = {topic, partition};
+    struct claim **found = tfind(&name, &lane->claims_by_name, compare_names);
+    return found != NULL ? *found : NULL;
+}
+
+struct claim *claim_open(struct lane *lane, const char *topic, int32_t partition) {
+    struct claim *claim = xmalloc(sizeof *claim);
+    *claim =
+        (struct claim){.name = {xstrdup(topic), partition}, .lane = lane, .committed_offset = -1};
+    INVARIANT(tsearch(claim, &lane->claims_by_name, compare_names) != NULL);
+    scheduler_add_partition(&lane->scheduler, &claim->partition);
+
+    /* Before the assignment, or early records would land in the consumer's queue. */
+    rd_kafka_queue_t *queue = rd_kafka_queue_get_partition(lane->consumer, topic, partition);
+    rd_kafka_queue_forward(queue, NULL);
+    inbox_open(&claim->inbox, queue, &lane->commons->doorbell);
+    return claim;
+}
+
+void claim_close(struct claim *claim) {
+    /* The library keeps the queue, and with it whole fetch responses, unless it is emptied. */
+    for (rd_kafka_message_t *message; (message = inbox_next_message(&claim->inbox)) != NULL;) {
+        rd_kafka_message_destroy(message);
+    }
+    inbox_close(&claim->inbox);
+    forward_abandon_all(&claim->partition);
+    router_remove_partition(&claim->lane->router, &claim->partition);
+    tdelete(claim, &claim->lane->claims_by_name, compare_names);
+    free((char *)claim->name.topic);
+    free(claim->problem);
+    free(claim);
+}
+
+struct log_about claim_about(const struct claim *claim) {
+    return (struct log_about){claim->lane->name, claim->name.topic, claim->name.partition, -1};
+}
+
+static void set_topic_id(struct claim *claim, const char *topic_id) {
+    struct checkpoint *inherited = &claim->partition.progress.inherited;
+    snprintf(inherited->topic_id, sizeof inherited->topic_id, "%s", topic_id);
+    claim->topic_id_at_ms = lane_now_ms(claim->lane);
+}
+
+static void note_new_topic(const struct claim *claim) {
+    struct log_about about = claim_about(claim);
+    log_warn(&about, "the topic was deleted and created again; reading it from its beginning");
+    claim->lane->metrics.offset_resets_total++;
+}
+
+/* Where a partition with no commit starts. Asking the library for the stored offset would let it
+ * read the commit a second time, and find a later one than the claim starts from. */
+static int64_t offset_without_commit(const struct lane *lane) {
+    char policy[32];
+    size_t size = sizeof policy;
+    rd_kafka_conf_get(rd_kafka_conf(lane->consumer), "auto.offset.reset", policy, &size);
+    /* The library reports each choice by the first of its synonyms. */
+    if (strcmp(policy, "smallest") == 0) {
+        return RD_KAFKA_OFFSET_BEGINNING;
+    }
+    return strcmp(policy, "largest") == 0 ? RD_KAFKA_OFFSET_END : RD_KAFKA_OFFSET_STORED;
+}
+
+void claim_fix_start(struct claim *claim, rd_kafka_topic_partition_t *position,
+                     const char *topic_id) {
+    struct checkpoint start = checkpoint_from_position(position);
+    if (topic_ids_differ(start.topic_id, topic_id)) {
+        note_new_topic(claim);
+        checkpoint_clear(&start);
+        start = NO_CHECKPOINT;
+        position->offset = RD_KAFKA_OFFSET_BEGINNING;
+        compat_set_position_epoch(position, -1);
+    } else if (start.offset < 0) {
+        position->offset = offset_without_commit(claim->lane);
+    }
+    progress_start(&claim->partition.progress, &start);
+    set_topic_id(claim, topic_id);
+    commit_note_start(claim);
+}
+
+void claim_check_topic_id(struct claim *claim, const char *topic_id, int64_t asked_at_ms) {
+    if (claim->stage == CLAIM_NEW || topic_id[0] == '\0' || asked_at_ms <= claim->topic_id_at_ms) {
+        return;
+    }
+    struct progress *progress = &claim->partition.progress;
+    if (topic_ids_differ(progress->inherited.topic_id, topic_id)) {
+        rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
+        rd_kafka_topic_partition_list_add(list, claim->name.topic, claim->name.partition)->offset =
+            RD_KAFKA_OFFSET_BEGINNING;
+        rd_kafka_error_t *error = rd_kafka_seek_partitions(claim->lane->consumer, list, 0);
+        rd_kafka_topic_partition_list_destroy(list);
+        if (error != NULL) {
+            rd_kafka_error_destroy(error);
+            return; /* the next survey tries again */
+        }
+        note_new_topic(claim);
+        progress_seek(progress, -1);
+    }
+    set_topic_id(claim, topic_id);
+}
+
+void claim_update(struct claim *claim) {
+    partition_set_open(&claim->partition, claim->stage == CLAIM_RUNNING && !claim->revoking &&
+                                              claim->lane->drain.phase == WINDDOWN_IDLE);
+}
+
+/* The log goes on at another offset than expected. Compaction and transactions leave such holes
+ * all the time; but the library also jumps, in silence, when the position is outside the log. */
+static void note_jump(struct claim *claim, int64_t offset) {
+    struct lane *lane = claim->lane;
+    struct log_about about = claim_about(claim);
+    int64_t expected = claim->partition.progress.position;
+    if (offset < expected) {
+        log_warn(&about,
+                 "offset reset: the log went back from %" PRId64 " to %" PRId64
+                 "; it was truncated, or the topic was created again",
+                 expected, offset);
+        lane->metrics.offset_resets_total++;
+        set_topic_id(claim, "");
+        return;
+    }
+
+    int64_t log_start = -1;
+    int64_t log_end;
+    rd_kafka_get_watermark_offsets(lane->consumer, claim->name.topic, claim->name.partition,
+                                   &log_start, &log_end);
+    if (expected >= 0 && log_start > expected) {
+        int64_t expired = MIN(log_start, offset) - expected;
+        log_error(&about,
+                  "offset reset: %" PRId64 " records from offset %" PRId64 " expired unread; going "
+                  "on at %" PRId64 ". Raise the topic's retention",
+                  expired, expected, offset);
+        lane->metrics.offset_resets_total++;
+        lane->metrics.records_expired_total += expired;
+    }
+}
+
+static void take_message(struct claim *claim, const rd_kafka_message_t *message, int64_t wall_ms) {
+    struct lane *lane = claim->lane;
+    bool at_end = message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
+    if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR && !at_end) {
+        struct log_about about = claim_about(claim);
+        struct error explanation;
+        if (commons_note_error(lane->commons, lane->consumer, &about, message->err,
+                               rd_kafka_message_errstr(message), &explanation)) {
+            task_set_text(&claim->problem, explanation.text);
+        }
+        return;
+    }
+
+    if (claim->problem != NULL) {
+        task_set_text(&claim->problem, NULL);
+    }
+    if (message->offset != claim->partition.progress.position) {
+        note_jump(claim, message->offset);
+    }
+    if (at_end) {
+        /* This carries the watermark over trailing transaction markers and aborted records. */
+        progress_seek(&claim->partition.progress, message->offset);
+    } else {
+        struct arrival arrival = arrival_from_message(message, claim->name.topic, &lane->headers);
+        router_admit(&lane->router, &claim->partition, &arrival, wall_ms);
+    }
+}
+
+bool claim_can_read(const struct claim *claim) {
+    return inbox_is_stirred(&claim->inbox) && claim->partition.open &&
+           partition_has_room(&claim->partition);
+}
+
+int claim_read(struct claim *claim, int most, int64_t wall_ms) {
+    int count = 0;
+    for (; count < most && claim_can_read(claim); count++) {
+        rd_kafka_message_t *message = inbox_next_message(&claim->inbox);
+        if (message == NULL) {
+            break;
+        }
+        /* The task is a copy, since a message pins its whole fetch response. */
+        take_message(claim, message, wall_ms);
+        rd_kafka_message_destroy(message);
+    }
+    return count;
+}

@@ -1,0 +1,71 @@
+/* A claim is a lane's hold on one partition, from its assignment to its release. A partition that
+ * comes back gets a new claim, and a claim goes only when its calls have stopped, so a result can
+ * never be credited to the wrong owner.
+ *
+ * Each claim reads from a queue of its own. Leaving that queue unread is the back-pressure: the
+ * library stops fetching, nothing is thrown away, and the consumer's own queue is still polled. */
+#ifndef WEIR_LANE_CLAIM_H
+#define WEIR_LANE_CLAIM_H
+
+#include "base/log.h"
+#include "core/scheduler.h"
+#include "host/pool.h"
+#include "kafka/inbox.h"
+
+struct lane;
+
+/* A claim goes through these in order. Key order depends on that. */
+enum claim_stage {
+    CLAIM_NEW,       /* its start offset is being read */
+    CLAIM_UNSCANNED, /* its parked keys are not known */
+    CLAIM_SCANNING,
+    CLAIM_ANNOUNCING, /* the plugin's assigned hook is running */
+    CLAIM_RUNNING,
+};
+
+struct claim {
+    struct topic_partition name; /* first, for the look-up; owns the topic's name */
+    struct lane *lane;
+    struct partition partition;
+    struct inbox inbox;
+    enum claim_stage stage;
+    bool revoking;
+    bool lost;
+    int64_t topic_id_at_ms; /* when its topic's id was last known to be right */
+    char *problem;          /* why it cannot be read */
+
+    /* The last commit that the broker acknowledged, and the one on its way. */
+    int64_t committed_offset, sent_offset;
+    uint64_t committed_digest, sent_digest;
+    bool commit_sent;
+};
+
+struct claim *claim_open(struct lane *lane, const char *topic, int32_t partition);
+void claim_close(struct claim *claim);
+/* NULL if the lane does not hold it. */
+struct claim *claim_find(const struct lane *lane, const char *topic, int32_t partition);
+
+/* Fixes where the claim starts, from the group's commit and the topic's present id, and turns
+ * `position` into what the consumer is to be assigned. */
+void claim_fix_start(struct claim *claim, rd_kafka_topic_partition_t *position,
+                     const char *topic_id);
+/* Starts over if the topic has been deleted and created again. */
+void claim_check_topic_id(struct claim *claim, const char *topic_id, int64_t asked_at_ms);
+
+/* Lets its tasks start, or not, as its stage and the lane's state now demand. */
+void claim_update(struct claim *claim);
+bool claim_can_read(const struct claim *claim);
+/* Reads up to `most` records while there is room, and returns how many. */
+int claim_read(struct claim *claim, int most, int64_t wall_ms);
+
+struct log_about claim_about(const struct claim *claim);
+
+static inline struct claim *claim_of(const struct partition *partition) {
+    return CONTAINER_OF(partition, struct claim, partition);
+}
+
+static inline struct claim *claim_by_link(const struct list *link) {
+    return claim_of(partition_by_link(link));
+}
+
+#endif

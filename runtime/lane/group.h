@@ -1,0 +1,63 @@
+/* The lane's membership of its group. The library waits for an answer to each rebalance event, and
+ * heartbeats go on meanwhile, so both kinds are answered late: an assignment once its start offsets
+ * are known, and a revoke once its claims have come to rest. */
+#ifndef WEIR_LANE_GROUP_H
+#define WEIR_LANE_GROUP_H
+
+#include <librdkafka/rdkafka.h>
+
+#include "base/errand.h"
+#include "base/error.h"
+#include "base/list.h"
+#include "kafka/topics.h"
+#include "lane/winddown.h"
+
+struct lane;
+
+enum membership {
+    MEMBERSHIP_NONE, /* not asked for yet, or given up */
+    MEMBERSHIP_JOINING,
+    MEMBERSHIP_MEMBER,
+};
+
+/* The errand that reads where newly assigned partitions start. */
+struct start_lookup {
+    struct errand errand;
+    rd_kafka_topic_partition_list_t *positions;
+    char (*topic_ids)[TOPIC_ID_SIZE]; /* by position */
+    int64_t next_at_ms;
+    bool failed;
+    struct error error;
+};
+
+struct group {
+    enum membership membership;
+    int64_t joining_since_ms;
+    bool join_is_slow;
+    bool closing;
+    char *problem; /* the consumer's last error since it last had an assignment */
+
+    struct list events; /* unanswered, oldest first */
+    struct start_lookup lookup;
+    struct winddown revoke;
+    bool revoke_announced;
+    bool announcing; /* some claim waits for the assigned hook */
+
+    /* The rebalance under way. */
+    bool rebalancing;
+    int64_t began_at_ms;
+    const char *cause; /* NULL if this member cannot know it */
+};
+
+void group_init(struct group *group);
+void group_join(struct lane *lane);
+/* Leaves for good, even as a static member. */
+void group_leave(struct lane *lane);
+bool group_has_left(const struct lane *lane);
+void group_close(struct lane *lane);
+
+/* Takes a rebalance event of the consumer. */
+void group_note_event(struct lane *lane, rd_kafka_event_t *event);
+void group_turn(struct lane *lane);
+
+#endif

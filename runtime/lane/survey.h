@@ -1,0 +1,41 @@
+/* Asks the cluster about the topics, again and again. This is how the process learns that a broker
+ * is there, that its topics exist or have changed, and when to create the ones it writes. */
+#ifndef WEIR_LANE_SURVEY_H
+#define WEIR_LANE_SURVEY_H
+
+#include <jansson.h>
+
+#include "base/errand.h"
+#include "kafka/topics.h"
+#include "lane/commons.h"
+
+/* `asked_at_ms` is when that survey began. */
+typedef void survey_fn(void *context, const struct topics *topics, int64_t asked_at_ms);
+
+struct survey {
+    struct commons *commons;
+    survey_fn *notify;
+    void *context;
+
+    struct errand errand;
+    int64_t asked_at_ms, next_at_ms;
+    struct topics *topics; /* the last answer; NULL before the first */
+    json_t *problems;
+    bool unreachable;
+    bool settled; /* no topic is being created */
+
+    /* The errand's. */
+    struct topics *answer;
+    int created;
+    struct error error;
+};
+
+void survey_init(struct survey *survey, struct commons *commons, survey_fn *notify, void *context);
+void survey_free(struct survey *survey);
+/* Returns when it next needs a turn. */
+int64_t survey_turn(struct survey *survey, int64_t now_ms);
+
+/* Whether there is anything for that lane to subscribe to. */
+bool survey_found_input(const struct survey *survey, enum lane_id lane);
+
+#endif
