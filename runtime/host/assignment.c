@@ -12,6 +12,18 @@ static int compare(const void *left, const void *right) {
     return order != 0 ? order : (a->partition > b->partition) - (a->partition < b->partition);
 }
 
+static const struct topic_partition *find(const struct assignment *assignment,
+                                          const struct topic_partition *partition) {
+    if (assignment->count == 0) {
+        return NULL;
+    }
+    return bsearch(partition, assignment->items, assignment->count, sizeof *partition, compare);
+}
+
+bool assignment_has(const struct assignment *assignment, const struct topic_partition *partition) {
+    return find(assignment, partition) != NULL;
+}
+
 static void drop_marked(struct assignment *assignment, const bool *marked) {
     size_t kept = 0;
     for (size_t i = 0; i < assignment->count; i++) {
@@ -45,9 +57,8 @@ void assignment_add(struct assignment *assignment, const struct topic_partition 
 void assignment_remove(struct assignment *assignment, const struct topic_partition *partitions,
                        size_t count) {
     bool *removed = xcalloc(assignment->count, sizeof *removed);
-    for (size_t i = 0; i < count && assignment->count > 0; i++) {
-        const struct topic_partition *found =
-            bsearch(&partitions[i], assignment->items, assignment->count, sizeof *found, compare);
+    for (size_t i = 0; i < count; i++) {
+        const struct topic_partition *found = find(assignment, &partitions[i]);
         if (found != NULL) {
             removed[found - assignment->items] = true;
         }

@@ -14,6 +14,7 @@ void assignment_add(struct assignment *assignment, const struct topic_partition 
                     size_t count);
 void assignment_remove(struct assignment *assignment, const struct topic_partition *partitions,
                        size_t count);
+bool assignment_has(const struct assignment *assignment, const struct topic_partition *partition);
 void assignment_free(struct assignment *assignment);
 
 #endif

@@ -138,10 +138,17 @@ enum pool_state pool_state(const struct pool *pool) {
     return pool->state;
 }
 
-const char *pool_problem(const struct pool *pool) {
-    const struct crew *crew = &pool->ordinary;
+static const char *crew_problem(const struct crew *crew) {
     bool serving = crew->in_service != NULL && crew->in_service->standing == STANDING_SERVING;
     return serving || crew->problem.text[0] == '\0' ? NULL : crew->problem.text;
+}
+
+const char *pool_problem(const struct pool *pool) {
+    return crew_problem(&pool->ordinary);
+}
+
+const char *pool_suspects_problem(const struct pool *pool) {
+    return pool->suspects.job_count > 0 ? crew_problem(&pool->suspects) : NULL;
 }
 
 struct pool_stats pool_stats(const struct pool *pool) {

@@ -55,6 +55,8 @@ void pool_free(struct pool *pool);
 enum pool_state pool_state(const struct pool *pool);
 /* Why no calls can run at present, or NULL. */
 const char *pool_problem(const struct pool *pool);
+/* Why suspects that are waiting cannot run, although other records may, or NULL. */
+const char *pool_suspects_problem(const struct pool *pool);
 struct pool_stats pool_stats(const struct pool *pool);
 
 /* The pool takes more jobs than it has workers, so that no worker waits for the poll thread. */

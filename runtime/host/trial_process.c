@@ -1,0 +1,125 @@
+/* A trial with the plugin loaded into this process: no threads, no signal handlers and no hosts
+ * stand between a debugger and the handler. */
+#include "base/alloc.h"
+#include "base/text.h"
+#include "host/call.h"
+#include "host/plugin.h"
+#include "host/shared.h"
+#include "host/trial.h"
+#include "host/verdict.h"
+
+/* Outlasts any breakpoint, and still fits the int that poll takes. */
+#define DEADLINE_MS INT64_C(86400000)
+
+struct process_trial {
+    struct trial trial;
+    struct call_services services;
+    weir_plugin plugin;
+    weir_call call;
+    void *state;
+};
+
+static struct process_trial *process_trial_of(struct trial *trial) {
+    return CONTAINER_OF(trial, struct process_trial, trial);
+}
+
+static void write_log(enum log_level level, const weir_record *record, const char *text) {
+    struct log_about about = {0};
+    if (record != NULL) {
+        about = (struct log_about){NULL, record->topic, record->partition, record->offset};
+    }
+    log_write(level, &about, "handler: %s", text);
+}
+
+static weir_call *next_call(struct process_trial *self, const weir_record *record) {
+    call_end(&self->call);
+    call_begin(&self->call, record, NULL, shared_now_us() + DEADLINE_MS * 1000);
+    return &self->call;
+}
+
+static int assign(struct trial *trial, const struct topic_partition *partition,
+                  struct error *error) {
+    (void)error;
+    struct process_trial *self = process_trial_of(trial);
+    if (self->plugin.assigned != NULL) {
+        self->plugin.assigned(next_call(self, NULL),
+                              &(weir_partition){partition->topic, partition->partition}, 1);
+    }
+    return 0;
+}
+
+/* A block of exactly the right size, so that valgrind sees a read past its end. */
+static weir_bytes copy_bytes(struct bytes bytes) {
+    if (bytes.data == NULL) {
+        return (weir_bytes){0};
+    }
+    return (weir_bytes){memcpy(xmalloc(bytes.size), bytes.data, bytes.size), bytes.size};
+}
+
+static int run(struct trial *trial, const struct record *record, int32_t attempt,
+               struct trial_result *result, struct error *error) {
+    (void)error;
+    struct process_trial *self = process_trial_of(trial);
+    weir_header *headers = xcalloc(record->header_count, sizeof *headers);
+    for (size_t i = 0; i < record->header_count; i++) {
+        headers[i] = (weir_header){record->headers[i].name, copy_bytes(record->headers[i].value)};
+    }
+    weir_record copy = {
+        .topic = record->topic,
+        .partition = record->partition,
+        .attempt = attempt,
+        .offset = record->offset,
+        .timestamp_ms = record->timestamp_ms,
+        .key = copy_bytes(record->key),
+        .value = copy_bytes(record->value),
+        .headers = headers,
+        .header_count = record->header_count,
+    };
+    weir_verdict verdict = self->plugin.handle(next_call(self, &copy), &copy, self->state);
+    call_end(&self->call);
+
+    char *text;
+    result->outcome = verdict_judge(verdict, self->call.error, false, DEADLINE_MS, &text);
+    text_clean(result->error, sizeof result->error, text != NULL ? text : "");
+    free(text);
+    for (size_t i = 0; i < record->header_count; i++) {
+        free((void *)headers[i].value.data);
+    }
+    free(headers);
+    free((void *)copy.key.data);
+    free((void *)copy.value.data);
+    return 0;
+}
+
+static void end(struct trial *trial, const struct topic_partition *partitions, size_t count) {
+    struct process_trial *self = process_trial_of(trial);
+    if (self->plugin.revoked != NULL && count > 0) {
+        weir_partition *revoked = xcalloc(count, sizeof *revoked);
+        for (size_t i = 0; i < count; i++) {
+            revoked[i] = (weir_partition){partitions[i].topic, partitions[i].partition};
+        }
+        self->plugin.revoked(next_call(self, NULL), revoked, count, false);
+        free(revoked);
+    }
+    if (self->plugin.close != NULL) {
+        self->plugin.close(next_call(self, NULL), self->state);
+    }
+    call_destroy(&self->call);
+    free(self);
+}
+
+struct trial *trial_in_process(const struct config *config, struct error *error) {
+    struct process_trial *self = xmalloc(sizeof *self);
+    *self = (struct process_trial){
+        .trial = {assign, run, end},
+        .services = {.settings = &config->handler_settings, .log = write_log},
+    };
+    call_init(&self->call, &self->services);
+    if (plugin_load(&self->plugin, config->handler, error) != 0 ||
+        plugin_open(&self->plugin, next_call(self, NULL), &self->state, error) != 0) {
+        call_destroy(&self->call);
+        free(self);
+        return NULL;
+    }
+    return &self->trial;
+}
