@@ -1,0 +1,4 @@
+/* A plugin that forgot its handler. */
+#include <weir.h>
+
+WEIR_HANDLER(.handle = NULL);

@@ -1,0 +1,178 @@
+#include "tests/support/pool_rig.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "host/spawn.h"
+
+struct rig rig;
+
+static int real_stderr;
+
+static const char *path_of(const char *name) {
+    static char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", rig.folder, name);
+    return path;
+}
+
+static void set_up(void) {
+    rig = (struct rig){.config = {.handler = RIG_PLUGIN("script"), .open_timeout_ms = RIG_LONG_MS},
+                       .lane = &rig.config.lanes[LANE_MAIN],
+                       .folder = "/tmp/weir-pool-XXXXXX"};
+    ck_assert_ptr_nonnull(mkdtemp(rig.folder));
+    *rig.lane =
+        (struct lane_config){.workers = 4, .deadline_ms = RIG_LONG_MS, .grace_ms = RIG_LONG_MS};
+    rig.config.log_level = LOG_LEVEL_INFO;
+    properties_add(&rig.config.handler_settings, "folder", rig.folder);
+    spawn_set_program(BUILD_DIR "/weir");
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+
+    real_stderr = dup(STDERR_FILENO);
+    int log = open(path_of("log"), O_WRONLY | O_CREAT | O_APPEND, 0600);
+    dup2(log, STDERR_FILENO);
+    close(log);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)status, (void)kind, (void)place;
+    return remove(path);
+}
+
+/* A test that fails leaves its folder, with the log and the journal. */
+static void tear_down(void) {
+    pool_free(rig.pool);
+    while (rig.newest != NULL) {
+        struct task *task = rig.newest;
+        rig.newest = task->older;
+        free(task->error);
+        free(task);
+    }
+    properties_clear(&rig.config.handler_settings);
+    log_flush();
+    dup2(real_stderr, STDERR_FILENO);
+    const char *log = rig_read("log");
+    ck_assert_msg(strstr(log, "Sanitizer") == NULL && strstr(log, "runtime error") == NULL,
+                  "a host has a bug: see %s", path_of("log"));
+    nftw(rig.folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+}
+
+TCase *rig_case(Suite *suite, const char *name) {
+    TCase *tests = tcase_create(name);
+    tcase_add_checked_fixture(tests, set_up, tear_down);
+    tcase_set_timeout(tests, 180);
+    suite_add_tcase(suite, tests);
+    return tests;
+}
+
+static void on_ended(void *context, void *owner, enum outcome outcome, const char *error) {
+    struct task *task = owner;
+    bool has_error = outcome != OUTCOME_OK && outcome != OUTCOME_VOID;
+    if (context != &rig || task->ended || has_error != (error != NULL)) {
+        ck_abort_msg("offset %lld ended twice, or wrongly", (long long)task->record.offset);
+    }
+    task->ended = true;
+    task->outcome = outcome;
+    task->error = error != NULL ? xstrdup(error) : NULL;
+    rig.ended++;
+}
+
+static void on_tick(struct ev_loop *loop, ev_timer *timer, int events) {
+    (void)loop, (void)timer, (void)events;
+}
+
+void rig_turn(void) {
+    ev_timer tick;
+    ev_timer_init(&tick, on_tick, 0.002, 0);
+    ev_timer_start(EV_DEFAULT, &tick);
+    ev_run(EV_DEFAULT, EVRUN_ONCE);
+    ev_timer_stop(EV_DEFAULT, &tick);
+}
+
+void rig_start(void) {
+    rig.pool = pool_start(EV_DEFAULT, &rig.config, LANE_MAIN, on_ended, &rig);
+    RUN_UNTIL(pool_state(rig.pool) != POOL_STARTING);
+}
+
+struct task *rig_submit_record(struct record record, int32_t attempt, bool suspect) {
+    struct task *task = xmalloc(sizeof *task);
+    *task = (struct task){.record = record, .older = rig.newest};
+    rig.newest = task;
+    task->record.offset = rig.submitted++;
+    task->job = pool_submit(rig.pool, &task->record, attempt, suspect, task);
+    pool_flush(rig.pool);
+    return task;
+}
+
+struct task *rig_submit(const char *script) {
+    struct record record = {.topic = "orders", .value = {script, strlen(script)}};
+    return rig_submit_record(record, 1, false);
+}
+
+void rig_expect(const struct task *task, enum outcome outcome, const char *error) {
+    RUN_UNTIL(task->ended);
+    ck_assert_msg(task->outcome == outcome, "offset %lld ended as %d, not %d: %s",
+                  (long long)task->record.offset, task->outcome, outcome,
+                  task->error != NULL ? task->error : "");
+    if (error != NULL) {
+        ASSERT_CONTAINS(task->error, error);
+    }
+}
+
+void rig_touch(const char *name) {
+    ck_assert_int_eq(close(creat(path_of(name), 0600)), 0);
+}
+
+void rig_remove(const char *name) {
+    ck_assert_int_eq(unlink(path_of(name)), 0);
+}
+
+static const char *read_file(const char *path) {
+    static char text[1 << 20];
+    FILE *file = fopen(path, "re");
+    size_t size = 0;
+    if (file != NULL) {
+        size = fread(text, 1, sizeof text - 1, file);
+        fclose(file);
+    }
+    text[size] = '\0';
+    return text;
+}
+
+const char *rig_read(const char *name) {
+    return read_file(path_of(name));
+}
+
+static int scan_journal(const char *prefix, int *number) {
+    int count = 0;
+    const char *end;
+    for (const char *line = rig_read("journal"); (end = strchr(line, '\n')); line = end + 1) {
+        if (strncmp(line, prefix, strlen(prefix)) == 0) {
+            count++;
+            *number = atoi(line + strlen(prefix));
+        }
+    }
+    return count;
+}
+
+int rig_count(const char *prefix) {
+    int number;
+    return scan_journal(prefix, &number);
+}
+
+int rig_number_after(const char *prefix) {
+    int number = 0;
+    RUN_UNTIL(scan_journal(prefix, &number) > 0);
+    return number;
+}
+
+bool rig_is_alive(pid_t pid) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/status", pid);
+    const char *status = read_file(path);
+    return status[0] != '\0' && strstr(status, "(zombie)") == NULL;
+}

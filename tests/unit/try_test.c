@@ -1,0 +1,222 @@
+/* `weir try`, as typed in a shell, and the example order handler through it. */
+#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "tests/support/pool_rig.h"
+
+#define SCRIPT "--handler script.so "
+#define ORDERS "--handler orders.so "
+#define DESCRIBE "{\"topic\":\"describe\",\"timestamp\":5,"
+
+static void write_file(const char *name, const char *text) {
+    char *path = xasprintf("%s/%s", rig.folder, name);
+    FILE *file = fopen(path, "we");
+    ck_assert_ptr_nonnull(file);
+    fputs(text, file);
+    fclose(file);
+    free(path);
+}
+
+/* Runs in the rig's folder, with `input` in the file "in". Both outputs go to the file "out". */
+static int try(const char *arguments, const char *input) {
+    write_file("in", input);
+    char *command = xasprintf("build=$(cd " BUILD_DIR " && pwd) && cd %s && "
+                              "ln -sf \"$build/tests/plugins/pool_script.so\" script.so && "
+                              "ln -sf \"$build/handlers/orders.so\" . && "
+                              "\"$build/weir\" try %s >out 2>&1",
+                              rig.folder, arguments);
+    int status = system(command);
+    free(command);
+    ck_assert_msg(strstr(rig_read("out"), "Sanitizer") == NULL, "%.2000s", rig_read("out"));
+    return WEXITSTATUS(status);
+}
+
+static void expect_output(const char *part) {
+    ASSERT_CONTAINS(rig_read("out"), part);
+}
+
+static void write_config(const char *main_settings) {
+    char *text = xasprintf("[kafka]\nbootstrap.servers = 127.0.0.1:1\ngroup.id = g\n"
+                           "[main]\ntopics = ^x.*$, orders\nhandler = script.so\n%s\n"
+                           "[handler]\nfolder = %s\ncolour = red\n",
+                           main_settings, rig.folder);
+    write_file("runtime.conf", text);
+    free(text);
+}
+
+static const char *const modes[] = {SCRIPT "in", SCRIPT "--in-process in"};
+
+static const struct {
+    const char *line, *description;
+} formats[] = {
+    {DESCRIBE "\"note\":{\"any\":1}}", "0@0 t5 a1 null null\n"},
+    {DESCRIBE "\"key\":\"\",\"value\":null,\"headers\":null}", "0@1 t5 a1 <> null\n"},
+    {DESCRIBE "\"partition\":3,\"offset\":9007199254740993,\"attempt\":4}",
+     "3@9007199254740993 t5 a4 null null\n"},
+    {DESCRIBE "\"key\":\"a\\u0000\\\"\",\"value\":\"\\u00e9\"}", "<a%00\"> <%c3%a9>\n"},
+    {DESCRIBE "\"key\" : 42 ,\"value\":\t{\"value\": 19.99, \"\xc3\xa9\":[1e2]} }",
+     "<42> <{\"value\": 19.99, \"%c3%a9\":[1e2]}>\n"},
+    {DESCRIBE "\"key\":\"\xc3\xa9\",\"val\\u0075e\":false}", "<%c3%a9> <false>\n"},
+    {DESCRIBE "\"key_base64\":\"AP8=\",\"value_base64\":\"+/+/aA\"}", "<%00%ff> <%fb%ff%bfh>\n"},
+    {DESCRIBE "\"key_base64\":\"\",\"value_base64\":null}", "0@7 t5 a1 <> null\n"},
+    {DESCRIBE "\"headers\":{\"b\":\"1\",\"a\":null}}", "null b=<1> a=null\n"},
+    {DESCRIBE "\"headers\":[{\"name\":\"a\",\"value\":\"\"},{\"name\":\"a\",\"value_base64\":"
+              "\"gA==\"},{\"name\":\"a\"}]}",
+     "null a=<> a=<%80> a=null\n"},
+};
+
+START_TEST(lines_become_records) {
+    char input[4096] = "";
+    for (size_t i = 0, size = 0; i < COUNT_OF(formats); i++) {
+        size += (size_t)snprintf(input + size, sizeof input - size, "%s\n", formats[i].line);
+    }
+    ck_assert_int_eq(try(modes[_i], input), 1);
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        expect_output(formats[i].description);
+    }
+    expect_output("10 records: 10 failed\n");
+}
+
+START_TEST(files_as_people_save_them) {
+    const char *input = "\xef\xbb\xbf{\"value\":[]}\r\n\r\n \t\n  {\"value\":\"ok\"}";
+    ck_assert_int_eq(try(SCRIPT "- <in", input), 0);
+    expect_output("line 4    ok");
+    expect_output("2 records: 2 ok\n");
+}
+
+static const struct {
+    const char *line, *message;
+} bad_lines[] = {
+    {"{", "write one JSON object on each line"},
+    {"{} {}", "write one JSON object on each line"},
+    {"{\"key\":1,\"key\":2}", "duplicate"},
+    {"[1]", "not an object; write each record as"},
+    {"{\"order_id\":\"o1\"}", "no member \"order_id\"; put the event under \"value\""},
+    {"{\"\\u001b[2J\":1}", "no member \"\\x1b[2J\""},
+    {"{\"value\":\"a\",\"value_base64\":\"YQ==\"}", "keep one"},
+    {"{\"key_base64\":\"Y=Q=\"}", "\"key_base64\" is not base64"},
+    {"{\"value_base64\":\"Y\"}", "is not base64"},
+    {"{\"value_base64\":7}", "is not base64"},
+    {"{\"headers\":\"a\"}", "an array or an object"},
+    {"{\"headers\":[{\"name\":\"a\"},3]}", "header 2: write each header as"},
+    {"{\"headers\":{\"a\":1}}", "put it in quotes"},
+    {"{\"topic\":1}", "a name in quotes"},
+    {"{\"partition\":2147483648}", "from 0 to 2147483647"},
+    {"{\"offset\":\"1\"}", "without quotes"},
+    {"{\"attempt\":0}", "from 1 to"},
+};
+
+START_TEST(a_bad_line_is_named_and_the_rest_still_run) {
+    char *input = xasprintf("{}\n%s\n{}\n", bad_lines[_i].line);
+    ck_assert_int_eq(try(SCRIPT "in", input), 1);
+    free(input);
+    expect_output("weir: in:2: ");
+    expect_output(bad_lines[_i].message);
+    expect_output("2 records: 2 ok; 1 bad line\n");
+}
+
+START_TEST(input_that_cannot_be_used) {
+    ck_assert_int_eq(try(SCRIPT "in", "\xff\xfe{"), 1);
+    expect_output("save it as UTF-8");
+    ck_assert_int_eq(try(SCRIPT "in", "\n"), 1);
+    expect_output("in has no records");
+    ck_assert_int_eq(try(SCRIPT ".", ""), 1);
+    expect_output("Is a directory");
+    ck_assert_int_eq(try(SCRIPT "absent", ""), 2);
+    expect_output("cannot read absent");
+    ck_assert_int_eq(try("in", "{}"), 2);
+    expect_output("runtime.conf");
+    ck_assert_int_eq(try("-c absent.conf " SCRIPT "in", "{}"), 2);
+    expect_output("absent.conf");
+    ck_assert_int_eq(try("--handler absent.so in", "{}"), 1);
+    expect_output("cannot read the handler ./absent.so");
+    ck_assert_int_eq(try("--handler absent.so --in-process in", "{}"), 1);
+    expect_output("cannot read the handler ./absent.so");
+}
+
+START_TEST(crashes_and_hangs_are_outcomes) {
+    write_config("deadline = 1s\ngrace = 10ms");
+    ck_assert_int_eq(try("in", "{\"value\":\"segfault\"}\n{\"value\":\"block\"}\n"
+                               "{\"value\":\"say:\\u001b reject\"}\n{\"value\":\"unavailable\"}\n"
+                               "{}\n"),
+                     1);
+    expect_output("ms  the handler died of SIGSEGV");
+    expect_output("ms  cancelled at the 1000ms deadline");
+    expect_output("ms  \\x1b\n");
+    expect_output("5 records: 1 ok, 1 timeout, 1 crash, 1 rejected, 1 unavailable\n");
+}
+
+START_TEST(settings_hooks_and_logs_work) {
+    write_config("");
+    const char *input = "{\"value\":\"log:1 setting:colour retry\"}\n{\"partition\":1}\n{}\n";
+    ck_assert_int_eq(try(modes[_i], input), 1);
+    expect_output("ms  red\n");
+    expect_output("orders[0]@0: handler: a line");
+    ck_assert_int_eq(rig_count("open in"), 1);
+    ck_assert_str_eq(strchr(rig_read("journal"), '\n'),
+                     "\nassigned 1: orders/0 to orders/0\nassigned 1: orders/1 to orders/1\n"
+                     "revoked 2: orders/0 to orders/1\nclose own\n");
+}
+
+START_TEST(in_process_has_no_deadline) {
+    write_config("deadline = 1ms\ngrace = 1ms");
+    ck_assert_int_eq(try("--in-process in", "{\"value\":\"poll:0 sleep:50 retry\"}"), 1);
+    expect_output("ms  slept=1\n");
+    ck_assert_int_eq(rig_count("ready 0 for 0"), 1);
+}
+
+START_TEST(a_hook_that_keeps_crashing_ends_the_run) {
+    write_config("");
+    rig_touch("assigned-crashes");
+    ck_assert_int_eq(try("in", "{}\n"), 1);
+    expect_output("weir: in:1: the handler died of SIGSEGV (Segmentation fault) in a hook");
+}
+
+START_TEST(the_sample_orders_succeed) {
+    char *samples = realpath("handlers/orders.jsonl", NULL);
+    char *arguments = xasprintf(ORDERS "'%s'", samples);
+    ck_assert_int_eq(try(arguments, ""), 0);
+    expect_output("4 records: 4 ok\n");
+    free(arguments);
+    free(samples);
+}
+
+START_TEST(bad_orders_are_rejected_without_their_values) {
+    const char *input =
+        "{}\n"
+        "{\"value\":\"\"}\n"
+        "{\"value\":\"{\\\"card\\\":SECRET}\"}\n"
+        "{\"value\":[\"SECRET\"]}\n"
+        "{\"value\":{\"event_id\":\"SECRET\",\"order_id\":7,\"event_type\":\"paid\"}}\n"
+        "{\"value\":{\"event_id\":\"e\",\"order_id\":\"o\",\"event_type\":\"SECRET\"}}\n";
+    ck_assert_int_eq(try(ORDERS "in", input), 1);
+    expect_output("tombstone");
+    expect_output("not valid JSON");
+    expect_output("not a JSON object");
+    expect_output("order_id is missing");
+    expect_output("event_type is not");
+    expect_output("6 records: 6 rejected\n");
+    ck_assert_ptr_null(strstr(rig_read("out"), "SECRET"));
+}
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("try");
+    TCase *input = rig_case(suite, "input");
+    tcase_add_loop_test(input, lines_become_records, 0, COUNT_OF(modes));
+    tcase_add_test(input, files_as_people_save_them);
+    tcase_add_loop_test(input, a_bad_line_is_named_and_the_rest_still_run, 0, COUNT_OF(bad_lines));
+    tcase_add_test(input, input_that_cannot_be_used);
+
+    TCase *running = rig_case(suite, "running");
+    tcase_add_test(running, crashes_and_hangs_are_outcomes);
+    tcase_add_loop_test(running, settings_hooks_and_logs_work, 0, COUNT_OF(modes));
+    tcase_add_test(running, in_process_has_no_deadline);
+    tcase_add_test(running, a_hook_that_keeps_crashing_ends_the_run);
+
+    TCase *orders = rig_case(suite, "orders");
+    tcase_add_test(orders, the_sample_orders_succeed);
+    tcase_add_test(orders, bad_orders_are_rejected_without_their_values);
+    return suite;
+}
