@@ -1,0 +1,109 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "core/checkpoint.h"
+#include "tests/support/suite.h"
+
+static struct checkpoint read_text(int64_t offset, const char *text) {
+    return checkpoint_read(offset, text, strlen(text));
+}
+
+/* This is a stored format, and the example in docs/formats.md. */
+START_TEST(version_1_is_written_and_read) {
+    static const char stored[] = "weir1:100:q3Zb7Ue1RCmV0dXJlcw3+A:BoBCB:ADJ";
+    struct checkpoint written = {.offset = 100, .topic_id = "q3Zb7Ue1RCmV0dXJlcw3+A"};
+    checkpoint_add_range(&written, (struct range){101, 141});
+    checkpoint_add_range(&written, (struct range){143, 144});
+    checkpoint_add_note(&written, (struct attempt_note){100, 9500, 3});
+    char text[CHECKPOINT_TEXT_SIZE];
+    checkpoint_write(&written, text, sizeof text);
+    ck_assert_str_eq(text, stored);
+
+    struct checkpoint read = read_text(100, stored);
+    ck_assert_str_eq(read.topic_id, written.topic_id);
+    for (int64_t offset = 90; offset < 150; offset++) {
+        bool finished = offset < 100 || (offset > 100 && offset < 141) || offset == 143;
+        ck_assert_int_eq(checkpoint_has_finished(&read, offset), finished);
+    }
+    ck_assert_int_eq(checkpoint_find_note(&read, 100)->attempts, 3);
+    ck_assert_int_eq(checkpoint_find_note(&read, 100)->wait_ms, 9000);
+    ck_assert_ptr_null(checkpoint_find_note(&read, 141));
+    checkpoint_clear(&written);
+    checkpoint_clear(&read);
+}
+END_TEST
+
+static const char *const unusable[] = {
+    "",
+    "bgAF4A==",
+    "weir1:99::BB:",
+    "weir1:1000::BB:",
+    "weir2:100::BB:",
+    "weir1:100",
+    "weir1:100::BB",
+    "weir1:100::BBB:",
+    "weir1:100::Bg:",
+    "weir1:100::B!:",
+    "weir1:100::BB:AB",
+    "weir1:100::BB:A///////fA",
+    "weir1:100::B/////////////B:",
+    "weir1:100::///////////f///////////f///////////f///////////f///////////f///////////f"
+    "///////////f///////////f///////////f///////////f:",
+    "weir1:100:an-id-that-is-much-too-long-to-be-one:BB:",
+};
+
+START_TEST(foreign_stale_and_damaged_metadata_is_ignored) {
+    struct checkpoint checkpoint = read_text(100, unusable[_i]);
+    ck_assert_int_eq(checkpoint.offset, 100);
+    ck_assert_uint_eq(checkpoint.finished_count + checkpoint.note_count, 0);
+    ck_assert_str_eq(checkpoint.topic_id, "");
+}
+END_TEST
+
+START_TEST(a_partition_without_a_commit_has_finished_nothing) {
+    struct checkpoint checkpoint = checkpoint_read(-1001, NULL, 0);
+    ck_assert(!checkpoint_has_finished(&checkpoint, 0));
+}
+END_TEST
+
+START_TEST(what_does_not_fit_is_dropped_from_the_top) {
+    unsigned seed = (unsigned)_i;
+    struct checkpoint whole = {.offset = (int64_t)rand_r(&seed) * 1000};
+    int64_t offset = whole.offset;
+    for (int i = 0; i < 3000; i++) {
+        checkpoint_add_note(&whole, (struct attempt_note){offset, 1000, 1 + i});
+        int64_t start = offset + 1;
+        offset = start + 1 + rand_r(&seed) % (1 << (i % 12));
+        checkpoint_add_range(&whole, (struct range){start, offset});
+    }
+    size_t size = _i == 0 ? CHECKPOINT_TEXT_SIZE : 1 + (size_t)rand_r(&seed) % 200;
+    char *text = malloc(size);
+    checkpoint_write(&whole, text, size);
+    ck_assert_uint_lt(strlen(text), size);
+
+    struct checkpoint part = read_text(whole.offset, text);
+    if (size > 100) {
+        ck_assert_uint_gt(part.finished_count, size / 6);
+        ck_assert_uint_gt(part.note_count, 0);
+        ck_assert_mem_eq(part.finished, whole.finished, part.finished_count * sizeof(struct range));
+        ck_assert_int_eq(part.notes[part.note_count - 1].offset,
+                         whole.notes[part.note_count - 1].offset);
+    }
+    free(text);
+    checkpoint_clear(&whole);
+    checkpoint_clear(&part);
+}
+END_TEST
+
+Suite *test_suite(void) {
+    TCase *cases = tcase_create("metadata");
+    tcase_add_test(cases, version_1_is_written_and_read);
+    tcase_add_loop_test(cases, foreign_stale_and_damaged_metadata_is_ignored, 0,
+                        COUNT_OF(unusable));
+    tcase_add_test(cases, a_partition_without_a_commit_has_finished_nothing);
+    tcase_add_loop_test(cases, what_does_not_fit_is_dropped_from_the_top, 0, 20);
+    Suite *suite = suite_create("checkpoint");
+    suite_add_tcase(suite, cases);
+    return suite;
+}
