@@ -4,7 +4,7 @@
 
 #include "cli/cli.h"
 
-#define COMMANDS(X) X(run) X(try) X(host)
+#define COMMANDS(X) X(run) X(check) X(try) X(host)
 
 #define DECLARE_COMMAND(name) extern const struct command name##_command;
 COMMANDS(DECLARE_COMMAND)

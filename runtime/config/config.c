@@ -125,6 +125,7 @@ static struct entry *entry_or_default(struct entries *entries, const struct sett
     if (entry == NULL && setting->fallback != NULL) {
         entry = entries_add(entries, setting->section, setting->key);
         entry->value = xstrdup(setting->fallback);
+        entry->is_default = true;
         entry->origin = xasprintf("%s (by default)", entries->path);
     }
     return entry;

@@ -17,6 +17,7 @@ struct entry {
     char *value;
     char *origin; /* "FILE:LINE", or the variable that set it */
     bool from_environment;
+    bool is_default;
     bool secret; /* because of where the value came from */
 };
 

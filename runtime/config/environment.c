@@ -14,6 +14,7 @@
 
 #define HANDLER_PREFIX "WEIR_HANDLER_"
 #define FILE_PREFIX "file:"
+#define VARIABLE_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 static char *variable_name(const char *section, const char *key) {
     char *name = strcmp(section, "kafka") == 0 ? xasprintf("KAFKA_%s", key)
@@ -106,8 +107,10 @@ static int insert(const struct entries *entries, struct entry *entry, const char
     }
     const char *value = getenv(name);
     if (value == NULL) {
+        /* In a password, `${x}` may be a piece of it. A real variable's name is in capitals. */
+        bool shown = !entry_is_secret(entry) || name[strspn(name, VARIABLE_CHARACTERS)] == '\0';
         return error_set(error, "${%.100s} is not set; export it, or write $${ for a literal ${",
-                         name);
+                         shown ? name : "...");
     }
     entry->secret |= name_suggests_secret(name);
     fputs(value, out);

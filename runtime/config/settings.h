@@ -53,6 +53,7 @@ void setting_release(const struct setting *setting, void *field);
 /* The values that it takes, in words. */
 void setting_describe(const struct setting *setting, FILE *out);
 
+bool value_has_comment(const char *text);
 /* Refuses a trailing comment or quotes, for a value in which neither can be meant. */
 int value_check_bare(const char *text, struct error *error);
 

@@ -67,11 +67,18 @@ static int check_unquoted(const char *text, struct error *error) {
     return 0;
 }
 
-int value_check_bare(const char *text, struct error *error) {
+bool value_has_comment(const char *text) {
     for (const char *c = strpbrk(text, "#;"); c != NULL; c = strpbrk(c + 1, "#;")) {
-        if (c == text || c[-1] == ' ' || c[-1] == '\t') {
-            return error_set(error, "a comment cannot follow a value; give it a line of its own");
+        if (c > text && (c[-1] == ' ' || c[-1] == '\t')) {
+            return true;
         }
+    }
+    return false;
+}
+
+int value_check_bare(const char *text, struct error *error) {
+    if (value_has_comment(text) || text[0] == '#' || text[0] == ';') {
+        return error_set(error, "a comment cannot follow a value; give it a line of its own");
     }
     return check_unquoted(text, error);
 }

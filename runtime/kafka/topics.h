@@ -53,6 +53,20 @@ int topics_read_settings(rd_kafka_t *client, const struct topics *survey,
                          const struct topic_info *const *topics, struct topic_settings *settings,
                          size_t count, int timeout_ms, struct error *error);
 
+/* What topics_create_missing would give the retry topic. The dead-letter topic differs only in
+ * keeping records for ever. */
+struct topic_plan {
+    int32_t partitions; /* 0 while no source exists */
+    int32_t replication;
+    int64_t retention_ms;
+    int64_t max_message_bytes;
+    int64_t min_insync_replicas;
+    int64_t source_message_bytes; /* the largest limit of any source */
+};
+
+int topics_plan(rd_kafka_t *client, const struct config *config, const struct topics *topics,
+                struct topic_plan *plan, int timeout_ms, struct error *error);
+
 /* The id of any one topic, as in topic_info. */
 int topics_read_id(rd_kafka_t *client, const char *name, char id[TOPIC_ID_SIZE], int timeout_ms,
                    struct error *error);

@@ -15,14 +15,6 @@
 #define SIZE_HEADROOM_FACTOR 2
 #define LEAST_MESSAGE_BYTES (8 * MEGABYTE)
 
-struct blueprint {
-    int32_t partitions;
-    int32_t replication;
-    int64_t retention_ms;
-    int64_t max_message_bytes;
-    int64_t min_insync_replicas;
-};
-
 static void take_setting(struct topic_settings *settings, const char *name, const char *value) {
     int64_t number = strtoll(value, NULL, 10);
     if (strcmp(name, "retention.ms") == 0) {
@@ -98,27 +90,26 @@ int topics_read_settings(rd_kafka_t *client, const struct topics *survey,
     return result == 0 ? 0 : error_wrap(error, "cannot read topic settings (DescribeConfigs)");
 }
 
-static void widen(struct blueprint *blueprint, const struct topic_info *source,
+static void widen(struct topic_plan *plan, const struct topic_info *source,
                   const struct topic_settings *settings) {
-    blueprint->partitions = MAX(blueprint->partitions, source->partitions);
-    blueprint->replication = MAX(blueprint->replication, source->replication);
-    blueprint->min_insync_replicas = MAX(blueprint->min_insync_replicas,
-                                         MIN(settings->min_insync_replicas, source->replication));
-    blueprint->max_message_bytes =
-        MAX(blueprint->max_message_bytes,
+    plan->partitions = MAX(plan->partitions, source->partitions);
+    plan->replication = MAX(plan->replication, source->replication);
+    plan->min_insync_replicas =
+        MAX(plan->min_insync_replicas, MIN(settings->min_insync_replicas, source->replication));
+    plan->max_message_bytes =
+        MAX(plan->max_message_bytes,
             MIN(settings->max_message_bytes * SIZE_HEADROOM_FACTOR, INT32_MAX));
+    plan->source_message_bytes = MAX(plan->source_message_bytes, settings->max_message_bytes);
     if (settings->retention_ms < 0 || !settings->deletes) {
-        blueprint->retention_ms = FOR_EVER;
-    } else if (blueprint->retention_ms != FOR_EVER) {
-        blueprint->retention_ms = MAX(blueprint->retention_ms, settings->retention_ms);
+        plan->retention_ms = FOR_EVER;
+    } else if (plan->retention_ms != FOR_EVER) {
+        plan->retention_ms = MAX(plan->retention_ms, settings->retention_ms);
     }
 }
 
-/* Leaves the blueprint without partitions if no source exists. */
-static int draw_blueprint(rd_kafka_t *client, const struct config *config,
-                          const struct topics *topics, struct blueprint *blueprint, int timeout_ms,
-                          struct error *error) {
-    *blueprint = (struct blueprint){
+int topics_plan(rd_kafka_t *client, const struct config *config, const struct topics *topics,
+                struct topic_plan *plan, int timeout_ms, struct error *error) {
+    *plan = (struct topic_plan){
         .retention_ms = MAX(LEAST_RETRY_RETENTION_MS, 2 * config_total_backoff_ms(config)),
         .max_message_bytes = LEAST_MESSAGE_BYTES,
         .min_insync_replicas = 1,
@@ -137,7 +128,7 @@ static int draw_blueprint(rd_kafka_t *client, const struct config *config,
         result = topics_read_settings(client, topics, sources, settings, count, timeout_ms, error);
     }
     for (size_t i = 0; i < count && result == 0; i++) {
-        widen(blueprint, sources[i], &settings[i]);
+        widen(plan, sources[i], &settings[i]);
     }
     free(settings);
     free(sources);
@@ -150,7 +141,7 @@ static void set_number(rd_kafka_NewTopic_t *topic, const char *name, int64_t num
     rd_kafka_NewTopic_set_config(topic, name, value);
 }
 
-static int check_created(const struct blueprint *blueprint, rd_kafka_event_t *answer,
+static int check_created(const struct topic_plan *plan, rd_kafka_event_t *answer,
                          struct error *error) {
     size_t count = 0;
     const rd_kafka_topic_result_t **results =
@@ -161,8 +152,7 @@ static int check_created(const struct blueprint *blueprint, rd_kafka_event_t *an
     rd_kafka_resp_err_t code = rd_kafka_topic_result_error(results[0]);
     if (code == RD_KAFKA_RESP_ERR_NO_ERROR) {
         log_info(NULL, "created topic %s with %" PRId32 " partitions and replication %" PRId32,
-                 rd_kafka_topic_result_name(results[0]), blueprint->partitions,
-                 blueprint->replication);
+                 rd_kafka_topic_result_name(results[0]), plan->partitions, plan->replication);
     } else if (code != RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS) {
         const char *cause = rd_kafka_topic_result_error_string(results[0]);
         return error_set(error, "%s", cause != NULL ? cause : rd_kafka_err2str(code));
@@ -170,25 +160,25 @@ static int check_created(const struct blueprint *blueprint, rd_kafka_event_t *an
     return 0;
 }
 
-static int create(rd_kafka_t *client, const char *name, const struct blueprint *blueprint,
+static int create(rd_kafka_t *client, const char *name, const struct topic_plan *plan,
                   int timeout_ms, struct error *error) {
-    rd_kafka_NewTopic_t *topic = rd_kafka_NewTopic_new(
-        name, blueprint->partitions, blueprint->replication, error->text, sizeof error->text);
+    rd_kafka_NewTopic_t *topic = rd_kafka_NewTopic_new(name, plan->partitions, plan->replication,
+                                                       error->text, sizeof error->text);
     if (topic == NULL) {
         return -1;
     }
     rd_kafka_NewTopic_set_config(topic, "cleanup.policy", "delete");
-    set_number(topic, "retention.ms", blueprint->retention_ms);
+    set_number(topic, "retention.ms", plan->retention_ms);
     set_number(topic, "retention.bytes", FOR_EVER);
-    set_number(topic, "max.message.bytes", blueprint->max_message_bytes);
-    set_number(topic, "min.insync.replicas", blueprint->min_insync_replicas);
+    set_number(topic, "max.message.bytes", plan->max_message_bytes);
+    set_number(topic, "min.insync.replicas", plan->min_insync_replicas);
 
     struct request request = request_begin(client, RD_KAFKA_ADMIN_OP_CREATETOPICS, timeout_ms);
     rd_kafka_AdminOptions_set_operation_timeout(request.options, timeout_ms, NULL, 0);
     rd_kafka_CreateTopics(client, &topic, 1, request.options, request.queue);
     int result = request_wait(&request, error);
     if (result == 0) {
-        result = check_created(blueprint, request.answer, error);
+        result = check_created(plan, request.answer, error);
     }
     request_end(&request);
     rd_kafka_NewTopic_destroy(topic);
@@ -215,20 +205,20 @@ int topics_create_missing(rd_kafka_t *client, const struct config *config,
     if (!retry && !dlq) {
         return 0;
     }
-    struct blueprint blueprint;
-    if (draw_blueprint(client, config, topics, &blueprint, timeout_ms, error) != 0) {
+    struct topic_plan plan;
+    if (topics_plan(client, config, topics, &plan, timeout_ms, error) != 0) {
         return explain(retry ? config->retry.topic : config->dlq.topic, error);
     }
-    if (blueprint.partitions == 0) {
+    if (plan.partitions == 0) {
         return 0;
     }
     /* A refusal of one does not stop the other. */
     int result = retry + dlq;
-    if (retry && create(client, config->retry.topic, &blueprint, timeout_ms, error) != 0) {
+    if (retry && create(client, config->retry.topic, &plan, timeout_ms, error) != 0) {
         result = explain(config->retry.topic, error);
     }
-    blueprint.retention_ms = FOR_EVER;
-    if (dlq && create(client, config->dlq.topic, &blueprint, timeout_ms, error) != 0) {
+    plan.retention_ms = FOR_EVER;
+    if (dlq && create(client, config->dlq.topic, &plan, timeout_ms, error) != 0) {
         result = explain(config->dlq.topic, error);
     }
     return result;

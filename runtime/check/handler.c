@@ -1,0 +1,31 @@
+/* Opens and closes the handler exactly as the main lane would, and gives it no record. */
+#include "base/invariant.h"
+#include "check/check.h"
+#include "host/pool.h"
+
+static void no_job_ends(void *context, void *owner, enum outcome outcome, const char *error) {
+    (void)context;
+    (void)owner;
+    (void)outcome;
+    (void)error;
+    INVARIANT(false);
+}
+
+void check_handler(struct check *check) {
+    const struct config *config = check->config;
+    struct ev_loop *loop = ev_default_loop(0);
+    struct pool *pool = pool_start(loop, config, LANE_MAIN, no_job_ends, NULL);
+    while (pool_state(pool) == POOL_STARTING) {
+        ev_run(loop, EVRUN_ONCE);
+    }
+    if (pool_state(pool) == POOL_READY) {
+        check_report(check, FINDING_OK, "the handler %s loads and opens", config->handler);
+        pool_stop(pool, config->open_timeout_ms);
+        while (pool_state(pool) != POOL_STOPPED) {
+            ev_run(loop, EVRUN_ONCE);
+        }
+    } else {
+        check_report(check, FINDING_ERROR, "%s", pool_problem(pool));
+    }
+    pool_free(pool);
+}

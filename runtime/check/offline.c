@@ -1,0 +1,94 @@
+/* What follows from the config alone. */
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+
+#include "check/check.h"
+#include "config/entries.h"
+#include "config/kafka_presets.h"
+#include "config/settings.h"
+#include "config/subscription.h"
+#include "config/units.h"
+#include "kafka/compat.h"
+
+static void list_output(const struct output_config *output, const char *operations) {
+    if (output->topic != NULL) {
+        check_print("  topic %s: %s%s", output->topic, operations,
+                    output->create ? ", and Create while it is missing" : "");
+    }
+}
+
+void check_list_acls(const struct check *check) {
+    const struct config *config = check->config;
+    check_print("ACLs needed, if the cluster has an authorizer:");
+    for (size_t i = 0; i < config->topics.count; i++) {
+        const char *item = config->topics.items[i];
+        check_print("  %s %s: Read, Describe, DescribeConfigs",
+                    is_pattern(item) ? "topics that match" : "topic", item);
+    }
+    list_output(&config->retry, "Read, Write, Describe, DescribeConfigs");
+    list_output(&config->dlq, "Write, Describe, DescribeConfigs");
+    check_print("  group %s: Read, Describe", config->lanes[LANE_MAIN].group);
+    if (config->retry.topic != NULL) {
+        check_print("  group %s: Read, Describe", config->lanes[LANE_RETRY].group);
+    }
+    check_print("  cluster: IdempotentWrite, on brokers before 2.8");
+}
+
+static void check_heartbeat(struct check *check) {
+    int64_t heartbeat = kafka_number(check->config, "heartbeat.interval.ms");
+    int64_t session = kafka_number(check->config, "session.timeout.ms");
+    if (!kafka_uses_consumer_protocol(check->config) && heartbeat > session / 3) {
+        check_report(check, FINDING_WARNING,
+                     "heartbeat.interval.ms (%" PRId64 ") is above a third of session.timeout.ms "
+                     "(%" PRId64
+                     "), so a late heartbeat can cause a rebalance; lower it to %" PRId64,
+                     heartbeat, session, session / 3);
+    }
+}
+
+static void check_drain(struct check *check, const char *key, int64_t drain_ms) {
+    int64_t interval = kafka_number(check->config, "max.poll.interval.ms");
+    if (drain_ms >= interval) {
+        check_report(check, FINDING_WARNING,
+                     "[main] %s (%s) does not fit max.poll.interval.ms (%" PRId64 "), so the group "
+                     "may move on before the last commit; shorten it or raise the interval",
+                     key, amount_format(MEASURE_TIME, drain_ms).text, interval);
+    }
+}
+
+static void check_reset(struct check *check) {
+    const char *reset = kafka_given(check->config, "auto.offset.reset");
+    if (reset != NULL && (strcasecmp(reset, "latest") == 0 || strcasecmp(reset, "largest") == 0 ||
+                          strcasecmp(reset, "end") == 0)) {
+        check_report(check, FINDING_WARNING,
+                     "auto.offset.reset = %s skips records in a partition without a valid commit, "
+                     "such as one that was just added; earliest skips none",
+                     reset);
+    }
+}
+
+/* In these values the text is kept, which is right for a password and seldom for anything else. */
+static void check_trailing_comments(struct check *check) {
+    const struct entries *entries = check->config->entries;
+    for (size_t i = 0; i < entries->count; i++) {
+        const struct entry *entry = &entries->items[i];
+        if (!entry->from_environment && !entry->secret && value_has_comment(entry->value)) {
+            check_report(check, FINDING_WARNING,
+                         "%s: what looks like a comment is part of the value of [%s] %s; a "
+                         "comment needs a line of its own",
+                         entry->origin, entry->section, entry->key);
+        }
+    }
+}
+
+void check_settings(struct check *check) {
+    if (compat_warning() != NULL) {
+        check_report(check, FINDING_WARNING, "%s", compat_warning());
+    }
+    check_trailing_comments(check);
+    check_heartbeat(check);
+    check_drain(check, "drain", check->config->drain_ms);
+    check_drain(check, "revoke.drain", check->config->revoke_drain_ms);
+    check_reset(check);
+}

@@ -1,0 +1,105 @@
+/* Everything printed here comes from the tables, so a new setting needs no change to this file. */
+#include "config/print.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "config/entries.h"
+#include "config/kafka_presets.h"
+#include "config/settings.h"
+
+static void print_escaped(const char *text, FILE *out) {
+    char *safe = text_escape(text, strlen(text));
+    fputs(safe, out);
+    free(safe);
+}
+
+static void print_entry(const struct entry *entry, FILE *out) {
+    if (entry->from_environment) {
+        fprintf(out, "# from %s\n", entry->origin);
+    }
+    print_escaped(entry->key, out);
+    fputs(" = ", out);
+    print_escaped(entry_shown(entry), out);
+    fputc('\n', out);
+}
+
+static void print_given(const struct entries *entries, const char *section, FILE *out) {
+    for (size_t i = 0; i < entries->count; i++) {
+        if (strcmp(entries->items[i].section, section) == 0) {
+            print_entry(&entries->items[i], out);
+        }
+    }
+}
+
+static void print_presets(const struct config *config, bool fixed, FILE *out) {
+    fputs(fixed ? "# fixed by weir\n" : "# weir's defaults\n", out);
+    for (const struct kafka_preset *preset = kafka_presets; preset->name != NULL; preset++) {
+        if (preset->fixed == fixed && kafka_preset_applies(config, preset)) {
+            fprintf(out, "%s = %s\n", preset->name, preset->value);
+        }
+    }
+}
+
+void config_print(const struct config *config, FILE *out) {
+    fputs("[kafka]\n", out);
+    print_given(config->entries, "kafka", out);
+    print_presets(config, false, out);
+    print_presets(config, true, out);
+
+    const char *section = "";
+    for (const struct setting *setting = settings; setting->key != NULL; setting++) {
+        const struct entry *entry = entries_find(config->entries, setting->section, setting->key);
+        if (entry == NULL || (entry->is_default && setting_is_reserved(setting))) {
+            continue;
+        }
+        if (strcmp(section, setting->section) != 0) {
+            section = setting->section;
+            fprintf(out, "\n[%s]\n", section);
+        }
+        print_entry(entry, out);
+    }
+    if (config->handler_settings.count > 0) {
+        fputs("\n[handler]\n", out);
+        print_given(config->entries, "handler", out);
+    }
+}
+
+static void print_setting_row(const struct setting *setting, FILE *out) {
+    fprintf(out, "| `%s` | ", setting->key);
+    if (setting->fallback != NULL) {
+        fprintf(out, "`%s`", setting->fallback);
+    } else if (setting->required) {
+        fputs("required", out);
+    }
+    fputs(" | ", out);
+    setting_describe(setting, out);
+    fprintf(out, " | %s |\n", setting->help);
+}
+
+static void print_preset_table(const char *title, bool fixed, FILE *out) {
+    fprintf(out, "\n### [kafka]: %s\n\n| Property | Value | Why |\n|---|---|---|\n", title);
+    for (const struct kafka_preset *preset = kafka_presets; preset->name != NULL; preset++) {
+        if (preset->fixed == fixed) {
+            fprintf(out, "| `%s` | `%s` | %s |\n", preset->name, preset->value, preset->reason);
+        }
+    }
+}
+
+void config_print_reference(FILE *out) {
+    const char *section = NULL;
+    for (const struct setting *setting = settings; setting->key != NULL; setting++) {
+        if (setting_is_reserved(setting)) {
+            continue;
+        }
+        if (section == NULL || strcmp(section, setting->section) != 0) {
+            fprintf(out, "%s### [%s]\n\n| Key | Default | Takes | Meaning |\n|---|---|---|---|\n",
+                    section == NULL ? "" : "\n", setting->section);
+            section = setting->section;
+        }
+        print_setting_row(setting, out);
+    }
+    print_preset_table("defaults that differ from librdkafka's", false, out);
+    print_preset_table("fixed", true, out);
+}
