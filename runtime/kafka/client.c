@@ -4,6 +4,7 @@
 #include <string.h>
 #include <syslog.h>
 
+#include "base/invariant.h"
 #include "config/kafka_catalog.h"
 #include "config/kafka_presets.h"
 
@@ -32,7 +33,6 @@ static int events_of(enum client_role role) {
     if (role == CLIENT_PRODUCER) {
         return RD_KAFKA_EVENT_DR | RD_KAFKA_EVENT_ERROR;
     }
-    /* Nobody serves the reader's main queue. Without error events its errors are logged instead. */
     if (role == CLIENT_RETRY_READER) {
         return 0;
     }
@@ -97,6 +97,16 @@ static int set_consumer(rd_kafka_conf_t *conf, const struct config *config, enum
     return role == CLIENT_MAIN ? 0 : set(conf, "auto.offset.reset", "earliest", error);
 }
 
+/* Nobody polls the reader's main queue, so the library's background thread logs what arrives. */
+static void serve_in_background(rd_kafka_t *client) {
+    rd_kafka_queue_t *main_queue = rd_kafka_queue_get_main(client);
+    rd_kafka_queue_t *background = rd_kafka_queue_get_background(client);
+    INVARIANT(background != NULL);
+    rd_kafka_queue_forward(main_queue, background);
+    rd_kafka_queue_destroy(background);
+    rd_kafka_queue_destroy(main_queue);
+}
+
 rd_kafka_t *client_open(const struct config *config, enum client_role role, struct error *error) {
     bool producer = role == CLIENT_PRODUCER;
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
@@ -111,6 +121,8 @@ rd_kafka_t *client_open(const struct config *config, enum client_role role, stru
     if (client == NULL) {
         rd_kafka_conf_destroy(conf);
         error_wrap(error, "librdkafka refuses the [kafka] settings");
+    } else if (role == CLIENT_RETRY_READER) {
+        serve_in_background(client);
     }
     return client;
 }

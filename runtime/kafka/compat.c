@@ -94,14 +94,15 @@ static void take_ids(struct topic_info **topics, size_t count, rd_kafka_event_t 
     }
 }
 
-int compat_read_topic_ids(rd_kafka_t *client, struct topic_info **topics, size_t count,
-                          int timeout_ms, struct error *error) {
+int compat_read_topic_ids(rd_kafka_t *client, int32_t broker, struct topic_info **topics,
+                          size_t count, int timeout_ms, struct error *error) {
     const char **names = xcalloc(count, sizeof *names);
     for (size_t i = 0; i < count; i++) {
         names[i] = topics[i]->name;
     }
     rd_kafka_TopicCollection_t *collection = rd_kafka_TopicCollection_of_topic_names(names, count);
     struct request request = request_begin(client, RD_KAFKA_ADMIN_OP_DESCRIBETOPICS, timeout_ms);
+    request_address(&request, broker);
     rd_kafka_DescribeTopics(client, collection, request.options, request.queue);
     int result = request_wait(&request, error);
     if (result == 0) {
@@ -115,9 +116,10 @@ int compat_read_topic_ids(rd_kafka_t *client, struct topic_info **topics, size_t
 
 #else
 
-int compat_read_topic_ids(rd_kafka_t *client, struct topic_info **topics, size_t count,
-                          int timeout_ms, struct error *error) {
+int compat_read_topic_ids(rd_kafka_t *client, int32_t broker, struct topic_info **topics,
+                          size_t count, int timeout_ms, struct error *error) {
     (void)client;
+    (void)broker;
     (void)topics;
     (void)count;
     (void)timeout_ms;

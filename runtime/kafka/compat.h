@@ -21,7 +21,7 @@ struct topic_info;
 
 /* Fills in the id of each named topic, or the reason why it has none. Before 2.3.0 it does
  * nothing. Waits for the network, and fails only if the cluster does not answer. */
-int compat_read_topic_ids(rd_kafka_t *client, struct topic_info **topics, size_t count,
-                          int timeout_ms, struct error *error);
+int compat_read_topic_ids(rd_kafka_t *client, int32_t broker, struct topic_info **topics,
+                          size_t count, int timeout_ms, struct error *error);
 
 #endif

@@ -17,6 +17,11 @@ struct request request_begin(rd_kafka_t *client, rd_kafka_admin_op_t operation, 
     return request;
 }
 
+void request_address(struct request *request, int32_t broker) {
+    char unused[128];
+    rd_kafka_AdminOptions_set_broker(request->options, broker, unused, sizeof unused);
+}
+
 int request_wait(struct request *request, struct error *error) {
     request->answer = rd_kafka_queue_poll(request->queue, request->timeout_ms + REPORT_MARGIN_MS);
     if (request->answer == NULL) {

@@ -16,6 +16,9 @@ struct request {
 
 /* Begin, pass `options` and `queue` to the library's call, wait, read `answer`, and end. */
 struct request request_begin(rd_kafka_t *client, rd_kafka_admin_op_t operation, int timeout_ms);
+/* For a question that any broker can answer. The library would otherwise wait for a controller,
+ * which a mock cluster lacks. */
+void request_address(struct request *request, int32_t broker);
 int request_wait(struct request *request, struct error *error);
 void request_end(struct request *request);
 

@@ -9,6 +9,23 @@
 #include "config/subscription.h"
 #include "kafka/compat.h"
 
+static const rd_kafka_metadata_t *fetch_metadata(rd_kafka_t *client, int timeout_ms,
+                                                 struct error *error) {
+    const rd_kafka_metadata_t *metadata = NULL;
+    rd_kafka_resp_err_t code = rd_kafka_metadata(client, 1, NULL, &metadata, timeout_ms);
+    if (code != RD_KAFKA_RESP_ERR_NO_ERROR) {
+        error_set(error, "no broker answered (%s)", rd_kafka_err2str(code));
+        return NULL;
+    }
+    return metadata;
+}
+
+/* The one that answered, unless that was a bootstrap address, which has no id. */
+static int32_t live_broker(const rd_kafka_metadata_t *metadata) {
+    bool known = metadata->orig_broker_id >= 0 || metadata->broker_cnt == 0;
+    return known ? metadata->orig_broker_id : metadata->brokers[0].id;
+}
+
 static struct topic_info describe(const rd_kafka_metadata_topic_t *topic) {
     struct topic_info info = {.name = xstrdup(topic->topic), .error = topic->err};
     if (topic->err == RD_KAFKA_RESP_ERR_NO_ERROR && topic->partition_cnt > 0) {
@@ -59,7 +76,7 @@ static int add_matches(struct topics *topics, const rd_kafka_metadata_t *metadat
 
 static int read_metadata(struct topics *topics, const rd_kafka_metadata_t *metadata,
                          const struct config *config, struct error *error) {
-    topics->broker = metadata->broker_cnt > 0 ? metadata->brokers[0].id : -1;
+    topics->broker = live_broker(metadata);
     if (config->retry.topic != NULL) {
         topics->retry = look_up(metadata, config->retry.topic);
     }
@@ -87,17 +104,15 @@ static int read_ids(rd_kafka_t *client, struct topics *topics, int timeout_ms,
         all[count++] = &topics->retry;
     }
     all[count++] = &topics->dlq;
-    int result = compat_read_topic_ids(client, all, count, timeout_ms, error);
+    int result = compat_read_topic_ids(client, topics->broker, all, count, timeout_ms, error);
     free(all);
     return result;
 }
 
 struct topics *topics_survey(rd_kafka_t *client, const struct config *config, int timeout_ms,
                              struct error *error) {
-    const rd_kafka_metadata_t *metadata = NULL;
-    rd_kafka_resp_err_t code = rd_kafka_metadata(client, 1, NULL, &metadata, timeout_ms);
-    if (code != RD_KAFKA_RESP_ERR_NO_ERROR) {
-        error_set(error, "no broker answered (%s)", rd_kafka_err2str(code));
+    const rd_kafka_metadata_t *metadata = fetch_metadata(client, timeout_ms, error);
+    if (metadata == NULL) {
         return NULL;
     }
     struct topics *topics = xcalloc(1, sizeof *topics);
@@ -141,9 +156,16 @@ const struct topic_info *topics_find(const struct topics *topics, const char *na
 
 int topics_read_id(rd_kafka_t *client, const char *name, char id[TOPIC_ID_SIZE], int timeout_ms,
                    struct error *error) {
-    struct topic_info topic = {.name = xstrdup(name)};
+    const rd_kafka_metadata_t *metadata = fetch_metadata(client, timeout_ms, error);
+    if (metadata == NULL) {
+        return error_wrap(error, "cannot read the id of topic %s", name);
+    }
+    struct topic_info topic = look_up(metadata, name);
+    int32_t broker = live_broker(metadata);
+    rd_kafka_metadata_destroy(metadata);
+
     struct topic_info *only = &topic;
-    int result = compat_read_topic_ids(client, &only, 1, timeout_ms, error);
+    int result = compat_read_topic_ids(client, broker, &only, 1, timeout_ms, error);
     if (result == 0 && topic.error != RD_KAFKA_RESP_ERR_NO_ERROR) {
         result = error_set(error, "%s", rd_kafka_err2str(topic.error));
     }

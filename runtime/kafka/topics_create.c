@@ -76,9 +76,7 @@ int topics_read_settings(rd_kafka_t *client, const struct topics *survey,
         resources[i] = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topics[i]->name);
     }
     struct request request = request_begin(client, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS, timeout_ms);
-    /* Any broker knows. The default is the controller, for which a mock cluster waits in vain. */
-    rd_kafka_AdminOptions_set_broker(request.options, survey->broker, error->text,
-                                     sizeof error->text);
+    request_address(&request, survey->broker);
     rd_kafka_DescribeConfigs(client, resources, count, request.options, request.queue);
     int result = request_wait(&request, error);
     if (result == 0) {

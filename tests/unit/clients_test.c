@@ -54,7 +54,8 @@ START_TEST(each_role_gets_its_own_properties_and_no_others) {
         ck_assert_str_eq(property_of(client, "message.max.bytes"), "9000000");
         ck_assert_str_eq(property_of(client, "linger.ms"), "2");
     } else {
-        ck_assert_str_eq(property_of(client, "group.id"), _i == CLIENT_MAIN ? "shop" : "shop.retry");
+        ck_assert_str_eq(property_of(client, "group.id"),
+                         _i == CLIENT_MAIN ? "shop" : "shop.retry");
         ck_assert_str_eq(property_of(client, "group.instance.id"),
                          _i == CLIENT_RETRY_READER ? "" : "one");
         ck_assert_str_eq(property_of(client, "enable.auto.commit"), "false");
@@ -72,7 +73,7 @@ START_TEST(the_readers_errors_do_not_pile_up) {
     struct error error;
     ck_assert_ptr_null(topics_survey(reader, config, 300, &error));
     rd_kafka_queue_t *queue = rd_kafka_queue_get_main(reader);
-    ck_assert_uint_eq(rd_kafka_queue_length(queue), 0);
+    WAIT_FOR_VALUE(rd_kafka_queue_length(queue), 0);
     rd_kafka_queue_destroy(queue);
     rd_kafka_destroy(reader);
 }
@@ -169,7 +170,8 @@ START_TEST(check_tells_a_bad_config_from_a_failed_test) {
 
 Suite *test_suite(void) {
     Suite *suite = suite_create("clients");
-    add_scenario_loop(suite, each_role_gets_its_own_properties_and_no_others, "sanitize", CLIENT_PRODUCER + 1);
+    add_scenario_loop(suite, each_role_gets_its_own_properties_and_no_others, "sanitize",
+                      CLIENT_PRODUCER + 1);
     add_scenario(suite, the_readers_errors_do_not_pile_up, "sanitize");
     add_scenario(suite, the_survey_finds_names_and_patterns_and_creates_nothing, "sanitize");
     add_scenario(suite, nothing_is_created_without_a_source, "sanitize");

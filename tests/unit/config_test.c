@@ -79,9 +79,12 @@ START_TEST(defaults_hold_whether_or_not_they_are_spelt_out) {
 START_TEST(values_reach_their_fields) {
     const struct config *config = config_from(
         WITH_TOPICS("a, ^b[0-9]{1,3}$,c,") "deadline = 1.5 S\nbuffer.bytes = 2gib\nbreaker = OFF\n"
-        "ordering = None\ngrace = 0\n[retry]\ntopic = none\nbackoff = 250ms,7d\nattempts = 4\n"
-        "[dlq]\ntopic = dead-{group}-letters\ncreate = No\n[log]\nlevel = error\nformat = JSON\n"
-        "[admin]\nlisten = off\n[handler]\nApiUrl = a ; b # c = d\nempty =\n");
+                                           "ordering = None\ngrace = 0\n[retry]\ntopic = "
+                                           "none\nbackoff = 250ms,7d\nattempts = 4\n"
+                                           "[dlq]\ntopic = dead-{group}-letters\ncreate = "
+                                           "No\n[log]\nlevel = error\nformat = JSON\n"
+                                           "[admin]\nlisten = off\n[handler]\nApiUrl = a ; b # c = "
+                                           "d\nempty =\n");
     ck_assert_uint_eq(config->topics.count, 3);
     ck_assert_str_eq(config->topics.items[1], "^b[0-9]{1,3}$");
     ck_assert_int_eq(config->lanes[LANE_MAIN].deadline_ms, 1500);
@@ -233,7 +236,8 @@ START_TEST(names_and_files_expand_once) {
     setenv("WEIR_TEST_HOST", "db ${NOT_AGAIN}", 1);
     file_with("password", "p#ss ;word\r\n");
     const struct config *config = config_from(
-        BASE "[handler]\na = <${WEIR_TEST_HOST}>$5 $${b}\n[kafka]\nsasl.password = ${file:password}");
+        BASE
+        "[handler]\na = <${WEIR_TEST_HOST}>$5 $${b}\n[kafka]\nsasl.password = ${file:password}");
     ck_assert_str_eq(properties_find(&config->handler_settings, "a"), "<db ${NOT_AGAIN}>$5 ${b}");
     ck_assert_str_eq(properties_find(&config->kafka, "sasl.password"), "p#ss ;word");
 }
@@ -278,10 +282,10 @@ START_TEST(relative_paths_start_at_the_files_folder) {
 }
 
 START_TEST(java_assignors_and_harmless_restatements_are_accepted) {
-    const struct config *config = config_from(
-        MAIN KAFKA "acks = -1\nenable.auto.commit = FALSE\ngroup.protocol = classic\n"
-                   "partition.assignment.strategy = RoundRobinAssignor, "
-                   "org.apache.kafka.clients.consumer.RangeAssignor\n");
+    const struct config *config =
+        config_from(MAIN KAFKA "acks = -1\nenable.auto.commit = FALSE\ngroup.protocol = classic\n"
+                               "partition.assignment.strategy = RoundRobinAssignor, "
+                               "org.apache.kafka.clients.consumer.RangeAssignor\n");
     ck_assert_str_eq(kafka_given(config, "partition.assignment.strategy"), "roundrobin,range");
 }
 
@@ -300,12 +304,12 @@ START_TEST(the_consumer_protocol_takes_no_classic_settings) {
 START_TEST(secrets_are_never_shown) {
     file_with("value", "hunter2");
     setenv("WEIR_TEST_TOKEN", "hunter2", 1);
-    const char *text = printed(config_from(
-        MAIN KAFKA "sasl.password = hunter2\nsasl.username = ${file:value}\n"
-                   "ssl.key.location = /key.pem\n[handler]\napi_key = hunter2\n"
-                   "db = postgres://me:hunter2@db/x\nconn = host=db password=hunter2\n"
-                   "header = Bearer ${WEIR_TEST_TOKEN}\ncolour = \033[31m\n"
-                   "[redis]\nurl = redis://:hunter2@cache\n"));
+    const char *text = printed(
+        config_from(MAIN KAFKA "sasl.password = hunter2\nsasl.username = ${file:value}\n"
+                               "ssl.key.location = /key.pem\n[handler]\napi_key = hunter2\n"
+                               "db = postgres://me:hunter2@db/x\nconn = host=db password=hunter2\n"
+                               "header = Bearer ${WEIR_TEST_TOKEN}\ncolour = \033[31m\n"
+                               "[redis]\nurl = redis://:hunter2@cache\n"));
     ASSERT_LACKS(text, "hunter2");
     ASSERT_HAS(text, "\nsasl.password = (hidden)\n");
     ASSERT_HAS(text, "\nssl.key.location = /key.pem\n");
@@ -352,8 +356,10 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("config");
     add_scenario_loop(suite, defaults_hold_whether_or_not_they_are_spelt_out, "sanitize", 2);
     add_scenario(suite, values_reach_their_fields, "sanitize");
-    add_scenario_loop(suite, the_way_a_file_is_saved_changes_nothing, "sanitize", COUNT_OF(savings));
-    add_scenario_loop(suite, a_mistake_is_reported_with_its_line_and_remedy, "sanitize", COUNT_OF(mistakes));
+    add_scenario_loop(suite, the_way_a_file_is_saved_changes_nothing, "sanitize",
+                      COUNT_OF(savings));
+    add_scenario_loop(suite, a_mistake_is_reported_with_its_line_and_remedy, "sanitize",
+                      COUNT_OF(mistakes));
     add_scenario(suite, a_file_that_is_not_a_config_is_refused, "sanitize");
     add_scenario(suite, a_long_line_stays_whole, "sanitize");
     add_scenario(suite, names_and_files_expand_once, "sanitize");
