@@ -81,7 +81,7 @@ struct config {
 struct config *config_load(const char *path, struct error *error);
 void config_free(struct config *config);
 
-/* NULL if it is not set. */
+/* Ignores letter case. NULL if it is not set. */
 const char *properties_find(const struct properties *properties, const char *name);
 /* Appends copies. */
 void properties_add(struct properties *properties, const char *name, const char *value);

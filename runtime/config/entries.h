@@ -28,7 +28,7 @@ struct entries {
     size_t count;
 };
 
-/* Sections and keys come back in lower case, but for the keys of [handler]. */
+/* Sections and keys come back in lower case. */
 struct entries *entries_read(const char *path, struct error *error);
 /* Applies the override variables. */
 void entries_override(struct entries *entries);

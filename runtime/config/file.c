@@ -100,9 +100,7 @@ static int take_pair(void *context, const char *heading, const char *key, const 
     char *section = trimmed_copy(heading, strlen(heading));
     lower_case(section);
     struct entry *entry = entries_add(reader->entries, section, key);
-    if (strcmp(section, "handler") != 0) {
-        lower_case(entry->key);
-    }
+    lower_case(entry->key);
     entry->value = xstrdup(value);
     entry->origin = xasprintf("%s:%d", reader->entries->path, reader->line);
     free(section);

@@ -1,12 +1,12 @@
 /* A list of named texts, in the order in which they were added. */
-#include <string.h>
+#include <strings.h>
 
 #include "base/alloc.h"
 #include "config/config.h"
 
 const char *properties_find(const struct properties *properties, const char *name) {
     for (size_t i = 0; i < properties->count; i++) {
-        if (strcmp(properties->items[i].name, name) == 0) {
+        if (strcasecmp(properties->items[i].name, name) == 0) {
             return properties->items[i].value;
         }
     }

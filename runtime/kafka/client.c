@@ -12,13 +12,19 @@
 #define LEAST_REQUEST_BYTES 1000
 #define USUAL_REQUEST_BYTES 1000000
 
+/* Every failed connection is logged as FAIL, and as ERROR too by a client without error events;
+ * the lanes report outages from their error events, once. A fresh broker always makes the first
+ * producer ask twice for its id. */
+static bool is_routine(const char *facility, const char *text) {
+    return strcmp(facility, "FAIL") == 0 || strcmp(facility, "ERROR") == 0 ||
+           (strcmp(facility, "GETPID") == 0 && strstr(text, "load in progress") != NULL);
+}
+
 /* Called on the library's threads. */
 static void forward_log(const rd_kafka_t *client, int level, const char *facility,
                         const char *text) {
     (void)client;
-    /* Every failed connection is logged as FAIL, and as ERROR too by a client without error
-     * events. The lanes report outages from their error events, once. */
-    if (level >= LOG_INFO || strcmp(facility, "FAIL") == 0 || strcmp(facility, "ERROR") == 0) {
+    if (level >= LOG_INFO || is_routine(facility, text)) {
         log_debug(NULL, "librdkafka %s: %s", facility, text);
     } else if (level == LOG_NOTICE) {
         log_info(NULL, "librdkafka %s: %s", facility, text);

@@ -15,6 +15,7 @@ void compat_set_position_epoch(rd_kafka_topic_partition_t *position, int32_t epo
 
 /* Whether `group.protocol = consumer` (KIP-848) is fit for production. */
 bool compat_has_consumer_protocol(void);
+bool compat_has_topic_ids(void);
 
 struct error;
 struct topic_info;

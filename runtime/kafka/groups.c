@@ -1,7 +1,15 @@
 /* Describes a group without joining it. */
 #include "kafka/groups.h"
 
+#include "config/words.h"
 #include "kafka/request.h"
+
+static bool is_mock_cluster(rd_kafka_t *client, int timeout_ms) {
+    char *id = rd_kafka_clusterid(client, timeout_ms);
+    bool mock = id != NULL && starts_with(id, "mockCluster");
+    rd_kafka_mem_free(client, id);
+    return mock;
+}
 
 static int take_description(struct group_info *group, rd_kafka_event_t *answer,
                             struct error *error) {
@@ -29,6 +37,10 @@ static int take_description(struct group_info *group, rd_kafka_event_t *answer,
 int group_describe(rd_kafka_t *client, const char *name, struct group_info *group, int timeout_ms,
                    struct error *error) {
     *group = (struct group_info){0};
+    /* Asking a coordinator that lacks the request trips an assertion in the library. */
+    if (is_mock_cluster(client, timeout_ms)) {
+        return error_set(error, "a mock cluster does not tell");
+    }
     struct request request =
         request_begin(client, RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, timeout_ms);
     rd_kafka_DescribeConsumerGroups(client, &name, 1, request.options, request.queue);

@@ -9,10 +9,10 @@
 #include "config/subscription.h"
 #include "kafka/compat.h"
 
-static const rd_kafka_metadata_t *fetch_metadata(rd_kafka_t *client, int timeout_ms,
-                                                 struct error *error) {
+static const rd_kafka_metadata_t *fetch_metadata(rd_kafka_t *client, rd_kafka_topic_t *only,
+                                                 int timeout_ms, struct error *error) {
     const rd_kafka_metadata_t *metadata = NULL;
-    rd_kafka_resp_err_t code = rd_kafka_metadata(client, 1, NULL, &metadata, timeout_ms);
+    rd_kafka_resp_err_t code = rd_kafka_metadata(client, only == NULL, only, &metadata, timeout_ms);
     if (code != RD_KAFKA_RESP_ERR_NO_ERROR) {
         error_set(error, "no broker answered (%s)", rd_kafka_err2str(code));
         return NULL;
@@ -111,7 +111,7 @@ static int read_ids(rd_kafka_t *client, struct topics *topics, int timeout_ms,
 
 struct topics *topics_survey(rd_kafka_t *client, const struct config *config, int timeout_ms,
                              struct error *error) {
-    const rd_kafka_metadata_t *metadata = fetch_metadata(client, timeout_ms, error);
+    const rd_kafka_metadata_t *metadata = fetch_metadata(client, NULL, timeout_ms, error);
     if (metadata == NULL) {
         return NULL;
     }
@@ -156,7 +156,17 @@ const struct topic_info *topics_find(const struct topics *topics, const char *na
 
 int topics_read_id(rd_kafka_t *client, const char *name, char id[TOPIC_ID_SIZE], int timeout_ms,
                    struct error *error) {
-    const rd_kafka_metadata_t *metadata = fetch_metadata(client, timeout_ms, error);
+    id[0] = '\0';
+    if (!compat_has_topic_ids()) {
+        return 0;
+    }
+    /* Only to find a live broker. A library that has ids also honours allow.auto.create.topics. */
+    rd_kafka_topic_t *handle = rd_kafka_topic_new(client, name, NULL);
+    if (handle == NULL) {
+        return error_set(error, "topic %s: %s", name, rd_kafka_err2str(rd_kafka_last_error()));
+    }
+    const rd_kafka_metadata_t *metadata = fetch_metadata(client, handle, timeout_ms, error);
+    rd_kafka_topic_destroy(handle);
     if (metadata == NULL) {
         return error_wrap(error, "cannot read the id of topic %s", name);
     }

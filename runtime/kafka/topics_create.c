@@ -149,7 +149,7 @@ static int check_created(const struct topic_plan *plan, rd_kafka_event_t *answer
     }
     rd_kafka_resp_err_t code = rd_kafka_topic_result_error(results[0]);
     if (code == RD_KAFKA_RESP_ERR_NO_ERROR) {
-        log_info(NULL, "created topic %s with %" PRId32 " partitions and replication %" PRId32,
+        log_info(NULL, "created topic %s (partitions %" PRId32 ", replication %" PRId32 ")",
                  rd_kafka_topic_result_name(results[0]), plan->partitions, plan->replication);
     } else if (code != RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS) {
         const char *cause = rd_kafka_topic_result_error_string(results[0]);

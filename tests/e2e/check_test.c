@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "kafka/client.h"
+#include "kafka/compat.h"
 #include "kafka/topics.h"
 #include "tests/support/config_text.h"
 #include "tests/support/e2e.h"
@@ -81,13 +82,15 @@ START_TEST(a_topic_that_is_created_again_has_another_id) {
     char first[TOPIC_ID_SIZE];
     char second[TOPIC_ID_SIZE];
     struct error error;
+    ck_assert_int_eq(topics_read_id(client, the.topic, first, TIMEOUT_MS, &error),
+                     compat_has_topic_ids() ? -1 : 0);
+    ck_assert_int_eq(partitions_in(the.topic), 0);
     create_topic(the.topic, 1);
     ck_assert_int_eq(topics_read_id(client, the.topic, first, TIMEOUT_MS, &error), 0);
     delete_topic(the.topic);
     create_topic(the.topic, 1);
     ck_assert_int_eq(topics_read_id(client, the.topic, second, TIMEOUT_MS, &error), 0);
-    bool library_tells = rd_kafka_version() >= 0x02030000;
-    ck_assert_int_eq(strcmp(first, second) != 0, library_tells);
+    ck_assert_int_eq(strcmp(first, second) != 0, compat_has_topic_ids());
     rd_kafka_destroy(client);
 }
 

@@ -99,7 +99,7 @@ START_TEST(values_reach_their_fields) {
     ck_assert_int_eq(config->log_level, LOG_LEVEL_ERROR);
     ck_assert_int_eq(config->log_format, LOG_FORMAT_JSON);
     ck_assert_ptr_null(config->admin_listen);
-    ck_assert_str_eq(properties_find(&config->handler_settings, "ApiUrl"), "a ; b # c = d");
+    ck_assert_str_eq(properties_find(&config->handler_settings, "apiURL"), "a ; b # c = d");
     ck_assert_str_eq(properties_find(&config->handler_settings, "empty"), "");
 }
 
