@@ -156,14 +156,23 @@ static void close_worker(struct worker *worker) {
     parcel_free(&worker->parcel);
 }
 
+/* Otherwise the host would go on a worker short, with a call that never ends. */
+static void on_thread_exit(void *unused) {
+    (void)unused;
+    fputs("weir: the handler has ended a worker's thread\n", stderr);
+    abort();
+}
+
 static void *run_worker(void *argument) {
     struct worker *worker = argument;
     prctl(PR_SET_NAME, "weir-worker");
     stack_t previous = crash_enter_thread();
+    pthread_cleanup_push(on_thread_exit, NULL);
     if (open_worker(worker)) {
         serve(worker);
         close_worker(worker);
     }
+    pthread_cleanup_pop(0);
     crash_leave_thread(previous);
     return NULL;
 }

@@ -15,6 +15,7 @@ static const struct {
     {"mark exit:0", "exited with status 0", true},
     {"mark overflow", "died of SIGSEGV", true},
     {"mark overwrite", "died of SIGSEGV", true},
+    {"mark vanish", "died of SIGABRT", true},
     {"mark _exit:0", "exited with status 0", false},
     {"mark thread", "died of SIGSEGV", false},
     {"mark scribble:0", "overwrote weir's shared memory", false},
@@ -123,7 +124,7 @@ START_TEST(a_long_call_finishes_although_others_keep_crashing) {
     rig_expect(slow, OUTCOME_OK, NULL);
 }
 
-static const char *const hangs[] = {"mark fork spin", "mark fork block", "mark fork vanish"};
+static const char *const hangs[] = {"mark fork spin", "mark fork block"};
 
 START_TEST(a_stuck_call_ends_only_once_it_is_dead) {
     rig.lane->workers = 1;

@@ -180,7 +180,7 @@ START_TEST(a_host_leaves_stop_signals_to_its_parent) {
     ck_assert_int_eq(rig_number_after("run 1 in "), host);
 }
 
-/* The host's main thread is waiting for the workers to open, so it cannot notice that its socket has closed. */
+/* The host is waiting for its workers to open, so it cannot notice that its socket has closed. */
 START_TEST(a_host_dies_with_its_parent) {
     rig_touch("open-hangs");
     pid_t parent = check_fork();
