@@ -2,7 +2,7 @@
 # make deps         install what the build lacks (deps-test and deps-lint: what those need too)
 # make demo         the whole story on an embedded broker
 # make test         every suite but the slow cases; test-all runs those as well
-# make bench        weir beside a bare librdkafka poll loop
+# make bench        weir beside the bare clients; BENCH="a b" picks from tests/bench
 # make broker       a Kafka broker on 127.0.0.1:9092, until Ctrl-C
 # make lint         formatting, warnings, clang-tidy and shellcheck; FILES="a.c b.c" narrows it
 # make format       reformat the source
@@ -22,7 +22,7 @@ KAFKA_PREFIX ?= $(if $(wildcard $(CACHED_KAFKA)/.complete),$(CACHED_KAFKA))
 
 # Flags
 
-PACKAGES := rdkafka inih jansson libxxhash
+PACKAGES := rdkafka inih jansson libxxhash hiredis libpq libcurl libmicrohttpd
 SEARCH_PATH := $(if $(KAFKA_PREFIX),$(KAFKA_PREFIX)/lib/pkgconfig:)$(PKG_CONFIG_PATH)
 pkg_config = $(shell PKG_CONFIG_PATH='$(SEARCH_PATH)' pkg-config $1 2>/dev/null)
 
@@ -46,6 +46,7 @@ programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $1))
 LIBRARY_OBJECTS := $(call objects,runtime/*/*.c retry/*.c dlq/*.c)
 SUPPORT_OBJECTS := $(call objects,tests/support/*.c tests/support/*/*.c)
 HANDLERS := $(call plugins,handlers/*.c)
+BENCHES := $(call programs,tests/bench/*_bench.c)
 TEST_PLUGINS := $(call plugins,tests/plugins/*.c)
 UNIT_SUITES := $(call programs,tests/unit/*_test.c)
 E2E_SUITES := $(call programs,tests/e2e/*_test.c)
@@ -78,18 +79,18 @@ $(BUILD)/libweir.a: $(LIBRARY_OBJECTS) $(BUILD)/members
 $(BUILD)/libsupport.a: $(SUPPORT_OBJECTS) $(BUILD)/members
 	$(call step,AR) rm -f $@ && $(AR) rcs $@ $(SUPPORT_OBJECTS)
 
-$(BUILD)/weir: $(BUILD)/obj/runtime/main.o $(BUILD)/libweir.a
+$(BUILD)/weir: $(BUILD)/obj/runtime/main.o $(LIBRARY_OBJECTS)
 	$(call step,LD) $(LINK) $^ $(LIBS) -o $@
 
 # Plugins get no sanitizers: several crash on purpose, and must do so as a user's would.
 $(BUILD)/%.so: %.c $(BUILD)/flags
-	$(call step,CC) $(COMPILE) -shared -fPIC -Wl,--as-needed $(LDFLAGS) $< -ljansson -o $@
+	$(call step,CC) $(COMPILE) -shared -fPIC -Wl,--as-needed $(LDFLAGS) $< $(LIBS) -o $@
 
 $(BUILD)/tests/%_test: $(BUILD)/obj/tests/%_test.o $(BUILD)/libsupport.a $(BUILD)/libweir.a
 	$(call step,LD) $(LINK) $^ $(LIBS) $(call pkg_config,--libs check) -o $@
 
-$(BUILD)/tests/bench/bench: $(call objects,tests/bench/*.c) $(BUILD)/libweir.a
-	$(call step,LD) $(LINK) $^ $(LIBS) -o $@
+$(BUILD)/tests/%_bench: $(BUILD)/obj/tests/%_bench.o $(BUILD)/libsupport.a $(BUILD)/libweir.a
+	$(call step,LD) $(LINK) $^ $(LIBS) $(call pkg_config,--libs check) -o $@
 
 unit-suites: all $(TEST_PLUGINS) $(UNIT_SUITES)
 suites: unit-suites $(E2E_SUITES)
@@ -129,8 +130,9 @@ run-suites:
 	@scripts/run-tests $(SLOW) $(BUILD) $(BUILD)/sanitize $(if $(KAFKA_PREFIX),$(BUILD)/system)
 
 bench: deps-test
-	@$(MAKE) $(PARALLEL) all $(TEST_PLUGINS) $(BUILD)/tests/bench/bench
-	@scripts/with-broker $(BUILD)/tests/bench/bench $(BENCH)
+	@$(MAKE) $(PARALLEL) all $(TEST_PLUGINS) $(BENCHES)
+	@set -e; for bench in $(if $(BENCH),$(BENCH:%=$(BUILD)/tests/bench/%_bench),$(BENCHES)); do \
+		scripts/with-broker $$bench; done
 
 broker: deps-test
 	@scripts/with-broker --port 9092 sh -c 'scripts/kafka-tool topics --create --topic orders \
@@ -141,13 +143,15 @@ format:
 
 lint: deps-lint
 	@clang-format --dry-run -Werror $(FILES)
-	@shellcheck .ci/run $(filter-out scripts/kafka,$(wildcard scripts/*))
+	@shellcheck .ci/run $$(grep -rlE '^#(!/.*sh$$| shellcheck shell)' scripts tests)
 	@$(MAKE) $(PARALLEL) --keep-going tidy BUILD=$(BUILD)/lint WERROR=1
 
 tidy: $(patsubst %.c,$(BUILD)/obj/%.tidy,$(filter %.c,$(FILES)))
 
 $(BUILD)/obj/%.tidy: %.c $(BUILD)/obj/%.o $(wildcard .clang-tidy tests/.clang-tidy)
 	$(call step,TIDY) clang-tidy --quiet $< -- $(SOURCE_FLAGS) -fno-caret-diagnostics && touch $@
+
+include $(wildcard make/*.mk)
 
 .PHONY: all unit-suites suites install clean deps deps-test deps-lint demo test test-all \
 	every-build run-suites bench broker format lint tidy FORCE

@@ -93,6 +93,9 @@ void router_call_ended(struct router *router, struct task *task, enum outcome ou
         metrics->records_handled_total++;
         task_finish(task);
         break;
+    case OUTCOME_DUPLICATE:
+    case OUTCOME_BUSY:
+    case OUTCOME_OUTAGE:
     case OUTCOME_VOID:
         task_run_after(task, 0);
         break;

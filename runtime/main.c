@@ -7,11 +7,15 @@
 #include "cli/commands.h"
 
 #define COMMAND_ENTRY(name) &name##_command,
-static const struct command *const commands[] = {COMMANDS(COMMAND_ENTRY) NULL};
+static const struct command *const commands[] = {COMMANDS(COMMAND_ENTRY)};
 
 static void print_usage(FILE *stream) {
     fputs("Usage: weir COMMAND [-c FILE] [OPTIONS]\n\n", stream);
-    for (const struct command *const *command = commands; *command != NULL; command++) {
+    for (const struct command *const *command = commands; command < commands + COUNT_OF(commands);
+         command++) {
+        if (*command == NULL) {
+            continue;
+        }
         if ((*command)->summary != NULL) {
             fprintf(stream, "  %-8s %s\n", (*command)->name, (*command)->summary);
         }
@@ -34,7 +38,11 @@ int main(int argc, char **argv) {
         printf("weir %s (librdkafka %s)\n", WEIR_RELEASE, rd_kafka_version_str());
         return EXIT_DONE;
     }
-    for (const struct command *const *command = commands; *command != NULL; command++) {
+    for (const struct command *const *command = commands; command < commands + COUNT_OF(commands);
+         command++) {
+        if (*command == NULL) {
+            continue;
+        }
         if (strcmp((*command)->name, word) == 0) {
             return (int)cli_run(*command, argc - 1, argv + 1);
         }

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/histogram.h"
+
 #define METRICS(X)                                                                                 \
     X(records_consumed_total, "Records read from Kafka.")                                          \
     X(bytes_consumed_total, "Key and value bytes read from Kafka.")                                \
@@ -17,6 +19,14 @@
       "Records not run because the last commit had them finished.")                                \
     X(records_foreign_total, "Records of other groups that the retry lane passed over.")           \
     X(records_expired_total, "Offsets that were deleted before they could be read.")               \
+    X(records_large_total, "Records of more than 100 KB.")                                         \
+    X(records_skipped_total, "Records that `weir skip` sent to the dead-letter topic.")            \
+    X(records_emitted_total, "Records from weir_emit that Kafka acknowledged.")                    \
+    X(dedup_hits_total, "Records skipped because a copy had succeeded.")                           \
+    X(dedup_waits_total, "Times a record waited because a copy was running.")                      \
+    X(dedup_fallbacks_total,                                                                       \
+      "Records identified by position because a part of the id was missing.")                      \
+    X(dedup_outages_total, "Times a record waited because the store gave no answer.")              \
     X(calls_failed_total, "Calls that returned WEIR_RETRY or an unknown verdict.")                 \
     X(calls_timed_out_total, "Calls that overran the deadline and did not succeed.")               \
     X(calls_crashed_total, "Calls that crashed while running alone.")                              \
@@ -30,15 +40,26 @@
     X(offset_resets_total, "Times a partition's position was outside its log.")                    \
     X(breaker_opens_total, "Times the breaker opened.")                                            \
     X(host_restarts_total, "Host processes replaced after a crash or a stuck call.")               \
+    X(reloads_total, "Reloads that were applied.")                                                 \
+    X(reload_failures_total, "Reloads that were refused.")                                         \
     X(busy_workers, "Workers that are running a call.")                                            \
     X(buffered_records, "Unfinished records in memory.")                                           \
     X(buffered_bytes, "Memory that the unfinished records take.")                                  \
     X(parked_keys, "Keys that wait for the retry lane.")
 
+#define HISTOGRAMS(X)                                                                              \
+    X(handler_duration_seconds, "How long handler calls took.")                                    \
+    X(end_to_end_latency_seconds, "From a record's timestamp to its handler's success.")           \
+    X(commit_duration_seconds, "From sending a commit to its answer.")                             \
+    X(rebalance_duration_seconds, "How long revokes and assignments took.")
+
 struct metrics {
 #define METRIC_FIELD(name, help) int64_t name;
     METRICS(METRIC_FIELD)
 #undef METRIC_FIELD
+#define HISTOGRAM_FIELD(name, help) struct histogram name;
+    HISTOGRAMS(HISTOGRAM_FIELD)
+#undef HISTOGRAM_FIELD
 };
 
 #endif

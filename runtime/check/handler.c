@@ -3,11 +3,10 @@
 #include "check/check.h"
 #include "host/pool.h"
 
-static void no_job_ends(void *context, void *owner, enum outcome outcome, const char *error) {
+static void no_job_ends(void *context, void *owner, const struct call_end *end) {
     (void)context;
     (void)owner;
-    (void)outcome;
-    (void)error;
+    (void)end;
     INVARIANT(false);
 }
 
@@ -19,7 +18,7 @@ void check_handler(struct check *check) {
         ev_run(loop, EVRUN_ONCE);
     }
     if (pool_state(pool) == POOL_READY) {
-        check_report(check, FINDING_OK, "the handler %s loads and opens", config->handler);
+        check_report(check, FINDING_OK, "the handler %s loads and opens", config->plugin);
         pool_stop(pool, config->open_timeout_ms);
         while (pool_state(pool) != POOL_STOPPED) {
             ev_run(loop, EVRUN_ONCE);

@@ -12,7 +12,7 @@ enum exit_status {
     EXIT_USAGE = 2, /* bad usage or config */
 };
 
-#define CLI_MAX_OPTIONS 8
+#define CLI_MAX_OPTIONS 16
 
 struct cli_option {
     const char *name;

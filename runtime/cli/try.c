@@ -56,8 +56,8 @@ static struct config *load_config(const struct invocation *invocation) {
         handler != NULL && !has_file ? default_config() : cli_load_config(invocation);
     if (config != NULL && handler != NULL) {
         /* The loader would search its own path for a name without a slash. */
-        free(config->handler);
-        config->handler = xasprintf("%s%s", strchr(handler, '/') != NULL ? "" : "./", handler);
+        free(config->plugin);
+        config->plugin = xasprintf("%s%s", strchr(handler, '/') != NULL ? "" : "./", handler);
     }
     return config;
 }

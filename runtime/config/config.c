@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "base/alloc.h"
+#include "base/bundle.h"
 #include "config/entries.h"
 #include "config/kafka_section.h"
 #include "config/settings.h"
@@ -81,37 +82,22 @@ static void insert_group(struct entry *entry, const char *group) {
     }
 }
 
-/* Checks a value that nothing reads. */
-static int check_reserved(const struct setting *setting, const char *text, struct error *error) {
-    union {
-        int64_t amount;
-        int choice;
-        char *text;
-    } field = {0};
-    int result = setting_parse(setting, text, &field, error);
-    setting_release(setting, &field);
-    if (result == 0 && setting->default_only && strcasecmp(text, setting->fallback) != 0) {
-        return error_set(error, "not available in this version; use %s", setting->fallback);
-    }
-    return result;
+static bool is_http_url(const char *text) {
+    return strncasecmp(text, "http://", strlen("http://")) == 0 ||
+           strncasecmp(text, "https://", strlen("https://")) == 0;
 }
 
 static int apply(struct config *config, const struct setting *setting, struct entry *entry,
                  struct error *error) {
-    if (setting_is_reserved(setting)) {
-        return check_reserved(setting, entry->value, error);
-    }
     if (setting->type == SETTING_TOPIC || setting->type == SETTING_TOPIC_OR_NONE) {
         insert_group(entry, config->lanes[LANE_MAIN].group);
     }
     void *field = (char *)config + setting->offset;
-    if (field == &config->handler && strstr(entry->value, "://") != NULL) {
-        return error_set(error, "HTTP handlers are not available in this version; name a plugin");
-    }
     if (setting_parse(setting, entry->value, field, error) != 0) {
         return -1;
     }
-    if (setting->type == SETTING_PATH) {
+    if (setting->type == SETTING_PATH ||
+        (setting->type == SETTING_PATH_OR_URL && !is_http_url(entry->value))) {
         entry_set_value(entry, entries_resolve(config->entries, entry->value));
         setting_release(setting, field);
         *(char **)field = xstrdup(entry->value);
@@ -154,6 +140,22 @@ static void load_handler_settings(struct config *config) {
     }
 }
 
+/* A URL stands for the HTTP plugin, which finds it among its settings. */
+static int choose_plugin(struct config *config, struct error *error) {
+    if (!is_http_url(config->handler)) {
+        config->plugin = xstrdup(config->handler);
+        return 0;
+    }
+    const struct entry *url = entries_find(config->entries, "handler", "url");
+    if (url != NULL) {
+        error_set(error, "[main] handler is the URL; remove this line");
+        return entry_blame(url, error);
+    }
+    properties_add(&config->handler_settings, "url", config->handler);
+    config->plugin = bundled_plugin("http.so");
+    return 0;
+}
+
 /* A lane that read its own output would fail the same record for ever. */
 static int check_not_consumed(const struct config *config, const char *section, const char *topic,
                               struct error *error) {
@@ -191,7 +193,10 @@ static int load(struct config *config, struct error *error) {
     config->lanes[LANE_MAIN].group = xstrdup(group);
     config->lanes[LANE_RETRY].group = xasprintf("%s.retry", group);
     load_handler_settings(config);
-    return load_settings(config, error) != 0 ? -1 : check_outputs(config, error);
+    if (load_settings(config, error) != 0 || choose_plugin(config, error) != 0) {
+        return -1;
+    }
+    return check_outputs(config, error);
 }
 
 struct config *config_load(const char *path, struct error *error) {
@@ -209,13 +214,12 @@ void config_free(struct config *config) {
         return;
     }
     for (const struct setting *setting = settings; setting->key != NULL; setting++) {
-        if (!setting_is_reserved(setting)) {
-            setting_release(setting, (char *)config + setting->offset);
-        }
+        setting_release(setting, (char *)config + setting->offset);
     }
     for (size_t lane = 0; lane < LANE_COUNT; lane++) {
         free(config->lanes[lane].group);
     }
+    free(config->plugin);
     properties_clear(&config->kafka);
     properties_clear(&config->handler_settings);
     entries_free(config->entries);

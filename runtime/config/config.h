@@ -14,6 +14,19 @@ enum lane_id {
     LANE_COUNT,
 };
 
+enum commit_mode {
+    COMMIT_WATERMARK,
+    COMMIT_AT_MOST_ONCE,
+    COMMIT_POSTGRES,
+    COMMIT_TRANSACTION,
+};
+
+enum dedup_store {
+    STORE_NONE,
+    STORE_REDIS,
+    STORE_POSTGRES,
+};
+
 struct strings {
     char **items;
     size_t count;
@@ -57,10 +70,12 @@ struct config {
     struct lane_config lanes[LANE_COUNT];
 
     struct strings topics;
-    char *handler; /* an absolute path */
+    char *handler; /* an absolute path, or a URL that may hold a password */
+    char *plugin;  /* the file that the hosts load */
     struct properties handler_settings;
     int64_t open_timeout_ms; /* [main] open.timeout: for loading the plugin and its open hooks */
     enum ordering ordering;
+    int64_t batch;
     int64_t drain_ms;
     int64_t revoke_drain_ms; /* [main] revoke.drain: how long running calls may delay a revoke */
 
@@ -69,11 +84,20 @@ struct config {
     struct durations backoff;
     int64_t parked_keys; /* [retry] parked.keys: the cap for this instance */
 
+    enum commit_mode commit_mode;
     int64_t commit_interval_ms;
+
+    enum dedup_store dedup_store;
+    char *dedup_id;
+    int64_t dedup_keep_ms;
+    char *redis_url;
+    char *postgres_url;
+    int64_t postgres_connections;
 
     enum log_level log_level;
     enum log_format log_format;
     char *admin_listen; /* NULL for off */
+    bool admin_details;
     char *admin_socket; /* NULL for the default path */
 };
 

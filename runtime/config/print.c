@@ -51,7 +51,7 @@ void config_print(const struct config *config, FILE *out) {
     const char *section = "";
     for (const struct setting *setting = settings; setting->key != NULL; setting++) {
         const struct entry *entry = entries_find(config->entries, setting->section, setting->key);
-        if (entry == NULL || (entry->is_default && setting_is_reserved(setting))) {
+        if (entry == NULL) {
             continue;
         }
         if (strcmp(section, setting->section) != 0) {
@@ -75,7 +75,7 @@ static void print_setting_row(const struct setting *setting, FILE *out) {
     }
     fputs(" | ", out);
     setting_describe(setting, out);
-    fprintf(out, " | %s |\n", setting->help);
+    fprintf(out, " | %s | %s |\n", setting->live ? "yes" : "", setting->help);
 }
 
 static void print_preset_table(const char *title, bool fixed, FILE *out) {
@@ -90,11 +90,10 @@ static void print_preset_table(const char *title, bool fixed, FILE *out) {
 void config_print_reference(FILE *out) {
     const char *section = NULL;
     for (const struct setting *setting = settings; setting->key != NULL; setting++) {
-        if (setting_is_reserved(setting)) {
-            continue;
-        }
         if (section == NULL || strcmp(section, setting->section) != 0) {
-            fprintf(out, "%s### [%s]\n\n| Key | Default | Takes | Meaning |\n|---|---|---|---|\n",
+            fprintf(out,
+                    "%s### [%s]\n\n| Key | Default | Takes | Reloads | Meaning "
+                    "|\n|---|---|---|---|---|\n",
                     section == NULL ? "" : "\n", setting->section);
             section = setting->section;
         }

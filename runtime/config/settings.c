@@ -8,24 +8,21 @@
 #include "config/units.h"
 
 #define FIELD(member) offsetof(struct config, member)
-#define RESERVED 0
 #define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
-
-_Static_assert(FIELD(entries) == RESERVED, "no setting's field may have the reserved offset");
 
 // clang-format off
 #define LANE_SETTINGS(section, lane, default_workers, default_deadline, default_breaker)           \
     {section, "workers", SETTING_NUMBER, FIELD(lanes[lane].workers), default_workers,              \
-     .min = 1, .max = 4096,                                                                        \
+     .min = 1, .max = 4096, .live = true,                                                          \
      .help = "Handler calls that the lane runs at once."},                                         \
     {section, "deadline", SETTING_DURATION, FIELD(lanes[lane].deadline_ms), default_deadline,      \
-     .min = 1, .max = DAY,                                                                         \
+     .min = 1, .max = DAY, .live = true,                                                           \
      .help = "How long a call may run before it is cancelled."},                                   \
     {section, "grace", SETTING_DURATION, FIELD(lanes[lane].grace_ms), "1s",                        \
-     .min = 0, .max = HOUR,                                                                        \
+     .min = 0, .max = HOUR, .live = true,                                                          \
      .help = "How long a cancelled call may take to return before it counts as stuck."},           \
     {section, "rate", SETTING_NUMBER, FIELD(lanes[lane].rate), "0",                                \
-     .min = 0, .max = 100000000,                                                                   \
+     .min = 0, .max = 100000000, .live = true,                                                     \
      .help = "Records a second for this instance; 0 is no limit."},                                \
     {section, "buffer.records", SETTING_NUMBER, FIELD(lanes[lane].buffer_records), "10000",        \
      .min = 1, .max = 10000000,                                                                    \
@@ -34,28 +31,29 @@ _Static_assert(FIELD(entries) == RESERVED, "no setting's field may have the rese
      .min = KILOBYTE, .max = 1024 * GIGABYTE,                                                      \
      .help = "Most bytes of records that the lane holds."},                                        \
     {section, "breaker", SETTING_NUMBER_OR_OFF, FIELD(lanes[lane].breaker), default_breaker,       \
-     .min = 1, .max = 100000000,                                                                   \
+     .min = 1, .max = 100000000, .live = true,                                                     \
      .help = "Consecutive failures of different records that count as an outage."}
 
 const struct setting settings[] = {
     {"main", "topics", SETTING_TOPICS, FIELD(topics), .required = true,
      .help = "What to consume. `^` starts a pattern."},
-    {"main", "handler", SETTING_PATH, FIELD(handler), .required = true,
-     .help = "The handler plugin, a `.so` file."},
+    {"main", "handler", SETTING_PATH_OR_URL, FIELD(handler), .required = true, .live = true,
+     .help = "A plugin (`.so`), or the URL to which each record is posted."},
     LANE_SETTINGS("main", LANE_MAIN, "64", "2s", "100"),
     {"main", "ordering", SETTING_CHOICE, FIELD(ordering), "key",
      CHOICES("key", "partition", "none"),
      .help = "Which records wait for the ones before them."},
-    {"main", "batch", SETTING_NUMBER, RESERVED, "1",
-     .min = 1, .max = 1000000, .default_only = true},
+    {"main", "batch", SETTING_NUMBER, FIELD(batch), "1",
+     .min = 1, .max = 10000, .live = true,
+     .help = "Most records in one call of a batch handler."},
     {"main", "drain", SETTING_DURATION, FIELD(drain_ms), "25s",
-     .min = 0, .max = DAY,
+     .min = 0, .max = DAY, .live = true,
      .help = "How long a shutdown may take to finish calls, forward and commit."},
     {"main", "revoke.drain", SETTING_DURATION, FIELD(revoke_drain_ms), "1s",
-     .min = 0, .max = HOUR,
+     .min = 0, .max = HOUR, .live = true,
      .help = "How long running calls may delay a rebalance before they are cancelled."},
     {"main", "open.timeout", SETTING_DURATION, FIELD(open_timeout_ms), "30s",
-     .min = 1, .max = HOUR,
+     .min = 1, .max = HOUR, .live = true,
      .help = "How long loading the plugin and its open hooks may take."},
 
     {"retry", "topic", SETTING_TOPIC_OR_NONE, FIELD(retry.topic), "{group}.retry",
@@ -64,13 +62,13 @@ const struct setting settings[] = {
      .help = "Create the topic when it is missing."},
     LANE_SETTINGS("retry", LANE_RETRY, "5", "30s", "off"),
     {"retry", "attempts", SETTING_NUMBER, FIELD(attempts), "5",
-     .min = 1, .max = 1000000,
+     .min = 1, .max = 1000000, .live = true,
      .help = "All attempts at a record, the first included."},
     {"retry", "backoff", SETTING_DURATIONS, FIELD(backoff), "1s, 10s, 1m, 10m",
-     .min = 0, .max = 30 * DAY,
+     .min = 0, .max = 30 * DAY, .live = true,
      .help = "Waits before attempts 2, 3 and so on. The last repeats; up to 10% jitter is added."},
     {"retry", "parked.keys", SETTING_NUMBER, FIELD(parked_keys), "100000",
-     .min = 1, .max = 100000000,
+     .min = 1, .max = 100000000, .live = true,
      .help = "Most keys of this instance that may wait on the retry topic."},
 
     {"dlq", "topic", SETTING_TOPIC, FIELD(dlq.topic), "{group}.dlq",
@@ -78,29 +76,43 @@ const struct setting settings[] = {
     {"dlq", "create", SETTING_BOOLEAN, FIELD(dlq.create), "true",
      .help = "Create the topic when it is missing."},
 
-    {"commit", "mode", SETTING_CHOICE, RESERVED, "watermark",
-     CHOICES("watermark", "at-most-once", "postgres", "transaction"), .default_only = true},
+    {"commit", "mode", SETTING_CHOICE, FIELD(commit_mode), "watermark",
+     CHOICES("watermark", "at-most-once", "postgres", "transaction"),
+     .help = "When positions are stored, and where."},
     {"commit", "interval", SETTING_DURATION, FIELD(commit_interval_ms), "1s",
      .min = 1, .max = HOUR,
      .help = "How often the watermarks are committed."},
 
-    {"dedup", "store", SETTING_CHOICE, RESERVED, "none",
-     CHOICES("none", "redis", "postgres"), .default_only = true},
-    {"dedup", "id", SETTING_TEXT, RESERVED, .fallback = NULL},
-    {"dedup", "keep", SETTING_DURATION, RESERVED, "24h", .min = SECOND, .max = 3650 * DAY},
-    {"redis", "url", SETTING_TEXT, RESERVED, .fallback = "redis://127.0.0.1:6379"},
-    {"postgres", "url", SETTING_TEXT, RESERVED, .fallback = NULL},
-    {"postgres", "connections", SETTING_NUMBER, RESERVED, "16", .min = 1, .max = 4096},
+    {"dedup", "store", SETTING_CHOICE, FIELD(dedup_store), "none",
+     CHOICES("none", "redis", "postgres"),
+     .help = "Where the ids of handled records are kept."},
+    {"dedup", "id", SETTING_TEXT, FIELD(dedup_id),
+     .help = "What makes two records copies: `position`, or a list of `key`, `header:NAME` and "
+             "`json:/pointer`. Required with a store."},
+    {"dedup", "keep", SETTING_DURATION, FIELD(dedup_keep_ms), "24h",
+     .min = SECOND, .max = 3650 * DAY,
+     .help = "How long an id is remembered."},
+
+    {"redis", "url", SETTING_TEXT, FIELD(redis_url), .fallback = "redis://127.0.0.1:6379",
+     .help = "The Redis server."},
+
+    {"postgres", "url", SETTING_TEXT, FIELD(postgres_url),
+     .help = "Any libpq connection string."},
+    {"postgres", "connections", SETTING_NUMBER, FIELD(postgres_connections), "16",
+     .min = 1, .max = 4096,
+     .help = "Most connections that a lane's workers share."},
 
     {"log", "level", SETTING_CHOICE, FIELD(log_level), "info",
-     CHOICES("debug", "info", "warn", "error"),
+     CHOICES("debug", "info", "warn", "error"), .live = true,
      .help = "The least severe lines to write."},
     {"log", "format", SETTING_CHOICE, FIELD(log_format), "text",
-     CHOICES("text", "json"),
+     CHOICES("text", "json"), .live = true,
      .help = "How each line is written."},
 
     {"admin", "listen", SETTING_ADDRESS, FIELD(admin_listen), "127.0.0.1:9464",
-     .help = "Tells instances on one machine apart: each value has its own default socket."},
+     .help = "Where the status page, the metrics and the probes are served. Read-only."},
+    {"admin", "details", SETTING_BOOLEAN, FIELD(admin_details), "false", .live = true,
+     .help = "Let that port show record keys and error texts."},
     {"admin", "socket", SETTING_PATH, FIELD(admin_socket),
      .help = "The Unix socket for commands. By default a private path derived from the group "
              "and `listen`."},
@@ -124,8 +136,4 @@ const char *section_of_key(const char *key) {
         }
     }
     return kafka_catalog_find(key) != NULL ? "kafka" : NULL;
-}
-
-bool setting_is_reserved(const struct setting *setting) {
-    return setting->offset == RESERVED;
 }

@@ -21,6 +21,7 @@ enum setting_type {
     SETTING_TOPIC_OR_NONE, /* char *, NULL for none */
     SETTING_ADDRESS,       /* char *, NULL for off */
     SETTING_PATH,          /* char *, absolute */
+    SETTING_PATH_OR_URL,   /* char * */
     SETTING_TEXT,          /* char * */
 };
 
@@ -28,13 +29,13 @@ struct setting {
     const char *section;
     const char *key;
     enum setting_type type;
-    size_t offset;        /* of its field in struct config; 0 if it is reserved */
+    size_t offset;        /* of its field in struct config */
     const char *fallback; /* the default, as it would be typed; NULL for none */
     const char *help;
     bool required;
     int64_t min, max;
     const char *const *choices; /* ends with NULL */
-    bool default_only;          /* any other value asks for a feature that weir lacks */
+    bool live;                  /* a reload applies it */
 };
 
 /* Ends with a row whose key is NULL. Rows of one section are adjacent. */
@@ -43,8 +44,6 @@ extern const struct setting settings[];
 const struct setting *setting_find(const char *section, const char *key);
 /* The first section, [kafka] included, that has such a key, or NULL. */
 const char *section_of_key(const char *key);
-/* A reserved key is accepted and checked, but nothing reads it. */
-bool setting_is_reserved(const struct setting *setting);
 
 /* Both take the setting's field. An error never quotes more of the text than a topic's name. */
 int setting_parse(const struct setting *setting, const char *text, void *field,

@@ -33,6 +33,7 @@ void setting_describe(const struct setting *setting, FILE *out) {
         [SETTING_TOPIC_OR_NONE] = "a topic, or none",
         [SETTING_ADDRESS] = "HOST:PORT, or off",
         [SETTING_PATH] = "a path",
+        [SETTING_PATH_OR_URL] = "a path, or an http:// or https:// URL",
         [SETTING_TEXT] = "text",
     };
     fputs(words[setting->type], out);
@@ -206,7 +207,8 @@ int setting_parse(const struct setting *setting, const char *text, void *field,
     if (text[0] == '\0') {
         return expected(setting, error);
     }
-    bool free_form = setting->type == SETTING_PATH || setting->type == SETTING_TEXT;
+    bool free_form = setting->type == SETTING_PATH || setting->type == SETTING_PATH_OR_URL ||
+                     setting->type == SETTING_TEXT;
     if ((free_form ? check_unquoted(text, error) : value_check_bare(text, error)) != 0) {
         return -1;
     }
@@ -230,6 +232,7 @@ int setting_parse(const struct setting *setting, const char *text, void *field,
     case SETTING_ADDRESS:
         return parse_address(setting, text, field, error);
     case SETTING_PATH:
+    case SETTING_PATH_OR_URL:
     case SETTING_TEXT:
         *(char **)field = xstrdup(text);
         break;
@@ -249,6 +252,7 @@ void setting_release(const struct setting *setting, void *field) {
     case SETTING_TOPIC_OR_NONE:
     case SETTING_ADDRESS:
     case SETTING_PATH:
+    case SETTING_PATH_OR_URL:
     case SETTING_TEXT:
         free(*(char **)field);
         break;

@@ -16,6 +16,11 @@ struct header {
     struct bytes value;
 };
 
+/* Copies of a record have the same one. Zero without a dedup store. */
+struct identity {
+    uint8_t bytes[16];
+};
+
 /* A record as its handler sees it. The position and timestamp are the original's, also when it
  * was read from the retry topic, and the headers are the user's alone. It owns nothing. */
 struct record {
@@ -26,6 +31,7 @@ struct record {
     struct bytes key, value;
     const struct header *headers;
     size_t header_count;
+    struct identity identity;
 };
 
 enum outcome {
@@ -36,6 +42,11 @@ enum outcome {
     OUTCOME_REJECTED,
     OUTCOME_UNAVAILABLE,
     OUTCOME_VOID, /* never started, or stopped for no fault of the record: spends nothing */
+
+    /* From the dedup store. None spends an attempt. */
+    OUTCOME_DUPLICATE, /* a copy has succeeded */
+    OUTCOME_BUSY,      /* a copy is running elsewhere */
+    OUTCOME_OUTAGE,    /* the store gave no answer */
 };
 
 enum ordering {

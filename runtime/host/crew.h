@@ -12,6 +12,7 @@
 /* A job is in its crew's queue, in a slot, or in the pool's `ended` or `spare` list. */
 struct job {
     struct list link;
+    struct pool *pool;
     const struct record *record;
     int32_t attempt;
     void *owner;

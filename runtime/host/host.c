@@ -99,7 +99,7 @@ static void end_request(struct host *host, FILE *mail) {
 static void request_open(struct host *host) {
     const struct config *config = host->plan.config;
     FILE *mail = begin_request(host, REQUEST_OPEN);
-    fprintf(mail, "%s%c", config->handler, '\0');
+    fprintf(mail, "%s%c", config->plugin, '\0');
     for (size_t i = 0; i < config->handler_settings.count; i++) {
         const struct property *setting = &config->handler_settings.items[i];
         fprintf(mail, "%s%c%s%c", setting->name, '\0', setting->value, '\0');

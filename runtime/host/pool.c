@@ -20,7 +20,7 @@ static void report_job(struct pool *pool, struct job *job) {
     }
     free(job->error);
     list_remove(&job->link);
-    pool->report(pool->context, job->owner, outcome, error);
+    pool->report(pool->context, job->owner, &(struct call_end){outcome, error, .duration_us = -1});
     list_append(&pool->spare, &job->link);
 }
 
@@ -160,9 +160,15 @@ struct pool_stats pool_stats(const struct pool *pool) {
     return stats;
 }
 
-bool pool_has_room(const struct pool *pool) {
-    return !pool->stopping && pool->state != POOL_FAILED &&
-           pool->ordinary.job_count < MAX(2 * pool->limits->workers, pool->burst);
+int64_t pool_room(const struct pool *pool) {
+    if (pool->stopping || pool->state == POOL_FAILED) {
+        return 0;
+    }
+    return MAX(0, MAX(2 * pool->limits->workers, pool->burst) - pool->ordinary.job_count);
+}
+
+struct pool *job_pool(const struct job *job) {
+    return job->pool;
 }
 
 struct job *pool_submit(struct pool *pool, const struct record *record, int32_t attempt,
@@ -175,8 +181,12 @@ struct job *pool_submit(struct pool *pool, const struct record *record, int32_t 
         list_remove(&job->link);
     }
     struct crew *crew = suspect ? &pool->suspects : &pool->ordinary;
-    *job = (struct job){
-        .record = record, .attempt = attempt, .owner = owner, .crew = crew, .kill_at_ms = NEVER};
+    *job = (struct job){.pool = pool,
+                        .record = record,
+                        .attempt = attempt,
+                        .owner = owner,
+                        .crew = crew,
+                        .kill_at_ms = NEVER};
     list_append(&crew->queue, &job->link);
     crew->job_count++;
     return job;

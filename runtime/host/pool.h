@@ -40,9 +40,17 @@ struct pool_stats {
     int64_t host_restarts;
 };
 
+/* How a job ended. It owns nothing. */
+struct call_end {
+    enum outcome outcome;
+    const char *error;   /* NULL unless it failed, or met an outage */
+    struct bytes emits;  /* to be sent before the record is finished; see core/emits.h */
+    int64_t duration_us; /* of the handler's call; -1 if there was none */
+};
+
 /* Called from the loop, never from inside a pool function, and may itself call any of them but
- * pool_free. `error` is borrowed; it is NULL for OUTCOME_OK and OUTCOME_VOID. */
-typedef void pool_ended_fn(void *context, void *owner, enum outcome outcome, const char *error);
+ * pool_free. */
+typedef void pool_ended_fn(void *context, void *owner, const struct call_end *end);
 
 /* `loop` must be libev's default loop, and `config` must outlive the pool. */
 struct pool *pool_start(struct ev_loop *loop, const struct config *config, enum lane_id lane,
@@ -59,13 +67,15 @@ const char *pool_problem(const struct pool *pool);
 const char *pool_suspects_problem(const struct pool *pool);
 struct pool_stats pool_stats(const struct pool *pool);
 
-/* The pool takes more jobs than it has workers, so that no worker waits for the poll thread. */
-bool pool_has_room(const struct pool *pool);
+/* How many more jobs it takes. It holds more than it has workers, so that no worker waits for the
+ * poll thread. */
+int64_t pool_room(const struct pool *pool);
 /* `record` and the job stay valid until the job ends. A suspect, a record whose last attempt
  * crashed, runs alone. Workers may not notice the job before pool_flush. */
 struct job *pool_submit(struct pool *pool, const struct record *record, int32_t attempt,
                         bool suspect, void *owner);
 void pool_flush(struct pool *pool);
+struct pool *job_pool(const struct job *job);
 
 /* Ends the job as OUTCOME_VOID unless it has started. One that has started is left to finish, but
  * is not run again if its host dies. */

@@ -15,7 +15,9 @@ static struct host_trial *host_trial_of(struct trial *trial) {
     return CONTAINER_OF(trial, struct host_trial, trial);
 }
 
-static void on_ended(void *context, void *owner, enum outcome outcome, const char *error) {
+static void on_ended(void *context, void *owner, const struct call_end *end) {
+    enum outcome outcome = end->outcome;
+    const char *error = end->error;
     struct host_trial *self = context;
     struct trial_result *result = owner;
     self->running = false;

@@ -115,7 +115,7 @@ struct trial *trial_in_process(const struct config *config, struct error *error)
         .services = {.settings = &config->handler_settings, .log = write_log},
     };
     call_init(&self->call, &self->services);
-    if (plugin_load(&self->plugin, config->handler, error) != 0 ||
+    if (plugin_load(&self->plugin, config->plugin, error) != 0 ||
         plugin_open(&self->plugin, next_call(self, NULL), &self->state, error) != 0) {
         call_destroy(&self->call);
         free(self);

@@ -31,6 +31,7 @@ struct claim {
     enum claim_stage stage;
     bool revoking;
     bool lost;
+    bool paused;
     int64_t topic_id_at_ms; /* when its topic's id was last known to be right */
     char *problem;          /* why it cannot be read */
 

@@ -62,6 +62,8 @@ static void add_if_due(struct claim *claim, rd_kafka_topic_partition_list_t *pos
 static void end_round(struct lane *lane, rd_kafka_resp_err_t failure) {
     struct commits *commits = &lane->commits;
     lane->metrics.commits_total++;
+    histogram_add(&lane->metrics.commit_duration_seconds,
+                  (lane_now_ms(lane) - commits->sent_at_ms) * 1000);
     if (failure != RD_KAFKA_RESP_ERR_NO_ERROR) {
         lane->metrics.commit_failures_total++;
         log_warn(&lane->about, "a commit failed (%s); it is sent again while the partition is ours",
@@ -70,6 +72,8 @@ static void end_round(struct lane *lane, rd_kafka_resp_err_t failure) {
         log_info(&lane->about, "commits are getting through again");
     }
     commits->failure = failure;
+    task_set_text(&commits->problem,
+                  failure != RD_KAFKA_RESP_ERR_NO_ERROR ? rd_kafka_err2str(failure) : NULL);
     commits->slow = false;
     commits->rounds_ended = commits->rounds_begun;
     LIST_EACH (link, &lane->scheduler.partitions) {
@@ -90,6 +94,7 @@ static void begin_round(struct lane *lane) {
     if (positions->cnt == 0) {
         commits->rounds_ended = commits->rounds_begun;
         commits->failure = RD_KAFKA_RESP_ERR_NO_ERROR;
+        task_set_text(&commits->problem, NULL);
     } else {
         rd_kafka_resp_err_t code =
             rd_kafka_commit_queue(lane->consumer, positions, lane->events.queue, NULL, NULL);

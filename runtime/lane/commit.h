@@ -16,6 +16,7 @@ struct commits {
     bool slow;                   /* the round under way has been reported as slow */
     size_t metadata_size;        /* the most that the broker takes, as far as known */
     rd_kafka_resp_err_t failure; /* of the last request */
+    char *problem;               /* that in words, or NULL */
 };
 
 void commit_turn(struct lane *lane);

@@ -13,6 +13,15 @@
 #define REVOKE_COMMIT_MS 5000
 #define SLOW_JOIN_MS 15000
 
+const struct cause_words rebalance_causes[CAUSE_COUNT] = {
+    [CAUSE_OTHERS] = {"others", "another member joined or left, or the topics changed"},
+    [CAUSE_JOINED] = {"joined", "this member joined"},
+    [CAUSE_LEFT] = {"left", "this member is leaving for good"},
+    [CAUSE_STOPPED] = {"stopped", "this member is stopping"},
+    [CAUSE_EVICTED] = {"evicted", "the group went on without this member, which was stalled or "
+                                  "cut off for longer than its session"},
+};
+
 struct rebalance_event {
     struct list link;
     rd_kafka_topic_partition_list_t *partitions; /* sorted */
@@ -52,13 +61,13 @@ void group_join(struct lane *lane) {
     }
     log_info(&lane->about, "joining group %s", lane->settings->group);
     start_joining(lane);
-    lane->group.cause = "this member joined";
+    lane->group.cause = CAUSE_JOINED;
 }
 
 void group_leave(struct lane *lane) {
     if (lane->group.membership != MEMBERSHIP_NONE) {
         lane->group.membership = MEMBERSHIP_NONE;
-        lane->group.cause = "this member is leaving for good";
+        lane->group.cause = CAUSE_LEFT;
         rd_kafka_unsubscribe(lane->consumer);
     }
 }
@@ -71,7 +80,7 @@ bool group_has_left(const struct lane *lane) {
 void group_close(struct lane *lane) {
     lane->group.closing = true;
     lane->group.membership = MEMBERSHIP_NONE;
-    lane->group.cause = "this member is stopping";
+    lane->group.cause = CAUSE_STOPPED;
     rd_kafka_error_t *error = rd_kafka_consumer_close_queue(lane->consumer, lane->events.queue);
     if (error != NULL) {
         rd_kafka_error_destroy(error); /* only after a fatal error, which has been reported */
@@ -125,16 +134,23 @@ static char *describe(const rd_kafka_topic_partition_list_t *list) {
     return text;
 }
 
-static void log_rebalance(const struct lane *lane, const struct rebalance_event *event) {
-    const struct group *group = &lane->group;
-    const char *verb = event->assigns ? "assigned" : event->lost ? "lost" : "revoked";
-    int64_t since_ms = event->assigns ? group->began_at_ms : event->at_ms;
+static void log_rebalance(struct lane *lane, const struct rebalance_event *event) {
+    struct group *group = &lane->group;
+    struct past_rebalance *past = &group->past[group->past_count++ % REBALANCES_REMEMBERED];
+    *past = (struct past_rebalance){
+        .verb = event->assigns ? "assigned"
+                : event->lost  ? "lost"
+                               : "revoked",
+        .cause = group->cause,
+        .ended_at_ms = lane_now_ms(lane),
+        .took_ms = lane_now_ms(lane) - (event->assigns ? group->began_at_ms : event->at_ms),
+    };
+    histogram_add(&lane->metrics.rebalance_duration_seconds, past->took_ms * 1000);
     char *partitions = describe(event->partitions);
+    snprintf(past->partitions, sizeof past->partitions, "%s", partitions);
     log_write(event->lost ? LOG_LEVEL_WARN : LOG_LEVEL_INFO, &lane->about,
-              "rebalance: %s %s in %" PRId64 " ms; cause: %s", verb, partitions,
-              lane_now_ms(lane) - since_ms,
-              group->cause != NULL ? group->cause
-                                   : "another member joined or left, or the topics changed");
+              "rebalance: %s %s in %" PRId64 " ms; cause: %s", past->verb, partitions,
+              past->took_ms, rebalance_causes[past->cause].text);
     free(partitions);
 }
 
@@ -199,7 +215,7 @@ static void finish_assignment(struct lane *lane, struct rebalance_event *event,
     announce(lane, event);
     if (group->membership != MEMBERSHIP_NONE) {
         group->membership = MEMBERSHIP_MEMBER;
-        group->cause = NULL;
+        group->cause = CAUSE_OTHERS;
     }
     group->rebalancing = false;
     group->join_is_slow = false;
@@ -292,11 +308,6 @@ static void begin_revoke(struct lane *lane, const struct rebalance_event *event)
             claim->lost = event->lost;
         }
     }
-    if (event->lost && !group->closing) {
-        lane->metrics.assignments_lost_total++;
-        group->cause = "the group went on without this member, which was stalled or cut off for "
-                       "longer than its session";
-    }
     bool eager = strcmp(rd_kafka_rebalance_protocol(lane->consumer), "COOPERATIVE") != 0;
     if (group->membership == MEMBERSHIP_MEMBER && (event->lost || eager)) {
         start_joining(lane);
@@ -341,8 +352,13 @@ static void begin_event(struct lane *lane, struct rebalance_event *event) {
     struct group *group = &lane->group;
     event->begun = true;
     lane->commons->cluster_in_doubt = true; /* the topics may be the cause */
+    if (!event->assigns && event->lost && !group->closing) {
+        lane->metrics.assignments_lost_total++;
+        group->cause = CAUSE_EVICTED;
+    }
     if (!event->assigns || !group->rebalancing) {
         lane->metrics.rebalances_total++;
+        group->count_by_cause[group->cause]++;
         group->rebalancing = true;
         group->began_at_ms =
             group->membership == MEMBERSHIP_JOINING ? group->joining_since_ms : event->at_ms;

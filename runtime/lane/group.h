@@ -20,6 +20,31 @@ enum membership {
     MEMBERSHIP_MEMBER,
 };
 
+enum rebalance_cause {
+    CAUSE_OTHERS, /* the client is not told which */
+    CAUSE_JOINED,
+    CAUSE_LEFT,
+    CAUSE_STOPPED,
+    CAUSE_EVICTED,
+    CAUSE_COUNT,
+};
+
+/* One word for a label, and a clause for people. */
+struct cause_words {
+    const char *label, *text;
+};
+extern const struct cause_words rebalance_causes[CAUSE_COUNT];
+
+#define REBALANCES_REMEMBERED 16
+
+/* A revoke or an assignment that is over. */
+struct past_rebalance {
+    const char *verb; /* assigned, revoked or lost */
+    char partitions[128];
+    enum rebalance_cause cause;
+    int64_t ended_at_ms, took_ms;
+};
+
 /* The errand that reads where newly assigned partitions start. */
 struct start_lookup {
     struct errand errand;
@@ -46,7 +71,11 @@ struct group {
     /* The rebalance under way. */
     bool rebalancing;
     int64_t began_at_ms;
-    const char *cause; /* NULL if this member cannot know it */
+    enum rebalance_cause cause;
+
+    int64_t count_by_cause[CAUSE_COUNT];
+    struct past_rebalance past[REBALANCES_REMEMBERED]; /* a ring */
+    size_t past_count;                                 /* ever */
 };
 
 void group_init(struct group *group);

@@ -15,8 +15,7 @@
 #include "kafka/compat.h"
 #include "lane/forward.h"
 #include "lane/lane.h"
-#include "lane/status.h"
-#include "lane/survey.h"
+#include "lane/watch.h"
 
 /* The process is gone 2 s after the drain's time is up. It stops waiting at the first of these, and
  * at the second a signal ends it, wherever the library may hang. */
@@ -28,35 +27,7 @@
 /* No event says that a consumer has closed. */
 #define CLOSE_CHECK_MS 5
 
-enum instance_state {
-    INSTANCE_STARTING,
-    INSTANCE_RUNNING,
-    INSTANCE_DRAINING,
-    INSTANCE_DRAINED,
-    INSTANCE_CLOSING,
-};
-
 static const int handled_signals[] = {SIGTERM, SIGINT, SIGHUP};
-
-struct instance {
-    struct commons commons;
-    struct lane *lanes[LANE_COUNT];
-    size_t lane_count;
-    struct inbox reports;
-    struct survey survey;
-    struct admin *admin;
-
-    enum instance_state state;
-    bool leaving;  /* the drain ends with leaving the groups */
-    bool stopping; /* the drain ends with exit */
-    int64_t started_at_ms, now_ms;
-    int64_t drain_ends_at_ms, give_up_at_ms;
-
-    ev_check woken;
-    ev_prepare turn;
-    ev_timer alarm;
-    ev_signal signals[COUNT_OF(handled_signals)];
-};
 
 /* What the watchdog exits with. Until the final commit is through, that is a failure. */
 static volatile sig_atomic_t exit_status = EXIT_FAILURE;
@@ -251,29 +222,6 @@ static void on_turn(struct ev_loop *loop, ev_prepare *watcher, int events) {
     ev_timer_start(loop, &instance->alarm);
 }
 
-static json_t *run_status(void *context, const json_t *request, struct error *error) {
-    (void)request, (void)error;
-    static const char *const state_names[] = {
-        [INSTANCE_STARTING] = "starting", [INSTANCE_RUNNING] = "running",
-        [INSTANCE_DRAINING] = "draining", [INSTANCE_DRAINED] = "drained",
-        [INSTANCE_CLOSING] = "stopping",
-    };
-    const struct instance *instance = context;
-    json_t *lanes = json_array();
-    for (size_t i = 0; i < instance->lane_count; i++) {
-        json_array_append_new(lanes, lane_status(instance->lanes[i]));
-    }
-    return json_pack("{ss si so ss sI sb sO so}",                                            //
-                     "version", WEIR_RELEASE,                                                //
-                     "pid", (int)getpid(),                                                   //
-                     "group", status_text(instance->commons.config->lanes[LANE_MAIN].group), //
-                     "state", state_names[instance->state],                                  //
-                     "uptime_ms", (json_int_t)(instance->now_ms - instance->started_at_ms),  //
-                     "drain_failed", !every_lane(instance, drain_succeeded),                 //
-                     "problems", instance->survey.problems,                                  //
-                     "lanes", lanes);
-}
-
 static json_t *run_drain(void *context, const json_t *request, struct error *error) {
     (void)error;
     struct instance *instance = context;
@@ -311,7 +259,6 @@ static int open_admin(struct instance *instance, struct error *error) {
         log_warn(NULL, "running without an admin socket: %s", error->text);
         return 0;
     }
-    admin_register(instance->admin, "status", run_status, instance);
     admin_register(instance->admin, "drain", run_drain, instance);
     admin_register(instance->admin, "resume", run_resume, instance);
     return 0;
@@ -359,7 +306,8 @@ static int open_instance(struct instance *instance, const bool chosen[LANE_COUNT
     }
     set_time(instance);
     instance->started_at_ms = instance->now_ms;
-    return 0;
+    instance->watch = watch_open(instance, error);
+    return instance->watch != NULL ? 0 : -1;
 }
 
 /* A client can be destroyed only when no errand is using it and the broker owes it nothing. */
@@ -372,7 +320,7 @@ int instance_run(const struct config *config, const bool chosen[LANE_COUNT]) {
     struct instance instance = {.commons = {.config = config, .loop = ev_default_loop(0)}};
     log_start_writer();
     log_info(NULL, "weir %s starting, with librdkafka %s and handler %s", WEIR_RELEASE,
-             rd_kafka_version_str(), config->handler);
+             rd_kafka_version_str(), config->plugin);
     if (compat_warning() != NULL) {
         log_warn(NULL, "%s", compat_warning());
     }
@@ -389,6 +337,7 @@ int instance_run(const struct config *config, const bool chosen[LANE_COUNT]) {
     } else if (instance.stopping) {
         log_error(NULL, "the drain ran out of time before its final commit was through");
     }
+    watch_close(instance.watch);
     admin_close(instance.admin);
     log_info(NULL, "stopped");
     log_flush();

@@ -2,7 +2,39 @@
 #ifndef WEIR_LANE_INSTANCE_H
 #define WEIR_LANE_INSTANCE_H
 
-#include "config/config.h"
+#include "admin/server.h"
+#include "lane/lane.h"
+#include "lane/survey.h"
+
+enum instance_state {
+    INSTANCE_STARTING,
+    INSTANCE_RUNNING,
+    INSTANCE_DRAINING,
+    INSTANCE_DRAINED,
+    INSTANCE_CLOSING,
+};
+
+struct instance {
+    struct commons commons;
+    struct lane *lanes[LANE_COUNT];
+    size_t lane_count;
+    struct inbox reports;
+    struct survey survey;
+    struct admin *admin;
+    struct watch *watch;
+    char *reload_problem; /* why the last reload was refused, or NULL */
+
+    enum instance_state state;
+    bool leaving;  /* the drain ends with leaving the groups */
+    bool stopping; /* the drain ends with exit */
+    int64_t started_at_ms, now_ms;
+    int64_t drain_ends_at_ms, give_up_at_ms;
+
+    ev_check woken;
+    ev_prepare turn;
+    ev_timer alarm;
+    ev_signal signals[3];
+};
 
 /* Runs the chosen lanes until a signal or a fatal error. Returns the exit status, or, if the Kafka
  * clients cannot be shut down in time, ends the process with it. */

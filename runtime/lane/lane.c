@@ -74,7 +74,9 @@ static void follow_breaker(struct lane *lane, const char *last_error) {
     }
 }
 
-static void on_call_ended(void *context, void *owner, enum outcome outcome, const char *error) {
+static void on_call_ended(void *context, void *owner, const struct call_end *end) {
+    enum outcome outcome = end->outcome;
+    const char *error = end->error;
     struct lane *lane = context;
     struct task *task = owner;
     int32_t attempts_before = task->attempts;
@@ -88,7 +90,7 @@ static void on_call_ended(void *context, void *owner, enum outcome outcome, cons
 static void dispatch(struct lane *lane) {
     bool submitted = false;
     for (struct task *task;
-         pool_has_room(lane->pool) && (task = scheduler_next_call(&lane->scheduler)) != NULL;) {
+         pool_room(lane->pool) > 0 && (task = scheduler_next_call(&lane->scheduler)) != NULL;) {
         task->ticket = pool_submit(lane->pool, &task->record, task->attempts + 1,
                                    task->reason == REASON_CRASH, task);
         submitted = true;
@@ -324,6 +326,7 @@ void lane_free(struct lane *lane) {
     unpark_close(lane);
     scheduler_free(&lane->scheduler);
     free(lane->group.problem);
+    free(lane->commits.problem);
     free(lane->headers.items);
     free(lane);
 }

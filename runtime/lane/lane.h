@@ -40,6 +40,8 @@ struct lane {
     struct unparker unparker;
     struct winddown drain;
     bool drain_failed;
+    bool paused;
+    char *store_problem; /* why the dedup store last gave no answer, until it gives one */
 
     int64_t poll_at_ms;
     int64_t wake_at_ms;

@@ -127,9 +127,8 @@ static json_t *lane_problems(const struct lane *lane) {
             status_add_problem(problems, "%s", texts[i]);
         }
     }
-    if (lane->commits.failure != RD_KAFKA_RESP_ERR_NO_ERROR) {
-        status_add_problem(problems, "the last commit failed: %s",
-                           rd_kafka_err2str(lane->commits.failure));
+    if (lane->commits.problem != NULL) {
+        status_add_problem(problems, "the last commit failed: %s", lane->commits.problem);
     }
     add_claim_problems(lane, problems);
     return problems;

@@ -21,7 +21,7 @@ static const char *path_of(const char *name) {
 }
 
 static void set_up(void) {
-    rig = (struct rig){.config = {.handler = RIG_PLUGIN("script"), .open_timeout_ms = RIG_LONG_MS},
+    rig = (struct rig){.config = {.plugin = RIG_PLUGIN("script"), .open_timeout_ms = RIG_LONG_MS},
                        .lane = &rig.config.lanes[LANE_MAIN],
                        .folder = "/tmp/weir-pool-XXXXXX"};
     ck_assert_ptr_nonnull(mkdtemp(rig.folder));
@@ -69,7 +69,9 @@ TCase *rig_case(Suite *suite, const char *name) {
     return tests;
 }
 
-static void on_ended(void *context, void *owner, enum outcome outcome, const char *error) {
+static void on_ended(void *context, void *owner, const struct call_end *end) {
+    enum outcome outcome = end->outcome;
+    const char *error = end->error;
     struct task *task = owner;
     bool has_error = outcome != OUTCOME_OK && outcome != OUTCOME_VOID;
     if (context != &rig || task->ended || has_error != (error != NULL)) {

@@ -158,11 +158,7 @@ static const struct {
     {MAIN, "test.conf:", "bootstrap.servers is required"},
     {MAIN "[kafka]\nbootstrap.servers = b\ngroup.id =", "test.conf:", "group.id is required"},
 
-    {BASE "batch = 10", ":7:", "not available in this version"},
-    {BASE "[commit]\nmode = transaction", ":8:", "not available in this version"},
     {BASE "[commit]\nmode = often", ":8:", "expected watermark"},
-    {BASE "[dedup]\nstore = redis", ":8:", "not available in this version"},
-    {KAFKA "[main]\ntopics = a\nhandler = https://a/b", ":6:", "not available in this version"},
 
     {WITH_TOPICS("a b"), ":6:", "separate items with commas"},
     {WITH_TOPICS("a, orders.*"), ":6:", "start a pattern with ^"},

@@ -61,7 +61,7 @@ START_TEST(suspects_take_no_room_and_their_host_stops_when_idle) {
         rig_submit_record((struct record){.topic = "t", .value = {"mark gate:go", 12}}, 2, true);
     }
     pid_t host = rig_number_after("run 0 in ");
-    ck_assert(pool_has_room(rig.pool));
+    ck_assert(pool_room(rig.pool) > 0);
     ck_assert_int_eq(pool_stats(rig.pool).busy_workers, 1);
     rig_touch("go");
     RUN_UNTIL(rig.ended == 20);
@@ -102,7 +102,7 @@ START_TEST(crashes_among_many_records_cost_the_others_nothing) {
     rig.lane->workers = 16;
     rig_start();
     while (rig.submitted < 3000) {
-        RUN_UNTIL(pool_has_room(rig.pool));
+        RUN_UNTIL(pool_room(rig.pool) > 0);
         rig_submit(rig.submitted % 300 == 0 ? "segfault" : rig.submitted % 700 == 0 ? "_exit" : "");
     }
     RUN_UNTIL(rig.ended == rig.submitted);

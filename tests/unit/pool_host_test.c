@@ -27,14 +27,14 @@ static void expect_failure(const char *cause, const char *remedy) {
     ck_assert_int_eq(pool_state(rig.pool), POOL_FAILED);
     ASSERT_CONTAINS(pool_problem(rig.pool), cause);
     ASSERT_CONTAINS(pool_problem(rig.pool), remedy);
-    ck_assert(!pool_has_room(rig.pool));
+    ck_assert(pool_room(rig.pool) == 0);
     rig_expect(rig_submit("ok"), OUTCOME_VOID, NULL);
     pool_stop(rig.pool, RIG_LONG_MS);
     RUN_UNTIL(pool_state(rig.pool) == POOL_STOPPED);
 }
 
 START_TEST(a_plugin_that_cannot_open_says_why) {
-    rig.config.handler = failures[_i].handler;
+    rig.config.plugin = failures[_i].handler;
     if (failures[_i].switch_file != NULL) {
         rig_touch(failures[_i].switch_file);
     }
@@ -53,7 +53,7 @@ START_TEST(a_host_that_cannot_be_spawned_says_why) {
 }
 
 START_TEST(a_plugin_of_the_first_level_loads) {
-    rig.config.handler = RIG_PLUGIN("level_one");
+    rig.config.plugin = RIG_PLUGIN("level_one");
     rig_start();
     struct task *task = rig_submit("");
     rig_expect(task, OUTCOME_REJECTED, "");

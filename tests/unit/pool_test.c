@@ -51,10 +51,11 @@ START_TEST(records_arrive_whole) {
     rig_start();
     const struct header headers[] = {
         {"a", {"1", 1}}, {"null", {NULL, 0}}, {"", {"", 0}}, {"a", {"\0\xff", 2}}};
-    struct record record = {"describe", 7, 0, -1, {NULL, 0}, {"", 0}, headers, COUNT_OF(headers)};
+    struct record record = {"describe",        7,    0, -1, {NULL, 0}, {"", 0}, headers,
+                            COUNT_OF(headers), {{0}}};
     rig_expect(rig_submit_record(record, 3, false), OUTCOME_FAILED,
                "7@0 t-1 a3 null <> a=<1> null=null =<> a=<%00%ff>");
-    record = (struct record){"describe", 0, 0, INT64_MAX, {"", 0}, {NULL, 0}, NULL, 0};
+    record = (struct record){"describe", 0, 0, INT64_MAX, {"", 0}, {NULL, 0}, NULL, 0, {{0}}};
     rig_expect(rig_submit_record(record, 1, true), OUTCOME_FAILED,
                "0@1 t9223372036854775807 a1 <> null");
 }
@@ -87,7 +88,7 @@ static void pass_record_of(size_t size) {
         hash = hash * 31 + data[i];
     }
     const struct header header = {"after", {"it", 2}};
-    struct record record = {"describe", 0, 0, 0, {"k", 1}, {data, size}, &header, 1};
+    struct record record = {"describe", 0, 0, 0, {"k", 1}, {data, size}, &header, 1, {{0}}};
     char expected[64];
     snprintf(expected, sizeof expected, "<k> %zu#%x after=<it>", size, hash);
     rig_expect(rig_submit_record(record, 1, false), OUTCOME_FAILED, expected);
@@ -111,7 +112,7 @@ START_TEST(every_job_ends_once) {
     rig.lane->workers = worker_counts[_i];
     rig_start();
     while (rig.submitted < 50000) {
-        RUN_UNTIL(pool_has_room(rig.pool));
+        RUN_UNTIL(pool_room(rig.pool) > 0);
         rig_submit(rig.submitted % 100 == 0 ? "reject" : "ok");
     }
     RUN_UNTIL(rig.ended == rig.submitted);
@@ -138,7 +139,7 @@ START_TEST(no_job_waits_while_a_worker_sleeps) {
 
 static int fill_room(const char *script) {
     int count = 0;
-    for (; pool_has_room(rig.pool); count++) {
+    for (; pool_room(rig.pool) > 0; count++) {
         rig_submit(script);
     }
     RUN_UNTIL(rig.ended == rig.submitted);
@@ -240,7 +241,7 @@ START_TEST(stopping_finishes_calls_and_closes_workers) {
     struct task *queued = rig_submit("mark");
     RUN_UNTIL(rig_count("run ") == 2);
     pool_stop(rig.pool, RIG_LONG_MS);
-    ck_assert(!pool_has_room(rig.pool));
+    ck_assert(pool_room(rig.pool) == 0);
     rig_expect(queued, OUTCOME_VOID, NULL);
     rig_touch("go");
     RUN_UNTIL(pool_state(rig.pool) == POOL_STOPPED);

@@ -1,0 +1,14 @@
+/* How an instance is seen from outside. It reads the instance and never changes it. */
+#ifndef WEIR_LANE_WATCH_H
+#define WEIR_LANE_WATCH_H
+
+#include "base/error.h"
+
+struct instance;
+struct watch;
+
+struct watch *watch_open(const struct instance *instance, struct error *error);
+/* Takes NULL. */
+void watch_close(struct watch *watch);
+
+#endif
