@@ -4,6 +4,8 @@
 #define WEIR_TESTS_E2E_H
 
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"

@@ -30,4 +30,7 @@ void child_signal(struct child *child, int signal);
 int child_wait(struct child *child);
 int child_kill(struct child *child);
 
+/* For any process. One that is dead but not yet reaped is gone. */
+bool process_is_gone(pid_t pid);
+
 #endif
