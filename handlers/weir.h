@@ -37,10 +37,13 @@ extern "C" {
 #endif
 
 /* Rises whenever this header gains something. A weir of a lower level refuses the plugin. */
-#define WEIR_LEVEL 1
+#define WEIR_LEVEL 2
 
 /* Longer error and log texts are cut. */
 #define WEIR_TEXT_MAX 1024
+
+/* The most bytes that may be emitted for one record, with a few for each field's length. */
+#define WEIR_EMIT_MAX (16 * 1024 * 1024)
 
 /* ---- Records. They are borrowed until `handle` returns, and must not be written to. ---- */
 
@@ -73,6 +76,15 @@ typedef struct weir_partition {
     int32_t partition;
 } weir_partition;
 
+/* A record to produce, for weir_emit. What is left zero is null. */
+typedef struct weir_message {
+    const char *topic;
+    weir_bytes key;
+    weir_bytes value;
+    const weir_header *headers;
+    size_t header_count;
+} weir_message;
+
 /* ---- What a plugin provides. ---- */
 
 /* Zero and unknown values are failures, like WEIR_RETRY. */
@@ -87,7 +99,7 @@ enum {
 /* The running call, for the functions below. Hooks get one too. */
 typedef struct weir_call weir_call;
 
-/* Only `handle` is required. WEIR_HANDLER fills in `size` and `level`. */
+/* Only `handle` or `handle_batch` is required. WEIR_HANDLER fills in `size` and `level`. */
 typedef struct weir_plugin {
     uint32_t size;
     uint32_t level;
@@ -95,8 +107,9 @@ typedef struct weir_plugin {
     weir_verdict (*handle)(weir_call *call, const weir_record *record, void *state);
 
     /* Each worker runs these on its own thread, before its first record and after its last;
-     * workers do so at the same time. If `open` returns anything but WEIR_OK, the host does not
-     * start and the text of weir_error is reported. */
+     * workers do so at the same time. If `open` returns WEIR_UNAVAILABLE, weir waits and calls it
+     * again, for as long as it takes. After anything else but WEIR_OK, the host does not start.
+     * Either way, the text of weir_error is reported. */
     weir_verdict (*open)(weir_call *call, void **state);
     void (*close)(weir_call *call, void *state);
 
@@ -105,6 +118,12 @@ typedef struct weir_plugin {
      * `lost` means that another instance may already own the partitions. */
     void (*assigned)(weir_call *call, const weir_partition *partitions, size_t count);
     void (*revoked)(weir_call *call, const weir_partition *partitions, size_t count, bool lost);
+
+    /* Takes from 1 to `[main] batch` records, no two of which have to keep an order, and sets
+     * verdicts[i], which starts as zero, for each records[i]. The deadline is for the whole call.
+     * With `batch = 1`, `handle` is called instead if there is one. */
+    void (*handle_batch)(weir_call *call, const weir_record *const *records, size_t count,
+                         weir_verdict *verdicts, void *state);
 } weir_plugin;
 
 /* Defines the plugin's one exported symbol. C++ wants the members in the order above. */
@@ -138,6 +157,9 @@ enum {
     WEIR_LOG_ERROR = 3
 };
 
+/* libpq's PGconn. */
+struct pg_conn;
+
 /* Every weir_call starts with a pointer to this table. C and C++ use the functions below it;
  * bindings for other languages call through it. */
 typedef struct weir_host {
@@ -150,6 +172,12 @@ typedef struct weir_host {
     void (*error)(weir_call *call, const char *text, size_t size);
     void (*log)(weir_call *call, int32_t level, const char *text, size_t size);
     const char *(*setting)(weir_call *call, const char *name);
+    /* Level 2 */
+    int32_t (*emit)(weir_call *call, const weir_record *record, const weir_message *message,
+                    size_t message_size);
+    struct pg_conn *(*postgres)(weir_call *call);
+    void (*record_error)(weir_call *call, const weir_record *record, const char *text, size_t size);
+    void (*retry_after)(weir_call *call, int64_t ms);
 } weir_host;
 
 #define WEIR_PRAGMA_(text) _Pragma(#text)
@@ -198,6 +226,39 @@ WEIR_PRINTF_(2) static inline void weir_error(weir_call *call, const char *forma
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     WEIR_HOST_(call)->error(call, text, strlen(text));
+}
+
+/* Like weir_error, for one record of a batch. The others get the text of weir_error. */
+WEIR_PRINTF_(3)
+static inline void weir_record_error(weir_call *call, const weir_record *record, const char *format,
+                                     ...) {
+    char text[WEIR_TEXT_MAX + 1] = "";
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    WEIR_HOST_(call)->record_error(call, record, text, strlen(text));
+}
+
+/* Asks that what this call returns as WEIR_RETRY or WEIR_UNAVAILABLE be tried again no sooner than
+ * this. */
+static inline void weir_retry_after(weir_call *call, int64_t ms) {
+    WEIR_HOST_(call)->retry_after(call, ms);
+}
+
+/* Copies a message, which weir produces if `record`, one of this call's, succeeds. Returns false
+ * for an illegal topic name, a header whose name starts with "weir.", or more than WEIR_EMIT_MAX
+ * bytes; the record then fails with the reason, even if its verdict is WEIR_OK. */
+static inline bool weir_emit(weir_call *call, const weir_record *record,
+                             const weir_message *message) {
+    return WEIR_HOST_(call)->emit(call, record, message, sizeof *message) != 0;
+}
+
+/* The PGconn of the call's open transaction, which weir commits on WEIR_OK and otherwise rolls
+ * back. Neither end the transaction nor keep the connection: the next call may get another. It is
+ * NULL in a hook, and without `[dedup] store = postgres`. */
+static inline struct pg_conn *weir_postgres(weir_call *call) {
+    return WEIR_HOST_(call)->postgres(call);
 }
 
 /* Writes a line to weir's log, with the lane and the record's position. `level` is a WEIR_LOG_*. */

@@ -20,7 +20,8 @@ static void report_job(struct pool *pool, struct job *job) {
     }
     free(job->error);
     list_remove(&job->link);
-    pool->report(pool->context, job->owner, &(struct call_end){outcome, error, .duration_us = -1});
+    pool->report(pool->context, job->owner,
+                 &(struct call_end){.outcome = outcome, .error = error, .duration_us = -1});
     list_append(&pool->spare, &job->link);
 }
 

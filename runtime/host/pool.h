@@ -46,6 +46,8 @@ struct call_end {
     const char *error;   /* NULL unless it failed, or met an outage */
     struct bytes emits;  /* to be sent before the record is finished; see core/emits.h */
     int64_t duration_us; /* of the handler's call; -1 if there was none */
+    /* The least wait that the handler asked for before the next try; 0 for none. */
+    int64_t retry_after_ms;
 };
 
 /* Called from the loop, never from inside a pool function, and may itself call any of them but
