@@ -178,6 +178,7 @@ typedef struct weir_host {
     struct pg_conn *(*postgres)(weir_call *call);
     void (*record_error)(weir_call *call, const weir_record *record, const char *text, size_t size);
     void (*retry_after)(weir_call *call, int64_t ms);
+    const char *(*setting_name)(weir_call *call, size_t index);
 } weir_host;
 
 #define WEIR_PRAGMA_(text) _Pragma(#text)
@@ -275,6 +276,11 @@ static inline void weir_log(weir_call *call, int32_t level, const char *format, 
 /* A value from the config's [handler] section, or NULL. It lasts as long as the process. */
 static inline const char *weir_setting(weir_call *call, const char *name) {
     return WEIR_HOST_(call)->setting(call, name);
+}
+
+/* The names in the [handler] section, from index 0; NULL past the last. */
+static inline const char *weir_setting_name(weir_call *call, size_t index) {
+    return WEIR_HOST_(call)->setting_name(call, index);
 }
 
 /* The value of the last header with exactly this name, or NULL if there is none. */

@@ -92,6 +92,11 @@ static const char *find_setting(weir_call *call, const char *name) {
     return properties_find(call->services->settings, name);
 }
 
+static const char *setting_name(weir_call *call, size_t index) {
+    const struct properties *settings = call->services->settings;
+    return index < settings->count ? settings->items[index].name : NULL;
+}
+
 static const weir_host host_table = {
     .size = sizeof(weir_host),
     .level = WEIR_LEVEL,
@@ -102,6 +107,7 @@ static const weir_host host_table = {
     .error = set_error,
     .log = write_log,
     .setting = find_setting,
+    .setting_name = setting_name,
 };
 
 void call_init(weir_call *call, const struct call_services *services) {
