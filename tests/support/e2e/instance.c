@@ -27,6 +27,12 @@ static void set_value(const char *section, const char *key, const char *value) {
     json_object_set_new(json_object_get(settings, section), key, json_string(value));
 }
 
+const char *test_plugin(const char *name) {
+    char *path = keep(realpath(formatted(BUILD_DIR "/tests/plugins/%s.so", name), NULL));
+    ck_assert_msg(path != NULL, "the %s plugin is not built: run `make suites`", name);
+    return path;
+}
+
 /* The deadline is long so that a loaded machine causes no timeouts. */
 static void ensure_defaults(void) {
     if (settings != NULL) {
@@ -34,13 +40,11 @@ static void ensure_defaults(void) {
     }
     settings = json_object();
     when_done(end_instances);
-    char *plugin = keep(realpath(BUILD_DIR "/tests/plugins/scripted.so", NULL));
-    ck_assert_msg(plugin != NULL, "the scripted plugin is not built: run `make suites`");
     set_value("kafka", "group.id", the.group);
     set_value("kafka", "session.timeout.ms", "6000");
     set_value("kafka", "heartbeat.interval.ms", "300");
     set_value("main", "topics", the.topic);
-    set_value("main", "handler", plugin);
+    set_value("main", "handler", test_plugin("scripted"));
     set_value("main", "workers", "8");
     set_value("main", "deadline", "2m");
     set_value("retry", "deadline", "2m");

@@ -11,6 +11,8 @@
  * run the scripted plugin on the.topic as the.group, with the quick timings in instance.c. */
 void configure(const char *section, const char *format, ...) PRINTF_LIKE(2);
 void unconfigure(const char *section, const char *key);
+/* The absolute path of what tests/plugins/NAME.c is built into. */
+const char *test_plugin(const char *name);
 
 struct instance {
     struct child process;

@@ -91,6 +91,13 @@ static void remove_folder(const char *path) {
 
 /* In the test's process. */
 
+void name_group(const char *group) {
+    the.group = group;
+    the.retry_group = formatted("%s.retry", group);
+    the.retry_topic = formatted("%s.retry", group);
+    the.dlq_topic = formatted("%s.dlq", group);
+}
+
 static void begin_scenario(void) {
     char *folder = keep(xasprintf("%s/XXXXXX", case_folder));
     ck_assert_ptr_nonnull(mkdtemp(folder));
@@ -98,10 +105,7 @@ static void begin_scenario(void) {
     the.folder = folder;
     the.bootstrap = getenv("TEST_BROKER");
     the.topic = formatted("orders-%s", unique);
-    the.group = formatted("shop-%s", unique);
-    the.retry_group = formatted("%s.retry", the.group);
-    the.retry_topic = formatted("%s.retry", the.group);
-    the.dlq_topic = formatted("%s.dlq", the.group);
+    name_group(formatted("shop-%s", unique));
 }
 
 static void end_scenario(void) {
@@ -150,7 +154,7 @@ static void end_case(void) {
     free(case_folder);
 }
 
-void add_scenario_loop(Suite *suite, const TTest *test, const char *tags, int count) {
+TCase *add_scenario_loop(Suite *suite, const TTest *test, const char *tags, int count) {
     TCase *tcase = tcase_create(test->name);
     tcase_set_tags(tcase, tags);
     tcase_set_timeout(tcase, TIMEOUT_S);
@@ -158,6 +162,7 @@ void add_scenario_loop(Suite *suite, const TTest *test, const char *tags, int co
     tcase_add_checked_fixture(tcase, begin_scenario, end_scenario);
     tcase_add_loop_test(tcase, test, 0, count);
     suite_add_tcase(suite, tcase);
+    return tcase;
 }
 
 void add_scenario(Suite *suite, const TTest *test, const char *tags) {

@@ -17,11 +17,14 @@ extern struct scenario {
     const char *group, *retry_group;
 } the;
 
+/* Sets the.group, and the names that follow from it. */
+void name_group(const char *group);
+
 /* Adds a test as a case of the same name, for CK_RUN_CASE. Tags, separated by spaces: "slow" runs
  * only in `make test-all`, and "sanitize" also against the sanitized weir. */
 void add_scenario(Suite *suite, const TTest *test, const char *tags);
 /* The same, run `count` times with Check's `_i` counting from 0. */
-void add_scenario_loop(Suite *suite, const TTest *test, const char *tags, int count);
+TCase *add_scenario_loop(Suite *suite, const TTest *test, const char *tags, int count);
 
 /* The text that printf would print. */
 const char *formatted(const char *format, ...) PRINTF_LIKE(1);

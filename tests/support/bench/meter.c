@@ -1,0 +1,114 @@
+#include "tests/support/bench/meter.h"
+
+#include <glob.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "tests/support/e2e/child.h"
+#include "tests/support/e2e/scenario.h"
+#include "tests/support/e2e/waiting.h"
+
+/* Looking costs the measured processes a little, and looking at their memory more. */
+#define PROGRESS_EVERY_MS 20
+#define MEMORY_EVERY_S 0.1
+
+struct reading {
+    int64_t done;
+    double seconds, cpu_seconds;
+};
+
+static double seconds_on(clockid_t clock) {
+    struct timespec now = {0};
+    clock_gettime(clock, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+double seconds_now(void) {
+    return seconds_on(CLOCK_MONOTONIC);
+}
+
+/* A process that has just ended counts as 0. */
+static double sum_over_family(pid_t pid, double (*figure)(pid_t)) {
+    double sum = figure(pid);
+    char pattern[64];
+    snprintf(pattern, sizeof pattern, "/proc/%d/task/*/children", pid);
+    glob_t lists = {0};
+    glob(pattern, GLOB_NOSORT, NULL, &lists);
+    for (size_t i = 0; i < lists.gl_pathc; i++) {
+        FILE *list = fopen(lists.gl_pathv[i], "re");
+        if (list != NULL) {
+            for (pid_t child; fscanf(list, "%d", &child) == 1;) {
+                sum += sum_over_family(child, figure);
+            }
+            fclose(list);
+        }
+    }
+    globfree(&lists);
+    return sum;
+}
+
+/* Shared pages are divided among their users, so the sum counts the ring once. */
+static double own_memory(pid_t pid) {
+    char path[64], line[256];
+    snprintf(path, sizeof path, "/proc/%d/smaps_rollup", pid);
+    double kilobytes = 0;
+    FILE *file = fopen(path, "re");
+    if (file != NULL) {
+        while (fgets(line, sizeof line, file) != NULL &&
+               sscanf(line, "Pss: %lf", &kilobytes) != 1) {
+        }
+        fclose(file);
+    }
+    return kilobytes * 1024;
+}
+
+static double own_cpu_seconds(pid_t pid) {
+    clockid_t clock;
+    return clock_getcpuclockid(pid, &clock) == 0 ? seconds_on(clock) : 0;
+}
+
+int64_t memory_of(pid_t pid) {
+    return (int64_t)sum_over_family(pid, own_memory);
+}
+
+double cpu_seconds_of(pid_t pid) {
+    return sum_over_family(pid, own_cpu_seconds);
+}
+
+static struct reading read_clocks(pid_t pid, int64_t done) {
+    double seconds = seconds_now();
+    return (struct reading){done, seconds, cpu_seconds_of(pid)};
+}
+
+struct sample measure(pid_t pid, int64_t records, int64_t (*progress)(void *), void *context) {
+    /* A run so short that no progress is seen before its end counts from here. */
+    struct reading first = read_clocks(pid, 0);
+    double advanced_at = first.seconds, weighed_at = 0;
+    int64_t peak_bytes = 0, seen = 0, done;
+    while ((done = progress(context)) < records) {
+        if (done > seen) {
+            first = seen == 0 ? read_clocks(pid, done) : first;
+            seen = done;
+            advanced_at = seconds_now();
+        }
+        if (process_is_gone(pid) || seconds_now() - advanced_at > WAIT_LIMIT_S) {
+            ck_abort_msg("progress stopped at %" PRId64 " of %" PRId64, seen, records);
+        }
+        if (seconds_now() - weighed_at >= MEMORY_EVERY_S) {
+            int64_t bytes = memory_of(pid);
+            peak_bytes = MAX(peak_bytes, bytes);
+            weighed_at = seconds_now();
+        }
+        poll(NULL, 0, PROGRESS_EVERY_MS);
+    }
+    struct reading last = read_clocks(pid, done);
+    int64_t last_bytes = memory_of(pid);
+    double counted = (double)(last.done - first.done);
+    return (struct sample){
+        .rate = counted / (last.seconds - first.seconds),
+        .cpu_us = (last.cpu_seconds - first.cpu_seconds) * 1e6 / counted,
+        .peak_bytes = (double)MAX(peak_bytes, last_bytes),
+    };
+}

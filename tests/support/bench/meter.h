@@ -1,0 +1,26 @@
+/* Measures a process and its descendants from outside. */
+#ifndef WEIR_TESTS_BENCH_METER_H
+#define WEIR_TESTS_BENCH_METER_H
+
+#include <stdint.h>
+#include <sys/types.h>
+
+/* A figure of 0 was not measured. */
+struct sample {
+    double rate;       /* records a second */
+    double cpu_us;     /* for each record, user and system time together */
+    double peak_bytes; /* the highest sum of the processes' proportional set sizes */
+};
+
+/* Asks `progress` until it reaches `records`. Rate and CPU count from the first progress seen, so
+ * they leave out start-up and joining the group. Fails if progress stops for a minute. */
+struct sample measure(pid_t pid, int64_t records, int64_t (*progress)(void *), void *context);
+
+/* These cover the process and its descendants, as they are now. */
+int64_t memory_of(pid_t pid);
+double cpu_seconds_of(pid_t pid);
+
+/* On the monotonic clock. */
+double seconds_now(void);
+
+#endif

@@ -1,0 +1,26 @@
+/* Runs contenders in turn, round after round, so that a slow spell of the machine hits them all. */
+#ifndef WEIR_TESTS_BENCH_ROUNDS_H
+#define WEIR_TESTS_BENCH_ROUNDS_H
+
+#include <check.h>
+
+#include "tests/support/bench/meter.h"
+
+struct contender {
+    const char *name;
+    struct sample (*run)(const void *argument);
+    const void *argument;
+    struct sample median; /* set by compare */
+};
+
+/* Runs BENCH_ROUNDS rounds (5 unless set) and prints a table: each figure's median, the spread of
+ * the rates, and each rate as a share of the first contender's. */
+void compare(const char *title, struct contender *contenders, size_t count);
+
+/* `count` times BENCH_SCALE (1 unless set), and at least 1. */
+int64_t scaled(int64_t count);
+
+/* A scenario with an hour to run in. */
+void add_benchmark(Suite *suite, const TTest *test);
+
+#endif

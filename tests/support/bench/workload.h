@@ -1,0 +1,30 @@
+/* A topic that is written once, and runs of weir that each read the whole of it. */
+#ifndef WEIR_TESTS_BENCH_WORKLOAD_H
+#define WEIR_TESTS_BENCH_WORKLOAD_H
+
+#include "tests/support/bench/meter.h"
+
+#define BENCH_VALUE_SIZE 200
+
+/* Creates the.topic and fills it. Record N has the key "order-N" and BENCH_VALUE_SIZE bytes of
+ * JSON: {"id":N,"order":"order-N","event":"created","note":"..."}. */
+void fill_topic(int partitions, int64_t records);
+
+/* Replaces the tests' quick timings by weir's own defaults, and the scripted plugin by one that
+ * does nothing. Call it before `configure`. */
+void use_weir_defaults(void);
+
+/* Moves the.group and its topics to names that are new to the broker. */
+void use_new_group(void);
+
+/* How the records of the.topic must end. */
+struct fates {
+    int64_t handled, dead_lettered, duplicates;
+};
+
+/* MEASURE_WEIR(.handled = records) runs weir as configured, in a new group, until that many records
+ * are finished. Fails unless they met exactly these fates and were all committed. */
+#define MEASURE_WEIR(...) measure_weir((struct fates){__VA_ARGS__})
+struct sample measure_weir(struct fates expected);
+
+#endif
