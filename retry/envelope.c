@@ -21,7 +21,8 @@ static const char *const field_names[ENVELOPE_FIELDS] = {
 
 static const char *const reason_names[] = {
     [REASON_FAILED] = "failed",     [REASON_TIMEOUT] = "timeout", [REASON_CRASH] = "crash",
-    [REASON_REJECTED] = "rejected", [REASON_FOLLOWS] = "follows",
+    [REASON_REJECTED] = "rejected", [REASON_FOLLOWS] = "follows", [REASON_REPLAY] = "replay",
+    [REASON_SKIPPED] = "skipped",
 };
 
 const char *reason_name(enum reason reason) {

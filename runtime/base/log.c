@@ -97,10 +97,11 @@ static char *format_text(const char *time, enum log_level level, const struct lo
     if (has_topic && about->offset >= 0) {
         snprintf(offset, sizeof offset, "@%" PRId64, about->offset);
     }
-    char *raw =
-        xasprintf("%s %-5s %s%s%s%s%s%s%s", time, level_names[level], has_lane ? about->lane : "",
-                  has_lane && has_topic ? " " : "", has_topic ? about->topic : "", partition,
-                  offset, has_lane || has_topic ? ": " : "", message);
+    char *raw = xasprintf("%s %-5s %s%s%s%s%s%s%s%s%s", time, level_names[level],
+                          has_lane ? about->lane : "", has_lane && has_topic ? " " : "",
+                          has_topic ? about->topic : "", partition, offset,
+                          about->trace[0] != '\0' ? " trace=" : "", about->trace,
+                          has_lane || has_topic ? ": " : "", message);
     char *text = text_escape(raw, strlen(raw));
     free(raw);
     return text;
@@ -125,6 +126,7 @@ static char *format_json(const char *time, enum log_level level, const struct lo
     if (about->topic != NULL && about->offset >= 0) {
         json_object_set_new(object, "offset", json_integer(about->offset));
     }
+    set_text(object, "trace_id", about->trace[0] != '\0' ? about->trace : NULL);
     set_text(object, "message", message);
     char *text = json_dumps(object, JSON_COMPACT);
     json_decref(object);

@@ -26,6 +26,7 @@ struct log_about {
     const char *topic;
     int32_t partition;
     int64_t offset;
+    char trace[33]; /* the record's trace id, or empty */
 };
 
 void log_configure(enum log_level level, enum log_format format);

@@ -32,6 +32,8 @@ enum reason {
     REASON_CRASH,
     REASON_REJECTED,
     REASON_FOLLOWS,
+    REASON_REPLAY,
+    REASON_SKIPPED,
 };
 
 struct task {

@@ -14,7 +14,7 @@
 
 #define ABOUT_JOB(pool, job)                                                                       \
     (&(struct log_about){host_lane_name((pool)->lane), (job)->record->topic,                       \
-                         (job)->record->partition, (job)->record->offset})
+                         (job)->record->partition, (job)->record->offset, ""})
 
 struct survey {
     int64_t running, stuck;

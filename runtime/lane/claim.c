@@ -53,7 +53,7 @@ void claim_close(struct claim *claim) {
 }
 
 struct log_about claim_about(const struct claim *claim) {
-    return (struct log_about){claim->lane->name, claim->name.topic, claim->name.partition, -1};
+    return (struct log_about){claim->lane->name, claim->name.topic, claim->name.partition, -1, ""};
 }
 
 static void set_topic_id(struct claim *claim, const char *topic_id) {

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "core/trace.h"
 #include "kafka/client.h"
 #include "lane/claim.h"
 #include "lane/forward.h"
@@ -33,7 +34,9 @@ bool lane_reached(struct lane *lane, int64_t time_ms) {
 
 struct log_about lane_about_task(const struct lane *lane, const struct task *task) {
     const struct record *record = &task->record;
-    return (struct log_about){lane->name, record->topic, record->partition, record->offset};
+    struct log_about about = {lane->name, record->topic, record->partition, record->offset, ""};
+    trace_id_of(record, about.trace);
+    return about;
 }
 
 void lane_withdraw_calls(struct lane *lane, const struct partition *partition) {
