@@ -14,7 +14,7 @@ void check_handler(struct check *check) {
     const struct config *config = check->config;
     struct ev_loop *loop = ev_default_loop(0);
     struct pool *pool = pool_start(loop, config, LANE_MAIN, no_job_ends, NULL);
-    while (pool_state(pool) == POOL_STARTING) {
+    while (pool_state(pool) == POOL_STARTING && pool_problem(pool) == NULL) {
         ev_run(loop, EVRUN_ONCE);
     }
     if (pool_state(pool) == POOL_READY) {

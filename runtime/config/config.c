@@ -3,15 +3,16 @@
 #include "config/config.h"
 
 #include <string.h>
-#include <strings.h>
 
 #include "base/alloc.h"
 #include "base/bundle.h"
 #include "config/entries.h"
 #include "config/kafka_section.h"
+#include "config/rules.h"
 #include "config/settings.h"
 #include "config/subscription.h"
 #include "config/words.h"
+#include "dedup/identity.h"
 
 #define GROUP_PLACEHOLDER "{group}"
 
@@ -82,11 +83,6 @@ static void insert_group(struct entry *entry, const char *group) {
     }
 }
 
-static bool is_http_url(const char *text) {
-    return strncasecmp(text, "http://", strlen("http://")) == 0 ||
-           strncasecmp(text, "https://", strlen("https://")) == 0;
-}
-
 static int apply(struct config *config, const struct setting *setting, struct entry *entry,
                  struct error *error) {
     if (setting->type == SETTING_TOPIC || setting->type == SETTING_TOPIC_OR_NONE) {
@@ -105,21 +101,10 @@ static int apply(struct config *config, const struct setting *setting, struct en
     return 0;
 }
 
-/* Defaults become entries too, so that they take the same path as the user's values. */
-static struct entry *entry_or_default(struct entries *entries, const struct setting *setting) {
-    struct entry *entry = entries_find(entries, setting->section, setting->key);
-    if (entry == NULL && setting->fallback != NULL) {
-        entry = entries_add(entries, setting->section, setting->key);
-        entry->value = xstrdup(setting->fallback);
-        entry->is_default = true;
-        entry->origin = xasprintf("%s (by default)", entries->path);
-    }
-    return entry;
-}
-
 static int load_settings(struct config *config, struct error *error) {
     for (const struct setting *setting = settings; setting->key != NULL; setting++) {
-        struct entry *entry = entry_or_default(config->entries, setting);
+        struct entry *entry =
+            entries_default(config->entries, setting->section, setting->key, setting->fallback);
         if (entry == NULL && setting->required) {
             return error_set(error, "%s: [%s] %s is required; add it. %s", config->entries->path,
                              setting->section, setting->key, setting->help);
@@ -140,20 +125,27 @@ static void load_handler_settings(struct config *config) {
     }
 }
 
+static int supply(struct config *config, const char *key, const char *value, struct error *error) {
+    const struct entry *given = entries_find(config->entries, "handler", key);
+    if (given != NULL) {
+        error_set(error, "weir sets this when [main] handler is the URL; remove this line");
+        return entry_blame(given, error);
+    }
+    properties_add(&config->handler_settings, key, value);
+    return 0;
+}
+
 /* A URL stands for the HTTP plugin, which finds it among its settings. */
 static int choose_plugin(struct config *config, struct error *error) {
     if (!is_http_url(config->handler)) {
         config->plugin = xstrdup(config->handler);
         return 0;
     }
-    const struct entry *url = entries_find(config->entries, "handler", "url");
-    if (url != NULL) {
-        error_set(error, "[main] handler is the URL; remove this line");
-        return entry_blame(url, error);
-    }
-    properties_add(&config->handler_settings, "url", config->handler);
     config->plugin = bundled_plugin("http.so");
-    return 0;
+    if (supply(config, "url", config->handler, error) != 0) {
+        return -1;
+    }
+    return supply(config, "config.folder", config->entries->folder, error);
 }
 
 /* A lane that read its own output would fail the same record for ever. */
@@ -193,7 +185,9 @@ static int load(struct config *config, struct error *error) {
     config->lanes[LANE_MAIN].group = xstrdup(group);
     config->lanes[LANE_RETRY].group = xasprintf("%s.retry", group);
     load_handler_settings(config);
-    if (load_settings(config, error) != 0 || choose_plugin(config, error) != 0) {
+    rules_add_defaults(config->entries);
+    if (load_settings(config, error) != 0 || choose_plugin(config, error) != 0 ||
+        rules_apply(config, error) != 0) {
         return -1;
     }
     return check_outputs(config, error);
@@ -220,6 +214,7 @@ void config_free(struct config *config) {
         free(config->lanes[lane].group);
     }
     free(config->plugin);
+    identity_rule_free(config->identity_rule);
     properties_clear(&config->kafka);
     properties_clear(&config->handler_settings);
     entries_free(config->entries);

@@ -63,6 +63,13 @@ struct output_config {
     bool create;
 };
 
+/* What is not set is NULL. */
+struct redis_config {
+    char *url, *user, *password;
+    int64_t timeout_ms;
+    char *tls_ca, *tls_cert, *tls_key;
+};
+
 struct config {
     struct entries *entries; /* what the file and the environment said, for reports */
 
@@ -89,8 +96,9 @@ struct config {
 
     enum dedup_store dedup_store;
     char *dedup_id;
+    struct identity_rule *identity_rule; /* dedup_id, parsed; never NULL with a store */
     int64_t dedup_keep_ms;
-    char *redis_url;
+    struct redis_config redis;
     char *postgres_url;
     int64_t postgres_connections;
 
@@ -104,6 +112,10 @@ struct config {
 /* Reads the file, then the environment's overrides. */
 struct config *config_load(const char *path, struct error *error);
 void config_free(struct config *config);
+
+/* The settings that differ and that a reload cannot apply, as "[kafka] group.id, [main] topics",
+ * for the caller to free. NULL if there are none. */
+char *config_restart_needed(const struct config *old, const struct config *fresh);
 
 /* Ignores letter case. NULL if it is not set. */
 const char *properties_find(const struct properties *properties, const char *name);

@@ -27,6 +27,18 @@ struct entry *entries_find(const struct entries *entries, const char *section, c
     return NULL;
 }
 
+struct entry *entries_default(struct entries *entries, const char *section, const char *key,
+                              const char *value) {
+    struct entry *entry = entries_find(entries, section, key);
+    if (entry == NULL && value != NULL) {
+        entry = entries_add(entries, section, key);
+        entry->value = xstrdup(value);
+        entry->is_default = true;
+        entry->origin = xasprintf("%s (by default)", entries->path);
+    }
+    return entry;
+}
+
 char *entries_resolve(const struct entries *entries, const char *path) {
     if (path[0] == '/') {
         return xstrdup(path);
@@ -83,7 +95,10 @@ bool entry_is_secret(const struct entry *entry) {
         bool harmless = property != NULL && (property->type != KAFKA_TEXT || property->is_path);
         return !harmless && name_suggests_secret(entry->key);
     }
-    return strcmp(entry->section, "handler") == 0 && name_suggests_secret(entry->key);
+    if (strcmp(entry->section, "handler") == 0) {
+        return name_suggests_secret(entry->key) || starts_with(entry->key, "header.");
+    }
+    return strcmp(entry->key, "password") == 0;
 }
 
 const char *entry_shown(const struct entry *entry) {

@@ -40,6 +40,10 @@ void entries_free(struct entries *entries);
 struct entry *entries_add(struct entries *entries, const char *section, const char *key);
 /* The first match, under any of a [kafka] property's names, or NULL. */
 struct entry *entries_find(const struct entries *entries, const char *section, const char *key);
+/* The entry, added with `value` if it is missing and that is not NULL. Defaults become entries so
+ * that they take the same path as the user's values. */
+struct entry *entries_default(struct entries *entries, const char *section, const char *key,
+                              const char *value);
 /* A new absolute path. A relative one starts at the config file's folder. */
 char *entries_resolve(const struct entries *entries, const char *path);
 

@@ -23,7 +23,7 @@
 static const struct {
     const char *name, *reason;
 } forbidden[] = {
-    {"transactional.id", "transactions are not available in this version"},
+    {"transactional.id", "weir derives it from group.id when [commit] mode = transaction"},
     {"enabled_events", "weir chooses the events that it serves"},
     {"log.queue", "the library's lines go to weir's log"},
     {"auto.commit.enable", "weir commits only finished records"},

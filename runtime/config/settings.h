@@ -49,6 +49,7 @@ const char *section_of_key(const char *key);
 int setting_parse(const struct setting *setting, const char *text, void *field,
                   struct error *error);
 void setting_release(const struct setting *setting, void *field);
+bool setting_equal(const struct setting *setting, const void *a, const void *b);
 /* The values that it takes, in words. */
 void setting_describe(const struct setting *setting, FILE *out);
 

@@ -212,6 +212,9 @@ int setting_parse(const struct setting *setting, const char *text, void *field,
     if ((free_form ? check_unquoted(text, error) : value_check_bare(text, error)) != 0) {
         return -1;
     }
+    if (setting->type == SETTING_PATH_OR_URL && strstr(text, "://") != NULL && !is_http_url(text)) {
+        return expected(setting, error);
+    }
     switch (setting->type) {
     case SETTING_NUMBER:
     case SETTING_NUMBER_OR_OFF:
@@ -258,5 +261,41 @@ void setting_release(const struct setting *setting, void *field) {
         break;
     default:
         break;
+    }
+}
+
+static bool texts_equal(const char *a, const char *b) {
+    return a == NULL || b == NULL ? a == b : strcmp(a, b) == 0;
+}
+
+static bool strings_equal(const struct strings *a, const struct strings *b) {
+    bool equal = a->count == b->count;
+    for (size_t i = 0; equal && i < a->count; i++) {
+        equal = texts_equal(a->items[i], b->items[i]);
+    }
+    return equal;
+}
+
+static bool durations_equal(const struct durations *a, const struct durations *b) {
+    return a->count == b->count && memcmp(a->ms, b->ms, a->count * sizeof *a->ms) == 0;
+}
+
+bool setting_equal(const struct setting *setting, const void *a, const void *b) {
+    switch (setting->type) {
+    case SETTING_NUMBER:
+    case SETTING_NUMBER_OR_OFF:
+    case SETTING_DURATION:
+    case SETTING_SIZE:
+        return *(const int64_t *)a == *(const int64_t *)b;
+    case SETTING_DURATIONS:
+        return durations_equal(a, b);
+    case SETTING_BOOLEAN:
+        return *(const bool *)a == *(const bool *)b;
+    case SETTING_CHOICE:
+        return *(const int *)a == *(const int *)b;
+    case SETTING_TOPICS:
+        return strings_equal(a, b);
+    default:
+        return texts_equal(*(char *const *)a, *(char *const *)b);
     }
 }

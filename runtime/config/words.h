@@ -7,6 +7,7 @@
 
 bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);
+bool is_http_url(const char *text);
 void lower_case(char *text);
 /* A copy of the first `length` bytes, without the space around them. */
 char *trimmed_copy(const char *text, size_t length);

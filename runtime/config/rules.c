@@ -1,0 +1,122 @@
+#include "config/rules.h"
+
+#include <libpq-fe.h>
+#include <strings.h>
+
+#include "config/entries.h"
+#include "config/words.h"
+#include "dedup/endpoint.h"
+#include "dedup/identity.h"
+
+void rules_add_defaults(struct entries *entries) {
+    const struct entry *mode = entries_find(entries, "commit", "mode");
+    if (mode != NULL && strcasecmp(mode->value, "at-most-once") == 0) {
+        entries_default(entries, "retry", "topic", "none");
+        entries_default(entries, "retry", "attempts", "1");
+    }
+}
+
+static int blame(const struct config *config, const char *section, const char *key,
+                 struct error *error) {
+    return entry_blame(entries_find(config->entries, section, key), error);
+}
+
+static int check_combinations(const struct config *config, struct error *error) {
+    bool at_most_once = config->commit_mode == COMMIT_AT_MOST_ONCE;
+    bool transaction = config->commit_mode == COMMIT_TRANSACTION;
+    bool has_store = config->dedup_store != STORE_NONE;
+    bool postgres = config->dedup_store == STORE_POSTGRES;
+    bool http = is_http_url(config->handler);
+    const struct {
+        bool is_broken;
+        const char *section, *key, *reason;
+    } rules[] = {
+        {at_most_once && config->attempts > 1, "retry", "attempts",
+         "[commit] mode = at-most-once never starts a record twice; remove this line, and "
+         "failures go to the dead-letter topic"},
+        {at_most_once && config->retry.topic != NULL, "retry", "topic",
+         "[commit] mode = at-most-once never starts a record twice, so it has no retry topic; "
+         "remove this line"},
+        {at_most_once && config->batch > 1, "main", "batch",
+         "the records of a batch that crashes or overruns must run again, which [commit] mode = "
+         "at-most-once forbids; set batch = 1"},
+        {at_most_once && has_store, "dedup", "store",
+         "[commit] mode = at-most-once cannot run a record again when the store fails under it; "
+         "set store = none, or use mode = watermark"},
+        {transaction && config->dedup_store == STORE_REDIS, "dedup", "store",
+         "with [commit] mode = transaction, a done mark could outlive an aborted transaction, and "
+         "the record's output would be lost; set store = none"},
+        {transaction && postgres, "dedup", "store",
+         "with [commit] mode = transaction, a row in Postgres could outlive an aborted Kafka "
+         "transaction, and the record's output would be lost; set store = none"},
+        {transaction && config->retry.topic != NULL, "commit", "mode",
+         "a transaction holds a finished prefix of each partition, so records must retry in "
+         "place; set [retry] topic = none"},
+        {config->commit_mode == COMMIT_POSTGRES && !postgres, "commit", "mode",
+         "records past the stored position run again unless the same database remembers them; "
+         "set [dedup] store = postgres"},
+        {http && config->batch > 1, "main", "batch",
+         "an HTTP handler is posted one record at a time; set batch = 1, or use a plugin"},
+        {http && postgres, "dedup", "store",
+         "an HTTP handler cannot write in weir's transaction, so nothing would be exactly-once; "
+         "set store = redis, or use a plugin"},
+        {has_store && config->dedup_id == NULL, "dedup", "store",
+         "a store needs to know what makes two records copies; add [dedup] id, such as "
+         "id = position or id = json:/event_id"},
+        {postgres && config->postgres_url == NULL, "dedup", "store",
+         "name the database; add [postgres] url, such as url = postgresql://localhost/shop"},
+    };
+    for (size_t i = 0; i < COUNT_OF(rules); i++) {
+        if (rules[i].is_broken) {
+            error_set(error, "%s", rules[i].reason);
+            return blame(config, rules[i].section, rules[i].key, error);
+        }
+    }
+    return 0;
+}
+
+static int parse_identity(struct config *config, struct error *error) {
+    if (config->dedup_id == NULL) {
+        return 0;
+    }
+    config->identity_rule = identity_rule_parse(config->dedup_id, error);
+    return config->identity_rule != NULL ? 0 : blame(config, "dedup", "id", error);
+}
+
+/* There is no telling where the password is in a URL that makes no sense. */
+static int blame_url(const struct config *config, const char *section, struct error *error) {
+    entries_find(config->entries, section, "url")->secret = true;
+    return blame(config, section, "url", error);
+}
+
+static int check_redis(const struct config *config, struct error *error) {
+    struct endpoint *endpoint = endpoint_new(&config->redis, error);
+    if (endpoint == NULL) {
+        return blame_url(config, "redis", error);
+    }
+    endpoint_free(endpoint);
+    return 0;
+}
+
+static int check_postgres(const struct config *config, struct error *error) {
+    if (config->postgres_url == NULL) {
+        return 0;
+    }
+    PQconninfoOption *options = PQconninfoParse(config->postgres_url, NULL);
+    if (options == NULL) {
+        error_set(error,
+                  "expected postgresql://[USER:PASSWORD@]HOST[:PORT]/DATABASE with the "
+                  "password percent-encoded, or libpq's keywords, as in host=db dbname=shop");
+        return blame_url(config, "postgres", error);
+    }
+    PQconninfoFree(options);
+    return 0;
+}
+
+int rules_apply(struct config *config, struct error *error) {
+    if (check_combinations(config, error) != 0 || parse_identity(config, error) != 0 ||
+        check_redis(config, error) != 0) {
+        return -1;
+    }
+    return check_postgres(config, error);
+}
