@@ -1,6 +1,7 @@
 /* weir demo: the real runtime, as a child process, against a broker embedded in this one. Progress
  * comes from the child's admin socket; the verdict comes from the broker and the handler's ledger.
  */
+#include <errno.h>
 #include <signal.h>
 #include <string.h>
 
@@ -13,12 +14,14 @@
 #include "cli/commands.h"
 #include "cli/demo_instance.h"
 #include "cli/demo_orders.h"
+#include "config/settings.h"
 
 #define TICK_MS 100
 #define PLAIN_LINE_MS 1000
 /* About three times what it takes. What is unfinished by then is reported as missing. */
 #define GIVE_UP_MS 24000
 #define BAR_WIDTH 30
+#define STAY_EVENTS_PER_TICK 15
 
 struct progress {
     bool joined; /* both lanes have their partitions */
@@ -28,13 +31,15 @@ struct progress {
 };
 
 struct demo {
+    struct demo_options options;
     struct demo_broker broker;
     struct demo_instance instance;
     sigset_t stop_signals;
     bool interrupted;
-    bool show_log, in_place;
+    bool in_place;
     struct screen screen;
     int64_t started_ms, next_line_ms;
+    int64_t sent;
     struct progress progress;
     int64_t rebalances_to_join;
 };
@@ -75,14 +80,21 @@ static void refresh_progress(struct demo *demo) {
     }
 }
 
-static void draw_progress(FILE *out, const struct progress *progress, int64_t elapsed_ms) {
-    int64_t done = progress->handled + progress->dead_lettered;
-    fputs("  [", out);
-    for (int64_t i = 1; i <= BAR_WIDTH; i++) {
-        fputc(done * BAR_WIDTH >= i * DEMO_EVENTS ? '#' : '.', out);
+static void draw_headline(FILE *out, const struct demo *demo, int64_t elapsed_ms) {
+    int64_t done = demo->progress.handled + demo->progress.dead_lettered;
+    fputs("  ", out);
+    if (!demo->options.stay) {
+        fputc('[', out);
+        for (int64_t i = 1; i <= BAR_WIDTH; i++) {
+            fputc(done * BAR_WIDTH >= i * demo->sent ? '#' : '.', out);
+        }
+        fputs("] ", out);
     }
-    fprintf(out, "] %s of %s in %.1fs%s\n", phrase_count(done).text, phrase_count(DEMO_EVENTS).text,
-            (double)elapsed_ms / 1000, progress->joined ? "" : ", joining the group");
+    fprintf(out, "%s of %s in %s%s\n", phrase_count(done).text, phrase_count(demo->sent).text,
+            phrase_duration(elapsed_ms).text, demo->progress.joined ? "" : ", joining the group");
+}
+
+static void draw_progress(FILE *out, const struct progress *progress) {
     fprintf(out, "  events   %s handled, %s dead-lettered\n", phrase_count(progress->handled).text,
             phrase_count(progress->dead_lettered).text);
     fprintf(out, "  calls    %s running, %s failed, %s timed out, %s crashed, %s rejected\n",
@@ -108,7 +120,9 @@ static void print_progress(const struct progress *progress, int64_t elapsed_ms) 
 static void show_progress(struct demo *demo, bool last) {
     int64_t elapsed_ms = clock_now_ms() - demo->started_ms;
     if (demo->in_place) {
-        draw_progress(screen_begin(&demo->screen), &demo->progress, elapsed_ms);
+        FILE *frame = screen_begin(&demo->screen);
+        draw_headline(frame, demo, elapsed_ms);
+        draw_progress(frame, &demo->progress);
         screen_show(&demo->screen);
     } else if (last || elapsed_ms >= demo->next_line_ms) {
         print_progress(&demo->progress, elapsed_ms);
@@ -129,14 +143,23 @@ static bool is_all_committed(struct demo_broker *broker) {
     return true;
 }
 
-static int follow(struct demo *demo, struct error *error) {
+static int send_events(struct demo *demo, int64_t count, struct error *error) {
+    demo->sent += count;
+    return demo_orders_send(&demo->broker, demo->sent - count, demo->sent, error);
+}
+
+static int await_tick(struct demo *demo, struct error *error) {
     const struct timespec tick = {.tv_nsec = TICK_MS * 1000000L};
+    if (sigtimedwait(&demo->stop_signals, NULL, &tick) > 0) {
+        demo->interrupted = true;
+        return error_set(error, "the demo was interrupted");
+    }
+    return demo_instance_check(&demo->instance, error);
+}
+
+static int follow(struct demo *demo, struct error *error) {
     for (bool last = false; !last;) {
-        if (sigtimedwait(&demo->stop_signals, NULL, &tick) > 0) {
-            demo->interrupted = true;
-            return error_set(error, "the demo was interrupted");
-        }
-        if (demo_instance_check(&demo->instance, error) != 0) {
+        if (await_tick(demo, error) != 0) {
             return -1;
         }
         last = (demo->progress.joined && is_all_committed(&demo->broker)) ||
@@ -147,11 +170,36 @@ static int follow(struct demo *demo, struct error *error) {
     return 0;
 }
 
+/* Here an interruption is the good end. */
+static int stay(struct demo *demo, struct error *error) {
+    while (await_tick(demo, error) == 0) {
+        if (demo->progress.joined && send_events(demo, STAY_EVENTS_PER_TICK, error) != 0) {
+            return -1;
+        }
+        refresh_progress(demo);
+        show_progress(demo, false);
+    }
+    if (!demo->interrupted || demo_instance_stop(&demo->instance, error) != 0) {
+        return -1;
+    }
+    puts("\nweir drained and stopped.");
+    return 0;
+}
+
 static void introduce(const struct demo *demo) {
-    printf("weir is running against a Kafka broker embedded in this demo.\n"
-           "%s orders are each created, paid and shipped, and some payments go wrong.\n"
-           "To look inside: weir status -c %s\n\n",
-           phrase_count(DEMO_ORDERS).text, demo->instance.config_path);
+    puts("weir is running against a Kafka broker embedded in this demo.");
+    if (demo->options.stay) {
+        puts("Orders keep coming until Ctrl-C, and some payments go wrong.\n");
+    } else {
+        printf("%s orders are each created, paid and shipped, and some payments go wrong.\n\n",
+               phrase_count(DEMO_ORDERS).text);
+    }
+    const char *listen = demo->instance.config->admin_listen;
+    if (listen != NULL) {
+        printf("  In a browser:   http://%s%s/\n", listen[0] == ':' ? "localhost" : "", listen);
+    }
+    printf("  In a terminal:  %s status -c %s\n\n", program_invocation_name,
+           demo->instance.config_path);
     fflush(stdout);
 }
 
@@ -174,11 +222,14 @@ static int conclude(struct demo *demo, struct error *error) {
 
 static int play(struct demo *demo, struct error *error) {
     if (demo_broker_start(&demo->broker, error) != 0 ||
-        demo_instance_start(&demo->instance, demo->broker.address, demo->show_log, error) != 0) {
+        demo_instance_start(&demo->instance, demo->broker.address, &demo->options, error) != 0) {
         return -1;
     }
     introduce(demo);
-    if (demo_orders_send(&demo->broker, error) != 0 || follow(demo, error) != 0 ||
+    if (demo->options.stay) {
+        return stay(demo, error);
+    }
+    if (send_events(demo, DEMO_EVENTS, error) != 0 || follow(demo, error) != 0 ||
         demo_instance_stop(&demo->instance, error) != 0) {
         return -1;
     }
@@ -195,16 +246,31 @@ static void hold_signals(sigset_t *signals) {
     sigprocmask(SIG_BLOCK, signals, NULL);
 }
 
+static int read_options(const struct invocation *invocation, struct demo_options *options,
+                        struct error *error) {
+    const struct setting *listen = setting_find("admin", "listen");
+    options->stay = cli_option(invocation, "stay") != NULL;
+    options->show_log = cli_option(invocation, "log") != NULL;
+    options->listen = cli_option(invocation, "listen");
+    if (options->listen == NULL) {
+        options->listen = options->stay ? listen->fallback : "off";
+    }
+    char *address = NULL;
+    int result = setting_parse(listen, options->listen, (void *)&address, error);
+    free(address);
+    return result;
+}
+
 static enum exit_status run_demo(const struct invocation *invocation) {
-    struct demo demo = {
-        .show_log = cli_option(invocation, "log") != NULL,
-        .started_ms = clock_now_ms(),
-    };
-    demo.in_place = !demo.show_log && screen_is_available();
+    struct demo demo = {.started_ms = clock_now_ms()};
+    struct error error;
+    if (read_options(invocation, &demo.options, &error) != 0) {
+        return cli_fail(EXIT_USAGE, "--listen: %s", error.text);
+    }
+    demo.in_place = !demo.options.show_log && screen_is_available();
     demo_instance_forget_overrides();
     hold_signals(&demo.stop_signals);
 
-    struct error error;
     enum exit_status status = EXIT_DONE;
     if (play(&demo, &error) != 0) {
         putchar('\n');
@@ -224,6 +290,8 @@ const struct command demo_command = {
     .summary = "Watch weir deal with slow, flaky, poisonous and crashing records",
     .details = "Runs for about ten seconds on an embedded broker. It reads no config file and\n"
                "leaves nothing behind.",
-    .options = {{"log", NULL, "also show the runtime's log"}},
+    .options = {{"stay", NULL, "keep orders coming until Ctrl-C, and serve the status page"},
+                {"listen", "ADDRESS", "where to serve that page (with --stay: 127.0.0.1:9464)"},
+                {"log", NULL, "also show the runtime's log"}},
     .run = run_demo,
 };

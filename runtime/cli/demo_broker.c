@@ -42,7 +42,7 @@ static rd_kafka_t *open_client(rd_kafka_type_t type, const char *const *settings
 
 int demo_broker_start(struct demo_broker *broker, struct error *error) {
     static const char *const cluster_settings[] = {"test.mock.num.brokers", "1", NULL};
-    static const char *const topics[] = {DEMO_SOURCE, DEMO_RETRY, DEMO_DLQ};
+    static const char *const topics[DEMO_TOPICS] = {DEMO_SOURCE, DEMO_RETRY, DEMO_DLQ};
     broker->producer = open_client(RD_KAFKA_PRODUCER, cluster_settings, error);
     if (broker->producer == NULL) {
         return -1;
@@ -73,10 +73,17 @@ int demo_broker_start(struct demo_broker *broker, struct error *error) {
             return -1;
         }
     }
+    /* A reader that meets a topic only when it is assigned takes a second to find its leader. */
+    for (size_t i = 0; i < COUNT_OF(topics); i++) {
+        broker->topics[i] = rd_kafka_topic_new(broker->readers[LANE_MAIN], topics[i], NULL);
+    }
     return 0;
 }
 
 void demo_broker_stop(struct demo_broker *broker) {
+    for (size_t i = 0; i < DEMO_TOPICS && broker->topics[i] != NULL; i++) {
+        rd_kafka_topic_destroy(broker->topics[i]);
+    }
     for (size_t lane = 0; lane < LANE_COUNT; lane++) {
         if (broker->readers[lane] != NULL) {
             rd_kafka_destroy(broker->readers[lane]);

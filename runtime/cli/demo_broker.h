@@ -11,11 +11,13 @@
 #define DEMO_SOURCE "orders"
 #define DEMO_RETRY DEMO_GROUP ".retry" /* the retry lane's topic, and its group */
 #define DEMO_DLQ DEMO_GROUP ".dlq"
+#define DEMO_TOPICS 3
 #define DEMO_PARTITIONS 4
 
 struct demo_broker {
     rd_kafka_t *producer;            /* owns the cluster */
     rd_kafka_t *readers[LANE_COUNT]; /* see each lane's commits, and never join its group */
+    rd_kafka_topic_t *topics[DEMO_TOPICS];
     const char *address;
 };
 

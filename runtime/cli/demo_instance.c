@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
-#include <libgen.h>
 #include <limits.h>
 #include <signal.h>
 #include <string.h>
@@ -15,7 +14,9 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/bundle.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "cli/demo_broker.h"
 
 #define STOP_MS 4000 /* the config's drain, and the 2 s that weir may take beyond it */
@@ -40,11 +41,12 @@
     "deadline = 1s\n"                                                                              \
     "grace = 200ms\n"                                                                              \
     "attempts = 3\n"                                                                               \
-    "backoff = 100ms, 200ms\n"                                                                     \
+    "backoff = %s\n"                                                                               \
     "[commit]\n"                                                                                   \
     "interval = 100ms\n"                                                                           \
     "[admin]\n"                                                                                    \
-    "listen = off\n"                                                                               \
+    "listen = %s\n"                                                                                \
+    "details = true\n"                                                                             \
     "socket = admin.sock\n"                                                                        \
     "[handler]\n"                                                                                  \
     "ledger = %s\n"
@@ -59,32 +61,30 @@ void demo_instance_forget_overrides(void) {
     *kept = NULL;
 }
 
-/* The plugin is beside a binary in its build folder, and under lib/ for an installed one. */
-static int link_handler(const char *executable, const char *folder, struct error *error) {
-    char *copy = xstrdup(executable);
-    const char *home = dirname(copy);
-    char *built = xasprintf("%s/handlers/demo.so", home);
-    char *installed = xasprintf("%s/../lib/weir/demo.so", home);
+static int link_handler(const char *folder, struct error *error) {
+    char *handler = bundled_plugin("demo.so");
     char *name = xasprintf("%s/demo.so", folder);
-    const char *handler = access(built, F_OK) == 0 ? built : installed;
     int result = 0;
     if (access(handler, F_OK) != 0) {
-        result = error_set(error, "the demo's handler is neither %s nor %s; run `make`", built,
-                           installed);
+        result =
+            error_set(error, "the demo's handler, %s, is missing; run `make install`", handler);
     } else if (symlink(handler, name) != 0) {
         result = error_set(error, "cannot create %s: %s", name, strerror(errno));
     }
     free(name);
-    free(installed);
-    free(built);
-    free(copy);
+    free(handler);
     return result;
 }
 
-static int write_config(struct demo_instance *instance, const char *broker, struct error *error) {
+/* A demo without an end keeps no ledger, and retries slowly enough to be watched. */
+static int write_config(struct demo_instance *instance, const char *broker,
+                        const struct demo_options *options, struct error *error) {
     FILE *file = fopen(instance->config_path, "we");
     if (file != NULL) {
-        fprintf(file, CONFIG_FORMAT, broker, instance->ledger_path);
+        char *listen = text_escape(options->listen, strlen(options->listen));
+        fprintf(file, CONFIG_FORMAT, broker, options->stay ? "2s, 5s" : "100ms, 200ms", listen,
+                options->stay ? "/dev/null" : instance->ledger_path);
+        free(listen);
     }
     if (file == NULL || fclose(file) != 0) {
         return error_set(error, "cannot write %s: %s", instance->config_path, strerror(errno));
@@ -125,8 +125,8 @@ static int spawn(struct demo_instance *instance, char *executable, bool show_log
     return result;
 }
 
-int demo_instance_start(struct demo_instance *instance, const char *broker, bool show_log,
-                        struct error *error) {
+int demo_instance_start(struct demo_instance *instance, const char *broker,
+                        const struct demo_options *options, struct error *error) {
     char executable[PATH_MAX];
     if (realpath("/proc/self/exe", executable) == NULL) {
         return error_set(error, "cannot find this program through /proc: %s", strerror(errno));
@@ -139,11 +139,10 @@ int demo_instance_start(struct demo_instance *instance, const char *broker, bool
     instance->config_path = xasprintf("%s/runtime.conf", folder);
     instance->log_path = xasprintf("%s/log", folder);
     instance->ledger_path = xasprintf("%s/ledger", folder);
-    if (link_handler(executable, folder, error) != 0 ||
-        write_config(instance, broker, error) != 0) {
+    if (link_handler(folder, error) != 0 || write_config(instance, broker, options, error) != 0) {
         return -1;
     }
-    return spawn(instance, executable, show_log, error);
+    return spawn(instance, executable, options->show_log, error);
 }
 
 static bool has_ended(struct demo_instance *instance, int wait_options) {

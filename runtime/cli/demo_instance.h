@@ -9,6 +9,12 @@
 #include "base/error.h"
 #include "config/config.h"
 
+struct demo_options {
+    bool stay;          /* until it is interrupted */
+    bool show_log;      /* the child logs to our standard error */
+    const char *listen; /* for [admin] listen */
+};
+
 struct demo_instance {
     char *folder;
     char *config_path, *log_path, *ledger_path;
@@ -21,10 +27,9 @@ struct demo_instance {
  * starts. */
 void demo_instance_forget_overrides(void);
 
-/* `instance` starts zeroed, and needs demo_instance_remove even if this fails. With `show_log` the
- * child logs to our standard error. */
-int demo_instance_start(struct demo_instance *instance, const char *broker, bool show_log,
-                        struct error *error);
+/* `instance` starts zeroed, and needs demo_instance_remove even if this fails. */
+int demo_instance_start(struct demo_instance *instance, const char *broker,
+                        const struct demo_options *options, struct error *error);
 /* Fails if the child has ended. */
 int demo_instance_check(struct demo_instance *instance, struct error *error);
 /* Sends SIGTERM and waits. Fails unless the child exits with status 0. */

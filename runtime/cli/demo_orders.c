@@ -2,6 +2,7 @@
 #include "cli/demo_orders.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,7 +41,7 @@ struct reading {
     struct demo_offsets offsets;
 };
 
-static size_t kind_of(int id) {
+static size_t kind_of(int64_t id) {
     size_t kind = id % DEMO_STEPS == TROUBLED_STEP ? COUNT_OF(kinds) - 1 : 0;
     while (id / DEMO_STEPS % kinds[kind].every != kinds[kind].first) {
         kind--;
@@ -48,14 +49,14 @@ static size_t kind_of(int id) {
     return kind;
 }
 
-int demo_orders_send(struct demo_broker *broker, struct error *error) {
+int demo_orders_send(struct demo_broker *broker, int64_t first, int64_t end, struct error *error) {
     static const char *const steps[DEMO_STEPS] = {"created", "paid", "shipped"};
-    for (int id = 0; id < DEMO_EVENTS; id++) {
+    for (int64_t id = first; id < end; id++) {
         char key[32];
         char value[128];
-        snprintf(key, sizeof key, "order-%d", id / DEMO_STEPS);
+        snprintf(key, sizeof key, "order-%" PRId64, id / DEMO_STEPS);
         snprintf(value, sizeof value,
-                 "{\"id\":%d,\"order\":\"%s\",\"event\":\"%s\",\"kind\":\"%s\"}", id, key,
+                 "{\"id\":%" PRId64 ",\"order\":\"%s\",\"event\":\"%s\",\"kind\":\"%s\"}", id, key,
                  steps[id % DEMO_STEPS], kinds[kind_of(id)].name);
         if (demo_broker_send(broker, key, value, error) != 0) {
             return -1;
@@ -193,7 +194,7 @@ int demo_audit_print(const struct demo_audit *audit, FILE *out, struct error *er
     total.reason = NULL;
 
     struct table table = {.alignment = "llrrrlr"};
-    table_add_row(&table, "|||HANDLED|HANDLED");
+    table_add_row(&table, "|||HANDLED|HANDLED"); /* the top halves of two headings */
     table_add_row(&table, "EVENT|THE HANDLER|SENT|AT ONCE|ON RETRY|DEAD-LETTERED|MISSING");
     for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
         add_tally(&table, kinds[kind].name, kinds[kind].behaviour, &tallies[kind]);

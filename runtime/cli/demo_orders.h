@@ -26,7 +26,8 @@ struct demo_audit {
     struct demo_evidence events[DEMO_EVENTS];
 };
 
-int demo_orders_send(struct demo_broker *broker, struct error *error);
+/* Sends the events whose ids are from `first` up to `end`. */
+int demo_orders_send(struct demo_broker *broker, int64_t first, int64_t end, struct error *error);
 /* `audit` starts zeroed. */
 int demo_audit_gather(struct demo_audit *audit, struct demo_broker *broker, const char *ledger_path,
                       struct error *error);
