@@ -1,0 +1,16 @@
+/* Cancels whatever a connection runs, again and again, since a request that arrives between two
+ * statements is ignored. It has a thread of its own because each request waits for the server. */
+#ifndef WEIR_POSTGRES_CANCELLER_H
+#define WEIR_POSTGRES_CANCELLER_H
+
+#include <libpq-fe.h>
+
+struct canceller;
+
+/* Takes the key. NULL if no thread can be started, which leaves it to statement_timeout. */
+struct canceller *canceller_start(PGcancel *key);
+/* Waits briefly for a request that is on its way. One may still arrive, so the connection must
+ * never serve another record. */
+void canceller_stop(struct canceller *canceller);
+
+#endif

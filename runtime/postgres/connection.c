@@ -1,0 +1,170 @@
+/* Opening a connection, and telling why that failed. */
+#include "postgres/connection.h"
+
+#include <inttypes.h>
+#include <libpq-events.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "postgres/schema.h"
+
+#define OLDEST_SERVER 14
+/* A failure that took longer was a timeout. */
+#define PROMPT_REFUSAL_MS 1000
+
+/* With a bare @ or / in the password, libpq takes a part of it for the host or the database, and
+ * quotes that in its errors. */
+static bool splits_password(const char *url) {
+    if (strncmp(url, "postgres://", 11) != 0 && strncmp(url, "postgresql://", 13) != 0) {
+        return false;
+    }
+    const char *authority = strstr(url, "://") + 3;
+    const char *rest = authority + strcspn(authority, "@/");
+    return *rest != '\0' && rest[1 + strcspn(rest + 1, "@?")] == '@';
+}
+
+static int check_url(const char *url, struct error *error) {
+    if (url == NULL) {
+        return error_set(error, "[postgres] url is not set");
+    }
+    PQconninfoOption *options = PQconninfoParse(url, NULL); /* its message would quote the url */
+    bool is_valid = options != NULL && !splits_password(url);
+    PQconninfoFree(options);
+    return is_valid ? 0
+                    : error_set(error, "[postgres] url is not a libpq connection string: write "
+                                       "postgresql://USER:PASSWORD@HOST/DATABASE, with any @, / or "
+                                       "%% in the password percent-encoded, or KEY=VALUE pairs");
+}
+
+/* libpq keeps a refused login's SQLSTATE to itself, and the server words the message in any
+ * language. So this asks again, for the code alone. */
+static bool is_refused_for_good(PGconn *pg) {
+    static const char *const codes[] = {":  28", ":  3D000", ":  42", ":  22023"};
+    PQsetErrorVerbosity(pg, PQERRORS_SQLSTATE);
+    PQreset(pg);
+    for (size_t i = 0; i < COUNT_OF(codes); i++) {
+        if (strstr(PQerrorMessage(pg), codes[i]) != NULL) {
+            return true;
+        }
+    }
+    return PQconnectionNeedsPassword(pg);
+}
+
+static enum postgres_status log_in(struct connection *connection, struct error *error) {
+    char name[64];
+    snprintf(name, sizeof name, "weir %s", connection->purpose);
+    /* The url comes last, so that it can override the rest. */
+    const char *const options[][2] = {
+        {"fallback_application_name", name},
+        {"connect_timeout", "5"},
+        {"keepalives_idle", "10"},
+        {"keepalives_interval", "5"},
+        {"keepalives_count", "3"},
+        {"tcp_user_timeout", "25000"},
+        {"target_session_attrs", "read-write"},
+        {"client_encoding", "UTF8"},
+        {"dbname", connection->url},
+    };
+    const char *keys[COUNT_OF(options) + 1] = {0};
+    const char *values[COUNT_OF(options) + 1] = {0};
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        keys[i] = options[i][0];
+        values[i] = options[i][1];
+    }
+
+    int64_t started_ms = clock_now_ms();
+    connection->pg = PQconnectdbParams(keys, values, true);
+    if (PQstatus(connection->pg) == CONNECTION_OK) {
+        return POSTGRES_OK;
+    }
+    connection_explain(connection, NULL, error);
+    if (clock_now_ms() - started_ms < PROMPT_REFUSAL_MS &&
+        (is_refused_for_good(connection->pg) ||
+         PQpingParams(keys, values, true) == PQPING_NO_ATTEMPT)) {
+        error_wrap(error, "check [postgres] url");
+        return POSTGRES_MISCONFIGURED;
+    }
+    return POSTGRES_OUTAGE;
+}
+
+/* Notices can quote a record's value, and libpq would print them. */
+static void drop_notice(void *context, const char *text) {
+    (void)context;
+    (void)text;
+}
+
+/* libpq shows this every result, a handler's too. */
+static int note_error(PGEventId event, void *details, void *context) {
+    struct connection *connection = context;
+    if (event == PGEVT_RESULTCREATE) {
+        const PGEventResultCreate *created = details;
+        const char *code = PQresultErrorField(created->result, PG_DIAG_SQLSTATE);
+        /* 25P02 says only that an earlier statement failed. */
+        if (code != NULL && strcmp(code, "25P02") != 0) {
+            snprintf(connection->sqlstate, sizeof connection->sqlstate, "%s", code);
+        }
+    }
+    return true;
+}
+
+/* Makes the server let go of our rows if this process is killed, frozen or cut off. */
+static enum postgres_status set_limits(struct connection *connection, struct error *error) {
+    char statement_ms[24];
+    char idle_ms[24];
+    snprintf(statement_ms, sizeof statement_ms, "%" PRId64, connection->statement_ms);
+    snprintf(idle_ms, sizeof idle_ms, "%" PRId64, connection->idle_ms);
+    const struct statement limits = {
+        .sql = "SELECT set_config('statement_timeout', $1, false),"
+               " set_config('idle_in_transaction_session_timeout', $2, false),"
+               " set_config('client_connection_check_interval', '500', false),"
+               " set_config('tcp_keepalives_idle', '10', false),"
+               " set_config('tcp_keepalives_interval', '5', false),"
+               " set_config('tcp_keepalives_count', '3', false)",
+        .values = {statement_ms, idle_ms},
+    };
+    return connection_run(connection, &limits, 1, NULL, error);
+}
+
+static enum postgres_status set_up(struct connection *connection, struct error *error) {
+    int version = PQserverVersion(connection->pg) / 10000;
+    if (version < OLDEST_SERVER) {
+        error_set(error, "the server runs PostgreSQL %d, and weir needs %d or later", version,
+                  OLDEST_SERVER);
+        return POSTGRES_MISCONFIGURED;
+    }
+    PQsetNoticeProcessor(connection->pg, drop_notice, NULL);
+    PQregisterEventProc(connection->pg, note_error, "weir", connection);
+    enum postgres_status status = set_limits(connection, error);
+    if (status == POSTGRES_OK && connection->needs_schema) {
+        status = schema_check(connection, error);
+    }
+    if (status == POSTGRES_OK && connection->preparation_count > 0) {
+        status = connection_run(connection, connection->preparations, connection->preparation_count,
+                                NULL, error);
+    }
+    return status;
+}
+
+enum postgres_status connection_open(struct connection *connection, struct error *error) {
+    if (connection->pg != NULL) {
+        return POSTGRES_OK;
+    }
+    if (check_url(connection->url, error) != 0) {
+        return POSTGRES_MISCONFIGURED;
+    }
+    enum postgres_status status = log_in(connection, error);
+    if (status == POSTGRES_OK) {
+        status = set_up(connection, error);
+    }
+    if (status != POSTGRES_OK) {
+        connection_close(connection);
+    }
+    return status;
+}
+
+void connection_close(struct connection *connection) {
+    PQfinish(connection->pg);
+    connection->pg = NULL;
+}

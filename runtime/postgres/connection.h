@@ -1,0 +1,68 @@
+/* A connection to Postgres that opens itself when it is needed. Every call blocks, for a bounded
+ * time, so none belongs on the poll thread. One thread uses a connection at a time. */
+#ifndef WEIR_POSTGRES_CONNECTION_H
+#define WEIR_POSTGRES_CONNECTION_H
+
+#include <libpq-fe.h>
+#include <stdbool.h>
+
+#include "base/error.h"
+
+enum postgres_status {
+    POSTGRES_OK,
+    POSTGRES_OUTAGE,        /* unreachable, silent, read-only or full: it may pass by itself */
+    POSTGRES_MISCONFIGURED, /* the url, the login, the schema or a right: somebody must act */
+};
+
+#define POSTGRES_MAX_PARAMETERS 8
+
+/* With sql and a name, it prepares. With one of the two, it runs. Results are text. */
+struct statement {
+    const char *sql;
+    const char *name;
+    const char *values[POSTGRES_MAX_PARAMETERS]; /* up to the first NULL */
+    int sizes[POSTGRES_MAX_PARAMETERS];          /* of binary values; 0 for text */
+};
+
+/* Fill in the first part and zero the rest. It must not move while it is open. */
+struct connection {
+    const char *url;
+    const char *purpose; /* pg_stat_activity shows "weir PURPOSE" */
+    bool needs_schema;
+    int64_t statement_ms;                 /* the server's limit on a statement; 0 is none */
+    int64_t idle_ms;                      /* and on a pause inside a transaction */
+    const struct statement *preparations; /* run each time it opens */
+    size_t preparation_count;
+
+    PGconn *pg;       /* NULL while it is closed */
+    char sqlstate[6]; /* of the last error, whoever ran the statement; the owner may clear it */
+};
+
+/* Does nothing if it is open. No error shows the password. */
+enum postgres_status connection_open(struct connection *connection, struct error *error);
+void connection_close(struct connection *connection);
+
+/* Sends the statements in one round trip, on an open connection, and stops at the first that
+ * fails. `last` may be NULL; on success it gets the last one's result, for the caller to clear.
+ * An outage closes the connection. */
+enum postgres_status connection_run(struct connection *connection,
+                                    const struct statement *statements, size_t count,
+                                    PGresult **last, struct error *error);
+/* The same for statements that are safe to repeat: it opens the connection, and replaces one that
+ * the server has dropped since it was last used. Contention and timeouts count as outages, and
+ * leave the connection open. */
+enum postgres_status connection_ask(struct connection *connection,
+                                    const struct statement *statements, size_t count,
+                                    PGresult **last, struct error *error);
+
+/* Whether the open connection is lost, or its last error was no fault of the statement. */
+bool connection_met_outage(const struct connection *connection);
+/* Whether the last error came from another transaction's being in the way. */
+bool connection_met_contention(const struct connection *connection);
+/* Words for a failed result, or for the connection's last failure if it is NULL. Returns -1. */
+int connection_explain(const struct connection *connection, const PGresult *result,
+                       struct error *error);
+
+int64_t result_number(const PGresult *result, int row, int column);
+
+#endif

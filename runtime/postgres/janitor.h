@@ -1,0 +1,20 @@
+/* Prunes the group's dedup rows once they are older than `[dedup] keep`. It drives itself from the
+ * poll thread's loop, and talks to Postgres from errands. Any number of instances may run one. */
+#ifndef WEIR_POSTGRES_JANITOR_H
+#define WEIR_POSTGRES_JANITOR_H
+
+#include <ev.h>
+
+#include "config/config.h"
+
+struct janitor;
+
+/* Copies what it needs of the config. NULL unless `[dedup] store = postgres`. */
+struct janitor *janitor_start(struct ev_loop *loop, const struct config *config);
+
+/* Takes NULL too, and never blocks. The janitor frees itself, so forget the pointer: at once if it
+ * is idle, or else when its errand comes back to the loop. The result says whether that has
+ * already happened. If not, the process may still exit, but must not destroy the loop. */
+bool janitor_stop(struct janitor *janitor);
+
+#endif

@@ -1,0 +1,88 @@
+/* Dedup in Postgres: a record's row and its handler's writes share one transaction. It runs in a
+ * host process, whose workers share a few connections. Every call blocks, for a bounded time.
+ *
+ *     session = ledger_acquire(...)
+ *     if (ledger_begin(session, entries, count, &error) == POSTGRES_OK) {
+ *         run the handler on the new entries, with ledger_connection(session)
+ *         all succeeded ? ledger_commit(...) : ledger_rollback(...)
+ *     }
+ *     ledger_release(session)
+ */
+#ifndef WEIR_POSTGRES_LEDGER_H
+#define WEIR_POSTGRES_LEDGER_H
+
+#include "core/record.h"
+#include "postgres/connection.h"
+
+struct ledger;
+struct ledger_session;
+
+struct ledger_options {
+    const char *url;
+    const char *group;   /* the main group, in both lanes */
+    int64_t connections; /* MIN([postgres] connections, this host's workers) */
+    int64_t deadline_ms, grace_ms;
+    bool without_claims; /* for `weir try`: every record is new, and no schema is needed */
+};
+
+enum ledger_claim {
+    LEDGER_NEW,
+    LEDGER_DUPLICATE, /* a copy has committed */
+    LEDGER_BUSY,      /* a copy is in an open transaction, which may be this one: ask again later */
+};
+
+struct ledger_entry {
+    /* From the caller. The position is the original's. */
+    struct identity identity;
+    const char *topic;
+    int32_t partition;
+    int64_t offset;
+
+    enum ledger_claim claim; /* from ledger_begin */
+
+    /* For a duplicate at the very position that was handled, ledger_begin gives what that call
+     * emitted, which lasts until ledger_release: it may never have reached Kafka. For a new
+     * record, the caller sets it before ledger_commit. */
+    struct bytes emits;
+};
+
+/* Copies the options. Connections are made when they are first needed. */
+struct ledger *ledger_open(const struct ledger_options *options);
+/* Every session must have been released. */
+void ledger_close(struct ledger *ledger);
+/* Connects once, so that a wrong url or a missing schema can stop a start. */
+enum postgres_status ledger_probe(struct ledger *ledger, struct error *error);
+
+typedef bool ledger_give_up_fn(void *context);
+
+/* Waits its turn for a session. Meanwhile it asks `give_up`, if there is one, every few
+ * milliseconds, and returns NULL once that says yes. */
+struct ledger_session *ledger_acquire(struct ledger *ledger, ledger_give_up_fn *give_up,
+                                      void *context);
+/* Rolls back a transaction that is still open, as when no record was new. */
+void ledger_release(struct ledger_session *session);
+
+/* Opens the transaction and claims the records, in one round trip. No failure is a record's fault,
+ * so to a running lane each is OUTCOME_OUTAGE. Call it once for each acquire, or again after a
+ * commit or rollback, which ends the emits that it gave before. */
+enum postgres_status ledger_begin(struct ledger_session *session, struct ledger_entry *entries,
+                                  size_t count, struct error *error);
+/* For the handler, if any record is new. A COMMIT of the handler's own fails. */
+PGconn *ledger_connection(struct ledger_session *session);
+
+/* Commits every new record's row, with its emits. Returns OUTCOME_OK; OUTCOME_FAILED if the handler
+ * spoiled the transaction or the server refused its writes; or OUTCOME_OUTAGE, after which it may
+ * or may not have committed and is safe to run again. Errors quote no data. */
+enum outcome ledger_commit(struct ledger_session *session, const struct ledger_entry *entries,
+                           size_t count, struct error *error);
+/* Returns OUTCOME_OUTAGE if the handler's statements met one (a lost connection, a full disk), so
+ * that its verdict should not count. Otherwise OUTCOME_OK. */
+enum outcome ledger_rollback(struct ledger_session *session, struct error *error);
+
+/* Names the transaction that ledger_begin opened. */
+uint64_t ledger_ticket(struct ledger_session *session);
+/* From any thread, at any time before ledger_close; it does not block. Cancels the handler's
+ * statements from now until its commit or rollback. Once those have begun, it does nothing. */
+void ledger_cancel(struct ledger_session *session, uint64_t ticket);
+
+#endif

@@ -1,0 +1,94 @@
+#include "postgres/schema.h"
+
+#include <string.h>
+
+#include "base/bundle.h"
+
+BUNDLE_TEXT(migration_dedup, "sql/001_dedup.sql");
+BUNDLE_TEXT(migration_positions, "sql/002_positions.sql");
+
+static const char *const migrations[] = {migration_dedup, migration_positions};
+_Static_assert(COUNT_OF(migrations) == SCHEMA_VERSION, "one migration for each version");
+
+static bool met_missing_object(const struct connection *connection) {
+    const char *code = connection->sqlstate;
+    return strcmp(code, "3F000") == 0 || strcmp(code, "42P01") == 0;
+}
+
+void schema_advise(const struct connection *connection, struct error *error) {
+    struct error cause = *error;
+    if (met_missing_object(connection)) {
+        error_set(error, "%s; run `weir migrate`", cause.text);
+    } else if (strcmp(connection->sqlstate, "42501") == 0) {
+        error_set(error,
+                  "%s; grant this user USAGE on the schema weir, and SELECT, INSERT, UPDATE and "
+                  "DELETE on its tables",
+                  cause.text);
+    }
+}
+
+static enum postgres_status read_version(struct connection *connection, int *version,
+                                         struct error *error) {
+    const struct statement newest = {.sql = "SELECT max(version) FROM weir.migrations"};
+    PGresult *result = NULL;
+    enum postgres_status status = connection_run(connection, &newest, 1, &result, error);
+    *version = status == POSTGRES_OK ? (int)result_number(result, 0, 0) : 0;
+    PQclear(result);
+    if (status == POSTGRES_MISCONFIGURED && met_missing_object(connection)) {
+        return POSTGRES_OK;
+    }
+    if (status == POSTGRES_MISCONFIGURED) {
+        schema_advise(connection, error);
+    }
+    return status;
+}
+
+enum postgres_status schema_check(struct connection *connection, struct error *error) {
+    int version = 0;
+    enum postgres_status status = read_version(connection, &version, error);
+    if (status != POSTGRES_OK || version >= SCHEMA_VERSION) {
+        return status;
+    }
+    if (version == 0) {
+        error_set(error, "the database %s lacks weir's tables; run `weir migrate`",
+                  PQdb(connection->pg));
+    } else {
+        error_set(error,
+                  "weir's tables in the database %s are at version %d, and this weir needs %d; run "
+                  "`weir migrate`",
+                  PQdb(connection->pg), version, SCHEMA_VERSION);
+    }
+    return POSTGRES_MISCONFIGURED;
+}
+
+/* With no limit on time: a migration takes what it takes. */
+static int run_script(struct connection *connection, const char *script, struct error *error) {
+    PGresult *result = PQexec(connection->pg, script);
+    int failure = PQresultStatus(result) == PGRES_FATAL_ERROR
+                      ? connection_explain(connection, result, error)
+                      : 0;
+    PQclear(result);
+    return failure;
+}
+
+static int migrate(struct connection *connection, int *found, struct error *error) {
+    /* The lock that each script takes. Holding it throughout makes `found` true. */
+    if (connection_open(connection, error) != POSTGRES_OK ||
+        run_script(connection, "SELECT pg_advisory_lock(2003134834, 1)", error) != 0 ||
+        read_version(connection, found, error) != POSTGRES_OK) {
+        return -1;
+    }
+    for (int done = *found; done < SCHEMA_VERSION; done++) {
+        if (run_script(connection, migrations[done], error) != 0) {
+            return error_wrap(error, "migration %d was not applied", done + 1);
+        }
+    }
+    return 0;
+}
+
+int schema_migrate(const char *url, int *found, struct error *error) {
+    struct connection connection = {.url = url, .purpose = "migrate"};
+    int result = migrate(&connection, found, error);
+    connection_close(&connection);
+    return result;
+}

@@ -1,0 +1,296 @@
+/* One session's transaction, from its claims to its commit. */
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/invariant.h"
+#include "postgres/array.h"
+#include "postgres/canceller.h"
+#include "postgres/session.h"
+
+/* weir's own statements run under the handler's limits, so those cannot be tiny. */
+#define SHORTEST_LIMIT_MS 3000
+
+enum {
+    STATEMENTS_WITHOUT_CLAIMS = 4,
+};
+
+static const struct statement preparations[] = {
+    {.name = "weir_begin", .sql = "BEGIN"},
+    {.name = "weir_set_guard", .sql = SQL_SET_GUARD},
+    {.name = "weir_lift_guard", .sql = SQL_LIFT_GUARD},
+    {.name = "weir_commit", .sql = "COMMIT"},
+    {.name = "weir_claim", .sql = "SELECT * FROM weir.claim($1, $2, $3, $4, $5)"},
+    {.name = "weir_store_emits", .sql = "SELECT weir.store_emits($1, $2, $3)"},
+};
+
+void session_init(struct ledger_session *session, struct ledger *ledger,
+                  const struct ledger_options *options) {
+    int64_t stuck_ms = options->deadline_ms + options->grace_ms;
+    session->ledger = ledger;
+    session->group = options->group;
+    session->connection = (struct connection){
+        .url = options->url,
+        .purpose = "handler",
+        .needs_schema = !options->without_claims,
+        .statement_ms = MAX(stuck_ms, SHORTEST_LIMIT_MS),
+        .idle_ms = MAX(2 * stuck_ms, SHORTEST_LIMIT_MS), /* by when its host should be dead */
+        .preparations = preparations,
+        .preparation_count =
+            options->without_claims ? STATEMENTS_WITHOUT_CLAIMS : COUNT_OF(preparations),
+    };
+    pthread_mutex_init(&session->cancel_lock, NULL);
+}
+
+void session_tidy(struct ledger_session *session) {
+    struct error unused;
+    ledger_rollback(session, &unused);
+    while (session->emit_count > 0) {
+        PQfreemem(session->emits[--session->emit_count]);
+    }
+    free(session->emits);
+    session->emits = NULL;
+}
+
+void session_destroy(struct ledger_session *session) {
+    connection_close(&session->connection);
+    pthread_mutex_destroy(&session->cancel_lock);
+}
+
+PGconn *ledger_connection(struct ledger_session *session) {
+    return session->connection.pg;
+}
+
+/* Cancelling. */
+
+static void allow_cancel(struct ledger_session *session) {
+    pthread_mutex_lock(&session->cancel_lock);
+    session->ticket++;
+    session->cancel_key = PQgetCancel(session->connection.pg);
+    pthread_mutex_unlock(&session->cancel_lock);
+}
+
+static void forbid_cancel(struct ledger_session *session) {
+    pthread_mutex_lock(&session->cancel_lock);
+    struct canceller *canceller = session->canceller;
+    PQfreeCancel(session->cancel_key);
+    session->cancel_key = NULL;
+    session->canceller = NULL;
+    pthread_mutex_unlock(&session->cancel_lock);
+    if (canceller != NULL) {
+        canceller_stop(canceller);
+        session->is_spent = true;
+    }
+}
+
+uint64_t ledger_ticket(struct ledger_session *session) {
+    return session->ticket;
+}
+
+void ledger_cancel(struct ledger_session *session, uint64_t ticket) {
+    pthread_mutex_lock(&session->cancel_lock);
+    if (ticket == session->ticket && session->cancel_key != NULL) {
+        session->canceller = canceller_start(session->cancel_key);
+        session->cancel_key = NULL;
+    }
+    pthread_mutex_unlock(&session->cancel_lock);
+}
+
+/* Ending. */
+
+/* Whether the handler left the connection in the middle of a statement or a pipeline. */
+static bool is_mid_exchange(const PGconn *pg) {
+    return PQtransactionStatus(pg) == PQTRANS_ACTIVE || PQpipelineStatus(pg) != PQ_PIPELINE_OFF;
+}
+
+/* Leaves the connection outside any transaction, or closed, which also rolls back. */
+static void end_transaction(struct ledger_session *session) {
+    static const struct statement rollback = {.sql = "ROLLBACK"};
+    struct connection *connection = &session->connection;
+    struct error unused;
+    if (connection->pg == NULL || connection_met_outage(connection) ||
+        is_mid_exchange(connection->pg) ||
+        (PQtransactionStatus(connection->pg) != PQTRANS_IDLE &&
+         connection_run(connection, &rollback, 1, NULL, &unused) != POSTGRES_OK) ||
+        session->is_spent) {
+        connection_close(connection);
+    }
+    session->is_open = false;
+    session->is_spent = false;
+}
+
+static bool handler_met_outage(const struct connection *connection, struct error *error) {
+    if (PQstatus(connection->pg) != CONNECTION_OK) {
+        error_set(error, "the connection to Postgres was lost during the call");
+        return true;
+    }
+    if (connection_met_outage(connection)) {
+        error_set(error, "Postgres cannot take the call's writes: SQLSTATE %s",
+                  connection->sqlstate);
+        return true;
+    }
+    return false;
+}
+
+enum outcome ledger_rollback(struct ledger_session *session, struct error *error) {
+    if (!session->is_open) {
+        return OUTCOME_OK;
+    }
+    forbid_cancel(session);
+    bool is_outage = handler_met_outage(&session->connection, error);
+    end_transaction(session);
+    return is_outage ? OUTCOME_OUTAGE : OUTCOME_OK;
+}
+
+static enum outcome judge_transaction(const struct connection *connection, struct error *error) {
+    PGTransactionStatusType status = PQtransactionStatus(connection->pg);
+    if (status == PQTRANS_INTRANS && !is_mid_exchange(connection->pg)) {
+        return OUTCOME_OK;
+    }
+    if (handler_met_outage(connection, error)) {
+        return OUTCOME_OUTAGE;
+    }
+    if (is_mid_exchange(connection->pg)) {
+        error_set(error, "the handler left results unread, or its connection in pipeline mode");
+    } else if (status == PQTRANS_INERROR) {
+        error_set(error, "the handler returned WEIR_OK after a statement failed with SQLSTATE %s",
+                  connection->sqlstate);
+    } else {
+        error_set(error, "the handler ended weir's transaction; it may use only savepoints");
+    }
+    return OUTCOME_FAILED;
+}
+
+/* The server's message is left out, since a deferred constraint's can quote the record. */
+static enum outcome explain_refusal(struct ledger_session *session, struct error *error) {
+    const char *code = session->connection.sqlstate;
+    if (strcmp(code, "34000") == 0) { /* no such cursor */
+        error_set(error, "the handler ended weir's transaction; it may use only savepoints");
+    } else if (strcmp(code, "26000") == 0) { /* no such statement */
+        error_set(error, "the handler deallocated weir's prepared statements");
+        session->is_spent = true;
+    } else {
+        error_set(error, "Postgres refused to commit the handler's writes: SQLSTATE %s", code);
+    }
+    return OUTCOME_FAILED;
+}
+
+static enum outcome send_commit(struct ledger_session *session, const struct ledger_entry *entries,
+                                size_t count, struct error *error) {
+    struct array outbox[] = {{.type = ELEMENT_UUID}, {.type = ELEMENT_BYTEA}};
+    for (const struct ledger_entry *entry = entries; entry < entries + count; entry++) {
+        if (session->group != NULL && entry->claim == LEDGER_NEW && entry->emits.size > 0) {
+            array_add_bytes(&outbox[0], &entry->identity, sizeof entry->identity);
+            array_add_bytes(&outbox[1], entry->emits.data, entry->emits.size);
+        }
+    }
+    struct statement steps[3] = {{.name = "weir_lift_guard"}};
+    size_t step = 1;
+    if (outbox[0].count > 0) {
+        steps[step] = (struct statement){.name = "weir_store_emits", .values = {session->group}};
+        arrays_bind(outbox, COUNT_OF(outbox), &steps[step++]);
+    }
+    steps[step++].name = "weir_commit";
+
+    PGresult *result = NULL;
+    enum postgres_status status = connection_run(&session->connection, steps, step, &result, error);
+    bool committed = status == POSTGRES_OK && strcmp(PQcmdStatus(result), "COMMIT") == 0;
+    PQclear(result);
+    arrays_free(outbox, COUNT_OF(outbox));
+    if (status == POSTGRES_OUTAGE) {
+        error_wrap(error, "the commit was not confirmed");
+        return OUTCOME_OUTAGE;
+    }
+    return committed ? OUTCOME_OK : explain_refusal(session, error);
+}
+
+enum outcome ledger_commit(struct ledger_session *session, const struct ledger_entry *entries,
+                           size_t count, struct error *error) {
+    if (!session->is_open) {
+        return OUTCOME_OK; /* every record was busy */
+    }
+    forbid_cancel(session);
+    enum outcome outcome = judge_transaction(&session->connection, error);
+    if (outcome == OUTCOME_OK) {
+        outcome = send_commit(session, entries, count, error);
+    }
+    end_transaction(session);
+    return outcome;
+}
+
+/* Beginning. */
+
+static struct bytes keep_emits(struct ledger_session *session, const PGresult *result, int row) {
+    size_t size = 0;
+    void *data = PQunescapeBytea((const unsigned char *)PQgetvalue(result, row, 2), &size);
+    INVARIANT(data != NULL);
+    if (session->emits == NULL) {
+        session->emits = xcalloc((size_t)PQntuples(result), sizeof *session->emits);
+    }
+    session->emits[session->emit_count++] = data;
+    return (struct bytes){data, size};
+}
+
+static void read_claims(struct ledger_session *session, const PGresult *result,
+                        struct ledger_entry *entries, size_t count) {
+    for (int row = 0; row < PQntuples(result); row++) {
+        size_t place = (size_t)result_number(result, row, 0) - 1;
+        INVARIANT(place < count);
+        entries[place].claim = *PQgetvalue(result, row, 1) == 't' ? LEDGER_DUPLICATE : LEDGER_BUSY;
+        if (!PQgetisnull(result, row, 2)) {
+            entries[place].emits = keep_emits(session, result, row);
+        }
+    }
+}
+
+static enum postgres_status send_claims(struct ledger_session *session,
+                                        struct ledger_entry *entries, size_t count,
+                                        struct error *error) {
+    struct array columns[] = {{.type = ELEMENT_UUID},
+                              {.type = ELEMENT_TEXT},
+                              {.type = ELEMENT_INTEGER},
+                              {.type = ELEMENT_BIGINT}};
+    struct statement steps[] = {{.name = "weir_begin"},
+                                {.name = "weir_set_guard"},
+                                {.name = "weir_claim", .values = {session->group}}};
+    bool claims = session->group != NULL;
+    for (size_t i = 0; claims && i < count; i++) {
+        array_add_bytes(&columns[0], &entries[i].identity, sizeof entries[i].identity);
+        array_add_text(&columns[1], entries[i].topic);
+        array_add_number(&columns[2], entries[i].partition);
+        array_add_number(&columns[3], entries[i].offset);
+    }
+    arrays_bind(columns, COUNT_OF(columns), &steps[2]);
+    PGresult *result = NULL;
+    enum postgres_status status =
+        connection_ask(&session->connection, steps, claims ? 3 : 2, &result, error);
+    if (status == POSTGRES_OK) {
+        read_claims(session, result, entries, count);
+    }
+    PQclear(result);
+    arrays_free(columns, COUNT_OF(columns));
+    return status;
+}
+
+static void mark_all(struct ledger_entry *entries, size_t count, enum ledger_claim claim) {
+    for (size_t i = 0; i < count; i++) {
+        entries[i].claim = claim;
+        entries[i].emits = (struct bytes){0};
+    }
+}
+
+enum postgres_status ledger_begin(struct ledger_session *session, struct ledger_entry *entries,
+                                  size_t count, struct error *error) {
+    session_tidy(session);
+    mark_all(entries, count, LEDGER_NEW);
+    enum postgres_status status = send_claims(session, entries, count, error);
+    if (status == POSTGRES_OK) {
+        session->is_open = true;
+        allow_cancel(session);
+        return POSTGRES_OK;
+    }
+    bool is_busy =
+        session->connection.pg != NULL && connection_met_contention(&session->connection);
+    mark_all(entries, count, LEDGER_BUSY);
+    end_transaction(session);
+    return is_busy ? POSTGRES_OK : status;
+}
