@@ -114,3 +114,12 @@ struct phrase phrase_size(int64_t bytes) {
     }
     return phrase_of("%.*f%s", unit == 0 ? 0 : 1, size, units[unit]);
 }
+
+char *count_of_things(int64_t count, const char *things) {
+    const char *mark = strstr(things, "(s)");
+    if (mark == NULL) {
+        return xasprintf("%s %s", phrase_count(count).text, things);
+    }
+    return xasprintf("%s %.*s%s%s", phrase_count(count).text, (int)(mark - things), things,
+                     count != 1 ? "s" : "", mark + strlen("(s)"));
+}

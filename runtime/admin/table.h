@@ -30,4 +30,7 @@ struct phrase phrase_duration(int64_t ms);
 /* "512B" or "1.5MB", in powers of 1024. */
 struct phrase phrase_size(int64_t bytes);
 
+/* "1 key" or "1,234 keys" from "key(s)", for the caller to free. */
+char *count_of_things(int64_t count, const char *things);
+
 #endif

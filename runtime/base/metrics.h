@@ -1,5 +1,5 @@
-/* Every metric, declared once. A lane has one value of each; a name that ends in _total is a
- * counter, and the rest are gauges. Poll thread only. */
+/* Every metric, declared once. /metrics, `weir status --json` and docs/metrics.md follow from these
+ * tables. A name that ends in _total is a counter, and the rest are gauges or histograms. */
 #ifndef WEIR_BASE_METRICS_H
 #define WEIR_BASE_METRICS_H
 
@@ -8,6 +8,7 @@
 
 #include "base/histogram.h"
 
+/* A lane has one value of each. */
 #define METRICS(X)                                                                                 \
     X(records_consumed_total, "Records read from Kafka.")                                          \
     X(bytes_consumed_total, "Key and value bytes read from Kafka.")                                \
@@ -42,10 +43,16 @@
     X(host_restarts_total, "Host processes replaced after a crash or a stuck call.")               \
     X(reloads_total, "Reloads that were applied.")                                                 \
     X(reload_failures_total, "Reloads that were refused.")                                         \
+    X(workers, "The size of the pool.")                                                            \
     X(busy_workers, "Workers that are running a call.")                                            \
     X(buffered_records, "Unfinished records in memory.")                                           \
     X(buffered_bytes, "Memory that the unfinished records take.")                                  \
-    X(parked_keys, "Keys that wait for the retry lane.")
+    X(buffer_limit_records, "The most records that the lane may hold.")                            \
+    X(buffer_limit_bytes, "The most memory that they may take.")                                   \
+    X(parked_keys, "Keys that wait for the retry lane.")                                           \
+    X(assigned_partitions, "Partitions that the lane holds.")                                      \
+    X(group_member, "1 while the lane is a member of its group.")                                  \
+    X(paused, "1 while the whole lane is paused.")
 
 #define HISTOGRAMS(X)                                                                              \
     X(handler_duration_seconds, "How long handler calls took.")                                    \
@@ -53,6 +60,24 @@
     X(commit_duration_seconds, "From sending a commit to its answer.")                             \
     X(rebalance_duration_seconds, "How long revokes and assignments took.")
 
+/* One value for each partition that a lane holds. */
+#define PARTITION_METRICS(X)                                                                       \
+    X(partition_lag_records, "Offsets from the watermark to the end of the log.")                  \
+    X(partition_backlog_records, "Work left to do: unfinished records, and offsets not read yet.") \
+    X(partition_oldest_age_seconds, "Since the record that holds the watermark was read.")         \
+    X(partition_stalled_seconds, "How long the watermark has stood still with work due.")
+
+/* One value for each of a few words, which the second column names. */
+#define LABELLED_LANE_METRICS(X)                                                                   \
+    X(breaker_state, "state", "1 for the state that holds: closed, open or ramping.")              \
+    X(rebalances_by_cause_total, "cause", "Rebalances: joined, left, stopped, evicted or others.")
+
+#define INSTANCE_METRICS(X)                                                                        \
+    X(build_info, "version", "Always 1.")                                                          \
+    X(state, "state",                                                                              \
+      "1 for the state that holds: starting, running, draining, drained or stopping.")
+
+/* Poll thread only. */
 struct metrics {
 #define METRIC_FIELD(name, help) int64_t name;
     METRICS(METRIC_FIELD)

@@ -2,28 +2,17 @@
 
 #include <inttypes.h>
 #include <search.h>
-#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "base/text.h"
+#include "admin/describe.h"
+#include "base/alloc.h"
+#include "base/clock.h"
 #include "lane/claim.h"
-#include "lane/lane.h"
+#include "lane/instance.h"
 
-#define KEY_BYTES_SHOWN 128
-
-static json_t *text_or_null(const void *data, size_t size) {
-    if (data == NULL) {
-        return json_null();
-    }
-    char *escaped = text_escape(data, size);
-    json_t *text = json_string(escaped);
-    free(escaped);
-    return text;
-}
-
-json_t *status_text(const char *text) {
-    return text_or_null(text, text != NULL ? strlen(text) : 0);
-}
+/* A shorter queue is no news. */
+#define HOT_KEY_RECORDS 10
 
 void status_add_problem(json_t *problems, const char *format, ...) {
     char text[2048];
@@ -31,62 +20,115 @@ void status_add_problem(json_t *problems, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    json_array_append_new(problems, status_text(text));
+    json_array_append_new(problems, describe_text(text));
 }
 
-static const char *task_state_name(const struct task *task) {
-    static const char *const names[] = {
-        [TASK_QUEUED] = "queued",   [TASK_HELD] = "parked",     [TASK_READY] = "ready",
-        [TASK_RUNNING] = "running", [TASK_WAITING] = "waiting",
-    };
-    return task->destination != TO_NOWHERE ? "forwarding" : names[task->state];
+static char *copy_or_null(const char *text) {
+    return text != NULL ? xstrdup(text) : NULL;
 }
 
-static json_t *task_status(const struct lane *lane, const struct task *task) {
-    if (task == NULL) {
-        return json_null();
-    }
+static struct key_excerpt excerpt_key(const struct task *task) {
     const struct bytes *key = &task->record.key;
-    const char *error = task->obstacle != NULL ? task->obstacle : task->error;
-    return json_pack("{sI so ss si sI so}",                                           //
-                     "offset", (json_int_t)task->offset,                              //
-                     "key", text_or_null(key->data, MIN(key->size, KEY_BYTES_SHOWN)), //
-                     "state", task_state_name(task),                                  //
-                     "attempts", task->attempts,                                      //
-                     "age_ms", (json_int_t)(lane_now_ms(lane) - task->read_at_ms),    //
-                     "error", status_text(error));
+    struct key_excerpt excerpt = {.is_null = key->data == NULL};
+    if (key->data != NULL) {
+        excerpt.size = MIN(key->size, sizeof excerpt.bytes);
+        memcpy(excerpt.bytes, key->data, excerpt.size);
+    }
+    return excerpt;
 }
 
-static json_t *claim_status(const struct claim *claim) {
+static struct holder view_holder(const struct lane *lane, const struct task *task) {
+    return (struct holder){
+        .offset = task->offset,
+        .origin_topic = lane->id == LANE_RETRY ? xstrdup(task->record.topic) : NULL,
+        .origin_partition = task->record.partition,
+        .origin_offset = task->record.offset,
+        .key = excerpt_key(task),
+        .state = task->state,
+        .destination = task->destination,
+        .attempts = task->attempts,
+        .setbacks = task->setbacks,
+        .age_ms = lane_now_ms(lane) - task->read_at_ms,
+        .due_in_ms = MAX(task->due_ms, task->read_at_ms) - lane_now_ms(lane),
+        .error = copy_or_null(task->error),
+        .obstacle = copy_or_null(task->obstacle),
+    };
+}
+
+/* `task` is the first of its key. */
+static void rank_key(struct lane_view *view, const struct task *task) {
+    int64_t records = task->key != NULL ? task->key->load.records : 0;
+    size_t place = view->hot_key_count;
+    while (place > 0 && view->hot_keys[place - 1].records < records) {
+        place--;
+    }
+    if (records < HOT_KEY_RECORDS || place == HOT_KEYS_SHOWN) {
+        return;
+    }
+    view->hot_key_count = MIN(view->hot_key_count + 1, HOT_KEYS_SHOWN);
+    memmove(&view->hot_keys[place + 1], &view->hot_keys[place],
+            (view->hot_key_count - place - 1) * sizeof *view->hot_keys);
+    view->hot_keys[place] = (struct hot_key){view->partition_count, excerpt_key(task), records};
+}
+
+/* A key with a long queue is either running or holds the watermark, so no others are looked at. */
+static void view_keys(struct lane_view *view, const struct partition *partition) {
+    const struct task *oldest = progress_oldest(&partition->progress);
+    int64_t behind = 0;
+    LIST_EACH (link, &partition->running) {
+        const struct task *task = task_by_state(link);
+        behind += task->key != NULL ? task->key->load.records - 1 : 0;
+        if (partition->scheduler->ordering == ORDERING_KEY) {
+            rank_key(view, task);
+        }
+    }
+    if (oldest != NULL && oldest->state != TASK_RUNNING && oldest->key != NULL) {
+        behind += oldest->key->load.records - 1;
+        if (partition->scheduler->ordering == ORDERING_KEY) {
+            rank_key(view, oldest);
+        }
+    }
+    view->queued_behind_keys += behind;
+}
+
+static void view_claim(struct lane_view *view, const struct claim *claim) {
+    const struct lane *lane = claim->lane;
     const struct partition *partition = &claim->partition;
-    const char *state = claim->revoking                 ? "revoking"
-                        : claim->stage == CLAIM_RUNNING ? "running"
-                                                        : "starting";
+    const struct task *oldest = progress_oldest(&partition->progress);
     int64_t log_start;
     int64_t log_end = -1;
-    rd_kafka_get_watermark_offsets(claim->lane->consumer, claim->name.topic, claim->name.partition,
+    rd_kafka_get_watermark_offsets(lane->consumer, claim->name.topic, claim->name.partition,
                                    &log_start, &log_end);
-    return json_pack("{ss si ss sI sI sI sI sI sI so}",                                 //
-                     "topic", claim->name.topic,                                        //
-                     "partition", claim->name.partition,                                //
-                     "state", state,                                                    //
-                     "position", (json_int_t)partition->progress.position,              //
-                     "watermark", (json_int_t)progress_watermark(&partition->progress), //
-                     "committed", (json_int_t)claim->committed_offset,                  //
-                     "end", (json_int_t)MAX(log_end, -1),                               //
-                     "unfinished", (json_int_t)partition->load.records,                 //
-                     "parked_keys", (json_int_t)partition->held_keys,                   //
-                     "oldest", task_status(claim->lane, progress_oldest(&partition->progress)));
+    view_keys(view, partition);
+    view->partitions[view->partition_count++] = (struct partition_view){
+        .topic = xstrdup(claim->name.topic),
+        .partition = claim->name.partition,
+        .state = claim->revoking                 ? "revoking"
+                 : claim->stage == CLAIM_RUNNING ? "running"
+                                                 : "starting",
+        .paused = claim->paused || lane->paused || lane->drain.phase != WINDDOWN_IDLE,
+        .unreadable = claim->problem != NULL,
+        .full = !partition_has_room(partition),
+        .fetching = partition->open && !inbox_is_stirred(&claim->inbox),
+        .position = partition->progress.position,
+        .watermark = progress_watermark(&partition->progress),
+        .committed = claim->committed_offset,
+        .end = MAX(log_end, -1),
+        .unfinished = partition->load.records,
+        .parked_keys = partition->held_keys,
+        .has_holder = oldest != NULL,
+        .holder = oldest != NULL ? view_holder(lane, oldest) : (struct holder){0},
+    };
 }
 
-static void add_claim_status(const void *node, VISIT visit, void *partitions) {
+static void visit_claim(const void *node, VISIT visit, void *view) {
     if (visit == postorder || visit == leaf) { /* which is the tree's sorted order */
-        json_array_append_new(partitions, claim_status(*(struct claim *const *)node));
+        view_claim(view, *(struct claim *const *)node);
     }
 }
 
 /* One example of each is enough: the causes are rarely a partition's own. */
-static void add_claim_problems(const struct lane *lane, json_t *problems) {
+static void add_claim_problems(const struct lane *lane, struct problems *problems) {
     const struct claim *unreadable = NULL;
     const struct task *blocked = NULL;
     LIST_EACH (link, &lane->scheduler.partitions) {
@@ -96,71 +138,122 @@ static void add_claim_problems(const struct lane *lane, json_t *problems) {
         blocked = oldest != NULL && oldest->obstacle != NULL ? oldest : blocked;
     }
     if (unreadable != NULL) {
-        status_add_problem(problems, "%s[%d] cannot be read: %s", unreadable->name.topic,
-                           unreadable->name.partition, unreadable->problem);
+        problems_add(problems, PROBLEM_UNREADABLE, "%s[%d] cannot be read: %s",
+                     unreadable->name.topic, unreadable->name.partition, unreadable->problem);
     }
     if (blocked != NULL) {
         const struct topic_partition *name = &claim_of(blocked->partition)->name;
-        status_add_problem(problems, "%s[%d] is held at offset %" PRId64 ": %s", name->topic,
-                           name->partition, blocked->offset, blocked->obstacle);
+        problems_add(problems, PROBLEM_FORWARD, "%s[%d] is held at offset %" PRId64 ": %s",
+                     name->topic, name->partition, blocked->offset, blocked->obstacle);
     }
 }
 
-static json_t *lane_problems(const struct lane *lane) {
-    json_t *problems = json_array();
+static void add_lane_problems(const struct lane *lane, struct problems *problems) {
     const struct group *group = &lane->group;
-    const char *texts[] = {
-        pool_problem(lane->pool),
-        group->membership == MEMBERSHIP_JOINING || !list_is_empty(&group->events) ? group->problem
-                                                                                  : NULL,
-        group->join_is_slow ? "still waiting to join the group" : NULL,
-        lane->unparker.problem,
-        lane->scheduler.breaker.state == BREAKER_OPEN
-            ? "the breaker is open: a dependency seems to be down, and one record at a time probes "
-              "it"
-            : NULL,
-        lane->commits.slow ? "a commit is waiting for the group's coordinator" : NULL,
-        lane->drain_failed ? "the final commit failed" : NULL,
+    bool unsettled = group->membership == MEMBERSHIP_JOINING || !list_is_empty(&group->events);
+    const char *open_breaker =
+        "the breaker is open: a dependency seems to be down, and one record at a time probes it";
+    const struct {
+        enum problem_kind kind;
+        const char *text;
+    } candidates[] = {
+        {PROBLEM_POOL, pool_problem(lane->pool)},
+        {PROBLEM_SUSPECTS, pool_suspects_problem(lane->pool)},
+        {PROBLEM_GROUP, unsettled ? group->problem : NULL},
+        {PROBLEM_GROUP, group->join_is_slow ? "still waiting to join the group" : NULL},
+        {PROBLEM_PARKING, lane->unparker.problem},
+        {PROBLEM_STORE, lane->store_problem},
+        {PROBLEM_BREAKER, lane->scheduler.breaker.state == BREAKER_OPEN ? open_breaker : NULL},
+        {PROBLEM_COMMIT,
+         lane->commits.slow ? "a commit is waiting for the group's coordinator" : NULL},
+        {PROBLEM_COMMIT, lane->drain_failed ? "the final commit failed" : NULL},
     };
-    for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        if (texts[i] != NULL) {
-            status_add_problem(problems, "%s", texts[i]);
+    for (size_t i = 0; i < COUNT_OF(candidates); i++) {
+        if (candidates[i].text != NULL) {
+            problems_add(problems, candidates[i].kind, "%s", candidates[i].text);
         }
     }
     if (lane->commits.problem != NULL) {
-        status_add_problem(problems, "the last commit failed: %s", lane->commits.problem);
+        problems_add(problems, PROBLEM_COMMIT, "the last commit failed: %s", lane->commits.problem);
     }
     add_claim_problems(lane, problems);
-    return problems;
 }
 
-static json_t *lane_metrics(const struct lane *lane) {
+static struct metrics view_metrics(const struct lane *lane) {
     struct metrics metrics = lane->metrics;
     struct pool_stats pool = pool_stats(lane->pool);
     metrics.host_restarts_total = pool.host_restarts;
+    metrics.workers = lane->settings->workers;
     metrics.busy_workers = pool.busy_workers;
     metrics.buffered_records = lane->scheduler.buffer.used.records;
     metrics.buffered_bytes = lane->scheduler.buffer.used.bytes;
+    metrics.buffer_limit_records = lane->scheduler.buffer.limit.records;
+    metrics.buffer_limit_bytes = lane->scheduler.buffer.limit.bytes;
     metrics.parked_keys = lane->router.parking.keys;
-
-    json_t *object = json_object();
-#define ADD_METRIC(name, help) json_object_set_new(object, #name, json_integer(metrics.name));
-    METRICS(ADD_METRIC)
-    return object;
+    metrics.group_member = lane->group.membership == MEMBERSHIP_MEMBER;
+    metrics.paused = lane->paused;
+    LIST_EACH (link, &lane->scheduler.partitions) {
+        metrics.assigned_partitions++;
+    }
+    return metrics;
 }
 
-json_t *lane_status(const struct lane *lane) {
-    static const char *const breaker_names[] = {
-        [BREAKER_CLOSED] = "closed", [BREAKER_OPEN] = "open", [BREAKER_RAMPING] = "ramping"};
-    json_t *partitions = json_array();
-    twalk_r(lane->claims_by_name, add_claim_status, partitions);
-    return json_pack("{ss so sb sI ss so so so}",                             //
-                     "name", lane->name,                                      //
-                     "group", status_text(lane->settings->group),             //
-                     "member", lane->group.membership == MEMBERSHIP_MEMBER,   //
-                     "workers", (json_int_t)lane->settings->workers,          //
-                     "breaker", breaker_names[lane->scheduler.breaker.state], //
-                     "problems", lane_problems(lane),                         //
-                     "metrics", lane_metrics(lane),                           //
-                     "partitions", partitions);
+static void view_rebalances(struct lane_view *view, const struct group *group) {
+    memcpy(view->rebalances_by_cause, group->count_by_cause, sizeof view->rebalances_by_cause);
+    view->rebalances_ever = group->past_count;
+    view->rebalance_count = MIN(group->past_count, REBALANCES_REMEMBERED);
+    for (size_t i = 0; i < view->rebalance_count; i++) {
+        view->rebalances[i] = group->past[(group->past_count - 1 - i) % REBALANCES_REMEMBERED];
+    }
+}
+
+static void view_lane(struct lane_view *view, const struct lane *lane) {
+    view->id = lane->id;
+    view->name = lane->name;
+    view->group = xstrdup(lane->settings->group);
+    view->rate = lane->settings->rate;
+    view->call_limit_ms = lane->settings->deadline_ms + lane->settings->grace_ms;
+    view->breaker = lane->scheduler.breaker.state;
+    view->metrics = view_metrics(lane);
+    view->partitions =
+        xreallocarray(NULL, (size_t)view->metrics.assigned_partitions, sizeof *view->partitions);
+    twalk_r(lane->claims_by_name, visit_claim, view);
+    add_lane_problems(lane, &view->problems);
+    view_rebalances(view, &lane->group);
+}
+
+static void add_instance_problems(const struct instance *instance, struct problems *problems) {
+    if (instance->reload_problem != NULL) {
+        problems_add(problems, PROBLEM_RELOAD, "the last reload was refused: %s",
+                     instance->reload_problem);
+    }
+    const struct survey *survey = &instance->survey;
+    for (size_t i = 0; i < json_array_size(survey->problems); i++) {
+        problems_add(problems, survey->unreachable ? PROBLEM_BROKER : PROBLEM_TOPICS, "%s",
+                     json_string_value(json_array_get(survey->problems, i)));
+    }
+}
+
+struct snapshot *status_take(const struct instance *instance) {
+    const struct config *config = instance->commons.config;
+    struct snapshot *snapshot = snapshot_new();
+    snapshot->now_ms = instance->now_ms;
+    snapshot->wall_ms = clock_wall_ms();
+    snapshot->uptime_ms = instance->now_ms - instance->started_at_ms;
+    snapshot->pid = getpid();
+    snapshot->state = instance_state_names[instance->state];
+    snapshot->details = config->admin_details;
+    snapshot->ordering = config->ordering;
+    snapshot->store = config->dedup_store;
+    snapshot->attempts = config->attempts;
+    snapshot->group = xstrdup(config->lanes[LANE_MAIN].group);
+    snapshot->retry_group = copy_or_null(config->lanes[LANE_RETRY].group);
+    snapshot->retry_topic = copy_or_null(config->retry.topic);
+    snapshot->dlq_topic = xstrdup(config->dlq.topic);
+    add_instance_problems(instance, &snapshot->problems);
+    for (size_t i = 0; i < instance->lane_count; i++) {
+        view_lane(&snapshot->lanes[snapshot->lane_count++], instance->lanes[i]);
+        snapshot->drain_failed |= instance->lanes[i]->drain_failed;
+    }
+    return snapshot;
 }

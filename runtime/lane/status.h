@@ -1,4 +1,5 @@
-/* What a lane tells `weir status`. */
+/* Copies out what an instance is doing. The cost follows the number of partitions and workers, not
+ * of records. */
 #ifndef WEIR_LANE_STATUS_H
 #define WEIR_LANE_STATUS_H
 
@@ -6,11 +7,12 @@
 
 #include "base/util.h"
 
-struct lane;
+struct instance;
+struct snapshot;
 
-json_t *lane_status(const struct lane *lane);
-/* Both make any bytes safe to show. A NULL text gives JSON's null. */
-json_t *status_text(const char *text);
+struct snapshot *status_take(const struct instance *instance);
+
+/* Appends to a JSON array. Any bytes are made safe to show. */
 void status_add_problem(json_t *problems, const char *format, ...) PRINTF_LIKE(2);
 
 #endif

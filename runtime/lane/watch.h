@@ -2,13 +2,15 @@
 #ifndef WEIR_LANE_WATCH_H
 #define WEIR_LANE_WATCH_H
 
+#include <stdbool.h>
+
 #include "base/error.h"
 
 struct instance;
 struct watch;
 
 struct watch *watch_open(const struct instance *instance, struct error *error);
-/* Takes NULL. */
-void watch_close(struct watch *watch);
+/* Takes NULL. Returns false if a question to the cluster is still using the producer. */
+bool watch_close(struct watch *watch);
 
 #endif

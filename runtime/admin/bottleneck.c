@@ -1,0 +1,131 @@
+/* The rules about capacity: which limit keeps a healthy lane from going faster. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "admin/inquiry.h"
+#include "admin/table.h"
+
+/* A pool or a rate counts as used up from this share on. */
+#define SATURATED 0.8
+/* A pool is sized to be this busy, which leaves room to catch up. */
+#define TARGET_LOAD 0.7
+
+static bool is_behind(const struct inquiry *inquiry, const struct partition_view *partition) {
+    enum partition_verdict verdict = judge_partition(inquiry->snapshot, inquiry->lane, partition);
+    return verdict == PARTITION_LAGGING || verdict == PARTITION_STALLED;
+}
+
+static double per_second(const struct trend *trend, int64_t count) {
+    return trend->span_ms > 0 ? (double)count * 1000 / (double)trend->span_ms : 0;
+}
+
+static bool find_rate_limit(struct inquiry *inquiry) {
+    const struct lane_view *lane = inquiry->lane;
+    const struct trend *trend = &lane->trend;
+    int64_t calls = trend->succeeded + trend->failed + trend->timed_out;
+    if (lane->rate == 0 || per_second(trend, calls) < SATURATED * (double)lane->rate) {
+        return false;
+    }
+    conclude(inquiry, "rate_limited", "The lane runs at its limit of %s records a second.",
+             phrase_count(lane->rate).text);
+    return advise(inquiry, "Raise [%s] rate, if what the handler calls can take more.", lane->name);
+}
+
+static bool find_small_pool(struct inquiry *inquiry) {
+    const struct lane_view *lane = inquiry->lane;
+    const struct trend *trend = &lane->trend;
+    int64_t workers = lane->metrics.workers;
+    /* A single record that keeps the only worker busy is not waiting for another. */
+    int64_t runnable = lane->metrics.buffered_records - lane->queued_behind_keys;
+    if (trend->busy_workers < SATURATED * (double)workers || runnable <= workers) {
+        return false;
+    }
+    /* Little's law, which also counts the calls that have not returned yet. */
+    double pace = per_second(trend, trend->finished);
+    double arrivals = pace + per_second(trend, trend->backlog_growth);
+    double needed = pace > 0 ? trend->busy_workers * arrivals / pace / TARGET_LOAD : 0;
+    struct error calls = {""};
+    if (trend->calls > 0) {
+        error_set(&calls, " A call takes %s on average.",
+                  phrase_duration(llround(1000 * trend->call_seconds / (double)trend->calls)).text);
+    }
+    conclude(inquiry, "pool_too_small",
+             "The pool is too small: every worker is busy (%s), and %s records wait.%s",
+             phrase_count(workers).text, phrase_count(lane_backlog(lane)).text, calls.text);
+    return advise(inquiry, "Raise [%s] workers to about %" PRId64 "%s, or add instances.",
+                  lane->name, MAX(2 * workers, (int64_t)ceil(needed)),
+                  inquiry->snapshot->store == STORE_POSTGRES ? " and [postgres] connections with it"
+                                                             : "");
+}
+
+static bool find_hot_key(struct inquiry *inquiry) {
+    const struct lane_view *lane = inquiry->lane;
+    for (const struct hot_key *hot = lane->hot_keys; hot < lane->hot_keys + lane->hot_key_count;
+         hot++) {
+        const struct partition_view *partition = &lane->partitions[hot->partition];
+        if (2 * hot->records >= partition->unfinished && is_behind(inquiry, partition)) {
+            conclude(inquiry, "hot_key",
+                     "A hot key: %s of the %s records in memory for %s[%d] have the same key, and "
+                     "must run one at a time.",
+                     phrase_count(hot->records).text, phrase_count(partition->unfinished).text,
+                     partition->topic, partition->partition);
+            inquiry->last->key = &hot->key;
+            return advise(inquiry, "More workers will not help. Produce with a finer key, make the "
+                                   "handler faster, or set [main] ordering = none.");
+        }
+    }
+    return false;
+}
+
+static bool find_strict_order(struct inquiry *inquiry) {
+    const struct lane_view *lane = inquiry->lane;
+    if (2 * lane->queued_behind_keys <= lane->metrics.buffered_records) {
+        return false;
+    }
+    if (inquiry->snapshot->ordering == ORDERING_PARTITION) {
+        conclude(inquiry, "partition_order",
+                 "Workers are idle because each partition runs one record at a time.");
+        return advise(inquiry, "Set [main] ordering = key, or add partitions.");
+    }
+    conclude(inquiry, "few_keys",
+             "Workers are idle because there are too few keys: %s of the %s records in memory wait "
+             "for an earlier one of their key.",
+             phrase_count(lane->queued_behind_keys).text,
+             phrase_count(lane->metrics.buffered_records).text);
+    return advise(inquiry,
+                  "Produce with finer keys, or raise [%s] buffer.records to bring more into view.",
+                  lane->name);
+}
+
+void find_bottleneck(struct inquiry *inquiry, bool held) {
+    const struct lane_view *lane = inquiry->lane;
+    const struct partition_view *behind = NULL;
+    for (size_t i = 0; i < lane->partition_count; i++) {
+        const struct partition_view *partition = &lane->partitions[i];
+        if (is_behind(inquiry, partition) && (behind == NULL || partition->full)) {
+            behind = partition;
+        }
+    }
+    if (behind == NULL || find_rate_limit(inquiry) || find_small_pool(inquiry) || held ||
+        find_hot_key(inquiry) || find_strict_order(inquiry)) {
+        return;
+    }
+    int64_t runnable = lane->metrics.buffered_records - lane->queued_behind_keys;
+    if (behind->full && (runnable <= 2 * lane->metrics.workers || waits_by_design(lane, behind))) {
+        conclude(inquiry, "buffer_full",
+                 "The buffer is full while workers are idle, so %s[%d] waits.", behind->topic,
+                 behind->partition);
+        advise(inquiry, "Raise [%s] buffer.records and buffer.bytes.", lane->name);
+    } else if (!behind->full && behind->has_holder && behind->holder.state == TASK_RUNNING) {
+        conclude(inquiry, "slow_call",
+                 "%s[%d] is held at offset %" PRId64 " by a call that is still running.",
+                 behind->topic, behind->partition, behind->holder.offset);
+        cite_holder(inquiry, &behind->holder);
+        advise(inquiry, "Other keys go on, and [%s] deadline ends the call.", lane->name);
+    } else {
+        conclude(inquiry, "behind", "%s records wait, although workers are free.",
+                 phrase_count(lane_backlog(lane)).text);
+        advise(inquiry, "If that does not shrink, check this process's CPU and the brokers, or add "
+                        "instances.");
+    }
+}

@@ -1,0 +1,191 @@
+/* Labels are bounded: a group, two lanes, the partitions now held, and short lists of fixed words.
+ */
+#include <inttypes.h>
+#include <string.h>
+
+#include "admin/describe.h"
+#include "base/alloc.h"
+#include "base/text.h"
+#include "base/version.h"
+
+/* The family being written, and the labels that its samples share. */
+struct family {
+    FILE *out;
+    const struct snapshot *snapshot;
+    char *group; /* as a label's value */
+    const char *name;
+    const char *label; /* of a labelled metric */
+    const struct lane_view *lane;
+};
+
+/* For the caller to free. */
+static char *label_value(const char *text) {
+    char *printable = text_escape(text, strlen(text));
+    char *value = xmalloc(2 * strlen(printable) + 1);
+    char *end = value;
+    for (const char *next = printable; *next != '\0'; next++) {
+        if (*next == '\\' || *next == '"') {
+            *end++ = '\\';
+        }
+        *end++ = *next;
+    }
+    *end = '\0';
+    free(printable);
+    return value;
+}
+
+static void begin_family(struct family *family, const char *name, const char *type,
+                         const char *help) {
+    family->name = name;
+    family->lane = NULL;
+    fprintf(family->out, "# HELP weir_%s %s\n# TYPE weir_%s %s\n", name, help, name, type);
+}
+
+static const char *type_of(const char *name) {
+    const char *suffix = strrchr(name, '_');
+    return suffix != NULL && strcmp(suffix, "_total") == 0 ? "counter" : "gauge";
+}
+
+/* Moves to the family's first lane or its next. False after the last. */
+static bool next_lane(struct family *family) {
+    const struct snapshot *snapshot = family->snapshot;
+    family->lane = family->lane == NULL ? snapshot->lanes : family->lane + 1;
+    return family->lane < snapshot->lanes + snapshot->lane_count;
+}
+
+/* Leaves the braces open for more labels. */
+static void begin_sample(const struct family *family, const char *suffix) {
+    fprintf(family->out, "weir_%s%s{group=\"%s\"", family->name, suffix, family->group);
+    if (family->lane != NULL) {
+        fprintf(family->out, ",lane=\"%s\"", family->lane->name);
+    }
+}
+
+static void write_plain(const struct family *family, const char *suffix, int64_t value) {
+    begin_sample(family, suffix);
+    fprintf(family->out, "} %" PRId64 "\n", value);
+}
+
+static void write_labelled(const struct family *family, const char *word, int64_t value) {
+    begin_sample(family, "");
+    fprintf(family->out, ",%s=\"%s\"} %" PRId64 "\n", family->label, word, value);
+}
+
+static void write_histogram(const struct family *family, const struct histogram *histogram) {
+    int64_t count = 0;
+    for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++) {
+        char bound[32] = "+Inf";
+        if (i + 1 < HISTOGRAM_BUCKETS) {
+            snprintf(bound, sizeof bound, "%g", (double)histogram_bounds_us[i] / 1e6);
+        }
+        count += histogram->counts[i];
+        begin_sample(family, "_bucket");
+        fprintf(family->out, ",le=\"%s\"} %" PRId64 "\n", bound, count);
+    }
+    begin_sample(family, "_sum");
+    fprintf(family->out, "} %.6f\n", histogram->sum_us / 1e6);
+    write_plain(family, "_count", count);
+}
+
+/* PARTITION_METRICS. A negative value is unknown, and left out. */
+
+typedef double partition_metric_fn(const struct snapshot *, const struct partition_view *);
+
+static double partition_lag_records(const struct snapshot *snapshot,
+                                    const struct partition_view *partition) {
+    (void)snapshot;
+    return (double)partition_lag(partition);
+}
+
+static double partition_backlog_records(const struct snapshot *snapshot,
+                                        const struct partition_view *partition) {
+    (void)snapshot;
+    return (double)partition_backlog(partition);
+}
+
+static double partition_oldest_age_seconds(const struct snapshot *snapshot,
+                                           const struct partition_view *partition) {
+    (void)snapshot;
+    return (double)partition->holder.age_ms / 1000;
+}
+
+static double partition_stalled_seconds(const struct snapshot *snapshot,
+                                        const struct partition_view *partition) {
+    return (double)(snapshot->now_ms - partition->moved_at_ms) / 1000;
+}
+
+static void write_partitions(const struct family *family, partition_metric_fn *value_of) {
+    for (size_t i = 0; i < family->lane->partition_count; i++) {
+        const struct partition_view *partition = &family->lane->partitions[i];
+        double value = value_of(family->snapshot, partition);
+        if (value >= 0) {
+            char *topic = label_value(partition->topic);
+            begin_sample(family, "");
+            fprintf(family->out, ",topic=\"%s\",partition=\"%d\"} %.15g\n", topic,
+                    partition->partition, value);
+            free(topic);
+        }
+    }
+}
+
+/* LABELLED_LANE_METRICS and INSTANCE_METRICS. */
+
+static void write_one_of(const struct family *family, const char *const *words, const char *word) {
+    for (; *words != NULL; words++) {
+        write_labelled(family, *words, strcmp(*words, word) == 0);
+    }
+}
+
+static void write_breaker_state(const struct family *family) {
+    write_one_of(family, breaker_state_names, breaker_state_names[family->lane->breaker]);
+}
+
+static void write_rebalances_by_cause_total(const struct family *family) {
+    for (size_t i = 0; i < CAUSE_COUNT; i++) {
+        write_labelled(family, rebalance_causes[i].label, family->lane->rebalances_by_cause[i]);
+    }
+}
+
+static void write_build_info(const struct family *family) {
+    write_labelled(family, WEIR_RELEASE, 1);
+}
+
+static void write_state(const struct family *family) {
+    write_one_of(family, instance_state_names, family->snapshot->state);
+}
+
+#define FOR_EACH_LANE(name, type, help)                                                            \
+    for (begin_family(family, #name, type, help); next_lane(family);)
+
+#define WRITE_INSTANCE(name, label_name, help)                                                     \
+    family->label = label_name;                                                                    \
+    begin_family(family, #name, type_of(#name), help);                                             \
+    write_##name(family);
+#define WRITE_LABELLED(name, label_name, help)                                                     \
+    family->label = label_name;                                                                    \
+    FOR_EACH_LANE(name, type_of(#name), help) {                                                    \
+        write_##name(family);                                                                      \
+    }
+#define WRITE_PLAIN(name, help)                                                                    \
+    FOR_EACH_LANE(name, type_of(#name), help) {                                                    \
+        write_plain(family, "", family->lane->metrics.name);                                       \
+    }
+#define WRITE_HISTOGRAM(name, help)                                                                \
+    FOR_EACH_LANE(name, "histogram", help) {                                                       \
+        write_histogram(family, &family->lane->metrics.name);                                      \
+    }
+#define WRITE_PARTITIONS(name, help)                                                               \
+    FOR_EACH_LANE(name, type_of(#name), help) {                                                    \
+        write_partitions(family, name);                                                            \
+    }
+
+void describe_metrics(const struct snapshot *snapshot, FILE *out) {
+    struct family *family =
+        &(struct family){.out = out, .snapshot = snapshot, .group = label_value(snapshot->group)};
+    INSTANCE_METRICS(WRITE_INSTANCE)
+    METRICS(WRITE_PLAIN)
+    LABELLED_LANE_METRICS(WRITE_LABELLED)
+    HISTOGRAMS(WRITE_HISTOGRAM)
+    PARTITION_METRICS(WRITE_PARTITIONS)
+    free(family->group);
+}

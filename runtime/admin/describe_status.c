@@ -1,0 +1,239 @@
+/* Scripts rely on these fields: add, and never rename. Every detail of the snapshot passes through
+ * key_json, detail_json or problems_json, which are the only readers of `details`. */
+#include <string.h>
+
+#include "admin/describe.h"
+#include "admin/diagnosis.h"
+#include "admin/table.h"
+#include "base/alloc.h"
+#include "base/text.h"
+#include "base/version.h"
+
+static const char *const problem_summaries[] = {
+    [PROBLEM_BROKER] = "cannot reach a broker",
+    [PROBLEM_TOPICS] = "a topic is missing or cannot be created",
+    [PROBLEM_RELOAD] = "the last reload was refused",
+    [PROBLEM_POOL] = "the handler is not ready",
+    [PROBLEM_SUSPECTS] = "records that are suspected of a crash cannot be run",
+    [PROBLEM_GROUP] = "trouble with the consumer group",
+    [PROBLEM_PARKING] = "the retry lane's progress cannot be read",
+    [PROBLEM_STORE] = "the dedup store gives no answer",
+    [PROBLEM_BREAKER] = "the breaker is open",
+    [PROBLEM_COMMIT] = "commits are not getting through",
+    [PROBLEM_UNREADABLE] = "a partition cannot be read",
+    [PROBLEM_FORWARD] = "a record cannot be forwarded",
+};
+
+static json_t *escaped_json(const void *data, size_t size) {
+    char *escaped = text_escape(data, size);
+    json_t *text = json_string(escaped);
+    free(escaped);
+    return text;
+}
+
+json_t *describe_text(const char *text) {
+    return text != NULL ? escaped_json(text, strlen(text)) : json_null();
+}
+
+static json_t *key_json(const struct key_excerpt *key, bool details) {
+    return details && key != NULL && !key->is_null ? escaped_json(key->bytes, key->size)
+                                                   : json_null();
+}
+
+static json_t *detail_json(const char *text, bool details) {
+    return describe_text(details ? text : NULL);
+}
+
+static json_t *problems_json(const struct problems *problems, bool details) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < problems->count; i++) {
+        const struct problem *problem = &problems->items[i];
+        json_array_append_new(
+            list, describe_text(details ? problem->text : problem_summaries[problem->kind]));
+    }
+    return list;
+}
+
+static const char *holder_state(const struct holder *holder) {
+    static const char *const names[] = {
+        [TASK_QUEUED] = "queued",   [TASK_HELD] = "parked",     [TASK_READY] = "ready",
+        [TASK_RUNNING] = "running", [TASK_WAITING] = "waiting",
+    };
+    bool named = holder->destination == TO_NOWHERE && (size_t)holder->state < COUNT_OF(names);
+    return named ? names[holder->state] : "forwarding";
+}
+
+static json_t *holder_json(const struct holder *holder, bool details) {
+    const char *error = holder->obstacle != NULL ? holder->obstacle : holder->error;
+    json_t *origin = holder->origin_topic == NULL
+                         ? json_null()
+                         : json_pack("{so si sI}",                                 //
+                                     "topic", describe_text(holder->origin_topic), //
+                                     "partition", holder->origin_partition,        //
+                                     "offset", (json_int_t)holder->origin_offset);
+    return json_pack("{sI so so ss si sI sI so}",                        //
+                     "offset", (json_int_t)holder->offset,               //
+                     "origin", origin,                                   //
+                     "key", key_json(&holder->key, details),             //
+                     "state", holder_state(holder),                      //
+                     "attempts", holder->attempts,                       //
+                     "age_ms", (json_int_t)holder->age_ms,               //
+                     "due_in_ms", (json_int_t)MAX(holder->due_in_ms, 0), //
+                     "error", detail_json(error, details));
+}
+
+static json_t *partitions_json(const struct snapshot *snapshot, const struct lane_view *lane,
+                               bool details) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < lane->partition_count; i++) {
+        const struct partition_view *view = &lane->partitions[i];
+        json_array_append_new(
+            list,
+            json_pack("{so si ss ss sb sI sI sI sI sI sI sI sI sI so}",                         //
+                      "topic", describe_text(view->topic),                                      //
+                      "partition", view->partition,                                             //
+                      "state", view->state,                                                     //
+                      "verdict", partition_verdict_name(judge_partition(snapshot, lane, view)), //
+                      "paused", view->paused,                                                   //
+                      "position", (json_int_t)view->position,                                   //
+                      "watermark", (json_int_t)view->watermark,                                 //
+                      "committed", (json_int_t)view->committed,                                 //
+                      "end", (json_int_t)view->end,                                             //
+                      "lag", (json_int_t)partition_lag(view),                                   //
+                      "backlog", (json_int_t)partition_backlog(view),                           //
+                      "unfinished", (json_int_t)view->unfinished,                               //
+                      "parked_keys", (json_int_t)view->parked_keys,                             //
+                      "stalled_ms", (json_int_t)(snapshot->now_ms - view->moved_at_ms),         //
+                      "oldest",
+                      view->has_holder ? holder_json(&view->holder, details) : json_null()));
+    }
+    return list;
+}
+
+static json_t *hot_keys_json(const struct lane_view *lane, bool details) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < lane->hot_key_count; i++) {
+        const struct hot_key *hot = &lane->hot_keys[i];
+        const struct partition_view *partition = &lane->partitions[hot->partition];
+        json_array_append_new(list, json_pack("{so si so sI}",                          //
+                                              "topic", describe_text(partition->topic), //
+                                              "partition", partition->partition,        //
+                                              "key", key_json(&hot->key, details),      //
+                                              "records", (json_int_t)hot->records));
+    }
+    return list;
+}
+
+static json_t *rebalances_json(const struct lane_view *lane, int64_t now_ms) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < lane->rebalance_count; i++) {
+        const struct past_rebalance *past = &lane->rebalances[i];
+        json_array_append_new(list, json_pack("{sI sI ss so ss ss}",                              //
+                                              "ago_ms", (json_int_t)(now_ms - past->ended_at_ms), //
+                                              "took_ms", (json_int_t)past->took_ms,               //
+                                              "change", past->verb,                               //
+                                              "partitions", describe_text(past->partitions),      //
+                                              "cause", rebalance_causes[past->cause].label,       //
+                                              "because", rebalance_causes[past->cause].text));
+    }
+    return list;
+}
+
+static json_t *numbers_json(const int64_t *numbers, size_t count) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++) {
+        json_array_append_new(list, json_integer(numbers[i]));
+    }
+    return list;
+}
+
+static json_t *metrics_json(const struct metrics *metrics) {
+    json_t *object = json_object();
+#define ADD_METRIC(name, help) json_object_set_new(object, #name, json_integer(metrics->name));
+    METRICS(ADD_METRIC)
+#undef ADD_METRIC
+    return object;
+}
+
+static json_t *histograms_json(const struct metrics *metrics) {
+    json_t *object = json_object();
+#define ADD_HISTOGRAM(name, help)                                                                  \
+    json_object_set_new(object, #name, numbers_json(metrics->name.counts, HISTOGRAM_BUCKETS));
+    HISTOGRAMS(ADD_HISTOGRAM)
+#undef ADD_HISTOGRAM
+    return object;
+}
+
+static json_t *lane_json(const struct snapshot *snapshot, const struct lane_view *lane,
+                         bool details) {
+    return json_pack("{ss so sb sb sI ss so so so so so so}",                //
+                     "name", lane->name,                                     //
+                     "group", describe_text(lane->group),                    //
+                     "member", lane->metrics.group_member != 0,              //
+                     "paused", lane->metrics.paused != 0,                    //
+                     "workers", (json_int_t)lane->metrics.workers,           //
+                     "breaker", breaker_state_names[lane->breaker],          //
+                     "problems", problems_json(&lane->problems, details),    //
+                     "metrics", metrics_json(&lane->metrics),                //
+                     "histograms", histograms_json(&lane->metrics),          //
+                     "partitions", partitions_json(snapshot, lane, details), //
+                     "hot_keys", hot_keys_json(lane, details),               //
+                     "rebalances", rebalances_json(lane, snapshot->now_ms));
+}
+
+static json_t *diagnosis_json(const struct snapshot *snapshot, bool details) {
+    struct diagnosis *diagnosis = xmalloc(sizeof *diagnosis);
+    diagnose(snapshot, diagnosis);
+    json_t *list = json_array();
+    for (size_t i = 0; i < diagnosis->count; i++) {
+        const struct conclusion *conclusion = &diagnosis->items[i];
+        json_array_append_new(list, json_pack("{ss ss? so so so so}",                      //
+                                              "code", conclusion->code,                    //
+                                              "lane", conclusion->lane,                    //
+                                              "cause", describe_text(conclusion->cause),   //
+                                              "advice", describe_text(conclusion->advice), //
+                                              "key", key_json(conclusion->key, details),   //
+                                              "error", detail_json(conclusion->error, details)));
+    }
+    free(diagnosis);
+    return list;
+}
+
+static json_t *events_json(const struct snapshot *snapshot) {
+    static const char *const levels[] = {"debug", "info", "warn", "error"};
+    json_t *list = json_array();
+    for (size_t i = 0; i < snapshot->events.count; i++) {
+        const struct event *event = &snapshot->events.items[i];
+        char *text =
+            event->count > 0 ? count_of_things(event->count, event->text) : xstrdup(event->text);
+        json_array_append_new(list,
+                              json_pack("{sI ss? ss so}",                                        //
+                                        "ago_ms", (json_int_t)(snapshot->now_ms - event->at_ms), //
+                                        "lane", event->lane,                                     //
+                                        "level", levels[event->level],                           //
+                                        "text", describe_text(text)));
+        free(text);
+    }
+    return list;
+}
+
+json_t *describe_status(const struct snapshot *snapshot, bool details) {
+    json_t *lanes = json_array();
+    for (size_t i = 0; i < snapshot->lane_count; i++) {
+        json_array_append_new(lanes, lane_json(snapshot, &snapshot->lanes[i], details));
+    }
+    return json_pack("{ss si so ss sI sI sb sb so so so so so}",              //
+                     "version", WEIR_RELEASE,                                 //
+                     "pid", snapshot->pid,                                    //
+                     "group", describe_text(snapshot->group),                 //
+                     "state", snapshot->state,                                //
+                     "time_ms", (json_int_t)snapshot->wall_ms,                //
+                     "uptime_ms", (json_int_t)snapshot->uptime_ms,            //
+                     "drain_failed", snapshot->drain_failed,                  //
+                     "details", details,                                      //
+                     "diagnosis", diagnosis_json(snapshot, details),          //
+                     "problems", problems_json(&snapshot->problems, details), //
+                     "lanes", lanes,                                          //
+                     "events", events_json(snapshot),                         //
+                     "bucket_bounds_us", numbers_json(histogram_bounds_us, HISTOGRAM_BUCKETS - 1));
+}

@@ -1,0 +1,298 @@
+/* Each rule looks for one cause. Those that stop a lane outright come first, and when one of them
+ * holds, nothing is said about capacity: more workers do not help against an outage. */
+#include "admin/diagnosis.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "admin/inquiry.h"
+#include "admin/table.h"
+
+#define CALLS_TO_JUDGE_BY 20
+#define DEAD_LETTER_NEWS_MS 300000
+#define HOUR_MS 3600000
+
+const char *partition_verdict_name(enum partition_verdict verdict) {
+    static const char *const names[] = {"running", "lagging", "stalled", "paused", "error"};
+    return names[verdict];
+}
+
+enum partition_verdict judge_partition(const struct snapshot *snapshot,
+                                       const struct lane_view *lane,
+                                       const struct partition_view *partition) {
+    const struct holder *holder = &partition->holder;
+    if (partition->unreadable || holder->obstacle != NULL) {
+        return PARTITION_ERROR;
+    }
+    if (partition->paused) {
+        return PARTITION_PAUSED;
+    }
+    /* A call that has had no trouble may use its whole deadline. */
+    bool in_call = partition->has_holder && holder->state == TASK_RUNNING &&
+                   holder->error == NULL && holder->setbacks == 0;
+    int64_t patience_ms = MAX(STALLED_AFTER_MS, in_call ? lane->call_limit_ms : 0);
+    if (snapshot->now_ms - partition->moved_at_ms >= patience_ms) {
+        return PARTITION_STALLED;
+    }
+    int64_t late_ms = lane->id == LANE_RETRY ? -holder->due_in_ms : holder->age_ms;
+    bool overflows = partition->full && partition->end > partition->position;
+    return overflows || (partition->has_holder && late_ms >= LAGGING_AFTER_MS) ? PARTITION_LAGGING
+                                                                               : PARTITION_RUNNING;
+}
+
+/* Of the partitions that pass the test, the one whose holder has waited longest; or NULL. */
+static const struct partition_view *oldest_where(const struct lane_view *lane,
+                                                 bool (*test)(const struct holder *)) {
+    const struct partition_view *found = NULL;
+    for (size_t i = 0; i < lane->partition_count; i++) {
+        const struct partition_view *partition = &lane->partitions[i];
+        if (partition->has_holder && !partition->paused && test(&partition->holder) &&
+            (found == NULL || partition->holder.age_ms > found->holder.age_ms)) {
+            found = partition;
+        }
+    }
+    return found;
+}
+
+static bool has_error(const struct holder *holder) {
+    return holder->error != NULL;
+}
+
+static bool is_obstructed(const struct holder *holder) {
+    return holder->obstacle != NULL;
+}
+
+static bool fails_repeatedly(const struct holder *holder) {
+    return holder->attempts >= 2 && holder->destination == TO_NOWHERE;
+}
+
+static bool stays_unavailable(const struct holder *holder) {
+    return holder->setbacks >= 2 && holder->destination == TO_NOWHERE;
+}
+
+static bool is_parked(const struct holder *holder) {
+    return holder->state == TASK_HELD && holder->age_ms >= LAGGING_AFTER_MS;
+}
+
+/* Problems that need no more than naming. */
+static const struct plain_rule {
+    enum problem_kind kind;
+    bool stops_work;
+    const char *code, *cause, *advice;
+} plain_rules[] = {
+    {PROBLEM_BROKER, true, "broker_unreachable", "No broker answers.",
+     "Check the brokers, the network and [kafka] bootstrap.servers. Work resumes by itself."},
+    {PROBLEM_TOPICS, false, "topic_missing", "A topic is missing or cannot be created.",
+     "Create it, or grant the ACLs that `weir check` lists."},
+    {PROBLEM_RELOAD, false, "reload_refused",
+     "The last reload was refused, so the earlier settings still apply.",
+     "Correct the file; `weir check --offline` tests it."},
+    {PROBLEM_POOL, true, "handler_down", "The handler is not ready to take records.",
+     "Start the app, or fix what keeps the plugin from opening."},
+    {PROBLEM_GROUP, false, "group_trouble", "The lane has trouble with its consumer group.",
+     "Check the coordinator, and the other members with `weir group describe`."},
+    {PROBLEM_UNREADABLE, false, "partition_unreadable", "A partition cannot be read.",
+     "Check its leader and the ACLs that `weir check` lists."},
+    {PROBLEM_PARKING, false, "retry_topic_unreadable",
+     "The retry lane's progress cannot be read, so parked keys and new partitions wait.",
+     "Check the retry topic, and the ACLs that `weir check` lists."},
+    {PROBLEM_COMMIT, false, "commits_failing",
+     "Commits are not getting through, so a restart would repeat records.",
+     "Check the group's coordinator. During a rebalance this passes by itself."},
+};
+
+static bool name_problems(struct inquiry *inquiry, const struct problems *problems) {
+    bool stopped = false;
+    for (const struct plain_rule *rule = plain_rules; rule < plain_rules + COUNT_OF(plain_rules);
+         rule++) {
+        const char *text = problems_find(problems, rule->kind);
+        if (text != NULL) {
+            conclude(inquiry, rule->code, "%s", rule->cause);
+            advise(inquiry, "%s", rule->advice);
+            inquiry->last->error = text;
+            stopped |= rule->stops_work;
+        }
+    }
+    return stopped;
+}
+
+static bool find_drain(struct inquiry *inquiry) {
+    if (strcmp(inquiry->snapshot->state, "drained") != 0) {
+        return false;
+    }
+    conclude(inquiry, "drained", "The instance is drained: it starts no records.");
+    return advise(inquiry, "Stop it, or run `weir resume`.");
+}
+
+static bool find_pause(struct inquiry *inquiry) {
+    const struct lane_view *lane = inquiry->lane;
+    size_t paused = 0;
+    for (size_t i = 0; i < lane->partition_count; i++) {
+        paused += lane->partitions[i].paused;
+    }
+    if (strcmp(inquiry->snapshot->state, "running") != 0 ||
+        (paused == 0 && !lane->metrics.paused)) {
+        return false;
+    }
+    conclude(inquiry, "paused", "Paused by command: %zu of its %zu partitions.", paused,
+             lane->partition_count);
+    advise(inquiry, "Run `weir resume`.");
+    return paused == lane->partition_count;
+}
+
+static bool find_outage(struct inquiry *inquiry) {
+    const struct lane_view *lane = inquiry->lane;
+    const char *store_problem = problems_find(&lane->problems, PROBLEM_STORE);
+    if (store_problem != NULL) {
+        conclude(inquiry, "store_down", "Outage: %s gives no answer, so records wait.",
+                 inquiry->snapshot->store == STORE_REDIS ? "Redis" : "the Postgres database");
+        inquiry->last->error = store_problem;
+        return advise(inquiry, "Bring it back. No attempts are spent, and work resumes by itself.");
+    }
+    if (lane->breaker != BREAKER_OPEN) {
+        return false;
+    }
+    conclude(inquiry, "outage",
+             "Outage: something that the handler needs, such as its database, is down. The breaker "
+             "is open, and one record at a time probes it.");
+    const struct partition_view *witness = oldest_where(lane, has_error);
+    inquiry->last->error = witness != NULL ? witness->holder.error : NULL;
+    return advise(inquiry, "Bring it back; the lane then resumes by itself. More workers or a "
+                           "restart will not help.");
+}
+
+static bool find_refused_forward(struct inquiry *inquiry) {
+    const struct snapshot *snapshot = inquiry->snapshot;
+    const struct partition_view *held = oldest_where(inquiry->lane, is_obstructed);
+    if (held == NULL) {
+        return false;
+    }
+    bool to_dlq = held->holder.destination == TO_DLQ;
+    conclude(inquiry, to_dlq ? "dlq_refuses" : "retry_refuses",
+             "The %s topic %s is not taking writes, so %s[%d] is held at offset %" PRId64 ".",
+             to_dlq ? "dead-letter" : "retry", to_dlq ? snapshot->dlq_topic : snapshot->retry_topic,
+             held->topic, held->partition, held->holder.offset);
+    cite_holder(inquiry, &held->holder);
+    return advise(inquiry,
+                  "Check that the topic exists, its ACLs and its max.message.bytes%s. Nothing is "
+                  "lost: the write is repeated until it succeeds.",
+                  to_dlq ? "" : ", and [retry] parked.keys");
+}
+
+static bool find_waiting_for_retries(struct inquiry *inquiry) {
+    const struct snapshot *snapshot = inquiry->snapshot;
+    const struct lane_view *lane = inquiry->lane;
+    if (lane->id != LANE_MAIN || snapshot->retry_topic == NULL) {
+        return false;
+    }
+    const struct partition_view *held = oldest_where(lane, is_parked);
+    if (snapshot->retry_members == 0) {
+        conclude(inquiry, "retry_lane_absent",
+                 "The retry lane is not running: group %s has no members. Records in %s are not "
+                 "retried, and their keys stay parked (%s now).",
+                 snapshot->retry_group, snapshot->retry_topic,
+                 phrase_count(lane->metrics.parked_keys).text);
+        advise(inquiry, "Start `weir run --lane retry` with the same config, or run both lanes.");
+    } else if (held != NULL) {
+        conclude(inquiry, "key_parked",
+                 "%s[%d] is held at offset %" PRId64 " because an earlier record of the same key "
+                 "is still being retried. Other keys go on.",
+                 held->topic, held->partition, held->holder.offset);
+        cite_holder(inquiry, &held->holder);
+        advise(inquiry, "Look at the retry lane's status for that record and its error.");
+    }
+    return held != NULL;
+}
+
+static bool find_failing_handler(struct inquiry *inquiry) {
+    const struct trend *trend = &inquiry->lane->trend;
+    int64_t bad = trend->failed + trend->timed_out;
+    /* The retry lane sees little but failures at the best of times. */
+    if (inquiry->lane->id != LANE_MAIN || bad < CALLS_TO_JUDGE_BY || bad <= trend->succeeded) {
+        return false;
+    }
+    bool slow = trend->timed_out > trend->failed;
+    conclude(inquiry, slow ? "calls_timing_out" : "calls_failing",
+             "Most calls %s: %s of the last %s.", slow ? "overrun the deadline" : "fail",
+             phrase_count(bad).text, phrase_count(bad + trend->succeeded).text);
+    return advise(inquiry, slow ? "Find what slows the handler, or raise [main] deadline."
+                                : "The log has the errors. If a release caused them, roll it back; "
+                                  "`weir pause` keeps records from spending attempts meanwhile.");
+}
+
+static bool find_poison(struct inquiry *inquiry) {
+    const struct partition_view *held = oldest_where(inquiry->lane, fails_repeatedly);
+    if (held != NULL) {
+        conclude(inquiry, "poison_record",
+                 "A poison record: %s[%d] is held at offset %" PRId64
+                 ", which has failed %d of its %" PRId64 " attempts.",
+                 held->topic, held->partition, held->holder.offset, held->holder.attempts,
+                 inquiry->snapshot->attempts);
+    } else if ((held = oldest_where(inquiry->lane, stays_unavailable)) != NULL) {
+        conclude(inquiry, "record_unavailable",
+                 "%s[%d] is held at offset %" PRId64 ", for which the handler keeps reporting "
+                 "that a dependency is down. That spends no attempts.",
+                 held->topic, held->partition, held->holder.offset);
+    } else {
+        return false;
+    }
+    cite_holder(inquiry, &held->holder);
+    return advise(inquiry,
+                  "Fix the cause of its error, or dead-letter it now with `weir skip %s %d %" PRId64
+                  "`.",
+                  held->topic, held->partition, held->holder.offset);
+}
+
+static void find_evictions(struct inquiry *inquiry) {
+    const struct lane_view *lane = inquiry->lane;
+    for (size_t i = 0; i < lane->rebalance_count; i++) {
+        int64_t ago_ms = inquiry->snapshot->now_ms - lane->rebalances[i].ended_at_ms;
+        if (lane->rebalances[i].cause == CAUSE_EVICTED && ago_ms < HOUR_MS) {
+            conclude(inquiry, "evicted", "The group went on without this member %s ago.",
+                     phrase_duration(ago_ms).text);
+            advise(inquiry, "Look for a network cut or a frozen process, or raise [kafka] "
+                            "session.timeout.ms.");
+            return;
+        }
+    }
+}
+
+static void find_dead_letters(struct inquiry *inquiry) {
+    const struct lane_view *lane = inquiry->lane;
+    int64_t ago_ms = inquiry->snapshot->now_ms - lane->dead_lettered_at_ms;
+    if (lane->metrics.records_dead_lettered_total > 0 && ago_ms < DEAD_LETTER_NEWS_MS) {
+        conclude(inquiry, "dead_letters",
+                 "Poison records were dead-lettered to %s: %s since the start, the last %s ago.",
+                 inquiry->snapshot->dlq_topic,
+                 phrase_count(lane->metrics.records_dead_lettered_total).text,
+                 phrase_duration(ago_ms).text);
+        advise(inquiry, "`weir dlq summary` shows why, and `weir dlq replay` runs them again.");
+    }
+}
+
+static void diagnose_lane(struct inquiry *inquiry, bool stopped) {
+    stopped |= name_problems(inquiry, &inquiry->lane->problems);
+    stopped |= find_pause(inquiry);
+    bool outage = find_outage(inquiry);
+    bool held = find_refused_forward(inquiry);
+    held |= find_waiting_for_retries(inquiry);
+    if (!outage && !find_failing_handler(inquiry)) {
+        held |= find_poison(inquiry);
+        if (!stopped) {
+            find_bottleneck(inquiry, held);
+        }
+    }
+    find_evictions(inquiry);
+    find_dead_letters(inquiry);
+}
+
+void diagnose(const struct snapshot *snapshot, struct diagnosis *diagnosis) {
+    struct inquiry inquiry = {.snapshot = snapshot, .diagnosis = diagnosis};
+    diagnosis->count = 0;
+    bool stopped = name_problems(&inquiry, &snapshot->problems);
+    stopped |= find_drain(&inquiry);
+    for (size_t i = 0; i < snapshot->lane_count; i++) {
+        inquiry.lane = &snapshot->lanes[i];
+        diagnose_lane(&inquiry, stopped);
+    }
+}

@@ -1,0 +1,211 @@
+#include "admin/history.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* More of the same within this time adds to the last event, so that a flood leaves room for others.
+ */
+#define EVENT_MERGE_MS 60000
+
+/* Counters whose every step is news. */
+static const struct counted_event {
+    size_t offset;
+    enum log_level level;
+    const char *text;
+} counted_events[] = {
+#define COUNTER(name) offsetof(struct metrics, name)
+    {COUNTER(records_retried_total), LOG_LEVEL_INFO, "record(s) sent to the retry topic"},
+    {COUNTER(records_dead_lettered_total), LOG_LEVEL_WARN, "record(s) dead-lettered"},
+    {COUNTER(records_skipped_total), LOG_LEVEL_INFO, "record(s) skipped by command"},
+    {COUNTER(records_expired_total), LOG_LEVEL_ERROR, "record(s) expired unread"},
+    {COUNTER(calls_timed_out_total), LOG_LEVEL_WARN, "call(s) overran the deadline"},
+    {COUNTER(calls_crashed_total), LOG_LEVEL_WARN, "call(s) crashed"},
+    {COUNTER(host_restarts_total), LOG_LEVEL_WARN, "host(s) replaced"},
+    {COUNTER(forward_failures_total), LOG_LEVEL_ERROR, "forward(s) failed"},
+    {COUNTER(commit_failures_total), LOG_LEVEL_WARN, "commit(s) failed"},
+    {COUNTER(offset_resets_total), LOG_LEVEL_ERROR, "offset reset(s)"},
+    {COUNTER(reloads_total), LOG_LEVEL_INFO, "reload(s) applied"},
+    {COUNTER(reload_failures_total), LOG_LEVEL_ERROR, "reload(s) refused"},
+#undef COUNTER
+};
+
+/* Drops the event at `index`, or the oldest if there is no room, and puts this one first. */
+static void put_first(struct events *events, size_t index, const struct event *event) {
+    if (index == events->count) {
+        events->count = MIN(events->count + 1, EVENTS_REMEMBERED);
+        index = events->count - 1;
+    }
+    memmove(events->items + 1, events->items, index * sizeof *event);
+    events->items[0] = *event;
+}
+
+static void add_event(struct snapshot *snapshot, const char *lane, enum log_level level,
+                      int64_t count, const char *text) {
+    struct events *events = &snapshot->events;
+    struct event event = {.at_ms = snapshot->now_ms, .lane = lane, .level = level, .count = count};
+    snprintf(event.text, sizeof event.text, "%s", text);
+    size_t index = count > 0 ? 0 : events->count;
+    for (; index < events->count; index++) {
+        const struct event *old = &events->items[index];
+        if (old->lane == lane && strcmp(old->text, text) == 0 &&
+            event.at_ms - old->at_ms < EVENT_MERGE_MS) {
+            event.count += old->count;
+            break;
+        }
+    }
+    put_first(events, index, &event);
+}
+
+static int64_t counter_at(const struct metrics *metrics, size_t offset) {
+    int64_t value;
+    memcpy(&value, (const char *)metrics + offset, sizeof value);
+    return value;
+}
+
+static void note_rebalances(struct snapshot *snapshot, const struct lane_view *lane,
+                            const struct lane_view *before) {
+    size_t fresh = MIN(lane->rebalances_ever - before->rebalances_ever, lane->rebalance_count);
+    while (fresh-- > 0) {
+        const struct past_rebalance *past = &lane->rebalances[fresh];
+        struct error text;
+        error_set(&text, "%s %s: %s", past->verb, past->partitions,
+                  rebalance_causes[past->cause].text);
+        add_event(snapshot, lane->name,
+                  past->cause == CAUSE_EVICTED ? LOG_LEVEL_ERROR : LOG_LEVEL_INFO, 0, text.text);
+    }
+}
+
+static void note_lane_events(struct snapshot *snapshot, const struct lane_view *lane,
+                             const struct lane_view *before) {
+    note_rebalances(snapshot, lane, before);
+    for (size_t i = 0; i < COUNT_OF(counted_events); i++) {
+        const struct counted_event *kind = &counted_events[i];
+        int64_t count =
+            counter_at(&lane->metrics, kind->offset) - counter_at(&before->metrics, kind->offset);
+        if (count > 0) {
+            add_event(snapshot, lane->name, kind->level, count, kind->text);
+        }
+    }
+    bool opened = lane->metrics.breaker_opens_total > before->metrics.breaker_opens_total;
+    if (opened) {
+        add_event(snapshot, lane->name, LOG_LEVEL_ERROR, 0, "the breaker opened");
+    }
+    if (lane->breaker == BREAKER_CLOSED && (opened || before->breaker != BREAKER_CLOSED)) {
+        add_event(snapshot, lane->name, LOG_LEVEL_INFO, 0, "the breaker closed");
+    }
+    if (lane->metrics.paused != before->metrics.paused) {
+        add_event(snapshot, lane->name, LOG_LEVEL_INFO, 0,
+                  lane->metrics.paused ? "paused" : "resumed");
+    }
+}
+
+static void note_instance_events(struct snapshot *snapshot, const struct snapshot *before) {
+    if (strcmp(snapshot->state, before->state) != 0) {
+        add_event(snapshot, NULL, LOG_LEVEL_INFO, 0, snapshot->state);
+    }
+    bool cut_off = problems_find(&snapshot->problems, PROBLEM_BROKER) != NULL;
+    if (cut_off != (problems_find(&before->problems, PROBLEM_BROKER) != NULL)) {
+        add_event(snapshot, NULL, cut_off ? LOG_LEVEL_ERROR : LOG_LEVEL_INFO, 0,
+                  cut_off ? "no broker answers" : "the brokers answer again");
+    }
+}
+
+static bool has_work_due(const struct lane_view *lane, const struct partition_view *partition) {
+    bool has_work = partition->has_holder || partition_backlog(partition) != 0;
+    return has_work && !partition->paused && !waits_by_design(lane, partition);
+}
+
+static void time_watermarks(struct lane_view *lane, const struct lane_view *before,
+                            int64_t now_ms) {
+    for (size_t i = 0; i < lane->partition_count; i++) {
+        struct partition_view *partition = &lane->partitions[i];
+        const struct partition_view *old =
+            before != NULL ? lane_view_find(before, partition->topic, partition->partition) : NULL;
+        bool still =
+            old != NULL && old->watermark == partition->watermark && has_work_due(lane, partition);
+        partition->moved_at_ms = still ? old->moved_at_ms : now_ms;
+    }
+}
+
+static void time_dead_letters(struct lane_view *lane, const struct lane_view *before,
+                              int64_t now_ms) {
+    bool more =
+        lane->metrics.records_dead_lettered_total > before->metrics.records_dead_lettered_total;
+    lane->dead_lettered_at_ms = more ? now_ms : before->dead_lettered_at_ms;
+}
+
+static int64_t histogram_count(const struct histogram *histogram) {
+    int64_t count = 0;
+    for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++) {
+        count += histogram->counts[i];
+    }
+    return count;
+}
+
+static struct trend trend_between(const struct sample *first, const struct sample *last) {
+    const struct metrics *old = &first->metrics;
+    const struct metrics *now = &last->metrics;
+#define GROWTH(name) (now->name - old->name)
+    return (struct trend){
+        .span_ms = last->at_ms - first->at_ms,
+        .calls = histogram_count(&now->handler_duration_seconds) -
+                 histogram_count(&old->handler_duration_seconds),
+        .call_seconds = GROWTH(handler_duration_seconds.sum_us) / 1e6,
+        .succeeded = GROWTH(records_handled_total),
+        .failed =
+            GROWTH(calls_failed_total) + GROWTH(calls_crashed_total) + GROWTH(calls_rejected_total),
+        .timed_out = GROWTH(calls_timed_out_total),
+        .finished = GROWTH(records_consumed_total) - GROWTH(buffered_records),
+        .backlog_growth = last->backlog - first->backlog,
+    };
+#undef GROWTH
+}
+
+static void follow_trend(struct history *history, struct lane_view *lane, int64_t now_ms) {
+    struct sample *ring = history->samples[lane->id];
+    size_t *count = &history->sample_count[lane->id];
+    struct sample now = {now_ms, lane->metrics, lane_backlog(lane)};
+    const struct sample *last = *count > 0 ? &ring[(*count - 1) % TREND_SAMPLES] : NULL;
+
+    /* What a lane did with other partitions, or with none, says nothing about these. */
+    if (last != NULL && last->metrics.assigned_partitions != now.metrics.assigned_partitions) {
+        *count = 0;
+    }
+    size_t kept = MIN(*count, TREND_SAMPLES);
+    if (kept > 0) {
+        lane->trend = trend_between(&ring[(*count - kept) % TREND_SAMPLES], &now);
+    }
+    int64_t busy = now.metrics.busy_workers;
+    for (size_t i = 0; i < kept; i++) {
+        busy += ring[i].metrics.busy_workers;
+    }
+    lane->trend.busy_workers = (double)busy / (double)(kept + 1);
+
+    if (kept == 0 || now_ms - last->at_ms >= SAMPLE_PERIOD_MS) {
+        ring[(*count)++ % TREND_SAMPLES] = now;
+    }
+}
+
+void history_add(struct history *history, struct snapshot *snapshot) {
+    const struct snapshot *before = history->latest;
+    if (before != NULL) {
+        snapshot->events = before->events;
+        note_instance_events(snapshot, before);
+    }
+    for (size_t i = 0; i < snapshot->lane_count; i++) {
+        struct lane_view *lane = &snapshot->lanes[i];
+        time_watermarks(lane, before != NULL ? &before->lanes[i] : NULL, snapshot->now_ms);
+        follow_trend(history, lane, snapshot->now_ms);
+        if (before != NULL) {
+            note_lane_events(snapshot, lane, &before->lanes[i]);
+            time_dead_letters(lane, &before->lanes[i], snapshot->now_ms);
+        }
+    }
+    snapshot_release(history->latest);
+    history->latest = snapshot;
+}
+
+void history_clear(struct history *history) {
+    snapshot_release(history->latest);
+    *history = (struct history){0};
+}

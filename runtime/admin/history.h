@@ -1,0 +1,29 @@
+/* What only shows over time: how long a watermark has stood still, the recent rates, and events.
+ * All of it comes from comparing snapshots, so it costs the path of a record nothing. */
+#ifndef WEIR_ADMIN_HISTORY_H
+#define WEIR_ADMIN_HISTORY_H
+
+#include "admin/snapshot.h"
+
+/* Trends cover this many samples, which are at least this far apart. */
+#define TREND_SAMPLES 10
+#define SAMPLE_PERIOD_MS 1000
+
+struct sample {
+    int64_t at_ms;
+    struct metrics metrics;
+    int64_t backlog;
+};
+
+/* Zeroed, it is empty. */
+struct history {
+    struct snapshot *latest;
+    struct sample samples[LANE_COUNT][TREND_SAMPLES]; /* rings */
+    size_t sample_count[LANE_COUNT];                  /* ever */
+};
+
+/* Completes a new snapshot from the earlier ones, and takes it over as `latest`. */
+void history_add(struct history *history, struct snapshot *snapshot);
+void history_clear(struct history *history);
+
+#endif

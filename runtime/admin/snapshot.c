@@ -1,0 +1,123 @@
+#include "admin/snapshot.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "host/pool.h"
+
+const char *const instance_state_names[] = {"starting", "running",  "draining",
+                                            "drained",  "stopping", NULL};
+const char *const breaker_state_names[] = {
+    [BREAKER_CLOSED] = "closed", [BREAKER_OPEN] = "open", [BREAKER_RAMPING] = "ramping", NULL};
+
+struct snapshot *snapshot_new(void) {
+    struct snapshot *snapshot = xcalloc(1, sizeof *snapshot);
+    snapshot->references = 1;
+    snapshot->retry_members = -1;
+    return snapshot;
+}
+
+struct snapshot *snapshot_share(struct snapshot *snapshot) {
+    snapshot->references++;
+    return snapshot;
+}
+
+static void free_problems(struct problems *problems) {
+    for (size_t i = 0; i < problems->count; i++) {
+        free(problems->items[i].text);
+    }
+}
+
+static void free_lane(struct lane_view *lane) {
+    for (size_t i = 0; i < lane->partition_count; i++) {
+        struct partition_view *partition = &lane->partitions[i];
+        free(partition->topic);
+        free(partition->holder.origin_topic);
+        free(partition->holder.error);
+        free(partition->holder.obstacle);
+    }
+    free(lane->partitions);
+    free_problems(&lane->problems);
+    free(lane->group);
+}
+
+void snapshot_release(struct snapshot *snapshot) {
+    if (snapshot == NULL || --snapshot->references > 0) {
+        return;
+    }
+    for (size_t i = 0; i < snapshot->lane_count; i++) {
+        free_lane(&snapshot->lanes[i]);
+    }
+    free_problems(&snapshot->problems);
+    free(snapshot->group);
+    free(snapshot->retry_group);
+    free(snapshot->retry_topic);
+    free(snapshot->dlq_topic);
+    free(snapshot);
+}
+
+void problems_add(struct problems *problems, enum problem_kind kind, const char *format, ...) {
+    if (problems->count == PROBLEMS_SHOWN) {
+        return;
+    }
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    problems->items[problems->count++] = (struct problem){kind, xstrdup(text)};
+}
+
+const char *problems_find(const struct problems *problems, enum problem_kind kind) {
+    for (size_t i = 0; i < problems->count; i++) {
+        if (problems->items[i].kind == kind) {
+            return problems->items[i].text;
+        }
+    }
+    return NULL;
+}
+
+static int compare_with_view(const void *key, const void *item) {
+    const struct topic_partition *name = key;
+    const struct partition_view *view = item;
+    int order = strcmp(name->topic, view->topic);
+    return order != 0 ? order
+                      : (name->partition > view->partition) - (name->partition < view->partition);
+}
+
+const struct partition_view *lane_view_find(const struct lane_view *lane, const char *topic,
+                                            int32_t partition) {
+    if (lane->partition_count == 0) {
+        return NULL;
+    }
+    return bsearch(&(struct topic_partition){topic, partition}, lane->partitions,
+                   lane->partition_count, sizeof *lane->partitions, compare_with_view);
+}
+
+int64_t partition_lag(const struct partition_view *partition) {
+    return partition->watermark < 0 || partition->end < 0
+               ? -1
+               : MAX(partition->end - partition->watermark, 0);
+}
+
+int64_t partition_backlog(const struct partition_view *partition) {
+    return partition->position < 0 || partition->end < 0
+               ? -1
+               : MAX(partition->end - partition->position, 0) + partition->unfinished;
+}
+
+int64_t lane_backlog(const struct lane_view *lane) {
+    int64_t sum = 0;
+    for (size_t i = 0; i < lane->partition_count; i++) {
+        sum += MAX(partition_backlog(&lane->partitions[i]), 0);
+    }
+    return sum;
+}
+
+bool waits_by_design(const struct lane_view *lane, const struct partition_view *partition) {
+    const struct holder *holder = &partition->holder;
+    return lane->id == LANE_RETRY && partition->has_holder && holder->state == TASK_WAITING &&
+           holder->destination == TO_NOWHERE && holder->setbacks == 0;
+}

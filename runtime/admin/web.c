@@ -1,0 +1,328 @@
+/* The lock is held only to read or swap a few words, never across I/O or formatting. */
+#include "admin/web.h"
+
+#include <errno.h>
+#include <microhttpd.h>
+#include <netdb.h>
+#include <poll.h>
+#include <pthread.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "admin/describe.h"
+#include "base/alloc.h"
+#include "base/bundle.h"
+#include "base/clock.h"
+#include "base/invariant.h"
+
+/* Requests share a snapshot this young, so any number of them cost the loop ten copies a second. */
+#define FRESH_MS 100
+/* After this a request makes do with the last snapshot. */
+#define SNAPSHOT_WAIT_MS 500
+#define HANG_UP_CHECK_MS 500
+#define FAREWELL_MS 300
+#define STACK_BYTES ((size_t)512 * 1024)
+
+#define PLAIN "text/plain; charset=utf-8"
+
+BUNDLE_TEXT(page_html, "runtime/admin/page/index.html");
+BUNDLE_TEXT(page_css, "runtime/admin/page/page.css");
+BUNDLE_TEXT(page_js, "runtime/admin/page/page.js");
+
+struct web {
+    struct MHD_Daemon *daemon;
+    web_wanted_fn *wanted;
+    void *context;
+
+    pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t changed;
+    struct vitals vitals;
+    struct snapshot *snapshot;
+    int64_t drains_ended;
+    enum drain_result last_drain;
+    int unanswered; /* requests for /drained */
+    bool closing;
+};
+
+struct reply {
+    unsigned status;
+    const char *type;
+    const char *text; /* constant, or else */
+    char *made;       /* to be freed */
+};
+
+/* False once that time has come. */
+static bool await_change(struct web *web, int64_t until_ms) {
+    struct timespec time = {.tv_sec = until_ms / 1000, .tv_nsec = until_ms % 1000 * 1000000};
+    return pthread_cond_clockwait(&web->changed, &web->lock, CLOCK_MONOTONIC, &time) == 0;
+}
+
+static struct snapshot *fresh_snapshot(struct web *web) {
+    int64_t now_ms = clock_now_ms();
+    pthread_mutex_lock(&web->lock);
+    for (bool waiting = true;
+         waiting && !web->closing && web->snapshot->now_ms < now_ms - FRESH_MS;) {
+        web->wanted(web->context);
+        waiting = await_change(web, now_ms + SNAPSHOT_WAIT_MS);
+    }
+    struct snapshot *snapshot = snapshot_share(web->snapshot);
+    pthread_mutex_unlock(&web->lock);
+    return snapshot;
+}
+
+static struct reply say(unsigned status, const char *text) {
+    return (struct reply){.status = status, .type = PLAIN, .text = text};
+}
+
+static struct reply serve_metrics(struct web *web) {
+    struct reply reply = {.status = MHD_HTTP_OK,
+                          .type = "text/plain; version=0.0.4; charset=utf-8"};
+    struct snapshot *snapshot = fresh_snapshot(web);
+    size_t size;
+    FILE *out = open_memstream(&reply.made, &size);
+    INVARIANT(out != NULL);
+    describe_metrics(snapshot, out);
+    INVARIANT(fclose(out) == 0);
+    snapshot_release(snapshot);
+    return reply;
+}
+
+static struct reply serve_status(struct web *web) {
+    struct snapshot *snapshot = fresh_snapshot(web);
+    json_t *status = describe_status(snapshot, snapshot->details);
+    char *text = json_dumps(status, JSON_COMPACT);
+    INVARIANT(text != NULL);
+    json_decref(status);
+    snapshot_release(snapshot);
+    return (struct reply){.status = MHD_HTTP_OK, .type = "application/json", .made = text};
+}
+
+static struct reply serve_probe(struct web *web, bool readiness) {
+    pthread_mutex_lock(&web->lock);
+    struct vitals vitals = web->vitals;
+    pthread_mutex_unlock(&web->lock);
+    if (vitals.failed) {
+        return say(MHD_HTTP_SERVICE_UNAVAILABLE, "a fatal error occurred; see the log\n");
+    }
+    if (clock_now_ms() - vitals.turned_at_ms >= WEB_STUCK_AFTER_MS) {
+        return say(MHD_HTTP_SERVICE_UNAVAILABLE, "the poll loop is stuck\n");
+    }
+    return readiness && !vitals.ready
+               ? say(MHD_HTTP_SERVICE_UNAVAILABLE, "starting, draining or drained\n")
+               : say(MHD_HTTP_OK, "ok\n");
+}
+
+static bool has_hung_up(struct MHD_Connection *connection) {
+    struct pollfd socket = {
+        .fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
+        .events = POLLRDHUP,
+    };
+    return poll(&socket, 1, 0) > 0;
+}
+
+/* A request that comes before the drain has begun waits too: the hooks of a pod start together. */
+static struct reply serve_drained(struct web *web, struct MHD_Connection *connection) {
+    pthread_mutex_lock(&web->lock);
+    web->unanswered++;
+    /* By count, so that a resume right after the drain cannot hide its end. */
+    int64_t awaited = web->drains_ended + (web->vitals.drain == DRAIN_NOT_OVER);
+    for (bool gone = false; web->drains_ended < awaited && !web->closing && !gone;) {
+        if (!await_change(web, clock_now_ms() + HANG_UP_CHECK_MS)) {
+            pthread_mutex_unlock(&web->lock);
+            gone = has_hung_up(connection);
+            pthread_mutex_lock(&web->lock);
+        }
+    }
+    enum drain_result result = web->drains_ended < awaited ? DRAIN_NOT_OVER : web->last_drain;
+    pthread_mutex_unlock(&web->lock);
+    return result == DRAIN_SUCCEEDED
+               ? say(MHD_HTTP_OK, "drained\n")
+               : say(MHD_HTTP_SERVICE_UNAVAILABLE, "the drain ended without its final commit\n");
+}
+
+static struct reply route(struct web *web, struct MHD_Connection *connection, const char *path,
+                          void **request) {
+    static const struct {
+        const char *path, *type, *text;
+    } files[] = {
+        {"/", "text/html; charset=utf-8", page_html},
+        {"/page.css", "text/css; charset=utf-8", page_css},
+        {"/page.js", "text/javascript; charset=utf-8", page_js},
+    };
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        if (strcmp(path, files[i].path) == 0) {
+            return (struct reply){MHD_HTTP_OK, files[i].type, files[i].text, NULL};
+        }
+    }
+    if (strcmp(path, "/metrics") == 0) {
+        return serve_metrics(web);
+    }
+    if (strcmp(path, "/status") == 0) {
+        return serve_status(web);
+    }
+    if (strcmp(path, "/healthz") == 0 || strcmp(path, "/readyz") == 0) {
+        return serve_probe(web, strcmp(path, "/readyz") == 0);
+    }
+    if (strcmp(path, "/drained") == 0) {
+        *request = &web->unanswered;
+        return serve_drained(web, connection);
+    }
+    return say(MHD_HTTP_NOT_FOUND, "try /, /status, /metrics, /healthz, /readyz or /drained\n");
+}
+
+static enum MHD_Result send_reply(struct MHD_Connection *connection, struct reply reply) {
+    struct MHD_Response *response =
+        reply.made != NULL
+            ? MHD_create_response_from_buffer(strlen(reply.made), reply.made, MHD_RESPMEM_MUST_FREE)
+            : MHD_create_response_from_buffer(strlen(reply.text), (void *)reply.text,
+                                              MHD_RESPMEM_PERSISTENT);
+    INVARIANT(response != NULL);
+    const char *const headers[][2] = {
+        {"Content-Type", reply.type},
+        {"Allow", "GET, HEAD"},
+        {"Cache-Control", "no-store"},
+        {"X-Content-Type-Options", "nosniff"},
+        {"Content-Security-Policy", "default-src 'self'; img-src data:"},
+    };
+    for (size_t i = 0; i < COUNT_OF(headers); i++) {
+        MHD_add_response_header(response, headers[i][0], headers[i][1]);
+    }
+    enum MHD_Result result = MHD_queue_response(connection, reply.status, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
+                                  const char *path, const char *method, const char *version,
+                                  const char *body, size_t *body_size, void **request) {
+    (void)version, (void)body;
+    if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0) {
+        return send_reply(connection, say(MHD_HTTP_METHOD_NOT_ALLOWED,
+                                          "this port is read-only; use weir's commands\n"));
+    }
+    /* A reply before the whole request has been read would cost the client its connection. */
+    if (*request == NULL || *body_size > 0) {
+        *request = connection;
+        *body_size = 0;
+        return MHD_YES;
+    }
+    return send_reply(connection, route(context, connection, path, request));
+}
+
+static void on_request_over(void *context, struct MHD_Connection *connection, void **request,
+                            enum MHD_RequestTerminationCode code) {
+    (void)connection, (void)code;
+    struct web *web = context;
+    if (*request == &web->unanswered) {
+        pthread_mutex_lock(&web->lock);
+        web->unanswered--;
+        pthread_cond_broadcast(&web->changed);
+        pthread_mutex_unlock(&web->lock);
+    }
+}
+
+static int listen_at(const struct addrinfo *address, struct error *error) {
+    int descriptor = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (descriptor < 0) {
+        return error_set(error, "%s", strerror(errno));
+    }
+    if (setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
+        bind(descriptor, address->ai_addr, address->ai_addrlen) != 0 ||
+        listen(descriptor, SOMAXCONN) != 0) {
+        error_set(error, "%s", strerror(errno));
+        close(descriptor);
+        return -1;
+    }
+    return descriptor;
+}
+
+/* The config has checked that there is a port. An empty host is every IPv4 address. */
+static int listen_on(const char *address, struct error *error) {
+    const char *colon = strrchr(address, ':');
+    int brackets = address[0] == '[' && colon[-1] == ']';
+    char *host = xasprintf("%.*s", (int)(colon - address) - 2 * brackets, address + brackets);
+    struct addrinfo hints = {.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM};
+    struct addrinfo *found;
+    int failure = getaddrinfo(host[0] != '\0' ? host : NULL, colon + 1, &hints, &found);
+    free(host);
+    if (failure != 0) {
+        return error_set(error, "%s", gai_strerror(failure));
+    }
+    int descriptor = listen_at(found, error);
+    freeaddrinfo(found);
+    return descriptor;
+}
+
+struct web *web_open(const char *address, struct snapshot *snapshot, web_wanted_fn *wanted,
+                     void *context, struct error *error) {
+    int descriptor = listen_on(address, error);
+    if (descriptor < 0) {
+        error_wrap(error, "cannot listen on %s", address);
+        return NULL;
+    }
+    struct web *web = xmalloc(sizeof *web);
+    *web = (struct web){
+        .wanted = wanted,
+        .context = context,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .changed = PTHREAD_COND_INITIALIZER,
+        .vitals.turned_at_ms = clock_now_ms(),
+        .snapshot = snapshot_share(snapshot),
+    };
+    web->daemon = MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD |
+                                       MHD_USE_ITC,                                            //
+                                   0, NULL, NULL, on_request, web,                             //
+                                   MHD_OPTION_LISTEN_SOCKET, descriptor,                       //
+                                   MHD_OPTION_NOTIFY_COMPLETED, on_request_over, web,          //
+                                   MHD_OPTION_CONNECTION_LIMIT, (unsigned)WEB_MAX_CONNECTIONS, //
+                                   MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)WEB_IDLE_SECONDS,  //
+                                   MHD_OPTION_THREAD_STACK_SIZE, STACK_BYTES,                  //
+                                   MHD_OPTION_END);
+    if (web->daemon == NULL) {
+        error_set(error, "cannot serve HTTP on %s: %s", address, strerror(errno));
+        snapshot_release(snapshot);
+        free(web);
+        return NULL;
+    }
+    return web;
+}
+
+int web_port(const struct web *web) {
+    return MHD_get_daemon_info(web->daemon, MHD_DAEMON_INFO_BIND_PORT)->port;
+}
+
+void web_note_vitals(struct web *web, struct vitals vitals) {
+    pthread_mutex_lock(&web->lock);
+    if (vitals.drain != DRAIN_NOT_OVER && vitals.drain != web->vitals.drain) {
+        web->drains_ended++;
+        web->last_drain = vitals.drain;
+        pthread_cond_broadcast(&web->changed);
+    }
+    web->vitals = vitals;
+    pthread_mutex_unlock(&web->lock);
+}
+
+void web_publish(struct web *web, struct snapshot *snapshot) {
+    pthread_mutex_lock(&web->lock);
+    struct snapshot *old = web->snapshot;
+    web->snapshot = snapshot_share(snapshot);
+    pthread_cond_broadcast(&web->changed);
+    pthread_mutex_unlock(&web->lock);
+    snapshot_release(old);
+}
+
+void web_close(struct web *web) {
+    if (web == NULL) {
+        return;
+    }
+    int64_t until_ms = clock_now_ms() + FAREWELL_MS;
+    pthread_mutex_lock(&web->lock);
+    web->closing = true;
+    pthread_cond_broadcast(&web->changed);
+    while (web->unanswered > 0 && await_change(web, until_ms)) {
+    }
+    pthread_mutex_unlock(&web->lock);
+    MHD_stop_daemon(web->daemon);
+    snapshot_release(web->snapshot);
+    free(web);
+}
