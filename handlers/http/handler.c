@@ -1,0 +1,190 @@
+/* The HTTP handler: posts each record to an app, and turns the reply into a verdict. It is an
+ * ordinary plugin, which weir loads when [main] handler is a URL. */
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "http/headers.h"
+#include "http/link.h"
+
+#define PROBE_TIMEOUT_MS 5000
+#define RETRY_AFTER_MAX_S 3600
+
+struct worker {
+    struct settings settings;
+    struct link link;
+};
+
+/* In TLS 1.3 the app refuses a client's certificate only after the handshake seems complete. */
+static bool was_refused_by_tls(const struct reply *reply) {
+    return reply->result == CURLE_SSL_CLIENTCERT || strstr(reply->cause, " alert ") != NULL;
+}
+
+static bool is_bad_tls_file(const struct reply *reply) {
+    return reply->result == CURLE_SSL_CACERT_BADFILE || reply->result == CURLE_SSL_CERTPROBLEM ||
+           reply->result == CURLE_BAD_FUNCTION_ARGUMENT;
+}
+
+static const char *remedy_for(const struct reply *reply) {
+    if (is_bad_tls_file(reply)) {
+        return "correct [handler] tls.ca, tls.cert, tls.key or tls.key.password";
+    }
+    if (reply->result == CURLE_PEER_FAILED_VERIFICATION) {
+        return "set [handler] tls.ca to the certificate's issuer, and use a host name that the "
+               "certificate lists";
+    }
+    if (was_refused_by_tls(reply)) {
+        return "if the app wants a client certificate, set [handler] tls.cert and tls.key to one "
+               "that it trusts";
+    }
+    if (reply->result == CURLE_SSL_CONNECT_ERROR) {
+        return "if the app does not speak TLS there, make [main] handler an http:// URL";
+    }
+    return "start it, or correct [main] handler";
+}
+
+static void report_unreachable(weir_call *call, const struct settings *settings,
+                               const struct reply *reply) {
+    const char *socket = settings->socket;
+    weir_error(call, "cannot reach the app%s%s: %s; %s", socket != NULL ? " on " : "",
+               socket != NULL ? socket : "", reply->cause, remedy_for(reply));
+}
+
+/* The start of the body on one line. weir escapes whatever else is not fit to print. */
+static void quote_body(char out[REPLY_KEPT_MAX + 1], const struct reply *reply) {
+    size_t length = 0;
+    bool after_gap = false;
+    for (size_t i = 0; i < MIN(reply->body_size, sizeof reply->body); i++) {
+        if ((unsigned char)reply->body[i] <= ' ') {
+            after_gap = length > 0;
+            continue;
+        }
+        if (after_gap) {
+            out[length++] = ' ';
+        }
+        out[length++] = reply->body[i];
+        after_gap = false;
+    }
+    out[length] = '\0';
+}
+
+static void report_status(weir_call *call, const struct settings *settings,
+                          const struct reply *reply) {
+    char body[REPLY_KEPT_MAX + 1] = "";
+    if (settings->error_body) {
+        quote_body(body, reply);
+    }
+    bool quoted = body[0] != '\0';
+    weir_error(call, "HTTP %ld%s%s%s%s", reply->status,
+               reply->status / 100 == 3 ? " (redirects are not followed)" : "", quoted ? ": " : "",
+               body, quoted && reply->body_size > sizeof reply->body ? "..." : "");
+    if (reply->retry_after_s > 0) {
+        weir_retry_after(call, MIN(reply->retry_after_s, RETRY_AFTER_MAX_S) * 1000);
+    }
+}
+
+static weir_verdict judge(weir_call *call, const struct settings *settings,
+                          const struct reply *reply) {
+    if (reply->status >= FIRST_STATUS) {
+        weir_verdict verdict = statuses_verdict(&settings->statuses, reply->status);
+        if (verdict != WEIR_OK) {
+            report_status(call, settings, reply);
+            return verdict;
+        }
+        /* An app that streams can send its status first, and fail afterwards. */
+        if (reply->result == CURLE_OK) {
+            return WEIR_OK;
+        }
+    } else if (!reply->connected || was_refused_by_tls(reply)) {
+        report_unreachable(call, settings, reply);
+        return WEIR_UNAVAILABLE;
+    }
+    if (weir_cancelled(call)) {
+        weir_error(call, "no complete reply in time; the app may still be working on the record");
+    } else {
+        weir_error(call, "no complete reply: %s", reply->cause);
+    }
+    return WEIR_RETRY;
+}
+
+static weir_verdict post_record(weir_call *call, const weir_record *record, void *state) {
+    struct worker *worker = state;
+    struct curl_slist *headers =
+        headers_for(record, weir_time_left(call), worker->settings.headers);
+    if (headers == NULL) {
+        weir_error(call,
+                   "not sent: percent-encoded, the key and headers exceed the HTTP handler's limit "
+                   "of %dKB; carry such data in the value",
+                   RECORD_HEADERS_MAX / 1024);
+        return WEIR_REJECT;
+    }
+    const struct reply *reply = link_post(&worker->link, call, headers, record->value);
+    curl_slist_free_all(headers);
+    return judge(call, &worker->settings, reply);
+}
+
+static weir_verdict report_no_link(weir_call *call) {
+    weir_error(call, "libcurl cannot start; raise the limit on open files, or lower `workers`");
+    return WEIR_RETRY;
+}
+
+static weir_verdict probe(weir_call *call, const struct settings *settings) {
+    /* Within the hook's time, or an app that is slow to appear would count as a broken plugin. */
+    long timeout_ms = (long)MIN(PROBE_TIMEOUT_MS, weir_time_left(call) / 2 + 1);
+    struct link link;
+    weir_verdict verdict = WEIR_OK;
+    if (!link_open(&link, settings)) {
+        verdict = report_no_link(call);
+    } else if (link_probe(&link, call, timeout_ms)->result != CURLE_OK) {
+        report_unreachable(call, settings, &link.reply);
+        verdict = is_bad_tls_file(&link.reply) ? WEIR_RETRY : WEIR_UNAVAILABLE;
+    }
+    link_close(&link);
+    return verdict;
+}
+
+/* One worker's success serves the whole host. */
+static weir_verdict find_app(weir_call *call, const struct settings *settings) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static bool found;
+    pthread_mutex_lock(&lock);
+    weir_verdict verdict = found ? WEIR_OK : probe(call, settings);
+    if (verdict == WEIR_OK && !found) {
+        found = true;
+        settings_warn_of_unknown(call);
+    }
+    pthread_mutex_unlock(&lock);
+    return verdict;
+}
+
+static void close_worker(weir_call *call, void *state) {
+    (void)call;
+    struct worker *worker = state;
+    link_close(&worker->link);
+    settings_free(&worker->settings);
+    free(worker);
+}
+
+static void start_libcurl(void) {
+    curl_global_init(CURL_GLOBAL_DEFAULT);
+}
+
+static weir_verdict open_worker(weir_call *call, void **state) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_libcurl);
+
+    struct worker *worker = xcalloc(1, sizeof *worker);
+    weir_verdict verdict =
+        settings_read(&worker->settings, call) ? find_app(call, &worker->settings) : WEIR_RETRY;
+    if (verdict == WEIR_OK && !link_open(&worker->link, &worker->settings)) {
+        verdict = report_no_link(call);
+    }
+    if (verdict == WEIR_OK) {
+        *state = worker;
+    } else {
+        close_worker(call, worker);
+    }
+    return verdict;
+}
+
+WEIR_HANDLER(.handle = post_record, .open = open_worker, .close = close_worker);

@@ -1,0 +1,135 @@
+/* libcurl's multi interface runs the one transfer, because only it can wait for the call's cancel
+ * descriptor too. */
+#include "http/link.h"
+
+#include "base/util.h"
+#include "base/version.h"
+
+/* How late a cancellation is seen in a process that has no descriptor to spare for it. */
+#define POLL_WITHOUT_DESCRIPTOR_MS 20
+#define POLL_MS 1000
+
+static size_t on_body(char *data, size_t size, size_t count, void *context) {
+    struct reply *reply = context;
+    size *= count;
+    if (reply->body_size < sizeof reply->body) {
+        memcpy(reply->body + reply->body_size, data,
+               MIN(size, sizeof reply->body - reply->body_size));
+    }
+    reply->body_size += size;
+    return reply->body_size <= REPLY_READ_MAX ? size : 0;
+}
+
+/* When a kept connection turns out to be closed, libcurl sends the request again on a new one. */
+static int on_new_socket(void *context, curl_socket_t socket, curlsocktype purpose) {
+    (void)socket, (void)purpose;
+    ((struct reply *)context)->connected = false;
+    return CURL_SOCKOPT_OK;
+}
+
+static int on_connected(void *context, char *remote_ip, char *local_ip, int remote_port,
+                        int local_port) {
+    (void)remote_ip, (void)local_ip, (void)remote_port, (void)local_port;
+    ((struct reply *)context)->connected = true;
+    return CURL_PREREQFUNC_OK;
+}
+
+static void set_tls(CURL *easy, const struct settings *settings) {
+    if (settings->tls_ca != NULL) {
+        curl_easy_setopt(easy, CURLOPT_CAINFO, settings->tls_ca);
+        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+    }
+    curl_easy_setopt(easy, CURLOPT_SSLCERT, settings->tls_cert);
+    curl_easy_setopt(easy, CURLOPT_SSLKEY, settings->tls_key);
+    /* Given none at all, OpenSSL would ask for it on the terminal. */
+    const char *password = settings->tls_key_password;
+    curl_easy_setopt(easy, CURLOPT_KEYPASSWD, password != NULL ? password : "");
+}
+
+bool link_open(struct link *link, const struct settings *settings) {
+    *link = (struct link){.multi = curl_multi_init(), .easy = curl_easy_init()};
+    CURL *easy = link->easy;
+    if (link->multi == NULL || easy == NULL) {
+        return false;
+    }
+    curl_easy_setopt(easy, CURLOPT_URL, settings->url);
+    curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, settings->socket);
+    curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl_easy_setopt(easy, CURLOPT_PROXY, ""); /* whatever the environment says */
+    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl_easy_setopt(easy, CURLOPT_USERAGENT, "weir/" WEIR_RELEASE);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L); /* a cancelled call waits for no name server */
+    set_tls(easy, settings);
+
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, link->reply.cause);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, &link->reply);
+    curl_easy_setopt(easy, CURLOPT_SOCKOPTFUNCTION, on_new_socket);
+    curl_easy_setopt(easy, CURLOPT_SOCKOPTDATA, &link->reply);
+    curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, on_connected);
+    curl_easy_setopt(easy, CURLOPT_PREREQDATA, &link->reply);
+    return true;
+}
+
+void link_close(struct link *link) {
+    curl_easy_cleanup(link->easy);
+    curl_multi_cleanup(link->multi);
+}
+
+static CURLcode run_transfer(struct link *link, weir_call *call) {
+    struct curl_waitfd cancel = {.fd = weir_cancel_fd(call), .events = CURL_WAIT_POLLIN};
+    bool can_wait = cancel.fd >= 0;
+    for (int running, queued; curl_multi_perform(link->multi, &running) == CURLM_OK;) {
+        if (running == 0) {
+            return curl_multi_info_read(link->multi, &queued)->data.result;
+        }
+        if (weir_cancelled(call)) {
+            return CURLE_OPERATION_TIMEDOUT;
+        }
+        curl_multi_poll(link->multi, &cancel, can_wait ? 1 : 0,
+                        can_wait ? POLL_MS : POLL_WITHOUT_DESCRIPTOR_MS, NULL);
+    }
+    return CURLE_FAILED_INIT;
+}
+
+static const struct reply *exchange(struct link *link, weir_call *call) {
+    struct reply *reply = &link->reply;
+    *reply = (struct reply){0};
+    curl_multi_add_handle(link->multi, link->easy);
+    reply->result = run_transfer(link, call);
+    /* This closes the connection of an unfinished transfer, which is all that the app is told. */
+    curl_multi_remove_handle(link->multi, link->easy);
+
+    if (reply->body_size > REPLY_READ_MAX) {
+        reply->result = CURLE_OK;
+    } else if (reply->result == CURLE_COULDNT_RESOLVE_HOST) {
+        reply->connected = false;
+    }
+    if (reply->result != CURLE_OK && reply->cause[0] == '\0') {
+        snprintf(reply->cause, sizeof reply->cause, "%s", curl_easy_strerror(reply->result));
+    }
+    if (reply->connected) {
+        curl_off_t retry_after_s = 0;
+        curl_easy_getinfo(link->easy, CURLINFO_RESPONSE_CODE, &reply->status);
+        curl_easy_getinfo(link->easy, CURLINFO_RETRY_AFTER, &retry_after_s);
+        reply->retry_after_s = retry_after_s;
+    }
+    return reply;
+}
+
+const struct reply *link_post(struct link *link, weir_call *call, struct curl_slist *headers,
+                              weir_bytes body) {
+    curl_easy_setopt(link->easy, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(link->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.size);
+    /* Given NULL, libcurl would read the body from standard input. */
+    curl_easy_setopt(link->easy, CURLOPT_POSTFIELDS, body.data != NULL ? body.data : "");
+    return exchange(link, call);
+}
+
+const struct reply *link_probe(struct link *link, weir_call *call, long timeout_ms) {
+    curl_easy_setopt(link->easy, CURLOPT_CONNECT_ONLY, 1L);
+    curl_easy_setopt(link->easy, CURLOPT_CONNECTTIMEOUT_MS, timeout_ms);
+    return exchange(link, call);
+}

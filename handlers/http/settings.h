@@ -1,0 +1,27 @@
+/* The HTTP handler's part of [handler], read and checked. docs/http.md lists the keys. */
+#ifndef WEIR_HTTP_SETTINGS_H
+#define WEIR_HTTP_SETTINGS_H
+
+#include <curl/curl.h>
+#include <weir.h>
+
+#include "http/statuses.h"
+
+struct settings {
+    const char *url; /* may hold a password: keep it out of messages */
+    /* Absolute paths, or NULL. */
+    char *socket, *tls_ca, *tls_cert, *tls_key;
+    const char *tls_key_password;
+    bool error_body;
+    struct curl_slist *headers; /* as libcurl wants them */
+    struct statuses statuses;
+};
+
+/* On failure it has called weir_error. Either way, free the settings. */
+bool settings_read(struct settings *settings, weir_call *call);
+void settings_free(struct settings *settings);
+
+/* Only a warning, since any WEIR_HANDLER_* variable in the environment becomes a key. */
+void settings_warn_of_unknown(weir_call *call);
+
+#endif

@@ -1,0 +1,18 @@
+# The HTTP handler is a plugin of several files. It misbehaves on purpose nowhere, so it is
+# sanitized along with weir.
+HTTP_OBJECTS := $(patsubst %.c,$(BUILD)/pic/%.o,$(wildcard handlers/http/*.c) runtime/base/alloc.c)
+HANDLERS += $(BUILD)/handlers/http.so
+
+all: $(BUILD)/handlers/http.so
+
+$(BUILD)/pic/%.o: %.c $(BUILD)/flags
+	$(call step,CC) $(COMPILE) $(SANITIZERS) -fPIC -c $< -o $@
+
+$(BUILD)/handlers/http.so: $(HTTP_OBJECTS)
+	$(call step,LD) $(LINK) -shared $^ $(LIBS) -o $@
+
+# The app that these post to speaks TLS.
+$(addprefix $(BUILD)/tests/,unit/http_test unit/http_settings_test e2e/http_test bench/http_bench): \
+	private LIBS += -lssl -lcrypto
+
+-include $(HTTP_OBJECTS:.o=.d)

@@ -1,0 +1,46 @@
+/* An HTTP app inside the test's process. It works on bare sockets, so that a test sees the very
+ * bytes of each request and can answer with any. A request's body says what to do:
+ *     status=N    answer with that status
+ *     raw=BYTES   send these bytes; last=BYTES also closes the connection after them
+ *     stall=BYTES send these bytes, and then nothing until the client leaves
+ *     endless=N   answer with that status and a body that never ends
+ *     stale       answer 200, and close the connection on its next request without a word
+ * Any other body gets 200. */
+#ifndef WEIR_TESTS_HTTP_APP_H
+#define WEIR_TESTS_HTTP_APP_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct app_options {
+    const char *socket; /* a path, in place of a loopback port */
+    bool tls;           /* with the files of make_certificates */
+    bool wants_client_certificate;
+    bool for_benchmark; /* keeps no requests */
+    int delay_ms;
+};
+
+struct app_request {
+    const char *head; /* up to and including the CRLF of the last header */
+    const char *body;
+    size_t body_size;
+    int connection; /* from 1, in the order of acceptance */
+    long long time_ms;
+};
+
+/* Takes a port, on which connections are refused until app_listen. Returns the URL. */
+const char *app_reserve(struct app_options options);
+void app_listen(void);
+/* Both at once. */
+const char *app_start(struct app_options options);
+/* Closes every connection and refuses new ones, until app_listen. */
+void app_stop(void);
+/* Answers every request with this status, whatever its body; 0 ends that. */
+void app_force_status(int status);
+
+int app_connections_accepted(void);
+int app_connections_open(void);
+int app_request_count(void);
+struct app_request app_request(int index);
+
+#endif
