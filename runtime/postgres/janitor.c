@@ -174,12 +174,16 @@ struct janitor *janitor_start(struct ev_loop *loop, const struct config *config)
     return janitor;
 }
 
+bool janitor_is_sweeping(const struct janitor *janitor) {
+    return janitor->errand.is_out;
+}
+
 bool janitor_stop(struct janitor *janitor) {
     if (janitor == NULL) {
         return true;
     }
     ev_timer_stop(janitor->loop, &janitor->pause);
-    if (janitor->errand.is_out) {
+    if (janitor_is_sweeping(janitor)) {
         janitor->is_stopped = true;
         return false;
     }

@@ -11,6 +11,8 @@ struct janitor;
 
 /* Copies what it needs of the config. NULL unless `[dedup] store = postgres`. */
 struct janitor *janitor_start(struct ev_loop *loop, const struct config *config);
+/* Whether its errand is out. */
+bool janitor_is_sweeping(const struct janitor *janitor);
 
 /* Takes NULL too, and never blocks. The janitor frees itself, so forget the pointer: at once if it
  * is idle, or else when its errand comes back to the loop. The result says whether that has

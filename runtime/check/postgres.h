@@ -1,0 +1,9 @@
+#ifndef WEIR_CHECK_POSTGRES_H
+#define WEIR_CHECK_POSTGRES_H
+
+#include "check/check.h"
+
+/* For `[dedup] store = postgres`. */
+void check_postgres(struct check *check);
+
+#endif
