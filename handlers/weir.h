@@ -241,15 +241,15 @@ static inline void weir_record_error(weir_call *call, const weir_record *record,
     WEIR_HOST_(call)->record_error(call, record, text, strlen(text));
 }
 
-/* Asks that what this call returns as WEIR_RETRY or WEIR_UNAVAILABLE be tried again no sooner than
- * this. */
+/* Asks that what this call returns as WEIR_UNAVAILABLE be tried again no sooner than this. */
 static inline void weir_retry_after(weir_call *call, int64_t ms) {
     WEIR_HOST_(call)->retry_after(call, ms);
 }
 
-/* Copies a message, which weir produces if `record`, one of this call's, succeeds. Returns false
- * for an illegal topic name, a header whose name starts with "weir.", or more than WEIR_EMIT_MAX
- * bytes; the record then fails with the reason, even if its verdict is WEIR_OK. */
+/* On the call's own thread only. Copies a message, which weir produces if `record`, one of this
+ * call's, succeeds. Returns false for an illegal topic name, a header whose name starts with
+ * "weir.", or more than WEIR_EMIT_MAX bytes; the record then fails with the reason, even if its
+ * verdict is WEIR_OK. */
 static inline bool weir_emit(weir_call *call, const weir_record *record,
                              const weir_message *message) {
     return WEIR_HOST_(call)->emit(call, record, message, sizeof *message) != 0;

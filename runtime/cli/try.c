@@ -35,8 +35,11 @@ struct session {
 
 /* The defaults of the settings that a pool reads. */
 static struct config *default_config(void) {
-    static const char *const keys[][2] = {
-        {"main", "deadline"}, {"main", "grace"}, {"main", "open.timeout"}, {"log", "level"}};
+    static const char *const keys[][2] = {{"main", "deadline"},
+                                          {"main", "grace"},
+                                          {"main", "open.timeout"},
+                                          {"main", "batch"},
+                                          {"log", "level"}};
     struct config *config = xcalloc(1, sizeof *config);
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         const struct setting *setting = setting_find(keys[i][0], keys[i][1]);
@@ -81,7 +84,7 @@ static int run_record(struct session *session, struct error *error) {
             return -1;
         }
     }
-    struct trial_result result;
+    struct trial_result result = {0};
     int64_t started_us = shared_now_us();
     if (trial->run(trial, record, session->lines.attempt, &result, error) != 0) {
         return -1;
@@ -95,6 +98,7 @@ static int run_record(struct session *session, struct error *error) {
            took_ms, text[0] != '\0' ? "  " : "", text);
     fflush(stdout);
     free(text);
+    emits_free(&result.emits);
     return 0;
 }
 

@@ -102,6 +102,14 @@ int emits_add(struct emits_builder *builder, const struct emit *emit, struct err
     return 0;
 }
 
+void emits_assign(struct emits_builder *builder, struct bytes emits) {
+    emits_free(builder);
+    if (emits.size > 0) {
+        *builder = (struct emits_builder){.data = xmalloc(emits.size), .capacity = emits.size};
+        put(builder, emits.data, emits.size);
+    }
+}
+
 struct bytes emits_bytes(const struct emits_builder *builder) {
     return (struct bytes){builder->data, builder->size};
 }

@@ -33,6 +33,8 @@ struct emits_builder {
 /* Refuses, and adds nothing of, a record with an illegal topic name or a header that is weir's, and
  * one that would take the whole past EMITS_SIZE_MAX. */
 int emits_add(struct emits_builder *builder, const struct emit *emit, struct error *error);
+/* Makes the builder hold a copy of valid emits, in place of its own. */
+void emits_assign(struct emits_builder *builder, struct bytes emits);
 /* Null if nothing was added. It lasts until the builder changes. */
 struct bytes emits_bytes(const struct emits_builder *builder);
 /* Leaves the builder empty, and fit for use. */

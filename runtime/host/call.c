@@ -4,6 +4,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "core/trace.h"
 #include "host/pool.h"
 #include "host/shared.h"
 
@@ -16,6 +17,11 @@ _Static_assert((int)CANCEL_DEADLINE == WEIR_CANCEL_DEADLINE &&
 _Static_assert((int)LOG_LEVEL_DEBUG == WEIR_LOG_DEBUG && (int)LOG_LEVEL_INFO == WEIR_LOG_INFO &&
                    (int)LOG_LEVEL_WARN == WEIR_LOG_WARN && (int)LOG_LEVEL_ERROR == WEIR_LOG_ERROR,
                "plugins name the log's levels");
+_Static_assert(WEIR_EMIT_MAX == EMITS_SIZE_MAX, "the header states the limit");
+_Static_assert(sizeof(weir_header) == sizeof(struct header) &&
+                   offsetof(weir_header, value) == offsetof(struct header, value) &&
+                   offsetof(weir_bytes, size) == offsetof(struct bytes, size),
+               "the core reads a plugin's arrays of headers");
 
 static _Atomic uint32_t never_cancelled;
 
@@ -81,11 +87,90 @@ static void set_error(weir_call *call, const char *text, size_t size) {
     copy_text(call->error, text, size);
 }
 
+/* NULL for a record that is not this call's. A lone record needs no telling apart, so a binding
+ * may pass a copy of it. */
+static struct part *find_part(const weir_call *call, const weir_record *record) {
+    if (call->part_count <= 1) {
+        return call->part_count == 1 ? call->parts : NULL;
+    }
+    size_t index = ((uintptr_t)record - (uintptr_t)call->parts) / sizeof *call->parts;
+    return index < call->part_count && record == &call->parts[index].record ? &call->parts[index]
+                                                                            : NULL;
+}
+
+static void set_record_error(weir_call *call, const weir_record *record, const char *text,
+                             size_t size) {
+    struct part *part = find_part(call, record);
+    if (part == NULL || call->part_count == 1) {
+        set_error(call, text, size);
+    } else if (!part->refused) {
+        copy_text(part->error, text, size);
+    }
+}
+
+static void refuse_emit(struct part *part, const char *cause) {
+    part->refused = true;
+    snprintf(part->error, sizeof part->error, "weir_emit refused a message: %.900s", cause);
+}
+
+static int32_t emit(weir_call *call, const weir_record *record, const weir_message *message,
+                    size_t message_size) {
+    struct part *part = find_part(call, record);
+    if (part == NULL) {
+        for (size_t i = 0; i < call->part_count; i++) {
+            refuse_emit(&call->parts[i],
+                        "its record is not one of this call's; pass a pointer from `records`");
+        }
+        return 0;
+    }
+    weir_message known = {0};
+    if (message != NULL) {
+        memcpy(&known, message, MIN(message_size, sizeof known));
+    }
+    struct emit copy = {
+        .topic = known.topic,
+        .key = {known.key.data, known.key.size},
+        .value = {known.value.data, known.value.size},
+        .headers = (const struct header *)known.headers,
+        .header_count = known.header_count,
+    };
+    struct error error;
+    if (emits_add(&part->emits, &copy, &error) != 0) {
+        refuse_emit(part, error.text);
+        return 0;
+    }
+    return 1;
+}
+
+static struct pg_conn *postgres(weir_call *call) {
+    return call->postgres;
+}
+
+static void retry_after(weir_call *call, int64_t ms) {
+    call->retry_after_ms = MIN(MAX(ms, 0), RETRY_AFTER_MAX_MS);
+}
+
+static struct log_about describe_call(const weir_call *call) {
+    if (call->part_count != 1) {
+        return (struct log_about){0};
+    }
+    const weir_record *record = &call->parts->record;
+    struct log_about about = {
+        .topic = record->topic, .partition = record->partition, .offset = record->offset};
+    trace_id_of(&(struct record){.headers = (const struct header *)record->headers,
+                                 .header_count = record->header_count},
+                about.trace);
+    return about;
+}
+
 static void write_log(weir_call *call, int32_t level, const char *text, size_t size) {
-    char line[WEIR_TEXT_MAX + 1];
-    copy_text(line, text, size);
     level = MIN(MAX(level, WEIR_LOG_DEBUG), WEIR_LOG_ERROR);
-    call->services->log((enum log_level)level, call->record, line);
+    if (level >= (int32_t)call->services->log_level) {
+        char line[WEIR_TEXT_MAX + 1];
+        copy_text(line, text, size);
+        struct log_about about = describe_call(call);
+        call->services->log((enum log_level)level, &about, line);
+    }
 }
 
 static const char *find_setting(weir_call *call, const char *name) {
@@ -107,6 +192,10 @@ static const weir_host host_table = {
     .error = set_error,
     .log = write_log,
     .setting = find_setting,
+    .emit = emit,
+    .postgres = postgres,
+    .record_error = set_record_error,
+    .retry_after = retry_after,
     .setting_name = setting_name,
 };
 
@@ -126,16 +215,19 @@ void call_destroy(weir_call *call) {
     }
 }
 
-void call_begin(weir_call *call, const weir_record *record, _Atomic uint32_t *cancel,
+void call_begin(weir_call *call, struct part *parts, size_t part_count, _Atomic uint32_t *cancel,
                 int64_t deadline_us) {
-    call->record = record;
+    call->parts = parts;
+    call->part_count = part_count;
+    call->retry_after_ms = 0;
     call->cancel = cancel != NULL ? cancel : &never_cancelled;
     call->deadline_us = deadline_us;
     call->error[0] = '\0';
 }
 
 void call_end(weir_call *call) {
-    call->record = NULL;
+    call->part_count = 0;
+    call->postgres = NULL;
     if (call->timer_armed) {
         pthread_mutex_lock(&call->lock);
         call->timer_armed = false;

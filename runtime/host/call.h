@@ -8,12 +8,25 @@
 #include <weir.h>
 
 #include "config/config.h"
+#include "core/emits.h"
+#include "host/verdict.h"
+
+/* One record of a call, and what becomes of it. */
+struct part {
+    weir_record record;
+    struct identity identity;
+    enum ending ending;
+    weir_verdict verdict;
+    bool refused; /* weir_emit was, and `error` says why */
+    struct emits_builder emits;
+    char error[WEIR_TEXT_MAX + 1];
+};
 
 /* What the calls of one process have in common. */
 struct call_services {
     const struct properties *settings;
-    /* `record` is NULL in a hook. */
-    void (*log)(enum log_level level, const weir_record *record, const char *text);
+    enum log_level log_level;
+    void (*log)(enum log_level level, const struct log_about *about, const char *text);
     /* Told when a call first asks for a descriptor: from then on, call_notice_cancel must follow
      * each change to a cancel word. May be NULL. */
     void (*descriptor_wanted)(void);
@@ -22,7 +35,10 @@ struct call_services {
 struct weir_call {
     const weir_host *host;
     const struct call_services *services;
-    const weir_record *record;
+    struct part *parts;
+    size_t part_count; /* 0 in a hook */
+    struct pg_conn *postgres;
+    int64_t retry_after_ms;
     _Atomic uint32_t *cancel;
     int64_t deadline_us;
 
@@ -36,8 +52,8 @@ struct weir_call {
 void call_init(weir_call *call, const struct call_services *services);
 void call_destroy(weir_call *call);
 
-/* `record` and `cancel` may be NULL, and `deadline_us` NEVER. */
-void call_begin(weir_call *call, const weir_record *record, _Atomic uint32_t *cancel,
+/* `parts` and `cancel` may be NULL, and `deadline_us` NEVER. */
+void call_begin(weir_call *call, struct part *parts, size_t part_count, _Atomic uint32_t *cancel,
                 int64_t deadline_us);
 void call_end(weir_call *call);
 

@@ -12,10 +12,28 @@
 /* A host that lasts this long was not part of a crash loop. */
 #define SETTLED_MS 10000
 #define SUSPECTS_IDLE_MS 5000
+#define AWAIT_MAX_MS 1000
+#define REMINDER_MS 30000
 
 static void void_queue(struct crew *crew) {
     LIST_EACH (link, &crew->queue) {
         job_end(CONTAINER_OF(link, struct job, link), OUTCOME_VOID, NULL);
+    }
+}
+
+static int64_t delay_next_start(struct crew *crew, int64_t most_ms) {
+    int64_t wait_ms = MIN((int64_t)BACKOFF_FIRST_MS << crew->failures, most_ms);
+    crew->failures = MIN(crew->failures + 1, 8);
+    crew->next_start_ms = clock_now_ms() + wait_ms;
+    return wait_ms;
+}
+
+void crew_await(struct crew *crew, const char *cause) {
+    delay_next_start(crew, AWAIT_MAX_MS);
+    error_set(&crew->problem, "%s", cause);
+    if (clock_now_ms() >= crew->next_reminder_ms) {
+        crew->next_reminder_ms = clock_now_ms() + REMINDER_MS;
+        log_warn(ABOUT_POOL(crew->pool), "waiting: %s", cause);
     }
 }
 
@@ -27,9 +45,7 @@ void crew_back_off(struct crew *crew, char *cause) {
         error_set(&crew->problem, "%s", cause);
         pool->state = POOL_FAILED;
     } else {
-        int64_t wait_ms = MIN((int64_t)BACKOFF_FIRST_MS << MIN(crew->failures, 8), BACKOFF_MAX_MS);
-        crew->failures++;
-        crew->next_start_ms = clock_now_ms() + wait_ms;
+        int64_t wait_ms = delay_next_start(crew, BACKOFF_MAX_MS);
         error_set(&crew->problem, "%s", cause);
         log_error(ABOUT_POOL(pool), "%s; starting another host%s in %dms", cause,
                   crew->alone ? " for suspect records" : "", (int)wait_ms);
@@ -101,6 +117,7 @@ static void advance_standing(struct member *member) {
     if (member->standing == STANDING_BRIEFING && !host_has_requests(&member->host)) {
         member->standing = STANDING_SERVING;
         member->crew->problem.text[0] = '\0';
+        member->crew->next_reminder_ms = 0;
     }
 }
 
@@ -131,7 +148,8 @@ static void start_member(struct crew *crew, int64_t now_ms) {
         .loop = pool->loop,
         .config = pool->config,
         .lane = pool->lane,
-        .workers = crew->alone ? 1 : (uint32_t)pool->limits->workers,
+        .workers = crew->alone ? 1 : (uint32_t)pool->workers,
+        .image_fd = &pool->image_fd,
         .slot_count = crew->alone ? 1 : (uint32_t)job_capacity(pool),
         .changed = on_host_changed,
     };
@@ -175,7 +193,7 @@ static void dispatch(struct crew *crew, struct member *member) {
         struct job *job = CONTAINER_OF(crew->queue.next, struct job, link);
         list_remove(&job->link);
         job->member = member;
-        job->slot = slots_fill(slots, job, job->record, job->attempt);
+        job->slot = slots_fill(slots, job, job->record, job->attempt, job->singly);
     }
     if (slots_publish(slots)) {
         member->idle_since_ms = NEVER;

@@ -22,12 +22,12 @@ struct job {
     struct slot *slot;
 
     bool withdrawn, cancelled;
-    int64_t kill_at_ms; /* when its cancelled call has had long enough, or NEVER */
+    int64_t kill_at_ms;  /* when its cancelled call has had long enough, or NEVER */
+    bool singly, undone; /* it may not join a batch; a batch of its own was undone before */
     int32_t interruptions;
     int64_t first_interrupted_ms;
 
-    enum outcome outcome;
-    char *error;
+    struct call_end end; /* it owns the text and the emits */
 };
 
 enum standing {
@@ -62,7 +62,8 @@ struct crew {
 
     int32_t failures; /* hosts lost in a row with no record to blame */
     int64_t next_start_ms;
-    struct error problem; /* why the last was; empty once a host serves */
+    struct error problem;     /* why the last was; empty once a host serves */
+    int64_t next_reminder_ms; /* that it still waits for what the handler depends on */
 };
 
 struct pool {
@@ -70,6 +71,8 @@ struct pool {
     const struct config *config;
     enum lane_id lane;
     const struct lane_config *limits;
+    int64_t workers, batch; /* of an ordinary host */
+    int image_fd;           /* see host/image.h; -1 until the first host starts */
     pool_ended_fn *report;
     void *context;
 
@@ -100,11 +103,17 @@ void pool_settle(struct pool *pool);
 
 /* job.c */
 
-/* The most jobs that the ordinary crew ever holds. */
+/* How many jobs keep every worker busy with full batches, and the most that the ordinary crew ever
+ * holds. */
+int64_t job_supply(const struct pool *pool);
 int64_t job_capacity(const struct pool *pool);
 /* Takes over `error`. The owner hears of it at the next pool_settle. */
 void job_end(struct job *job, enum outcome outcome, char *error);
-/* Ends the job in a slot that is done, and releases the slot. */
+/* Frees what an ended job owns. */
+void job_clear(struct job *job);
+/* False if a call that has started is the job's last, whatever becomes of it. */
+bool job_may_repeat(const struct job *job);
+/* Ends or requeues the job in a slot that is done, and releases the slot. */
 void job_finish(struct member *member, struct slot *slot);
 /* For a job that has left its slot unfinished: it goes to the front of a crew's queue, or ends if
  * it was withdrawn. */
@@ -120,6 +129,8 @@ void member_kill(struct member *member);
 void member_close(struct member *member, int64_t within_ms);
 /* Says why a host was lost when no record is to blame, and delays the next. Takes over `cause`. */
 void crew_back_off(struct crew *crew, char *cause);
+/* Likewise for a host that could not open because something that it depends on is down. */
+void crew_await(struct crew *crew, const char *cause);
 void member_free(struct member *member);
 
 /* triage.c */

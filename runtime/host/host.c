@@ -12,6 +12,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/invariant.h"
+#include "host/image.h"
 #include "host/spawn.h"
 
 /* A plugin that logs without pause must not keep the loop to itself. */
@@ -68,6 +69,8 @@ static void send_first_request(struct host *host) {
         .setup = {.deadline_ms = plan->config->lanes[plan->lane].deadline_ms,
                   .open_timeout_ms = plan->config->open_timeout_ms,
                   .workers = plan->workers,
+                  .batch = (uint32_t)MAX(plan->config->batch, 1),
+                  .store = plan->config->dedup_store,
                   .slot_count = plan->slot_count,
                   .log_level = (int32_t)plan->config->log_level,
                   .parent = getpid()},
@@ -132,6 +135,7 @@ static void take_log_line(const struct host *host, const struct notice *notice) 
         .partition = (int32_t)notice->partition,
         .offset = notice->offset,
     };
+    memcpy(about.trace, notice->trace, sizeof about.trace - 1);
     log_write((enum log_level)notice->level, &about, "handler: %s", notice->text);
 }
 
@@ -140,7 +144,9 @@ static bool take_notice(struct host *host, struct notice *notice) {
     notice->text[sizeof notice->text - 1] = '\0';
     if (notice->kind == NOTICE_DONE && host_has_requests(host)) {
         take_answer(host);
-    } else if (notice->kind == NOTICE_FAILED && !host->opened) {
+    } else if ((notice->kind == NOTICE_FAILED || notice->kind == NOTICE_UNAVAILABLE) &&
+               !host->opened) {
+        host->unavailable = notice->kind == NOTICE_UNAVAILABLE;
         error_set(&host->failure, "%s", notice->text);
     } else if (notice->kind == NOTICE_LOG && notice->level >= LOG_LEVEL_DEBUG &&
                notice->level <= LOG_LEVEL_ERROR) {
@@ -217,7 +223,10 @@ static int cannot_start(struct error *error) {
 int host_start(struct host *host, const struct host_plan *plan, struct error *error) {
     *host = (struct host){.plan = *plan, .killed_us = NEVER};
     list_init(&host->requests);
-    if (slots_init(&host->slots, plan->slot_count) != 0) {
+    if (*plan->image_fd < 0) {
+        *plan->image_fd = image_create();
+    }
+    if (*plan->image_fd < 0 || slots_init(&host->slots, plan->slot_count) != 0) {
         return cannot_start(error);
     }
     int ends[2];
@@ -230,7 +239,8 @@ int host_start(struct host *host, const struct host_plan *plan, struct error *er
         cannot_start(error);
         goto close_bell;
     }
-    host->pid = spawn_host(host_lane_name(plan->lane), ends[1], host->slots.shared.fd, bell_fd);
+    host->pid = spawn_host(host_lane_name(plan->lane), ends[1], host->slots.shared.fd, bell_fd,
+                           *plan->image_fd);
     if (host->pid < 0) {
         cannot_start(error);
         goto close_sockets;

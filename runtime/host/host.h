@@ -13,6 +13,7 @@ struct host_plan {
     const struct config *config;
     enum lane_id lane;
     uint32_t workers, slot_count;
+    int *image_fd; /* the first host's start creates it, and the caller closes it */
     /* Calls have ended, a request was answered, or the process is gone. It may free the host. */
     void (*changed)(struct host *host);
 };
@@ -28,6 +29,7 @@ struct host {
     int64_t request_due_ms; /* when it should have been answered, or NEVER */
     bool opened;
     struct error failure; /* why the plugin did not open, if the host could say */
+    bool unavailable;     /* the failure may pass */
 
     int64_t killed_us; /* NEVER unless host_kill was called */
     bool reaped;

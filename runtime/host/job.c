@@ -1,4 +1,5 @@
 /* How a job leaves a slot. Poll thread only. */
+#include <stdlib.h>
 #include <weir.h>
 
 #include "host/crew.h"
@@ -8,13 +9,19 @@
 #define FAST_CALL_US 100
 #define BURST_PER_WORKER 64
 #define BURST_MAX 512
+#define SUPPLY_MAX 65536
 
 static int64_t burst_limit(const struct pool *pool) {
-    return MIN(BURST_PER_WORKER * pool->limits->workers, BURST_MAX);
+    return MIN(BURST_PER_WORKER * pool->workers, BURST_MAX);
+}
+
+/* A batch in each worker's hands, and one waiting for it. */
+int64_t job_supply(const struct pool *pool) {
+    return MIN(2 * pool->workers * pool->batch, SUPPLY_MAX);
 }
 
 int64_t job_capacity(const struct pool *pool) {
-    return MAX(2 * pool->limits->workers, burst_limit(pool));
+    return MAX(job_supply(pool), burst_limit(pool));
 }
 
 /* Grows by ones and shrinks by halves, so that a few slow calls are enough to shorten the queue. */
@@ -34,26 +41,64 @@ static void leave_crew(struct job *job) {
 void job_end(struct job *job, enum outcome outcome, char *error) {
     struct pool *pool = job->crew->pool;
     leave_crew(job);
-    job->outcome = outcome;
-    job->error = error;
+    job->end = (struct call_end){.outcome = outcome, .error = error, .duration_us = -1};
     list_append(&pool->ended, &job->link);
 }
 
-void job_finish(struct member *member, struct slot *slot) {
+void job_clear(struct job *job) {
+    free((void *)job->end.error);
+    free((void *)job->end.emits.data);
+}
+
+bool job_may_repeat(const struct job *job) {
+    return job->pool->config->commit_mode != COMMIT_AT_MOST_ONCE;
+}
+
+static void end_as_reported(struct member *member, struct slot *slot) {
     struct pool *pool = member->crew->pool;
-    if (slot->job != NULL) {
-        char text[RECORD_ERROR_MAX + 1];
-        text[0] = '\0';
-        if (slot->verdict != WEIR_OK) {
-            slots_copy_error(&member->host.slots, slot, text);
-        }
-        int64_t took_us = slot->ended_us - slot->started_us;
-        int64_t deadline_ms = pool->limits->deadline_ms;
-        char *error;
-        enum outcome outcome =
-            verdict_judge(slot->verdict, text, took_us >= deadline_ms * 1000, deadline_ms, &error);
-        job_end(slot->job, outcome, error);
+    struct job *job = slot->job;
+    char text[RECORD_ERROR_MAX + 1];
+    text[0] = '\0';
+    if (slot->verdict != WEIR_OK || slot->ending == ENDING_OUTAGE) {
+        slots_copy_error(&member->host.slots, slot, text);
+    }
+    int64_t took_us = slot->ended_us - slot->started_us;
+    int64_t deadline_ms = pool->limits->deadline_ms;
+    char *error;
+    enum outcome outcome = verdict_judge(slot->ending, slot->verdict, text,
+                                         took_us >= deadline_ms * 1000, deadline_ms, &error);
+    job_end(job, outcome, error);
+    if (outcome == OUTCOME_OK || outcome == OUTCOME_DUPLICATE) {
+        job->end.emits = slot->emits;
+        slot->emits = (struct bytes){0};
+    } else if (outcome != OUTCOME_REJECTED) {
+        job->end.retry_after_ms = slot->retry_after_ms;
+    }
+    if (slot->ending < ENDING_DUPLICATE) {
+        job->end.duration_us = took_us;
+    }
+    /* With Postgres, a call is the lesser part of a worker's time. */
+    if (pool->config->dedup_store != STORE_POSTGRES) {
         measure(pool, took_us);
+    }
+}
+
+/* A job gets one more batch. If it got any number, a handler that fails now and then would be
+ * asked about the same records until it had failed nearly all of them. */
+static void run_again(struct job *job, enum ending ending) {
+    job->singly = ending == ENDING_UNCLEAR || job->undone;
+    job->undone = true;
+    job_requeue(job, job->crew);
+}
+
+void job_finish(struct member *member, struct slot *slot) {
+    if (slot->job != NULL) {
+        if ((slot->ending == ENDING_UNDONE || slot->ending == ENDING_UNCLEAR) &&
+            job_may_repeat(slot->job)) {
+            run_again(slot->job, slot->ending);
+        } else {
+            end_as_reported(member, slot);
+        }
         member->crew->failures = 0;
     }
     slots_release(&member->host.slots, slot);

@@ -16,6 +16,7 @@ struct label {
     int64_t offset, timestamp_ms;
     int32_t partition, attempt;
     uint64_t header_count;
+    struct identity identity;
 };
 
 static struct bytes text_bytes(const char *text) {
@@ -58,8 +59,8 @@ static size_t measure(const struct record *record) {
 }
 
 static void put_record(unsigned char *out, const struct record *record, int32_t attempt) {
-    struct label label = {record->offset, record->timestamp_ms, record->partition, attempt,
-                          record->header_count};
+    struct label label = {record->offset, record->timestamp_ms, record->partition,
+                          attempt,        record->header_count, record->identity};
     memcpy(out, &label, sizeof label);
     out = put_field(out + sizeof label, text_bytes(record->topic));
     out = put_field(out, record->key);
@@ -112,7 +113,8 @@ void parcel_discard(struct shared *shared, uint32_t slot) {
               shared_extent_offset(slot + 1) - start);
 }
 
-void parcel_open(struct parcel *parcel, const struct shared *shared, uint32_t slot) {
+void parcel_open(struct parcel *parcel, const struct shared *shared, uint32_t slot,
+                 struct part *part) {
     const struct order *order = &shared->orders[slot];
     const unsigned char *in = order->parcel;
     if (order->size > ORDER_INLINE_SIZE) {
@@ -128,7 +130,8 @@ void parcel_open(struct parcel *parcel, const struct shared *shared, uint32_t sl
         parcel->header_capacity = label.header_count;
     }
 
-    weir_record *record = &parcel->record;
+    part->identity = label.identity;
+    weir_record *record = &part->record;
     *record = (weir_record){
         .partition = label.partition,
         .attempt = label.attempt,

@@ -3,8 +3,7 @@
 #ifndef WEIR_HOST_PARCEL_H
 #define WEIR_HOST_PARCEL_H
 
-#include <weir.h>
-
+#include "host/call.h"
 #include "host/shared.h"
 
 /* The parent's side. Packing returns true if the slot must be given to parcel_discard later. */
@@ -14,14 +13,15 @@ void parcel_discard(struct shared *shared, uint32_t slot);
 
 /* A worker's view of a parcel. It starts zeroed and is reused from call to call. */
 struct parcel {
-    weir_record record;
     weir_header *headers;
     size_t header_capacity;
     void *extent;
     size_t extent_size;
 };
 
-void parcel_open(struct parcel *parcel, const struct shared *shared, uint32_t slot);
+/* Fills in the part's record and identity, which last until the parcel is closed. */
+void parcel_open(struct parcel *parcel, const struct shared *shared, uint32_t slot,
+                 struct part *part);
 void parcel_close(struct parcel *parcel);
 void parcel_free(struct parcel *parcel);
 

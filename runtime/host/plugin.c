@@ -1,11 +1,13 @@
 /* Loads a plugin, and pins the layout that plugins already built depend on. */
 #include "host/plugin.h"
 
+#include <argz.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "host/call.h"
 
 #define ENTRY_SYMBOL "weir_plugin_v1"
@@ -36,6 +38,12 @@ PINNED(weir_plugin, open, 8, 1);
 PINNED(weir_plugin, close, 8, 2);
 PINNED(weir_plugin, assigned, 8, 3);
 PINNED(weir_plugin, revoked, 8, 4);
+PINNED(weir_plugin, handle_batch, 8, 5);
+
+PINNED(weir_message, key, 0, 1);
+PINNED(weir_message, value, 0, 3);
+PINNED(weir_message, headers, 0, 5);
+PINNED(weir_message, header_count, 0, 6);
 
 PINNED(weir_call, host, 0, 0);
 PINNED(weir_host, level, 4, 0);
@@ -46,6 +54,11 @@ PINNED(weir_host, sleep, 8, 3);
 PINNED(weir_host, error, 8, 4);
 PINNED(weir_host, log, 8, 5);
 PINNED(weir_host, setting, 8, 6);
+PINNED(weir_host, emit, 8, 7);
+PINNED(weir_host, postgres, 8, 8);
+PINNED(weir_host, record_error, 8, 9);
+PINNED(weir_host, retry_after, 8, 10);
+PINNED(weir_host, setting_name, 8, 11);
 
 _Static_assert(WEIR_OK == 1 && WEIR_RETRY == 2 && WEIR_REJECT == 3 && WEIR_UNAVAILABLE == 4,
                "verdicts keep their numbers");
@@ -60,29 +73,34 @@ static const char *remedy_for(const char *loader_error) {
     return "it must be a shared object for this machine: build it with `cc -shared -fPIC`";
 }
 
-static void *open_library(const char *path, struct error *error) {
+int plugin_check_file(const char *path, struct error *error) {
     struct stat file;
     if (stat(path, &file) != 0 || access(path, R_OK) != 0) {
-        error_set(error, "cannot read the handler %s: %s; build it, or correct [main] handler",
-                  path, strerror(errno));
-        return NULL;
+        return error_set(error,
+                         "cannot read the handler %s: %s; build it, or correct [main] handler",
+                         path, strerror(errno));
     }
     if (!S_ISREG(file.st_mode)) {
-        error_set(error, "the handler %s is not a file; set [main] handler to a .so file", path);
-        return NULL;
+        return error_set(error, "the handler %s is not a file; set [main] handler to a .so file",
+                         path);
     }
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (library == NULL) {
-        const char *cause = dlerror();
-        error_set(error, "cannot load the handler: %s; %s", cause, remedy_for(cause));
-    }
-    return library;
+    return 0;
 }
 
-int plugin_load(weir_plugin *plugin, const char *path, struct error *error) {
-    void *library = open_library(path, error);
+static int explain_refusal(const char *path, const char *source, struct error *error) {
+    char *cause = xstrdup(dlerror());
+    size_t size = strlen(cause) + 1;
+    argz_replace(&cause, &size, source, path, &(unsigned){0});
+    error_set(error, "cannot load the handler: %s; %s", cause, remedy_for(cause));
+    free(cause);
+    return -1;
+}
+
+int plugin_load(weir_plugin *plugin, const char *path, const char *source, int64_t batch,
+                struct error *error) {
+    void *library = dlopen(source, RTLD_NOW | RTLD_LOCAL);
     if (library == NULL) {
-        return -1;
+        return explain_refusal(path, source, error);
     }
     const weir_plugin *(*entry)(void) = NULL;
     void *symbol = dlsym(library, ENTRY_SYMBOL);
@@ -102,28 +120,42 @@ int plugin_load(weir_plugin *plugin, const char *path, struct error *error) {
     }
     *plugin = (weir_plugin){0};
     memcpy(plugin, table, MIN(table->size, sizeof *plugin));
-    if (plugin->handle == NULL) {
+    if (plugin->handle == NULL && plugin->handle_batch == NULL) {
         return error_set(error,
                          "the handler %s has no handle function; name one in "
                          "WEIR_HANDLER(.handle = ...)",
                          path);
     }
+    if (batch > 1 && plugin->handle_batch == NULL) {
+        return error_set(error,
+                         "[main] batch is %lld, but the handler %s takes one record at a time; set "
+                         "batch = 1, or name a function in WEIR_HANDLER(.handle_batch = ...)",
+                         (long long)batch, path);
+    }
     return 0;
 }
 
-int plugin_open(const weir_plugin *plugin, weir_call *call, void **state, struct error *error) {
+weir_verdict plugin_open(const weir_plugin *plugin, weir_call *call, void **state,
+                         struct error *error) {
     weir_verdict verdict = plugin->open != NULL ? plugin->open(call, state) : WEIR_OK;
     if (verdict == WEIR_OK) {
-        return 0;
+        return WEIR_OK;
+    }
+    if (verdict == WEIR_UNAVAILABLE) {
+        error_set(error, "what the handler depends on is unavailable: %.900s",
+                  call->error[0] != '\0' ? call->error : "its open hook does not say what");
+        return WEIR_UNAVAILABLE;
     }
     if (call->error[0] == '\0') {
-        return error_set(error,
-                         "the handler's open hook returned %d; make it return WEIR_OK, or say "
-                         "why not with weir_error",
-                         verdict);
+        error_set(error,
+                  "the handler's open hook returned %d; make it return WEIR_OK, or say "
+                  "why not with weir_error",
+                  verdict);
+    } else {
+        error_set(error,
+                  "the handler's open hook failed: %.900s; check its [handler] settings and "
+                  "what it depends on",
+                  call->error);
     }
-    return error_set(error,
-                     "the handler's open hook failed: %.900s; check its [handler] settings and "
-                     "what it depends on",
-                     call->error);
+    return WEIR_REJECT;
 }

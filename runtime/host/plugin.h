@@ -6,10 +6,16 @@
 
 #include "base/error.h"
 
-/* Fills in `plugin`, with NULL for what it does not provide. */
-int plugin_load(weir_plugin *plugin, const char *path, struct error *error);
+int plugin_check_file(const char *path, struct error *error);
 
-/* Runs the open hook, if there is one, for a call that has begun. */
-int plugin_open(const weir_plugin *plugin, weir_call *call, void **state, struct error *error);
+/* Fills in `plugin`, with NULL for what it does not provide. It is loaded from `source`, which is
+ * the file at `path` or a copy; errors speak of `path`. */
+int plugin_load(weir_plugin *plugin, const char *path, const char *source, int64_t batch,
+                struct error *error);
+
+/* Runs the open hook, if there is one, for a call that has begun. Returns WEIR_OK, or else
+ * WEIR_UNAVAILABLE or WEIR_REJECT with an error. */
+weir_verdict plugin_open(const weir_plugin *plugin, weir_call *call, void **state,
+                         struct error *error);
 
 #endif

@@ -2,26 +2,26 @@
  * pool_settle, when no other list is being walked, so the callback may call back in. */
 #include "host/pool.h"
 
+#include <unistd.h>
+
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "host/crew.h"
 
 static void report_job(struct pool *pool, struct job *job) {
-    enum outcome outcome = job->outcome;
-    if (job->cancelled && outcome != OUTCOME_OK) {
-        outcome = OUTCOME_VOID;
-    }
+    struct call_end end = job->end;
     char text[RECORD_ERROR_MAX + 1];
-    const char *error = NULL;
-    if (outcome != OUTCOME_OK && outcome != OUTCOME_VOID) {
-        text_clean(text, sizeof text, job->error);
-        error = text;
+    if (job->cancelled && end.outcome != OUTCOME_OK && end.outcome != OUTCOME_DUPLICATE &&
+        job_may_repeat(job)) {
+        end = (struct call_end){.outcome = OUTCOME_VOID, .duration_us = end.duration_us};
+    } else if (end.error != NULL) {
+        text_clean(text, sizeof text, end.error);
+        end.error = text;
     }
-    free(job->error);
     list_remove(&job->link);
-    pool->report(pool->context, job->owner,
-                 &(struct call_end){.outcome = outcome, .error = error, .duration_us = -1});
+    pool->report(pool->context, job->owner, &end);
+    job_clear(job);
     list_append(&pool->spare, &job->link);
 }
 
@@ -70,6 +70,14 @@ static void on_nudge(struct ev_loop *loop, ev_async *watcher, int events) {
     pool_settle(CONTAINER_OF(watcher, struct pool, nudge));
 }
 
+/* A call needs a connection from start to end, so workers beyond the connections could only wait.
+ * Without them, it is the jobs that wait, where they can be withdrawn and fill batches. */
+static int64_t useful_workers(const struct config *config, enum lane_id lane) {
+    int64_t workers = config->lanes[lane].workers;
+    return config->dedup_store == STORE_POSTGRES ? MIN(workers, config->postgres_connections)
+                                                 : workers;
+}
+
 struct pool *pool_start(struct ev_loop *loop, const struct config *config, enum lane_id lane,
                         pool_ended_fn *ended, void *context) {
     struct pool *pool = xmalloc(sizeof *pool);
@@ -78,6 +86,9 @@ struct pool *pool_start(struct ev_loop *loop, const struct config *config, enum 
         .config = config,
         .lane = lane,
         .limits = &config->lanes[lane],
+        .workers = useful_workers(config, lane),
+        .batch = MAX(config->batch, 1),
+        .image_fd = -1,
         .report = ended,
         .context = context,
         .ordinary = {.pool = pool},
@@ -123,13 +134,16 @@ void pool_free(struct pool *pool) {
         member_free(member);
     }
     LIST_EACH (link, &pool->ended) {
-        free(CONTAINER_OF(link, struct job, link)->error);
+        job_clear(CONTAINER_OF(link, struct job, link));
     }
     free_jobs(&pool->ended);
     free_jobs(&pool->spare);
     free_jobs(&pool->ordinary.queue);
     free_jobs(&pool->suspects.queue);
     assignment_free(&pool->assignment);
+    if (pool->image_fd >= 0) {
+        close(pool->image_fd);
+    }
     ev_timer_stop(pool->loop, &pool->timer);
     ev_async_stop(pool->loop, &pool->nudge);
     free(pool);
@@ -165,7 +179,7 @@ int64_t pool_room(const struct pool *pool) {
     if (pool->stopping || pool->state == POOL_FAILED) {
         return 0;
     }
-    return MAX(0, MAX(2 * pool->limits->workers, pool->burst) - pool->ordinary.job_count);
+    return MAX(0, MAX(job_supply(pool), pool->burst) - pool->ordinary.job_count);
 }
 
 struct pool *job_pool(const struct job *job) {

@@ -2,7 +2,12 @@
  *
  * The pool enforces deadlines and absorbs crashes. Every submitted job ends exactly once, and only
  * when its call has stopped. Calls that die with a host through no fault of their own run again
- * inside the pool, unseen by the caller. */
+ * inside the pool, unseen by the caller, as do the neighbours of a bad record in a batch.
+ *
+ * With `mode = at-most-once` no call runs again, and OUTCOME_VOID means that none was started.
+ *
+ * A pool keeps the plugin that it started with, whatever becomes of the file, and is independent of
+ * any other pool of its lane. */
 #ifndef WEIR_HOST_POOL_H
 #define WEIR_HOST_POOL_H
 
@@ -24,9 +29,9 @@ enum cancel_reason {
 };
 
 enum pool_state {
-    POOL_STARTING,
-    POOL_READY,  /* the plugin opened once; hosts that fail later are replaced, with backoff */
-    POOL_FAILED, /* the first host could not load or open the plugin; see pool_problem */
+    POOL_STARTING, /* with a pool_problem, it waits for a dependency, however long that takes */
+    POOL_READY,    /* the plugin opened once; hosts that fail later are replaced, with backoff */
+    POOL_FAILED,   /* the first host could not load or open the plugin; see pool_problem */
     POOL_STOPPED,
 };
 
@@ -46,7 +51,7 @@ struct call_end {
     const char *error;   /* NULL unless it failed, or met an outage */
     struct bytes emits;  /* to be sent before the record is finished; see core/emits.h */
     int64_t duration_us; /* of the handler's call; -1 if there was none */
-    /* The least wait that the handler asked for before the next try; 0 for none. */
+    /* The least wait that the handler asked for before the next try, up to a day; 0 for none. */
     int64_t retry_after_ms;
 };
 
@@ -83,7 +88,8 @@ struct pool *job_pool(const struct job *job);
  * is not run again if its host dies. */
 void pool_withdraw(struct pool *pool, struct job *job);
 /* Withdraws the job and cancels its call. If that still runs after the lane's grace or `within_ms`,
- * whichever is shorter, its host is killed at once. Anything but success ends as OUTCOME_VOID. */
+ * whichever is shorter, its host is killed at once. Anything but success or a duplicate ends as
+ * OUTCOME_VOID. */
 void pool_cancel(struct pool *pool, struct job *job, enum cancel_reason reason, int64_t within_ms);
 
 /* Fire the plugin's partition hooks. A host that starts later is told the whole assignment before

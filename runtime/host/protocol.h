@@ -5,13 +5,15 @@
 
 #include <sys/types.h>
 
-#include "core/record.h"
+#include "config/config.h"
+#include "core/trace.h"
 
 /* The descriptors that a host starts with, after the standard three. */
 enum {
     HOST_SOCKET_FD = 3,
     HOST_MEMORY_FD,
-    HOST_BELL_FD, /* an eventfd that tells the parent of ended calls */
+    HOST_BELL_FD,  /* an eventfd that tells the parent of ended calls */
+    HOST_IMAGE_FD, /* the pool's copy of the plugin */
     HOST_FD_END,
 };
 
@@ -29,6 +31,8 @@ struct host_setup {
     int64_t deadline_ms;
     int64_t open_timeout_ms;
     uint32_t workers;
+    uint32_t batch;
+    enum dedup_store store;
     uint32_t slot_count;
     int32_t log_level;
     pid_t parent;
@@ -42,7 +46,8 @@ struct request {
 
 enum notice_kind {
     NOTICE_DONE = 1,
-    NOTICE_FAILED, /* the plugin did not open; `text` says why */
+    NOTICE_FAILED,      /* the plugin did not open; `text` says why */
+    NOTICE_UNAVAILABLE, /* likewise, but it may later */
     NOTICE_LOG,
 };
 
@@ -52,6 +57,7 @@ struct notice {
     int64_t partition;
     int64_t offset;
     char topic[256]; /* empty outside a record's call */
+    char trace[TRACE_ID_SIZE];
     char text[RECORD_ERROR_MAX + 8];
 };
 

@@ -11,6 +11,7 @@
 
 #include "base/alloc.h"
 #include "host/crash.h"
+#include "host/image.h"
 #include "host/plugin.h"
 #include "host/workers.h"
 
@@ -33,24 +34,24 @@ static void notify(const struct notice *notice) {
 }
 
 /* The parent writes the line, so it survives a crash and a stalled log holds up no call. */
-static void forward_log(enum log_level level, const weir_record *record, const char *text) {
-    if ((int32_t)level < setup.log_level) {
-        return;
-    }
+static void forward_log(enum log_level level, const struct log_about *about, const char *text) {
     struct notice notice = {.kind = NOTICE_LOG, .level = (int32_t)level};
-    if (record != NULL) {
-        snprintf(notice.topic, sizeof notice.topic, "%s", record->topic);
-        notice.partition = record->partition;
-        notice.offset = record->offset;
+    if (about->topic != NULL) {
+        snprintf(notice.topic, sizeof notice.topic, "%s", about->topic);
+        notice.partition = about->partition;
+        notice.offset = about->offset;
+        memcpy(notice.trace, about->trace, sizeof notice.trace);
     }
     snprintf(notice.text, sizeof notice.text, "%s", text);
     notify(&notice);
 }
 
-static const struct call_services services = {&settings, forward_log, workers_relay_cancels};
+static struct call_services services = {
+    .settings = &settings, .log = forward_log, .descriptor_wanted = workers_relay_cancels};
 
-static _Noreturn void fail(const struct error *error) {
-    struct notice notice = {.kind = NOTICE_FAILED};
+static _Noreturn void fail(weir_verdict verdict, const struct error *error) {
+    struct notice notice = {.kind =
+                                verdict == WEIR_UNAVAILABLE ? NOTICE_UNAVAILABLE : NOTICE_FAILED};
     snprintf(notice.text, sizeof notice.text, "%s", error->text);
     notify(&notice);
     _exit(EXIT_FAILURE);
@@ -101,9 +102,22 @@ static void prepare_process(void) {
     setlinebuf(stdout);
 }
 
-static int open_plugin(size_t mail_size, struct error *error) {
+/* The name has the process's id in it, and not `self`, so that a debugger finds the symbols. */
+static int load_plugin(const char *path, struct error *error) {
+    char process[16] = "";
+    char source[64];
+    ssize_t size = readlink("/proc/self", process, sizeof process - 1);
+    snprintf(source, sizeof source, "/proc/%s/fd/%d", size > 0 ? process : "self", HOST_IMAGE_FD);
+    if (image_fill(HOST_IMAGE_FD, path, error) != 0) {
+        return -1;
+    }
+    return plugin_load(&plugin, path, source, setup.batch, error);
+}
+
+static weir_verdict open_plugin(size_t mail_size, struct error *error) {
     if (shared_attach(&shared, HOST_MEMORY_FD, setup.slot_count) != 0) {
-        return error_set(error, "a host cannot map its shared memory: %s", strerror(errno));
+        error_set(error, "a host cannot map its shared memory: %s", strerror(errno));
+        return WEIR_REJECT;
     }
     crash_watch_signals(shared.signals);
 
@@ -114,12 +128,11 @@ static int open_plugin(size_t mail_size, struct error *error) {
     for (size_t i = 0; i < settings.count; i++) {
         settings.items[i] = (struct property){.name = words[2 * i + 1], .value = words[2 * i + 2]};
     }
-    if (plugin_load(&plugin, words[0], error) != 0 ||
-        workers_start(&plugin, &shared, &setup, &services, error) != 0) {
-        return -1;
+    services.log_level = (enum log_level)setup.log_level;
+    if (load_plugin(words[0], error) != 0) {
+        return WEIR_REJECT;
     }
-    crash_watch_exit();
-    return 0;
+    return workers_start(&plugin, &shared, &setup, &services, error);
 }
 
 static void run_hook(const struct request *request) {
@@ -132,7 +145,7 @@ static void run_hook(const struct request *request) {
     }
     weir_call call;
     call_init(&call, &services);
-    call_begin(&call, NULL, NULL, shared_now_us() + setup.deadline_ms * 1000);
+    call_begin(&call, NULL, 0, NULL, shared_now_us() + setup.deadline_ms * 1000);
     crash_blame(BLAME_HOOK);
     if (request->kind == REQUEST_ASSIGN && plugin.assigned != NULL) {
         plugin.assigned(&call, partitions, count);
@@ -154,9 +167,11 @@ int serve_parent(struct error *error) {
     setup = request.setup;
     prepare_process();
     stack_t previous = crash_enter_thread();
-    if (open_plugin(request.mail_size, error) != 0) {
-        fail(error);
+    weir_verdict verdict = open_plugin(request.mail_size, error);
+    if (verdict != WEIR_OK) {
+        fail(verdict, error);
     }
+    crash_watch_exit();
     for (;;) {
         notify(&(struct notice){.kind = NOTICE_DONE});
         if (!receive(&request)) {

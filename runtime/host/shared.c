@@ -14,7 +14,7 @@
 #define EXTENT_SIZE ((off_t)1 << 33)
 
 struct layout {
-    size_t done, reports, errors, ring, orders, size;
+    size_t done, reports, replies, ring, orders, size;
     uint32_t ring_length;
 };
 
@@ -26,8 +26,8 @@ static struct layout plan(uint32_t slot_count) {
     }
     at.done = sizeof(struct signals);
     at.reports = roundup(at.done + howmany(slot_count, 64) * sizeof(uint64_t), CACHE_LINE);
-    at.errors = at.reports + slot_count * sizeof(struct report);
-    at.ring = roundup(at.errors + (size_t)slot_count * (RECORD_ERROR_MAX + 1), page);
+    at.replies = at.reports + slot_count * sizeof(struct report);
+    at.ring = roundup(at.replies + (size_t)slot_count * REPLY_SIZE, page);
     at.orders = at.ring + sizeof(struct ring) + at.ring_length * sizeof(uint32_t);
     at.size = roundup(at.orders + slot_count * sizeof(struct order), page);
     return at;
@@ -50,7 +50,7 @@ static int map(struct shared *shared, int fd, uint32_t slot_count) {
         .signals = (void *)base,
         .done = (void *)(base + at.done),
         .reports = (void *)(base + at.reports),
-        .errors = (void *)(base + at.errors),
+        .replies = (void *)(base + at.replies),
         .ring = (void *)(base + at.ring),
         .orders = (void *)(base + at.orders),
     };
@@ -93,6 +93,10 @@ off_t shared_mail_offset(const struct shared *shared) {
 
 off_t shared_extent_offset(uint32_t slot) {
     return ((off_t)slot + 1) * EXTENT_SIZE;
+}
+
+off_t shared_emits_offset(uint32_t slot) {
+    return shared_extent_offset(slot) + EXTENT_SIZE / 2;
 }
 
 void shared_wake_worker(struct shared *shared) {

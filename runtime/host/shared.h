@@ -1,8 +1,8 @@
 /* The memory that the parent shares with one host. A job in the host occupies a slot.
  *
  * The parent writes the ring and the orders, which the host maps read-only. The host writes the
- * signals, the done bits, the reports and the errors, any of which a wild plugin may overwrite: the
- * parent takes no index, length or pointer from them, and checks what it does take. */
+ * signals, the done bits, the reports and the replies, any of which a wild plugin may overwrite:
+ * the parent takes no index, length or pointer from them, and checks what it does take. */
 #ifndef WEIR_HOST_SHARED_H
 #define WEIR_HOST_SHARED_H
 
@@ -12,11 +12,14 @@
 
 #include "base/util.h"
 #include "core/record.h"
+#include "host/verdict.h"
 
 #define SHARED_CANARY UINT64_C(0x776569722d737461)
 
 /* A record up to this size travels inside its order. The odd part spreads orders over the cache. */
 #define ORDER_INLINE_SIZE (32 * 1024 + 304)
+
+#define REPLY_SIZE (RECORD_ERROR_MAX + 1)
 
 /* Who a dying host blames. Other values are a slot plus one. */
 #define BLAME_NOBODY 0
@@ -32,22 +35,33 @@ struct signals {
 };
 
 /* QUEUED becomes RUNNING (by a worker) or WITHDRAWN (by the parent), whoever swaps first. A worker
- * turns either into DONE, and then leaves the slot alone. */
+ * turns either into DONE, and then leaves the slot alone. With Postgres, the ledger's statements
+ * surround RUNNING as CLAIMING and SETTLING, and the deadline does not cover them. */
 enum slot_phase {
     SLOT_GARBLED = 0,
     SLOT_QUEUED = 0x51,
     SLOT_WITHDRAWN = 0x57,
+    SLOT_CLAIMING = 0x43,
     SLOT_RUNNING = 0x52,
+    SLOT_SETTLING = 0x53,
     SLOT_DONE = 0x44,
 };
 
+/* The slots of one call have one leader, whose cancel word is the call's and which is the last of
+ * them to be done. */
 struct report {
-    _Alignas(32) _Atomic uint64_t status;
+    _Alignas(64) _Atomic uint64_t status;
     _Atomic int64_t started_us, ended_us;
+    _Atomic int64_t retry_after_ms;
+    _Atomic uint32_t leader;
+    _Atomic uint32_t batched; /* 1 if the call has other records too */
+    _Atomic uint32_t ending;
+    _Atomic uint32_t emits_size;
 };
 
 struct order {
     _Atomic uint32_t cancel; /* a futex; 0 or an enum cancel_reason */
+    bool singly;             /* it must not share its call */
     uint64_t size;
     unsigned char parcel[ORDER_INLINE_SIZE];
 };
@@ -67,7 +81,7 @@ struct shared {
     struct signals *signals;
     _Atomic uint64_t *done; /* a bit per slot; only a hint to look at its report */
     struct report *reports;
-    char (*errors)[RECORD_ERROR_MAX + 1];
+    char (*replies)[REPLY_SIZE]; /* an error's text, or emits that fit */
     struct ring *ring;
     struct order *orders;
 };
@@ -78,9 +92,10 @@ int shared_attach(struct shared *shared, int fd, uint32_t slot_count);
 void shared_destroy(struct shared *shared);
 
 /* Past the mapped part the file is sparse. It holds the mail of the request under way, and an
- * extent per slot for a record that is too big for its order. */
+ * extent per slot for a record that is too big for its order and emits too big for its reply. */
 off_t shared_mail_offset(const struct shared *shared);
 off_t shared_extent_offset(uint32_t slot);
+off_t shared_emits_offset(uint32_t slot);
 
 /* Wakes one sleeping worker, unless one is already waking. That one wakes the next if it leaves
  * work behind, so a burst costs few system calls and nothing waits while a worker sleeps. */

@@ -3,9 +3,11 @@
 #include "host/slots.h"
 
 #include <limits.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/invariant.h"
+#include "core/emits.h"
 #include "host/parcel.h"
 
 int slots_init(struct slots *slots, uint32_t count) {
@@ -24,12 +26,15 @@ int slots_init(struct slots *slots, uint32_t count) {
 }
 
 void slots_destroy(struct slots *slots) {
+    LIST_EACH (link, &slots->taken) {
+        free((void *)CONTAINER_OF(link, struct slot, link)->emits.data);
+    }
     shared_destroy(&slots->shared);
     free(slots->all);
 }
 
 struct slot *slots_fill(struct slots *slots, struct job *job, const struct record *record,
-                        int32_t attempt) {
+                        int32_t attempt, bool singly) {
     INVARIANT(!list_is_empty(&slots->spare));
     struct shared *shared = &slots->shared;
     struct slot *slot = CONTAINER_OF(slots->spare.previous, struct slot, link);
@@ -38,9 +43,11 @@ struct slot *slots_fill(struct slots *slots, struct job *job, const struct recor
     slot->taken = true;
     slot->ticket = (uint32_t)slots->tail & TICKET_MASK;
     slot->phase = SLOT_QUEUED;
+    slot->batched = false;
     slot->spilled = parcel_pack(shared, slot->index, record, attempt);
 
     /* Publishing the tail orders these. */
+    shared->orders[slot->index].singly = singly;
     atomic_store_explicit(&shared->orders[slot->index].cancel, 0, memory_order_relaxed);
     atomic_store_explicit(&shared->reports[slot->index].status,
                           status_make(slot->ticket, SLOT_QUEUED, 0), memory_order_relaxed);
@@ -69,6 +76,8 @@ static void drop_parcel(struct slots *slots, struct slot *slot) {
 
 void slots_release(struct slots *slots, struct slot *slot) {
     drop_parcel(slots, slot);
+    free((void *)slot->emits.data);
+    slot->emits = (struct bytes){0};
     slot->taken = false;
     list_move_to_end(&slots->spare, &slot->link);
 }
@@ -85,12 +94,21 @@ bool slots_withdraw(struct slots *slots, struct slot *slot) {
     return true;
 }
 
-void slots_cancel(struct slots *slots, struct slot *slot, enum cancel_reason reason) {
-    _Atomic uint32_t *cancel = &slots->shared.orders[slot->index].cancel;
+static void set_cancel(struct slots *slots, uint32_t index, enum cancel_reason reason) {
+    _Atomic uint32_t *cancel = &slots->shared.orders[index].cancel;
     *cancel = reason;
     futex_wake(cancel, INT_MAX);
+}
+
+/* A worker that has claimed a slot marks it as running and then reads its cancel word; this does
+ * the reverse, so one of the two sees the other. */
+void slots_cancel(struct slots *slots, struct slot *slot, enum cancel_reason reason) {
+    set_cancel(slots, slot->index, reason);
+    if (slots_read(slots, slot) == SLOT_RUNNING && slot->leader != slot->index) {
+        set_cancel(slots, slot->leader, reason);
+    }
     slots->shared.ring->cancels++;
-    futex_wake(&slots->shared.ring->cancels, 1);
+    futex_wake(&slots->shared.ring->cancels, INT_MAX);
 }
 
 static void check_canary(struct slots *slots) {
@@ -99,31 +117,75 @@ static void check_canary(struct slots *slots) {
     }
 }
 
-static bool may_follow(enum slot_phase before, enum slot_phase after) {
-    return after == before || after == SLOT_DONE ||
-           (before == SLOT_QUEUED && after == SLOT_RUNNING);
+/* How far a job has come; 0 for a phase that no worker puts one in. */
+static int rank(enum slot_phase phase) {
+    static const int ranks[UINT8_MAX + 1] = {
+        [SLOT_CLAIMING] = 1, [SLOT_RUNNING] = 2, [SLOT_SETTLING] = 3, [SLOT_DONE] = 4};
+    return ranks[phase];
 }
 
-/* A start time is believed once, so that a host cannot keep putting off its deadline. */
-static bool update(struct slots *slots, struct slot *slot) {
-    struct report *report = &slots->shared.reports[slot->index];
-    uint64_t status = report->status;
-    enum slot_phase phase = status_phase(status);
-    if (status_ticket(status) != slot->ticket || !may_follow(slot->phase, phase)) {
+static bool may_follow(enum slot_phase before, enum slot_phase after) {
+    return before == SLOT_WITHDRAWN ? after == SLOT_DONE : rank(after) > rank(before);
+}
+
+static bool read_start(struct slots *slots, struct slot *slot, enum slot_phase phase) {
+    const struct report *report = &slots->shared.reports[slot->index];
+    slot->started_us = report->started_us;
+    slot->leader = report->leader;
+    slot->batched = report->batched != 0;
+    return slot->leader < slots->shared.slot_count && slot->started_us >= slots->created_us &&
+           (phase == SLOT_DONE || slot->started_us <= shared_now_us());
+}
+
+/* The copy is what is checked, since the host can still change the original. */
+static bool read_emits(struct slots *slots, struct slot *slot, size_t size) {
+    if (size > EMITS_SIZE_MAX) {
         return false;
     }
-    if (slot->phase == SLOT_QUEUED && phase != SLOT_QUEUED) {
-        slot->started_us = report->started_us;
-        if (slot->started_us < slots->created_us ||
-            (phase == SLOT_RUNNING && slot->started_us > shared_now_us())) {
+    void *copy = xmalloc(size);
+    slot->emits = (struct bytes){copy, size};
+    if (size <= REPLY_SIZE) {
+        memcpy(copy, slots->shared.replies[slot->index], size);
+        return emits_valid(slot->emits);
+    }
+    slot->spilled = true;
+    return pread(slots->shared.fd, copy, size, shared_emits_offset(slot->index)) == (ssize_t)size &&
+           emits_valid(slot->emits);
+}
+
+static bool read_end(struct slots *slots, struct slot *slot, int32_t verdict) {
+    const struct report *report = &slots->shared.reports[slot->index];
+    uint32_t ending = report->ending;
+    uint32_t emits_size = report->emits_size;
+    slot->verdict = verdict;
+    slot->ending = (enum ending)ending;
+    slot->ended_us = report->ended_us;
+    slot->retry_after_ms = report->retry_after_ms;
+    return slot->ended_us >= slot->started_us && ending < ENDING_COUNT &&
+           slot->retry_after_ms >= 0 && slot->retry_after_ms <= RETRY_AFTER_MAX_MS &&
+           (emits_size == 0 || read_emits(slots, slot, emits_size));
+}
+
+/* A call's start is believed once, so that a host cannot keep putting off its deadline. */
+static bool update(struct slots *slots, struct slot *slot) {
+    uint64_t status = slots->shared.reports[slot->index].status;
+    enum slot_phase phase = status_phase(status);
+    if (status_ticket(status) != slot->ticket) {
+        return false;
+    }
+    if (phase == slot->phase) {
+        return true;
+    }
+    if (!may_follow(slot->phase, phase)) {
+        return false;
+    }
+    if (slot->job != NULL) {
+        if ((rank(slot->phase) < rank(SLOT_RUNNING) && !read_start(slots, slot, phase)) ||
+            (phase == SLOT_DONE && !read_end(slots, slot, status_verdict(status)))) {
             return false;
         }
-    }
-    if (phase == SLOT_DONE && slot->job != NULL) {
-        slot->verdict = status_verdict(status);
-        slot->ended_us = report->ended_us;
-        if (slot->ended_us < slot->started_us) {
-            return false;
+        if (phase == SLOT_CLAIMING || phase == SLOT_SETTLING) {
+            slot->ledger_since_us = shared_now_us();
         }
     }
     slot->phase = phase;
@@ -161,7 +223,7 @@ void slots_collect(struct slots *slots, void (*done)(void *context, struct slot 
 
 void slots_copy_error(const struct slots *slots, const struct slot *slot,
                       char out[RECORD_ERROR_MAX + 1]) {
-    memcpy(out, slots->shared.errors[slot->index], RECORD_ERROR_MAX);
+    memcpy(out, slots->shared.replies[slot->index], RECORD_ERROR_MAX);
     out[RECORD_ERROR_MAX] = '\0';
 }
 
@@ -169,7 +231,8 @@ int64_t slots_count_running(const struct slots *slots) {
     int64_t count = 0;
     LIST_EACH (link, &slots->taken) {
         const struct slot *slot = CONTAINER_OF(link, struct slot, link);
-        count += status_phase(slots->shared.reports[slot->index].status) == SLOT_RUNNING;
+        const struct report *report = &slots->shared.reports[slot->index];
+        count += status_phase(report->status) == SLOT_RUNNING && report->leader == slot->index;
     }
     return count;
 }
@@ -186,7 +249,8 @@ struct last_words slots_last_words(struct slots *slots) {
     words.in_hook = blame == BLAME_HOOK;
     if (blame != BLAME_NOBODY && blame <= slots->shared.slot_count) {
         struct slot *slot = &slots->all[blame - 1];
-        if (slot->taken && slots_read(slots, slot) == SLOT_RUNNING) {
+        enum slot_phase phase = slot->taken ? slots_read(slots, slot) : SLOT_GARBLED;
+        if (phase == SLOT_RUNNING || phase == SLOT_SETTLING) {
             words.culprit = slot;
         }
     }

@@ -15,9 +15,17 @@ struct slot {
 
     /* As of the last slots_read. */
     enum slot_phase phase;
-    int64_t started_us; /* once running */
-    int64_t ended_us;   /* once done */
-    int32_t verdict;    /* once done */
+    int64_t ledger_since_us; /* when it was first seen to be claiming, or settling */
+    /* Once a worker has it */
+    int64_t started_us;
+    uint32_t leader;
+    bool batched;
+    /* Once done */
+    int64_t ended_us;
+    int64_t retry_after_ms;
+    int32_t verdict;
+    enum ending ending;
+    struct bytes emits; /* a valid copy, which the slot owns unless someone clears this */
 };
 
 struct slots {
@@ -36,13 +44,14 @@ void slots_destroy(struct slots *slots);
 
 /* There must be a spare slot. Workers see the job after slots_publish. */
 struct slot *slots_fill(struct slots *slots, struct job *job, const struct record *record,
-                        int32_t attempt);
+                        int32_t attempt, bool singly);
 /* Returns false if there was nothing new. */
 bool slots_publish(struct slots *slots);
 void slots_release(struct slots *slots, struct slot *slot);
 
 /* Takes the job out of the slot, unless its call has started. */
 bool slots_withdraw(struct slots *slots, struct slot *slot);
+/* Cancels the slot's call, and so the rest of its batch. */
 void slots_cancel(struct slots *slots, struct slot *slot, enum cancel_reason reason);
 
 /* Brings the slot up to date and returns its phase. */
@@ -52,11 +61,12 @@ void slots_collect(struct slots *slots, void (*done)(void *context, struct slot 
                    void *context);
 void slots_copy_error(const struct slots *slots, const struct slot *slot,
                       char out[RECORD_ERROR_MAX + 1]);
+/* Calls, not records. */
 int64_t slots_count_running(const struct slots *slots);
 
 struct last_words {
     int64_t crashed_us;         /* NEVER if the host reported no crash */
-    const struct slot *culprit; /* or NULL */
+    const struct slot *culprit; /* the leader of a call, or NULL */
     bool in_hook;
 };
 

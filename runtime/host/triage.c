@@ -9,20 +9,27 @@
 #define INSPECTION_MS 1000
 /* A free worker takes a job in microseconds; the rest is for a machine under great load. */
 #define NEGLECT_MS 3000
+/* The least time that the ledger gets to connect, to claim or to commit. */
+#define LEDGER_PATIENCE_MS 15000
 #define KILL_MARGIN_MS 100
 #define INTERRUPTIONS_TOLERATED 3
 
-#define ABOUT_JOB(pool, job)                                                                       \
-    (&(struct log_about){host_lane_name((pool)->lane), (job)->record->topic,                       \
-                         (job)->record->partition, (job)->record->offset, ""})
-
 struct survey {
-    int64_t running, stuck;
+    int64_t running, stuck; /* records, in calls or in the ledger's statements */
+    int64_t busy_workers;
     const struct slot *first_stuck;
     const struct slot *first_unstarted;
     const struct job *defiant; /* cancelled, and out of time */
     int64_t next_ms;           /* when any of this can change without the host's saying so */
 };
+
+static struct log_about about_job(const struct job *job) {
+    const struct record *record = job->record;
+    struct log_about about = {host_lane_name(job->pool->lane), record->topic, record->partition,
+                              record->offset, ""};
+    trace_id_of(record, about.trace);
+    return about;
+}
 
 static int64_t patience_ms(const struct pool *pool) {
     return pool->limits->deadline_ms + pool->limits->grace_ms;
@@ -32,16 +39,29 @@ int64_t triage_period_ms(const struct pool *pool) {
     return MIN(patience_ms(pool), INSPECTION_MS);
 }
 
+static bool is_in_ledger(const struct slot *slot) {
+    return slot->phase == SLOT_CLAIMING || slot->phase == SLOT_SETTLING;
+}
+
+static int64_t ledger_patience_ms(const struct pool *pool) {
+    return MAX(patience_ms(pool), LEDGER_PATIENCE_MS);
+}
+
 static int64_t stuck_at_ms(const struct pool *pool, const struct slot *slot) {
+    if (is_in_ledger(slot)) {
+        return howmany(slot->ledger_since_us, 1000) + ledger_patience_ms(pool);
+    }
     return howmany(slot->started_us, 1000) + patience_ms(pool);
 }
 
 static void survey_call(struct survey *survey, const struct pool *pool, const struct slot *slot,
                         int64_t now_ms) {
     survey->running++;
+    survey->busy_workers += slot->leader == slot->index;
     if (now_ms < stuck_at_ms(pool, slot)) {
         survey->next_ms = MIN(survey->next_ms, stuck_at_ms(pool, slot));
-    } else if (survey->stuck++ == 0 || slot->started_us < survey->first_stuck->started_us) {
+    } else if (survey->stuck++ == 0 ||
+               stuck_at_ms(pool, slot) < stuck_at_ms(pool, survey->first_stuck)) {
         survey->first_stuck = slot;
     }
     if (now_ms < slot->job->kill_at_ms) {
@@ -61,7 +81,7 @@ static struct survey take_survey(struct member *member, int64_t now_ms) {
         enum slot_phase phase = slots_read(slots, slot);
         if (phase == SLOT_DONE) {
             job_finish(member, slot);
-        } else if (phase == SLOT_RUNNING) {
+        } else if (phase == SLOT_RUNNING || (phase != SLOT_GARBLED && is_in_ledger(slot))) {
             survey_call(&survey, pool, slot, now_ms);
         } else if (survey.first_unstarted == NULL) {
             survey.first_unstarted = slot;
@@ -75,7 +95,7 @@ static struct survey take_survey(struct member *member, int64_t now_ms) {
 
 static bool neglects_jobs(struct member *member, const struct survey *survey, int64_t now_ms) {
     const struct slot *slot = survey->first_unstarted;
-    if (slot == NULL || survey->running >= member->host.plan.workers) {
+    if (slot == NULL || survey->busy_workers >= member->host.plan.workers) {
         member->neglected_since_ms = NEVER;
         return false;
     }
@@ -83,13 +103,22 @@ static bool neglects_jobs(struct member *member, const struct survey *survey, in
         member->neglected_since_ms = now_ms;
         member->neglected_ticket = slot->ticket;
     }
-    return now_ms - member->neglected_since_ms >= NEGLECT_MS;
+    const struct pool *pool = member->crew->pool;
+    bool may_be_connecting = pool->config->dedup_store == STORE_POSTGRES;
+    return now_ms - member->neglected_since_ms >=
+           (may_be_connecting ? ledger_patience_ms(pool) : NEGLECT_MS);
 }
 
 static void retire_if_unfit(struct member *member, const struct survey *survey, int64_t now_ms) {
     struct pool *pool = member->crew->pool;
-    if (survey->stuck > 0) {
-        log_warn(ABOUT_JOB(pool, survey->first_stuck->job),
+    if (survey->stuck > 0 && is_in_ledger(survey->first_stuck)) {
+        log_warn(ABOUT_POOL(pool),
+                 "Postgres has not answered for %" PRId64 "ms; replacing the host",
+                 ledger_patience_ms(pool));
+        member_retire(member);
+    } else if (survey->stuck > 0) {
+        struct log_about about = about_job(survey->first_stuck->job);
+        log_warn(&about,
                  "the handler is stuck, %" PRId64 "ms after it was cancelled; replacing its host",
                  pool->limits->grace_ms);
         member_retire(member);
@@ -125,8 +154,8 @@ static void kill_if_due(struct member *member, const struct survey *survey, int6
     if (member->host.slots.garbled || only_stuck_calls) {
         member_kill(member);
     } else if (survey->defiant != NULL) {
-        log_warn(ABOUT_JOB(pool, survey->defiant),
-                 "the handler has not returned since it was cancelled; killing its host");
+        struct log_about about = about_job(survey->defiant);
+        log_warn(&about, "the handler has not returned since it was cancelled; killing its host");
         member_kill(member);
     } else if (now_ms >= member->kill_at_ms) {
         if (!retired) {
@@ -167,8 +196,9 @@ struct death {
 };
 
 static bool is_suspect(const struct death *death, const struct slot *slot) {
+    const struct slot *culprit = death->words.culprit;
     return death->crashed && !death->words.in_hook &&
-           (death->words.culprit == NULL || death->words.culprit == slot);
+           (culprit == NULL || culprit->index == slot->leader);
 }
 
 /* A long call would never finish in a host that other records keep crashing. */
@@ -181,27 +211,59 @@ static bool needs_shelter(const struct pool *pool, struct job *job) {
            now_ms - job->first_interrupted_ms > patience_ms(pool);
 }
 
+static const char *host_fate(const struct death *death) {
+    return death->crashed ? death->how : "was killed";
+}
+
+static void end_as_timeout(struct job *job, const struct death *death) {
+    job_end(job, OUTCOME_TIMEOUT,
+            xasprintf("cancelled at the %" PRId64 "ms deadline, and still running when its host %s",
+                      job->pool->limits->deadline_ms, host_fate(death)));
+}
+
+static void end_without_repeat(struct job *job, const struct death *death, bool suspect) {
+    job_end(job, suspect ? OUTCOME_CRASH : OUTCOME_FAILED,
+            xasprintf("its host %s during the call%s; with mode = at-most-once it is not run again",
+                      host_fate(death),
+                      suspect || job->cancelled ? "" : ", through no fault of this record"));
+}
+
+/* If a crash names no call, whole batches are too many suspects to run one after another. They
+ * first run singly, side by side. */
+static void run_again(struct member *member, const struct slot *slot, const struct death *death,
+                      bool overran) {
+    struct pool *pool = member->crew->pool;
+    struct job *job = slot->job;
+    bool suspect = is_suspect(death, slot);
+    if (slot->batched && (overran || (suspect && death->words.culprit == NULL))) {
+        job->singly = true;
+        job_requeue(job, member->crew);
+    } else {
+        job_requeue(job, suspect || needs_shelter(pool, job) ? &pool->suspects : member->crew);
+    }
+}
+
 static void judge_call(struct member *member, const struct slot *slot, struct death *death) {
     struct pool *pool = member->crew->pool;
     struct job *job = slot->job;
-    int64_t deadline_ms = pool->limits->deadline_ms;
     bool suspect = is_suspect(death, slot);
     bool overran = slot->phase == SLOT_RUNNING && !member->host.slots.garbled &&
-                   death->at_us - slot->started_us >= deadline_ms * 1000;
+                   death->at_us - slot->started_us >= pool->limits->deadline_ms * 1000;
     death->interrupted++;
     death->suspects += suspect;
 
     if (suspect && member->crew->alone) {
         job_end(job, OUTCOME_CRASH, xasprintf("the handler %s", death->how));
-    } else if (overran) {
-        job_end(job, OUTCOME_TIMEOUT,
-                xasprintf("cancelled at the %" PRId64 "ms deadline, and still running when its "
-                          "host %s",
-                          deadline_ms, death->crashed ? death->how : "was killed"));
-    } else if (suspect || needs_shelter(pool, job)) {
-        job_requeue(job, &pool->suspects);
+    } else if (is_in_ledger(slot) && death->at_us / 1000 >= stuck_at_ms(pool, slot)) {
+        job_end(
+            job, OUTCOME_OUTAGE,
+            xasprintf("Postgres gave no answer within %" PRId64 "ms", ledger_patience_ms(pool)));
+    } else if (overran && !(slot->batched && job_may_repeat(job))) {
+        end_as_timeout(job, death);
+    } else if (!job_may_repeat(job)) {
+        end_without_repeat(job, death, suspect);
     } else {
-        job_requeue(job, member->crew);
+        run_again(member, slot, death, overran);
     }
 }
 
@@ -259,13 +321,15 @@ void triage_death(struct member *member) {
     struct list *taken = &host->slots.taken;
     for (struct list *link = taken->previous; link != taken; link = link->previous) {
         const struct slot *slot = CONTAINER_OF(link, struct slot, link);
-        if (slot == death.words.culprit || taken->next == taken->previous) {
-            about = *ABOUT_JOB(pool, slot->job);
+        if ((slot == death.words.culprit && !slot->batched) || taken->next == taken->previous) {
+            about = about_job(slot->job);
         }
         judge_call(member, slot, &death);
     }
     if (death.suspects > 0) {
         log_crash(member, &death, &about);
+    } else if (death.crashed && host->unavailable) {
+        crew_await(member->crew, host->failure.text);
     } else if (death.crashed) {
         crew_back_off(member->crew, describe_blameless_crash(member, &death));
     }

@@ -2,11 +2,13 @@
 #ifndef WEIR_HOST_TRIAL_H
 #define WEIR_HOST_TRIAL_H
 
+#include "core/emits.h"
 #include "host/pool.h"
 
 struct trial_result {
     enum outcome outcome;
     char error[RECORD_ERROR_MAX + 1]; /* empty for success */
+    struct emits_builder emits;       /* for the caller to free */
 };
 
 /* Each kind of trial starts with this. Those that can fail do so when no more calls can run. */

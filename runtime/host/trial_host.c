@@ -16,13 +16,12 @@ static struct host_trial *host_trial_of(struct trial *trial) {
 }
 
 static void on_ended(void *context, void *owner, const struct call_end *end) {
-    enum outcome outcome = end->outcome;
-    const char *error = end->error;
     struct host_trial *self = context;
     struct trial_result *result = owner;
     self->running = false;
-    result->outcome = outcome;
-    snprintf(result->error, sizeof result->error, "%s", error != NULL ? error : "");
+    result->outcome = end->outcome;
+    snprintf(result->error, sizeof result->error, "%s", end->error != NULL ? end->error : "");
+    emits_assign(&result->emits, end->emits);
 }
 
 /* A lane would wait for a problem to pass; someone at a terminal wants to hear of it. */

@@ -2,7 +2,7 @@
  * stand between a debugger and the handler. */
 #include "base/alloc.h"
 #include "base/text.h"
-#include "host/call.h"
+#include "host/batch.h"
 #include "host/plugin.h"
 #include "host/shared.h"
 #include "host/trial.h"
@@ -16,6 +16,7 @@ struct process_trial {
     struct call_services services;
     weir_plugin plugin;
     weir_call call;
+    struct batch batch;
     void *state;
 };
 
@@ -23,17 +24,15 @@ static struct process_trial *process_trial_of(struct trial *trial) {
     return CONTAINER_OF(trial, struct process_trial, trial);
 }
 
-static void write_log(enum log_level level, const weir_record *record, const char *text) {
-    struct log_about about = {0};
-    if (record != NULL) {
-        about = (struct log_about){NULL, record->topic, record->partition, record->offset};
-    }
-    log_write(level, &about, "handler: %s", text);
+static void write_log(enum log_level level, const struct log_about *about, const char *text) {
+    log_write(level, about, "handler: %s", text);
 }
 
-static weir_call *next_call(struct process_trial *self, const weir_record *record) {
+/* With the batch's record, if it has one. */
+static weir_call *next_call(struct process_trial *self) {
     call_end(&self->call);
-    call_begin(&self->call, record, NULL, shared_now_us() + DEADLINE_MS * 1000);
+    call_begin(&self->call, self->batch.parts, self->batch.count, NULL,
+               shared_now_us() + DEADLINE_MS * 1000);
     return &self->call;
 }
 
@@ -42,7 +41,7 @@ static int assign(struct trial *trial, const struct topic_partition *partition,
     (void)error;
     struct process_trial *self = process_trial_of(trial);
     if (self->plugin.assigned != NULL) {
-        self->plugin.assigned(next_call(self, NULL),
+        self->plugin.assigned(next_call(self),
                               &(weir_partition){partition->topic, partition->partition}, 1);
     }
     return 0;
@@ -56,15 +55,12 @@ static weir_bytes copy_bytes(struct bytes bytes) {
     return (weir_bytes){memcpy(xmalloc(bytes.size), bytes.data, bytes.size), bytes.size};
 }
 
-static int run(struct trial *trial, const struct record *record, int32_t attempt,
-               struct trial_result *result, struct error *error) {
-    (void)error;
-    struct process_trial *self = process_trial_of(trial);
+static weir_record copy_record(const struct record *record, int32_t attempt) {
     weir_header *headers = xcalloc(record->header_count, sizeof *headers);
     for (size_t i = 0; i < record->header_count; i++) {
         headers[i] = (weir_header){record->headers[i].name, copy_bytes(record->headers[i].value)};
     }
-    weir_record copy = {
+    return (weir_record){
         .topic = record->topic,
         .partition = record->partition,
         .attempt = attempt,
@@ -75,20 +71,47 @@ static int run(struct trial *trial, const struct record *record, int32_t attempt
         .headers = headers,
         .header_count = record->header_count,
     };
-    weir_verdict verdict = self->plugin.handle(next_call(self, &copy), &copy, self->state);
-    call_end(&self->call);
+}
 
+static void free_record(const weir_record *record) {
+    for (size_t i = 0; i < record->header_count; i++) {
+        free((void *)record->headers[i].value.data);
+    }
+    free((void *)record->headers);
+    free((void *)record->key.data);
+    free((void *)record->value.data);
+}
+
+static void describe_result(const struct part *part, struct trial_result *result) {
     char *text;
-    result->outcome = verdict_judge(verdict, self->call.error, false, DEADLINE_MS, &text);
+    result->outcome =
+        verdict_judge(part->ending, part->verdict, part->error, false, DEADLINE_MS, &text);
     text_clean(result->error, sizeof result->error, text != NULL ? text : "");
     free(text);
-    for (size_t i = 0; i < record->header_count; i++) {
-        free((void *)headers[i].value.data);
+    if (result->outcome == OUTCOME_OK || result->outcome == OUTCOME_DUPLICATE) {
+        emits_assign(&result->emits, emits_bytes(&part->emits));
     }
-    free(headers);
-    free((void *)copy.key.data);
-    free((void *)copy.value.data);
+}
+
+static int run(struct trial *trial, const struct record *record, int32_t attempt,
+               struct trial_result *result, struct error *error) {
+    (void)error;
+    struct process_trial *self = process_trial_of(trial);
+    struct part *part = batch_add(&self->batch);
+    part->record = copy_record(record, attempt);
+    part->identity = record->identity;
+    batch_run(&self->batch, &self->plugin, next_call(self), self->state);
+    call_end(&self->call);
+    describe_result(part, result);
+    free_record(&part->record);
+    batch_clear(&self->batch);
     return 0;
+}
+
+static void destroy(struct process_trial *self) {
+    batch_free(&self->batch);
+    call_destroy(&self->call);
+    free(self);
 }
 
 static void end(struct trial *trial, const struct topic_partition *partitions, size_t count) {
@@ -98,14 +121,13 @@ static void end(struct trial *trial, const struct topic_partition *partitions, s
         for (size_t i = 0; i < count; i++) {
             revoked[i] = (weir_partition){partitions[i].topic, partitions[i].partition};
         }
-        self->plugin.revoked(next_call(self, NULL), revoked, count, false);
+        self->plugin.revoked(next_call(self), revoked, count, false);
         free(revoked);
     }
     if (self->plugin.close != NULL) {
-        self->plugin.close(next_call(self, NULL), self->state);
+        self->plugin.close(next_call(self), self->state);
     }
-    call_destroy(&self->call);
-    free(self);
+    destroy(self);
 }
 
 struct trial *trial_in_process(const struct config *config, struct error *error) {
@@ -115,10 +137,11 @@ struct trial *trial_in_process(const struct config *config, struct error *error)
         .services = {.settings = &config->handler_settings, .log = write_log},
     };
     call_init(&self->call, &self->services);
-    if (plugin_load(&self->plugin, config->plugin, error) != 0 ||
-        plugin_open(&self->plugin, next_call(self, NULL), &self->state, error) != 0) {
-        call_destroy(&self->call);
-        free(self);
+    batch_init(&self->batch, (size_t)config->batch);
+    if (plugin_check_file(config->plugin, error) != 0 ||
+        plugin_load(&self->plugin, config->plugin, config->plugin, config->batch, error) != 0 ||
+        plugin_open(&self->plugin, next_call(self), &self->state, error) != WEIR_OK) {
+        destroy(self);
         return NULL;
     }
     return &self->trial;

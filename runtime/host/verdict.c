@@ -11,8 +11,8 @@ static char *explain(const char *text, const char *verdict_name) {
     return text[0] != '\0' ? xstrdup(text) : xasprintf("the handler returned %s", verdict_name);
 }
 
-enum outcome verdict_judge(int32_t verdict, const char *text, bool late, int64_t deadline_ms,
-                           char **error) {
+static enum outcome judge_return(int32_t verdict, const char *text, bool late, int64_t deadline_ms,
+                                 char **error) {
     const char *colon = text[0] != '\0' ? ": " : "";
     if (verdict == WEIR_OK) {
         *error = NULL;
@@ -35,4 +35,23 @@ enum outcome verdict_judge(int32_t verdict, const char *text, bool late, int64_t
                  : xasprintf("the handler returned %" PRId32 ", which is not a verdict%s%s",
                              verdict, colon, text);
     return OUTCOME_FAILED;
+}
+
+enum outcome verdict_judge(enum ending ending, int32_t verdict, const char *text, bool late,
+                           int64_t deadline_ms, char **error) {
+    *error = NULL;
+    if (ending == ENDING_DUPLICATE) {
+        return OUTCOME_DUPLICATE;
+    }
+    if (ending == ENDING_BUSY) {
+        return OUTCOME_BUSY;
+    }
+    if (ending == ENDING_OUTAGE) {
+        *error = xstrdup(text);
+        return OUTCOME_OUTAGE;
+    }
+    if (ending != ENDING_VERDICT && verdict == WEIR_OK) {
+        return judge_return(WEIR_RETRY, "its batch was rolled back", late, deadline_ms, error);
+    }
+    return judge_return(verdict, text, late, deadline_ms, error);
 }

@@ -1,16 +1,14 @@
 /* Workers take slots from the ring, call the plugin and report. None waits for another: a worker
- * that is frozen or killed at any instruction holds up only its own slot. */
+ * that is frozen or killed at any instruction holds up only its own slots. */
 #include "host/workers.h"
 
-#include <errno.h>
 #include <semaphore.h>
-#include <sys/eventfd.h>
 #include <sys/prctl.h>
 
 #include "base/alloc.h"
 #include "host/crash.h"
-#include "host/parcel.h"
 #include "host/plugin.h"
+#include "host/turn.h"
 
 #define STACK_SIZE ((size_t)8 * 1024 * 1024)
 /* One large frame can leap over the usual single page, into another thread's stack. */
@@ -18,9 +16,7 @@
 
 struct worker {
     pthread_t thread;
-    void *state;
-    struct parcel parcel;
-    weir_call call;
+    struct turn turn;
 };
 
 static struct {
@@ -31,12 +27,12 @@ static struct {
 
     sem_t opened;
     atomic_flag failure_claimed;
-    _Atomic bool failed;
+    _Atomic weir_verdict verdict;
     struct error failure;
 
     _Atomic bool stopping;
     _Alignas(64) _Atomic uint64_t head; /* of the ring; the parent has no use for it */
-} team = {.failure_claimed = ATOMIC_FLAG_INIT};
+} team = {.failure_claimed = ATOMIC_FLAG_INIT, .verdict = WEIR_OK};
 
 static int64_t after_ms(int64_t ms) {
     return shared_now_us() + ms * 1000;
@@ -46,16 +42,26 @@ static bool work_waits(void) {
     return team.head != team.shared->ring->tail;
 }
 
-static bool take_slot(uint32_t *slot) {
-    struct ring *ring = team.shared->ring;
+/* Takes what is there, up to a batch, and returns how many. If another worker takes any of them
+ * first, what was read may be stale, and the swap fails. */
+static size_t take_slots(uint32_t *taken) {
+    const struct shared *shared = team.shared;
     uint64_t head = team.head;
-    while (head != ring->tail) {
-        *slot = ring->slots[head & team.shared->ring_mask];
-        if (atomic_compare_exchange_weak(&team.head, &head, head + 1)) {
-            return true;
+    for (uint64_t tail; (tail = shared->ring->tail) != head;) {
+        size_t most = (size_t)MIN(tail - head, team.setup->batch);
+        size_t count = 1;
+        taken[0] = shared->ring->slots[head & shared->ring_mask];
+        for (; count < most && !shared->orders[taken[0]].singly; count++) {
+            taken[count] = shared->ring->slots[(head + count) & shared->ring_mask];
+            if (shared->orders[taken[count]].singly) {
+                break;
+            }
+        }
+        if (atomic_compare_exchange_weak(&team.head, &head, head + count)) {
+            return count;
         }
     }
-    return false;
+    return 0;
 }
 
 /* A waker publishes work and then reads `sleepers`; this does the reverse, so one of the two sees
@@ -70,75 +76,30 @@ static void sleep_until_woken(void) {
     signals->waking = 0;
 }
 
-static void announce(uint32_t slot) {
-    struct shared *shared = team.shared;
-    shared->done[slot / 64] |= UINT64_C(1) << slot % 64;
-    if (shared->signals->rung == 0 && atomic_exchange(&shared->signals->rung, 1) == 0 &&
-        eventfd_write(HOST_BELL_FD, 1) != 0) {
-        fputs("weir: the handler has closed a descriptor that is not its own\n", stderr);
-        abort();
-    }
-}
-
-static weir_verdict call_handler(struct worker *worker, uint32_t slot, int64_t started_us) {
-    struct shared *shared = team.shared;
-    const weir_record *record = &worker->parcel.record;
-    crash_blame(slot + 1);
-    parcel_open(&worker->parcel, shared, slot);
-    call_begin(&worker->call, record, &shared->orders[slot].cancel,
-               started_us + team.setup->deadline_ms * 1000);
-    weir_verdict verdict = team.plugin->handle(&worker->call, record, worker->state);
-    call_end(&worker->call);
-    parcel_close(&worker->parcel);
-    crash_blame(BLAME_NOBODY);
-    if (verdict != WEIR_OK) {
-        memcpy(shared->errors[slot], worker->call.error, sizeof shared->errors[slot]);
-    }
-    return verdict;
-}
-
-static void run_slot(struct worker *worker, uint32_t slot) {
-    struct report *report = &team.shared->reports[slot];
-    int64_t started_us = shared_now_us();
-    atomic_store_explicit(&report->started_us, started_us, memory_order_relaxed);
-
-    uint32_t ticket = status_ticket(report->status);
-    uint64_t status = status_make(ticket, SLOT_QUEUED, 0);
-    if (atomic_compare_exchange_strong(&report->status, &status,
-                                       status_make(ticket, SLOT_RUNNING, 0))) {
-        weir_verdict verdict = call_handler(worker, slot, started_us);
-        atomic_store_explicit(&report->ended_us, shared_now_us(), memory_order_relaxed);
-        atomic_store_explicit(&report->status, status_make(ticket, SLOT_DONE, verdict),
-                              memory_order_release);
-    } else if (status_phase(status) == SLOT_WITHDRAWN) {
-        report->status = status_make(ticket, SLOT_DONE, 0);
-    }
-    announce(slot);
-}
-
-static void serve(struct worker *worker) {
+static void serve(struct turn *turn) {
     while (!team.stopping) {
-        uint32_t slot;
-        if (!take_slot(&slot)) {
+        size_t count = take_slots(turn->taken);
+        if (count == 0) {
             sleep_until_woken();
             continue;
         }
         if (work_waits()) {
             shared_wake_worker(team.shared);
         }
-        run_slot(worker, slot);
+        turn_run(turn, count);
     }
     shared_wake_worker(team.shared);
 }
 
-static bool open_worker(struct worker *worker) {
+static bool open_worker(struct turn *turn) {
     struct error error;
-    call_begin(&worker->call, NULL, NULL, after_ms(team.setup->open_timeout_ms));
-    bool opened = plugin_open(team.plugin, &worker->call, &worker->state, &error) == 0;
-    call_end(&worker->call);
+    call_begin(&turn->call, NULL, 0, NULL, after_ms(team.setup->open_timeout_ms));
+    weir_verdict verdict = plugin_open(team.plugin, &turn->call, &turn->state, &error);
+    call_end(&turn->call);
+    bool opened = verdict == WEIR_OK;
     if (!opened && !atomic_flag_test_and_set(&team.failure_claimed)) {
         team.failure = error;
-        team.failed = true;
+        team.verdict = verdict;
     } else if (!opened) {
         return false; /* uncounted, so that the first failure is what ends the wait */
     }
@@ -146,14 +107,14 @@ static bool open_worker(struct worker *worker) {
     return opened;
 }
 
-static void close_worker(struct worker *worker) {
+static void close_worker(struct turn *turn) {
     if (team.plugin->close != NULL) {
         crash_blame(BLAME_HOOK);
-        call_begin(&worker->call, NULL, NULL, after_ms(team.setup->deadline_ms));
-        team.plugin->close(&worker->call, worker->state);
-        call_end(&worker->call);
+        call_begin(&turn->call, NULL, 0, NULL, after_ms(team.setup->deadline_ms));
+        team.plugin->close(&turn->call, turn->state);
+        call_end(&turn->call);
     }
-    parcel_free(&worker->parcel);
+    turn_free(turn);
 }
 
 /* Otherwise the host would go on a worker short, with a call that never ends. */
@@ -163,14 +124,13 @@ static void on_thread_exit(void *unused) {
     abort();
 }
 
-static void *run_worker(void *argument) {
-    struct worker *worker = argument;
+static void *run_worker(void *turn) {
     prctl(PR_SET_NAME, "weir-worker");
     stack_t previous = crash_enter_thread();
     pthread_cleanup_push(on_thread_exit, NULL);
-    if (open_worker(worker)) {
-        serve(worker);
-        close_worker(worker);
+    if (open_worker(turn)) {
+        serve(turn);
+        close_worker(turn);
     }
     pthread_cleanup_pop(0);
     crash_leave_thread(previous);
@@ -185,7 +145,7 @@ static int start_threads(struct error *error) {
     int result = 0;
     for (uint32_t i = 0; i < team.setup->workers && result == 0; i++) {
         int cause =
-            pthread_create(&team.workers[i].thread, &attributes, run_worker, &team.workers[i]);
+            pthread_create(&team.workers[i].thread, &attributes, run_worker, &team.workers[i].turn);
         if (cause != 0) {
             result = error_set(error,
                                "cannot start worker %u of %u: %s; lower `workers`, or raise the "
@@ -197,27 +157,28 @@ static int start_threads(struct error *error) {
     return result;
 }
 
-int workers_start(const weir_plugin *plugin, struct shared *shared, const struct host_setup *setup,
-                  const struct call_services *services, struct error *error) {
+weir_verdict workers_start(const weir_plugin *plugin, struct shared *shared,
+                           const struct host_setup *setup, const struct call_services *services,
+                           struct error *error) {
     team.plugin = plugin;
     team.shared = shared;
     team.setup = setup;
     team.workers = xcalloc(setup->workers, sizeof *team.workers);
     for (uint32_t i = 0; i < setup->workers; i++) {
-        call_init(&team.workers[i].call, services);
+        turn_init(&team.workers[i].turn, plugin, setup, shared, services);
     }
     sem_init(&team.opened, 0, 0);
     if (start_threads(error) != 0) {
-        return -1;
+        return WEIR_REJECT;
     }
     for (uint32_t opened = 0; opened < setup->workers;) {
         opened += sem_wait(&team.opened) == 0;
-        if (team.failed) {
+        if (team.verdict != WEIR_OK) {
             *error = team.failure;
-            return -1;
+            return team.verdict;
         }
     }
-    return 0;
+    return WEIR_OK;
 }
 
 void workers_stop(void) {
@@ -235,7 +196,7 @@ static _Noreturn void *relay_cancels(void *unused) {
     for (;;) {
         uint32_t seen = *cancels;
         for (uint32_t i = 0; i < team.setup->workers; i++) {
-            call_notice_cancel(&team.workers[i].call);
+            call_notice_cancel(&team.workers[i].turn.call);
         }
         futex_wait(cancels, seen, NEVER);
     }

@@ -6,9 +6,11 @@
 #include "host/protocol.h"
 #include "host/shared.h"
 
-/* Returns once every worker has opened, or the first has failed. The arguments must last. */
-int workers_start(const weir_plugin *plugin, struct shared *shared, const struct host_setup *setup,
-                  const struct call_services *services, struct error *error);
+/* Returns once every worker has opened, or the first has failed, with what plugin_open returned.
+ * The arguments must last. */
+weir_verdict workers_start(const weir_plugin *plugin, struct shared *shared,
+                           const struct host_setup *setup, const struct call_services *services,
+                           struct error *error);
 /* Returns once the running calls and the close hooks have. */
 void workers_stop(void);
 

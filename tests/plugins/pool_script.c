@@ -5,6 +5,7 @@
  * With the setting `folder`, events are noted in the file "journal" there, and other files in it
  * open gates and make hooks misbehave. */
 #include <fcntl.h>
+#include <libpq-fe.h>
 #include <limits.h>
 #include <poll.h>
 #include <pthread.h>
@@ -122,6 +123,50 @@ static void misbehave(const char *step, int number, const weir_record *record) {
     }
 }
 
+/* The statement is a setting's value, and $1 in it the record's offset. Errors are swallowed. */
+static void run_sql(weir_call *call, const weir_record *record, const char *name) {
+    const char *statement = weir_setting(call, name);
+    char offset[32];
+    snprintf(offset, sizeof offset, "%lld", (long long)record->offset);
+    PQclear(PQexecParams(weir_postgres(call), statement, strstr(statement, "$1") != NULL, NULL,
+                         (const char *[]){offset}, NULL, NULL, 0));
+}
+
+/* The value is so many bytes, each the last digit of the record's offset. */
+static void emit(weir_call *call, const weir_record *record, const char *topic, size_t size) {
+    char *value = memset(malloc(size + 1), '0' + (int)(record->offset % 10), size);
+    weir_header header = {"from", {record->topic, strlen(record->topic)}};
+    weir_emit(call, record, &(weir_message){topic, record->key, {value, size}, &header, 1});
+    free(value);
+}
+
+/* Steps that use what came with level 2. */
+static void take_later_step(weir_call *call, const weir_record *record, const char *step,
+                            const char *argument) {
+    int number = (int)strtol(argument, NULL, 10);
+    if (strcmp(step, "emit") == 0) {
+        emit(call, record, "out", (size_t)number);
+    } else if (strcmp(step, "emit-to") == 0) {
+        emit(call, record, argument, 1);
+    } else if (strcmp(step, "emit-astray") == 0) {
+        weir_record copy = *record;
+        emit(call, &copy, "out", 1);
+    } else if (strcmp(step, "after") == 0) {
+        weir_retry_after(call, number);
+    } else if (strcmp(step, "blame") == 0) {
+        weir_record_error(call, record, "%s", argument);
+    } else if (strcmp(step, "name") == 0) {
+        const char *name = weir_setting_name(call, (size_t)number);
+        weir_error(call, "%s", name != NULL ? name : "no more");
+    } else if (strcmp(step, "connection") == 0) {
+        weir_error(call, "%s", weir_postgres(call) != NULL ? "connected" : "no connection");
+    } else if (strcmp(step, "sql") == 0) {
+        run_sql(call, record, argument);
+    } else {
+        misbehave(step, number, record);
+    }
+}
+
 static void take_step(weir_call *call, const weir_record *record, const char *step,
                       const char *argument) {
     int number = (int)strtol(argument, NULL, 10);
@@ -160,7 +205,7 @@ static void take_step(weir_call *call, const weir_record *record, const char *st
     } else if (strcmp(step, "fork") == 0) {
         start_child(call);
     } else {
-        misbehave(step, number, record);
+        take_later_step(call, record, step, argument);
     }
 }
 
@@ -220,11 +265,22 @@ static weir_verdict handle(weir_call *call, const weir_record *record, void *sta
                 return verdict;
             }
         }
+        if (strcmp(step, "heed") == 0 && weir_cancelled(call)) {
+            return WEIR_RETRY;
+        }
         if (step[0] != '\0') {
             take_step(call, record, step, argument != NULL ? argument : "");
         }
     }
     return WEIR_OK;
+}
+
+static void handle_batch(weir_call *call, const weir_record *const *records, size_t count,
+                         weir_verdict *verdicts, void *state) {
+    note(call, "batch of %zu from %lld", count, (long long)records[0]->offset);
+    for (size_t i = 0; i < count; i++) {
+        verdicts[i] = handle(call, records[i], state);
+    }
 }
 
 static void misbehave_in(weir_call *call, const char *hook) {
@@ -245,6 +301,10 @@ static weir_verdict open_worker(weir_call *call, void **state) {
     misbehave_in(call, "open");
     if (exists(call, "open-fails")) {
         weir_error(call, "the database is away");
+        return WEIR_RETRY;
+    }
+    if (exists(call, "open-waits")) {
+        weir_error(call, "the app is not up");
         return WEIR_UNAVAILABLE;
     }
     owner = pthread_self();
@@ -274,4 +334,4 @@ static void revoked(weir_call *call, const weir_partition *partitions, size_t co
 }
 
 WEIR_HANDLER(.handle = handle, .open = open_worker, .close = close_worker, .assigned = assigned,
-             .revoked = revoked);
+             .revoked = revoked, .handle_batch = handle_batch);

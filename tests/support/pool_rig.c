@@ -50,6 +50,7 @@ static void tear_down(void) {
         struct task *task = rig.newest;
         rig.newest = task->older;
         free(task->error);
+        emits_free(&task->emits);
         free(task);
     }
     properties_clear(&rig.config.handler_settings);
@@ -73,13 +74,17 @@ static void on_ended(void *context, void *owner, const struct call_end *end) {
     enum outcome outcome = end->outcome;
     const char *error = end->error;
     struct task *task = owner;
-    bool has_error = outcome != OUTCOME_OK && outcome != OUTCOME_VOID;
+    bool has_error = outcome != OUTCOME_OK && outcome != OUTCOME_VOID &&
+                     outcome != OUTCOME_DUPLICATE && outcome != OUTCOME_BUSY;
     if (context != &rig || task->ended || has_error != (error != NULL)) {
         ck_abort_msg("offset %lld ended twice, or wrongly", (long long)task->record.offset);
     }
     task->ended = true;
     task->outcome = outcome;
     task->error = error != NULL ? xstrdup(error) : NULL;
+    emits_assign(&task->emits, end->emits);
+    task->duration_us = end->duration_us;
+    task->retry_after_ms = end->retry_after_ms;
     rig.ended++;
 }
 
@@ -97,22 +102,43 @@ void rig_turn(void) {
 
 void rig_start(void) {
     rig.pool = pool_start(EV_DEFAULT, &rig.config, LANE_MAIN, on_ended, &rig);
-    RUN_UNTIL(pool_state(rig.pool) != POOL_STARTING);
+    RUN_UNTIL(pool_state(rig.pool) != POOL_STARTING || pool_problem(rig.pool) != NULL);
 }
 
-struct task *rig_submit_record(struct record record, int32_t attempt, bool suspect) {
+static struct task *queue_record(struct record record, int32_t attempt, bool suspect) {
     struct task *task = xmalloc(sizeof *task);
     *task = (struct task){.record = record, .older = rig.newest};
     rig.newest = task;
     task->record.offset = rig.submitted++;
     task->job = pool_submit(rig.pool, &task->record, attempt, suspect, task);
+    return task;
+}
+
+struct task *rig_submit_record(struct record record, int32_t attempt, bool suspect) {
+    struct task *task = queue_record(record, attempt, suspect);
     pool_flush(rig.pool);
     return task;
 }
 
-struct task *rig_submit(const char *script) {
+/* Scripts with the same step id:N are copies of each other. */
+static struct record record_of(const char *script) {
     struct record record = {.topic = "orders", .value = {script, strlen(script)}};
-    return rig_submit_record(record, 1, false);
+    const char *id = strstr(script, "id:");
+    snprintf((char *)record.identity.bytes, sizeof record.identity.bytes, "%c%lld",
+             id != NULL ? 'i' : 'o',
+             id != NULL ? atoll(id + strlen("id:")) : (long long)rig.submitted);
+    return record;
+}
+
+void rig_submit_together(const char *const *scripts, size_t count, struct task **tasks) {
+    for (size_t i = 0; i < count; i++) {
+        tasks[i] = queue_record(record_of(scripts[i]), 1, false);
+    }
+    pool_flush(rig.pool);
+}
+
+struct task *rig_submit(const char *script) {
+    return rig_submit_record(record_of(script), 1, false);
 }
 
 void rig_expect(const struct task *task, enum outcome outcome, const char *error) {
@@ -123,6 +149,21 @@ void rig_expect(const struct task *task, enum outcome outcome, const char *error
     if (error != NULL) {
         ASSERT_CONTAINS(task->error, error);
     }
+}
+
+void rig_expect_emits(const struct task *task, size_t count, size_t size) {
+    struct emits_reader reader;
+    emits_open(&reader, emits_bytes(&task->emits));
+    for (struct emit emit; emits_next(&reader, &emit); count--, size -= emit.value.size) {
+        const char *value = emit.value.data;
+        ck_assert(strcmp(emit.topic, "out") == 0 && emit.key.data == NULL && value != NULL);
+        ck_assert(emit.value.size == 0 ||
+                  value[emit.value.size - 1] == '0' + task->record.offset % 10);
+        ck_assert(emit.header_count == 1 && strcmp(emit.headers->name, "from") == 0);
+    }
+    emits_close(&reader);
+    ck_assert_msg(count == 0 && size == 0, "offset %lld has the wrong emits",
+                  (long long)task->record.offset);
 }
 
 void rig_touch(const char *name) {

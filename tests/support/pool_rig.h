@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "core/emits.h"
 #include "host/pool.h"
 #include "tests/support/suite.h"
 
@@ -31,6 +32,8 @@ struct task {
     bool ended;
     enum outcome outcome;
     char *error;
+    struct emits_builder emits;
+    int64_t duration_us, retry_after_ms;
     struct task *older;
 };
 
@@ -46,15 +49,20 @@ extern struct rig {
 /* A test case whose tests each get a rig with no pool yet. */
 TCase *rig_case(Suite *suite, const char *name);
 
-/* Returns once the pool is ready or has failed. */
+/* Returns once the pool is ready, has failed, or waits for a dependency. */
 void rig_start(void);
 void rig_turn(void);
 
 /* Offsets count from 0, in the order of these calls. */
 struct task *rig_submit(const char *script);
 struct task *rig_submit_record(struct record record, int32_t attempt, bool suspect);
+/* Submits them all before any worker can see one. `tasks` has room for them. */
+void rig_submit_together(const char *const *scripts, size_t count, struct task **tasks);
 /* Waits for the task to end, and checks how. `error` is a part of its text, or NULL for none. */
 void rig_expect(const struct task *task, enum outcome outcome, const char *error);
+
+/* For a task that has ended: how many records it emitted, and the bytes in all their values. */
+void rig_expect_emits(const struct task *task, size_t count, size_t size);
 
 void rig_touch(const char *name);
 void rig_remove(const char *name);

@@ -163,7 +163,7 @@ START_TEST(a_host_inherits_no_stray_descriptors) {
     rig_start();
     struct task *task = rig_submit("descriptors retry");
     rig_expect(task, OUTCOME_FAILED, "");
-    ck_assert_str_eq(task->error, "6");
+    ck_assert_str_eq(task->error, "7");
 }
 
 START_TEST(a_host_leaves_stop_signals_to_its_parent) {

@@ -1,0 +1,28 @@
+/* The records of one call of the handler, be they one or many. Any thread that runs plugin code. */
+#ifndef WEIR_HOST_BATCH_H
+#define WEIR_HOST_BATCH_H
+
+#include "host/call.h"
+
+struct batch {
+    struct part *parts;
+    size_t count, capacity;
+
+    /* What handle_batch is given. */
+    const weir_record **records;
+    weir_verdict *verdicts;
+};
+
+void batch_init(struct batch *batch, size_t capacity);
+void batch_free(struct batch *batch);
+
+/* The caller fills in the part's record and identity. */
+struct part *batch_add(struct batch *batch);
+/* Drops the parts, with what they emitted. */
+void batch_clear(struct batch *batch);
+
+/* Runs the handler, in a call that has begun with these parts, and gives each its verdict, its
+ * error and its ending. */
+void batch_run(struct batch *batch, const weir_plugin *plugin, weir_call *call, void *state);
+
+#endif

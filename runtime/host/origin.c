@@ -1,0 +1,155 @@
+/* The loader takes $ORIGIN from the name that it is given, which for a file in memory is in /proc.
+ * The texts that replace it are longer than the old ones, so they go in a new segment at the end of
+ * the file, after a table of segments that has room for one more. */
+#include "host/origin.h"
+
+#include <argz.h>
+#include <libgen.h>
+#include <link.h>
+#include <stdbool.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+
+typedef ElfW(Ehdr) elf_header;
+typedef ElfW(Phdr) elf_segment;
+typedef ElfW(Dyn) elf_entry;
+
+struct object {
+    char *bytes;
+    size_t size;
+    elf_header *header;
+    elf_segment *segments;
+    elf_entry *entries; /* of the dynamic section */
+    size_t entry_count;
+    size_t strings_address, end_address;
+};
+
+static bool holds(const struct object *object, size_t offset, size_t size) {
+    return offset <= object->size && size <= object->size - offset;
+}
+
+static bool read_segments(struct object *object) {
+    elf_header *header = object->header = (void *)object->bytes;
+    if (memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
+        header->e_phentsize != sizeof(elf_segment) || header->e_phoff % sizeof(size_t) != 0 ||
+        !holds(object, header->e_phoff, header->e_phnum * sizeof(elf_segment))) {
+        return false;
+    }
+    object->segments = (void *)(object->bytes + header->e_phoff);
+    for (size_t i = 0; i < header->e_phnum; i++) {
+        const elf_segment *segment = &object->segments[i];
+        if (!holds(object, segment->p_offset, segment->p_filesz)) {
+            return false;
+        }
+        if (segment->p_type == PT_LOAD) {
+            object->end_address = MAX(object->end_address, segment->p_vaddr + segment->p_memsz);
+        } else if (segment->p_type == PT_DYNAMIC && segment->p_offset % sizeof(size_t) == 0) {
+            object->entries = (void *)(object->bytes + segment->p_offset);
+            object->entry_count = segment->p_filesz / sizeof(elf_entry);
+        }
+    }
+    for (size_t i = 0; i < object->entry_count; i++) {
+        if (object->entries[i].d_tag == DT_STRTAB) {
+            object->strings_address = object->entries[i].d_un.d_ptr;
+        }
+    }
+    return true;
+}
+
+/* NULL unless the entry is a search path or a library's name. */
+static const char *path_in(const struct object *object, const elf_entry *entry) {
+    if (entry->d_tag != DT_RUNPATH && entry->d_tag != DT_RPATH && entry->d_tag != DT_NEEDED) {
+        return NULL;
+    }
+    for (size_t i = 0; i < object->header->e_phnum; i++) {
+        const elf_segment *segment = &object->segments[i];
+        size_t within = object->strings_address + entry->d_un.d_val - segment->p_vaddr;
+        if (segment->p_type == PT_LOAD && within < segment->p_filesz) {
+            const char *text = object->bytes + segment->p_offset + within;
+            return memchr(text, '\0', segment->p_filesz - within) != NULL ? text : NULL;
+        }
+    }
+    return NULL;
+}
+
+/* Appends the text and its NUL to `texts`, if it needs a change. */
+static bool expand(const char *text, const char *folder, char **texts, size_t *size) {
+    if (text == NULL || (strstr(text, "$ORIGIN") == NULL && strstr(text, "${ORIGIN}") == NULL)) {
+        return false;
+    }
+    char *copy = xstrdup(text);
+    size_t copy_size = strlen(text) + 1;
+    unsigned count = 0;
+    argz_replace(&copy, &copy_size, "${ORIGIN}", "$ORIGIN", &count);
+    argz_replace(&copy, &copy_size, "$ORIGIN", folder, &count);
+    argz_append(texts, size, copy, copy_size);
+    free(copy);
+    return true;
+}
+
+static int append_segment(const struct object *object, int fd, const elf_segment *added,
+                          const char *texts, size_t texts_size) {
+    size_t count = object->header->e_phnum;
+    size_t table_size = (count + 1) * sizeof *added;
+    elf_segment *table = xmalloc(added->p_filesz);
+    for (size_t i = 0; i < count; i++) {
+        table[i] = object->segments[i];
+        if (table[i].p_type == PT_PHDR) {
+            table[i] = *added;
+            table[i].p_type = PT_PHDR;
+            table[i].p_filesz = table[i].p_memsz = table_size;
+        }
+    }
+    table[count] = *added;
+    memcpy(table + count + 1, texts, texts_size);
+    object->header->e_phoff = added->p_offset;
+    object->header->e_phnum++;
+    ssize_t written = pwrite(fd, table, added->p_filesz, (off_t)added->p_offset);
+    free(table);
+    return written == (ssize_t)added->p_filesz ? 0 : -1;
+}
+
+static int rewrite(const struct object *object, int fd, const char *folder) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t address = roundup(object->end_address, page);
+    size_t table_size = ((size_t)object->header->e_phnum + 1) * sizeof(elf_segment);
+    char *texts = NULL;
+    size_t texts_size = 0;
+    for (size_t i = 0; i < object->entry_count; i++) {
+        size_t text_address = address + table_size + texts_size;
+        if (expand(path_in(object, &object->entries[i]), folder, &texts, &texts_size)) {
+            object->entries[i].d_un.d_val = text_address - object->strings_address;
+        }
+    }
+    elf_segment added = {
+        .p_type = PT_LOAD,
+        .p_flags = PF_R,
+        .p_offset = roundup(object->size, page),
+        .p_vaddr = address,
+        .p_filesz = table_size + texts_size,
+        .p_memsz = table_size + texts_size,
+        .p_align = page,
+    };
+    int result = texts != NULL ? append_segment(object, fd, &added, texts, texts_size) : 0;
+    free(texts);
+    return result;
+}
+
+int origin_pin(int fd, const char *path) {
+    struct object object = {.size = (size_t)lseek(fd, 0, SEEK_END)};
+    if (object.size < sizeof(elf_header)) {
+        return 0;
+    }
+    object.bytes = mmap(NULL, object.size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (object.bytes == MAP_FAILED) {
+        return -1;
+    }
+    char *copy = xstrdup(path);
+    int result = read_segments(&object) ? rewrite(&object, fd, dirname(copy)) : 0;
+    free(copy);
+    munmap(object.bytes, object.size);
+    return result;
+}

@@ -1,0 +1,30 @@
+/* A worker's turn: from taking slots off the ring to reporting on each. */
+#ifndef WEIR_HOST_TURN_H
+#define WEIR_HOST_TURN_H
+
+#include "host/batch.h"
+#include "host/protocol.h"
+#include "host/shared.h"
+
+/* A worker keeps one for all its turns. */
+struct turn {
+    const weir_plugin *plugin;
+    const struct host_setup *setup;
+    struct shared *shared;
+    weir_call call;
+    void *state;
+
+    uint32_t *taken;    /* for the worker to fill in, with up to a batch of slots */
+    struct seat *seats; /* where each part of the batch came from */
+    struct batch batch;
+    int64_t started_us, ended_us;
+};
+
+void turn_init(struct turn *turn, const weir_plugin *plugin, const struct host_setup *setup,
+               struct shared *shared, const struct call_services *services);
+void turn_free(struct turn *turn);
+
+/* Runs the first `count` slots of `taken`, except those that were withdrawn. */
+void turn_run(struct turn *turn, size_t count);
+
+#endif

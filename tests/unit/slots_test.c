@@ -1,0 +1,50 @@
+/* What the parent believes of a host's report on a call, with this test as the host. */
+#include <string.h>
+
+#include "core/emits.h"
+#include "host/slots.h"
+#include "tests/support/suite.h"
+
+enum damage {
+    NONE,
+    EMITS,
+    EMITS_SIZE,
+    EMITS_ABSENT,
+    ENDING,
+    LEADER,
+    WAIT,
+    DAMAGE_COUNT
+};
+
+START_TEST(a_damaged_report_is_not_believed) {
+    struct slots slots;
+    ck_assert_int_eq(slots_init(&slots, 2), 0);
+    struct slot *slot =
+        slots_fill(&slots, (struct job *)&slots, &(struct record){.topic = "t"}, 1, false);
+
+    struct emits_builder emits = {0};
+    emits_add(&emits, &(struct emit){.topic = "out"}, &(struct error){0});
+    memcpy(slots.shared.replies[slot->index], emits.data, emits.size);
+    slots.shared.replies[slot->index][1] = _i == EMITS;
+
+    struct report *report = &slots.shared.reports[slot->index];
+    report->started_us = report->ended_us = shared_now_us();
+    report->emits_size = _i == EMITS_SIZE     ? UINT32_MAX
+                         : _i == EMITS_ABSENT ? 5000
+                                              : (uint32_t)emits.size;
+    report->ending = _i == ENDING ? ENDING_COUNT : ENDING_VERDICT;
+    report->leader = _i == LEADER ? 2 : slot->index;
+    report->retry_after_ms = _i == WAIT ? INT64_MAX : 0;
+    report->status = status_make(slot->ticket, SLOT_DONE, 1);
+    ck_assert_int_eq(slots_read(&slots, slot), _i == NONE ? SLOT_DONE : SLOT_GARBLED);
+    emits_free(&emits);
+    slots_destroy(&slots);
+}
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("slots");
+    TCase *tests = tcase_create("reports");
+    tcase_add_loop_test(tests, a_damaged_report_is_not_believed, NONE, DAMAGE_COUNT);
+    suite_add_tcase(suite, tests);
+    return suite;
+}
