@@ -257,6 +257,9 @@ static int read_options(const struct invocation *invocation, struct demo_options
     }
     char *address = NULL;
     int result = setting_parse(listen, options->listen, (void *)&address, error);
+    if (address != NULL && strtol(strrchr(address, ':') + 1, NULL, 10) == 0) {
+        result = error_set(error, "name a port other than 0, so that its address can be shown");
+    }
     free(address);
     return result;
 }
@@ -278,6 +281,9 @@ static enum exit_status run_demo(const struct invocation *invocation) {
         status = cli_fail(EXIT_FAILED, "%s", error.text);
         if (!demo.interrupted) {
             demo_instance_print_log_end(&demo.instance, stderr);
+            if (!demo.progress.joined && strcmp(demo.options.listen, "off") != 0) {
+                fputs("If the port is taken, choose another with --listen.\n", stderr);
+            }
         }
     }
     demo_instance_remove(&demo.instance);

@@ -21,6 +21,7 @@ static time_t step_for(const void *caller) {
     return atol(seconds);
 }
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
 EXPORTED int clock_gettime(clockid_t clock, struct timespec *time) {
     int result = (int)syscall(SYS_clock_gettime, clock, time);
     if (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE) {
@@ -34,3 +35,4 @@ EXPORTED int gettimeofday(struct timeval *restrict time, void *restrict zone) {
     time->tv_sec += step_for(__builtin_return_address(0));
     return result;
 }
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -1,10 +1,13 @@
 /* `weir demo`, as a newcomer runs it. */
+#include <netinet/in.h>
 #include <unistd.h>
 
 #include "tests/support/config_text.h"
 #include "tests/support/e2e.h"
+#include "tests/support/visitor.h"
 
-#define WEIR BUILD_DIR "/weir"
+static const char program[] = BUILD_DIR "/weir";
+static const char handler[] = BUILD_DIR "/handlers/demo.so";
 
 static struct child start_demo(const char *const *arguments) {
     /* None of a user's overrides may reach the demo's runtime. */
@@ -48,9 +51,8 @@ static void run_to_success(const char *const *arguments) {
 /* A loaded machine can make a quick event late or a slow one punctual, so only what load cannot
  * change is compared. */
 START_TEST(an_installed_demo_accounts_for_every_event) {
-    run_to_success(WORDS("install", "-D", WEIR, in_folder("bin/weir")));
-    run_to_success(
-        WORDS("install", "-D", BUILD_DIR "/handlers/demo.so", in_folder("lib/weir/demo.so")));
+    run_to_success(WORDS("install", "-D", program, in_folder("bin/weir")));
+    run_to_success(WORDS("install", "-D", handler, in_folder("lib/weir/demo.so")));
     struct child demo = start_demo(WORDS(in_folder("bin/weir"), "demo"));
     ck_assert_int_eq(child_wait(&demo), 0);
 
@@ -62,6 +64,7 @@ START_TEST(an_installed_demo_accounts_for_every_event) {
     ASSERT_HAS(row_of("all"), "all 3,000 ");
     ASSERT_HAS(printed(), "Nothing was lost");
     ASSERT_LACKS(printed(), "\x1b");
+    ASSERT_LACKS(printed(), "http://");
     ck_assert_int_ne(access(word_after("status -c "), F_OK), 0);
 }
 END_TEST
@@ -73,20 +76,37 @@ static int64_t handled_by(const char *config_path) {
     return handled;
 }
 
+/* A socket that is bound but does not listen keeps its port from others, yet lets weir take it. */
+static int reserve_port(int *port) {
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    int holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    ck_assert(holder >= 0 &&
+              setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
+              bind(holder, (struct sockaddr *)&address, size) == 0 &&
+              getsockname(holder, (struct sockaddr *)&address, &size) == 0);
+    *port = ntohs(address.sin_port);
+    return holder;
+}
+
 START_TEST(a_demo_that_stays_runs_until_it_is_interrupted) {
-    struct child demo = start_demo(WORDS(WEIR, "demo", "--stay", "--listen", "off"));
+    int port;
+    reserve_port(&port);
+    const char *address = formatted("127.0.0.1:%d", port);
+    struct child demo = start_demo(WORDS(program, "demo", "--stay", "--listen", address));
     const char *config_path = word_after("status -c ");
     WAIT_UNTIL(handled_by(config_path) > 100);
+    ck_assert_str_eq(word_after("http://"), formatted("%s/", address));
+    ck_assert_int_eq(visit(port, "/").status, 200);
     child_signal(&demo, SIGINT);
     ck_assert_int_eq(child_wait(&demo), 0);
     ASSERT_HAS(printed(), "drained and stopped");
-    ASSERT_LACKS(printed(), "http://");
     ck_assert_int_ne(access(config_path, F_OK), 0);
 }
 END_TEST
 
 START_TEST(an_interrupted_demo_leaves_nothing_behind) {
-    struct child demo = start_demo(WORDS(WEIR, "demo"));
+    struct child demo = start_demo(WORDS(program, "demo"));
     const char *config_path = word_after("status -c ");
     child_signal(&demo, SIGINT);
     ck_assert_int_eq(child_wait(&demo), 1);
@@ -96,11 +116,19 @@ START_TEST(an_interrupted_demo_leaves_nothing_behind) {
 END_TEST
 
 START_TEST(a_bad_address_and_a_missing_handler_are_explained) {
-    struct child demo = start_demo(WORDS(WEIR, "demo", "--stay", "--listen", "nowhere"));
+    struct child demo = start_demo(WORDS(program, "demo", "--stay", "--listen", "nowhere"));
     ck_assert_int_eq(child_wait(&demo), 2);
     ASSERT_HAS(printed(), "--listen");
+    demo = start_demo(WORDS(program, "demo", "--stay", "--listen", "127.0.0.1:0"));
+    ck_assert_int_eq(child_wait(&demo), 2);
 
-    run_to_success(WORDS("install", "-D", WEIR, in_folder("bin/weir")));
+    int port;
+    ck_assert_int_eq(listen(reserve_port(&port), 1), 0);
+    demo = start_demo(WORDS(program, "demo", "--listen", formatted("127.0.0.1:%d", port)));
+    ck_assert_int_eq(child_wait(&demo), 1);
+    ASSERT_HAS(printed(), "choose another with --listen");
+
+    run_to_success(WORDS("install", "-D", program, in_folder("bin/weir")));
     demo = start_demo(WORDS(in_folder("bin/weir"), "demo"));
     ck_assert_int_eq(child_wait(&demo), 1);
     ASSERT_HAS(printed(), "demo.so, is missing");
