@@ -33,6 +33,7 @@ void check_settings(struct check *check);
 /* `client` is a CLIENT_PRODUCER whose events nobody else serves. */
 void check_cluster(struct check *check, rd_kafka_t *client);
 void check_topics(struct check *check, rd_kafka_t *client, const struct topics *topics);
+void check_redis(struct check *check);
 /* Runs libev's default loop. */
 void check_handler(struct check *check);
 

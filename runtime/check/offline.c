@@ -32,6 +32,14 @@ void check_list_acls(const struct check *check) {
     if (config->retry.topic != NULL) {
         check_print("  group %s: Read, Describe", config->lanes[LANE_RETRY].group);
     }
+    if (config->commit_mode == COMMIT_TRANSACTION) {
+        check_print("  transactional ids that start with %s: Write, Describe",
+                    config->lanes[LANE_MAIN].group);
+    }
+    check_print("  topics that the handler emits to: Write, Describe");
+    check_print("  for weir dlq, topic %s: Read", config->dlq.topic);
+    check_print("  for weir dlq, topic %s.replays: Read, Write, Describe, and Create while it is "
+                "missing", config->dlq.topic);
     check_print("  cluster: IdempotentWrite, on brokers before 2.8");
 }
 

@@ -29,6 +29,9 @@ static enum exit_status check_all(struct check *check, bool offline) {
         }
         check_cluster(check, client);
         rd_kafka_destroy(client);
+        if (check->config->dedup_store == STORE_REDIS) {
+            check_redis(check);
+        }
         check_handler(check);
     }
     return conclude(check);
@@ -57,7 +60,7 @@ static enum exit_status run_check(const struct invocation *invocation) {
 
 const struct command check_command = {
     .name = "check",
-    .summary = "Print the effective settings, and test the cluster and the handler",
+    .summary = "Print the effective settings, and test the cluster, the stores and the handler",
     .details = "Creates nothing and consumes nothing. Warnings leave the exit status at 0.",
     .options =
         {

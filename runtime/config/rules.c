@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "config/entries.h"
+#include "config/kafka_presets.h"
 #include "config/words.h"
 #include "dedup/endpoint.h"
 #include "dedup/identity.h"
@@ -27,6 +28,7 @@ static int check_combinations(const struct config *config, struct error *error) 
     bool has_store = config->dedup_store != STORE_NONE;
     bool postgres = config->dedup_store == STORE_POSTGRES;
     bool http = is_http_url(config->handler);
+    const char *isolation = kafka_given(config, "isolation.level");
     const struct {
         bool is_broken;
         const char *section, *key, *reason;
@@ -52,6 +54,10 @@ static int check_combinations(const struct config *config, struct error *error) 
         {transaction && config->retry.topic != NULL, "commit", "mode",
          "a transaction holds a finished prefix of each partition, so records must retry in "
          "place; set [retry] topic = none"},
+        {transaction && isolation != NULL && strcasecmp(isolation, "read_uncommitted") == 0, "kafka",
+         "isolation.level",
+         "[commit] mode = transaction would commit the output of records that were aborted; "
+         "remove this line"},
         {config->commit_mode == COMMIT_POSTGRES && !postgres, "commit", "mode",
          "records past the stored position run again unless the same database remembers them; "
          "set [dedup] store = postgres"},
@@ -89,7 +95,7 @@ static int blame_url(const struct config *config, const char *section, struct er
     return blame(config, section, "url", error);
 }
 
-static int check_redis(const struct config *config, struct error *error) {
+static int check_redis_url(const struct config *config, struct error *error) {
     struct endpoint *endpoint = endpoint_new(&config->redis, error);
     if (endpoint == NULL) {
         return blame_url(config, "redis", error);
@@ -98,7 +104,7 @@ static int check_redis(const struct config *config, struct error *error) {
     return 0;
 }
 
-static int check_postgres(const struct config *config, struct error *error) {
+static int check_postgres_url(const struct config *config, struct error *error) {
     if (config->postgres_url == NULL) {
         return 0;
     }
@@ -115,8 +121,8 @@ static int check_postgres(const struct config *config, struct error *error) {
 
 int rules_apply(struct config *config, struct error *error) {
     if (check_combinations(config, error) != 0 || parse_identity(config, error) != 0 ||
-        check_redis(config, error) != 0) {
+        check_redis_url(config, error) != 0) {
         return -1;
     }
-    return check_postgres(config, error);
+    return check_postgres_url(config, error);
 }

@@ -26,6 +26,7 @@ struct wire {
     /* TLS wants an unfinished write repeated from the same address, so new commands go apart. */
     struct output sending, queued;
     size_t sent;
+    bool has_replied;
     char curl_error[CURL_ERROR_SIZE];
 };
 
@@ -35,7 +36,7 @@ static const struct {
     {"NOAUTH", "set [redis] password"},
     {"WRONGPASS", "correct [redis] user and password"},
     {"ERR invalid password", "correct [redis] password"},
-    {"NOPERM", "allow this user +set +get +del +pexpire +eval +select +ping on ~weir:*"},
+    {"NOPERM", "allow this user that command, on the keys ~weir:*"},
     {"ERR DB index", "correct the database number in [redis] url"},
     {"LOADING", "wait until it has loaded its data"},
     {"READONLY", "point [redis] url at the primary"},
@@ -61,6 +62,11 @@ int wire_explain(const redisReply *reply, struct error *error) {
 static int curl_failure(const struct wire *wire, CURLcode code, struct error *error) {
     return error_set(error, "%s",
                      wire->curl_error[0] != '\0' ? wire->curl_error : curl_easy_strerror(code));
+}
+
+static int add_remedy(const char *remedy, struct error *error) {
+    struct error cause = *error;
+    return error_set(error, "%s; %s", cause.text, remedy);
 }
 
 void wire_queue(struct wire *wire, const char *const *command) {
@@ -112,6 +118,7 @@ int wire_receive(struct wire *wire, redisReply **reply, struct error *error) {
         }
         *reply = parsed;
         if (parsed != NULL) {
+            wire->has_replied = true;
             return 0;
         }
         char bytes[16384];
@@ -191,14 +198,16 @@ static int connect_to(struct wire *wire, const struct endpoint *endpoint, struct
                          cause != 0 ? strerror((int)cause) : "no such server");
     }
     if (code != CURLE_OK) {
-        return curl_failure(wire, code, error);
+        curl_failure(wire, code, error);
+        return add_remedy(endpoint->uses_tls ? "check [redis] tls.ca, tls.cert, tls.key and url"
+                                             : "check [redis] url", error);
     }
     wire->curl_error[0] = '\0';
     curl_easy_getinfo(curl, CURLINFO_ACTIVESOCKET, &wire->socket);
     return 0;
 }
 
-static int run(struct wire *wire, const char *const *command, struct error *error) {
+int wire_run(struct wire *wire, const char *const *command, struct error *error) {
     wire_queue(wire, command);
     redisReply *reply = wire_await(wire, error);
     if (reply == NULL) {
@@ -212,13 +221,19 @@ static int greet(struct wire *wire, const struct endpoint *endpoint, struct erro
     const char *const *login = endpoint->user != NULL
                                    ? COMMAND("AUTH", endpoint->user, endpoint->password)
                                    : COMMAND("AUTH", endpoint->password);
-    if (endpoint->password != NULL && run(wire, login, error) != 0) {
-        return -1;
-    }
     char database[24];
     snprintf(database, sizeof database, "%" PRId64, endpoint->database);
-    return run(wire, endpoint->database != 0 ? COMMAND("SELECT", database) : COMMAND("PING"),
-               error);
+    const char *const *hello = endpoint->database != 0 ? COMMAND("SELECT", database) : COMMAND("PING");
+    if ((endpoint->password == NULL || wire_run(wire, login, error) == 0) &&
+        wire_run(wire, hello, error) == 0) {
+        return 0;
+    }
+    if (wire->has_replied || endpoint->is_socket) {
+        return -1;
+    }
+    /* A server that dislikes how it was approached just hangs up. */
+    return add_remedy(endpoint->uses_tls ? "if it wants a client certificate, check [redis] tls.cert"
+                                         : "if it wants TLS, start [redis] url with rediss://", error);
 }
 
 struct wire *wire_open(const struct endpoint *endpoint, struct error *error) {

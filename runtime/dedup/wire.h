@@ -19,6 +19,8 @@ struct wire *wire_open(const struct endpoint *endpoint, struct error *error);
 /* Blocks for the next reply, sending what is queued meanwhile. An error reply is a failure too,
  * but leaves the wire usable. The caller frees the reply. */
 redisReply *wire_await(struct wire *wire, struct error *error);
+/* Queues a command and awaits its reply, which it discards. */
+int wire_run(struct wire *wire, const char *const *command, struct error *error);
 
 /* None of the rest blocks. */
 void wire_close(struct wire *wire);
