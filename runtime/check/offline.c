@@ -39,7 +39,8 @@ void check_list_acls(const struct check *check) {
     check_print("  topics that the handler emits to: Write, Describe");
     check_print("  for weir dlq, topic %s: Read", config->dlq.topic);
     check_print("  for weir dlq, topic %s.replays: Read, Write, Describe, and Create while it is "
-                "missing", config->dlq.topic);
+                "missing",
+                config->dlq.topic);
     check_print("  cluster: IdempotentWrite, on brokers before 2.8");
 }
 

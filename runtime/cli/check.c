@@ -1,5 +1,6 @@
 /* weir check: the effective settings, then whether weir could run with them. */
 #include "check/check.h"
+#include "check/postgres.h"
 #include "cli/commands.h"
 #include "config/print.h"
 #include "config/units.h"
@@ -31,6 +32,8 @@ static enum exit_status check_all(struct check *check, bool offline) {
         rd_kafka_destroy(client);
         if (check->config->dedup_store == STORE_REDIS) {
             check_redis(check);
+        } else if (check->config->dedup_store == STORE_POSTGRES) {
+            check_postgres(check);
         }
         check_handler(check);
     }

@@ -18,6 +18,8 @@ const struct kafka_preset kafka_presets[] = {
      .reason = "a new group skips nothing; the retry lane always uses earliest"},
     {"queued.max.messages.kbytes", "1024",
      .reason = "bounds prefetched records, and counts for each partition"},
+    {"queued.min.messages", "10000",
+     .reason = "bounds the prefetch of tiny records"},
     {"max.partition.fetch.bytes", "262144",
      .reason = "bounds how far a fetch overshoots that; a larger record still arrives"},
     {"fetch.max.bytes", "4194304",

@@ -47,15 +47,12 @@ static int check_combinations(const struct config *config, struct error *error) 
          "set store = none, or use mode = watermark"},
         {transaction && config->dedup_store == STORE_REDIS, "dedup", "store",
          "with [commit] mode = transaction, a done mark could outlive an aborted transaction, and "
-         "the record's output would be lost; set store = none"},
-        {transaction && postgres, "dedup", "store",
-         "with [commit] mode = transaction, a row in Postgres could outlive an aborted Kafka "
-         "transaction, and the record's output would be lost; set store = none"},
+         "the record's output would be lost; set store = postgres or none"},
         {transaction && config->retry.topic != NULL, "commit", "mode",
          "a transaction holds a finished prefix of each partition, so records must retry in "
          "place; set [retry] topic = none"},
-        {transaction && isolation != NULL && strcasecmp(isolation, "read_uncommitted") == 0, "kafka",
-         "isolation.level",
+        {transaction && isolation != NULL && strcasecmp(isolation, "read_uncommitted") == 0,
+         "kafka", "isolation.level",
          "[commit] mode = transaction would commit the output of records that were aborted; "
          "remove this line"},
         {config->commit_mode == COMMIT_POSTGRES && !postgres, "commit", "mode",

@@ -200,7 +200,8 @@ static int connect_to(struct wire *wire, const struct endpoint *endpoint, struct
     if (code != CURLE_OK) {
         curl_failure(wire, code, error);
         return add_remedy(endpoint->uses_tls ? "check [redis] tls.ca, tls.cert, tls.key and url"
-                                             : "check [redis] url", error);
+                                             : "check [redis] url",
+                          error);
     }
     wire->curl_error[0] = '\0';
     curl_easy_getinfo(curl, CURLINFO_ACTIVESOCKET, &wire->socket);
@@ -223,7 +224,8 @@ static int greet(struct wire *wire, const struct endpoint *endpoint, struct erro
                                    : COMMAND("AUTH", endpoint->password);
     char database[24];
     snprintf(database, sizeof database, "%" PRId64, endpoint->database);
-    const char *const *hello = endpoint->database != 0 ? COMMAND("SELECT", database) : COMMAND("PING");
+    const char *const *hello =
+        endpoint->database != 0 ? COMMAND("SELECT", database) : COMMAND("PING");
     if ((endpoint->password == NULL || wire_run(wire, login, error) == 0) &&
         wire_run(wire, hello, error) == 0) {
         return 0;
@@ -232,8 +234,10 @@ static int greet(struct wire *wire, const struct endpoint *endpoint, struct erro
         return -1;
     }
     /* A server that dislikes how it was approached just hangs up. */
-    return add_remedy(endpoint->uses_tls ? "if it wants a client certificate, check [redis] tls.cert"
-                                         : "if it wants TLS, start [redis] url with rediss://", error);
+    return add_remedy(endpoint->uses_tls
+                          ? "if it wants a client certificate, check [redis] tls.cert"
+                          : "if it wants TLS, start [redis] url with rediss://",
+                      error);
 }
 
 struct wire *wire_open(const struct endpoint *endpoint, struct error *error) {

@@ -6,6 +6,7 @@
 #include "kafka/topics.h"
 #include "tests/support/config_text.h"
 #include "tests/support/e2e.h"
+#include "tests/support/e2e/postgres.h"
 
 #define TIMEOUT_MS 30000
 
@@ -152,6 +153,34 @@ START_TEST(check_warns_about_idle_members_and_another_assignor) {
     rd_kafka_destroy(members[1]);
 }
 
+START_TEST(check_lists_the_acl_for_transactions_only_in_that_mode) {
+    const char *line = formatted("transactional ids that start with %s: Write", the.group);
+    ASSERT_LACKS(weir_command(NULL, WORDS("check", "--offline")).output, line);
+    configure("commit", "mode = transaction");
+    configure("retry", "topic = none");
+    ASSERT_HAS(weir_command(NULL, WORDS("check", "--offline")).output, line);
+}
+
+START_TEST(check_does_not_wait_for_the_handlers_dependency) {
+    create_topic(the.topic, 1);
+    configure("handler", "open = unavailable");
+    ASSERT_HAS(check(1).errors, "the script said so");
+}
+
+START_TEST(check_tests_postgres_and_its_schema) {
+    create_topic(the.topic, 1);
+    use_empty_postgres(NULL);
+    configure("dedup", "store = postgres");
+    configure("dedup", "id = key");
+    ASSERT_HAS(check(1).errors, "weir migrate");
+    migrate_postgres();
+    struct printed result = check(0);
+    ASSERT_HAS(result.output, "ok: the Postgres database");
+    ASSERT_LACKS(result.output, POSTGRES_PASSWORD);
+    stop_postgres();
+    ASSERT_LACKS(check(1).errors, POSTGRES_PASSWORD);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("check");
     add_scenario(suite, created_topics_can_hold_whatever_the_sources_do, "sanitize");
@@ -160,5 +189,8 @@ Suite *test_suite(void) {
     add_scenario(suite, check_names_what_is_missing_and_creates_nothing, "");
     add_scenario(suite, check_warns_about_topics_that_lose_records, "");
     add_scenario(suite, check_warns_about_idle_members_and_another_assignor, "sanitize");
+    add_scenario(suite, check_lists_the_acl_for_transactions_only_in_that_mode, "");
+    add_scenario(suite, check_does_not_wait_for_the_handlers_dependency, "");
+    add_scenario(suite, check_tests_postgres_and_its_schema, "");
     return suite;
 }

@@ -43,7 +43,8 @@ struct redis *redis_client_with(const char *settings) {
     if (client_count == 0) {
         when_done(close_clients);
     }
-    return clients[client_count++] = redis_open(EV_DEFAULT, redis_config(settings), on_answer, NULL);
+    return clients[client_count++] =
+               redis_open(EV_DEFAULT, redis_config(settings), on_answer, NULL);
 }
 
 struct redis *new_redis_client(void) {

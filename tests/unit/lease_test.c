@@ -51,7 +51,9 @@ START_TEST(a_copy_waits_for_the_claim_and_is_skipped_only_after_the_mark) {
 }
 
 START_TEST(many_claims_are_pipelined_at_two_commands_each) {
-    enum { COUNT = 20000 }; /* more than a socket holds */
+    enum {
+        COUNT = 20000
+    }; /* more than a socket holds */
     static struct ticket *tickets[COUNT];
     start_redis(NULL);
     struct redis *redis = new_redis_client();
@@ -194,11 +196,15 @@ START_TEST(a_claim_that_arrives_after_its_release_is_taken_over) {
 static const struct {
     const char *begin[6], *end[6], *problem;
 } troubles[] = {
-    {{"CONFIG", "SET", "maxmemory", "1"}, {"CONFIG", "SET", "maxmemory", "0"}, "raise its maxmemory"},
+    {{"CONFIG", "SET", "maxmemory", "1"},
+     {"CONFIG", "SET", "maxmemory", "0"},
+     "raise its maxmemory"},
     {{"CONFIG", "SET", "min-replicas-to-write", "1"},
      {"CONFIG", "SET", "min-replicas-to-write", "0"},
      "NOREPLICAS"},
-    {{"ACL", "SETUSER", "default", "-set"}, {"ACL", "SETUSER", "default", "+set"}, "allow this user"},
+    {{"ACL", "SETUSER", "default", "-set"},
+     {"ACL", "SETUSER", "default", "+set"},
+     "allow this user"},
 };
 
 START_TEST(a_refusal_is_an_outage_and_the_mark_is_sent_again) {
@@ -245,11 +251,10 @@ START_TEST(a_server_that_is_loading_is_an_outage) {
 START_TEST(a_redirection_is_an_outage) {
     capture_log();
     /* The other node, which has every slot, has no address and so is never contacted. */
-    file_with("nodes.conf",
-              formatted("%040d :0@0 myself,master - 0 0 0 connected\n"
-                        "%040d :0@0 master,noaddr - 0 0 1 connected 0-16383\n"
-                        "vars currentEpoch 1 lastVoteEpoch 0\n",
-                        1, 2));
+    file_with("nodes.conf", formatted("%040d :0@0 myself,master - 0 0 0 connected\n"
+                                      "%040d :0@0 master,noaddr - 0 0 1 connected 0-16383\n"
+                                      "vars currentEpoch 1 lastVoteEpoch 0\n",
+                                      1, 2));
     start_redis(WORDS("--cluster-enabled", "yes", "--cluster-node-timeout", "600000",
                       "--cluster-port", formatted("%d", 12000 + getpid() % 8000)));
     WAIT_UNTIL(strstr(REDIS("CLUSTER", "INFO"), "cluster_state:ok") != NULL);

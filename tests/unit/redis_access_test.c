@@ -93,7 +93,8 @@ static int start_redis_with_tls(void) {
 START_TEST(tls_verifies_both_sides) {
     int port = start_redis_with_tls();
     const char *url = formatted("url = rediss://localhost:%d\n", port);
-    ck_assert_str_eq(problem_with(formatted("%stls.ca = server.pem\n" CLIENT_CERTIFICATE, url)), "");
+    ck_assert_str_eq(problem_with(formatted("%stls.ca = server.pem\n" CLIENT_CERTIFICATE, url)),
+                     "");
     ASSERT_HAS(problem_with(formatted("%s" CLIENT_CERTIFICATE, url)), "[redis] tls.ca");
     ASSERT_HAS(problem_with(formatted(
                    "url = rediss://127.0.0.1:%d\ntls.ca = server.pem\n" CLIENT_CERTIFICATE, port)),
@@ -104,10 +105,13 @@ START_TEST(tls_verifies_both_sides) {
 }
 
 START_TEST(tls_carries_a_long_pipeline_and_reconnects) {
-    enum { COUNT = 60000 }; /* more than a socket holds */
+    enum {
+        COUNT = 60000
+    }; /* more than a socket holds */
     int port = start_redis_with_tls();
     struct redis *redis = redis_client_with(formatted(
-        "url = rediss://localhost:%d\ntimeout = 1m\ntls.ca = server.pem\n" CLIENT_CERTIFICATE, port));
+        "url = rediss://localhost:%d\ntimeout = 1m\ntls.ca = server.pem\n" CLIENT_CERTIFICATE,
+        port));
     ck_assert_int_eq(claim(redis, 0)->answer, OUTCOME_OK);
     freeze_redis();
     struct ticket *last = NULL;
@@ -136,8 +140,9 @@ START_TEST(check_predicts_the_memory_of_ids_and_leaves_nothing) {
     ck_assert_int_eq(REDIS_NUMBER("DBSIZE"), 0);
 
     int64_t before = redis_figure("used_memory");
-    REDIS("EVAL", "for i=1,1e5 do redis.call('set',ARGV[1]..string.format('%022d',i),1,'ex',1e4) end",
-          "0", formatted("weir:1:%s:", the.group));
+    REDIS("EVAL",
+          "for i=1,1e5 do redis.call('set',ARGV[1]..string.format('%022d',i),1,'ex',1e4) end", "0",
+          formatted("weir:1:%s:", the.group));
     int64_t actual = 10 * (redis_figure("used_memory") - before) / MEGABYTE;
     ck_assert_int_lt(llabs(predicted - actual), actual / 4);
 }

@@ -39,8 +39,9 @@ void kill_redis(void) {
 }
 
 void start_redis(const char *const *options) {
-    const char *line[48] = {"redis-server", "--port", "0",        "--bind",       "127.0.0.1",   "--save",
-                            "",             "--dir",  the.folder, "--unixsocket", redis_socket()};
+    const char *line[48] = {"redis-server", "--port", "0",     "--bind",   "127.0.0.1",
+                            "--save",       "",       "--dir", the.folder, "--unixsocket",
+                            redis_socket()};
     size_t count = 0;
     while (line[count] != NULL) {
         count++;
@@ -52,7 +53,8 @@ void start_redis(const char *const *options) {
     if (server.pid == 0) {
         when_done(kill_redis);
     }
-    server = child_start((struct child_options){.arguments = line, .output = in_folder("redis.log")});
+    server =
+        child_start((struct child_options){.arguments = line, .output = in_folder("redis.log")});
     WAIT_UNTIL(connects());
 }
 

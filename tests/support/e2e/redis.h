@@ -1,5 +1,5 @@
-/* A redis-server of the test's own, on a Unix socket in its folder. It saves nothing unless told to,
- * and is killed when the test ends. */
+/* A redis-server of the test's own, on a Unix socket in its folder. It saves nothing unless told
+ * to, and is killed when the test ends. */
 #ifndef WEIR_TESTS_E2E_REDIS_H
 #define WEIR_TESTS_E2E_REDIS_H
 
@@ -22,8 +22,8 @@ const char *redis_url(void);
 /* Makes it listen on a free loopback port as well. `setting` is "port" or "tls-port". */
 int open_redis_port(const char *setting);
 
-/* REDIS("GET", key) gives the reply as text: an array's items on lines of their own, and "(nil)". An
- * error fails the test. The connection stays logged in when a test sets a password. */
+/* REDIS("GET", key) gives the reply as text: an array's items on lines of their own, and "(nil)".
+ * An error fails the test. The connection stays logged in when a test sets a password. */
 #define REDIS(...) ask_redis((const char *const[]){__VA_ARGS__, NULL})
 #define REDIS_NUMBER(...) strtoll(REDIS(__VA_ARGS__), NULL, 10)
 const char *ask_redis(const char *const *command);

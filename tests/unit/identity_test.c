@@ -1,0 +1,209 @@
+/* Which records are copies of each other. */
+#include "base/alloc.h"
+#include "dedup/commands.h"
+#include "dedup/identity.h"
+#include "tests/support/config_text.h"
+#include "tests/support/e2e.h"
+
+static struct error why;
+
+static struct bytes text_bytes(const char *text) {
+    return (struct bytes){text, text != NULL ? strlen(text) : 0};
+}
+
+static struct record record_with(const char *key, const char *value) {
+    static const struct header headers[] = {
+        {"id", {"e-0", 3}}, {"nothing", {NULL, 0}}, {"empty", {"", 0}}, {"id", {"e-1", 3}}};
+    return (struct record){
+        .topic = "orders",
+        .partition = 3,
+        .offset = 42,
+        .timestamp_ms = 1700000000000,
+        .key = text_bytes(key),
+        .value = text_bytes(value),
+        .headers = headers,
+        .header_count = COUNT_OF(headers),
+    };
+}
+
+/* The record's key in Redis. */
+static const char *identify(const char *id, struct record record, bool expects_fallback) {
+    struct identity_rule *rule = identity_rule_parse(id, &why);
+    ck_assert_msg(rule != NULL, "%s", why.text);
+    struct identity identity;
+    why.text[0] = '\0';
+    bool fell_back = !identity_of(rule, &record, &identity, &why);
+    ck_assert_msg(fell_back == expects_fallback, "%s: \"%s\"", id, why.text);
+    identity_rule_free(rule);
+    struct dedup_key key = dedup_key_new("shop");
+    return keep((char *)dedup_key_set(&key, &identity));
+}
+
+static const char *of_value(const char *id, const char *value) {
+    return identify(id, record_with("k", value), false);
+}
+
+/* Computed apart from weir, from the description in docs/redis.md. */
+START_TEST(identities_never_change) {
+    const char *value = "{\"id\":7,\"type\":\"paid\",\"ok\":true}";
+    ck_assert_str_eq(of_value("position", value), "weir:1:shop:Vn-pkBF9PhcboNr8VQyRpg");
+    ck_assert_str_eq(of_value("key", value), "weir:1:shop:onDy_GisrA3Iki8I42Gt1w");
+    ck_assert_str_eq(of_value("header:id", value), "weir:1:shop:Nl7xNvu3SxNT5kXJseVlDw");
+    ck_assert_str_eq(of_value("json:/id, json:/type, json:/ok", value),
+                     "weir:1:shop:35sVFFKjGmu29MVbtkmGVw");
+    ck_assert_str_eq(identify("key", record_with(NULL, NULL), true),
+                     "weir:1:shop:131tegMPaEZy0_ofFDl_2w");
+}
+
+START_TEST(a_copy_may_be_anywhere_and_spelt_otherwise) {
+    struct record copy = record_with("k", "\xEF\xBB\xBF {\r\n\"x\": 1e9, \"id\": \"\\u0061\"}\n");
+    copy.topic = "other";
+    copy.partition = 0;
+    copy.offset = 1;
+    copy.timestamp_ms = -1;
+    const char *original = of_value("key,header:id,json:/id", "{\"id\":\"a\"}");
+    ck_assert_str_eq(identify(" KEY , Header: id,JSON:/id,", copy, false), original);
+    ck_assert_str_eq(
+        of_value("key,header:id,json:/id", "{\"id\":\"a\",\"n\":18446744073709551615}"), original);
+}
+
+static void assert_all_differ(const char *const *keys, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        for (size_t j = 0; j < i; j++) {
+            ck_assert_msg(strcmp(keys[i], keys[j]) != 0, "%zu and %zu collide", j, i);
+        }
+    }
+}
+
+START_TEST(different_values_never_collide) {
+    static const char *const pairs[] = {
+        "[\"ab\",\"c\"]",
+        "[\"a\",\"bc\"]",
+        "[\"abc\",\"\"]",
+        "[\"\",\"abc\"]",
+        "[\"c\",\"ab\"]",
+        "[\"ab\\u0000\",\"c\"]",
+        "[\"ab\\u0000x\",\"c\"]",
+        "[1,23]",
+        "[12,3]",
+        "[\"1\",23]",
+        "[true,23]",
+        "[false,23]",
+        "[0,23]",
+        "[\"\",23]",
+        "[\"true\",23]",
+        "[-1,23]",
+        "[9007199254740992,0]",
+        "[9007199254740993,0]",
+        "[9223372036854775807,0]",
+        "[9223372036854775806,0]",
+        "[-9223372036854775808,0]",
+    };
+    const char *keys[COUNT_OF(pairs)];
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        keys[i] = of_value("json:/0, json:/1", pairs[i]);
+    }
+    assert_all_differ(keys, COUNT_OF(keys));
+    ck_assert_str_ne(identify("key", record_with("e-1", ""), false), of_value("header:id", ""));
+    ck_assert_str_ne(of_value("header:empty", ""), of_value("position", ""));
+}
+
+START_TEST(a_position_is_the_whole_record_but_its_headers) {
+    struct record records[10];
+    for (size_t i = 0; i < COUNT_OF(records); i++) {
+        records[i] = record_with("k", "v");
+    }
+    records[1].topic = "order";
+    records[2].partition++;
+    records[3].offset++;
+    records[4].timestamp_ms++;
+    records[5] = record_with("kv", "");
+    records[6] = record_with("kv", NULL);
+    records[7] = record_with("k", "w");
+    records[8] = record_with("", "v");
+    records[9] = record_with(NULL, "v");
+    const char *keys[COUNT_OF(records)];
+    for (size_t i = 0; i < COUNT_OF(records); i++) {
+        keys[i] = identify("position", records[i], false);
+    }
+    assert_all_differ(keys, COUNT_OF(keys));
+    records[0].header_count = 0;
+    ck_assert_str_eq(identify("position", records[0], false), keys[0]);
+}
+
+/* Each pointer finds a 7. */
+static const char *const pointers[][2] = {
+    {"json:", "7"},
+    {"json:/", "{\"\":7}"},
+    {"json:/a//b", "{\"a\":{\"\":{\"b\":7}}}"},
+    {"json:/a~1b/c~0d", "{\"a/b\":{\"c~d\":7}}"},
+    {"json:/~01", "{\"/\":1,\"~1\":7}"},
+    {"json:/items/1/n", "{\"items\":[{\"n\":1},{\"n\":7}]}"},
+    {"json:/01", "{\"1\":1,\"01\":7}"},
+    {"json:/A b:c", "{\"a b:c\":1,\"A b:c\":7}"},
+};
+
+START_TEST(pointers_follow_rfc_6901) {
+    const char *id = pointers[_i][0];
+    char *changed = keep(xstrdup(pointers[_i][1]));
+    *strchr(changed, '7') = '8';
+    ck_assert_str_ne(of_value(id, pointers[_i][1]), of_value(id, changed));
+}
+
+static const char *const fallbacks[][3] = {
+    {"header:ID", "", "header:ID: it is missing"},
+    {"key, header:nothing", "", "header:nothing: it is null"},
+    {"json:/id", NULL, "the value is null"},
+    {"json:/id", "", "not valid JSON"},
+    {"json:/id", "{\"id\":hunter2}", "not valid JSON"},
+    {"json:/id", "{\"id\":1} hunter2", "not valid JSON"},
+    {"json:/id", "{\"id\":\"hunter2\xFF\"}", "not valid JSON"},
+    {"json:/id", "{\"id\":1,\"id\":2}", "repeats"},
+    {"json:/id", "{\"id\":null}", "it is null"},
+    {"json:/id", "{\"id\":{\"hunter2\":1}}", "point at its members"},
+    {"json:/id", "{\"id\":0.1}", "as a string"},
+    {"json:/id", "{\"id\":9223372036854775808}", "as a string"},
+    {"json:/id", "{\"id\":9007199254740993,\"n\":9223372036854775808}", "as a string"},
+    {"json:/id", "{\"id\":1e999}", "out of range"},
+    {"json:/id, json:/type", "{\"id\":1}", "json:/type: it is missing"},
+    {"json:/id/0", "{\"id\":\"hunter2\"}", "missing"},
+    {"json:/01", "[1,2]", "missing"},
+    {"json:/-", "[1,2]", "missing"},
+    {"json:/", "[1,2]", "missing"},
+    {"json:/18446744073709551616", "[1,2]", "missing"},
+};
+
+static void assert_falls_back(const char *id, const char *value, const char *reason) {
+    const char *position = of_value("position", value);
+    ck_assert_str_eq(identify(id, record_with("k", value), true), position);
+    ASSERT_HAS(why.text, reason);
+    ASSERT_LACKS(why.text, "hunter2");
+}
+
+START_TEST(a_part_of_no_use_falls_back_to_the_position) {
+    assert_falls_back(fallbacks[_i][0], fallbacks[_i][1], fallbacks[_i][2]);
+}
+
+START_TEST(json_is_bounded_in_depth_and_size) {
+    char *value = keep(xcalloc(IDENTITY_MAX_JSON_BYTES + 2, 1));
+    memset(value, '[', IDENTITY_MAX_JSON_BYTES);
+    assert_falls_back("json:/0", value, "nested too deeply");
+    memset(value, ' ', IDENTITY_MAX_JSON_BYTES);
+    value[0] = '7';
+    ck_assert_str_eq(of_value("json:", value), of_value("json:", "7"));
+    value[IDENTITY_MAX_JSON_BYTES] = ' ';
+    assert_falls_back("json:", value, "limit of 1MB");
+}
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("identity");
+    add_scenario(suite, identities_never_change, "sanitize");
+    add_scenario(suite, a_copy_may_be_anywhere_and_spelt_otherwise, "sanitize");
+    add_scenario(suite, different_values_never_collide, "sanitize");
+    add_scenario(suite, a_position_is_the_whole_record_but_its_headers, "sanitize");
+    add_scenario_loop(suite, pointers_follow_rfc_6901, "sanitize", COUNT_OF(pointers));
+    add_scenario_loop(suite, a_part_of_no_use_falls_back_to_the_position, "sanitize",
+                      COUNT_OF(fallbacks));
+    add_scenario(suite, json_is_bounded_in_depth_and_size, "sanitize");
+    return suite;
+}
