@@ -206,7 +206,10 @@ static enum outcome send_commit(struct ledger_session *session, const struct led
 enum outcome ledger_commit(struct ledger_session *session, const struct ledger_entry *entries,
                            size_t count, struct error *error) {
     if (!session->is_open) {
-        return OUTCOME_OK; /* every record was busy */
+        for (size_t i = 0; i < count; i++) {
+            INVARIANT(entries[i].claim == LEDGER_BUSY); /* or this would pass for a commit */
+        }
+        return OUTCOME_OK;
     }
     forbid_cancel(session);
     enum outcome outcome = judge_transaction(&session->connection, error);
