@@ -4,6 +4,9 @@
 
 /* Attempts that a header or a commit may claim, with room left to count on. */
 #define MOST_ATTEMPTS (INT32_MAX / 2)
+/* A copy that runs elsewhere is asked after at least this often. */
+#define LONGEST_BUSY_WAIT_MS 1000
+#define LONGEST_DEFERRAL_MS 600000
 /* A follower's fate is seen after its call, a commit and a look at that commit. */
 #define PATIENCE_MS(commit_interval_ms) (3 * (commit_interval_ms) + 1000)
 
@@ -20,15 +23,15 @@ bool router_parks(const char *group, struct arrival *arrival, struct envelope *e
     return envelope_is_for(envelope, group) && key_of(&arrival->record, ORDERING_KEY, hash);
 }
 
-void router_admit(struct router *router, struct partition *partition, struct arrival *arrival,
-                  int64_t wall_ms) {
+struct task *router_admit(struct router *router, struct partition *partition,
+                          struct arrival *arrival, int64_t wall_ms) {
     struct record *record = &arrival->record;
     int64_t offset = record->offset;
     router->metrics->records_consumed_total++;
     router->metrics->bytes_consumed_total += (int64_t)(record->key.size + record->value.size);
     if (!progress_read(&partition->progress, offset, arrival->leader_epoch)) {
         router->metrics->records_already_finished_total++;
-        return;
+        return NULL;
     }
 
     struct envelope envelope;
@@ -38,7 +41,7 @@ void router_admit(struct router *router, struct partition *partition, struct arr
     if (router->settings.reads_retry_topic) {
         if (!envelope_is_for(&envelope, router->settings.group)) {
             router->metrics->records_foreign_total++;
-            return;
+            return NULL;
         }
         envelope_restore(&envelope, record);
         history.attempts = (int32_t)envelope_number(&envelope, ENVELOPE_ATTEMPTS, MOST_ATTEMPTS, 1);
@@ -59,6 +62,39 @@ void router_admit(struct router *router, struct partition *partition, struct arr
     task->due_ms = router->scheduler->now_ms +
                    backoff_bound_ms(&router->settings.backoff, task->attempts, history.wait_ms);
     scheduler_add(partition, task);
+    return task;
+}
+
+static void send_out(const struct router *router, struct task *task, enum destination destination) {
+    task->setbacks = 0;
+    if (router->settings.transactional) {
+        task_stage(task, destination);
+    } else {
+        task_forward_after(task, destination, 0);
+    }
+}
+
+static void send_skipped(const struct router *router, struct task *task) {
+    task->reason = REASON_SKIPPED;
+    if (task->destination == TO_OUTPUT) {
+        task_set_text(&task->error, task->obstacle);
+        task_set_emits(task, (struct bytes){0});
+    }
+    task_set_text(&task->obstacle, NULL);
+    send_out(router, task, TO_DLQ);
+}
+
+bool router_skip(struct router *router, struct task *task) {
+    if (task->key != NULL && (task->key->first != task || task->key->held)) {
+        return false;
+    }
+    task->skipped = true;
+    bool under_way = task->state == TASK_RUNNING || task->state == TASK_FORWARDING ||
+                     (task->state == TASK_STAGED && task->ticket != NULL);
+    if (!under_way) {
+        send_skipped(router, task);
+    }
+    return true;
 }
 
 static void retry_in_place(struct router *router, struct task *task) {
@@ -70,13 +106,26 @@ static void spend_attempt(struct router *router, struct task *task, enum reason 
     task->attempts++;
     task->setbacks = 0;
     task->reason = reason;
-    if (reason == REASON_REJECTED || task->attempts >= router->settings.attempts) {
-        task_forward_after(task, TO_DLQ, 0);
+    if (reason == REASON_REJECTED || task->attempts >= router->settings.attempts ||
+        router->settings.never_twice) {
+        send_out(router, task, TO_DLQ);
     } else if (router->settings.retries_in_place || task->too_big) {
         retry_in_place(router, task);
     } else {
-        task_forward_after(task, TO_RETRY, 0);
+        send_out(router, task, TO_RETRY);
     }
+}
+
+static void succeed(const struct router *router, struct task *task) {
+    if (task->emits.size > 0) {
+        send_out(router, task, TO_OUTPUT);
+    } else {
+        task_finish(task);
+    }
+}
+
+static int64_t busy_wait_ms(int32_t tries) {
+    return MIN(probe_delay_ms(tries) / 4, LONGEST_BUSY_WAIT_MS);
 }
 
 void router_call_ended(struct router *router, struct task *task, enum outcome outcome,
@@ -88,16 +137,29 @@ void router_call_ended(struct router *router, struct task *task, enum outcome ou
         task_set_text(&task->error, error);
     }
 
-    switch (breaker_note_end(&scheduler->breaker, &task->mark, outcome, scheduler->now_ms)) {
+    outcome = breaker_note_end(&scheduler->breaker, &task->mark, outcome, scheduler->now_ms);
+    if (outcome == OUTCOME_UNAVAILABLE && router->settings.never_twice) {
+        outcome = OUTCOME_FAILED;
+    }
+    switch (outcome) {
     case OUTCOME_OK:
         metrics->records_handled_total++;
-        task_finish(task);
-        break;
+        succeed(router, task);
+        return;
     case OUTCOME_DUPLICATE:
-    case OUTCOME_BUSY:
-    case OUTCOME_OUTAGE:
+        metrics->dedup_hits_total++;
+        succeed(router, task);
+        return;
     case OUTCOME_VOID:
         task_run_after(task, 0);
+        break;
+    case OUTCOME_BUSY:
+        metrics->dedup_waits_total++;
+        task_run_after(task, busy_wait_ms(task->setbacks++));
+        break;
+    case OUTCOME_OUTAGE:
+        metrics->dedup_outages_total++;
+        task_run_after(task, probe_delay_ms(task->setbacks++));
         break;
     case OUTCOME_UNAVAILABLE:
         metrics->calls_unavailable_total++;
@@ -120,11 +182,23 @@ void router_call_ended(struct router *router, struct task *task, enum outcome ou
         spend_attempt(router, task, REASON_REJECTED);
         break;
     }
+    if (task->skipped) {
+        send_skipped(router, task);
+    }
+}
+
+void router_defer(struct router *router, struct task *task, int64_t wait_ms) {
+    struct scheduler *scheduler = router->scheduler;
+    wait_ms = MIN(wait_ms, LONGEST_DEFERRAL_MS);
+    breaker_defer(&scheduler->breaker, scheduler->now_ms + wait_ms);
+    if (task->destination == TO_NOWHERE && task->due_ms < scheduler->now_ms + wait_ms) {
+        task_run_after(task, wait_ms);
+    }
 }
 
 static int32_t target_partition(const struct router *router, const struct task *task,
                                 enum destination destination) {
-    int32_t count = router->partition_counts[destination];
+    int32_t count = destination != TO_OUTPUT ? router->partition_counts[destination] : 0;
     return count > 0 ? task->record.partition % count : -1;
 }
 
@@ -154,11 +228,22 @@ static void postpone_forward(struct task *task, const char *obstacle) {
     task_forward_after(task, task->destination, probe_delay_ms(task->setbacks++));
 }
 
+void router_describe_forward(struct router *router, struct task *task, int64_t wall_ms,
+                             struct forward *forward) {
+    forward->task = task;
+    forward->partition = target_partition(router, task, task->destination);
+    if (task->destination != TO_OUTPUT) {
+        int64_t wait_ms = task->reason == REASON_FOLLOWS
+                              ? 0
+                              : backoff_wait_ms(&router->settings.backoff, task->attempts);
+        envelope_stamp(&forward->stamp, task, router->settings.group, wall_ms + wait_ms);
+    }
+}
+
 bool router_next_forward(struct router *router, int64_t wall_ms, struct forward *forward) {
     for (struct task *task; (task = scheduler_next_forward(router->scheduler)) != NULL;) {
-        int32_t target = target_partition(router, task, task->destination);
-        bool follows = task->reason == REASON_FOLLOWS;
-        if (follows && !parking_keeps_order(task->key, target)) {
+        if (task->destination == TO_RETRY && task->reason == REASON_FOLLOWS &&
+            !parking_keeps_order(task->key, target_partition(router, task, TO_RETRY))) {
             task_run_after(task, 0); /* the retry topic has changed since it was picked */
             continue;
         }
@@ -170,10 +255,7 @@ bool router_next_forward(struct router *router, int64_t wall_ms, struct forward 
             }
             router->keys_about_to_park++;
         }
-        int64_t wait_ms = follows ? 0 : backoff_wait_ms(&router->settings.backoff, task->attempts);
-        forward->task = task;
-        forward->partition = target;
-        envelope_stamp(&forward->stamp, task, router->settings.group, wall_ms + wait_ms);
+        router_describe_forward(router, task, wall_ms, forward);
         return true;
     }
     return false;
@@ -184,6 +266,28 @@ static void end_forward(struct router *router, const struct task *task) {
     router->keys_about_to_park -= parks_new_key(task);
 }
 
+static void count_written(struct metrics *metrics, const struct task *task) {
+    if (task->destination == TO_DLQ) {
+        metrics->records_dead_lettered_total++;
+        metrics->records_skipped_total += task->reason == REASON_SKIPPED;
+    } else if (task->destination == TO_RETRY && task->reason == REASON_FOLLOWS) {
+        metrics->records_followed_total++;
+    } else if (task->destination == TO_RETRY) {
+        metrics->records_retried_total++;
+    }
+}
+
+/* Returns whether a skipped task has another way out than the write that has just failed. */
+static bool reroute_skipped(const struct router *router, struct task *task, bool too_big) {
+    bool shrinks = too_big && task->destination == TO_DLQ && !task->as_pointer;
+    if (!task->skipped || (task->reason == REASON_SKIPPED && !shrinks)) {
+        return false;
+    }
+    task->as_pointer = shrinks;
+    send_skipped(router, task);
+    return true;
+}
+
 void router_forward_acknowledged(struct router *router, struct task *task,
                                  struct retry_position at) {
     if (at.offset < 0) {
@@ -192,13 +296,7 @@ void router_forward_acknowledged(struct router *router, struct task *task,
         return;
     }
     end_forward(router, task);
-    if (task->destination == TO_DLQ) {
-        router->metrics->records_dead_lettered_total++;
-    } else if (task->reason == REASON_FOLLOWS) {
-        router->metrics->records_followed_total++;
-    } else {
-        router->metrics->records_retried_total++;
-    }
+    count_written(router->metrics, task);
     if (task->destination == TO_RETRY && task->key != NULL) {
         parking_park(&router->parking, task->partition, task->key, at);
     }
@@ -209,7 +307,10 @@ void router_forward_failed(struct router *router, struct task *task, bool too_bi
                            const char *cause) {
     end_forward(router, task);
     router->metrics->forward_failures_total++;
-    if (!too_big || task->destination == TO_DLQ) {
+    if (reroute_skipped(router, task, too_big)) {
+        return;
+    }
+    if (!too_big || task->destination != TO_RETRY) {
         postpone_forward(task, cause);
         return;
     }
@@ -219,6 +320,20 @@ void router_forward_failed(struct router *router, struct task *task, bool too_bi
         task_run_after(task, 0);
     } else {
         retry_in_place(router, task);
+    }
+}
+
+void router_staged_committed(struct router *router, struct task *task) {
+    count_written(router->metrics, task);
+    task_finish(task);
+}
+
+void router_staged_failed(struct router *router, struct task *task, bool too_big,
+                          const char *cause) {
+    router->metrics->forward_failures_total++;
+    task_set_text(&task->obstacle, cause);
+    if (!reroute_skipped(router, task, too_big)) {
+        task->due_ms = router->scheduler->now_ms + probe_delay_ms(task->setbacks++);
     }
 }
 

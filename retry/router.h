@@ -1,7 +1,8 @@
 /* Decides where a record goes: into the scheduler when it is read, and after each call to its end,
  * another attempt, the retry topic or the dead-letter topic. Like the core, it does no I/O.
  *
- * A record is finished in just two places: on success, and on the acknowledgement of a forward. */
+ * A record is finished in just two places: when it or a copy has succeeded and left nothing to
+ * write, and on the acknowledgement of what was written for it. */
 #ifndef WEIR_RETRY_ROUTER_H
 #define WEIR_RETRY_ROUTER_H
 
@@ -15,6 +16,8 @@ struct router_settings {
     const char *group; /* the main lane's, in both lanes */
     bool reads_retry_topic;
     bool retries_in_place;
+    bool never_twice;   /* a record that has started gets no other call */
+    bool transactional; /* writes are staged, not forwarded */
     int32_t attempts;
     struct backoff backoff;
     int64_t parked_keys;
@@ -38,7 +41,8 @@ struct arrival {
     int32_t leader_epoch;
 };
 
-/* A record to write. It keeps its key, value and headers, and gains the stamp's. */
+/* What to write for a task: its emits, or else its record, which keeps its key, value and headers
+ * and gains the stamp's. */
 struct forward {
     struct task *task;
     int32_t partition; /* -1 while the topic is missing */
@@ -48,11 +52,18 @@ struct forward {
 void router_init(struct router *router, const struct router_settings *settings,
                  struct scheduler *scheduler, struct metrics *metrics);
 
-void router_admit(struct router *router, struct partition *partition, struct arrival *arrival,
-                  int64_t wall_ms);
-/* Frees the task on success, and only then. */
+/* Returns NULL if the record needs no work. */
+struct task *router_admit(struct router *router, struct partition *partition,
+                          struct arrival *arrival, int64_t wall_ms);
+/* Frees the task if it or a copy has succeeded and it has no emits, and only then. */
 void router_call_ended(struct router *router, struct task *task, enum outcome outcome,
                        const char *error);
+/* The dependency that was unavailable to the task has asked for that much rest. */
+void router_defer(struct router *router, struct task *task, int64_t wait_ms);
+
+/* Sends the task to the dead-letter topic, as soon as its running call or write has failed. Refuses
+ * one that waits for an earlier record of its key. */
+bool router_skip(struct router *router, struct task *task);
 
 /* Sends records after their parked keys where they crowd the buffer. */
 void router_relieve(struct router *router);
@@ -62,6 +73,13 @@ void router_forward_acknowledged(struct router *router, struct task *task,
                                  struct retry_position at);
 void router_forward_failed(struct router *router, struct task *task, bool too_big,
                            const char *cause);
+
+/* The same three steps for a staged task, which its transaction takes through them. */
+void router_describe_forward(struct router *router, struct task *task, int64_t wall_ms,
+                             struct forward *forward);
+void router_staged_committed(struct router *router, struct task *task);
+void router_staged_failed(struct router *router, struct task *task, bool too_big,
+                          const char *cause);
 
 /* Drops all that the router and the scheduler know of the partition. */
 void router_remove_partition(struct router *router, struct partition *partition);

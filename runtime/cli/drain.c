@@ -1,4 +1,4 @@
-/* weir drain and weir resume: stop and restart the work of an instance that stays alive. */
+/* weir drain: stops the work of an instance that stays alive. */
 #include <string.h>
 #include <unistd.h>
 
@@ -78,22 +78,6 @@ static enum exit_status run_drain(const struct invocation *invocation) {
     return result;
 }
 
-static enum exit_status run_resume(const struct invocation *invocation) {
-    struct config *config = cli_load_config(invocation);
-    if (config == NULL) {
-        return EXIT_USAGE;
-    }
-    struct error error;
-    json_t *reply = admin_ask(config, "resume", &error);
-    config_free(config);
-    if (reply == NULL) {
-        return cli_fail(EXIT_FAILED, "%s", error.text);
-    }
-    json_decref(reply);
-    puts("Resumed.");
-    return EXIT_DONE;
-}
-
 const struct command drain_command = {
     .name = "drain",
     .summary = "Make a running instance finish its calls, commit and start no more",
@@ -102,10 +86,4 @@ const struct command drain_command = {
     .options = {{"leave", NULL,
                  "also leave both groups for good, so that partitions move at once"}},
     .run = run_drain,
-};
-
-const struct command resume_command = {
-    .name = "resume",
-    .summary = "Make a drained instance work again",
-    .run = run_resume,
 };

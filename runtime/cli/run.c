@@ -30,7 +30,8 @@ const struct command run_command = {
     .name = "run",
     .summary = "Consume the topics and run the handler on their records.",
     .details = "SIGTERM or SIGINT drains: running calls finish, their progress is committed, and\n"
-               "the process exits within [main] drain plus two seconds.",
+               "the process exits within [main] drain plus two seconds. SIGHUP, or a changed\n"
+               "config file, reloads.",
     .options = {{"lane", "main|retry", "run only this lane (default: both)"}},
     .run = run,
 };

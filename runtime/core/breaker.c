@@ -37,7 +37,22 @@ void breaker_note_start(struct breaker *breaker) {
     }
 }
 
+void breaker_defer(struct breaker *breaker, int64_t until_ms) {
+    if (breaker->state == BREAKER_OPEN) {
+        breaker->next_ms = MAX(breaker->next_ms, until_ms);
+    }
+}
+
+static void note_outage(struct breaker *breaker, int64_t now_ms) {
+    if (breaker->state != BREAKER_OPEN) {
+        breaker->state = BREAKER_OPEN;
+        breaker->probes = 0;
+    }
+    breaker->next_ms = now_ms + probe_delay_ms(breaker->probes);
+}
+
 static void note_success(struct breaker *breaker, int64_t now_ms) {
+    breaker->store_is_down = false;
     breaker->streak++;
     breaker->failures = 0;
     breaker->unavailables = 0;
@@ -71,23 +86,31 @@ static enum outcome count_setback(struct breaker *breaker, struct breaker_mark *
 
 enum outcome breaker_note_end(struct breaker *breaker, struct breaker_mark *mark,
                               enum outcome outcome, int64_t now_ms) {
-    if (outcome == OUTCOME_OK) {
+    switch (outcome) {
+    case OUTCOME_OK:
         note_success(breaker, now_ms);
         return outcome;
-    }
-    if (outcome == OUTCOME_REJECTED || outcome == OUTCOME_VOID) {
+    case OUTCOME_DUPLICATE:
+    case OUTCOME_BUSY:
+        if (breaker->store_is_down) {
+            note_success(breaker, now_ms);
+        }
+        return outcome;
+    case OUTCOME_OUTAGE:
+        breaker->store_is_down = true;
+        note_outage(breaker, now_ms);
+        return outcome;
+    case OUTCOME_REJECTED:
+    case OUTCOME_VOID:
         return outcome; /* says nothing about the dependency, so the next probe need not wait */
+    default:
+        break;
     }
 
     outcome = count_setback(breaker, mark, outcome);
-    bool outage = breaker->unavailables >= BREAKER_UNAVAILABLE_LIMIT ||
-                  (breaker->failure_limit > 0 && breaker->failures >= breaker->failure_limit);
-    if (outage) {
-        if (breaker->state != BREAKER_OPEN) {
-            breaker->state = BREAKER_OPEN;
-            breaker->probes = 0;
-        }
-        breaker->next_ms = now_ms + probe_delay_ms(breaker->probes);
+    if (breaker->unavailables >= BREAKER_UNAVAILABLE_LIMIT ||
+        (breaker->failure_limit > 0 && breaker->failures >= breaker->failure_limit)) {
+        note_outage(breaker, now_ms);
     }
     return outcome;
 }

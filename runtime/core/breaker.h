@@ -23,6 +23,7 @@ struct breaker {
     int64_t workers;
 
     enum breaker_state state;
+    bool store_is_down;
     uint32_t streak;                /* names the time since the last success */
     int64_t failures, unavailables; /* different records in this streak */
     int32_t probes;                 /* since it opened */
@@ -44,6 +45,8 @@ void breaker_tick(struct breaker *breaker, int64_t now_ms);
 /* When another call may start beside those running: a time, or NEVER if one must end first. */
 int64_t breaker_next_ms(const struct breaker *breaker, int64_t running);
 void breaker_note_start(struct breaker *breaker);
+/* While it is open, no probe starts before that time. */
+void breaker_defer(struct breaker *breaker, int64_t until_ms);
 /* Returns the outcome to act on: a record that alone stays unavailable has in truth failed. */
 enum outcome breaker_note_end(struct breaker *breaker, struct breaker_mark *mark,
                               enum outcome outcome, int64_t now_ms);

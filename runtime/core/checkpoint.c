@@ -44,6 +44,26 @@ void checkpoint_add_note(struct checkpoint *checkpoint, struct attempt_note note
     }
 }
 
+void checkpoint_advance(struct checkpoint *checkpoint, int64_t offset) {
+    checkpoint->offset = offset;
+    size_t kept = 0;
+    for (size_t i = 0; i < checkpoint->finished_count; i++) {
+        struct range range = checkpoint->finished[i];
+        if (range.end > offset) {
+            checkpoint->finished[kept++] = (struct range){MAX(range.start, offset), range.end};
+        }
+    }
+    checkpoint->finished_count = kept;
+
+    kept = 0;
+    for (size_t i = 0; i < checkpoint->note_count; i++) {
+        if (checkpoint->notes[i].offset >= offset) {
+            checkpoint->notes[kept++] = checkpoint->notes[i];
+        }
+    }
+    checkpoint->note_count = kept;
+}
+
 void checkpoint_clear(struct checkpoint *checkpoint) {
     free(checkpoint->finished);
     free(checkpoint->notes);

@@ -42,6 +42,8 @@ bool topic_ids_differ(const char *a, const char *b);
 /* Both append, and drop what could never be stored. */
 void checkpoint_add_range(struct checkpoint *checkpoint, struct range range);
 void checkpoint_add_note(struct checkpoint *checkpoint, struct attempt_note note);
+/* Moves the offset up, and forgets all that is below it. */
+void checkpoint_advance(struct checkpoint *checkpoint, int64_t offset);
 /* Keeps the offset and forgets all that is above it. */
 void checkpoint_clear(struct checkpoint *checkpoint);
 

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/util.h"
+
 void progress_init(struct progress *progress) {
     *progress = (struct progress){.position = -1, .leader_epoch = -1, .inherited = NO_CHECKPOINT};
     list_init(&progress->unfinished);
@@ -93,4 +95,48 @@ struct checkpoint progress_checkpoint(const struct progress *progress, int64_t n
     checkpoint_add_range(&checkpoint, (struct range){finished_from, progress->position});
     pass_on_inherited(progress, &checkpoint);
     return checkpoint;
+}
+
+struct checkpoint progress_staged_checkpoint(const struct progress *progress, int64_t now_ms) {
+    struct checkpoint checkpoint = progress_checkpoint(progress, now_ms);
+    checkpoint.finished_count = 0;
+    checkpoint.offset = progress->position;
+    checkpoint.leader_epoch = progress->leader_epoch;
+    LIST_EACH (link, &progress->unfinished) {
+        const struct task *task = task_by_offset(link);
+        if (task->state != TASK_STAGED || task->due_ms > now_ms) {
+            checkpoint.offset = task->offset;
+            checkpoint.leader_epoch = task->leader_epoch;
+            break;
+        }
+    }
+    checkpoint_advance(&checkpoint, checkpoint.offset);
+    return checkpoint;
+}
+
+struct checkpoint progress_spent_checkpoint(const struct progress *progress, int64_t spent) {
+    struct checkpoint checkpoint = progress_checkpoint(progress, 0);
+    spent = MIN(spent, progress->position);
+    if (spent > checkpoint.offset) {
+        checkpoint_advance(&checkpoint, spent);
+        checkpoint.leader_epoch = spent == progress->position ? progress->leader_epoch : -1;
+    }
+    return checkpoint;
+}
+
+bool progress_can_give_back(const struct progress *progress, size_t metadata_size) {
+    LIST_EACH (link, &progress->unfinished) {
+        if (task_by_offset(link)->started) {
+            return false;
+        }
+    }
+    /* Half, so that the ranges still fit when the next owner passes them on. */
+    char text[CHECKPOINT_TEXT_SIZE];
+    struct checkpoint whole = progress_checkpoint(progress, 0);
+    checkpoint_write(&whole, text, MAX(1, MIN(metadata_size, sizeof text) / 2));
+    struct checkpoint stored = checkpoint_read(whole.offset, text, strlen(text));
+    bool fits = stored.finished_count == whole.finished_count;
+    checkpoint_clear(&stored);
+    checkpoint_clear(&whole);
+    return fits;
 }

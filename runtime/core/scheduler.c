@@ -1,17 +1,23 @@
 #include "core/scheduler.h"
 
+#include <string.h>
+
+#include "base/alloc.h"
 #include "base/invariant.h"
 
 void scheduler_init(struct scheduler *scheduler, const struct scheduler_settings *settings) {
-    *scheduler = (struct scheduler){
-        .ordering = settings->ordering,
-        .buffer.limit = settings->buffer,
-        .breaker = {.failure_limit = settings->breaker, .workers = settings->workers},
-        .pace.rate = settings->rate,
-    };
+    *scheduler =
+        (struct scheduler){.ordering = settings->ordering, .buffer.limit = settings->buffer};
+    scheduler_retune(scheduler, settings);
     list_init(&scheduler->partitions);
     list_init(&scheduler->turns);
     list_init(&scheduler->outbox);
+}
+
+void scheduler_retune(struct scheduler *scheduler, const struct scheduler_settings *settings) {
+    scheduler->breaker.failure_limit = settings->breaker;
+    scheduler->breaker.workers = settings->workers;
+    scheduler->pace = (struct pace){.rate = settings->rate};
 }
 
 void scheduler_free(struct scheduler *scheduler) {
@@ -43,6 +49,7 @@ static void task_move(struct task *task, enum task_state state) {
 
     switch (state) {
     case TASK_QUEUED:
+    case TASK_STAGED:
         break;
     case TASK_HELD:
         list_append(&partition->held, &task->by_state);
@@ -80,15 +87,21 @@ static void task_advance(struct task *task) {
     }
 }
 
+static void task_count_in_key(const struct task *task, int sign) {
+    struct load load = {1, task->size};
+    load_add(&task->key->load, sign, load);
+    if (task->key->held) {
+        load_add(&task->partition->held_load, sign, load);
+    }
+}
+
 static void task_count(const struct task *task, int sign) {
     struct partition *partition = task->partition;
     buffer_count(&partition->scheduler->buffer, &partition->load, sign, task->size);
     if (task->key != NULL) {
-        struct load load = {1, task->size};
-        load_add(&task->key->load, sign, load);
-        if (task->key->held) {
-            load_add(&partition->held_load, sign, load);
-        }
+        task_count_in_key(task, sign);
+    } else if (task->state == TASK_STAGED) {
+        load_add(&partition->scheduler->staged, sign, (struct load){1, task->size});
     }
 }
 
@@ -112,27 +125,50 @@ void scheduler_add(struct partition *partition, struct task *task) {
 }
 
 static void task_drop(struct task *task) {
-    task_move(task, TASK_QUEUED);
     task_count(task, -1);
+    task_move(task, TASK_QUEUED);
     list_remove(&task->by_offset);
     task_free(task);
 }
 
-void task_finish(struct task *task) {
-    struct partition *partition = task->partition;
+/* Hands the task's key to the next in line. */
+static void task_leave_key(struct task *task) {
     struct key *key = task->key;
     if (key == NULL) {
-        task_drop(task);
         return;
     }
     INVARIANT(key->first == task);
+    task_count_in_key(task, -1);
+    task->key = NULL;
     key->first = task->next_of_key;
-    task_drop(task);
     if (key->first != NULL) {
         task_advance(key->first);
     } else {
-        keys_tidy(&partition->keys, key);
+        keys_tidy(&task->partition->keys, key);
     }
+}
+
+void task_finish(struct task *task) {
+    task_leave_key(task);
+    task_drop(task);
+}
+
+void task_stage(struct task *task, enum destination destination) {
+    task_leave_key(task);
+    task_count(task, -1);
+    task->destination = destination;
+    task->due_ms = 0;
+    task_move(task, TASK_STAGED);
+    task_count(task, 1);
+}
+
+void task_set_emits(struct task *task, struct bytes emits) {
+    task_count(task, -1);
+    task->size += (int64_t)emits.size - (int64_t)task->emits.size;
+    free((void *)task->emits.data);
+    task->emits.data = emits.size > 0 ? memcpy(xmalloc(emits.size), emits.data, emits.size) : NULL;
+    task->emits.size = emits.size;
+    task_count(task, 1);
 }
 
 void task_forward_after(struct task *task, enum destination destination, int64_t wait_ms) {

@@ -51,9 +51,12 @@ struct scheduler {
     struct list turns;
     struct list outbox;
     int64_t running;
+    struct load staged;
 };
 
 void scheduler_init(struct scheduler *scheduler, const struct scheduler_settings *settings);
+/* Takes a new number of workers, rate and breaker limit. */
+void scheduler_retune(struct scheduler *scheduler, const struct scheduler_settings *settings);
 /* After every partition has been removed. */
 void scheduler_free(struct scheduler *scheduler);
 
@@ -83,6 +86,11 @@ void task_finish(struct task *task);
 /* or runs, or is forwarded, once the wait is over. */
 void task_run_after(struct task *task, int64_t wait_ms);
 void task_forward_after(struct task *task, enum destination destination, int64_t wait_ms);
+/* or lets its key go on, but stays unfinished. */
+void task_stage(struct task *task, enum destination destination);
+
+/* Replaces them with a copy, which counts toward the buffer. */
+void task_set_emits(struct task *task, struct bytes emits);
 
 /* A key may be held only while its first task, if any, is being forwarded or already held. */
 void key_hold(struct partition *partition, struct key *key);

@@ -44,6 +44,7 @@ struct task *task_new(const struct record *record) {
 void task_free(struct task *task) {
     free(task->error);
     free(task->obstacle);
+    free((void *)task->emits.data);
     free(task);
 }
 

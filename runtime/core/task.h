@@ -17,12 +17,14 @@ enum task_state {
     TASK_WAITING,    /* until due_ms; then ready, or outbound if it has a destination */
     TASK_OUTBOUND,   /* to be written to its destination */
     TASK_FORWARDING, /* written, and not yet acknowledged */
+    TASK_STAGED,     /* through with its key, and waiting for the transaction that will write it */
 };
 
 enum destination {
     TO_NOWHERE,
     TO_RETRY,
     TO_DLQ,
+    TO_OUTPUT, /* not the record itself, but what its handler emitted */
 };
 
 /* Why a record is forwarded. */
@@ -43,6 +45,7 @@ struct task {
     struct key *key; /* NULL when unordered */
     struct task *next_of_key;
     void *ticket; /* the adapter's handle while running or forwarding */
+    void *lease;  /* the adapter's hold on its identity */
 
     int64_t offset; /* in the partition that this lane read */
     int64_t size;   /* what it costs the buffer */
@@ -58,9 +61,13 @@ struct task {
     enum reason reason;
     bool retried_in_place; /* so only the commit can tell the next owner its attempts */
     bool too_big;          /* for the retry topic */
+    bool skipped;          /* by an operator: it gets no further attempt */
+    bool as_pointer;       /* skipped, and too big for the dead-letter topic */
+    bool started;          /* a handler has seen it */
     struct breaker_mark mark;
-    char *error;    /* from its last call */
-    char *obstacle; /* why it cannot be forwarded */
+    char *error;        /* from its last call */
+    char *obstacle;     /* why it cannot be forwarded */
+    struct bytes emits; /* its own copy */
 
     struct record record; /* points into the same allocation */
 };

@@ -87,6 +87,36 @@ static int set_shared(rd_kafka_conf_t *conf, const struct config *config, enum c
     return 0;
 }
 
+/* A dead instance's open transaction holds up its partitions' next owner until it times out, so the
+ * default is short. The library wants no message to outlive its transaction. */
+static int set_transactional(rd_kafka_conf_t *conf, const struct config *config, const char *id,
+                             struct error *error) {
+    const char *given = kafka_given(config, "transaction.timeout.ms");
+    const char *timeout = given != NULL ? given : "10000";
+    return set(conf, "transactional.id", id, error) != 0 ||
+                   set(conf, "transaction.timeout.ms", timeout, error) != 0 ||
+                   set(conf, "message.timeout.ms", timeout, error) != 0
+               ? -1
+               : 0;
+}
+
+rd_kafka_t *client_open_transactor(const struct config *config, const char *id, report_fn *report,
+                                   struct error *error) {
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+    rd_kafka_conf_set_log_cb(conf, forward_log);
+    rd_kafka_conf_set_dr_msg_cb(conf, report);
+    rd_kafka_t *client = NULL;
+    if (set_shared(conf, config, CLIENT_PRODUCER, error) == 0 &&
+        set_transactional(conf, config, id, error) == 0) {
+        client = rd_kafka_new(RD_KAFKA_PRODUCER, conf, error->text, sizeof error->text);
+    }
+    if (client == NULL) {
+        rd_kafka_conf_destroy(conf);
+        error_wrap(error, "librdkafka refuses the [kafka] settings");
+    }
+    return client;
+}
+
 static int set_consumer(rd_kafka_conf_t *conf, const struct config *config, enum client_role role,
                         struct error *error) {
     /* It limits nothing that a consumer reads, but may not exceed fetch.max.bytes. */

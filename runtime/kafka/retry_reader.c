@@ -12,6 +12,7 @@ int retry_reader_open(struct retry_reader *reader, const struct config *config,
     if (reader->client == NULL) {
         return -1;
     }
+    reader->offsets = offset_source_open(config, LANE_RETRY, reader->client);
     reader->findings = xreallocarray(NULL, RETRY_READER_MAX_FINDINGS, sizeof(struct finding));
     return 0;
 }
@@ -31,6 +32,7 @@ void retry_reader_close(struct retry_reader *reader) {
     free(reader->commits);
     free(reader->scan_ends);
     free(reader->headers.items);
+    offset_source_close(&reader->offsets);
     rd_kafka_destroy(reader->client);
 }
 
@@ -66,15 +68,14 @@ int retry_reader_read_commits(struct retry_reader *reader, int32_t partition_cou
         return 0;
     }
     rd_kafka_topic_partition_list_t *list = first_partitions(reader, reader->partition_count);
-    rd_kafka_resp_err_t code = rd_kafka_committed(reader->client, list, TIMEOUT_MS);
-    code = positions_error(code, list);
-    for (int i = 0; code == RD_KAFKA_RESP_ERR_NO_ERROR && i < list->cnt; i++) {
+    int result = offset_source_read(&reader->offsets, list, error);
+    for (int i = 0; result == 0 && i < list->cnt; i++) {
         struct checkpoint *commit = &reader->commits[list->elems[i].partition];
         checkpoint_clear(commit);
         *commit = checkpoint_from_position(&list->elems[i]);
     }
     rd_kafka_topic_partition_list_destroy(list);
-    return check(code, "the retry group's commits", error);
+    return result == 0 ? 0 : error_wrap(error, "cannot read the retry group's commits");
 }
 
 /* A missing topic has no partitions, and so no parked keys. */

@@ -6,6 +6,7 @@
 
 #include "config/config.h"
 #include "kafka/convert.h"
+#include "kafka/offsets.h"
 
 /* A scan reports in parts, so that its memory does not grow with the retry topic. */
 #define RETRY_READER_MAX_FINDINGS 4096
@@ -21,6 +22,7 @@ struct finding {
 struct retry_reader {
     const struct config *config;
     rd_kafka_t *client;
+    struct offset_source offsets;
     struct header_space headers;
 
     /* By retry partition. */

@@ -11,6 +11,8 @@
 #include "lane/forward.h"
 #include "lane/lane.h"
 
+#define LARGE_RECORD_BYTES 100000
+
 static int compare_names(const void *left, const void *right) {
     const struct topic_partition *a = left;
     const struct topic_partition *b = right;
@@ -28,6 +30,7 @@ struct claim *claim_open(struct lane *lane, const char *topic, int32_t partition
     struct claim *claim = xmalloc(sizeof *claim);
     *claim =
         (struct claim){.name = {xstrdup(topic), partition}, .lane = lane, .committed_offset = -1};
+    claim->paused = lane_has_paused(lane, &claim->name);
     INVARIANT(tsearch(claim, &lane->claims_by_name, compare_names) != NULL);
     scheduler_add_partition(&lane->scheduler, &claim->partition);
 
@@ -35,16 +38,26 @@ struct claim *claim_open(struct lane *lane, const char *topic, int32_t partition
     rd_kafka_queue_t *queue = rd_kafka_queue_get_partition(lane->consumer, topic, partition);
     rd_kafka_queue_forward(queue, NULL);
     inbox_open(&claim->inbox, queue, &lane->commons->doorbell);
+    prefetch_enter(claim);
     return claim;
 }
 
+static void abandon_tasks(const struct list *tasks) {
+    LIST_EACH (link, tasks) {
+        forward_abandon(task_by_offset(link));
+        calls_end_lease(task_by_offset(link), false);
+    }
+}
+
 void claim_close(struct claim *claim) {
+    prefetch_leave(claim);
     /* The library keeps the queue, and with it whole fetch responses, unless it is emptied. */
     for (rd_kafka_message_t *message; (message = inbox_next_message(&claim->inbox)) != NULL;) {
         rd_kafka_message_destroy(message);
     }
     inbox_close(&claim->inbox);
-    forward_abandon_all(&claim->partition);
+    abandon_tasks(&claim->partition.progress.unfinished);
+    abandon_tasks(&claim->partition.progress.detached);
     router_remove_partition(&claim->lane->router, &claim->partition);
     tdelete(claim, &claim->lane->claims_by_name, compare_names);
     free((char *)claim->name.topic);
@@ -84,6 +97,7 @@ static int64_t offset_without_commit(const struct lane *lane) {
 void claim_fix_start(struct claim *claim, rd_kafka_topic_partition_t *position,
                      const char *topic_id) {
     struct checkpoint start = checkpoint_from_position(position);
+    claim->stored.offset = position->offset;
     if (topic_ids_differ(start.topic_id, topic_id)) {
         note_new_topic(claim);
         checkpoint_clear(&start);
@@ -120,8 +134,15 @@ void claim_check_topic_id(struct claim *claim, const char *topic_id, int64_t ask
 }
 
 void claim_update(struct claim *claim) {
-    partition_set_open(&claim->partition, claim->stage == CLAIM_RUNNING && !claim->revoking &&
-                                              claim->lane->drain.phase == WINDDOWN_IDLE);
+    const struct lane *lane = claim->lane;
+    bool open = claim->stage == CLAIM_RUNNING && !claim->revoking && !claim->paused &&
+                !lane->paused && lane->drain.phase == WINDDOWN_IDLE;
+    partition_set_open(&claim->partition, open);
+    if (open) {
+        prefetch_begin(claim);
+    } else {
+        calls_withdraw(claim->lane, &claim->partition);
+    }
 }
 
 /* The log goes on at another offset than expected. Compaction and transactions leave such holes
@@ -155,7 +176,27 @@ static void note_jump(struct claim *claim, int64_t offset) {
     }
 }
 
-static void take_message(struct claim *claim, const rd_kafka_message_t *message, int64_t wall_ms) {
+static void take_record(struct claim *claim, const rd_kafka_message_t *message) {
+    struct lane *lane = claim->lane;
+    struct arrival arrival = arrival_from_message(message, claim->name.topic, &lane->headers);
+    struct task *task = router_admit(&lane->router, &claim->partition, &arrival, lane->wall_ms);
+    size_t size = message->key_len + message->len;
+    intake_note_read(&claim->intake, (int64_t)size);
+    if (task == NULL) {
+        return;
+    }
+    calls_identify(lane, task);
+    if (size > LARGE_RECORD_BYTES) {
+        struct log_about about = lane_about_task(lane, task);
+        log_warn(&about,
+                 "a record of %zu bytes; those over 100 KB crowd the buffer, and are better "
+                 "sent as a reference",
+                 size);
+        lane->metrics.records_large_total++;
+    }
+}
+
+static void take_message(struct claim *claim, const rd_kafka_message_t *message) {
     struct lane *lane = claim->lane;
     bool at_end = message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
     if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR && !at_end) {
@@ -174,12 +215,12 @@ static void take_message(struct claim *claim, const rd_kafka_message_t *message,
     if (message->offset != claim->partition.progress.position) {
         note_jump(claim, message->offset);
     }
+    claim->at_end = at_end;
     if (at_end) {
         /* This carries the watermark over trailing transaction markers and aborted records. */
         progress_seek(&claim->partition.progress, message->offset);
     } else {
-        struct arrival arrival = arrival_from_message(message, claim->name.topic, &lane->headers);
-        router_admit(&lane->router, &claim->partition, &arrival, wall_ms);
+        take_record(claim, message);
     }
 }
 
@@ -188,16 +229,27 @@ bool claim_can_read(const struct claim *claim) {
            partition_has_room(&claim->partition);
 }
 
-int claim_read(struct claim *claim, int most, int64_t wall_ms) {
+static bool take_next(struct claim *claim) {
+    rd_kafka_message_t *message = inbox_next_message(&claim->inbox);
+    if (message == NULL) {
+        return false;
+    }
+    /* The task is a copy, since a message pins its whole fetch response. */
+    take_message(claim, message);
+    rd_kafka_message_destroy(message);
+    return true;
+}
+
+int claim_read(struct claim *claim, int most) {
     int count = 0;
-    for (; count < most && claim_can_read(claim); count++) {
-        rd_kafka_message_t *message = inbox_next_message(&claim->inbox);
-        if (message == NULL) {
-            break;
-        }
-        /* The task is a copy, since a message pins its whole fetch response. */
-        take_message(claim, message, wall_ms);
-        rd_kafka_message_destroy(message);
+    while (count < most && claim_can_read(claim) && take_next(claim)) {
+        count++;
     }
     return count;
+}
+
+void claim_sweep_queue(struct claim *claim) {
+    while (take_next(claim)) {
+    }
+    claim->at_end = false;
 }

@@ -11,6 +11,8 @@
 #include "core/scheduler.h"
 #include "host/pool.h"
 #include "kafka/inbox.h"
+#include "lane/database_commit.h"
+#include "lane/prefetch.h"
 
 struct lane;
 
@@ -28,10 +30,13 @@ struct claim {
     struct lane *lane;
     struct partition partition;
     struct inbox inbox;
+    struct intake intake;
     enum claim_stage stage;
+    bool announced; /* the plugin has been told that it is assigned, and not yet otherwise */
     bool revoking;
     bool lost;
     bool paused;
+    bool at_end;            /* the log had no more when it was last read */
     int64_t topic_id_at_ms; /* when its topic's id was last known to be right */
     char *problem;          /* why it cannot be read */
 
@@ -39,6 +44,11 @@ struct claim {
     int64_t committed_offset, sent_offset;
     uint64_t committed_digest, sent_digest;
     bool commit_sent;
+
+    /* In at-most-once mode: a task below the first has been picked to run, and one below the second
+     * may start. */
+    int64_t spent_offset, cleared_offset;
+    struct stored_position stored;
 };
 
 struct claim *claim_open(struct lane *lane, const char *topic, int32_t partition);
@@ -57,7 +67,9 @@ void claim_check_topic_id(struct claim *claim, const char *topic_id, int64_t ask
 void claim_update(struct claim *claim);
 bool claim_can_read(const struct claim *claim);
 /* Reads up to `most` records while there is room, and returns how many. */
-int claim_read(struct claim *claim, int most, int64_t wall_ms);
+int claim_read(struct claim *claim, int most);
+/* Makes the library free the messages that a pause has voided. */
+void claim_sweep_queue(struct claim *claim);
 
 struct log_about claim_about(const struct claim *claim);
 

@@ -1,6 +1,6 @@
 #include "lane/commit.h"
 
-#include <inttypes.h>
+#include <stdlib.h>
 #include <xxhash.h>
 
 #include "lane/claim.h"
@@ -20,8 +20,23 @@ static uint64_t digest_of(const struct checkpoint *checkpoint) {
     return digest;
 }
 
+/* In at-most-once mode a commit passes every record that is about to start, and so also some that
+ * wait for their key. A claim at rest gives those back. */
+static struct checkpoint present_checkpoint(const struct claim *claim) {
+    const struct lane *lane = claim->lane;
+    const struct progress *progress = &claim->partition.progress;
+    if (lane->config->commit_mode == COMMIT_TRANSACTION) {
+        return progress_staged_checkpoint(progress, lane_now_ms(lane));
+    }
+    if (lane->config->commit_mode == COMMIT_AT_MOST_ONCE &&
+        (claim->partition.open || !progress_can_give_back(progress, lane->commits.metadata_size))) {
+        return progress_spent_checkpoint(progress, claim->spent_offset);
+    }
+    return progress_checkpoint(progress, lane_now_ms(lane));
+}
+
 static uint64_t present_digest(const struct claim *claim) {
-    struct checkpoint checkpoint = progress_checkpoint(&claim->partition.progress, 0);
+    struct checkpoint checkpoint = present_checkpoint(claim);
     uint64_t digest = digest_of(&checkpoint);
     checkpoint_clear(&checkpoint);
     return digest;
@@ -42,38 +57,56 @@ static void add_if_due(struct claim *claim, rd_kafka_topic_partition_list_t *pos
     if (claim->lost || claim->partition.progress.position < 0) {
         return;
     }
-    struct checkpoint checkpoint =
-        progress_checkpoint(&claim->partition.progress, lane_now_ms(lane));
+    struct checkpoint checkpoint = present_checkpoint(claim);
     uint64_t digest = digest_of(&checkpoint);
 
     /* The retry lane repeats itself: were its last commit overwritten by an old owner's late one,
      * the main lane would wait for ever to release a key. */
-    if (digest != claim->committed_digest || checkpoint.note_count > 0 || lane->id == LANE_RETRY) {
+    if (digest != claim->committed_digest || checkpoint.note_count > 0 || lane->id == LANE_RETRY ||
+        !list_is_empty(&claim->partition.progress.detached)) {
         checkpoint_to_position(
             &checkpoint, lane->commits.metadata_size,
             rd_kafka_topic_partition_list_add(positions, claim->name.topic, claim->name.partition));
         claim->commit_sent = true;
         claim->sent_offset = checkpoint.offset;
         claim->sent_digest = digest;
+        if (checkpoint.offset < claim->cleared_offset) {
+            /* From now on the broker may hold the lower offset, whatever it answers. */
+            claim->cleared_offset = checkpoint.offset;
+            claim->committed_digest = 0;
+        }
     }
     checkpoint_clear(&checkpoint);
 }
 
-static void end_round(struct lane *lane, rd_kafka_resp_err_t failure) {
-    struct commits *commits = &lane->commits;
-    lane->metrics.commits_total++;
-    histogram_add(&lane->metrics.commit_duration_seconds,
-                  (lane_now_ms(lane) - commits->sent_at_ms) * 1000);
-    if (failure != RD_KAFKA_RESP_ERR_NO_ERROR) {
-        lane->metrics.commit_failures_total++;
-        log_warn(&lane->about, "a commit failed (%s); it is sent again while the partition is ours",
-                 rd_kafka_err2str(failure));
-    } else if (commits->slow || commits->failure != RD_KAFKA_RESP_ERR_NO_ERROR) {
-        log_info(&lane->about, "commits are getting through again");
+void commit_note_acknowledged(struct claim *claim) {
+    claim->committed_offset = claim->sent_offset;
+    claim->committed_digest = claim->sent_digest;
+    if (claim->lane->config->commit_mode == COMMIT_AT_MOST_ONCE) {
+        claim->cleared_offset = claim->sent_offset;
+        calls_note_commit(claim);
     }
-    commits->failure = failure;
-    task_set_text(&commits->problem,
-                  failure != RD_KAFKA_RESP_ERR_NO_ERROR ? rd_kafka_err2str(failure) : NULL);
+}
+
+void commit_end_round(struct lane *lane, const char *problem) {
+    struct commits *commits = &lane->commits;
+    if (commits->positions != NULL && commits->positions->cnt > 0) {
+        lane->metrics.commits_total++;
+        lane->metrics.commit_failures_total += problem != NULL;
+        histogram_add(&lane->metrics.commit_duration_seconds,
+                      (lane_now_ms(lane) - commits->sent_at_ms) * 1000);
+        if (problem != NULL) {
+            log_warn(&lane->about,
+                     "a commit failed (%s); it is sent again while the partition is ours", problem);
+        } else if (commits->slow || commits->problem != NULL) {
+            log_info(&lane->about, "commits are getting through again");
+        }
+    }
+    if (commits->positions != NULL) {
+        rd_kafka_topic_partition_list_destroy(commits->positions);
+        commits->positions = NULL;
+    }
+    task_set_text(&commits->problem, problem);
     commits->slow = false;
     commits->rounds_ended = commits->rounds_begun;
     LIST_EACH (link, &lane->scheduler.partitions) {
@@ -81,42 +114,65 @@ static void end_round(struct lane *lane, rd_kafka_resp_err_t failure) {
     }
 }
 
-static void begin_round(struct lane *lane) {
+void commit_send_to_kafka(struct lane *lane) {
+    rd_kafka_resp_err_t code = rd_kafka_commit_queue(lane->consumer, lane->commits.positions,
+                                                     lane->events.queue, NULL, NULL);
+    if (code != RD_KAFKA_RESP_ERR_NO_ERROR) {
+        commit_end_round(lane, rd_kafka_err2str(code));
+    }
+}
+
+static void count_round(struct lane *lane) {
     struct commits *commits = &lane->commits;
     commits->rounds_begun++;
     commits->sent_at_ms = lane_now_ms(lane);
     commits->next_at_ms = lane_now_ms(lane) + lane->config->commit_interval_ms;
+}
 
-    rd_kafka_topic_partition_list_t *positions = rd_kafka_topic_partition_list_new(0);
+static void begin_round(struct lane *lane) {
+    struct commits *commits = &lane->commits;
+    count_round(lane);
+    commits->positions = rd_kafka_topic_partition_list_new(0);
     LIST_EACH (link, &lane->scheduler.partitions) {
-        add_if_due(claim_by_link(link), positions);
+        add_if_due(claim_by_link(link), commits->positions);
     }
-    if (positions->cnt == 0) {
-        commits->rounds_ended = commits->rounds_begun;
-        commits->failure = RD_KAFKA_RESP_ERR_NO_ERROR;
-        task_set_text(&commits->problem, NULL);
+    if (commits->positions->cnt == 0) {
+        commit_end_round(lane, NULL);
+    } else if (lane->config->commit_mode == COMMIT_TRANSACTION) {
+        transaction_begin_round(lane);
+    } else if (lane->config->commit_mode == COMMIT_POSTGRES) {
+        database_commit_begin_round(lane);
     } else {
-        rd_kafka_resp_err_t code =
-            rd_kafka_commit_queue(lane->consumer, positions, lane->events.queue, NULL, NULL);
-        if (code != RD_KAFKA_RESP_ERR_NO_ERROR) {
-            end_round(lane, code);
-        }
+        commit_send_to_kafka(lane);
     }
-    rd_kafka_topic_partition_list_destroy(positions);
+}
+
+bool commit_is_under_way(const struct lane *lane) {
+    return lane->commits.rounds_ended < lane->commits.rounds_begun;
 }
 
 void commit_turn(struct lane *lane) {
     struct commits *commits = &lane->commits;
-    if (commits->rounds_ended < commits->rounds_begun) {
+    if (commit_is_under_way(lane)) {
         if (!commits->slow && lane_reached(lane, commits->sent_at_ms + SLOW_AFTER_MS)) {
             commits->slow = true;
-            log_warn(&lane->about, "a commit is waiting for the coordinator of group %s",
-                     lane->settings->group);
+            log_warn(&lane->about, "a commit is waiting for the coordinator of group %s%s",
+                     lane->settings->group,
+                     lane->config->commit_mode == COMMIT_POSTGRES ? ", or for Postgres" : "");
         }
-    } else if (lane_reached(lane, commits->next_at_ms)) {
+    } else if (lane_reached(lane, commits->next_at_ms) || transaction_is_urgent(lane)) {
         begin_round(lane);
         /* A round with nothing to send is over at once, and someone may be waiting for it. */
         lane_wake_at(lane, lane_now_ms(lane));
+    }
+}
+
+/* Halving finds the limit, or ends at no metadata. */
+void commit_shrink_metadata(struct lane *lane) {
+    if (lane->commits.metadata_size > 1) {
+        lane->commits.metadata_size /= 2;
+        lane->commits.refused_round = lane->commits.rounds_begun;
+        commit_request(lane, lane_now_ms(lane));
     }
 }
 
@@ -130,21 +186,37 @@ void commit_note_result(struct lane *lane, rd_kafka_event_t *event) {
         if (position->err != RD_KAFKA_RESP_ERR_NO_ERROR) {
             failure = position->err;
         } else if (overall == RD_KAFKA_RESP_ERR_NO_ERROR && claim != NULL && claim->commit_sent) {
-            claim->committed_offset = claim->sent_offset;
-            claim->committed_digest = claim->sent_digest;
+            commit_note_acknowledged(claim);
         }
     }
-    end_round(lane, failure);
-
-    /* The broker's limit is lower than the usual one. Halving finds it, or ends at no metadata. */
-    if (failure == RD_KAFKA_RESP_ERR_OFFSET_METADATA_TOO_LARGE && lane->commits.metadata_size > 1) {
-        lane->commits.metadata_size /= 2;
-        commit_request(lane, lane_now_ms(lane));
+    if (failure == RD_KAFKA_RESP_ERR_OFFSET_METADATA_TOO_LARGE) {
+        commit_shrink_metadata(lane);
     }
+    commit_end_round(lane,
+                     failure != RD_KAFKA_RESP_ERR_NO_ERROR ? rd_kafka_err2str(failure) : NULL);
 }
 
 int64_t commit_request(struct lane *lane, int64_t at_ms) {
     lane->commits.next_at_ms = MIN(lane->commits.next_at_ms, at_ms);
     lane_wake_at(lane, at_ms);
     return lane->commits.rounds_begun + 1;
+}
+
+void commit_open(struct lane *lane) {
+    lane->commits.metadata_size = CHECKPOINT_TEXT_SIZE;
+    if (lane->config->commit_mode == COMMIT_TRANSACTION) {
+        count_round(lane);
+        transaction_open(lane);
+    } else if (lane->config->commit_mode == COMMIT_POSTGRES) {
+        database_commit_open(lane);
+    }
+}
+
+void commit_close(struct lane *lane) {
+    transaction_close(lane);
+    database_commit_close(lane);
+    if (lane->commits.positions != NULL) {
+        rd_kafka_topic_partition_list_destroy(lane->commits.positions);
+    }
+    free(lane->commits.problem);
 }

@@ -6,7 +6,8 @@
 #include "kafka/inbox.h"
 
 struct commons {
-    const struct config *config;
+    const struct config *config;       /* replaced by a reload, so for the poll thread alone */
+    const struct config *first_config; /* lasts */
     struct ev_loop *loop;
     struct doorbell doorbell;
     rd_kafka_t *producer;

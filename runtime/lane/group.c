@@ -188,15 +188,16 @@ static void announce(struct lane *lane, const struct rebalance_event *event) {
     struct topic_partition *names = xcalloc((size_t)event->partitions->cnt, sizeof *names);
     size_t count = 0;
     for (int i = 0; i < event->partitions->cnt; i++) {
-        const struct claim *claim = claim_at(lane, event->partitions, i);
+        struct claim *claim = claim_at(lane, event->partitions, i);
         if (claim != NULL && claim->stage != CLAIM_NEW) {
+            claim->announced = event->assigns;
             names[count++] = claim->name;
         }
     }
     if (count > 0 && event->assigns) {
-        pool_assign(lane->pool, names, count);
+        shifts_assign(lane, names, count);
     } else if (count > 0) {
-        pool_revoke(lane->pool, names, count, event->lost);
+        shifts_revoke(lane, names, count, event->lost);
     }
     free(names);
 }
@@ -228,13 +229,7 @@ static void look_up_starts(void *context) {
     struct start_lookup *lookup = &lane->group.lookup;
     rd_kafka_topic_partition_list_t *positions = lookup->positions;
 
-    rd_kafka_resp_err_t code = rd_kafka_committed(lane->consumer, positions, LOOKUP_TIMEOUT_MS);
-    code = positions_error(code, positions);
-    /* A topic that is gone has no commits, and the group will take it away again. */
-    lookup->failed =
-        code != RD_KAFKA_RESP_ERR_NO_ERROR && code != RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
-    error_set(&lookup->error, "%s", rd_kafka_err2str(code));
-
+    lookup->failed = offset_source_read(&lookup->offsets, positions, &lookup->error) != 0;
     for (int i = 0; i < positions->cnt && !lookup->failed; i++) {
         const char *topic = positions->elems[i].topic;
         if (i > 0 && strcmp(topic, positions->elems[i - 1].topic) == 0) {
@@ -332,7 +327,7 @@ static void revoke_turn(struct lane *lane, struct rebalance_event *event) {
         group->revoke_announced = true;
         announce(lane, event);
     }
-    if (group->revoke.phase != WINDDOWN_DONE || pool_hooks_pending(lane->pool)) {
+    if (group->revoke.phase != WINDDOWN_DONE || shifts_hooks_pending(lane)) {
         return;
     }
 
@@ -390,7 +385,7 @@ void group_turn(struct lane *lane) {
         }
         (event->assigns ? assignment_turn : revoke_turn)(lane, event);
     }
-    if (group->announcing && !pool_hooks_pending(lane->pool)) {
+    if (group->announcing && !shifts_hooks_pending(lane)) {
         open_announced_claims(lane);
     }
     if (group->membership == MEMBERSHIP_JOINING && !group->join_is_slow &&

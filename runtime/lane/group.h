@@ -9,6 +9,7 @@
 #include "base/errand.h"
 #include "base/error.h"
 #include "base/list.h"
+#include "kafka/offsets.h"
 #include "kafka/topics.h"
 #include "lane/winddown.h"
 
@@ -48,6 +49,7 @@ struct past_rebalance {
 /* The errand that reads where newly assigned partitions start. */
 struct start_lookup {
     struct errand errand;
+    struct offset_source offsets;
     rd_kafka_topic_partition_list_t *positions;
     char (*topic_ids)[TOPIC_ID_SIZE]; /* by position */
     int64_t next_at_ms;

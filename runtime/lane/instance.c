@@ -13,9 +13,11 @@
 #include "base/version.h"
 #include "kafka/client.h"
 #include "kafka/compat.h"
+#include "lane/control.h"
 #include "lane/forward.h"
 #include "lane/lane.h"
 #include "lane/watch.h"
+#include "postgres/janitor.h"
 
 /* The process is gone 2 s after the drain's time is up. It stops waiting at the first of these, and
  * at the second a signal ends it, wherever the library may hang. */
@@ -93,7 +95,7 @@ static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events) {
     (void)loop, (void)events;
     struct instance *instance = watcher->data;
     if (watcher->signum == SIGHUP) {
-        log_warn(NULL, "SIGHUP is ignored: settings change with a restart");
+        instance->reload.signalled = true;
     } else {
         log_info(NULL, "received %s", watcher->signum == SIGTERM ? "SIGTERM" : "SIGINT");
         begin_stop(instance, instance->commons.config->drain_ms);
@@ -209,8 +211,12 @@ static void on_turn(struct ev_loop *loop, ev_prepare *watcher, int events) {
     (void)events;
     struct instance *instance = CONTAINER_OF(watcher, struct instance, turn);
     poll_producer(instance);
-    int64_t wake_at_ms = instance->stopping ? instance->now_ms + CLOSE_CHECK_MS
-                                            : survey_turn(&instance->survey, instance->now_ms);
+    int64_t wake_at_ms = instance->now_ms + CLOSE_CHECK_MS;
+    if (!instance->stopping) {
+        int64_t survey_ms = survey_turn(&instance->survey, instance->now_ms);
+        int64_t reload_ms = reload_turn(instance);
+        wake_at_ms = MIN(survey_ms, reload_ms);
+    }
     for (size_t i = 0; i < instance->lane_count; i++) {
         int64_t lane_ms = lane_turn(instance->lanes[i]);
         wake_at_ms = MIN(wake_at_ms, lane_ms);
@@ -222,30 +228,18 @@ static void on_turn(struct ev_loop *loop, ev_prepare *watcher, int events) {
     ev_timer_start(loop, &instance->alarm);
 }
 
-static json_t *run_drain(void *context, const json_t *request, struct error *error) {
-    (void)error;
-    struct instance *instance = context;
+void instance_drain(struct instance *instance, bool leave) {
     if (instance->state != INSTANCE_CLOSING) {
-        instance->leaving |= json_is_true(json_object_get(request, "leave"));
+        instance->leaving |= leave;
         begin_drain(instance, instance->commons.config->drain_ms);
     }
-    return json_object();
 }
 
-static json_t *run_resume(void *context, const json_t *request, struct error *error) {
-    (void)request;
-    struct instance *instance = context;
-    if (instance->stopping) {
-        error_set(error, "this instance is stopping; start another");
-        return NULL;
-    }
-    if (instance->state == INSTANCE_DRAINING || instance->state == INSTANCE_DRAINED) {
-        log_info(NULL, "resuming");
-        instance->state = INSTANCE_STARTING;
-        instance->leaving = false;
-        each_lane(instance, lane_resume);
-    }
-    return json_object();
+void instance_resume(struct instance *instance) {
+    log_info(NULL, "resuming");
+    instance->state = INSTANCE_STARTING;
+    instance->leaving = false;
+    each_lane(instance, lane_resume);
 }
 
 static int open_admin(struct instance *instance, struct error *error) {
@@ -259,8 +253,7 @@ static int open_admin(struct instance *instance, struct error *error) {
         log_warn(NULL, "running without an admin socket: %s", error->text);
         return 0;
     }
-    admin_register(instance->admin, "drain", run_drain, instance);
-    admin_register(instance->admin, "resume", run_resume, instance);
+    control_register(instance);
     return 0;
 }
 
@@ -286,6 +279,7 @@ static int open_instance(struct instance *instance, const bool chosen[LANE_COUNT
                          struct error *error) {
     struct commons *commons = &instance->commons;
     start_watchers(instance);
+    reload_init(instance);
     survey_init(&instance->survey, commons, on_survey, instance);
     if (open_admin(instance, error) != 0) {
         return -1;
@@ -304,6 +298,7 @@ static int open_instance(struct instance *instance, const bool chosen[LANE_COUNT
             instance->lanes[instance->lane_count++] = lane;
         }
     }
+    instance->janitor = janitor_start(commons->loop, commons->config);
     set_time(instance);
     instance->started_at_ms = instance->now_ms;
     instance->watch = watch_open(instance, error);
@@ -313,11 +308,13 @@ static int open_instance(struct instance *instance, const bool chosen[LANE_COUNT
 /* A client can be destroyed only when no errand is using it and the broker owes it nothing. */
 static bool can_free(const struct instance *instance) {
     return is_at_rest(instance) && !instance->survey.errand.is_out &&
-           every_lane(instance, lane_is_idle) && rd_kafka_outq_len(instance->commons.producer) == 0;
+           !instance->reload.errand.is_out && every_lane(instance, lane_is_idle) &&
+           rd_kafka_outq_len(instance->commons.producer) == 0;
 }
 
 int instance_run(const struct config *config, const bool chosen[LANE_COUNT]) {
-    struct instance instance = {.commons = {.config = config, .loop = ev_default_loop(0)}};
+    struct instance instance = {
+        .commons = {.config = config, .first_config = config, .loop = ev_default_loop(0)}};
     log_start_writer();
     log_info(NULL, "weir %s starting, with librdkafka %s and handler %s", WEIR_RELEASE,
              rd_kafka_version_str(), config->plugin);
@@ -337,15 +334,16 @@ int instance_run(const struct config *config, const bool chosen[LANE_COUNT]) {
     } else if (instance.stopping) {
         log_error(NULL, "the drain ran out of time before its final commit was through");
     }
-    watch_close(instance.watch);
+    bool unwatched = watch_close(instance.watch);
     admin_close(instance.admin);
     log_info(NULL, "stopped");
     log_flush();
-    if (!can_free(&instance)) {
+    if (!unwatched || !janitor_stop(instance.janitor) || !can_free(&instance)) {
         _exit(exit_status); /* the hosts die with this process */
     }
 
     each_lane(&instance, lane_free);
+    reload_free(&instance);
     survey_free(&instance.survey);
     inbox_close(&instance.reports);
     rd_kafka_destroy(instance.commons.producer);

@@ -4,6 +4,7 @@
 
 #include "admin/server.h"
 #include "lane/lane.h"
+#include "lane/reload.h"
 #include "lane/survey.h"
 
 enum instance_state {
@@ -20,6 +21,8 @@ struct instance {
     size_t lane_count;
     struct inbox reports;
     struct survey survey;
+    struct janitor *janitor;
+    struct reload reload;
     struct admin *admin;
     struct watch *watch;
     char *reload_problem; /* why the last reload was refused, or NULL */
@@ -39,5 +42,10 @@ struct instance {
 /* Runs the chosen lanes until a signal or a fatal error. Returns the exit status, or, if the Kafka
  * clients cannot be shut down in time, ends the process with it. */
 int instance_run(const struct config *config, const bool chosen[LANE_COUNT]);
+
+/* With `leave`, the drain ends with leaving the groups. */
+void instance_drain(struct instance *instance, bool leave);
+/* Undoes that, unless the instance is stopping. */
+void instance_resume(struct instance *instance);
 
 #endif

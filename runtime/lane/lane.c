@@ -1,8 +1,5 @@
 #include "lane/lane.h"
 
-#include <inttypes.h>
-#include <unistd.h>
-
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "core/trace.h"
@@ -18,7 +15,6 @@
 #define RECORDS_PER_SLICE 64
 /* After calls have had the whole drain, the final commit still gets this. */
 #define FINAL_COMMIT_MS 1000
-#define CLOSE_HOOKS_MS 1000
 
 void lane_wake_at(struct lane *lane, int64_t time_ms) {
     lane->wake_at_ms = MIN(lane->wake_at_ms, time_ms);
@@ -39,79 +35,14 @@ struct log_about lane_about_task(const struct lane *lane, const struct task *tas
     return about;
 }
 
-void lane_withdraw_calls(struct lane *lane, const struct partition *partition) {
-    LIST_EACH (link, &partition->running) {
-        pool_withdraw(lane->pool, task_by_state(link)->ticket);
-    }
-}
-
-static void log_setback(const struct lane *lane, const struct task *task, int32_t attempts_before) {
-    struct log_about about = lane_about_task(lane, task);
-    if (task->attempts == attempts_before) {
-        log_warn(&about, "unavailable, which spends no attempt: %s", task->error);
-    } else if (task->destination != TO_DLQ) { /* that is logged when it is acknowledged */
-        log_warn(&about, "attempt %d of %" PRId64 " (%s), to be retried: %s", task->attempts,
-                 lane->config->attempts, reason_name(task->reason), task->error);
-    }
-}
-
-static void follow_breaker(struct lane *lane, const char *last_error) {
-    const struct breaker *breaker = &lane->scheduler.breaker;
-    if (breaker->state == lane->breaker_seen) {
-        return;
-    }
-    lane->breaker_seen = breaker->state;
-    if (breaker->state == BREAKER_OPEN) {
-        lane->metrics.breaker_opens_total++;
-        log_error(&lane->about,
-                  "breaker open after %" PRId64 " records in a row were unavailable and %" PRId64
-                  " failed; probing one at a time. Last error: %s",
-                  breaker->unavailables, breaker->failures, last_error);
-        LIST_EACH (link, &lane->scheduler.partitions) {
-            lane_withdraw_calls(lane, partition_by_link(link));
-        }
-    } else if (breaker->state == BREAKER_RAMPING) {
-        log_info(&lane->about, "a call succeeded; the breaker is ramping back up");
-    } else {
-        log_info(&lane->about, "breaker closed; back at full pace");
-    }
-}
-
-static void on_call_ended(void *context, void *owner, const struct call_end *end) {
-    enum outcome outcome = end->outcome;
-    const char *error = end->error;
-    struct lane *lane = context;
-    struct task *task = owner;
-    int32_t attempts_before = task->attempts;
-    router_call_ended(&lane->router, task, outcome, error);
-    if (outcome != OUTCOME_OK && outcome != OUTCOME_VOID) {
-        log_setback(lane, task, attempts_before);
-    }
-    follow_breaker(lane, error);
-}
-
-static void dispatch(struct lane *lane) {
-    bool submitted = false;
-    for (struct task *task;
-         pool_room(lane->pool) > 0 && (task = scheduler_next_call(&lane->scheduler)) != NULL;) {
-        task->ticket = pool_submit(lane->pool, &task->record, task->attempts + 1,
-                                   task->reason == REASON_CRASH, task);
-        submitted = true;
-    }
-    if (submitted) {
-        pool_flush(lane->pool);
-    }
-}
-
 static void read_records(struct lane *lane) {
     struct list *claims = &lane->scheduler.partitions;
-    int64_t wall_ms = clock_wall_ms();
     int budget = RECORDS_PER_TURN;
     struct list *last_served = NULL;
     for (bool more = true; more && budget > 0;) {
         more = false;
         for (struct list *link = claims->next; link != claims && budget > 0; link = link->next) {
-            int count = claim_read(claim_by_link(link), RECORDS_PER_SLICE, wall_ms);
+            int count = claim_read(claim_by_link(link), RECORDS_PER_SLICE);
             budget -= count;
             more |= count == RECORDS_PER_SLICE;
             last_served = count > 0 ? link : last_served;
@@ -158,14 +89,10 @@ static void poll_consumer(struct lane *lane) {
 }
 
 void lane_note_uncommitted(struct lane *lane) {
-    const struct commits *commits = &lane->commits;
-    const char *cause = commits->rounds_ended < commits->rounds_begun
-                            ? "the broker did not answer in time"
-                            : rd_kafka_err2str(commits->failure);
-    if (commits->rounds_ended == commits->rounds_begun &&
-        commits->failure == RD_KAFKA_RESP_ERR_NO_ERROR) {
-        cause = "the partitions are no longer this member's";
-    }
+    const char *cause = commit_is_under_way(lane) ? "it was not answered in time"
+                        : lane->commits.problem != NULL
+                            ? lane->commits.problem
+                            : "the partitions are no longer this member's";
     if (lane->drain.phase == WINDDOWN_IDLE) {
         log_warn(&lane->about,
                  "released partitions without a commit (%s); some records will repeat", cause);
@@ -186,16 +113,16 @@ static void drain_turn(struct lane *lane) {
 }
 
 static void close_turn(struct lane *lane) {
-    if (lane->group.closing && !lane->pool_stopping && list_is_empty(&lane->group.events) &&
+    if (lane->group.closing && list_is_empty(&lane->group.events) &&
         list_is_empty(&lane->scheduler.partitions)) {
-        lane->pool_stopping = true;
-        pool_stop(lane->pool, CLOSE_HOOKS_MS);
+        shifts_stop(lane);
     }
 }
 
 void lane_set_time(struct lane *lane, int64_t now_ms) {
     scheduler_tick(&lane->scheduler, now_ms);
-    follow_breaker(lane, NULL);
+    lane->wall_ms = clock_wall_ms();
+    calls_follow_breaker(lane, NULL);
 }
 
 int64_t lane_turn(struct lane *lane) {
@@ -204,10 +131,12 @@ int64_t lane_turn(struct lane *lane) {
     group_turn(lane);
     unpark_turn(lane);
 
-    dispatch(lane); /* first, so that the workers run while this thread reads */
+    calls_dispatch(lane); /* first, so that the workers run while this thread reads */
     read_records(lane);
-    dispatch(lane);
+    calls_dispatch(lane);
     forward_turn(lane);
+    prefetch_turn(lane);
+    shifts_turn(lane);
 
     drain_turn(lane);
     commit_turn(lane);
@@ -232,12 +161,45 @@ bool lane_is_drained(const struct lane *lane) {
     return lane->drain.phase == WINDDOWN_DONE;
 }
 
+static void update_claims(struct lane *lane) {
+    LIST_EACH (link, &lane->scheduler.partitions) {
+        struct claim *claim = claim_by_link(link);
+        claim->paused = lane_has_paused(lane, &claim->name);
+        claim_update(claim);
+    }
+}
+
 void lane_resume(struct lane *lane) {
     lane->drain.phase = WINDDOWN_IDLE;
     lane->drain_failed = false;
-    LIST_EACH (link, &lane->scheduler.partitions) {
-        claim_update(claim_by_link(link));
+    update_claims(lane);
+}
+
+bool lane_has_paused(const struct lane *lane, const struct topic_partition *name) {
+    return rd_kafka_topic_partition_list_find(lane->paused_partitions, name->topic,
+                                              name->partition) != NULL;
+}
+
+bool lane_set_paused(struct lane *lane, const struct topic_partition *name, bool paused) {
+    rd_kafka_topic_partition_list_t *list = lane->paused_partitions;
+    struct log_about about = lane->about;
+    if (name == NULL) {
+        lane->paused = paused;
+        while (!paused && list->cnt > 0) {
+            rd_kafka_topic_partition_list_del_by_idx(list, list->cnt - 1);
+        }
+    } else if (rd_kafka_topic_partition_list_del(list, name->topic, name->partition) ||
+               claim_find(lane, name->topic, name->partition) != NULL) {
+        about = (struct log_about){lane->name, name->topic, name->partition, -1, ""};
+        if (paused) {
+            rd_kafka_topic_partition_list_add(list, name->topic, name->partition);
+        }
+    } else {
+        return false;
     }
+    log_info(&about, "%s by an operator", paused ? "paused" : "resumed");
+    update_claims(lane);
+    return true;
 }
 
 void lane_note_topics(struct lane *lane, const struct topics *topics, int64_t asked_at_ms) {
@@ -253,30 +215,47 @@ void lane_note_topics(struct lane *lane, const struct topics *topics, int64_t as
     }
 }
 
-static void init_scheduling(struct lane *lane) {
-    const struct config *config = lane->config;
+static struct scheduler_settings scheduling_of(const struct lane *lane) {
     const struct lane_config *settings = lane->settings;
-    struct scheduler_settings scheduling = {
-        .ordering = config->ordering,
+    return (struct scheduler_settings){
+        .ordering = lane->config->ordering,
         .buffer = {settings->buffer_records, settings->buffer_bytes},
         .workers = settings->workers,
         .rate = settings->rate,
         .breaker = settings->breaker,
     };
-    scheduler_init(&lane->scheduler, &scheduling);
-    scheduler_tick(&lane->scheduler, clock_now_ms());
+}
 
-    struct router_settings routing = {
+static struct router_settings routing_of(const struct lane *lane) {
+    const struct config *config = lane->config;
+    return (struct router_settings){
         .group = config->lanes[LANE_MAIN].group,
         .reads_retry_topic = lane->id == LANE_RETRY,
         .retries_in_place = lane->id == LANE_RETRY || config->retry.topic == NULL ||
                             config->ordering == ORDERING_PARTITION,
+        .never_twice = config->commit_mode == COMMIT_AT_MOST_ONCE,
+        .transactional = config->commit_mode == COMMIT_TRANSACTION,
         .attempts = (int32_t)config->attempts,
         .backoff = {config->backoff.ms, config->backoff.count, (unsigned)clock_wall_ms()},
         .parked_keys = config->parked_keys,
         .commit_interval_ms = config->commit_interval_ms,
     };
+}
+
+static void init_scheduling(struct lane *lane) {
+    struct scheduler_settings scheduling = scheduling_of(lane);
+    scheduler_init(&lane->scheduler, &scheduling);
+    scheduler_tick(&lane->scheduler, clock_now_ms());
+    struct router_settings routing = routing_of(lane);
     router_init(&lane->router, &routing, &lane->scheduler, &lane->metrics);
+}
+
+void lane_adopt_config(struct lane *lane) {
+    lane->config = lane->commons->config;
+    lane->settings = &lane->config->lanes[lane->id];
+    struct scheduler_settings scheduling = scheduling_of(lane);
+    scheduler_retune(&lane->scheduler, &scheduling);
+    lane->router.settings = routing_of(lane);
 }
 
 struct lane *lane_open(struct commons *commons, enum lane_id id, struct error *error) {
@@ -286,11 +265,11 @@ struct lane *lane_open(struct commons *commons, enum lane_id id, struct error *e
     *lane = (struct lane){
         .id = id,
         .name = name,
+        .group_name = config->lanes[id].group,
         .commons = commons,
         .config = config,
         .settings = &config->lanes[id],
         .about = {.lane = name},
-        .commits.metadata_size = CHECKPOINT_TEXT_SIZE,
     };
     group_init(&lane->group);
     init_scheduling(lane);
@@ -304,7 +283,12 @@ struct lane *lane_open(struct commons *commons, enum lane_id id, struct error *e
     }
     rd_kafka_poll_set_consumer(lane->consumer);
     inbox_open(&lane->events, rd_kafka_queue_get_consumer(lane->consumer), &commons->doorbell);
-    lane->pool = pool_start(commons->loop, config, id, on_call_ended, lane);
+    lane->group.lookup.offsets = offset_source_open(config, id, lane->consumer);
+    lane->paused_partitions = rd_kafka_topic_partition_list_new(0);
+    prefetch_init(lane);
+    shifts_open(lane);
+    calls_open(lane);
+    commit_open(lane);
     return lane;
 
 close_unparker:
@@ -315,21 +299,26 @@ free_lane:
 }
 
 bool lane_is_closed(const struct lane *lane) {
-    return rd_kafka_consumer_closed(lane->consumer) && pool_state(lane->pool) == POOL_STOPPED;
+    return rd_kafka_consumer_closed(lane->consumer) && shifts_are_stopped(lane) &&
+           calls_are_settled(lane);
 }
 
 bool lane_is_idle(const struct lane *lane) {
-    return !lane->group.lookup.errand.is_out && !lane->unparker.errand.is_out;
+    return !lane->group.lookup.errand.is_out && !lane->unparker.errand.is_out &&
+           !lane->commits.errand.is_out;
 }
 
 void lane_free(struct lane *lane) {
-    pool_free(lane->pool);
+    commit_close(lane);
+    calls_close(lane);
+    shifts_free(lane);
+    rd_kafka_topic_partition_list_destroy(lane->paused_partitions);
+    offset_source_close(&lane->group.lookup.offsets);
     inbox_close(&lane->events);
     rd_kafka_destroy(lane->consumer);
     unpark_close(lane);
     scheduler_free(&lane->scheduler);
     free(lane->group.problem);
-    free(lane->commits.problem);
     free(lane->headers.items);
     free(lane);
 }

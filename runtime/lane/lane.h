@@ -10,15 +10,19 @@
 #include "kafka/convert.h"
 #include "kafka/inbox.h"
 #include "kafka/topics.h"
+#include "lane/calls.h"
 #include "lane/commit.h"
 #include "lane/commons.h"
 #include "lane/group.h"
+#include "lane/prefetch.h"
+#include "lane/shifts.h"
 #include "lane/unpark.h"
 #include "lane/winddown.h"
 
 struct lane {
     enum lane_id id;
     const char *name;
+    const char *group_name; /* lasts, unlike the config */
     struct commons *commons;
     const struct config *config;
     const struct lane_config *settings;
@@ -27,22 +31,25 @@ struct lane {
 
     struct scheduler scheduler;
     struct router router;
-    struct pool *pool;
-    bool pool_stopping;
-    enum breaker_state breaker_seen;
+    struct calls calls;
+    struct shifts shifts;
+    struct pool *pool; /* the current shift's */
 
     rd_kafka_t *consumer;
     struct inbox events;
     struct header_space headers;
     void *claims_by_name; /* a tsearch tree; the scheduler's partitions list the same claims */
+    struct prefetch prefetch;
     struct group group;
     struct commits commits;
     struct unparker unparker;
     struct winddown drain;
     bool drain_failed;
     bool paused;
+    rd_kafka_topic_partition_list_t *paused_partitions; /* also those that have left */
     char *store_problem; /* why the dedup store last gave no answer, until it gives one */
 
+    int64_t wall_ms; /* as of the last wake-up */
     int64_t poll_at_ms;
     int64_t wake_at_ms;
 };
@@ -60,6 +67,12 @@ int64_t lane_turn(struct lane *lane);
 void lane_drain(struct lane *lane, int64_t within_ms);
 bool lane_is_drained(const struct lane *lane);
 void lane_resume(struct lane *lane);
+
+/* Of one partition or, given NULL, the whole lane; resuming that resumes every partition too.
+ * Returns false if the lane knows no such partition. */
+bool lane_set_paused(struct lane *lane, const struct topic_partition *name, bool paused);
+/* Takes up the config that a reload has put in the commons. */
+void lane_adopt_config(struct lane *lane);
 
 /* After group_close, the consumer and then the pool have ended. */
 bool lane_is_closed(const struct lane *lane);
@@ -79,8 +92,7 @@ static inline int64_t lane_now_ms(const struct lane *lane) {
 bool lane_reached(struct lane *lane, int64_t time_ms);
 void lane_wake_at(struct lane *lane, int64_t time_ms);
 
-/* Takes back the partition's calls that have not started. */
-void lane_withdraw_calls(struct lane *lane, const struct partition *partition);
+bool lane_has_paused(const struct lane *lane, const struct topic_partition *name);
 /* Reports that claims are being given up with progress that was not committed. */
 void lane_note_uncommitted(struct lane *lane);
 struct log_about lane_about_task(const struct lane *lane, const struct task *task);

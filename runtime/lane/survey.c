@@ -22,7 +22,7 @@ void survey_free(struct survey *survey) {
 static void ask(void *context) {
     struct survey *survey = context;
     rd_kafka_t *client = survey->commons->producer;
-    const struct config *config = survey->commons->config;
+    const struct config *config = survey->commons->first_config;
     survey->created = 0;
     survey->answer = topics_survey(client, config, TIMEOUT_MS, &survey->error);
     if (survey->answer != NULL) {

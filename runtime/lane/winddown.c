@@ -37,7 +37,6 @@ void winddown_begin(struct lane *lane, struct winddown *winddown) {
         struct claim *claim = claim_by_link(link);
         if (covers(winddown, claim)) {
             claim_update(claim);
-            lane_withdraw_calls(lane, &claim->partition);
         }
     }
     lane_wake_at(lane, lane_now_ms(lane));
@@ -48,9 +47,7 @@ static void cancel_calls(struct lane *lane, const struct winddown *winddown) {
     LIST_EACH (link, &lane->scheduler.partitions) {
         struct claim *claim = claim_by_link(link);
         if (covers(winddown, claim)) {
-            LIST_EACH (call, &claim->partition.running) {
-                pool_cancel(lane->pool, task_by_state(call)->ticket, winddown->reason, within_ms);
-            }
+            calls_cancel(&claim->partition, winddown->reason, within_ms);
         }
     }
 }
@@ -71,7 +68,7 @@ static bool is_through_committing(struct lane *lane, struct winddown *winddown) 
     /* A revoke holds up the whole group, and the usual refusal is for a generation that is over.
      * A drain can wait for the group to settle. */
     bool worth_repeating = winddown->reason == CANCEL_SHUTDOWN ||
-                           lane->commits.failure == RD_KAFKA_RESP_ERR_OFFSET_METADATA_TOO_LARGE;
+                           lane->commits.refused_round == lane->commits.rounds_ended;
     if (worth_repeating && winddown_is_behind(lane, winddown)) {
         winddown->commit_round = commit_request(lane, lane_now_ms(lane) + RECOMMIT_AFTER_MS);
         return false;

@@ -1,0 +1,172 @@
+/* weir pause, resume and skip: steer a running instance without its leaving the group. */
+#include <errno.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "admin/client.h"
+#include "base/clock.h"
+#include "cli/commands.h"
+
+#define POLL_US 50000
+/* Beyond the time that a running call may take: for the write to the dead-letter topic. */
+#define WRITE_MS 30000
+
+typedef enum exit_status steer_fn(const struct config *config, json_t *request);
+
+static bool add_number(json_t *request, const char *name, const char *text, int64_t most) {
+    char *end;
+    errno = 0;
+    int64_t number = strtoimax(text, &end, 10);
+    if (errno != 0 || end == text || *end != '\0' || number < 0 || number > most) {
+        cli_fail(EXIT_USAGE, "the %s must be a number, as `weir status` shows it", name);
+        return false;
+    }
+    json_object_set_new(request, name, json_integer(number));
+    return true;
+}
+
+static bool add_text(json_t *request, const char *name, const char *text) {
+    if (text != NULL && json_object_set_new(request, name, json_string(text)) != 0) {
+        cli_fail(EXIT_USAGE, "the %s is not valid UTF-8", name);
+        return false;
+    }
+    return true;
+}
+
+static bool add_target(json_t *request, const struct invocation *invocation, const char *lane) {
+    char **operands = invocation->operands;
+    int count = invocation->operand_count;
+    if (count == 1) {
+        cli_fail(EXIT_USAGE, "name a topic and a partition, or a lane with --lane");
+        return false;
+    }
+    return add_text(request, "lane", lane) &&
+           (count < 2 || (add_text(request, "topic", operands[0]) &&
+                          add_number(request, "partition", operands[1], INT32_MAX))) &&
+           (count < 3 || add_number(request, "offset", operands[2], INT64_MAX));
+}
+
+static enum exit_status steer(const struct invocation *invocation, const char *lane,
+                              steer_fn *send) {
+    json_t *request = json_pack("{ss}", "command", invocation->command->name);
+    struct config *config =
+        add_target(request, invocation, lane) ? cli_load_config(invocation) : NULL;
+    enum exit_status status = config != NULL ? send(config, request) : EXIT_USAGE;
+    config_free(config);
+    json_decref(request);
+    return status;
+}
+
+static enum exit_status send_and_say(const struct config *config, json_t *request,
+                                     const char *done) {
+    struct error error;
+    json_t *reply = admin_request(config, json_incref(request), &error);
+    if (reply == NULL) {
+        return cli_fail(EXIT_FAILED, "%s", error.text);
+    }
+    json_decref(reply);
+    puts(done);
+    return EXIT_DONE;
+}
+
+static enum exit_status send_pause(const struct config *config, json_t *request) {
+    return send_and_say(config, request,
+                        "Paused: running calls finish, and no more start until `weir resume`.");
+}
+
+static enum exit_status send_resume(const struct config *config, json_t *request) {
+    return send_and_say(config, request, "Resumed.");
+}
+
+static int64_t longest_call_ms(const struct config *config) {
+    int64_t longest_ms = 0;
+    for (size_t id = 0; id < LANE_COUNT; id++) {
+        longest_ms =
+            MAX(longest_ms, 2 * (config->lanes[id].deadline_ms + config->lanes[id].grace_ms));
+    }
+    return longest_ms;
+}
+
+static bool is_unfinished(const json_t *reply) {
+    return json_is_true(json_object_get(reply, "unfinished"));
+}
+
+static json_int_t skipped_so_far(const json_t *reply) {
+    return json_integer_value(json_object_get(reply, "skipped"));
+}
+
+static enum exit_status conclude_skip(const struct config *config, const json_t *reply,
+                                      json_int_t skipped_before) {
+    if (is_unfinished(reply)) {
+        const char *obstacle = json_string_value(json_object_get(reply, "obstacle"));
+        return cli_fail(EXIT_FAILED, "the record is still on its way to %s: %s", config->dlq.topic,
+                        obstacle != NULL ? obstacle : "`weir status` shows why");
+    }
+    if (skipped_so_far(reply) == skipped_before) {
+        puts("Not skipped: the record finished, or its partition moved, in the meantime.");
+    } else {
+        printf("Skipped: the record is in %s.\n", config->dlq.topic);
+    }
+    return EXIT_DONE;
+}
+
+static enum exit_status send_skip(const struct config *config, json_t *request) {
+    struct error error;
+    json_t *reply = admin_request(config, json_incref(request), &error);
+    json_int_t skipped_before = skipped_so_far(reply);
+    json_object_set_new(request, "look", json_true());
+    int64_t give_up_ms = clock_now_ms() + longest_call_ms(config) + WRITE_MS;
+    while (is_unfinished(reply) && clock_now_ms() < give_up_ms) {
+        json_decref(reply);
+        usleep(POLL_US);
+        reply = admin_request(config, json_incref(request), &error);
+    }
+    enum exit_status status = reply != NULL ? conclude_skip(config, reply, skipped_before)
+                                            : cli_fail(EXIT_FAILED, "%s", error.text);
+    json_decref(reply);
+    return status;
+}
+
+static enum exit_status run_pause(const struct invocation *invocation) {
+    return steer(invocation, cli_option(invocation, "lane"), send_pause);
+}
+
+static enum exit_status run_resume(const struct invocation *invocation) {
+    return steer(invocation, cli_option(invocation, "lane"), send_resume);
+}
+
+static enum exit_status run_skip(const struct invocation *invocation) {
+    return steer(invocation, NULL, send_skip);
+}
+
+const struct command pause_command = {
+    .name = "pause",
+    .summary = "Start no more calls in a running instance, a lane or a partition",
+    .details = "The instance stays in its group and keeps committing. A restart ends the pause.",
+    .operands = "[TOPIC PARTITION]",
+    .max_operands = 2,
+    .options = {{"lane", "main|retry", "only this lane (default: both)"}},
+    .run = run_pause,
+};
+
+const struct command resume_command = {
+    .name = "resume",
+    .summary = "Undo a pause or a drain",
+    .details = "Given no lane and no partition, it undoes every pause, and a drain.",
+    .operands = "[TOPIC PARTITION]",
+    .max_operands = 2,
+    .options = {{"lane", "main|retry", "only this lane (default: both)"}},
+    .run = run_resume,
+};
+
+const struct command skip_command = {
+    .name = "skip",
+    .summary = "Send a blocking record to the dead-letter topic",
+    .details =
+        "Returns once it is there. A running call is left to end first. A record that is too\n"
+        "big for that topic is written as a pointer to the original.",
+    .operands = "TOPIC PARTITION OFFSET",
+    .min_operands = 3,
+    .max_operands = 3,
+    .run = run_skip,
+};

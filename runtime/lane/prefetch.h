@@ -1,0 +1,54 @@
+/* Bounds what the library holds in the claims' queues. Its own limit is looked at only before a
+ * fetch and counts only payload, which leaves two ways for memory to follow the backlog:
+ *
+ * - One fetch can decompress to hundreds of times its size, in every partition at once.
+ * - An unread message pins its whole fetch response, other partitions' records included.
+ *
+ * A queue that does either is shed: its partition is paused, which discards the queue, and fetched
+ * again later. That is costly, so it never happens to an ordinary backlog. */
+#ifndef WEIR_LANE_PREFETCH_H
+#define WEIR_LANE_PREFETCH_H
+
+#include "base/list.h"
+
+struct lane;
+struct claim;
+
+enum intake_state {
+    INTAKE_FETCHING,
+    INTAKE_NOT_BEGUN, /* paused until the claim first reads, since its records' size is unknown */
+    INTAKE_SHED,
+};
+
+/* A claim's part. */
+struct intake {
+    enum intake_state state;
+    struct list link; /* in `fetching` or `shed` */
+    int64_t reads;
+    int64_t record_bytes; /* a moving average */
+    int64_t queued_bytes; /* an estimate, as of the last look */
+
+    /* The queue has turned over when `reads` gets there. */
+    int64_t turnover_reads;
+    int64_t turnover_from_bytes; /* what the lane had read when that turnover began */
+};
+
+struct prefetch {
+    struct list fetching, shed; /* each the longest there first */
+    int64_t allowance_bytes;    /* of each claim */
+    int64_t look_at_ms, resumed_at_ms;
+};
+
+void prefetch_init(struct lane *lane);
+void prefetch_turn(struct lane *lane);
+
+/* Before the claim's partition is assigned, when it may read, and after it is unassigned. */
+void prefetch_enter(struct claim *claim);
+void prefetch_begin(struct claim *claim);
+void prefetch_leave(struct claim *claim);
+
+static inline void intake_note_read(struct intake *intake, int64_t bytes) {
+    intake->record_bytes += (bytes - intake->record_bytes) / (intake->reads++ == 0 ? 1 : 8);
+}
+
+#endif
