@@ -176,7 +176,8 @@ int topics_read_id(rd_kafka_t *client, const char *name, char id[TOPIC_ID_SIZE],
 
     struct topic_info *only = &topic;
     int result = compat_read_topic_ids(client, broker, &only, 1, timeout_ms, error);
-    if (result == 0 && topic.error != RD_KAFKA_RESP_ERR_NO_ERROR) {
+    if (result == 0 && topic.error != RD_KAFKA_RESP_ERR_NO_ERROR &&
+        topic.error != RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART) {
         result = error_set(error, "%s", rd_kafka_err2str(topic.error));
     }
     memcpy(id, topic.id, TOPIC_ID_SIZE);

@@ -1,6 +1,8 @@
 #include "kafka/trouble.h"
 
 #define FENCED "another process runs with the same group.instance.id; give each its own"
+/* UNRELEASED_INSTANCE_ID, which older libraries do not name. */
+#define ERR_INSTANCE_ID_IN_USE ((rd_kafka_resp_err_t)111)
 #define NEEDS_ACL "grant the ACLs that `weir check` lists"
 
 static const struct {
@@ -17,6 +19,8 @@ static const struct {
     {RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED, TROUBLE_PASSING, NEEDS_ACL},
     {RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED, TROUBLE_FATAL, NEEDS_ACL},
     {RD_KAFKA_RESP_ERR_FENCED_INSTANCE_ID, TROUBLE_FATAL, FENCED},
+    {ERR_INSTANCE_ID_IN_USE, TROUBLE_FATAL,
+     FENCED ". If that process was killed, start again once its session has timed out"},
     {RD_KAFKA_RESP_ERR_INCONSISTENT_GROUP_PROTOCOL, TROUBLE_FATAL,
      "the group's other members use another assignor; set [kafka] partition.assignment.strategy to "
      "theirs (range, for a Java consumer on its defaults), or stop them first"},

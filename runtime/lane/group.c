@@ -5,16 +5,18 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "config/kafka_presets.h"
 #include "lane/claim.h"
 #include "lane/lane.h"
 
 #define LOOKUP_TIMEOUT_MS 5000
 #define LOOKUP_AGAIN_MS 500
 #define REVOKE_COMMIT_MS 5000
+#define REFUSAL_MS 1000
 #define SLOW_JOIN_MS 15000
 
 const struct cause_words rebalance_causes[CAUSE_COUNT] = {
-    [CAUSE_OTHERS] = {"others", "another member joined or left, or the topics changed"},
+    [CAUSE_OTHERS] = {"others", "a member joined or left, or the topics changed"},
     [CAUSE_JOINED] = {"joined", "this member joined"},
     [CAUSE_LEFT] = {"left", "this member is leaving for good"},
     [CAUSE_STOPPED] = {"stopped", "this member is stopping"},
@@ -41,7 +43,7 @@ static void start_joining(struct lane *lane) {
     }
 }
 
-void group_join(struct lane *lane) {
+void group_join(struct lane *lane, bool share_is_stale) {
     const struct config *config = lane->config;
     rd_kafka_topic_partition_list_t *topics = rd_kafka_topic_partition_list_new(1);
     if (lane->id == LANE_RETRY) {
@@ -62,13 +64,33 @@ void group_join(struct lane *lane) {
     log_info(&lane->about, "joining group %s", lane->settings->group);
     start_joining(lane);
     lane->group.cause = CAUSE_JOINED;
+    lane->group.share_is_stale = share_is_stale;
+}
+
+bool group_may_refuse(const struct lane *lane) {
+    return lane->group.membership == MEMBERSHIP_JOINING &&
+           lane_now_ms(lane) < lane->group.joining_since_ms + REFUSAL_MS;
+}
+
+/* Under the consumer protocol the library only ever tells the broker that a static member will be
+ * back, and its partitions would wait for it. So it stays, with a pattern that matches nothing. */
+static void unsubscribe(struct lane *lane) {
+    if (kafka_uses_consumer_protocol(lane->config) &&
+        kafka_given(lane->config, "group.instance.id") != NULL) {
+        rd_kafka_topic_partition_list_t *nothing = rd_kafka_topic_partition_list_new(1);
+        rd_kafka_topic_partition_list_add(nothing, "^$", RD_KAFKA_PARTITION_UA);
+        rd_kafka_subscribe(lane->consumer, nothing);
+        rd_kafka_topic_partition_list_destroy(nothing);
+    } else {
+        rd_kafka_unsubscribe(lane->consumer);
+    }
 }
 
 void group_leave(struct lane *lane) {
     if (lane->group.membership != MEMBERSHIP_NONE) {
         lane->group.membership = MEMBERSHIP_NONE;
         lane->group.cause = CAUSE_LEFT;
-        rd_kafka_unsubscribe(lane->consumer);
+        unsubscribe(lane);
     }
 }
 
@@ -285,7 +307,13 @@ static void begin_assignment(struct lane *lane, const struct rebalance_event *ev
 
 static void assignment_turn(struct lane *lane, struct rebalance_event *event) {
     struct start_lookup *lookup = &lane->group.lookup;
-    if (event->partitions->cnt == 0 || lane->group.closing) {
+    if (lane->group.share_is_stale && !lane->group.closing) {
+        lane->group.share_is_stale = false;
+        finish_assignment(lane, event, event->partitions);
+        log_info(&lane->about, "the topics changed while this member was away; joining afresh");
+        group_leave(lane);
+        lane->group.cause = CAUSE_OTHERS;
+    } else if (event->partitions->cnt == 0 || lane->group.closing) {
         finish_assignment(lane, event, event->partitions);
     } else if (!lookup->errand.is_out && lane_reached(lane, lookup->next_at_ms)) {
         lookup->positions = rd_kafka_topic_partition_list_copy(event->partitions);

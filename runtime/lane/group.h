@@ -62,7 +62,8 @@ struct group {
     int64_t joining_since_ms;
     bool join_is_slow;
     bool closing;
-    char *problem; /* the consumer's last error since it last had an assignment */
+    bool share_is_stale; /* the first assignment is to be given back, which forces a rebalance */
+    char *problem;       /* the consumer's last error since it last had an assignment */
 
     struct list events; /* unanswered, oldest first */
     struct start_lookup lookup;
@@ -81,10 +82,12 @@ struct group {
 };
 
 void group_init(struct group *group);
-void group_join(struct lane *lane);
+void group_join(struct lane *lane, bool share_is_stale);
 /* Leaves for good, even as a static member. */
 void group_leave(struct lane *lane);
 bool group_has_left(const struct lane *lane);
+/* It has only just asked to join, and the coordinator may yet refuse. */
+bool group_may_refuse(const struct lane *lane);
 void group_close(struct lane *lane);
 
 /* Takes a rebalance event of the consumer. */

@@ -136,11 +136,16 @@ static void start_up(struct instance *instance) {
         return;
     }
     instance->state = INSTANCE_RUNNING;
-    for (size_t i = 0; i < instance->lane_count; i++) {
+    for (size_t i = 0; i < instance->lane_count && !instance->commons.failed; i++) {
         struct lane *lane = instance->lanes[i];
-        if (lane->group.membership == MEMBERSHIP_NONE &&
-            survey_found_input(&instance->survey, lane->id)) {
-            group_join(lane);
+        if (group_has_left(lane) && survey_found_input(&instance->survey, lane->id)) {
+            group_join(lane, instance->survey.share_is_stale[lane->id]);
+            instance->survey.share_is_stale[lane->id] = false;
+        }
+        /* A join cannot be taken back. If this group refuses the assignor, the next lane's would
+         * keep a member that uses it for a whole session, and refuse the corrected one. */
+        if (group_may_refuse(lane)) {
+            break;
         }
     }
 }

@@ -1,6 +1,7 @@
 #include "lane/survey.h"
 
 #include "base/clock.h"
+#include "kafka/old_share.h"
 #include "lane/status.h"
 
 #define TIMEOUT_MS 3000
@@ -28,6 +29,10 @@ static void ask(void *context) {
     if (survey->answer != NULL) {
         survey->created =
             topics_create_missing(client, config, survey->answer, TIMEOUT_MS, &survey->error);
+    }
+    for (enum lane_id id = 0; survey->answer != NULL && !survey->settled && id < LANE_COUNT; id++) {
+        survey->share_is_stale[id] =
+            old_share_is_stale(client, config, id, survey->answer, TIMEOUT_MS);
     }
 }
 

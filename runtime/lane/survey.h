@@ -23,6 +23,8 @@ struct survey {
     json_t *problems;
     bool unreachable;
     bool settled; /* no topic is being created */
+    /* As found before the lanes joined; see kafka/old_share.h. Whoever acts on it clears it. */
+    bool share_is_stale[LANE_COUNT];
 
     /* The errand's. */
     struct topics *answer;

@@ -83,8 +83,8 @@ START_TEST(a_topic_that_is_created_again_has_another_id) {
     char first[TOPIC_ID_SIZE];
     char second[TOPIC_ID_SIZE];
     struct error error;
-    ck_assert_int_eq(topics_read_id(client, the.topic, first, TIMEOUT_MS, &error),
-                     compat_has_topic_ids() ? -1 : 0);
+    ck_assert_int_eq(topics_read_id(client, the.topic, first, TIMEOUT_MS, &error), 0);
+    ck_assert_str_eq(first, "");
     ck_assert_int_eq(partitions_in(the.topic), 0);
     create_topic(the.topic, 1);
     ck_assert_int_eq(topics_read_id(client, the.topic, first, TIMEOUT_MS, &error), 0);
