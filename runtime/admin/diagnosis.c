@@ -62,8 +62,10 @@ static bool is_obstructed(const struct holder *holder) {
     return holder->obstacle != NULL;
 }
 
-static bool fails_repeatedly(const struct holder *holder) {
-    return holder->attempts >= 2 && holder->destination == TO_NOWHERE;
+/* Every record comes to the retry lane with one failure, which says little. */
+static bool keeps_failing(const struct holder *holder) {
+    int32_t usual = holder->origin_topic != NULL ? 1 : 0;
+    return holder->attempts > usual && holder->destination == TO_NOWHERE;
 }
 
 static bool stays_unavailable(const struct holder *holder) {
@@ -221,7 +223,7 @@ static bool find_failing_handler(struct inquiry *inquiry) {
 }
 
 static bool find_poison(struct inquiry *inquiry) {
-    const struct partition_view *held = oldest_where(inquiry->lane, fails_repeatedly);
+    const struct partition_view *held = oldest_where(inquiry->lane, keeps_failing);
     if (held != NULL) {
         conclude(inquiry, "poison_record",
                  "A poison record: %s[%d] is held at offset %" PRId64

@@ -8,10 +8,14 @@
 #include <string.h>
 
 #include "admin/table.h"
+#include "base/alloc.h"
 #include "base/text.h"
 
 #define KEY_SHOWN 40
 #define ERROR_SHOWN 200
+#define HOLDERS_SHOWN 20
+#define REBALANCES_SHOWN 5
+#define WRAP_COLUMN 100
 
 struct counter {
     const char *metric;
@@ -21,7 +25,7 @@ struct counter {
 /* A lane's summary: a line for each, unless all its counters are zero. */
 static const struct summary_line {
     const char *title;
-    struct counter counters[8];
+    struct counter counters[9];
 } summary_lines[] = {
     {"records",
      {{"records_consumed_total", "consumed"},
@@ -29,8 +33,10 @@ static const struct summary_line {
       {"records_retried_total", "retried"},
       {"records_followed_total", "followed their key"},
       {"records_dead_lettered_total", "dead-lettered"},
+      {"dedup_hits_total", "duplicate(s)"},
       {"records_already_finished_total", "already finished"},
-      {"records_expired_total", "expired unread"}}},
+      {"records_expired_total", "expired unread"},
+      {"records_large_total", "over 100KB"}}},
     {"calls",
      {{"calls_failed_total", "failed"},
       {"calls_timed_out_total", "timed out"},
@@ -97,10 +103,9 @@ void report_print_problems(FILE *out, const json_t *status) {
 }
 
 static void print_count(FILE *out, int64_t count, const char *label) {
-    const char *plural = strstr(label, "(s)");
-    int length = (int)(plural != NULL ? (size_t)(plural - label) : strlen(label));
-    fprintf(out, "%s %.*s%s", phrase_count(count).text, length, label,
-            plural != NULL && count != 1 ? "s" : "");
+    char *text = count_of_things(count, label);
+    fputs(text, out);
+    free(text);
 }
 
 static void print_summary_line(FILE *out, const json_t *lane, const struct summary_line *line) {
@@ -149,7 +154,9 @@ static void add_partition(struct table *table, const json_t *partition) {
     table_add(table, "%s", phrase_count(number(partition, "unfinished")).text);
     table_add(table, "%s", phrase_count(number(partition, "parked_keys")).text);
     const char *state = report_text(partition, "state");
-    table_add(table, "%s", strcmp(state, "running") == 0 ? "" : state);
+    bool is_usual = strcmp(state, "running") == 0;
+    table_add(table, "%s%s%s", report_text(partition, "verdict"), is_usual ? "" : ", ",
+              is_usual ? "" : state);
 }
 
 /* Prints nothing if the field is null. */
@@ -163,6 +170,11 @@ static void print_excerpt(FILE *out, const char *before, const json_t *field, si
     }
 }
 
+static void print_detail(FILE *out, const char *before, const json_t *field, size_t limit) {
+    print_excerpt(out, before, field, limit);
+    fputs(json_is_string(field) ? "\n" : "", out);
+}
+
 static void print_holder(FILE *out, const json_t *partition, const json_t *oldest) {
     int64_t attempts = number(oldest, "attempts");
     print(out, "  %s[%" PRId64 "] is held at %" PRId64 ": %s, %s old",
@@ -173,9 +185,35 @@ static void print_holder(FILE *out, const json_t *partition, const json_t *oldes
         print_count(out, attempts, "attempt(s)");
         fputs(" spent", out);
     }
+    if (number(oldest, "due_in_ms") > 0) {
+        fprintf(out, ", due in %s", phrase_duration(number(oldest, "due_in_ms")).text);
+    }
+    const json_t *origin = json_object_get(oldest, "origin");
+    if (json_is_object(origin)) {
+        print(out, ", from %s[%" PRId64 "] at %" PRId64, report_text(origin, "topic"),
+              number(origin, "partition"), number(origin, "offset"));
+    }
     print_excerpt(out, ", key ", json_object_get(oldest, "key"), KEY_SHOWN);
     print_excerpt(out, "\n    last error: ", json_object_get(oldest, "error"), ERROR_SHOWN);
     fputc('\n', out);
+}
+
+/* Those of partitions in trouble come first, and only they come without limit. */
+static void print_holders(FILE *out, const json_t *partitions) {
+    size_t shown = 0;
+    for (int in_trouble = 1; in_trouble >= 0; in_trouble--) {
+        size_t i = 0;
+        const json_t *partition = NULL;
+        json_array_foreach (partitions, i, partition) {
+            const json_t *oldest = json_object_get(partition, "oldest");
+            bool is_well = strcmp(report_text(partition, "verdict"), "running") == 0;
+            if (json_is_object(oldest) && is_well != in_trouble &&
+                (in_trouble || shown < HOLDERS_SHOWN)) {
+                fputs(shown++ == 0 ? "\n" : "", out);
+                print_holder(out, partition, oldest);
+            }
+        }
+    }
 }
 
 static void print_partitions(FILE *out, const json_t *partitions) {
@@ -184,7 +222,7 @@ static void print_partitions(FILE *out, const json_t *partitions) {
         return;
     }
     struct table table = {.alignment = "lrrrrrrl"};
-    table_add_row(&table, "PARTITION|COMMITTED|WATERMARK|END|LAG|UNFINISHED|PARKED");
+    table_add_row(&table, "PARTITION|COMMITTED|WATERMARK|END|LAG|UNFINISHED|PARKED|VERDICT");
     size_t i = 0;
     const json_t *partition = NULL;
     json_array_foreach (partitions, i, partition) {
@@ -192,15 +230,70 @@ static void print_partitions(FILE *out, const json_t *partitions) {
     }
     fputc('\n', out);
     table_print(&table, out);
+    print_holders(out, partitions);
+}
 
-    const char *gap = "\n";
-    json_array_foreach (partitions, i, partition) {
-        const json_t *oldest = json_object_get(partition, "oldest");
-        if (json_is_object(oldest)) {
-            fputs(gap, out);
-            gap = "";
-            print_holder(out, partition, oldest);
+static void print_hot_keys(FILE *out, const json_t *lane) {
+    size_t i = 0;
+    const json_t *hot = NULL;
+    json_array_foreach (json_object_get(lane, "hot_keys"), i, hot) {
+        fputs(i == 0 ? "\n  hot keys\n" : "", out);
+        print(out, "    %s records in %s[%" PRId64 "]", phrase_count(number(hot, "records")).text,
+              report_text(hot, "topic"), number(hot, "partition"));
+        print_excerpt(out, ", key ", json_object_get(hot, "key"), KEY_SHOWN);
+        fputc('\n', out);
+    }
+}
+
+static void print_rebalances(FILE *out, const json_t *lane) {
+    const json_t *rebalances = json_object_get(lane, "rebalances");
+    for (size_t i = 0; i < MIN(json_array_size(rebalances), REBALANCES_SHOWN); i++) {
+        const json_t *past = json_array_get(rebalances, i);
+        fputs(i == 0 ? "\n  recent rebalances\n" : "", out);
+        print(out, "    %s ago: %s %s in %s; %s", phrase_duration(number(past, "ago_ms")).text,
+              report_text(past, "change"), report_text(past, "partitions"),
+              phrase_duration(number(past, "took_ms")).text, report_text(past, "because"));
+        fputc('\n', out);
+    }
+}
+
+/* Breaks lines between words, but not within a `command`, which is there to be copied. */
+static void print_paragraph(FILE *out, const char *lead, const char *text) {
+    int column = fprintf(out, "%s", lead);
+    while (*text != '\0') {
+        int length = 0;
+        for (bool quoted = false; text[length] != '\0' && (quoted || text[length] != ' ');
+             length++) {
+            quoted ^= text[length] == '`';
         }
+        if (column + 1 + length > WRAP_COLUMN) {
+            column = fprintf(out, "\n%*s", (int)strlen(lead), "") - 1;
+        }
+        print(out, " %.*s", length, text);
+        column += 1 + length;
+        text += length + (text[length] == ' ');
+    }
+    fputc('\n', out);
+}
+
+static void print_diagnosis(FILE *out, const json_t *status) {
+    const json_t *diagnosis = json_object_get(status, "diagnosis");
+    if (json_is_array(diagnosis) && json_array_size(diagnosis) == 0 &&
+        strcmp(report_text(status, "state"), "running") == 0) {
+        fputs("\nNo bottleneck: nothing holds the lanes up.\n", out);
+    }
+    size_t i = 0;
+    const json_t *conclusion = NULL;
+    json_array_foreach (diagnosis, i, conclusion) {
+        const char *lane = json_string_value(json_object_get(conclusion, "lane"));
+        char *cause = xasprintf("%s%s%s", lane != NULL ? lane : "", lane != NULL ? " lane: " : "",
+                                report_text(conclusion, "cause"));
+        fputc('\n', out);
+        print_paragraph(out, "*", cause);
+        free(cause);
+        print_detail(out, "  key: ", json_object_get(conclusion, "key"), KEY_SHOWN);
+        print_detail(out, "  error: ", json_object_get(conclusion, "error"), ERROR_SHOWN);
+        print_paragraph(out, "  To do:", report_text(conclusion, "advice"));
     }
 }
 
@@ -210,11 +303,14 @@ void report_print(FILE *out, const json_t *status) {
           phrase_duration(number(status, "uptime_ms")).text);
     fputc('\n', out);
     report_print_problems(out, status);
+    print_diagnosis(out, status);
     size_t i = 0;
     const json_t *lane = NULL;
     json_array_foreach (json_object_get(status, "lanes"), i, lane) {
         fputc('\n', out);
         print_summary(out, lane);
         print_partitions(out, json_object_get(lane, "partitions"));
+        print_hot_keys(out, lane);
+        print_rebalances(out, lane);
     }
 }

@@ -84,7 +84,7 @@ static enum exit_status run_status(const struct invocation *invocation) {
 
 const struct command status_command = {
     .name = "status",
-    .summary = "Show what a running instance is doing, and what holds each watermark",
+    .summary = "Show what a running instance is doing, what holds it up and what to change",
     .details = "Run it on the instance's machine, as the same user and with the same config.",
     .options = {{"json", NULL, "print one line of JSON, with every metric"},
                 {"watch", NULL, "refresh every second until interrupted"}},

@@ -1,0 +1,63 @@
+#include "tests/support/made_up_snapshot.h"
+
+#include "base/alloc.h"
+
+static struct lane_view healthy_lane(enum lane_id id, int64_t now_ms) {
+    struct lane_view lane = {
+        .id = id,
+        .name = id == LANE_MAIN ? "main" : "retry",
+        .group = xstrdup(id == LANE_MAIN ? "shop" : "shop.retry"),
+        .call_limit_ms = 3000,
+        .metrics = {.workers = 8, .group_member = 1, .assigned_partitions = 2},
+        .partitions = xcalloc(2, sizeof *lane.partitions),
+        .partition_count = 2,
+    };
+    for (int32_t i = 0; i < 2; i++) {
+        lane.partitions[i] = (struct partition_view){
+            .topic = xstrdup(id == LANE_MAIN ? "orders" : "shop.retry"),
+            .partition = i,
+            .state = "running",
+            .position = 100,
+            .watermark = 100,
+            .committed = 100,
+            .end = 100,
+            .moved_at_ms = now_ms,
+        };
+    }
+    return lane;
+}
+
+struct snapshot *healthy_snapshot(int64_t now_ms) {
+    struct snapshot *snapshot = snapshot_new();
+    snapshot->now_ms = now_ms;
+    snapshot->state = "running";
+    snapshot->attempts = 5;
+    snapshot->group = xstrdup("shop");
+    snapshot->retry_group = xstrdup("shop.retry");
+    snapshot->retry_topic = xstrdup("shop.retry");
+    snapshot->dlq_topic = xstrdup("shop.dlq");
+    for (enum lane_id id = 0; id < LANE_COUNT; id++) {
+        snapshot->lanes[snapshot->lane_count++] = healthy_lane(id, now_ms);
+    }
+    return snapshot;
+}
+
+struct holder *fall_behind(struct lane_view *lane, size_t index, int64_t unfinished,
+                           int64_t unread) {
+    struct partition_view *partition = &lane->partitions[index];
+    lane->metrics.buffered_records += unfinished;
+    partition->unfinished = unfinished;
+    partition->position += unfinished;
+    partition->end = partition->position + unread;
+    partition->full = unread > 0;
+    partition->has_holder = true;
+    partition->holder = (struct holder){
+        .offset = 100,
+        .origin_topic = lane->id == LANE_RETRY ? xstrdup("orders") : NULL,
+        .key = {.size = 1, .bytes = "k"},
+        .state = TASK_RUNNING,
+        .age_ms = 5000,
+        .due_in_ms = -5000,
+    };
+    return &partition->holder;
+}

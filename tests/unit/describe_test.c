@@ -1,0 +1,190 @@
+/* A snapshot as JSON, as Prometheus's text and as the report for people. */
+#include "admin/describe.h"
+
+#include <string.h>
+
+#include "admin/report.h"
+#include "admin/table.h"
+#include "base/alloc.h"
+#include "tests/support/config_text.h"
+#include "tests/support/e2e/scenario.h"
+#include "tests/support/made_up_snapshot.h"
+#include "tests/support/suite.h"
+
+static struct snapshot *snapshot;
+static struct lane_view *lane;
+static char *text;
+
+static void begin(void) {
+    snapshot = healthy_snapshot(1000000);
+    lane = &snapshot->lanes[LANE_MAIN];
+}
+
+static void end(void) {
+    snapshot_release(snapshot);
+    free(text);
+}
+
+static FILE *open_text(void) {
+    static size_t size;
+    free(text);
+    return open_memstream(&text, &size);
+}
+
+static void write_metrics(void) {
+    FILE *out = open_text();
+    describe_metrics(snapshot, out);
+    fclose(out);
+}
+
+static void write_json(bool details) {
+    json_t *status = describe_status(snapshot, details);
+    free(text);
+    text = json_dumps(status, JSON_COMPACT);
+    json_decref(status);
+}
+
+/* Takes the status. */
+static void write_report(json_t *status) {
+    FILE *out = open_text();
+    report_print(out, status);
+    fclose(out);
+    json_decref(status);
+}
+
+/* Stages one more trouble in each round, since a grave one hides the others. */
+START_TEST(no_detail_leaks_in_any_trouble) {
+    const struct key_excerpt key = {.size = 6, .bytes = "SECRET"};
+    struct holder *holder = fall_behind(lane, 0, 100, 0);
+    holder->key = key;
+    holder->error = xstrdup("SECRET");
+    lane->hot_keys[lane->hot_key_count++] = (struct hot_key){0, key, 100};
+    holder->attempts = _i >= 1;
+    holder->state = _i == 2 ? TASK_HELD : TASK_RUNNING;
+    holder->obstacle = _i >= 3 ? xstrdup("SECRET") : NULL;
+    lane->breaker = _i >= 4 ? BREAKER_OPEN : BREAKER_CLOSED;
+    for (enum problem_kind kind = 0; _i >= 5 && kind <= PROBLEM_FORWARD; kind++) {
+        problems_add(&lane->problems, kind, "SECRET");
+        problems_add(&snapshot->problems, kind, "SECRET");
+    }
+
+    write_json(true);
+    ASSERT_HAS(text, "SECRET");
+    write_json(false);
+    ASSERT_LACKS(text, "SECRET");
+    ASSERT_LACKS(text, "\"problems\":[null");
+    write_metrics();
+    ASSERT_LACKS(text, "SECRET");
+}
+END_TEST
+
+START_TEST(lag_counts_from_the_watermark_and_backlog_only_work) {
+    fall_behind(lane, 0, 3, 40);
+    lane->partitions[0].position += 1000; /* finished above the watermark */
+    lane->partitions[0].end += 1000;
+    lane->partitions[1].end = -1;
+    write_metrics();
+#define LABELS "{group=\"shop\",lane=\"main\",topic=\"orders\",partition="
+    ASSERT_HAS(text, "\nweir_partition_lag_records" LABELS "\"0\"} 1043\n");
+    ASSERT_HAS(text, "\nweir_partition_backlog_records" LABELS "\"0\"} 43\n");
+    ASSERT_HAS(text, "\nweir_partition_oldest_age_seconds" LABELS "\"0\"} 5\n");
+    ASSERT_LACKS(text, "\nweir_partition_lag_records" LABELS "\"1\"}");
+}
+END_TEST
+
+START_TEST(histograms_are_cumulative_and_in_seconds) {
+    histogram_add(&lane->metrics.handler_duration_seconds, 100);
+    histogram_add(&lane->metrics.handler_duration_seconds, 2000000);
+    histogram_add(&lane->metrics.handler_duration_seconds, 7200000000);
+    write_metrics();
+#define HISTOGRAM(part) "\nweir_handler_duration_seconds_" part "{group=\"shop\",lane=\"main\""
+    ASSERT_HAS(text, HISTOGRAM("bucket") ",le=\"0.0001\"} 1\n");
+    ASSERT_HAS(text, HISTOGRAM("bucket") ",le=\"3600\"} 2\n");
+    ASSERT_HAS(text, HISTOGRAM("bucket") ",le=\"+Inf\"} 3\n");
+    ASSERT_HAS(text, HISTOGRAM("sum") "} 7202.000100\n");
+    ASSERT_HAS(text, HISTOGRAM("count") "} 3\n");
+}
+END_TEST
+
+START_TEST(a_name_cannot_leave_its_label) {
+    free(snapshot->group);
+    snapshot->group = xstrdup("a\"} 1\n\\\xff");
+    write_metrics();
+    ASSERT_HAS(text, "\nweir_workers{group=\"a\\\"} 1\\\\x0a\\\\\\\\xff\",lane=\"main\"} 8\n");
+}
+END_TEST
+
+START_TEST(the_reference_lists_every_metric_and_no_other) {
+    static const char *const rows[] = {
+#define ROW(name, help) "\n| `weir_" #name "` | " help " |\n",
+#define LABELLED_ROW(name, label, help) "\n| `weir_" #name "{" label "}` | " help " |\n",
+        METRICS(ROW) HISTOGRAMS(ROW) PARTITION_METRICS(ROW) LABELLED_LANE_METRICS(LABELLED_ROW)
+            INSTANCE_METRICS(LABELLED_ROW)};
+    text = file_contents("docs/metrics.md", 0);
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        ck_assert_msg(strstr(text, rows[i]) != NULL, "docs/metrics.md needs this row:%s", rows[i]);
+    }
+    size_t listed = 0;
+    for (const char *next = text; (next = strstr(next, "\n| `weir_")) != NULL; next++) {
+        listed++;
+    }
+    ck_assert_uint_eq(listed, COUNT_OF(rows));
+}
+END_TEST
+
+START_TEST(the_report_leads_with_the_cause_and_keeps_text_as_text) {
+    struct holder *holder = fall_behind(lane, 1, 1200, 0);
+    holder->attempts = 2;
+    holder->key = (struct key_excerpt){.size = 4, .bytes = "\0\033[H"};
+    holder->error = xstrdup("no\nsuch %s");
+    write_report(describe_status(snapshot, true));
+    ASSERT_HAS(text, "\n\n* main lane: A poison record: orders[1] is held at offset 100, which has "
+                     "failed 2 of its 5 attempts.\n"
+                     "  key: \\x00\\x1b[H\n"
+                     "  error: no\\x0asuch %s\n"
+                     "  To do: Fix the cause of its error, or dead-letter it now with `weir skip "
+                     "orders 1 100`.\n\nmain lane: in group shop");
+    ASSERT_HAS(text,
+               "  PARTITION  COMMITTED  WATERMARK   END    LAG  UNFINISHED  PARKED  VERDICT\n"
+               "  orders[0]        100        100   100      0           0       0  running\n"
+               "  orders[1]        100        100  1300  1,200       1,200       0  lagging\n");
+    ASSERT_HAS(text, "orders[1] is held at 100: running, 5.0s old, 2 attempts spent, key \\x00");
+}
+END_TEST
+
+START_TEST(the_report_bears_a_reply_from_another_version) {
+    write_report(json_loads("{\"group\":7, \"diagnosis\":[{}, 1], \"lanes\":[{\"partitions\":"
+                            "[{\"oldest\":{}}, null], \"hot_keys\":[2], \"rebalances\":[[]]}]}",
+                            0, NULL));
+    ASSERT_HAS(text, "? is ? (weir ?");
+    ASSERT_LACKS(text, "No bottleneck");
+}
+END_TEST
+
+START_TEST(phrases_are_short) {
+    ck_assert_str_eq(phrase_count(1234567).text, "1,234,567");
+    ck_assert_str_eq(phrase_count(-1).text, "-");
+    ck_assert_str_eq(phrase_duration(999).text, "999ms");
+    ck_assert_str_eq(phrase_duration(185000).text, "3m05s");
+    ck_assert_str_eq(phrase_duration(99 * 3600000L).text, "4d03h");
+    ck_assert_str_eq(phrase_size(1536).text, "1.5KB");
+    text = count_of_things(1000, "call(s) crashed");
+    ck_assert_str_eq(text, "1,000 calls crashed");
+}
+END_TEST
+
+Suite *test_suite(void) {
+    TCase *cases = tcase_create("describe");
+    tcase_add_checked_fixture(cases, begin, end);
+    tcase_add_loop_test(cases, no_detail_leaks_in_any_trouble, 0, 6);
+    tcase_add_test(cases, lag_counts_from_the_watermark_and_backlog_only_work);
+    tcase_add_test(cases, histograms_are_cumulative_and_in_seconds);
+    tcase_add_test(cases, a_name_cannot_leave_its_label);
+    tcase_add_test(cases, the_reference_lists_every_metric_and_no_other);
+    tcase_add_test(cases, the_report_leads_with_the_cause_and_keeps_text_as_text);
+    tcase_add_test(cases, the_report_bears_a_reply_from_another_version);
+    tcase_add_test(cases, phrases_are_short);
+    Suite *suite = suite_create("describe");
+    suite_add_tcase(suite, cases);
+    return suite;
+}

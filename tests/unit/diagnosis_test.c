@@ -1,0 +1,333 @@
+/* Verdicts, conclusions and history, on snapshots made for the purpose. */
+#include "admin/diagnosis.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "admin/history.h"
+#include "base/alloc.h"
+#include "tests/support/config_text.h"
+#include "tests/support/made_up_snapshot.h"
+#include "tests/support/suite.h"
+
+#define NOW_MS 1000000
+
+static struct snapshot *snapshot;
+static struct lane_view *main_lane, *retry_lane;
+static struct diagnosis diagnosis;
+static struct history history;
+
+static void make_snapshot(int64_t now_ms) {
+    snapshot = healthy_snapshot(now_ms);
+    main_lane = &snapshot->lanes[LANE_MAIN];
+    retry_lane = &snapshot->lanes[LANE_RETRY];
+}
+
+static void begin(void) {
+    make_snapshot(NOW_MS);
+}
+
+static void end(void) {
+    snapshot_release(snapshot);
+    history_clear(&history);
+}
+
+/* The codes of all conclusions, in order. */
+static const char *codes(void) {
+    static char text[512];
+    diagnose(snapshot, &diagnosis);
+    text[0] = '\0';
+    for (size_t i = 0, length = 0; i < diagnosis.count; i++) {
+        length += (size_t)snprintf(text + length, sizeof text - length, "%s%s", i > 0 ? " " : "",
+                                   diagnosis.items[i].code);
+    }
+    return text;
+}
+
+static const char *verdict(const struct lane_view *lane) {
+    return partition_verdict_name(judge_partition(snapshot, lane, &lane->partitions[0]));
+}
+
+static void saturate_pool(void) {
+    fall_behind(main_lane, 1, 1000, 50000);
+    main_lane->trend = (struct trend){.span_ms = 10000,
+                                      .calls = 800,
+                                      .call_seconds = 80,
+                                      .succeeded = 800,
+                                      .finished = 800,
+                                      .busy_workers = 8};
+}
+
+START_TEST(verdicts_go_from_running_to_error) {
+    struct partition_view *partition = &main_lane->partitions[0];
+    ck_assert_str_eq(verdict(main_lane), "running");
+    struct holder *holder = fall_behind(main_lane, 0, 5, 0);
+    holder->age_ms = LAGGING_AFTER_MS - 1;
+    ck_assert_str_eq(verdict(main_lane), "running");
+    holder->age_ms++;
+    ck_assert_str_eq(verdict(main_lane), "lagging");
+    partition->moved_at_ms -= STALLED_AFTER_MS;
+    ck_assert_str_eq(verdict(main_lane), "stalled");
+    main_lane->call_limit_ms = 60000; /* the call is within its deadline */
+    ck_assert_str_eq(verdict(main_lane), "lagging");
+    partition->paused = true;
+    ck_assert_str_eq(verdict(main_lane), "paused");
+    partition->unreadable = true;
+    ck_assert_str_eq(verdict(main_lane), "error");
+}
+END_TEST
+
+START_TEST(a_first_backoff_in_the_retry_lane_is_no_trouble) {
+    struct holder *holder = fall_behind(retry_lane, 0, 5, 0);
+    holder->state = TASK_WAITING;
+    holder->due_in_ms = 60000;
+    holder->attempts = 1;
+    ck_assert_str_eq(verdict(retry_lane), "running");
+    ck_assert_str_eq(codes(), "");
+    holder->attempts = 2;
+    ck_assert_str_eq(codes(), "poison_record");
+    ASSERT_HAS(diagnosis.items[0].advice, "`weir skip shop.retry 0 100`");
+}
+END_TEST
+
+START_TEST(a_pool_is_sized_for_what_arrives) {
+    saturate_pool();
+    ck_assert_str_eq(codes(), "pool_too_small");
+    ASSERT_HAS(diagnosis.items[0].cause, "51,000 records wait. A call takes 100ms");
+    ASSERT_HAS(diagnosis.items[0].advice, "[main] workers to about 16,");
+
+    /* 690 a second at 100 ms each keep 69 workers busy, which is 70% of 99. */
+    main_lane->trend.backlog_growth = 6100;
+    codes();
+    ASSERT_HAS(diagnosis.items[0].advice, "about 99,");
+}
+END_TEST
+
+START_TEST(a_busy_pool_that_keeps_up_is_no_trouble) {
+    fall_behind(main_lane, 0, 20, 0)->age_ms = 100;
+    main_lane->trend.busy_workers = 8;
+    ck_assert_str_eq(codes(), "");
+}
+END_TEST
+
+START_TEST(a_rate_limit_is_named_before_the_pool) {
+    saturate_pool();
+    main_lane->rate = 80;
+    ck_assert_str_eq(codes(), "rate_limited");
+    main_lane->rate = 1000;
+    ck_assert_str_eq(codes(), "pool_too_small");
+}
+END_TEST
+
+START_TEST(idle_workers_point_at_keys_order_or_buffer) {
+    fall_behind(main_lane, 0, 1000, 9000);
+    ck_assert_str_eq(codes(), "behind");
+    main_lane->queued_behind_keys = 996;
+    ck_assert_str_eq(codes(), "few_keys");
+    snapshot->ordering = ORDERING_PARTITION;
+    ck_assert_str_eq(codes(), "partition_order");
+    main_lane->hot_keys[main_lane->hot_key_count++] = (struct hot_key){.records = 900};
+    ck_assert_str_eq(codes(), "hot_key");
+
+    main_lane->hot_key_count = 0;
+    main_lane->queued_behind_keys = 0;
+    main_lane->metrics.buffered_records = 4;
+    ck_assert_str_eq(codes(), "buffer_full");
+    main_lane->partitions[0].full = false;
+    ck_assert_str_eq(codes(), "slow_call");
+}
+END_TEST
+
+START_TEST(one_busy_worker_on_one_key_is_a_hot_key) {
+    fall_behind(main_lane, 0, 1000, 0);
+    main_lane->metrics.workers = 1;
+    main_lane->trend.busy_workers = 1;
+    main_lane->queued_behind_keys = 999;
+    main_lane->hot_keys[main_lane->hot_key_count++] = (struct hot_key){.records = 1000};
+    ck_assert_str_eq(codes(), "hot_key");
+}
+END_TEST
+
+START_TEST(the_queue_behind_a_poison_record_is_not_a_hot_key) {
+    fall_behind(main_lane, 0, 1000, 0)->attempts = 3;
+    main_lane->queued_behind_keys = 999;
+    main_lane->hot_keys[main_lane->hot_key_count++] = (struct hot_key){.records = 1000};
+    ck_assert_str_eq(codes(), "poison_record");
+    saturate_pool();
+    ck_assert_str_eq(codes(), "poison_record pool_too_small");
+}
+END_TEST
+
+START_TEST(an_outage_is_neither_poison_nor_a_small_pool) {
+    saturate_pool();
+    struct holder *holder = fall_behind(main_lane, 0, 10, 0);
+    holder->attempts = 2;
+    holder->error = xstrdup("connection refused");
+    main_lane->breaker = BREAKER_OPEN;
+    ck_assert_str_eq(codes(), "outage");
+    ck_assert_str_eq(diagnosis.items[0].error, "connection refused");
+
+    snapshot->store = STORE_POSTGRES;
+    problems_add(&main_lane->problems, PROBLEM_STORE, "no route");
+    ck_assert_str_eq(codes(), "store_down");
+    ASSERT_HAS(diagnosis.items[0].cause, "Postgres");
+}
+END_TEST
+
+START_TEST(a_lone_unavailable_record_is_named) {
+    fall_behind(main_lane, 0, 1, 0)->setbacks = 4;
+    ck_assert_str_eq(codes(), "record_unavailable");
+}
+END_TEST
+
+START_TEST(failures_everywhere_are_not_one_poison_record) {
+    fall_behind(main_lane, 0, 10, 0)->attempts = 2;
+    main_lane->trend = (struct trend){.span_ms = 5000, .succeeded = 10, .failed = 90};
+    ck_assert_str_eq(codes(), "calls_failing");
+    main_lane->trend.timed_out = 200;
+    ck_assert_str_eq(codes(), "calls_timing_out");
+}
+END_TEST
+
+START_TEST(a_refused_forward_names_its_topic) {
+    struct holder *holder = fall_behind(main_lane, 1, 1, 0);
+    holder->attempts = 5;
+    holder->obstacle = xstrdup("too large");
+    holder->destination = TO_DLQ;
+    ck_assert_str_eq(codes(), "dlq_refuses");
+    ASSERT_HAS(diagnosis.items[0].cause, "shop.dlq is not taking writes, so orders[1]");
+    holder->destination = TO_RETRY;
+    ck_assert_str_eq(codes(), "retry_refuses");
+}
+END_TEST
+
+START_TEST(a_retry_lane_is_absent_only_if_the_cluster_says_so) {
+    fall_behind(main_lane, 0, 3, 0)->state = TASK_HELD;
+    ck_assert_str_eq(codes(), "key_parked");
+    snapshot->retry_members = 1;
+    ck_assert_str_eq(codes(), "key_parked");
+    snapshot->retry_members = 0;
+    ck_assert_str_eq(codes(), "retry_lane_absent");
+}
+END_TEST
+
+START_TEST(what_stops_all_work_silences_advice_on_capacity) {
+    saturate_pool();
+    main_lane->partitions[0].paused = true;
+    ck_assert_str_eq(codes(), "paused pool_too_small");
+    problems_add(&snapshot->problems, PROBLEM_BROKER, "down");
+    ck_assert_str_eq(codes(), "broker_unreachable paused");
+    snapshot->state = "drained";
+    ck_assert_str_eq(codes(), "broker_unreachable drained");
+}
+END_TEST
+
+START_TEST(dead_letters_and_evictions_are_news_for_a_while) {
+    main_lane->metrics.records_dead_lettered_total = 3;
+    main_lane->dead_lettered_at_ms = NOW_MS;
+    main_lane->rebalances[main_lane->rebalance_count++] =
+        (struct past_rebalance){.cause = CAUSE_EVICTED, .ended_at_ms = NOW_MS};
+    ck_assert_str_eq(codes(), "evicted dead_letters");
+    snapshot->now_ms += 3600000;
+    for (size_t i = 0; i < 4; i++) {
+        snapshot->lanes[i / 2].partitions[i % 2].moved_at_ms = snapshot->now_ms;
+    }
+    ck_assert_str_eq(codes(), "");
+}
+END_TEST
+
+/* History. */
+
+static void record(void) {
+    history_add(&history, snapshot_share(snapshot));
+}
+
+static void move_on(int64_t ms) {
+    int64_t now_ms = snapshot->now_ms + ms;
+    snapshot_release(snapshot);
+    make_snapshot(now_ms);
+}
+
+START_TEST(a_watermark_stands_still_only_while_work_is_due) {
+    record();
+    move_on(60000);
+    record();
+    for (int second = 1; second <= 20; second++) {
+        move_on(1000);
+        fall_behind(main_lane, 0, 1, 0);
+        fall_behind(main_lane, 1, 100, 0);
+        main_lane->partitions[1].watermark += second;
+        fall_behind(retry_lane, 0, 1, 0)->state = TASK_WAITING;
+        fall_behind(retry_lane, 1, 1, 0);
+        retry_lane->partitions[1].paused = true;
+        record();
+    }
+    ck_assert_int_eq(snapshot->now_ms - main_lane->partitions[0].moved_at_ms, 20000);
+    ck_assert_int_eq(main_lane->partitions[1].moved_at_ms, snapshot->now_ms);
+    ck_assert_int_eq(retry_lane->partitions[0].moved_at_ms, snapshot->now_ms);
+    ck_assert_int_eq(retry_lane->partitions[1].moved_at_ms, snapshot->now_ms);
+}
+END_TEST
+
+START_TEST(trends_cover_the_last_seconds_however_often_someone_looks) {
+    for (int64_t tenth = 0; tenth <= 300; tenth++) {
+        move_on(100);
+        main_lane->metrics.records_handled_total = 7 * tenth;
+        main_lane->metrics.busy_workers = tenth < 150 ? 0 : 6;
+        record();
+    }
+    ck_assert_int_eq(main_lane->trend.span_ms, 10000);
+    ck_assert_int_eq(main_lane->trend.succeeded, 700);
+    ck_assert(main_lane->trend.busy_workers == 6);
+}
+END_TEST
+
+START_TEST(a_flood_is_one_event_and_old_events_make_way) {
+    record();
+    for (int i = 1; i <= 500; i++) {
+        move_on(100);
+        main_lane->metrics.records_dead_lettered_total = 2 * i;
+        main_lane->metrics.breaker_opens_total = 1;
+        main_lane->breaker = BREAKER_OPEN;
+        record();
+    }
+    ck_assert_uint_eq(snapshot->events.count, 2);
+    ck_assert_int_eq(snapshot->events.items[0].count, 1000);
+    ck_assert_str_eq(snapshot->events.items[1].text, "the breaker opened");
+
+    for (int i = 0; i < 2 * EVENTS_REMEMBERED; i++) {
+        move_on(100);
+        snapshot->state = i % 2 ? "running" : "drained";
+        record();
+    }
+    ck_assert_uint_eq(snapshot->events.count, EVENTS_REMEMBERED);
+    ck_assert_str_eq(snapshot->events.items[0].text, "running");
+    ck_assert_str_eq(snapshot->events.items[EVENTS_REMEMBERED - 1].text, "drained");
+}
+END_TEST
+
+Suite *test_suite(void) {
+    TCase *cases = tcase_create("diagnosis");
+    tcase_add_checked_fixture(cases, begin, end);
+    tcase_add_test(cases, verdicts_go_from_running_to_error);
+    tcase_add_test(cases, a_first_backoff_in_the_retry_lane_is_no_trouble);
+    tcase_add_test(cases, a_pool_is_sized_for_what_arrives);
+    tcase_add_test(cases, a_busy_pool_that_keeps_up_is_no_trouble);
+    tcase_add_test(cases, a_rate_limit_is_named_before_the_pool);
+    tcase_add_test(cases, idle_workers_point_at_keys_order_or_buffer);
+    tcase_add_test(cases, one_busy_worker_on_one_key_is_a_hot_key);
+    tcase_add_test(cases, the_queue_behind_a_poison_record_is_not_a_hot_key);
+    tcase_add_test(cases, an_outage_is_neither_poison_nor_a_small_pool);
+    tcase_add_test(cases, a_lone_unavailable_record_is_named);
+    tcase_add_test(cases, failures_everywhere_are_not_one_poison_record);
+    tcase_add_test(cases, a_refused_forward_names_its_topic);
+    tcase_add_test(cases, a_retry_lane_is_absent_only_if_the_cluster_says_so);
+    tcase_add_test(cases, what_stops_all_work_silences_advice_on_capacity);
+    tcase_add_test(cases, dead_letters_and_evictions_are_news_for_a_while);
+    tcase_add_test(cases, a_watermark_stands_still_only_while_work_is_due);
+    tcase_add_test(cases, trends_cover_the_last_seconds_however_often_someone_looks);
+    tcase_add_test(cases, a_flood_is_one_event_and_old_events_make_way);
+    Suite *suite = suite_create("diagnosis");
+    suite_add_tcase(suite, cases);
+    return suite;
+}
