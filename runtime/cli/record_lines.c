@@ -3,7 +3,6 @@
 #include "cli/record_lines.h"
 
 #include <errno.h>
-#include <stdbool.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -223,6 +222,8 @@ static int read_position(struct record_lines *lines, struct error *error) {
     }
     record->partition = (int32_t)partition;
     lines->attempt = (int32_t)attempt;
+    lines->has_position = topic != NULL && json_object_get(lines->json, "partition") != NULL &&
+                          json_object_get(lines->json, "offset") != NULL;
     return 0;
 }
 

@@ -3,6 +3,7 @@
 #define WEIR_CLI_RECORD_LINES_H
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdio.h>
 
 #include "base/error.h"
@@ -17,6 +18,7 @@ struct record_lines {
     size_t number;
     struct record record;
     int32_t attempt;
+    bool has_position; /* it gives the topic, the partition and the offset */
 
     char *text;
     size_t size, capacity;

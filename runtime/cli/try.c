@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/record_lines.h"
+#include "cli/try_commit.h"
 #include "config/settings.h"
 #include "config/subscription.h"
 #include "host/assignment.h"
@@ -22,12 +23,16 @@ static const char *const outcome_names[] = {
     [OUTCOME_REJECTED] = "rejected",
     [OUTCOME_UNAVAILABLE] = "unavailable",
     [OUTCOME_VOID] = "not run",
+    [OUTCOME_DUPLICATE] = "duplicate",
+    [OUTCOME_BUSY] = "busy",
+    [OUTCOME_OUTAGE] = "outage",
 };
 
 struct session {
     const char *file_name;
     struct record_lines lines;
     struct trial *trial;
+    struct committer *committer; /* NULL without --commit */
     struct assignment assignment;
     size_t records, bad_lines;
     size_t outcomes[COUNT_OF(outcome_names)];
@@ -53,10 +58,11 @@ static struct config *default_config(void) {
 
 static struct config *load_config(const struct invocation *invocation) {
     const char *handler = cli_option(invocation, "handler");
-    bool has_file = strcmp(invocation->config_path, "runtime.conf") != 0 ||
-                    access(invocation->config_path, F_OK) == 0;
+    bool needs_file = cli_option(invocation, "commit") != NULL ||
+                      strcmp(invocation->config_path, "runtime.conf") != 0 ||
+                      access(invocation->config_path, F_OK) == 0;
     struct config *config =
-        handler != NULL && !has_file ? default_config() : cli_load_config(invocation);
+        handler != NULL && !needs_file ? default_config() : cli_load_config(invocation);
     if (config != NULL && handler != NULL) {
         /* The loader would search its own path for a name without a slash. */
         free(config->plugin);
@@ -74,6 +80,45 @@ static const char *default_topic(const struct config *config) {
     return "try";
 }
 
+static void print_bytes(struct bytes bytes) {
+    if (bytes.data == NULL) {
+        fputs("null", stdout);
+        return;
+    }
+    char *text = text_escape(bytes.data, bytes.size);
+    printf("'%s'", text);
+    free(text);
+}
+
+static void print_emit(const struct emit *emit) {
+    printf("  emit to %s: key ", emit->topic);
+    print_bytes(emit->key);
+    fputs(", value ", stdout);
+    print_bytes(emit->value);
+    for (size_t i = 0; i < emit->header_count; i++) {
+        fputs(", header ", stdout);
+        print_bytes((struct bytes){emit->headers[i].name, strlen(emit->headers[i].name)});
+        putchar('=');
+        print_bytes(emit->headers[i].value);
+    }
+    putchar('\n');
+}
+
+static void print_result(const struct session *session, const struct trial_result *result,
+                         double took_ms) {
+    char *text = text_escape(result->error, strlen(result->error));
+    printf("line %-4zu %-11s %8.1fms%s%s\n", session->lines.number, outcome_names[result->outcome],
+           took_ms, text[0] != '\0' ? "  " : "", text);
+    free(text);
+    struct emits_reader reader;
+    emits_open(&reader, emits_bytes(&result->emits));
+    for (struct emit emit; emits_next(&reader, &emit);) {
+        print_emit(&emit);
+    }
+    emits_close(&reader);
+    fflush(stdout);
+}
+
 static int run_record(struct session *session, struct error *error) {
     const struct record *record = &session->lines.record;
     struct trial *trial = session->trial;
@@ -86,20 +131,17 @@ static int run_record(struct session *session, struct error *error) {
     }
     struct trial_result result = {0};
     int64_t started_us = shared_now_us();
-    if (trial->run(trial, record, session->lines.attempt, &result, error) != 0) {
+    struct committer *committer = session->committer;
+    if ((committer == NULL || committer_claim(committer, record, &result)) &&
+        trial->run(trial, record, session->lines.attempt, &result, error) != 0) {
         return -1;
     }
-    double took_ms = (double)(shared_now_us() - started_us) / 1000;
+    print_result(session, &result, (double)(shared_now_us() - started_us) / 1000);
     session->records++;
     session->outcomes[result.outcome]++;
-
-    char *text = text_escape(result.error, strlen(result.error));
-    printf("line %-4zu %-11s %8.1fms%s%s\n", session->lines.number, outcome_names[result.outcome],
-           took_ms, text[0] != '\0' ? "  " : "", text);
-    fflush(stdout);
-    free(text);
+    int status = committer != NULL ? committer_finish(committer, &result, error) : 0;
     emits_free(&result.emits);
-    return 0;
+    return status;
 }
 
 static void print_summary(const struct session *session) {
@@ -117,9 +159,18 @@ static void print_summary(const struct session *session) {
     putchar('\n');
 }
 
+static enum line_result next_line(struct session *session, struct error *error) {
+    enum line_result line = record_lines_next(&session->lines, error);
+    if (line == LINE_RECORD && session->committer != NULL &&
+        committer_identify(session->committer, &session->lines, error) != 0) {
+        return LINE_BAD;
+    }
+    return line;
+}
+
 static enum exit_status run_lines(struct session *session) {
     struct error error;
-    for (enum line_result line; (line = record_lines_next(&session->lines, &error)) != LINE_END;) {
+    for (enum line_result line; (line = next_line(session, &error)) != LINE_END;) {
         if (line == LINE_RECORD && run_record(session, &error) == 0) {
             continue;
         }
@@ -134,18 +185,36 @@ static enum exit_status run_lines(struct session *session) {
                         session->file_name);
     }
     print_summary(session);
-    bool all_ok = session->bad_lines == 0 && session->outcomes[OUTCOME_OK] == session->records;
-    return all_ok ? EXIT_DONE : EXIT_FAILED;
+    size_t handled = session->outcomes[OUTCOME_OK] + session->outcomes[OUTCOME_DUPLICATE];
+    return session->bad_lines == 0 && handled == session->records ? EXIT_DONE : EXIT_FAILED;
+}
+
+static void say_what_is_real(const struct config *config) {
+    fprintf(stderr,
+            "weir: without --commit, %semitted records are only printed; the handler's other "
+            "effects are real\n",
+            config->dedup_store == STORE_POSTGRES
+                ? "weir_postgres is rolled back, dedup is bypassed and "
+            : config->dedup_store == STORE_REDIS ? "dedup is bypassed and "
+                                                 : "");
 }
 
 static enum exit_status run_session(struct session *session, const struct config *config,
-                                    bool in_process) {
+                                    bool in_process, bool commit) {
     struct error error;
-    session->trial = in_process ? trial_in_process(config, &error) : trial_in_host(config, &error);
+    session->trial = (in_process ? trial_in_process : trial_in_host)(config, !commit, &error);
     if (session->trial == NULL) {
         return cli_fail(EXIT_FAILED, "%s", error.text);
     }
+    if (commit) {
+        session->committer = committer_open(config);
+    } else {
+        say_what_is_real(config);
+    }
     enum exit_status status = run_lines(session);
+    if (commit) {
+        committer_close(session->committer);
+    }
     session->trial->end(session->trial, session->assignment.items, session->assignment.count);
     assignment_free(&session->assignment);
     record_lines_free(&session->lines);
@@ -168,7 +237,8 @@ static enum exit_status run_try(const struct invocation *invocation) {
             .file_name = from_stdin ? "stdin" : path,
             .lines = {.file = file, .default_topic = default_topic(config)},
         };
-        status = run_session(&session, config, cli_option(invocation, "in-process") != NULL);
+        status = run_session(&session, config, cli_option(invocation, "in-process") != NULL,
+                             cli_option(invocation, "commit") != NULL);
     }
     log_flush();
     config_free(config);
@@ -183,11 +253,15 @@ const struct command try_command = {
                "  {\"key\":\"o1\",\"value\":{\"any\":\"JSON\"},\"headers\":{\"trace\":\"t1\"}}\n"
                "Its members, all optional: key or key_base64, value or value_base64, headers,\n"
                "topic, partition, offset, timestamp, attempt and note (which is ignored).\n"
-               "The exit status is 1 unless every record succeeds.",
+               "`weir dlq list --json` prints such lines.\n"
+               "Without --commit, Postgres is rolled back, dedup is bypassed and emitted records\n"
+               "are only printed. Whatever else the handler does is real.\n"
+               "The exit status is 1 unless every record succeeds or is a duplicate.",
     .operands = "FILE",
     .min_operands = 1,
     .max_operands = 1,
     .options = {{"handler", "PATH", "use this plugin; then no config file is needed"},
+                {"commit", NULL, "deduplicate, commit to Postgres and produce emitted records"},
                 {"in-process", NULL, "no host and no deadline, for gdb and valgrind"}},
     .run = run_try,
 };

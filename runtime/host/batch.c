@@ -76,3 +76,12 @@ void batch_run(struct batch *batch, const weir_plugin *plugin, weir_call *call, 
         }
     }
 }
+
+void batch_skip(struct batch *batch) {
+    for (size_t i = 0; i < batch->count; i++) {
+        struct part *part = &batch->parts[i];
+        part->ending = ENDING_UNDONE;
+        part->verdict = WEIR_RETRY;
+        snprintf(part->error, sizeof part->error, "cancelled before the handler was called");
+    }
+}

@@ -24,5 +24,7 @@ void batch_clear(struct batch *batch);
 /* Runs the handler, in a call that has begun with these parts, and gives each its verdict, its
  * error and its ending. */
 void batch_run(struct batch *batch, const weir_plugin *plugin, weir_call *call, void *state);
+/* In place of that, for a call that was cancelled before it could start. */
+void batch_skip(struct batch *batch);
 
 #endif

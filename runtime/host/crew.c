@@ -151,6 +151,7 @@ static void start_member(struct crew *crew, int64_t now_ms) {
         .workers = crew->alone ? 1 : (uint32_t)pool->workers,
         .image_fd = &pool->image_fd,
         .slot_count = crew->alone ? 1 : (uint32_t)job_capacity(pool),
+        .rehearsal = pool->rehearsal,
         .changed = on_host_changed,
     };
     struct member *member = xmalloc(sizeof *member);

@@ -77,7 +77,7 @@ struct pool {
     void *context;
 
     enum pool_state state;
-    bool stopping;
+    bool rehearsal, stopping;
     struct crew ordinary, suspects;
     struct list members;
     int32_t member_count;

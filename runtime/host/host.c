@@ -67,6 +67,8 @@ static void send_first_request(struct host *host) {
         .kind = queued->kind,
         .mail_size = queued->mail_size,
         .setup = {.deadline_ms = plan->config->lanes[plan->lane].deadline_ms,
+                  .grace_ms = plan->config->lanes[plan->lane].grace_ms,
+                  .rehearsal = plan->rehearsal,
                   .open_timeout_ms = plan->config->open_timeout_ms,
                   .workers = plan->workers,
                   .batch = (uint32_t)MAX(plan->config->batch, 1),
@@ -102,7 +104,14 @@ static void end_request(struct host *host, FILE *mail) {
 static void request_open(struct host *host) {
     const struct config *config = host->plan.config;
     FILE *mail = begin_request(host, REQUEST_OPEN);
-    fprintf(mail, "%s%c", config->plugin, '\0');
+    const char *words[OPENING_WORD_COUNT] = {
+        [OPENING_PLUGIN] = config->plugin,
+        [OPENING_GROUP] = config->lanes[LANE_MAIN].group,
+        [OPENING_POSTGRES_URL] = config->postgres_url,
+    };
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        fprintf(mail, "%s%c", words[i] != NULL ? words[i] : "", '\0');
+    }
     for (size_t i = 0; i < config->handler_settings.count; i++) {
         const struct property *setting = &config->handler_settings.items[i];
         fprintf(mail, "%s%c%s%c", setting->name, '\0', setting->value, '\0');

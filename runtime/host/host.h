@@ -13,6 +13,7 @@ struct host_plan {
     const struct config *config;
     enum lane_id lane;
     uint32_t workers, slot_count;
+    bool rehearsal;
     int *image_fd; /* the first host's start creates it, and the caller closes it */
     /* Calls have ended, a request was answered, or the process is gone. It may free the host. */
     void (*changed)(struct host *host);

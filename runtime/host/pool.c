@@ -78,8 +78,8 @@ static int64_t useful_workers(const struct config *config, enum lane_id lane) {
                                                  : workers;
 }
 
-struct pool *pool_start(struct ev_loop *loop, const struct config *config, enum lane_id lane,
-                        pool_ended_fn *ended, void *context) {
+static struct pool *create(struct ev_loop *loop, const struct config *config, enum lane_id lane,
+                           pool_ended_fn *ended, void *context) {
     struct pool *pool = xmalloc(sizeof *pool);
     *pool = (struct pool){
         .loop = loop,
@@ -103,6 +103,20 @@ struct pool *pool_start(struct ev_loop *loop, const struct config *config, enum 
     ev_init(&pool->timer, on_timer);
     ev_async_init(&pool->nudge, on_nudge);
     ev_async_start(loop, &pool->nudge);
+    return pool;
+}
+
+struct pool *pool_start(struct ev_loop *loop, const struct config *config, enum lane_id lane,
+                        pool_ended_fn *ended, void *context) {
+    struct pool *pool = create(loop, config, lane, ended, context);
+    pool_flush(pool);
+    return pool;
+}
+
+struct pool *pool_start_rehearsal(struct ev_loop *loop, const struct config *config,
+                                  enum lane_id lane, pool_ended_fn *ended, void *context) {
+    struct pool *pool = create(loop, config, lane, ended, context);
+    pool->rehearsal = true;
     pool_flush(pool);
     return pool;
 }

@@ -48,7 +48,7 @@ struct pool_stats {
 /* How a job ended. It owns nothing. */
 struct call_end {
     enum outcome outcome;
-    const char *error;   /* NULL unless it failed, or met an outage */
+    const char *error;   /* NULL unless it failed, or was unavailable or met an outage */
     struct bytes emits;  /* to be sent before the record is finished; see core/emits.h */
     int64_t duration_us; /* of the handler's call; -1 if there was none */
     /* The least wait that the handler asked for before the next try, up to a day; 0 for none. */
@@ -62,6 +62,9 @@ typedef void pool_ended_fn(void *context, void *owner, const struct call_end *en
 /* `loop` must be libev's default loop, and `config` must outlive the pool. */
 struct pool *pool_start(struct ev_loop *loop, const struct config *config, enum lane_id lane,
                         pool_ended_fn *ended, void *context);
+/* The same, but in Postgres it claims nothing and rolls everything back. */
+struct pool *pool_start_rehearsal(struct ev_loop *loop, const struct config *config,
+                                  enum lane_id lane, pool_ended_fn *ended, void *context);
 /* Lets the hosts run their close hooks and exit, and kills them after `within_ms`. */
 void pool_stop(struct pool *pool, int64_t within_ms);
 /* Kills what still runs. Jobs that had not ended are forgotten. */

@@ -20,19 +20,27 @@ enum {
 /* The parent sends one request at a time and waits for NOTICE_DONE. What has no fixed size goes as
  * mail: NUL-terminated strings in the shared file. */
 enum request_kind {
-    REQUEST_OPEN,   /* mail: the plugin's path, then each setting's name and value */
+    REQUEST_OPEN,   /* mail: an enum opening_word each, then each setting's name and value */
     REQUEST_ASSIGN, /* mail: each partition's topic and number */
     REQUEST_REVOKE, /* likewise */
     REQUEST_LOSE,   /* likewise */
     REQUEST_CLOSE,  /* answered by exiting */
 };
 
+enum opening_word {
+    OPENING_PLUGIN,
+    OPENING_GROUP,
+    OPENING_POSTGRES_URL,
+    OPENING_WORD_COUNT,
+};
+
 struct host_setup {
-    int64_t deadline_ms;
+    int64_t deadline_ms, grace_ms;
     int64_t open_timeout_ms;
     uint32_t workers;
     uint32_t batch;
     enum dedup_store store;
+    bool rehearsal;
     uint32_t slot_count;
     int32_t log_level;
     pid_t parent;

@@ -27,6 +27,7 @@ static struct shared shared;
 static struct mail opening_mail;
 static struct properties settings;
 static weir_plugin plugin;
+static struct database database;
 
 static void notify(const struct notice *notice) {
     while (send(HOST_SOCKET_FD, notice, sizeof *notice, MSG_NOSIGNAL) < 0 && errno == EINTR) {
@@ -114,6 +115,18 @@ static int load_plugin(const char *path, struct error *error) {
     return plugin_load(&plugin, path, source, setup.batch, error);
 }
 
+static weir_verdict open_database(char **words, struct error *error) {
+    struct ledger_options options = {
+        .url = words[OPENING_POSTGRES_URL],
+        .group = words[OPENING_GROUP],
+        .connections = setup.workers,
+        .deadline_ms = setup.deadline_ms,
+        .grace_ms = setup.grace_ms,
+        .without_claims = setup.rehearsal,
+    };
+    return database_open(&database, &options, error);
+}
+
 static weir_verdict open_plugin(size_t mail_size, struct error *error) {
     if (shared_attach(&shared, HOST_MEMORY_FD, setup.slot_count) != 0) {
         error_set(error, "a host cannot map its shared memory: %s", strerror(errno));
@@ -123,16 +136,22 @@ static weir_verdict open_plugin(size_t mail_size, struct error *error) {
 
     opening_mail = read_mail(mail_size);
     char **words = opening_mail.words;
-    settings.count = opening_mail.word_count / 2;
+    settings.count = (opening_mail.word_count - OPENING_WORD_COUNT) / 2;
     settings.items = xcalloc(settings.count, sizeof *settings.items);
     for (size_t i = 0; i < settings.count; i++) {
-        settings.items[i] = (struct property){.name = words[2 * i + 1], .value = words[2 * i + 2]};
+        char **pair = &words[OPENING_WORD_COUNT + 2 * i];
+        settings.items[i] = (struct property){.name = pair[0], .value = pair[1]};
     }
     services.log_level = (enum log_level)setup.log_level;
-    if (load_plugin(words[0], error) != 0) {
+    if (load_plugin(words[OPENING_PLUGIN], error) != 0) {
         return WEIR_REJECT;
     }
-    return workers_start(&plugin, &shared, &setup, &services, error);
+    if (setup.store != STORE_POSTGRES) {
+        return workers_start(&plugin, &shared, &setup, NULL, &services, error);
+    }
+    weir_verdict verdict = open_database(words, error);
+    return verdict == WEIR_OK ? workers_start(&plugin, &shared, &setup, &database, &services, error)
+                              : verdict;
 }
 
 static void run_hook(const struct request *request) {
@@ -183,6 +202,7 @@ int serve_parent(struct error *error) {
         run_hook(&request);
     }
     workers_stop();
+    database_close(&database);
     crash_allow_exit();
     crash_leave_thread(previous);
     return 0;

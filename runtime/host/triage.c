@@ -9,8 +9,8 @@
 #define INSPECTION_MS 1000
 /* A free worker takes a job in microseconds; the rest is for a machine under great load. */
 #define NEGLECT_MS 3000
-/* The least time that the ledger gets to connect, to claim or to commit. */
-#define LEDGER_PATIENCE_MS 15000
+/* The ledger limits its own statements to about deadline + grace. This is for when that fails. */
+#define LEDGER_MARGIN_MS 15000
 #define KILL_MARGIN_MS 100
 #define INTERRUPTIONS_TOLERATED 3
 
@@ -44,7 +44,7 @@ static bool is_in_ledger(const struct slot *slot) {
 }
 
 static int64_t ledger_patience_ms(const struct pool *pool) {
-    return MAX(patience_ms(pool), LEDGER_PATIENCE_MS);
+    return patience_ms(pool) + LEDGER_MARGIN_MS;
 }
 
 static int64_t stuck_at_ms(const struct pool *pool, const struct slot *slot) {

@@ -21,9 +21,11 @@ struct trial {
     void (*end)(struct trial *trial, const struct topic_partition *partitions, size_t count);
 };
 
+/* In a rehearsal, Postgres claims nothing and rolls everything back. */
+
 /* As the main lane would, but with one worker. */
-struct trial *trial_in_host(const struct config *config, struct error *error);
+struct trial *trial_in_host(const struct config *config, bool rehearsal, struct error *error);
 /* On the calling thread, for debuggers. Nothing is killed, and a crash is the caller's. */
-struct trial *trial_in_process(const struct config *config, struct error *error);
+struct trial *trial_in_process(const struct config *config, bool rehearsal, struct error *error);
 
 #endif

@@ -69,11 +69,12 @@ static void end(struct trial *trial, const struct topic_partition *partitions, s
     free(self);
 }
 
-struct trial *trial_in_host(const struct config *config, struct error *error) {
+struct trial *trial_in_host(const struct config *config, bool rehearsal, struct error *error) {
     struct host_trial *self = xmalloc(sizeof *self);
     *self = (struct host_trial){.trial = {assign, run, end}, .config = *config};
     self->config.lanes[LANE_MAIN].workers = 1;
-    self->pool = pool_start(EV_DEFAULT, &self->config, LANE_MAIN, on_ended, self);
+    self->pool = (rehearsal ? pool_start_rehearsal : pool_start)(EV_DEFAULT, &self->config,
+                                                                 LANE_MAIN, on_ended, self);
     if (wait_until_idle(self, error) != 0) {
         end(&self->trial, NULL, 0);
         return NULL;

@@ -2,9 +2,9 @@
  * stand between a debugger and the handler. */
 #include "base/alloc.h"
 #include "base/text.h"
-#include "host/batch.h"
 #include "host/plugin.h"
 #include "host/shared.h"
+#include "host/transaction.h"
 #include "host/trial.h"
 #include "host/verdict.h"
 
@@ -17,6 +17,8 @@ struct process_trial {
     weir_plugin plugin;
     weir_call call;
     struct batch batch;
+    struct database database; /* its ledger is NULL without Postgres */
+    struct transaction transaction;
     void *state;
 };
 
@@ -93,6 +95,19 @@ static void describe_result(const struct part *part, struct trial_result *result
     }
 }
 
+static void run_in_transaction(struct process_trial *self) {
+    struct transaction *transaction = &self->transaction;
+    transaction_acquire(transaction);
+    transaction_claim(transaction, &self->batch);
+    if (self->batch.parts->ending == ENDING_VERDICT) {
+        transaction_lend(transaction, next_call(self));
+        batch_run(&self->batch, &self->plugin, &self->call, self->state);
+        transaction_reclaim(transaction);
+        transaction_settle(transaction, &self->batch, false);
+    }
+    transaction_release(transaction);
+}
+
 static int run(struct trial *trial, const struct record *record, int32_t attempt,
                struct trial_result *result, struct error *error) {
     (void)error;
@@ -100,7 +115,11 @@ static int run(struct trial *trial, const struct record *record, int32_t attempt
     struct part *part = batch_add(&self->batch);
     part->record = copy_record(record, attempt);
     part->identity = record->identity;
-    batch_run(&self->batch, &self->plugin, next_call(self), self->state);
+    if (self->database.ledger != NULL) {
+        run_in_transaction(self);
+    } else {
+        batch_run(&self->batch, &self->plugin, next_call(self), self->state);
+    }
     call_end(&self->call);
     describe_result(part, result);
     free_record(&part->record);
@@ -109,6 +128,8 @@ static int run(struct trial *trial, const struct record *record, int32_t attempt
 }
 
 static void destroy(struct process_trial *self) {
+    transaction_free(&self->transaction);
+    database_close(&self->database);
     batch_free(&self->batch);
     call_destroy(&self->call);
     free(self);
@@ -130,7 +151,23 @@ static void end(struct trial *trial, const struct topic_partition *partitions, s
     destroy(self);
 }
 
-struct trial *trial_in_process(const struct config *config, struct error *error) {
+static int open_database(struct process_trial *self, const struct config *config, bool rehearsal,
+                         struct error *error) {
+    if (config->dedup_store != STORE_POSTGRES) {
+        return 0;
+    }
+    struct ledger_options options = {
+        .url = config->postgres_url,
+        .group = config->lanes[LANE_MAIN].group,
+        .connections = 1,
+        .deadline_ms = DEADLINE_MS,
+        .without_claims = rehearsal,
+    };
+    transaction_init(&self->transaction, &self->database, 1);
+    return database_open(&self->database, &options, error) == WEIR_OK ? 0 : -1;
+}
+
+struct trial *trial_in_process(const struct config *config, bool rehearsal, struct error *error) {
     struct process_trial *self = xmalloc(sizeof *self);
     *self = (struct process_trial){
         .trial = {assign, run, end},
@@ -140,6 +177,7 @@ struct trial *trial_in_process(const struct config *config, struct error *error)
     batch_init(&self->batch, (size_t)config->batch);
     if (plugin_check_file(config->plugin, error) != 0 ||
         plugin_load(&self->plugin, config->plugin, config->plugin, config->batch, error) != 0 ||
+        open_database(self, config, rehearsal, error) != 0 ||
         plugin_open(&self->plugin, next_call(self), &self->state, error) != WEIR_OK) {
         destroy(self);
         return NULL;

@@ -16,7 +16,8 @@ struct seat {
 #define PUT(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
 
 void turn_init(struct turn *turn, const weir_plugin *plugin, const struct host_setup *setup,
-               struct shared *shared, const struct call_services *services) {
+               struct shared *shared, struct database *database,
+               const struct call_services *services) {
     *turn = (struct turn){
         .plugin = plugin,
         .setup = setup,
@@ -26,6 +27,7 @@ void turn_init(struct turn *turn, const weir_plugin *plugin, const struct host_s
     };
     call_init(&turn->call, services);
     batch_init(&turn->batch, setup->batch);
+    transaction_init(&turn->transaction, database, setup->batch);
 }
 
 void turn_free(struct turn *turn) {
@@ -33,6 +35,7 @@ void turn_free(struct turn *turn) {
         parcel_free(&turn->seats[i].parcel);
     }
     batch_free(&turn->batch);
+    transaction_free(&turn->transaction);
     free(turn->seats);
     free(turn->taken);
 }
@@ -81,12 +84,14 @@ static void seize(struct turn *turn, size_t count, enum slot_phase phase) {
     }
 }
 
-static void call_handler(struct turn *turn) {
-    struct batch *batch = &turn->batch;
-    call_begin(&turn->call, batch->parts, batch->count,
+static weir_call *begin_call(struct turn *turn) {
+    call_begin(&turn->call, turn->batch.parts, turn->batch.count,
                &turn->shared->orders[turn->seats[0].slot].cancel,
                turn->started_us + turn->setup->deadline_ms * 1000);
-    batch_run(batch, turn->plugin, &turn->call, turn->state);
+    return &turn->call;
+}
+
+static void end_call(struct turn *turn) {
     call_end(&turn->call);
     turn->ended_us = shared_now_us();
 }
@@ -125,10 +130,82 @@ static void report_end(struct turn *turn, size_t index) {
     mark_done(turn->shared, seat->slot);
 }
 
+/* Reports on the parts that the claim has ended, and closes up the rest. */
+static void dismiss_ended(struct turn *turn) {
+    struct batch *batch = &turn->batch;
+    size_t kept = 0;
+    for (size_t i = 0; i < batch->count; i++) {
+        if (batch->parts[i].ending != ENDING_VERDICT) {
+            report_end(turn, i);
+            emits_free(&batch->parts[i].emits);
+        } else if (kept++ != i) {
+            struct seat vacant = turn->seats[kept - 1];
+            turn->seats[kept - 1] = turn->seats[i];
+            turn->seats[i] = vacant;
+            batch->parts[kept - 1] = batch->parts[i];
+        }
+    }
+    if (kept > 0 && kept < batch->count) {
+        ring_bell(turn->shared);
+    }
+    batch->count = kept;
+}
+
+static void enter_phase(struct turn *turn, enum slot_phase phase) {
+    for (size_t i = 0; i < turn->batch.count; i++) {
+        const struct seat *seat = &turn->seats[i];
+        turn->shared->reports[seat->slot].status = status_make(seat->ticket, phase, 0);
+    }
+}
+
+static void start_clock(struct turn *turn) {
+    turn->started_us = turn->ended_us = shared_now_us();
+    for (size_t i = 0; i < turn->batch.count; i++) {
+        report_start(turn, turn->seats[i].slot, turn->seats[0].slot, turn->batch.count > 1);
+    }
+    crash_blame(turn->seats[0].slot + 1);
+    enter_phase(turn, SLOT_RUNNING);
+}
+
+static bool any_is_cancelled(const struct turn *turn) {
+    for (size_t i = 0; i < turn->batch.count; i++) {
+        if (turn->shared->orders[turn->seats[i].slot].cancel != 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void run_in_transaction(struct turn *turn) {
+    struct transaction *transaction = &turn->transaction;
+    struct batch *batch = &turn->batch;
+    turn->call.retry_after_ms = 0;
+    transaction_claim(transaction, batch);
+    dismiss_ended(turn);
+    if (batch->count == 0) {
+        return;
+    }
+    start_clock(turn);
+    transaction_lend(transaction, begin_call(turn));
+    if (any_is_cancelled(turn)) {
+        batch_skip(batch);
+    } else {
+        batch_run(batch, turn->plugin, &turn->call, turn->state);
+    }
+    transaction_reclaim(transaction);
+    end_call(turn);
+    enter_phase(turn, SLOT_SETTLING);
+    transaction_settle(transaction, batch, turn->ended_us >= turn->call.deadline_us);
+}
+
 void turn_run(struct turn *turn, size_t count) {
-    seize(turn, count, SLOT_RUNNING);
-    if (turn->batch.count > 0) {
-        call_handler(turn);
+    bool has_database = turn->transaction.database != NULL;
+    seize(turn, count, has_database ? SLOT_CLAIMING : SLOT_RUNNING);
+    if (turn->batch.count > 0 && has_database) {
+        run_in_transaction(turn);
+    } else if (turn->batch.count > 0) {
+        batch_run(&turn->batch, turn->plugin, begin_call(turn), turn->state);
+        end_call(turn);
     }
     for (size_t i = turn->batch.count; i > 0; i--) {
         report_end(turn, i - 1);

@@ -2,9 +2,9 @@
 #ifndef WEIR_HOST_TURN_H
 #define WEIR_HOST_TURN_H
 
-#include "host/batch.h"
 #include "host/protocol.h"
 #include "host/shared.h"
+#include "host/transaction.h"
 
 /* A worker keeps one for all its turns. */
 struct turn {
@@ -17,14 +17,18 @@ struct turn {
     uint32_t *taken;    /* for the worker to fill in, with up to a batch of slots */
     struct seat *seats; /* where each part of the batch came from */
     struct batch batch;
+    struct transaction transaction; /* unused without a database */
     int64_t started_us, ended_us;
 };
 
+/* `database` is NULL without Postgres. */
 void turn_init(struct turn *turn, const weir_plugin *plugin, const struct host_setup *setup,
-               struct shared *shared, const struct call_services *services);
+               struct shared *shared, struct database *database,
+               const struct call_services *services);
 void turn_free(struct turn *turn);
 
-/* Runs the first `count` slots of `taken`, except those that were withdrawn. */
+/* Runs the first `count` slots of `taken`, except those that were withdrawn. With a database, the
+ * transaction has been acquired. */
 void turn_run(struct turn *turn, size_t count);
 
 #endif

@@ -14,6 +14,7 @@ enum ending {
     ENDING_UNDONE,  /* rolled back or cancelled on another's account: it should run again */
     ENDING_UNCLEAR, /* its batch failed as a whole: it should run again, singly */
     ENDING_DUPLICATE,
+    ENDING_UNREADABLE, /* a duplicate whose stored emits are not valid */
     ENDING_BUSY,
     ENDING_OUTAGE,
     ENDING_COUNT,

@@ -4,12 +4,14 @@
 
 #include <semaphore.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "host/crash.h"
 #include "host/plugin.h"
 #include "host/turn.h"
 
+#define RECONNECT_PAUSE_US 500000
 #define STACK_SIZE ((size_t)8 * 1024 * 1024)
 /* One large frame can leap over the usual single page, into another thread's stack. */
 #define STACK_GUARD_SIZE ((size_t)1024 * 1024)
@@ -76,17 +78,38 @@ static void sleep_until_woken(void) {
     signals->waking = 0;
 }
 
-static void serve(struct turn *turn) {
-    while (!team.stopping) {
-        size_t count = take_slots(turn->taken);
-        if (count == 0) {
-            sleep_until_woken();
-            continue;
-        }
+static void take_turn(struct turn *turn) {
+    size_t count = take_slots(turn->taken);
+    if (count > 0) {
         if (work_waits()) {
             shared_wake_worker(team.shared);
         }
         turn_run(turn, count);
+    }
+}
+
+/* The connection comes first, so that jobs can be withdrawn while it is being made. A server that
+ * is merely out of connections is no outage: the workers that have one do the work. */
+static void take_turn_with_connection(struct turn *turn) {
+    struct transaction *transaction = &turn->transaction;
+    if (transaction_acquire(transaction) || transaction->database->connected == 0) {
+        take_turn(turn);
+    } else {
+        shared_wake_worker(team.shared);
+        usleep(RECONNECT_PAUSE_US);
+    }
+    transaction_release(transaction);
+}
+
+static void serve(struct turn *turn) {
+    while (!team.stopping) {
+        if (!work_waits()) {
+            sleep_until_woken();
+        } else if (turn->transaction.database != NULL) {
+            take_turn_with_connection(turn);
+        } else {
+            take_turn(turn);
+        }
     }
     shared_wake_worker(team.shared);
 }
@@ -158,16 +181,19 @@ static int start_threads(struct error *error) {
 }
 
 weir_verdict workers_start(const weir_plugin *plugin, struct shared *shared,
-                           const struct host_setup *setup, const struct call_services *services,
-                           struct error *error) {
+                           const struct host_setup *setup, struct database *database,
+                           const struct call_services *services, struct error *error) {
     team.plugin = plugin;
     team.shared = shared;
     team.setup = setup;
     team.workers = xcalloc(setup->workers, sizeof *team.workers);
     for (uint32_t i = 0; i < setup->workers; i++) {
-        turn_init(&team.workers[i].turn, plugin, setup, shared, services);
+        turn_init(&team.workers[i].turn, plugin, setup, shared, database, services);
     }
     sem_init(&team.opened, 0, 0);
+    if (database != NULL) {
+        workers_relay_cancels();
+    }
     if (start_threads(error) != 0) {
         return WEIR_REJECT;
     }
@@ -195,10 +221,16 @@ static _Noreturn void *relay_cancels(void *unused) {
     _Atomic uint32_t *cancels = &team.shared->ring->cancels;
     for (;;) {
         uint32_t seen = *cancels;
+        /* No call that starts from now on is due sooner. */
+        int64_t next_us =
+            team.setup->store == STORE_POSTGRES ? after_ms(team.setup->deadline_ms) : NEVER;
         for (uint32_t i = 0; i < team.setup->workers; i++) {
-            call_notice_cancel(&team.workers[i].turn.call);
+            struct turn *turn = &team.workers[i].turn;
+            call_notice_cancel(&turn->call);
+            int64_t due_us = transaction_watch(&turn->transaction);
+            next_us = MIN(next_us, due_us);
         }
-        futex_wait(cancels, seen, NEVER);
+        futex_wait(cancels, seen, next_us);
     }
 }
 

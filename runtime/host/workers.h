@@ -5,16 +5,18 @@
 #include "host/call.h"
 #include "host/protocol.h"
 #include "host/shared.h"
+#include "host/transaction.h"
 
 /* Returns once every worker has opened, or the first has failed, with what plugin_open returned.
- * The arguments must last. */
+ * The arguments must last; `database` is NULL without Postgres. */
 weir_verdict workers_start(const weir_plugin *plugin, struct shared *shared,
-                           const struct host_setup *setup, const struct call_services *services,
-                           struct error *error);
+                           const struct host_setup *setup, struct database *database,
+                           const struct call_services *services, struct error *error);
 /* Returns once the running calls and the close hooks have. */
 void workers_stop(void);
 
-/* Starts the thread that makes cancel descriptors readable, if it is not running yet. */
+/* Starts the thread that makes cancel descriptors readable and cancels queries, if it is not
+ * running yet. */
 void workers_relay_cancels(void);
 
 #endif

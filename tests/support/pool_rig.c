@@ -20,7 +20,7 @@ static const char *path_of(const char *name) {
     return path;
 }
 
-static void set_up(void) {
+void rig_set_up(void) {
     rig = (struct rig){.config = {.plugin = RIG_PLUGIN("script"), .open_timeout_ms = RIG_LONG_MS},
                        .lane = &rig.config.lanes[LANE_MAIN],
                        .folder = "/tmp/weir-pool-XXXXXX"};
@@ -44,7 +44,7 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 }
 
 /* A test that fails leaves its folder, with the log and the journal. */
-static void tear_down(void) {
+void rig_tear_down(void) {
     pool_free(rig.pool);
     while (rig.newest != NULL) {
         struct task *task = rig.newest;
@@ -64,7 +64,7 @@ static void tear_down(void) {
 
 TCase *rig_case(Suite *suite, const char *name) {
     TCase *tests = tcase_create(name);
-    tcase_add_checked_fixture(tests, set_up, tear_down);
+    tcase_add_checked_fixture(tests, rig_set_up, rig_tear_down);
     tcase_set_timeout(tests, 180);
     suite_add_tcase(suite, tests);
     return tests;

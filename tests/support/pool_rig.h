@@ -48,6 +48,9 @@ extern struct rig {
 
 /* A test case whose tests each get a rig with no pool yet. */
 TCase *rig_case(Suite *suite, const char *name);
+/* The same for a test in a case of another kind. */
+void rig_set_up(void);
+void rig_tear_down(void);
 
 /* Returns once the pool is ready, has failed, or waits for a dependency. */
 void rig_start(void);

@@ -1,0 +1,190 @@
+#include "host/transaction.h"
+
+#include "base/alloc.h"
+
+weir_verdict database_open(struct database *database, const struct ledger_options *options,
+                           struct error *error) {
+    database->ledger = ledger_open(options);
+    database->rehearsal = options->without_claims;
+    enum postgres_status status = ledger_probe(database->ledger, error);
+    if (status != POSTGRES_OK) {
+        return status == POSTGRES_OUTAGE ? WEIR_UNAVAILABLE : WEIR_REJECT;
+    }
+    database->connected = 1;
+    return WEIR_OK;
+}
+
+void database_close(struct database *database) {
+    if (database->ledger != NULL) {
+        ledger_close(database->ledger);
+    }
+}
+
+void transaction_init(struct transaction *transaction, struct database *database, size_t capacity) {
+    *transaction = (struct transaction){
+        .database = database,
+        .entries = xreallocarray(NULL, capacity, sizeof(struct ledger_entry)),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+}
+
+void transaction_free(struct transaction *transaction) {
+    free(transaction->entries);
+}
+
+static void recount(struct transaction *transaction) {
+    bool connected = ledger_connection(transaction->session) != NULL;
+    transaction->database->connected += connected - transaction->counted;
+    transaction->counted = connected;
+}
+
+bool transaction_acquire(struct transaction *transaction) {
+    struct ledger_session *session = ledger_acquire(transaction->database->ledger, NULL, NULL);
+    transaction->session = session;
+    transaction->counted = ledger_connection(session) != NULL;
+    /* Claiming nothing opens the connection. */
+    transaction->unreachable =
+        !transaction->counted && ledger_begin(session, NULL, 0, &transaction->error) != POSTGRES_OK;
+    recount(transaction);
+    return !transaction->unreachable;
+}
+
+void transaction_release(struct transaction *transaction) {
+    ledger_rollback(transaction->session, &transaction->error);
+    recount(transaction);
+    ledger_release(transaction->session);
+}
+
+static void end_part(struct part *part, enum ending ending, const char *error) {
+    part->ending = ending;
+    part->verdict = WEIR_RETRY;
+    snprintf(part->error, sizeof part->error, "%s", error);
+}
+
+static void end_all(struct batch *batch, enum ending ending, const char *error) {
+    for (size_t i = 0; i < batch->count; i++) {
+        end_part(&batch->parts[i], ending, error);
+    }
+}
+
+static void end_as_copy(struct part *part, const struct ledger_entry *entry) {
+    if (entry->claim == LEDGER_BUSY) {
+        part->ending = ENDING_BUSY;
+    } else if (emits_valid(entry->emits)) {
+        part->ending = ENDING_DUPLICATE;
+        emits_assign(&part->emits, entry->emits);
+    } else {
+        end_part(part, ENDING_UNREADABLE,
+                 "it was handled before, but what it emitted is stored in a form that this weir "
+                 "cannot read; upgrade weir");
+    }
+}
+
+void transaction_claim(struct transaction *transaction, struct batch *batch) {
+    struct ledger_entry *entries = transaction->entries;
+    for (size_t i = 0; i < batch->count; i++) {
+        const struct part *part = &batch->parts[i];
+        entries[i] = (struct ledger_entry){
+            .identity = part->identity,
+            .topic = part->record.topic,
+            .partition = part->record.partition,
+            .offset = part->record.offset,
+        };
+    }
+    if (transaction->unreachable || ledger_begin(transaction->session, entries, batch->count,
+                                                 &transaction->error) != POSTGRES_OK) {
+        end_all(batch, ENDING_OUTAGE, transaction->error.text);
+        return;
+    }
+    for (size_t i = 0, kept = 0; i < batch->count; i++) {
+        if (entries[i].claim == LEDGER_NEW) {
+            entries[kept++] = entries[i];
+        } else {
+            end_as_copy(&batch->parts[i], &entries[i]);
+        }
+    }
+}
+
+void transaction_lend(struct transaction *transaction, weir_call *call) {
+    call->postgres = ledger_connection(transaction->session);
+    pthread_mutex_lock(&transaction->lock);
+    transaction->watched = call;
+    transaction->ticket = ledger_ticket(transaction->session);
+    pthread_mutex_unlock(&transaction->lock);
+}
+
+void transaction_reclaim(struct transaction *transaction) {
+    pthread_mutex_lock(&transaction->lock);
+    transaction->watched = NULL;
+    pthread_mutex_unlock(&transaction->lock);
+}
+
+int64_t transaction_watch(struct transaction *transaction) {
+    pthread_mutex_lock(&transaction->lock);
+    if (transaction->watched != NULL && weir_cancelled(transaction->watched)) {
+        ledger_cancel(transaction->session, transaction->ticket);
+        transaction->watched = NULL;
+    }
+    int64_t next_us = transaction->watched != NULL ? transaction->watched->deadline_us : NEVER;
+    pthread_mutex_unlock(&transaction->lock);
+    return next_us;
+}
+
+static bool is_sound(struct ledger_session *session) {
+    return PQtransactionStatus(ledger_connection(session)) == PQTRANS_INTRANS;
+}
+
+/* Meets the errors that a commit would. The ledger commits nothing that is not sound. */
+static enum outcome rehearse_commit(struct transaction *transaction) {
+    struct ledger_session *session = transaction->session;
+    if (is_sound(session)) {
+        PQclear(PQexec(ledger_connection(session), "SET CONSTRAINTS ALL IMMEDIATE"));
+    }
+    return is_sound(session) ? ledger_rollback(session, &transaction->error)
+                             : ledger_commit(session, NULL, 0, &transaction->error);
+}
+
+/* A connection that an overdue call has lost counts as its timeout, since shutting the socket is
+ * one way to keep a deadline. A commit that got no answer never does: it may have happened. */
+static void commit(struct transaction *transaction, struct batch *batch, bool late) {
+    for (size_t i = 0; i < batch->count; i++) {
+        transaction->entries[i].emits = emits_bytes(&batch->parts[i].emits);
+    }
+    bool spoiled_late = late && !is_sound(transaction->session);
+    enum outcome outcome = transaction->database->rehearsal
+                               ? rehearse_commit(transaction)
+                               : ledger_commit(transaction->session, transaction->entries,
+                                               batch->count, &transaction->error);
+    if (outcome == OUTCOME_OUTAGE && !spoiled_late) {
+        end_all(batch, ENDING_OUTAGE, transaction->error.text);
+    } else if (outcome != OUTCOME_OK) {
+        end_all(batch, batch->count > 1 ? ENDING_UNCLEAR : ENDING_VERDICT, transaction->error.text);
+    }
+}
+
+/* After an SQL error every later statement fails too, so no verdict says whose fault it was. */
+static void roll_back(struct transaction *transaction, struct batch *batch, bool late) {
+    bool unclear = batch->count > 1 && (late || !is_sound(transaction->session));
+    if (ledger_rollback(transaction->session, &transaction->error) == OUTCOME_OUTAGE && !late) {
+        end_all(batch, ENDING_OUTAGE, transaction->error.text);
+        return;
+    }
+    for (size_t i = 0; i < batch->count; i++) {
+        struct part *part = &batch->parts[i];
+        if (unclear) {
+            part->ending = ENDING_UNCLEAR;
+        } else if (part->verdict == WEIR_OK) {
+            part->ending = ENDING_UNDONE;
+        }
+    }
+}
+
+void transaction_settle(struct transaction *transaction, struct batch *batch, bool late) {
+    for (size_t i = 0; i < batch->count; i++) {
+        if (batch->parts[i].verdict != WEIR_OK) {
+            roll_back(transaction, batch, late);
+            return;
+        }
+    }
+    commit(transaction, batch, late);
+}
