@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -14,6 +15,8 @@
 #include "host/image.h"
 #include "host/plugin.h"
 #include "host/workers.h"
+
+#define DESCRIPTORS_WANTED ((rlim_t)65536)
 
 struct mail {
     char *text;
@@ -89,6 +92,15 @@ static void leave_signals_to_parent(void) {
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
+/* The usual soft limit of 1024 is too few for some hundreds of workers with a connection each. */
+static void allow_descriptors(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = MAX(limit.rlim_cur, MIN(limit.rlim_max, DESCRIPTORS_WANTED));
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
 static void prepare_process(void) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != setup.parent) {
@@ -96,6 +108,7 @@ static void prepare_process(void) {
     }
     prctl(PR_SET_NAME, "weir-host");
     leave_signals_to_parent();
+    allow_descriptors();
     for (int fd = HOST_SOCKET_FD; fd < HOST_FD_END; fd++) {
         fcntl(fd, F_SETFD, FD_CLOEXEC);
     }

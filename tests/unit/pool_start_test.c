@@ -1,5 +1,6 @@
 /* A pool's start: waiting for a dependency, keeping its plugin, and running beside another. */
 #include <stdio.h>
+#include <sys/resource.h>
 
 #include "base/alloc.h"
 #include "tests/support/pool_rig.h"
@@ -35,6 +36,14 @@ START_TEST(a_waiting_pool_can_stop_or_fail) {
     }
     rig_expect(task, OUTCOME_VOID, NULL);
     RUN_UNTIL(pool_state(rig.pool) == (_i == 0 ? POOL_STOPPED : POOL_FAILED));
+}
+
+START_TEST(a_host_may_open_more_files_than_its_parent) {
+    struct rlimit limit = {100, 500};
+    ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    rig_start();
+    ck_assert_int_eq(prlimit(rig_number_after("open in "), RLIMIT_NOFILE, NULL, &limit), 0);
+    ck_assert_uint_eq(limit.rlim_cur, 500);
 }
 
 /* In the rig's folder, with $top as the repository. */
@@ -126,9 +135,10 @@ START_TEST(a_broken_file_is_named_by_its_own_path) {
 
 Suite *test_suite(void) {
     Suite *suite = suite_create("pool start");
-    TCase *tests = rig_case(suite, "waiting");
+    TCase *tests = rig_case(suite, "opening");
     tcase_add_test(tests, an_unavailable_open_is_waited_for);
     tcase_add_loop_test(tests, a_waiting_pool_can_stop_or_fail, 0, 2);
+    tcase_add_test(tests, a_host_may_open_more_files_than_its_parent);
 
     tests = rig_case(suite, "plugin file");
     tcase_add_loop_test(tests, a_pool_keeps_its_plugin_whatever_becomes_of_the_file, 0,

@@ -167,6 +167,23 @@ START_TEST(in_process_has_no_deadline) {
     ck_assert_int_eq(rig_count("ready 0 for 0"), 1);
 }
 
+START_TEST(a_dependency_that_is_down_is_not_waited_for) {
+    write_config("");
+    rig_touch("open-waits");
+    ck_assert_int_eq(try(modes[_i], "{}\n"), 1);
+    expect_output("weir: what the handler depends on is unavailable: the app is not up");
+}
+
+START_TEST(emitted_records_are_printed_as_text) {
+    const char *input = "{\"key\":\"\\u001b\",\"value\":\"emit:0\"}\n{\"value\":\"emit:2\"}\n"
+                        "{\"value\":\"emit:1 retry\"}\n";
+    ck_assert_int_eq(try(modes[_i], input), 1);
+    expect_output("ms\n  emit to out: key '\\x1b', value '', header 'from'='try'\n");
+    expect_output("ms\n  emit to out: key null, value '11', header 'from'='try'\n");
+    expect_output("WEIR_RETRY\n3 records");
+    expect_output("other effects are real");
+}
+
 START_TEST(a_hook_that_keeps_crashing_ends_the_run) {
     write_config("");
     rig_touch("assigned-crashes");
@@ -213,6 +230,8 @@ Suite *test_suite(void) {
     tcase_add_test(running, crashes_and_hangs_are_outcomes);
     tcase_add_loop_test(running, settings_hooks_and_logs_work, 0, COUNT_OF(modes));
     tcase_add_test(running, in_process_has_no_deadline);
+    tcase_add_loop_test(running, a_dependency_that_is_down_is_not_waited_for, 0, COUNT_OF(modes));
+    tcase_add_loop_test(running, emitted_records_are_printed_as_text, 0, COUNT_OF(modes));
     tcase_add_test(running, a_hook_that_keeps_crashing_ends_the_run);
 
     TCase *orders = rig_case(suite, "orders");
