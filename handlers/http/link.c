@@ -34,6 +34,7 @@ static int on_connected(void *context, char *remote_ip, char *local_ip, int remo
     return CURL_PREREQFUNC_OK;
 }
 
+/* NOLINTBEGIN(readability-function-size): curl_easy_setopt expands to a page of type checks. */
 static void set_tls(CURL *easy, const struct settings *settings) {
     if (settings->tls_ca != NULL) {
         curl_easy_setopt(easy, CURLOPT_CAINFO, settings->tls_ca);
@@ -72,6 +73,7 @@ bool link_open(struct link *link, const struct settings *settings) {
     curl_easy_setopt(easy, CURLOPT_PREREQDATA, &link->reply);
     return true;
 }
+/* NOLINTEND(readability-function-size) */
 
 void link_close(struct link *link) {
     curl_easy_cleanup(link->easy);

@@ -253,9 +253,10 @@ START_TEST(a_silent_app_is_left_at_the_deadline) {
     START_APP(0);
     configure("main", "deadline = 500ms");
     configure("main", "grace = 10m");
-    const char *output =
-        try_value(_i == 0 ? "stall=" : "stall=HTTP/1.1 200 X\r\nContent-Length: 9\r\n\r\nhalf");
-    expect_outcome(output, 1, "timeout", "the app may still be working");
+    const char *start = _i == 0 ? "" : "HTTP/1.1 200 X\\r\\nContent-Length: 9\\r\\n\\r\\nhalf";
+    /* The first record makes the connection, which a loaded machine might not do in time. */
+    const char *output = try_lines(formatted("{}\n{\"value\":\"stall=%s\"}", start));
+    expect_outcome(output, 2, "timeout", "the app may still be working");
 }
 END_TEST
 
