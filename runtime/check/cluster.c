@@ -2,24 +2,31 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "check/access.h"
 #include "check/check.h"
 #include "config/entries.h"
 #include "config/kafka_presets.h"
 #include "kafka/groups.h"
+#include "kafka/trouble.h"
 
 #define STRATEGY "partition.assignment.strategy"
 
-/* A failed request says only that it timed out. The error events say why. */
-static void find_cause(rd_kafka_t *client, struct error *cause) {
+/* A failed request says only that it timed out. The error events say why. Returns whether a broker
+ * turned this client away, in which case the cause has its remedy. */
+static bool find_cause(rd_kafka_t *client, struct error *cause) {
+    bool refused = false;
     rd_kafka_queue_t *queue = rd_kafka_queue_get_main(client);
-    for (rd_kafka_event_t *event; (event = rd_kafka_queue_poll(queue, 0)) != NULL;) {
+    for (rd_kafka_event_t *event; !refused && (event = rd_kafka_queue_poll(queue, 0)) != NULL;) {
+        rd_kafka_resp_err_t code = rd_kafka_event_error(event);
         if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_ERROR &&
-            rd_kafka_event_error(event) != RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN) {
-            error_set(cause, "%s", rd_kafka_event_error_string(event));
+            code != RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN) {
+            refused = trouble_explain(client, code, rd_kafka_event_error_string(event), cause) !=
+                      TROUBLE_NETWORK;
         }
         rd_kafka_event_destroy(event);
     }
     rd_kafka_queue_destroy(queue);
+    return refused;
 }
 
 static bool list_has(const char *list, const char *word) {
@@ -61,6 +68,7 @@ static void check_group(struct check *check, rd_kafka_t *client, enum lane_id la
                      denied ? "; grant the ACLs above" : "");
         return;
     }
+    check_group_access(check, client, name);
     if (partitions > 0 && (int64_t)group.members > partitions) {
         check_report(check, FINDING_WARNING,
                      "group %s has more members (%zu) than partitions (%" PRId64 "), so some are "
@@ -81,15 +89,16 @@ void check_cluster(struct check *check, rd_kafka_t *client) {
     struct error error;
     struct topics *topics = topics_survey(client, check->config, check->timeout_ms, &error);
     if (topics == NULL) {
-        find_cause(client, &error);
-        check_report(check, FINDING_ERROR,
-                     "cannot reach the cluster at %s: %s; start it, or correct [kafka] "
-                     "bootstrap.servers and the security settings",
-                     servers, error.text);
+        const char *remedy =
+            "; start it, or correct [kafka] bootstrap.servers and security.protocol";
+        bool refused = find_cause(client, &error);
+        check_report(check, FINDING_ERROR, "cannot reach the cluster at %s: %s%s", servers,
+                     error.text, refused ? "" : remedy);
         return;
     }
     check_report(check, FINDING_OK, "the cluster at %s answers", servers);
     check_topics(check, client, topics);
+    check_topic_access(check, client, topics);
 
     int64_t partitions = 0;
     for (size_t i = 0; i < topics->source_count; i++) {

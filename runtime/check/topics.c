@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "check/access.h"
 #include "check/check.h"
 #include "config/kafka_presets.h"
 #include "config/subscription.h"
@@ -131,8 +132,8 @@ static void check_existing(struct check *check, rd_kafka_t *client, const struct
 }
 
 /* `no_plan` says why the sources' settings are unknown, or is NULL. */
-static void check_future(struct check *check, const char *name, const struct topic_plan *plan,
-                         const char *no_plan) {
+static void check_future(struct check *check, rd_kafka_t *client, const char *name,
+                         const struct topic_plan *plan, const char *no_plan) {
     if (no_plan != NULL) {
         check_report(check, FINDING_ERROR,
                      "topic %s does not exist, and weir cannot model it on the sources: %s; create "
@@ -140,7 +141,7 @@ static void check_future(struct check *check, const char *name, const struct top
                      name, no_plan);
     } else if (plan->partitions == 0) {
         check_report(check, FINDING_OK, "topic %s will be created once a source exists", name);
-    } else {
+    } else if (check_may_create(check, client, name, plan)) {
         check_report(check, FINDING_OK, "topic %s will be created with %" PRId32 " partition%s",
                      name, plan->partitions, plan->partitions == 1 ? "" : "s");
         check_durability(check, name, "will have the sources'", plan->replication,
@@ -169,7 +170,7 @@ void check_topics(struct check *check, rd_kafka_t *client, const struct topics *
             continue;
         }
         if (is_missing(topic) && outputs[i].create) {
-            check_future(check, topic->name, &plan, planned ? NULL : error.text);
+            check_future(check, client, topic->name, &plan, planned ? NULL : error.text);
         } else if (report_presence(check, topic, outputs[i].remedy)) {
             check_existing(check, client, topics, topic, &plan);
         }

@@ -132,3 +132,77 @@ int compat_read_topic_ids(rd_kafka_t *client, int32_t broker, struct topic_info 
 }
 
 #endif
+
+bool compat_scram_is_broken(void) {
+    return rd_kafka_version() < VERSION(2, 6, 1);
+}
+
+#if RD_KAFKA_VERSION >= VERSION(2, 3, 0)
+
+static uint32_t operation_bits(const rd_kafka_AclOperation_t *operations, size_t count) {
+    uint32_t bits = 0;
+    for (size_t i = 0; i < count; i++) {
+        bits |= 1U << operations[i];
+    }
+    /* Whoever gets a description may at least describe, so an empty list is no answer. */
+    return bits != 0 ? bits : EVERY_OPERATION;
+}
+
+uint32_t compat_topic_operations(rd_kafka_t *client, int32_t broker, const char *topic,
+                                 int timeout_ms) {
+    rd_kafka_TopicCollection_t *collection = rd_kafka_TopicCollection_of_topic_names(&topic, 1);
+    struct request request = request_begin(client, RD_KAFKA_ADMIN_OP_DESCRIBETOPICS, timeout_ms);
+    request_address(&request, broker);
+    rd_kafka_AdminOptions_set_include_authorized_operations(request.options, 1);
+    rd_kafka_DescribeTopics(client, collection, request.options, request.queue);
+    const rd_kafka_AclOperation_t *operations = NULL;
+    size_t described = 0, count = 0;
+    struct error unanswered;
+    if (request_wait(&request, &unanswered) == 0) {
+        const rd_kafka_TopicDescription_t **topics = rd_kafka_DescribeTopics_result_topics(
+            rd_kafka_event_DescribeTopics_result(request.answer), &described);
+        if (described == 1) {
+            operations = rd_kafka_TopicDescription_authorized_operations(topics[0], &count);
+        }
+    }
+    uint32_t bits = operation_bits(operations, count);
+    request_end(&request);
+    rd_kafka_TopicCollection_destroy(collection);
+    return bits;
+}
+
+uint32_t compat_group_operations(rd_kafka_t *client, const char *group, int timeout_ms) {
+    struct request request =
+        request_begin(client, RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, timeout_ms);
+    rd_kafka_AdminOptions_set_include_authorized_operations(request.options, 1);
+    rd_kafka_DescribeConsumerGroups(client, &group, 1, request.options, request.queue);
+    const rd_kafka_AclOperation_t *operations = NULL;
+    size_t described = 0, count = 0;
+    struct error unanswered;
+    if (request_wait(&request, &unanswered) == 0) {
+        const rd_kafka_ConsumerGroupDescription_t **groups =
+            rd_kafka_DescribeConsumerGroups_result_groups(
+                rd_kafka_event_DescribeConsumerGroups_result(request.answer), &described);
+        if (described == 1) {
+            operations = rd_kafka_ConsumerGroupDescription_authorized_operations(groups[0], &count);
+        }
+    }
+    uint32_t bits = operation_bits(operations, count);
+    request_end(&request);
+    return bits;
+}
+
+#else
+
+uint32_t compat_topic_operations(rd_kafka_t *client, int32_t broker, const char *topic,
+                                 int timeout_ms) {
+    (void)client, (void)broker, (void)topic, (void)timeout_ms;
+    return EVERY_OPERATION;
+}
+
+uint32_t compat_group_operations(rd_kafka_t *client, const char *group, int timeout_ms) {
+    (void)client, (void)group, (void)timeout_ms;
+    return EVERY_OPERATION;
+}
+
+#endif

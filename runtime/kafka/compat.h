@@ -25,4 +25,16 @@ struct topic_info;
 int compat_read_topic_ids(rd_kafka_t *client, int32_t broker, struct topic_info **topics,
                           size_t count, int timeout_ms, struct error *error);
 
+/* Whether SCRAM fails against Kafka 4, with the words of a wrong password. */
+bool compat_scram_is_broken(void);
+
+#define EVERY_OPERATION UINT32_MAX
+
+/* What this client may do, with bit N for the rd_kafka_AclOperation_t N. EVERY_OPERATION where
+ * nobody tells, as before 2.3.0. They wait for the network; a mock cluster cannot describe groups.
+ */
+uint32_t compat_topic_operations(rd_kafka_t *client, int32_t broker, const char *topic,
+                                 int timeout_ms);
+uint32_t compat_group_operations(rd_kafka_t *client, const char *group, int timeout_ms);
+
 #endif

@@ -1,0 +1,15 @@
+/* Asks the broker what this client may do, since seeing a topic or a group takes only Describe.
+ * Each reports what is denied, and says nothing where the library or the broker cannot tell. */
+#ifndef WEIR_CHECK_ACCESS_H
+#define WEIR_CHECK_ACCESS_H
+
+#include "check/check.h"
+
+/* For those that exist. */
+void check_topic_access(struct check *check, rd_kafka_t *client, const struct topics *topics);
+void check_group_access(struct check *check, rd_kafka_t *client, const char *group);
+/* Returns false if it is denied. */
+bool check_may_create(struct check *check, rd_kafka_t *client, const char *topic,
+                      const struct topic_plan *plan);
+
+#endif
