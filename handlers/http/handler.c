@@ -8,7 +8,6 @@
 #include "http/link.h"
 
 #define PROBE_TIMEOUT_MS 5000
-#define RETRY_AFTER_MAX_S 3600
 
 struct worker {
     struct settings settings;
@@ -79,7 +78,7 @@ static void report_status(weir_call *call, const struct settings *settings,
                reply->status / 100 == 3 ? " (redirects are not followed)" : "", quoted ? ": " : "",
                body, quoted && reply->body_size > sizeof reply->body ? "..." : "");
     if (reply->retry_after_s > 0) {
-        weir_retry_after(call, MIN(reply->retry_after_s, RETRY_AFTER_MAX_S) * 1000);
+        weir_retry_after(call, MIN(reply->retry_after_s, INT32_MAX) * 1000);
     }
 }
 

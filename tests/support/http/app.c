@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/list.h"
 #include "tests/support/e2e/scenario.h"
 
@@ -114,7 +113,6 @@ static void note_request(const struct connection *connection, size_t head_size) 
         .body = copy + head_size,
         .body_size = connection->size - head_size,
         .connection = connection->number,
-        .time_ms = clock_now_ms(),
     };
     app.request_count++;
     pthread_mutex_unlock(&app.lock);

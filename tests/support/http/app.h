@@ -25,7 +25,6 @@ struct app_request {
     const char *body;
     size_t body_size;
     int connection; /* from 1, in the order of acceptance */
-    long long time_ms;
 };
 
 /* Takes a port, on which connections are refused until app_listen. Returns the URL. */
