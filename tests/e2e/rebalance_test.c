@@ -1,0 +1,190 @@
+/* Partitions changing hands, under each protocol. */
+#include "kafka/compat.h"
+#include "tests/support/e2e.h"
+#include "tests/support/e2e/members.h"
+
+static int count_cancelled(int reason) {
+    struct logged_calls calls = all_calls();
+    int count = 0;
+    for (size_t i = 0; i < calls.count; i++) {
+        count += calls.items[i].cancel_reason == reason;
+    }
+    return count;
+}
+
+static int rebalances_logged(const struct instance *weir, const char *verb, const char *partitions,
+                             const char *cause) {
+    return times_matched(weir, formatted("rebalance: %s %s\\[%s\\] in [0-9]+ ms; cause: %s", verb,
+                                         the.topic, partitions, cause));
+}
+
+static void assert_calls_never_overlap(int partition, int64_t offset) {
+    struct logged_calls calls = calls_on(partition, offset);
+    for (size_t i = 1; i < calls.count; i++) {
+        ck_assert_int_ge(calls.items[i].started_us, calls.items[i - 1].ended_us);
+        ck_assert_int_eq(calls.items[i].attempt, 1);
+    }
+}
+
+START_TEST(a_revoke_cancels_calls_commits_and_tells_the_plugin) {
+    if (!use_protocol(_i)) {
+        return;
+    }
+    int moved = _i >= PROTOCOL_RANGE ? 4 : 2;
+    create_topic(the.topic, 4);
+    configure("main", "revoke.drain = 100ms");
+    configure("commit", "interval = 5m");
+    produce_many(4, "");
+    produce_many(4, "wait-for=end");
+    struct instance *first = START_WEIR(.lane = "main");
+    WAIT_FOR_VALUE(count_calls(), 8);
+    struct instance *second = START_WEIR(.lane = "main");
+    wait_for_shares("main", 4, MEMBERS(first, second));
+    WAIT_FOR_VALUE(count_calls(), 8 + moved);
+
+    ck_assert_int_eq(count_cancelled(WEIR_CANCEL_REVOKED), moved);
+    ck_assert_int_eq(count_hooks(first->process.pid, "revoked"), moved);
+    ck_assert_int_eq(count_hooks(first->process.pid, "assigned"), 4 + moved - 2);
+    ck_assert_int_eq(count_hooks(second->process.pid, "assigned"), 2);
+    WAIT_FOR_VALUE(rebalances_logged(first, "assigned", "0-3", "this member joined"), 1);
+    WAIT_FOR_VALUE(rebalances_logged(first, "revoked", "[-,0-3]+", ".* member joined or left"), 1);
+    WAIT_FOR_VALUE(rebalances_logged(second, "assigned", "[-,0-3]+", ".* member joined"), 1);
+
+    raise_flag("end");
+    WAIT_FOR_VALUE(count_succeeded(), 8);
+    stop_weir(second);
+    ck_assert_int_eq(rebalances_logged(second, "revoked", "[-,0-3]+", "this member is stop"), 1);
+    wait_for_shares("main", 4, MEMBERS(first));
+    stop_weir(first);
+    ck_assert(all_is_committed());
+    ck_assert_int_eq(count_calls(), 8 + moved);
+    ck_assert_int_eq(written_to(the.retry_topic), 0);
+    for (int partition = 0; partition < 4; partition++) {
+        assert_calls_never_overlap(partition, 1);
+    }
+}
+
+START_TEST(a_call_that_ends_within_the_revoke_drain_is_not_repeated) {
+    create_topic(the.topic, 2);
+    configure("main", "revoke.drain = 2m");
+    produce_many(2, "wait-for=end");
+    struct instance *first = START_WEIR(.lane = "main");
+    WAIT_FOR_VALUE(count_calls(), 2);
+    struct instance *second = START_WEIR(.lane = "main");
+    WAIT_UNTIL(status_mentions(first, "revoking"));
+    raise_flag("end");
+    wait_for_shares("main", 2, MEMBERS(first, second));
+    WAIT_UNTIL(all_is_committed());
+    ck_assert_int_eq(count_cancelled(WEIR_NOT_CANCELLED), 2);
+    ck_assert_int_eq(count_calls(), 2);
+}
+
+START_TEST(a_call_that_ignores_a_revoke_is_killed_before_the_partition_moves) {
+    create_topic(the.topic, 2);
+    configure("main", "revoke.drain = 100ms");
+    configure("main", "grace = 100ms");
+    produce_many(2, "stall-until=end");
+    struct instance *first = START_WEIR(.lane = "main");
+    WAIT_FOR_VALUE(count_calls(), 2);
+    struct instance *second = START_WEIR(.lane = "main");
+    WAIT_FOR_VALUE(count_calls_in(second), 1);
+    raise_flag("end");
+    WAIT_UNTIL(all_is_committed());
+    ck_assert_int_eq(count_verdicts(WEIR_OK), 2);
+    ck_assert_int_eq(metric_of(first, "main", "records_retried_total"), 0);
+}
+
+static void lose_a_partition(enum protocol protocol) {
+    configure("kafka", "session.timeout.ms = 3000");
+    if (!use_protocol(protocol)) {
+        return;
+    }
+    create_topic(the.topic, 1);
+    configure("main", "revoke.drain = 2m");
+    configure("commit", "interval = 5m");
+    PRODUCE(.value = "");
+    PRODUCE(.value = "wait-for=end");
+    struct instance *stalled = START_WEIR(.lane = "main");
+    WAIT_UNTIL(count_calls() == 2 && metric_of(stalled, "main", "records_handled_total") == 1);
+    signal_weir(stalled, SIGSTOP);
+    struct instance *heir = START_WEIR(.lane = "main");
+    WAIT_FOR_VALUE(count_calls_in(heir), 2);
+    signal_weir(stalled, SIGCONT);
+
+    WAIT_FOR_VALUE(rebalances_logged(stalled, "lost", "0", "the group went on without"), 1);
+    ck_assert_int_eq(calls_on(0, 1).items[0].cancel_reason, WEIR_CANCEL_LOST);
+    ck_assert_int_eq(count_hooks(stalled->process.pid, "lost"), 1);
+    ck_assert_int_eq(count_hooks(stalled->process.pid, "revoked"), 0);
+    ck_assert_int_eq(metric_of(stalled, "main", "assignments_lost_total"), 1);
+    ck_assert_int_eq(metric_of(stalled, "main", "commits_total"), 0);
+
+    raise_flag("end");
+    stop_weir(heir);
+    PRODUCE(.value = "");
+    flush_produced();
+    WAIT_UNTIL(has_succeeded(0, 2));
+    stop_weir(stalled);
+}
+
+START_TEST(a_loss_cancels_at_once_and_commits_nothing) {
+    lose_a_partition(PROTOCOL_COOPERATIVE);
+}
+
+START_TEST(a_loss_is_the_same_under_the_other_protocols) {
+    lose_a_partition(_i == 0 ? PROTOCOL_CONSUMER : PROTOCOL_RANGE);
+}
+
+enum {
+    MANY_PARTITIONS = 24,
+};
+
+static void scale_up_and_down(struct instance *a, struct instance *b) {
+    struct instance *extra[4];
+    produce_many(2400, "");
+    for (size_t i = 0; i < COUNT_OF(extra); i++) {
+        extra[i] = START_WEIR(.lane = "main");
+    }
+    wait_for_shares("main", MANY_PARTITIONS, MEMBERS(a, b, extra[0], extra[1], extra[2], extra[3]));
+    produce_many(1200, "");
+    for (size_t i = 0; i < COUNT_OF(extra); i++) {
+        signal_weir(extra[i], SIGTERM);
+    }
+    for (size_t i = 0; i < COUNT_OF(extra); i++) {
+        ck_assert_int_eq(exit_status_of(extra[i]), 0);
+    }
+    wait_for_shares("main", MANY_PARTITIONS, MEMBERS(a, b));
+}
+
+START_TEST(frequent_commits_let_the_group_settle_each_time) {
+    /* An old library is known to lose its partitions here, and weir advises range for it. */
+    if (!use_protocol(compat_warning() != NULL ? PROTOCOL_RANGE : _i)) {
+        return;
+    }
+    create_topic(the.topic, MANY_PARTITIONS);
+    configure("commit", "interval = 10ms");
+    configure("main", "rate = 300");
+    struct instance *a = START_WEIR(.lane = "main"), *b = START_WEIR(.lane = "main");
+    wait_for_shares("main", MANY_PARTITIONS, MEMBERS(a, b));
+    for (int round = 0; round < 3; round++) {
+        scale_up_and_down(a, b);
+    }
+    WAIT_UNTIL(all_is_committed());
+    int64_t rebalances = metric_of(a, "main", "rebalances_total");
+    HOLDS_FOR(1000, metric_of(a, "main", "rebalances_total") == rebalances);
+    ck_assert_int_eq(count_hooks(0, "lost"), 0);
+    assert_nothing_lost();
+}
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("rebalance");
+    add_scenario_loop(suite, a_revoke_cancels_calls_commits_and_tells_the_plugin, "",
+                      PROTOCOL_COUNT);
+    add_scenario(suite, a_call_that_ends_within_the_revoke_drain_is_not_repeated, "");
+    add_scenario(suite, a_call_that_ignores_a_revoke_is_killed_before_the_partition_moves,
+                 "sanitize");
+    add_scenario(suite, a_loss_cancels_at_once_and_commits_nothing, "");
+    add_scenario_loop(suite, a_loss_is_the_same_under_the_other_protocols, "slow", 2);
+    add_scenario_loop(suite, frequent_commits_let_the_group_settle_each_time, "slow",
+                      PROTOCOL_RANGE + 1);
+    return suite;
+}
