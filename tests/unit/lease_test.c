@@ -103,6 +103,20 @@ START_TEST(a_lease_that_cannot_be_renewed_goes_stale_and_can_still_be_marked) {
     ck_assert_str_eq(REDIS("GET", key_of(1)), "1");
 }
 
+START_TEST(a_grant_that_has_expired_on_its_way_is_not_passed_on) {
+    start_redis(NULL);
+    struct redis *redis = new_redis_client();
+    granted(redis, 0, LONG_LEASE_MS);
+    freeze_redis();
+    struct ticket *late = begin_claim(redis, 1, 50);
+    turn_loop();
+    thaw_redis();
+    WAIT_UNTIL(redis_figure("expired_keys") == 1);
+    REDIS("SET", key_of(1), "another");
+    RUN_UNTIL(late->answers > 0);
+    ASSERT_ANSWER(late, OUTCOME_BUSY);
+}
+
 START_TEST(an_abandoned_claim_gets_no_answer_and_leaves_nothing) {
     start_redis(NULL);
     REDIS("SET", key_of(3), "1");
@@ -267,6 +281,7 @@ Suite *test_suite(void) {
     add_scenario(suite, many_claims_are_pipelined_at_two_commands_each, "sanitize");
     add_scenario(suite, a_held_lease_renews_itself_and_notices_another_owner, "sanitize");
     add_scenario(suite, a_lease_that_cannot_be_renewed_goes_stale_and_can_still_be_marked, "");
+    add_scenario(suite, a_grant_that_has_expired_on_its_way_is_not_passed_on, "sanitize");
     add_scenario(suite, an_abandoned_claim_gets_no_answer_and_leaves_nothing, "sanitize");
     add_scenario(suite, a_restart_is_one_outage_after_which_marks_and_leases_return, "sanitize");
     add_scenario(suite, a_mark_is_not_offered_for_ever, "");
