@@ -1,7 +1,5 @@
 #include "dedup/lease.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,7 +7,6 @@
 #include "base/log.h"
 #include "config/words.h"
 
-#define TOKEN_PREFIX_LENGTH 16
 #define RESEND_PAUSE_MS 1000
 
 static void begin_outage(struct redis *redis, const char *why) {
@@ -43,10 +40,10 @@ void lease_free(struct lease *lease) {
 static void send_step(struct lease *lease, enum step step) {
     struct redis *redis = lease->redis;
     const char *key = dedup_key_set(&redis->key, &lease->identity);
-    char token[TOKEN_PREFIX_LENGTH + 17];
-    char ms[24];
-    snprintf(token, sizeof token, "%016" PRIx64 "%" PRIx64, redis->token_prefix, lease->serial);
-    snprintf(ms, sizeof ms, "%" PRId64, step == STEP_MARK ? redis->keep_ms : lease->lease_ms);
+    char token[TOKEN_PREFIX_LENGTH + DECIMAL_SIZE];
+    char ms[DECIMAL_SIZE];
+    put_decimal(stpcpy(token, redis->token_prefix), lease->serial);
+    put_decimal(ms, (uint64_t)(step == STEP_MARK ? redis->keep_ms : lease->lease_ms));
     const char *const *commands[] = {
         [STEP_CLAIM] = CLAIM_COMMAND(key, token, ms), [STEP_READ] = READ_COMMAND(key),
         [STEP_RENEW] = RENEW_COMMAND(key, token, ms), [STEP_MARK] = MARK_COMMAND(key, ms),
@@ -102,12 +99,10 @@ static bool list_has_serial(struct list *leases, uint64_t serial) {
 
 /* A claim sent on an earlier connection can reach Redis after the release that was to undo it. */
 static bool is_our_stray(struct redis *redis, const char *token, uint64_t *serial) {
-    char prefix[TOKEN_PREFIX_LENGTH + 1];
-    snprintf(prefix, sizeof prefix, "%016" PRIx64, redis->token_prefix);
-    if (!starts_with(token, prefix)) {
+    if (!starts_with(token, redis->token_prefix)) {
         return false;
     }
-    *serial = strtoull(token + TOKEN_PREFIX_LENGTH, NULL, 16);
+    *serial = strtoull(token + TOKEN_PREFIX_LENGTH, NULL, 10);
     return *serial < redis->first_serial && !list_has_serial(&redis->waiting, *serial) &&
            !list_has_serial(&redis->sent, *serial);
 }

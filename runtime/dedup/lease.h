@@ -10,6 +10,8 @@
 #include "dedup/link.h"
 #include "dedup/redis.h"
 
+#define TOKEN_PREFIX_LENGTH 16
+
 enum step {
     STEP_CLAIM,
     STEP_READ, /* the key exists: what does it say? */
@@ -53,7 +55,7 @@ struct redis {
     int64_t keep_ms;
     ev_timer tick;
 
-    uint64_t token_prefix; /* random */
+    char token_prefix[TOKEN_PREFIX_LENGTH + 1]; /* random */
     uint64_t next_serial;
     uint64_t first_serial; /* of this connection */
 

@@ -1,5 +1,7 @@
 #include "dedup/redis.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <sys/random.h>
 
 #include "base/alloc.h"
@@ -73,7 +75,9 @@ struct redis *redis_open(struct ev_loop *loop, const struct config *config,
     redis->address = xstrdup(endpoint->address);
     redis->key = dedup_key_new(config->lanes[LANE_MAIN].group);
     redis->keep_ms = config->dedup_keep_ms;
-    INVARIANT(getentropy(&redis->token_prefix, sizeof redis->token_prefix) == 0);
+    uint64_t chance = 0;
+    INVARIANT(getentropy(&chance, sizeof chance) == 0);
+    snprintf(redis->token_prefix, sizeof redis->token_prefix, "%016" PRIx64, chance);
     list_init(&redis->sent);
     list_init(&redis->waiting);
     ev_timer_init(&redis->tick, on_tick, TICK_S, TICK_S);

@@ -1,9 +1,7 @@
 #include "dedup/wire.h"
 
 #include <curl/curl.h>
-#include <inttypes.h>
 #include <poll.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -69,22 +67,47 @@ static int add_remedy(const char *remedy, struct error *error) {
     return error_set(error, "%s; %s", cause.text, remedy);
 }
 
+char *put_decimal(char *out, uint64_t number) {
+    size_t length = 1;
+    for (uint64_t rest = number / 10; rest > 0; rest /= 10) {
+        length++;
+    }
+    out[length] = '\0';
+    for (size_t i = length; i-- > 0; number /= 10) {
+        out[i] = (char)('0' + number % 10);
+    }
+    return out + length;
+}
+
+static void queue_line(struct output *queued, const char *text, size_t length) {
+    size_t needed = queued->size + length + 2;
+    if (needed > queued->capacity) {
+        queued->capacity = 2 * needed;
+        queued->bytes = xreallocarray(queued->bytes, queued->capacity, 1);
+    }
+    char *end = mempcpy(queued->bytes + queued->size, text, length);
+    end[0] = '\r';
+    end[1] = '\n';
+    queued->size = needed;
+}
+
+static void queue_count(struct output *queued, char type, size_t count) {
+    char line[1 + DECIMAL_SIZE] = {type};
+    queue_line(queued, line, (size_t)(put_decimal(line + 1, count) - line));
+}
+
+/* Not redisFormatCommandArgv, which allocates, and calls sprintf for every word. */
 void wire_queue(struct wire *wire, const char *const *command) {
-    int count = 0;
+    size_t count = 0;
     while (command[count] != NULL) {
         count++;
     }
-    char *text = NULL;
-    long long size = redisFormatCommandArgv(&text, count, (const char **)command, NULL);
-    INVARIANT(size > 0);
-    struct output *queued = &wire->queued;
-    if (queued->size + (size_t)size > queued->capacity) {
-        queued->capacity = 2 * (queued->size + (size_t)size);
-        queued->bytes = xreallocarray(queued->bytes, queued->capacity, 1);
+    queue_count(&wire->queued, '*', count);
+    for (size_t i = 0; i < count; i++) {
+        size_t length = strlen(command[i]);
+        queue_count(&wire->queued, '$', length);
+        queue_line(&wire->queued, command[i], length);
     }
-    memcpy(queued->bytes + queued->size, text, (size_t)size);
-    queued->size += (size_t)size;
-    redisFreeCommand(text);
 }
 
 bool wire_has_output(const struct wire *wire) {
@@ -222,8 +245,8 @@ static int greet(struct wire *wire, const struct endpoint *endpoint, struct erro
     const char *const *login = endpoint->user != NULL
                                    ? COMMAND("AUTH", endpoint->user, endpoint->password)
                                    : COMMAND("AUTH", endpoint->password);
-    char database[24];
-    snprintf(database, sizeof database, "%" PRId64, endpoint->database);
+    char database[DECIMAL_SIZE];
+    put_decimal(database, (uint64_t)endpoint->database);
     const char *const *hello =
         endpoint->database != 0 ? COMMAND("SELECT", database) : COMMAND("PING");
     if ((endpoint->password == NULL || wire_run(wire, login, error) == 0) &&

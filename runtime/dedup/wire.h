@@ -1,4 +1,4 @@
-/* One connection to Redis, used by one thread at a time. hiredis speaks the protocol. libcurl makes
+/* One connection to Redis, used by one thread at a time. hiredis reads the replies. libcurl makes
  * the connection, because the usual builds of hiredis have no TLS.
  *
  * After a failure a wire can only be closed. */
@@ -31,6 +31,10 @@ int wire_flush(struct wire *wire, struct error *error);
 bool wire_has_output(const struct wire *wire);
 /* `*reply` is NULL once nothing more has arrived. Only then is it safe to wait on the socket. */
 int wire_receive(struct wire *wire, redisReply **reply, struct error *error);
+
+#define DECIMAL_SIZE 21
+/* Returns the NUL that ends it. With printf, numbers took a fifth of the poll thread's time. */
+char *put_decimal(char *out, uint64_t number);
 
 /* An error reply in the operator's terms. Returns -1. */
 int wire_explain(const redisReply *reply, struct error *error);
