@@ -55,14 +55,16 @@ rd_kafka_t *new_client(rd_kafka_type_t type, const char *const *settings) {
 static void close_admin(void) {
     rd_kafka_event_destroy(reply);
     rd_kafka_queue_destroy(replies);
-    rd_kafka_destroy(admin);
+    rd_kafka_destroy_flags(admin, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
 }
 
 /* Every request starts here, so that it sees what the test has produced. */
 static void prepare_request(void) {
     flush_produced();
     if (admin == NULL) {
-        admin = new_client(RD_KAFKA_PRODUCER, NULL);
+        /* A client with no group of its own crashes in librdkafka when a look-up of commits is
+         * answered with "not coordinator". This one never joins its group. */
+        admin = new_client(RD_KAFKA_CONSUMER, WORDS("group.id=test-admin"));
         replies = rd_kafka_queue_new(admin);
         when_done(close_admin);
     }
@@ -225,6 +227,9 @@ offsets_in(const rd_kafka_group_result_t *const *results) {
         return NULL;
     }
     const rd_kafka_topic_partition_list_t *list = rd_kafka_group_result_partitions(results[0]);
+    if (list == NULL || list->cnt == 0) {
+        return NULL; /* how the library reports a refusal of the whole request */
+    }
     for (int i = 0; i < list->cnt; i++) {
         if (list->elems[i].err != RD_KAFKA_RESP_ERR_NO_ERROR) {
             return NULL;
