@@ -51,13 +51,15 @@ static struct backlog write_backlog(int64_t records) {
 /* The retry topic stays empty and nothing is forwarded, so only the main lane's terms count. */
 static int64_t formula(const struct config *config, struct backlog backlog) {
     const struct lane_config *lane = &config->lanes[LANE_MAIN];
-    double fetch = (double)kafka_number(config, "max.partition.fetch.bytes") * backlog.compression;
-    int64_t prefetch = kafka_number(config, "queued.max.messages.kbytes") * KILOBYTE +
-                       MAX(llround(fetch), RECORDS_PER_BATCH * RECORD_BYTES);
+    int64_t queue = kafka_number(config, "queued.max.messages.kbytes") * KILOBYTE;
+    int64_t response = MIN(kafka_number(config, "fetch.max.bytes"),
+                           PARTITIONS * kafka_number(config, "max.partition.fetch.bytes"));
+    int64_t prefetch = PARTITIONS * 4 * queue + lane->buffer_bytes +
+                       llround((double)response * backlog.compression);
     int64_t buffer = lane->buffer_bytes + PARTITIONS * RECORD_BYTES;
     int64_t slots = MAX(2 * lane->workers, MIN(64 * lane->workers, 512));
     return 32 * MEGABYTE + buffer + slots * 33 * KILOBYTE + MIN(slots * RECORD_BYTES, buffer) +
-           MIN(PARTITIONS * prefetch, backlog.records * RECORD_BYTES);
+           MIN(prefetch, backlog.records * RECORD_BYTES);
 }
 
 static int64_t successes(void *unused) {
@@ -77,7 +79,7 @@ static bool add_run(struct table *table, struct backlog backlog) {
     struct config *config = config_load(weir->config_path, &error);
     ck_assert_msg(config != NULL, "%s", error.text);
     int64_t bound = formula(config, backlog);
-    table_add(table, "%s", phrase_size(kafka_number(config, "max.partition.fetch.bytes")).text);
+    table_add(table, "%s", phrase_size(kafka_number(config, "fetch.max.bytes")).text);
     table_add(table, "%s", phrase_size(peak).text);
     table_add(table, "%s", phrase_size(bound).text);
     config_free(config);
@@ -91,9 +93,9 @@ START_TEST(a_compressible_backlog) {
     configure("handler", "script = sleep=1000");
 
     struct table table = {.alignment = "rrr"};
-    table_add_row(&table, "max.partition.fetch.bytes|PEAK MEMORY|FORMULA");
+    table_add_row(&table, "fetch.max.bytes|PEAK MEMORY|FORMULA");
     bool within = add_run(&table, backlog);
-    configure("kafka", "max.partition.fetch.bytes = %.0f", MEGABYTE / backlog.compression);
+    configure("kafka", "fetch.max.bytes = %.0f", 64 * MEGABYTE / backlog.compression);
     within &= add_run(&table, backlog);
 
     printf("\n%s in records of %s on %d partitions, compressed %.0f to 1; a handler of 1s\n\n",
