@@ -120,7 +120,7 @@ static enum outcome run_handler(struct sim *sim, const struct task *task) {
     static const enum outcome failures[] = {OUTCOME_FAILED, OUTCOME_TIMEOUT, OUTCOME_CRASH};
     struct sim_event *event = sim_event_of(task);
     if (sim->outage) {
-        return OUTCOME_UNAVAILABLE;
+        return one_in(sim, 4) ? OUTCOME_OUTAGE : OUTCOME_UNAVAILABLE;
     }
     if (fault(sim, 30)) {
         return OUTCOME_VOID;
@@ -156,6 +156,8 @@ static void end_call(const struct scene *scene) {
         scene->member->unavailable_count = 0;
     } else if (outcome == OUTCOME_UNAVAILABLE) {
         note_unavailable(scene->member, task);
+    } else if (outcome == OUTCOME_OUTAGE) { /* of the dedup store, which needs no second witness */
+        scene->member->unavailable_count = BREAKER_UNAVAILABLE_LIMIT;
     }
     bool was_open = scene->member->scheduler.breaker.state == BREAKER_OPEN;
     router_call_ended(&scene->member->router, task, outcome, outcome == OUTCOME_OK ? NULL : "no");
