@@ -87,24 +87,24 @@ static void set_error(weir_call *call, const char *text, size_t size) {
     copy_text(call->error, text, size);
 }
 
-/* NULL for a record that is not this call's. A lone record needs no telling apart, so a binding
- * may pass a copy of it. */
-static struct part *find_part(const weir_call *call, const weir_record *record) {
+/* The count of parts for a record that is not this call's. A lone record needs no telling apart,
+ * so a binding may pass a copy of it. */
+static size_t index_of(const weir_call *call, const weir_record *record) {
     if (call->part_count <= 1) {
-        return call->part_count == 1 ? call->parts : NULL;
+        return 0;
     }
     size_t index = ((uintptr_t)record - (uintptr_t)call->parts) / sizeof *call->parts;
-    return index < call->part_count && record == &call->parts[index].record ? &call->parts[index]
-                                                                            : NULL;
+    return index < call->part_count && record == &call->parts[index].record ? index
+                                                                            : call->part_count;
 }
 
 static void set_record_error(weir_call *call, const weir_record *record, const char *text,
                              size_t size) {
-    struct part *part = find_part(call, record);
-    if (part == NULL || call->part_count == 1) {
+    size_t index = index_of(call, record);
+    if (index == call->part_count || call->part_count == 1) {
         set_error(call, text, size);
-    } else if (!part->refused) {
-        copy_text(part->error, text, size);
+    } else if (!call->parts[index].refused) {
+        copy_text(call->parts[index].error, text, size);
     }
 }
 
@@ -115,14 +115,15 @@ static void refuse_emit(struct part *part, const char *cause) {
 
 static int32_t emit(weir_call *call, const weir_record *record, const weir_message *message,
                     size_t message_size) {
-    struct part *part = find_part(call, record);
-    if (part == NULL) {
+    size_t index = index_of(call, record);
+    if (index == call->part_count) {
         for (size_t i = 0; i < call->part_count; i++) {
             refuse_emit(&call->parts[i],
                         "its record is not one of this call's; pass a pointer from `records`");
         }
         return 0;
     }
+    struct part *part = &call->parts[index];
     weir_message known = {0};
     if (message != NULL) {
         memcpy(&known, message, MIN(message_size, sizeof known));

@@ -9,7 +9,6 @@
 #define FAST_CALL_US 100
 #define BURST_PER_WORKER 64
 #define BURST_MAX 512
-#define SUPPLY_MAX 65536
 
 static int64_t burst_limit(const struct pool *pool) {
     return MIN(BURST_PER_WORKER * pool->workers, BURST_MAX);
@@ -17,7 +16,7 @@ static int64_t burst_limit(const struct pool *pool) {
 
 /* A batch in each worker's hands, and one waiting for it. */
 int64_t job_supply(const struct pool *pool) {
-    return MIN(2 * pool->workers * pool->batch, SUPPLY_MAX);
+    return MIN(2 * pool->workers * pool->batch, SLOT_COUNT_MAX);
 }
 
 int64_t job_capacity(const struct pool *pool) {
@@ -46,8 +45,10 @@ void job_end(struct job *job, enum outcome outcome, char *error) {
 }
 
 void job_clear(struct job *job) {
-    free((void *)job->end.error);
-    free((void *)job->end.emits.data);
+    if (job->end.error != NULL || job->end.emits.data != NULL) {
+        free((void *)job->end.error);
+        free((void *)job->end.emits.data);
+    }
 }
 
 bool job_may_repeat(const struct job *job) {

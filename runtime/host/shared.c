@@ -27,7 +27,7 @@ static struct layout plan(uint32_t slot_count) {
     at.done = sizeof(struct signals);
     at.reports = roundup(at.done + howmany(slot_count, 64) * sizeof(uint64_t), CACHE_LINE);
     at.replies = at.reports + slot_count * sizeof(struct report);
-    at.ring = roundup(at.replies + (size_t)slot_count * REPLY_SIZE, page);
+    at.ring = roundup(at.replies + slot_count * sizeof(struct reply), page);
     at.orders = at.ring + sizeof(struct ring) + at.ring_length * sizeof(uint32_t);
     at.size = roundup(at.orders + slot_count * sizeof(struct order), page);
     return at;

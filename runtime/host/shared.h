@@ -19,6 +19,7 @@
 /* A record up to this size travels inside its order. The odd part spreads orders over the cache. */
 #define ORDER_INLINE_SIZE (32 * 1024 + 304)
 
+#define SLOT_COUNT_MAX (UINT16_MAX + 1)
 #define REPLY_SIZE (RECORD_ERROR_MAX + 1)
 
 /* Who a dying host blames. Other values are a slot plus one. */
@@ -50,13 +51,18 @@ enum slot_phase {
 /* The slots of one call have one leader, whose cancel word is the call's and which is the last of
  * them to be done. */
 struct report {
-    _Alignas(64) _Atomic uint64_t status;
+    _Alignas(32) _Atomic uint64_t status;
     _Atomic int64_t started_us, ended_us;
-    _Atomic int64_t retry_after_ms;
-    _Atomic uint32_t leader;
-    _Atomic uint32_t batched; /* 1 if the call has other records too */
-    _Atomic uint32_t ending;
     _Atomic uint32_t emits_size;
+    _Atomic uint16_t leader;
+    _Atomic uint8_t batched; /* 1 if the call has other records too */
+    _Atomic uint8_t ending;
+};
+
+/* Apart from the report, so that a plain success touches little memory. */
+struct reply {
+    _Atomic uint32_t retry_after_ms; /* unless the verdict is WEIR_OK */
+    char bytes[REPLY_SIZE];          /* an error's text, or emits that fit */
 };
 
 struct order {
@@ -81,7 +87,7 @@ struct shared {
     struct signals *signals;
     _Atomic uint64_t *done; /* a bit per slot; only a hint to look at its report */
     struct report *reports;
-    char (*replies)[REPLY_SIZE]; /* an error's text, or emits that fit */
+    struct reply *replies;
     struct ring *ring;
     struct order *orders;
 };

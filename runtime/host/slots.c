@@ -76,8 +76,10 @@ static void drop_parcel(struct slots *slots, struct slot *slot) {
 
 void slots_release(struct slots *slots, struct slot *slot) {
     drop_parcel(slots, slot);
-    free((void *)slot->emits.data);
-    slot->emits = (struct bytes){0};
+    if (slot->emits.data != NULL) {
+        free((void *)slot->emits.data);
+        slot->emits = (struct bytes){0};
+    }
     slot->taken = false;
     list_move_to_end(&slots->spare, &slot->link);
 }
@@ -145,7 +147,7 @@ static bool read_emits(struct slots *slots, struct slot *slot, size_t size) {
     void *copy = xmalloc(size);
     slot->emits = (struct bytes){copy, size};
     if (size <= REPLY_SIZE) {
-        memcpy(copy, slots->shared.replies[slot->index], size);
+        memcpy(copy, slots->shared.replies[slot->index].bytes, size);
         return emits_valid(slot->emits);
     }
     slot->spilled = true;
@@ -160,9 +162,10 @@ static bool read_end(struct slots *slots, struct slot *slot, int32_t verdict) {
     slot->verdict = verdict;
     slot->ending = (enum ending)ending;
     slot->ended_us = report->ended_us;
-    slot->retry_after_ms = report->retry_after_ms;
+    slot->retry_after_ms =
+        verdict == WEIR_OK ? 0 : slots->shared.replies[slot->index].retry_after_ms;
     return slot->ended_us >= slot->started_us && ending < ENDING_COUNT &&
-           slot->retry_after_ms >= 0 && slot->retry_after_ms <= RETRY_AFTER_MAX_MS &&
+           slot->retry_after_ms <= RETRY_AFTER_MAX_MS &&
            (emits_size == 0 || read_emits(slots, slot, emits_size));
 }
 
@@ -223,7 +226,7 @@ void slots_collect(struct slots *slots, void (*done)(void *context, struct slot 
 
 void slots_copy_error(const struct slots *slots, const struct slot *slot,
                       char out[RECORD_ERROR_MAX + 1]) {
-    memcpy(out, slots->shared.replies[slot->index], RECORD_ERROR_MAX);
+    memcpy(out, slots->shared.replies[slot->index].bytes, RECORD_ERROR_MAX);
     out[RECORD_ERROR_MAX] = '\0';
 }
 

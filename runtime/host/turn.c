@@ -55,7 +55,7 @@ static void ring_bell(struct shared *shared) {
 static void report_start(const struct turn *turn, uint32_t slot, uint32_t leader, bool batched) {
     struct report *report = &turn->shared->reports[slot];
     PUT(report->started_us, turn->started_us);
-    PUT(report->leader, leader);
+    PUT(report->leader, (uint16_t)leader);
     PUT(report->batched, batched);
 }
 
@@ -100,7 +100,7 @@ static void end_call(struct turn *turn) {
 static uint32_t write_reply(struct shared *shared, uint32_t slot, const struct part *part) {
     bool succeeded = part->ending == ENDING_VERDICT && part->verdict == WEIR_OK;
     if (!succeeded && part->ending != ENDING_DUPLICATE) {
-        memcpy(shared->replies[slot], part->error, REPLY_SIZE);
+        memcpy(shared->replies[slot].bytes, part->error, REPLY_SIZE);
         return 0;
     }
     struct bytes emits = emits_bytes(&part->emits);
@@ -111,7 +111,7 @@ static uint32_t write_reply(struct shared *shared, uint32_t slot, const struct p
             abort();
         }
     } else if (emits.size > 0) {
-        memcpy(shared->replies[slot], emits.data, emits.size);
+        memcpy(shared->replies[slot].bytes, emits.data, emits.size);
     }
     return (uint32_t)emits.size;
 }
@@ -122,9 +122,11 @@ static void report_end(struct turn *turn, size_t index) {
     struct report *report = &turn->shared->reports[seat->slot];
     parcel_close(&seat->parcel);
     PUT(report->emits_size, write_reply(turn->shared, seat->slot, part));
-    PUT(report->ending, part->ending);
+    PUT(report->ending, (uint8_t)part->ending);
     PUT(report->ended_us, turn->ended_us);
-    PUT(report->retry_after_ms, turn->call.retry_after_ms);
+    if (part->verdict != WEIR_OK) {
+        PUT(turn->shared->replies[seat->slot].retry_after_ms, (uint32_t)turn->call.retry_after_ms);
+    }
     atomic_store_explicit(&report->status, status_make(seat->ticket, SLOT_DONE, part->verdict),
                           memory_order_release);
     mark_done(turn->shared, seat->slot);

@@ -1,5 +1,6 @@
 /* What the parent believes of a host's report on a call, with this test as the host. */
 #include <string.h>
+#include <weir.h>
 
 #include "core/emits.h"
 #include "host/slots.h"
@@ -24,8 +25,8 @@ START_TEST(a_damaged_report_is_not_believed) {
 
     struct emits_builder emits = {0};
     emits_add(&emits, &(struct emit){.topic = "out"}, &(struct error){0});
-    memcpy(slots.shared.replies[slot->index], emits.data, emits.size);
-    slots.shared.replies[slot->index][1] = _i == EMITS;
+    memcpy(slots.shared.replies[slot->index].bytes, emits.data, emits.size);
+    slots.shared.replies[slot->index].bytes[1] = _i == EMITS;
 
     struct report *report = &slots.shared.reports[slot->index];
     report->started_us = report->ended_us = shared_now_us();
@@ -33,9 +34,9 @@ START_TEST(a_damaged_report_is_not_believed) {
                          : _i == EMITS_ABSENT ? 5000
                                               : (uint32_t)emits.size;
     report->ending = _i == ENDING ? ENDING_COUNT : ENDING_VERDICT;
-    report->leader = _i == LEADER ? 2 : slot->index;
-    report->retry_after_ms = _i == WAIT ? INT64_MAX : 0;
-    report->status = status_make(slot->ticket, SLOT_DONE, 1);
+    report->leader = _i == LEADER ? 2 : (uint16_t)slot->index;
+    slots.shared.replies[slot->index].retry_after_ms = UINT32_MAX;
+    report->status = status_make(slot->ticket, SLOT_DONE, _i == WAIT ? WEIR_RETRY : WEIR_OK);
     ck_assert_int_eq(slots_read(&slots, slot), _i == NONE ? SLOT_DONE : SLOT_GARBLED);
     emits_free(&emits);
     slots_destroy(&slots);
