@@ -1,5 +1,4 @@
-/* Lends sessions to workers, first come first served: a worker that has just returned one would
- * otherwise take it again, while the others sat on their records for ever. */
+/* Lends sessions to workers, first come first served. */
 #include "postgres/ledger.h"
 
 #include <time.h>
@@ -17,7 +16,7 @@ struct ledger {
     size_t session_count;
 
     pthread_mutex_t lock;
-    struct ledger_session *free; /* a stack, so that a quiet lane opens few connections */
+    struct list free; /* connected ones first, so that a quiet lane opens few connections */
     struct list waiters;
 };
 
@@ -33,13 +32,13 @@ struct ledger *ledger_open(const struct ledger_options *options) {
     own.url = ledger->url = options->url != NULL ? xstrdup(options->url) : NULL;
     own.group = ledger->group = options->without_claims ? NULL : xstrdup(options->group);
     pthread_mutex_init(&ledger->lock, NULL);
+    list_init(&ledger->free);
     list_init(&ledger->waiters);
     ledger->session_count = (size_t)options->connections;
     ledger->sessions = xcalloc(ledger->session_count, sizeof *ledger->sessions);
     for (size_t i = 0; i < ledger->session_count; i++) {
         session_init(&ledger->sessions[i], ledger, &own);
-        ledger->sessions[i].next_free = ledger->free;
-        ledger->free = &ledger->sessions[i];
+        list_append(&ledger->free, &ledger->sessions[i].link);
     }
     return ledger;
 }
@@ -73,9 +72,10 @@ static void wait_briefly(struct ledger *ledger, struct waiter *waiter) {
 struct ledger_session *ledger_acquire(struct ledger *ledger, ledger_give_up_fn *give_up,
                                       void *context) {
     pthread_mutex_lock(&ledger->lock);
-    struct waiter waiter = {.served = PTHREAD_COND_INITIALIZER, .session = ledger->free};
-    if (waiter.session != NULL) {
-        ledger->free = waiter.session->next_free;
+    struct waiter waiter = {.served = PTHREAD_COND_INITIALIZER};
+    if (!list_is_empty(&ledger->free)) {
+        waiter.session = CONTAINER_OF(ledger->free.next, struct ledger_session, link);
+        list_remove(&waiter.session->link);
     } else {
         list_append(&ledger->waiters, &waiter.link);
         while (waiter.session == NULL && (give_up == NULL || !give_up(context))) {
@@ -93,8 +93,8 @@ void ledger_release(struct ledger_session *session) {
     session_tidy(session);
     pthread_mutex_lock(&ledger->lock);
     if (list_is_empty(&ledger->waiters)) {
-        session->next_free = ledger->free;
-        ledger->free = session;
+        struct list *before = session->connection.pg != NULL ? ledger->free.next : &ledger->free;
+        list_append(before, &session->link);
     } else {
         struct waiter *first = CONTAINER_OF(ledger->waiters.next, struct waiter, link);
         list_remove(&first->link);

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 
+#include "base/list.h"
 #include "postgres/ledger.h"
 
 /* A cursor WITH HOLD runs when its transaction commits, and this one fails. So the handler cannot
@@ -15,7 +16,7 @@
 
 struct ledger_session {
     struct ledger *ledger;
-    struct ledger_session *next_free;
+    struct list link; /* while it is free */
 
     /* The borrower's. */
     struct connection connection;

@@ -113,10 +113,10 @@ START_TEST(a_cancel_stops_its_own_transaction_and_no_later_one) {
     WAIT_FOR_VALUE(ledger_backends("wait_event = 'PgSleep'"), 1);
     ledger_cancel(session, ticket);
     pthread_join(handler, NULL);
-    ck_assert_int_eq(commit_on_ledger(session, &one, 1), OUTCOME_FAILED);
+    ck_assert_int_eq(ledger_commit(session, &one, 1, &ledger_error), OUTCOME_FAILED);
     ASSERT_HAS(ledger_error.text, "57014");
 
-    ck_assert_ptr_eq(begin_on_ledger(&one, 1), session);
+    ck_assert_int_eq(ledger_begin(session, &one, 1, &ledger_error), POSTGRES_OK);
     ck_assert_int_eq(one.claim, LEDGER_NEW);
     ck_assert_int_ne(PQbackendPID(ledger_connection(session)), cancelled_backend);
     ledger_cancel(session, ticket);

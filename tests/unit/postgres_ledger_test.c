@@ -111,6 +111,17 @@ START_TEST(emits_come_back_only_for_the_same_position) {
     ledger_release(session);
 }
 
+START_TEST(an_idle_connection_is_lent_before_another_is_opened) {
+    use_ledger();
+    struct ledger_entry one = entry_for(1, 1);
+    struct ledger_session *connected = begin_on_ledger(&one, 1);
+    struct ledger_session *unused = ledger_acquire(ledger, NULL, NULL);
+    ledger_release(connected);
+    ledger_release(unused);
+    ck_assert_int_eq(claim_of_id(1), LEDGER_NEW);
+    ck_assert_int_eq(ledger_backends("true"), 1);
+}
+
 static bool after_three_asks(void *asks) {
     return ++*(int *)asks > 3;
 }
@@ -200,6 +211,7 @@ Suite *test_suite(void) {
     add_scenario(suite, a_batch_gets_an_answer_for_each_record, "");
     add_scenario(suite, the_largest_batch_takes_few_locks_and_is_still_exclusive, "");
     add_scenario(suite, emits_come_back_only_for_the_same_position, "");
+    add_scenario(suite, an_idle_connection_is_lent_before_another_is_opened, "");
     add_scenario(suite, waiting_for_a_session_can_be_given_up, "");
     add_scenario_loop(suite, racing_batches_apply_each_id_once_on_few_connections, "", 2);
     add_scenario(suite, without_claims_it_needs_no_schema_and_finds_no_duplicates, "");
