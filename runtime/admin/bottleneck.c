@@ -34,7 +34,7 @@ static bool find_rate_limit(struct inquiry *inquiry) {
 static bool find_small_pool(struct inquiry *inquiry) {
     const struct lane_view *lane = inquiry->lane;
     const struct trend *trend = &lane->trend;
-    int64_t workers = lane->metrics.workers;
+    int64_t workers = lane->most_calls;
     /* A single record that keeps the only worker busy is not waiting for another. */
     int64_t runnable = lane->metrics.buffered_records - lane->queued_behind_keys;
     if (trend->busy_workers < SATURATED * (double)workers || runnable <= workers) {
@@ -49,13 +49,20 @@ static bool find_small_pool(struct inquiry *inquiry) {
         error_set(&calls, " A call takes %s on average.",
                   phrase_duration(llround(1000 * trend->call_seconds / (double)trend->calls)).text);
     }
+    bool connections = workers < lane->metrics.workers;
     conclude(inquiry, "pool_too_small",
-             "The pool is too small: every worker is busy (%s), and %s records wait.%s",
-             phrase_count(workers).text, phrase_count(lane_backlog(lane)).text, calls.text);
-    return advise(inquiry, "Raise [%s] workers to about %" PRId64 "%s, or add instances.",
-                  lane->name, MAX(2 * workers, (int64_t)ceil(needed)),
-                  inquiry->snapshot->store == STORE_POSTGRES ? " and [postgres] connections with it"
-                                                             : "");
+             "The pool is too small: every %s is busy (%s), and %s records wait.%s",
+             connections ? "Postgres connection" : "worker", phrase_count(workers).text,
+             phrase_count(lane_backlog(lane)).text, calls.text);
+    int64_t size = MAX(2 * workers, (int64_t)ceil(needed));
+    if (inquiry->snapshot->store == STORE_POSTGRES) {
+        return advise(inquiry,
+                      "Raise [postgres] connections to about %" PRId64 ", with at least as many "
+                      "[%s] workers, if the database can take more.",
+                      size, lane->name);
+    }
+    return advise(inquiry, "Raise [%s] workers to about %" PRId64 ", or add instances.", lane->name,
+                  size);
 }
 
 static bool find_hot_key(struct inquiry *inquiry) {

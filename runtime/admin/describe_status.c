@@ -57,10 +57,10 @@ static json_t *problems_json(const struct problems *problems, bool details) {
 static const char *holder_state(const struct holder *holder) {
     static const char *const names[] = {
         [TASK_QUEUED] = "queued",   [TASK_HELD] = "parked",     [TASK_READY] = "ready",
-        [TASK_RUNNING] = "running", [TASK_WAITING] = "waiting",
+        [TASK_RUNNING] = "running", [TASK_WAITING] = "waiting", [TASK_STAGED] = "staged",
     };
-    bool named = holder->destination == TO_NOWHERE && (size_t)holder->state < COUNT_OF(names);
-    return named ? names[holder->state] : "forwarding";
+    bool is_leaving = holder->destination != TO_NOWHERE && holder->state != TASK_STAGED;
+    return is_leaving ? "forwarding" : names[holder->state];
 }
 
 static json_t *holder_json(const struct holder *holder, bool details) {

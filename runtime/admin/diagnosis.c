@@ -65,7 +65,8 @@ static bool is_obstructed(const struct holder *holder) {
 /* Every record comes to the retry lane with one failure, which says little. */
 static bool keeps_failing(const struct holder *holder) {
     int32_t usual = holder->origin_topic != NULL ? 1 : 0;
-    return holder->attempts > usual && holder->destination == TO_NOWHERE;
+    return holder->attempts > usual && holder->destination == TO_NOWHERE &&
+           holder->state != TASK_STAGED;
 }
 
 static bool stays_unavailable(const struct holder *holder) {
@@ -169,16 +170,28 @@ static bool find_refused_forward(struct inquiry *inquiry) {
     if (held == NULL) {
         return false;
     }
-    bool to_dlq = held->holder.destination == TO_DLQ;
-    conclude(inquiry, to_dlq ? "dlq_refuses" : "retry_refuses",
-             "The %s topic %s is not taking writes, so %s[%d] is held at offset %" PRId64 ".",
-             to_dlq ? "dead-letter" : "retry", to_dlq ? snapshot->dlq_topic : snapshot->retry_topic,
-             held->topic, held->partition, held->holder.offset);
-    cite_holder(inquiry, &held->holder);
-    return advise(inquiry,
-                  "Check that the topic exists, its ACLs and its max.message.bytes%s. Nothing is "
-                  "lost: the write is repeated until it succeeds.",
-                  to_dlq ? "" : ", and [retry] parked.keys");
+    const struct holder *holder = &held->holder;
+    struct error where;
+    error_set(&where, "%s[%d] is held at offset %" PRId64, held->topic, held->partition,
+              holder->offset);
+    const char *advice =
+        "Check that the topic exists, its ACLs and its max.message.bytes. Nothing is "
+        "lost: the write is repeated until it succeeds.";
+    if (holder->destination == TO_DLQ) {
+        conclude(inquiry, "dlq_refuses", "The dead-letter topic %s is not taking writes, so %s.",
+                 snapshot->dlq_topic, where.text);
+    } else if (holder->destination != TO_RETRY) {
+        conclude(inquiry, "output_refuses",
+                 "A topic is not taking the records that the handler emitted, so %s.", where.text);
+    } else if (inquiry->lane->metrics.parked_keys < snapshot->most_parked_keys) {
+        conclude(inquiry, "retry_refuses", "The retry topic %s is not taking writes, so %s.",
+                 snapshot->retry_topic, where.text);
+    } else {
+        conclude(inquiry, "parking_full", "No more keys can be parked, so %s.", where.text);
+        advice = "See that the retry lane runs and keeps up, or raise [retry] parked.keys.";
+    }
+    cite_holder(inquiry, holder);
+    return advise(inquiry, "%s", advice);
 }
 
 static bool find_waiting_for_retries(struct inquiry *inquiry) {
@@ -260,14 +273,20 @@ static void find_evictions(struct inquiry *inquiry) {
 }
 
 static void find_dead_letters(struct inquiry *inquiry) {
-    const struct lane_view *lane = inquiry->lane;
-    int64_t ago_ms = inquiry->snapshot->now_ms - lane->dead_lettered_at_ms;
-    if (lane->metrics.records_dead_lettered_total > 0 && ago_ms < DEAD_LETTER_NEWS_MS) {
+    const struct snapshot *snapshot = inquiry->snapshot;
+    int64_t count = 0;
+    int64_t ago_ms = NEVER;
+    for (size_t i = 0; i < snapshot->lane_count; i++) {
+        const struct lane_view *lane = &snapshot->lanes[i];
+        if (lane->metrics.records_dead_lettered_total > 0) {
+            count += lane->metrics.records_dead_lettered_total;
+            ago_ms = MIN(ago_ms, snapshot->now_ms - lane->dead_lettered_at_ms);
+        }
+    }
+    if (ago_ms < DEAD_LETTER_NEWS_MS) {
         conclude(inquiry, "dead_letters",
                  "Poison records were dead-lettered to %s: %s since the start, the last %s ago.",
-                 inquiry->snapshot->dlq_topic,
-                 phrase_count(lane->metrics.records_dead_lettered_total).text,
-                 phrase_duration(ago_ms).text);
+                 snapshot->dlq_topic, phrase_count(count).text, phrase_duration(ago_ms).text);
         advise(inquiry, "`weir dlq summary` shows why, and `weir dlq replay` runs them again.");
     }
 }
@@ -285,7 +304,6 @@ static void diagnose_lane(struct inquiry *inquiry, bool stopped) {
         }
     }
     find_evictions(inquiry);
-    find_dead_letters(inquiry);
 }
 
 void diagnose(const struct snapshot *snapshot, struct diagnosis *diagnosis) {
@@ -297,4 +315,6 @@ void diagnose(const struct snapshot *snapshot, struct diagnosis *diagnosis) {
         inquiry.lane = &snapshot->lanes[i];
         diagnose_lane(&inquiry, stopped);
     }
+    inquiry.lane = NULL;
+    find_dead_letters(&inquiry);
 }

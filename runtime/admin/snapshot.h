@@ -96,6 +96,7 @@ struct lane_view {
     enum lane_id id;
     const char *name;
     char *group;
+    int64_t most_calls; /* at once: the workers, or fewer if Postgres connections limit them */
     int64_t rate, call_limit_ms; /* the latter is deadline + grace */
     enum breaker_state breaker;
     int64_t queued_behind_keys; /* records that wait for an earlier one of their key */
@@ -139,7 +140,7 @@ struct snapshot {
     bool details;
     enum ordering ordering;
     enum dedup_store store;
-    int64_t attempts;
+    int64_t attempts, most_parked_keys;
     char *retry_group, *retry_topic, *dlq_topic; /* retry_topic may be NULL */
 
     int64_t retry_members; /* in any process; -1 when unknown */

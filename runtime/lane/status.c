@@ -109,7 +109,8 @@ static void view_claim(struct lane_view *view, const struct claim *claim) {
         .paused = claim->paused || lane->paused || lane->drain.phase != WINDDOWN_IDLE,
         .unreadable = claim->problem != NULL,
         .full = !partition_has_room(partition),
-        .fetching = partition->open && !inbox_is_stirred(&claim->inbox),
+        .fetching = partition->open && claim->intake.state == INTAKE_FETCHING &&
+                    !inbox_is_stirred(&claim->inbox),
         .position = partition->progress.position,
         .watermark = progress_watermark(&partition->progress),
         .committed = claim->committed_offset,
@@ -181,7 +182,7 @@ static void add_lane_problems(const struct lane *lane, struct problems *problems
 
 static struct metrics view_metrics(const struct lane *lane) {
     struct metrics metrics = lane->metrics;
-    struct pool_stats pool = pool_stats(lane->pool);
+    struct pool_stats pool = shifts_stats(lane);
     metrics.host_restarts_total = pool.host_restarts;
     metrics.workers = lane->settings->workers;
     metrics.busy_workers = pool.busy_workers;
@@ -211,6 +212,9 @@ static void view_lane(struct lane_view *view, const struct lane *lane) {
     view->id = lane->id;
     view->name = lane->name;
     view->group = xstrdup(lane->settings->group);
+    view->most_calls = lane->config->dedup_store == STORE_POSTGRES
+                           ? MIN(lane->settings->workers, lane->config->postgres_connections)
+                           : lane->settings->workers;
     view->rate = lane->settings->rate;
     view->call_limit_ms = lane->settings->deadline_ms + lane->settings->grace_ms;
     view->breaker = lane->scheduler.breaker.state;
@@ -246,6 +250,7 @@ struct snapshot *status_take(const struct instance *instance) {
     snapshot->ordering = config->ordering;
     snapshot->store = config->dedup_store;
     snapshot->attempts = config->attempts;
+    snapshot->most_parked_keys = config->parked_keys;
     snapshot->group = xstrdup(config->lanes[LANE_MAIN].group);
     snapshot->retry_group = copy_or_null(config->lanes[LANE_RETRY].group);
     snapshot->retry_topic = copy_or_null(config->retry.topic);

@@ -1,4 +1,5 @@
 /* The HTTP port of a running weir. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -103,6 +104,27 @@ START_TEST(keys_and_errors_need_the_details_setting) {
 }
 END_TEST
 
+START_TEST(a_reload_hides_the_details_again) {
+    create_topic(the.topic, 1);
+    PRODUCE(.key = "private-key", .value = "wait-for=go");
+    configure("admin", "details = true");
+    struct instance *weir = start_with_port();
+    int port = port_of(weir);
+    WAIT_UNTIL(strstr(visit(port, "/status").body, "private-key") != NULL);
+
+    char *config = keep(file_contents(weir->config_path, 0));
+    strstr(config, "details = true")[0] = '#';
+    FILE *file = fopen(weir->config_path, "we");
+    fputs(config, file);
+    fclose(file);
+    signal_weir(weir, SIGHUP);
+    WAIT_UNTIL(strstr(visit(port, "/status").body, "private-key") == NULL);
+    ck_assert(status_mentions(weir, "private-key"));
+    raise_flag("go");
+    stop_weir(weir);
+}
+END_TEST
+
 START_TEST(metrics_count_what_happened) {
     create_topic(the.topic, 1);
     PRODUCE(.value = "stall-until=go");
@@ -119,6 +141,8 @@ START_TEST(metrics_count_what_happened) {
     ck_assert(scraped(port, "weir_records_consumed_total", main_lane) == 10);
     ck_assert(scraped(port, "weir_records_dead_lettered_total", main_lane) == 1);
     ck_assert(scraped(port, "weir_busy_workers", main_lane) == 1);
+    ck_assert(scraped(port, "weir_handler_duration_seconds_count", main_lane) == 9);
+    ck_assert(scraped(port, "weir_end_to_end_latency_seconds_count", main_lane) == 7);
     ck_assert(scraped(port, "weir_rebalances_by_cause_total", "cause=\"joined\"") == 1);
 
     raise_flag("go");
@@ -147,14 +171,14 @@ START_TEST(lag_stays_true_under_back_pressure) {
 }
 END_TEST
 
-START_TEST(lag_stays_true_while_drained) {
+START_TEST(lag_stays_true_while_drained_or_paused) {
     create_topic(the.topic, 1);
     configure("kafka", "queued.min.messages = 1");
     produce_many(1, "ok");
     struct instance *weir = start_with_port();
     int port = port_of(weir);
     WAIT_FOR_VALUE(count_succeeded(), 1);
-    ck_assert_int_eq(weir_command(weir, WORDS("drain")).exit_status, 0);
+    ck_assert_int_eq(weir_command(weir, WORDS(_i == 0 ? "drain" : "pause")).exit_status, 0);
     for (int total = 50; total <= 150; total += 50) {
         produce_many(50, "ok");
         flush_produced();
@@ -198,9 +222,10 @@ Suite *test_suite(void) {
     add_scenario(suite, a_port_that_was_set_must_be_free, "");
     add_scenario(suite, instances_that_share_the_default_port_all_run, "");
     add_scenario_loop(suite, keys_and_errors_need_the_details_setting, "sanitize", 2);
+    add_scenario(suite, a_reload_hides_the_details_again, "sanitize");
     add_scenario(suite, metrics_count_what_happened, "");
     add_scenario(suite, lag_stays_true_under_back_pressure, "sanitize");
-    add_scenario(suite, lag_stays_true_while_drained, "");
+    add_scenario_loop(suite, lag_stays_true_while_drained_or_paused, "", 2);
     add_scenario(suite, work_goes_on_beside_stalled_scrapes_of_a_thousand_partitions, "slow");
     return suite;
 }

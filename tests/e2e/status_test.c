@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "tests/support/e2e.h"
+#include "tests/support/e2e/postgres.h"
 
 static const json_t *conclusion(struct instance *weir, const char *code) {
     size_t i;
@@ -119,6 +120,27 @@ START_TEST(names_an_outage_that_the_handler_reports) {
 }
 END_TEST
 
+START_TEST(names_a_database_outage) {
+    use_postgres();
+    configure("dedup", "store = postgres");
+    configure("dedup", "id = position");
+    create_topic(the.topic, 2);
+    produce_many(10, "ok");
+    struct instance *weir = start_weir();
+    WAIT_FOR_VALUE(metric_of(weir, "main", "records_handled_total"), 10);
+
+    stop_postgres();
+    produce_many(10, "ok");
+    flush_produced();
+    WAIT_UNTIL(conclusion(weir, "store_down") != NULL);
+    assert_report_says(weir, WORDS("Outage: the Postgres database gives no answer"));
+    ck_assert(!status_mentions(weir, POSTGRES_PASSWORD));
+    restart_postgres();
+    WAIT_FOR_VALUE(metric_of(weir, "main", "records_handled_total"), 20);
+    WAIT_FOR_VALUE(count_conclusions(weir), 0);
+}
+END_TEST
+
 START_TEST(names_a_pool_that_is_too_small) {
     create_topic(the.topic, 2);
     configure("main", "workers = 2");
@@ -202,6 +224,7 @@ Suite *test_suite(void) {
     add_scenario(suite, names_a_poison_record_that_was_dead_lettered, "");
     add_scenario(suite, names_a_hot_key, "sanitize");
     add_scenario(suite, names_an_outage_that_the_handler_reports, "");
+    add_scenario(suite, names_a_database_outage, "");
     add_scenario(suite, names_a_pool_that_is_too_small, "");
     add_scenario(suite, names_a_retry_lane_that_no_process_runs, "");
     add_scenario(suite, names_a_dead_letter_topic_that_refuses_writes, "");

@@ -7,6 +7,7 @@ static struct lane_view healthy_lane(enum lane_id id, int64_t now_ms) {
         .id = id,
         .name = id == LANE_MAIN ? "main" : "retry",
         .group = xstrdup(id == LANE_MAIN ? "shop" : "shop.retry"),
+        .most_calls = 8,
         .call_limit_ms = 3000,
         .metrics = {.workers = 8, .group_member = 1, .assigned_partitions = 2},
         .partitions = xcalloc(2, sizeof *lane.partitions),
@@ -32,6 +33,7 @@ struct snapshot *healthy_snapshot(int64_t now_ms) {
     snapshot->now_ms = now_ms;
     snapshot->state = "running";
     snapshot->attempts = 5;
+    snapshot->most_parked_keys = 1000;
     snapshot->group = xstrdup("shop");
     snapshot->retry_group = xstrdup("shop.retry");
     snapshot->retry_topic = xstrdup("shop.retry");

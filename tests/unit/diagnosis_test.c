@@ -100,6 +100,12 @@ START_TEST(a_pool_is_sized_for_what_arrives) {
     main_lane->trend.backlog_growth = 6100;
     codes();
     ASSERT_HAS(diagnosis.items[0].advice, "about 99,");
+
+    snapshot->store = STORE_POSTGRES;
+    main_lane->metrics.workers = 64;
+    ck_assert_str_eq(codes(), "pool_too_small");
+    ASSERT_HAS(diagnosis.items[0].cause, "every Postgres connection is busy (8)");
+    ASSERT_HAS(diagnosis.items[0].advice, "[postgres] connections to about 99,");
 }
 END_TEST
 
@@ -140,7 +146,7 @@ END_TEST
 
 START_TEST(one_busy_worker_on_one_key_is_a_hot_key) {
     fall_behind(main_lane, 0, 1000, 0);
-    main_lane->metrics.workers = 1;
+    main_lane->most_calls = main_lane->metrics.workers = 1;
     main_lane->trend.busy_workers = 1;
     main_lane->queued_behind_keys = 999;
     main_lane->hot_keys[main_lane->hot_key_count++] = (struct hot_key){.records = 1000};
@@ -198,6 +204,10 @@ START_TEST(a_refused_forward_names_its_topic) {
     ASSERT_HAS(diagnosis.items[0].cause, "shop.dlq is not taking writes, so orders[1]");
     holder->destination = TO_RETRY;
     ck_assert_str_eq(codes(), "retry_refuses");
+    main_lane->metrics.parked_keys = snapshot->most_parked_keys;
+    ck_assert_str_eq(codes(), "parking_full");
+    holder->destination = TO_OUTPUT;
+    ck_assert_str_eq(codes(), "output_refuses");
 }
 END_TEST
 

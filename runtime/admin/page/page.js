@@ -25,7 +25,7 @@ const TIMEOUT_MS = 5000;
 const SHORTEST_SPAN_MS = 30_000;
 const LONGEST_SPAN_MS = 300_000;
 const PARTITIONS_SHOWN = 100;
-const EVENTS_SHOWN = 12;
+const EVENTS_SHOWN = 10;
 const VERDICTS_BY_URGENCY = ["error", "stalled", "paused", "lagging", "running"];
 const FAILURES = ["failed", "timed_out", "crashed", "rejected", "unavailable"];
 
@@ -181,6 +181,8 @@ function drawDiagnosis({ diagnosis, state }) {
     element("p", "", ...(lane === null ? [] : [badge(`${lane} lane`, "warn"), " "]), element("b", "", cause)),
     element("p", "", ...withCode(advice)), ...detail("Key", key), ...detail("Error", error)));
   const calm = element("div", "card good", element("b", "", "No bottleneck."), " Nothing holds the lanes up.");
+  byId("findings").hidden = cards.length === 0;
+  byId("findings").textContent = `${cards.length} to look at`;
   byId("diagnosis").replaceChildren(...(cards.length === 0 && state === "running" ? [calm] : cards));
 }
 
@@ -225,7 +227,7 @@ function heldBy(holder) {
   const facts = [
     holder.due_in_ms > 0 ? `${holder.state}, due in ${duration(holder.due_in_ms)}` : holder.state,
     `${duration(holder.age_ms)} old`,
-    ...(holder.attempts > 0 ? [`${holder.attempts} failed`] : []),
+    ...(holder.attempts > 0 ? [`attempt ${holder.attempts} failed`] : []),
   ];
   const key = holder.key === null ? [] : [" ", element("code", "", holder.key)];
   return [facts.join(", "), ...key, ...detail("Error", holder.error)];
@@ -249,8 +251,8 @@ function drawPartitions(lanes) {
 
 /** @param {Happening} event */
 const eventItem = ({ level, lane, text, ago_ms }) => element("li", level,
-  element("span", "", element("span", "faint", lane === null ? "" : `${lane} `), text),
-  element("time", "", ago_ms < REFRESH_MS ? "now" : `${duration(ago_ms)} ago`));
+  element("span", "", element("span", "faint", lane === null ? "" : `${lane} · `), text),
+  element("time", "", ago_ms < REFRESH_MS ? "now" : `${duration(ago_ms - (ago_ms % 1000))} ago`));
 
 /** @param {string} text @param {string} tone */
 function drawState(text, tone) {

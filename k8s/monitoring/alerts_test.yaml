@@ -1,0 +1,195 @@
+# promtool test rules k8s/monitoring/alerts_test.yaml
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a backlog that grows, and then shrinks
+    interval: 1m
+    input_series:
+      - series: 'weir_partition_backlog_records{group="shop", lane="main", instance="a", topic="orders", partition="0"}'
+        values: 1000+500x10 5500-500x9
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: WeirLagGrowing
+        exp_alerts: []
+      - eval_time: 6m
+        alertname: WeirLagGrowing
+        exp_alerts:
+          - exp_labels: {group: shop, lane: main, severity: critical}
+            exp_annotations:
+              summary: "The backlog of shop has been growing for 5 minutes."
+      - eval_time: 14m
+        alertname: WeirLagGrowing
+        exp_alerts: []
+
+  - name: one burst, or a backlog that is tiny
+    interval: 1m
+    input_series:
+      - series: 'weir_partition_backlog_records{group="shop", lane="main", instance="a", topic="orders", partition="0"}'
+        values: 0 0 90000x20
+      - series: 'weir_partition_backlog_records{group="small", lane="main", instance="a", topic="orders", partition="0"}'
+        values: 0+2x22
+    alert_rule_test:
+      - eval_time: 7m
+        alertname: WeirLagGrowing
+        exp_alerts: []
+      - eval_time: 20m
+        alertname: WeirLagGrowing
+        exp_alerts: []
+
+  - name: the retry lane's backlog has its own alert
+    interval: 1m
+    input_series:
+      - series: 'weir_partition_backlog_records{group="shop", lane="retry", instance="a", topic="shop.retry", partition="0"}'
+        values: 1000+500x30
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: WeirRetryLagGrowing
+        exp_alerts: []
+      - eval_time: 20m
+        alertname: WeirLagGrowing
+        exp_alerts: []
+      - eval_time: 20m
+        alertname: WeirRetryLagGrowing
+        exp_alerts:
+          - exp_labels: {group: shop, lane: retry, severity: warning}
+            exp_annotations:
+              summary: "The retries of shop have been piling up for 15 minutes."
+
+  - name: a watermark stands still in each lane
+    interval: 1m
+    input_series:
+      - series: 'weir_partition_stalled_seconds{group="shop", lane="main", instance="a", topic="orders", partition="0"}'
+        values: 0+60x7 0x3
+      - series: 'weir_partition_stalled_seconds{group="shop", lane="retry", instance="a", topic="shop.retry", partition="0"}'
+        values: 0+60x7 0x3
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: WeirWatermarkStalled
+        exp_alerts: []
+      - eval_time: 6m
+        alertname: WeirWatermarkStalled
+        exp_alerts:
+          - exp_labels: {group: shop, lane: main, topic: orders, partition: "0", severity: critical}
+            exp_annotations:
+              summary: "shop has stood still on orders[0] for 5 minutes."
+      - eval_time: 6m
+        alertname: WeirRetryWatermarkStalled
+        exp_alerts:
+          - exp_labels: {group: shop, lane: retry, topic: shop.retry, partition: "0", severity: warning}
+            exp_annotations:
+              summary: "A retry on shop.retry[0] is 5 minutes overdue."
+      - eval_time: 9m
+        alertname: WeirWatermarkStalled
+        exp_alerts: []
+      - eval_time: 9m
+        alertname: WeirRetryWatermarkStalled
+        exp_alerts: []
+
+  - name: one instance's breaker opens briefly, and then for long
+    interval: 1m
+    input_series:
+      - series: 'weir_breaker_state{group="shop", lane="main", instance="a", state="closed"}'
+        values: 1 0 1 0 0 0 0 1
+      - series: 'weir_breaker_state{group="shop", lane="main", instance="b", state="closed"}'
+        values: 1x7
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: WeirBreakerOpen
+        exp_alerts: []
+      - eval_time: 5m
+        alertname: WeirBreakerOpen
+        exp_alerts:
+          - exp_labels: {group: shop, lane: main, severity: critical}
+            exp_annotations:
+              summary: "The main lane of shop waits for a dependency that is down."
+      - eval_time: 7m
+        alertname: WeirBreakerOpen
+        exp_alerts: []
+
+  - name: only new dead letters count, and a restart is none
+    interval: 1m
+    input_series:
+      - series: 'weir_records_dead_lettered_total{group="shop", lane="retry", instance="a"}'
+        values: 7x4 0x4 1x20
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: WeirDeadLetters
+        exp_alerts: []
+      - eval_time: 11m
+        alertname: WeirDeadLetters
+        exp_alerts:
+          - exp_labels: {group: shop, lane: retry, severity: warning}
+            exp_annotations:
+              summary: "The retry lane of shop has dead-lettered records."
+      - eval_time: 25m
+        alertname: WeirDeadLetters
+        exp_alerts: []
+
+  - name: three rebalances seen by two members, and then a fourth
+    interval: 1m
+    input_series:
+      - series: 'weir_rebalances_total{group="shop", lane="main", instance="a"}'
+        values: 1x59 2x4 3x4 4x4 5x70
+      - series: 'weir_rebalances_total{group="shop", lane="main", instance="b"}'
+        values: 1x59 2x4 3x4 4x4 5x70
+    alert_rule_test:
+      - eval_time: 73m
+        alertname: WeirRebalancing
+        exp_alerts: []
+      - eval_time: 76m
+        alertname: WeirRebalancing
+        exp_alerts:
+          - exp_labels: {group: shop, lane: main, severity: warning}
+            exp_annotations:
+              summary: "The main lane of shop rebalanced more than 3 times in an hour."
+      - eval_time: 130m
+        alertname: WeirRebalancing
+        exp_alerts: []
+
+  - name: commits fail at 2% in one lane and at 0.5% in the other
+    interval: 1m
+    input_series:
+      - series: 'weir_commits_total{group="shop", lane="main", instance="a"}'
+        values: 0+200x20
+      - series: 'weir_commit_failures_total{group="shop", lane="main", instance="a"}'
+        values: 0+4x20
+      - series: 'weir_commits_total{group="shop", lane="retry", instance="a"}'
+        values: 0+200x20
+      - series: 'weir_commit_failures_total{group="shop", lane="retry", instance="a"}'
+        values: 0+1x20
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: WeirCommitsFailing
+        exp_alerts: []
+      - eval_time: 15m
+        alertname: WeirCommitsFailing
+        exp_alerts:
+          - exp_labels: {group: shop, lane: main, severity: warning}
+            exp_annotations:
+              summary: "More than 1% of the commits of the main lane of shop fail."
+
+  - name: the process that ran the retry lane goes away
+    interval: 1m
+    input_series:
+      - series: 'weir_parked_keys{group="shop", lane="main", instance="a"}'
+        values: 3x30
+      - series: 'weir_records_retried_total{group="shop", lane="main", instance="a"}'
+        values: 3x30
+      - series: 'weir_group_member{group="shop", lane="main", instance="a"}'
+        values: 1x30
+      - series: 'weir_group_member{group="shop", lane="retry", instance="b"}'
+        values: 1x9 stale
+      - series: 'weir_parked_keys{group="in-place", lane="main", instance="a"}'
+        values: 0x30
+      - series: 'weir_records_retried_total{group="in-place", lane="main", instance="a"}'
+        values: 0x30
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: WeirRetryLaneAbsent
+        exp_alerts: []
+      - eval_time: 16m
+        alertname: WeirRetryLaneAbsent
+        exp_alerts:
+          - exp_labels: {group: shop, lane: retry, severity: critical}
+            exp_annotations:
+              summary: "shop has records to retry, and no instance runs its retry lane."
