@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 from urllib.parse import urlencode
 
-from stage import Stage, fetch, fetch_json, wait_for
+from stage import Stage, fetch, fetch_json, free_address, wait_for
 
 RULES = Path("k8s/monitoring/alerts.yaml").resolve()
 DASHBOARD = json.loads(Path("k8s/monitoring/dashboard.json").read_text())
@@ -20,14 +20,15 @@ def start_prometheus(stage, weir_url):
         "scrape_configs": [{"job_name": "weir", "static_configs": [target]}],
     }
     (stage.folder / "prometheus.yml").write_text(json.dumps(config))
+    address = free_address()
     command = [
         "prometheus",
         f"--config.file={stage.folder}/prometheus.yml",
         f"--storage.tsdb.path={stage.folder}/data",
-        "--web.listen-address=127.0.0.1:0",
+        f"--web.listen-address={address}",
     ]
-    ready = r'(?s)\A(?=.*Server is ready).*"Listening on"[^\n]*address=(\S+)'
-    return "http://" + stage.start("prometheus", command, ready)[1]
+    stage.start("prometheus", command, "(Server is ready)")
+    return f"http://{address}"
 
 
 def query(prometheus, expression):

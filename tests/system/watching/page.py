@@ -3,11 +3,10 @@
 import base64
 import json
 import shutil
-import socket
 import sys
 from pathlib import Path
 
-from stage import BUILD, Stage, fetch_json, wait_for
+from stage import BUILD, Stage, fetch_json, free_address, wait_for
 
 MARKUP = "<img src=x onerror=alert(1)>`<b>"
 FLAGS = [
@@ -113,9 +112,7 @@ def answers(url):
 
 
 def photograph(stage, browser, path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    demo = [BUILD / "weir", "demo", "--stay", "--listen", address]
+    demo = [BUILD / "weir", "demo", "--stay", "--listen", free_address()]
     _, url = stage.start("demo", demo, r"In a browser: +(\S+)")
     wait_for("the demo's port", lambda: answers(url))
     browser.resize(1280, 900)

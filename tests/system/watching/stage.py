@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import socket
 import subprocess
 import tempfile
 import time
@@ -24,6 +25,11 @@ def fetch(url, data=None, method=None):
 
 def fetch_json(url, data=None, method=None):
     return json.loads(fetch(url, data, method))
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return f"127.0.0.1:{free.getsockname()[1]}"
 
 
 def wait_for(what, probe):
