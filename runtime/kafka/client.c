@@ -7,6 +7,7 @@
 #include "base/invariant.h"
 #include "config/kafka_catalog.h"
 #include "config/kafka_presets.h"
+#include "config/words.h"
 
 /* The bounds of a consumer's message.max.bytes: the library's least, and its default. */
 #define LEAST_REQUEST_BYTES 1000
@@ -35,20 +36,24 @@ static void forward_log(const rd_kafka_t *client, int level, const char *facilit
     }
 }
 
+static bool never_joins(enum client_role role) {
+    return role == CLIENT_RETRY_READER || role == CLIENT_BROWSER;
+}
+
 static int events_of(enum client_role role) {
     if (role == CLIENT_PRODUCER) {
         return RD_KAFKA_EVENT_DR | RD_KAFKA_EVENT_ERROR;
     }
-    if (role == CLIENT_RETRY_READER) {
+    if (never_joins(role)) {
         return 0;
     }
     return RD_KAFKA_EVENT_REBALANCE | RD_KAFKA_EVENT_OFFSET_COMMIT | RD_KAFKA_EVENT_ERROR;
 }
 
 static bool applies_to(enum client_role role, const char *name) {
-    static const char *const not_for_reader[] = {"group.instance.id", "group.protocol",
+    static const char *const not_for_reader[] = {"group.id", "group.instance.id", "group.protocol",
                                                  "group.remote.assignor", "statistics.interval.ms"};
-    for (size_t i = 0; role == CLIENT_RETRY_READER && i < COUNT_OF(not_for_reader); i++) {
+    for (size_t i = 0; never_joins(role) && i < COUNT_OF(not_for_reader); i++) {
         if (strcmp(name, not_for_reader[i]) == 0) {
             return false;
         }
@@ -126,7 +131,7 @@ static int set_consumer(rd_kafka_conf_t *conf, const struct config *config, enum
              (int)MAX(LEAST_REQUEST_BYTES, MIN(USUAL_REQUEST_BYTES, fetch_bytes)));
     const char *group = config->lanes[role == CLIENT_MAIN ? LANE_MAIN : LANE_RETRY].group;
     if (set(conf, "message.max.bytes", request_bytes, error) != 0 ||
-        set(conf, "group.id", group, error) != 0) {
+        (role != CLIENT_BROWSER && set(conf, "group.id", group, error) != 0)) {
         return -1;
     }
     /* Whatever is on the retry topic is owed an attempt. */
@@ -143,22 +148,45 @@ static void serve_in_background(rd_kafka_t *client) {
     rd_kafka_queue_destroy(main_queue);
 }
 
+static int set_overrides(rd_kafka_conf_t *conf, const char *const *overrides, struct error *error) {
+    for (; overrides[0] != NULL; overrides += 2) {
+        if (kafka_catalog_find(overrides[0]) != NULL &&
+            set(conf, overrides[0], overrides[1], error) != 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
 rd_kafka_t *client_open(const struct config *config, enum client_role role, struct error *error) {
+    return client_open_with(config, role, (const char *const[]){NULL}, error);
+}
+
+rd_kafka_t *client_open_with(const struct config *config, enum client_role role,
+                             const char *const *overrides, struct error *error) {
     bool producer = role == CLIENT_PRODUCER;
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     rd_kafka_conf_set_log_cb(conf, forward_log);
     rd_kafka_conf_set_events(conf, events_of(role));
     rd_kafka_t *client = NULL;
     if (set_shared(conf, config, role, error) == 0 &&
-        (producer || set_consumer(conf, config, role, error) == 0)) {
+        (producer || set_consumer(conf, config, role, error) == 0) &&
+        set_overrides(conf, overrides, error) == 0) {
         client = rd_kafka_new(producer ? RD_KAFKA_PRODUCER : RD_KAFKA_CONSUMER, conf, error->text,
                               sizeof error->text);
     }
     if (client == NULL) {
         rd_kafka_conf_destroy(conf);
         error_wrap(error, "librdkafka refuses the [kafka] settings");
-    } else if (role == CLIENT_RETRY_READER) {
+    } else if (never_joins(role)) {
         serve_in_background(client);
     }
     return client;
+}
+
+bool client_is_on_mock(rd_kafka_t *client, int timeout_ms) {
+    char *id = rd_kafka_clusterid(client, timeout_ms);
+    bool mock = id != NULL && starts_with(id, "mockCluster");
+    rd_kafka_mem_free(client, id);
+    return mock;
 }

@@ -12,6 +12,7 @@ enum client_role {
     CLIENT_RETRY,        /* the same for G.retry */
     CLIENT_RETRY_READER, /* reads the retry topic and G.retry's commits, and never joins */
     CLIENT_PRODUCER,     /* idempotent, acks=all; delivers report and error events; also admin */
+    CLIENT_BROWSER,      /* reads any topic for a command, in no group at all */
 };
 
 typedef void report_fn(rd_kafka_t *producer, const rd_kafka_message_t *report, void *opaque);
@@ -22,5 +23,13 @@ rd_kafka_t *client_open_transactor(const struct config *config, const char *id, 
 
 /* Does not wait for the network. The library's log lines go to weir's log. */
 rd_kafka_t *client_open(const struct config *config, enum client_role role, struct error *error);
+/* `overrides` holds names and values in turn, and ends in NULL. They win over [kafka]; one that
+ * this version of the library lacks is left out. */
+rd_kafka_t *client_open_with(const struct config *config, enum client_role role,
+                             const char *const *overrides, struct error *error);
+
+/* Whether the cluster is librdkafka's mock, which lacks most admin requests. Waits for the
+ * network. */
+bool client_is_on_mock(rd_kafka_t *client, int timeout_ms);
 
 #endif

@@ -1,0 +1,221 @@
+#include "dlq/journal.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "config/subscription.h"
+#include "dlq/letter.h"
+#include "kafka/client.h"
+#include "kafka/request.h"
+
+#define APPEAR_POLL_MS 50
+
+void journal_init(struct journal *journal, const struct config *config, const char *letters_topic,
+                  int timeout_ms) {
+    *journal = (struct journal){
+        .topic = xasprintf("%s" JOURNAL_SUFFIX, config->dlq.topic),
+        .group = config->lanes[LANE_MAIN].group,
+        .reader = {.config = config, .timeout_ms = timeout_ms},
+        .history = {.topic = letters_topic},
+    };
+}
+
+void journal_close(struct journal *journal) {
+    reader_close(&journal->reader);
+    history_free(&journal->history);
+    free(journal->topic);
+}
+
+/* Reading. */
+
+static int take(struct journal *journal, const struct record *record, struct error *error) {
+    if (!bytes_equal(record->key, journal->group)) {
+        return 0;
+    }
+    enum entry_result result = history_take(&journal->history, record->value, record->timestamp_ms);
+    if (result == ENTRY_TOO_NEW) {
+        return error_set(error, "a newer weir has written to %s; use that version", journal->topic);
+    }
+    if (result == ENTRY_DAMAGED) {
+        log_warn(NULL, "offset %" PRId64 " of %s is not an entry of the journal; passing over it",
+                 record->offset, journal->topic);
+    }
+    return 0;
+}
+
+static int read_up_to(struct journal *journal, int64_t end, struct error *error) {
+    while (journal->reader.left[0].start < end) {
+        struct arrival arrival;
+        enum reading reading = reader_poll(&journal->reader, &arrival, error);
+        if (reading == READ_FAILED ||
+            (reading == READ_RECORD && take(journal, &arrival.record, error) != 0)) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static int follow(struct journal *journal, struct span held, struct error *error) {
+    if (held.start > 0) {
+        log_warn(NULL,
+                 "%s has lost its first entries, so letters that were replayed may count as open; "
+                 "set its retention.ms and retention.bytes to -1",
+                 journal->topic);
+    }
+    journal->exists = true;
+    struct span endless = {held.start, INT64_MAX};
+    struct extent extent = {.topic = journal->topic, .partitions = 1, .spans = &endless};
+    if (reader_start(&journal->reader, &extent, error) != 0) {
+        return -1;
+    }
+    return read_up_to(journal, held.end, error);
+}
+
+int journal_read(struct journal *journal, struct error *error) {
+    struct extent extent;
+    int result = reader_measure(&journal->reader, journal->topic, &extent, error);
+    if (result == 0 && extent.partitions > 0) {
+        result = follow(journal, extent.spans[0], error);
+    }
+    extent_free(&extent);
+    return result;
+}
+
+/* Writing. */
+
+/* The producer's own timeout ends the wait. */
+static rd_kafka_resp_err_t await_report(rd_kafka_t *producer, int64_t *offset) {
+    rd_kafka_queue_t *queue = rd_kafka_queue_get_main(producer);
+    rd_kafka_resp_err_t code = RD_KAFKA_RESP_ERR_NO_ERROR;
+    for (bool reported = false; !reported;) {
+        rd_kafka_event_t *event = rd_kafka_queue_poll(queue, -1);
+        reported = rd_kafka_event_type(event) == RD_KAFKA_EVENT_DR;
+        if (reported) {
+            const rd_kafka_message_t *report = rd_kafka_event_message_next(event);
+            code = report->err;
+            *offset = report->offset;
+        }
+        rd_kafka_event_destroy(event);
+    }
+    rd_kafka_queue_destroy(queue);
+    return code == RD_KAFKA_RESP_ERR_NO_ERROR && *offset < 0 ? RD_KAFKA_RESP_ERR__BAD_MSG : code;
+}
+
+int journal_append(struct journal *journal, rd_kafka_t *producer, json_t *entry,
+                   struct error *error) {
+    char *text = json_dumps(entry, JSON_COMPACT);
+    json_decref(entry);
+    rd_kafka_resp_err_t code =
+        rd_kafka_producev(producer, RD_KAFKA_V_TOPIC(journal->topic), RD_KAFKA_V_PARTITION(0),
+                          RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY),
+                          RD_KAFKA_V_KEY(journal->group, strlen(journal->group)),
+                          RD_KAFKA_V_VALUE(text, strlen(text)), RD_KAFKA_V_END);
+    free(text);
+    int64_t offset = -1;
+    if (code == RD_KAFKA_RESP_ERR_NO_ERROR) {
+        code = await_report(producer, &offset);
+    }
+    if (code != RD_KAFKA_RESP_ERR_NO_ERROR) {
+        return error_set(error,
+                         "cannot write to %s (%s); check its brokers, and the Write ACL on it",
+                         journal->topic, rd_kafka_err2str(code));
+    }
+    return read_up_to(journal, offset + 1, error);
+}
+
+/* Creating. */
+
+static int check_created(rd_kafka_event_t *answer, struct error *error) {
+    size_t count = 0;
+    const rd_kafka_topic_result_t **results =
+        rd_kafka_CreateTopics_result_topics(rd_kafka_event_CreateTopics_result(answer), &count);
+    rd_kafka_resp_err_t code =
+        count == 1 ? rd_kafka_topic_result_error(results[0]) : RD_KAFKA_RESP_ERR__BAD_MSG;
+    bool there =
+        code == RD_KAFKA_RESP_ERR_NO_ERROR || code == RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS;
+    return there ? 0 : error_set(error, "%s", rd_kafka_err2str(code));
+}
+
+static int create_on_broker(struct journal *journal, struct error *error) {
+    const struct reader *reader = &journal->reader;
+    if (!reader->config->dlq.create) {
+        return error_set(error, "[dlq] create is false");
+    }
+    struct topics *topics =
+        topics_survey(reader->client, reader->config, reader->timeout_ms, error);
+    if (topics == NULL) {
+        return -1;
+    }
+    rd_kafka_NewTopic_t *topic =
+        rd_kafka_NewTopic_new(journal->topic, 1, MAX(topics->retry.replication, 1), NULL, 0);
+    topics_free(topics);
+    rd_kafka_NewTopic_set_config(topic, "cleanup.policy", "delete");
+    rd_kafka_NewTopic_set_config(topic, "retention.ms", "-1");
+    rd_kafka_NewTopic_set_config(topic, "retention.bytes", "-1");
+    /* Leases then run on one clock, the broker's. */
+    rd_kafka_NewTopic_set_config(topic, "message.timestamp.type", "LogAppendTime");
+
+    struct request request =
+        request_begin(reader->client, RD_KAFKA_ADMIN_OP_CREATETOPICS, reader->timeout_ms);
+    rd_kafka_CreateTopics(reader->client, &topic, 1, request.options, request.queue);
+    int result = request_wait(&request, error);
+    if (result == 0) {
+        result = check_created(request.answer, error);
+    }
+    request_end(&request);
+    rd_kafka_NewTopic_destroy(topic);
+    return result;
+}
+
+/* A mock cluster creates a topic only by being asked about it. */
+static int create_on_mock(struct journal *journal, struct error *error) {
+    static const char *const settings[] = {"allow.auto.create.topics", "true", NULL};
+    rd_kafka_t *client = client_open_with(journal->reader.config, CLIENT_PRODUCER, settings, error);
+    if (client == NULL) {
+        return -1;
+    }
+    rd_kafka_topic_t *topic = rd_kafka_topic_new(client, journal->topic, NULL);
+    const rd_kafka_metadata_t *metadata;
+    if (rd_kafka_metadata(client, false, topic, &metadata, journal->reader.timeout_ms) ==
+        RD_KAFKA_RESP_ERR_NO_ERROR) {
+        rd_kafka_metadata_destroy(metadata);
+    }
+    rd_kafka_topic_destroy(topic);
+    rd_kafka_destroy(client);
+    return 0;
+}
+
+/* Brokers hear of a new topic one by one, and refuse questions about it until they have. */
+static int read_once_it_appears(struct journal *journal, struct error *error) {
+    int64_t until_ms = clock_now_ms() + journal->reader.timeout_ms;
+    int result;
+    do {
+        poll(NULL, 0, APPEAR_POLL_MS);
+        result = journal_read(journal, error);
+    } while (!journal->exists && clock_now_ms() < until_ms);
+    return journal->exists ? result : error_set(error, "%s does not appear", journal->topic);
+}
+
+int journal_create(struct journal *journal, struct error *error) {
+    const struct reader *reader = &journal->reader;
+    const char *consumer = subscription_find(&reader->config->topics, journal->topic);
+    if (consumer != NULL) {
+        return error_set(error, "[main] topics would consume the journal %s; narrow %s",
+                         journal->topic, consumer);
+    }
+    int result = client_is_on_mock(reader->client, reader->timeout_ms)
+                     ? create_on_mock(journal, error)
+                     : create_on_broker(journal, error);
+    if (result != 0) {
+        struct error cause = *error;
+        return error_set(error,
+                         "cannot create the topic %s, where replays note what they have sent (%s); "
+                         "create it with 1 partition, cleanup.policy=delete, retention.ms=-1 and "
+                         "message.timestamp.type=LogAppendTime",
+                         journal->topic, cause.text);
+    }
+    return read_once_it_appears(journal, error);
+}

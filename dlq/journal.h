@@ -1,0 +1,32 @@
+/* The topic in which replays note what they have sent. Its one partition puts all entries in one
+ * order, and that order decides which of two runs may send. */
+#ifndef WEIR_DLQ_JOURNAL_H
+#define WEIR_DLQ_JOURNAL_H
+
+#include "dlq/history.h"
+#include "dlq/reader.h"
+
+#define JOURNAL_SUFFIX ".replays"
+
+struct journal {
+    char *topic;
+    const char *group;
+    bool exists;
+    struct reader reader;
+    struct history history;
+};
+
+/* The history is about the dead letters in `letters_topic`. */
+void journal_init(struct journal *journal, const struct config *config, const char *letters_topic,
+                  int timeout_ms);
+/* Reads all that the journal holds, if it exists. */
+int journal_read(struct journal *journal, struct error *error);
+/* Creates the topic, replicated as the retry topic is, and then reads it. */
+int journal_create(struct journal *journal, struct error *error);
+/* Takes over the entry, writes it, and reads on until the history includes it. The producer has
+ * nothing else under way. */
+int journal_append(struct journal *journal, rd_kafka_t *producer, json_t *entry,
+                   struct error *error);
+void journal_close(struct journal *journal);
+
+#endif

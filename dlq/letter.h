@@ -1,0 +1,47 @@
+/* A dead letter, whichever tool wrote it. Anyone can write to a topic, so nothing read here is
+ * trusted: what is damaged is left out. */
+#ifndef WEIR_DLQ_LETTER_H
+#define WEIR_DLQ_LETTER_H
+
+#include "retry/router.h"
+
+#define GROUP_NAME_SIZE 256
+#define REASON_UNKNOWN "unknown"
+
+enum letter_format {
+    FORMAT_NONE,
+    FORMAT_WEIR,
+    FORMAT_SPRING,
+    FORMAT_CONNECT,
+};
+
+/* Borrows from its arrival and from itself, so it cannot be copied. */
+struct letter {
+    /* As it lies in the dead-letter topic, but without headers. */
+    struct record stored;
+    /* As a handler would get it: the original position if the headers give one, and without the
+     * headers that the tool added. */
+    struct record record;
+    bool has_origin;
+    bool is_pointer; /* it stands for a record that was too big, and has none of its bytes */
+    bool replayed;   /* for the caller to set */
+
+    enum letter_format format;
+    const char *reason;
+    int64_t attempts;            /* -1 if the tool does not say */
+    char group[GROUP_NAME_SIZE]; /* may be empty */
+    bool is_ours;                /* false only if weir wrote it for another group */
+    char error[RECORD_ERROR_MAX + 1];
+    struct envelope envelope;
+};
+
+/* Rearranges the arrival's headers. */
+void letter_open(struct letter *letter, struct arrival *arrival, const char *our_group);
+const char *letter_format_name(enum letter_format format);
+
+/* Tells a record from another that later has the same offset in a topic of the same name. */
+uint64_t fingerprint_of(const struct record *record);
+
+bool bytes_equal(struct bytes bytes, const char *text);
+
+#endif

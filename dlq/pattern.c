@@ -1,0 +1,120 @@
+#include "dlq/pattern.h"
+
+#include <ctype.h>
+#include <stdbool.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/util.h"
+
+/* Shorter runs of hex digits and dashes, such as "dead-beef", may be words. */
+#define SHORTEST_ID_WITHOUT_DIGITS 16
+#define SHORTEST_ID 6
+
+struct output {
+    char *text;
+    size_t length;
+    bool full;
+};
+
+static void put(struct output *out, const char *text, size_t length) {
+    if (length > PATTERN_SIZE - 1 - out->length) {
+        out->full = true;
+        length = PATTERN_SIZE - 1 - out->length;
+        while (length > 0 && (text[length] & 0xc0) == 0x80) {
+            length--;
+        }
+    }
+    memcpy(out->text + out->length, text, length);
+    out->length += length;
+}
+
+static bool ends_in(const struct output *out, const char *end) {
+    size_t length = strlen(end);
+    return out->length >= length && strncasecmp(out->text + out->length - length, end, length) == 0;
+}
+
+/* The parts of 1,024.5, 10.0.0.7:5432 or 2026-03-01 make one mark, and so does a minus sign. */
+static void put_mark(struct output *out) {
+    const char *end = out->text + out->length;
+    if (out->length >= 2 && end[-2] == '#' && strchr(".,:-/", end[-1]) != NULL) {
+        out->length--;
+    } else {
+        out->length -= ends_in(out, " -");
+        put(out, "#", 1);
+    }
+}
+
+/* The length of a UUID or another hexadecimal id at the start of the text, or 0. */
+static size_t id_length(const char *text) {
+    size_t length = 0;
+    bool has_digit = false;
+    for (; isxdigit((unsigned char)text[length]) || text[length] == '-'; length++) {
+        has_digit |= isdigit((unsigned char)text[length]) != 0;
+    }
+    bool long_enough = length >= (has_digit ? SHORTEST_ID : SHORTEST_ID_WITHOUT_DIGITS);
+    return long_enough && !isalnum((unsigned char)text[length]) ? length : 0;
+}
+
+/* These numbers say what went wrong, rather than to which record. */
+static bool is_status_code(const struct output *out, size_t length) {
+    return (length == 3 && (ends_in(out, "http ") || ends_in(out, "status "))) ||
+           (length == 5 && ends_in(out, "sqlstate "));
+}
+
+/* "user42" and "30ms" keep their letters. A word with digits in several places is an id. */
+static size_t put_word(struct output *out, const char *word) {
+    size_t length = 0;
+    size_t numbers = 0;
+    size_t number_start = 0;
+    size_t number_end = 0;
+    for (; isalnum((unsigned char)word[length]); length++) {
+        if (isdigit((unsigned char)word[length])) {
+            if (numbers == 0 || number_end != length) {
+                numbers++;
+                number_start = length;
+            }
+            number_end = length + 1;
+        }
+    }
+    if (numbers == 0 || is_status_code(out, length)) {
+        put(out, word, length);
+    } else if (numbers > 1 || strncmp(word, "0x", 2) == 0) {
+        put_mark(out);
+    } else {
+        put(out, word, number_start);
+        put_mark(out);
+        put(out, word + number_end, length - number_end);
+    }
+    return length;
+}
+
+/* Returns how much of the text it took. */
+static size_t put_next(struct output *out, const char *text) {
+    size_t length = 1;
+    if (isalnum((unsigned char)*text)) {
+        length = id_length(text);
+        if (length == 0) {
+            return put_word(out, text);
+        }
+        put_mark(out);
+    } else if (isspace((unsigned char)*text)) {
+        put(out, " ", out->length > 0 && out->text[out->length - 1] != ' ');
+    } else {
+        while ((text[length] & 0xc0) == 0x80) {
+            length++;
+        }
+        put(out, text, length);
+    }
+    return length;
+}
+
+size_t pattern_of_error(char pattern[static PATTERN_SIZE], const char *error) {
+    struct output out = {.text = pattern};
+    while (*error != '\0' && !out.full) {
+        error += put_next(&out, error);
+    }
+    out.length -= ends_in(&out, " ");
+    pattern[out.length] = '\0';
+    return out.length;
+}

@@ -1,0 +1,114 @@
+#include "dlq/replay.h"
+
+#include <poll.h>
+
+#include "base/clock.h"
+#include "core/pace.h"
+#include "dlq/sender.h"
+
+#define PROGRESS_EVERY_MS 100
+
+struct run {
+    struct replay *replay;
+    struct sender *sender; /* NULL in a dry run */
+    struct pace pace;
+    int64_t shown_at_ms;
+};
+
+static int keep_house(struct run *run, struct error *error) {
+    struct replay *replay = run->replay;
+    if (run->sender != NULL) {
+        if (sender_tick(run->sender, error) != 0) {
+            return -1;
+        }
+        replay->sent = run->sender->sent;
+    }
+    if (replay->show_progress != NULL && clock_now_ms() - run->shown_at_ms >= PROGRESS_EVERY_MS) {
+        run->shown_at_ms = clock_now_ms();
+        replay->show_progress(replay, replay->context);
+    }
+    return 0;
+}
+
+static int send_in_turn(struct run *run, struct error *error) {
+    for (int64_t wait_ms; (wait_ms = pace_next_ms(&run->pace) - clock_now_ms()) > 0;) {
+        poll(NULL, 0, (int)MIN(wait_ms, PROGRESS_EVERY_MS));
+        if (keep_house(run, error) != 0) {
+            return -1;
+        }
+    }
+    pace_spend(&run->pace, clock_now_ms());
+    return sender_send(run->sender, error);
+}
+
+static int take_letter(struct run *run, struct error *error) {
+    struct replay *replay = run->replay;
+    const struct letter *letter = &replay->scan->letter;
+    if (letter->is_pointer && scan_follow_pointer(replay->scan, error) != 0) {
+        const struct record *at = &letter->stored;
+        struct log_about about = {
+            .topic = at->topic, .partition = at->partition, .offset = at->offset};
+        log_warn(&about, "not replayed: %s", error->text);
+        replay->unsent++;
+        return 0;
+    }
+    if (run->sender == NULL) {
+        replay->sent++;
+        return 0;
+    }
+    return send_in_turn(run, error);
+}
+
+static int take_letters(struct replay *replay, struct sender *sender, struct error *error) {
+    struct run run = {.replay = replay, .sender = sender, .pace = {.rate = replay->rate}};
+    while (!*replay->interrupted && !replay->complete) {
+        enum reading reading = scan_poll(replay->scan, error);
+        if (reading == READ_FAILED || (reading == READ_RECORD && take_letter(&run, error) != 0) ||
+            keep_house(&run, error) != 0) {
+            return -1;
+        }
+        replay->complete = reading == READ_END;
+    }
+    return 0;
+}
+
+static int rehearse(struct replay *replay, struct error *error) {
+    struct corrections corrections = {0};
+    int result = scan_start(replay->scan, &corrections, error);
+    corrections_free(&corrections);
+    return result == 0 ? take_letters(replay, NULL, error) : -1;
+}
+
+static int perform(struct replay *replay, const struct extent *retry, struct error *error) {
+    struct sender sender = {
+        .scan = replay->scan, .retry = retry, .interrupted = replay->interrupted};
+    int result = sender_start(&sender, error);
+    if (result == 0) {
+        result = take_letters(replay, &sender, error);
+    }
+    struct error later;
+    if (sender_finish(&sender, result == 0 ? error : &later) != 0) {
+        result = -1;
+    }
+    replay->sent = sender.sent;
+    replay->unsent += sender.refused;
+    replay->complete &= result == 0;
+    return result;
+}
+
+int replay_run(struct replay *replay, struct error *error) {
+    struct scan *scan = replay->scan;
+    struct extent retry;
+    int result = reader_measure(&scan->side_reader, scan->config->retry.topic, &retry, error);
+    if (result == 0 && retry.partitions == 0) {
+        result = error_set(error,
+                           "the retry topic %s, which replays go through, does not exist or may "
+                           "not be seen; create it, or start `weir run`, which does",
+                           retry.topic);
+    }
+    if (result == 0) {
+        result = replay->dry_run ? rehearse(replay, error) : perform(replay, &retry, error);
+    }
+    extent_free(&retry);
+    return result;
+}

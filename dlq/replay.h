@@ -1,0 +1,26 @@
+/* Sends the open letters of a scan to the retry topic, each once. */
+#ifndef WEIR_DLQ_REPLAY_H
+#define WEIR_DLQ_REPLAY_H
+
+#include <signal.h>
+
+#include "dlq/scan.h"
+
+struct replay {
+    struct scan *scan; /* opened, and not started */
+    int64_t rate;      /* letters a second; 0 is no limit */
+    bool dry_run;
+    const volatile sig_atomic_t *interrupted;
+    /* Called several times a second, if it is set. */
+    void (*show_progress)(const struct replay *replay, void *context);
+    void *context;
+
+    int64_t sent;   /* acknowledged; in a dry run, what would be sent */
+    int64_t unsent; /* too big, or pointers to what is gone; each is logged and stays open */
+    bool complete;  /* it got to the end of the scan */
+};
+
+/* Being interrupted is no failure. */
+int replay_run(struct replay *replay, struct error *error);
+
+#endif

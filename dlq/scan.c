@@ -1,0 +1,118 @@
+#include "dlq/scan.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+int scan_open(struct scan *scan, const struct config *config, const struct query *query,
+              struct error *error) {
+    struct reader reader = {.config = config, .timeout_ms = query->timeout_ms};
+    *scan =
+        (struct scan){.config = config, .query = *query, .reader = reader, .side_reader = reader};
+    journal_init(&scan->journal, config, query->topic, query->timeout_ms);
+    if (reader_measure(&scan->reader, query->topic, &scan->extent, error) != 0) {
+        return -1;
+    }
+    if (scan->extent.partitions == 0) {
+        return error_set(error,
+                         "topic %s does not exist, or may not be seen; check the name in [dlq] "
+                         "topic or --topic, and the ACLs on it",
+                         query->topic);
+    }
+    return journal_read(&scan->journal, error);
+}
+
+int scan_start(struct scan *scan, struct corrections *corrections, struct error *error) {
+    if (audit_history(&scan->journal.history, &scan->side_reader, corrections, error) != 0) {
+        return -1;
+    }
+    return reader_start(&scan->reader, &scan->extent, error);
+}
+
+static bool is_wanted(struct scan *scan, struct letter *letter) {
+    const struct query *query = &scan->query;
+    if (!filter_matches(&query->filter, letter)) {
+        return false;
+    }
+    if (query->group != NULL ? strcmp(query->group, letter->group) != 0 : !letter->is_ours) {
+        scan->of_other_groups++;
+        return false;
+    }
+    letter->replayed =
+        history_has(&scan->journal.history, letter->stored.partition, letter->stored.offset);
+    scan->replayed += letter->replayed;
+    return query->with_replayed || !letter->replayed;
+}
+
+enum reading scan_poll(struct scan *scan, struct error *error) {
+    if (scan->found == scan->query.limit) {
+        return READ_END;
+    }
+    struct arrival arrival;
+    enum reading reading = reader_poll(&scan->reader, &arrival, error);
+    if (reading != READ_RECORD) {
+        return reading;
+    }
+    letter_open(&scan->letter, &arrival, scan->config->lanes[LANE_MAIN].group);
+    if (!is_wanted(scan, &scan->letter)) {
+        return READ_NOTHING_YET;
+    }
+    scan->found++;
+    return READ_RECORD;
+}
+
+double scan_progress(const struct scan *scan) {
+    double all = 0;
+    double left = 0;
+    for (int32_t i = 0; i < scan->reader.partitions; i++) {
+        all += (double)(scan->extent.spans[i].end - scan->extent.spans[i].start);
+        left += (double)(scan->reader.left[i].end - scan->reader.left[i].start);
+    }
+    double of_topic = all > 0 ? 1 - left / all : 1;
+    return MAX(of_topic, (double)scan->found / (double)scan->query.limit);
+}
+
+void scan_close(struct scan *scan) {
+    reader_close(&scan->reader);
+    reader_close(&scan->side_reader);
+    journal_close(&scan->journal);
+    extent_free(&scan->extent);
+}
+
+static enum reading fetch(struct reader *reader, const struct record *at, struct arrival *arrival,
+                          struct error *error) {
+    struct extent source;
+    int result = reader_measure(reader, at->topic, &source, error);
+    for (int32_t i = 0; result == 0 && i < source.partitions; i++) {
+        struct span *span = &source.spans[i];
+        bool holds_it = i == at->partition && at->offset >= span->start && at->offset < span->end;
+        *span = holds_it ? (struct span){at->offset, at->offset + 1} : (struct span){0};
+    }
+    if (result == 0) {
+        result = reader_start(reader, &source, error);
+    }
+    extent_free(&source);
+    return result == 0 ? reader_next(reader, arrival, error) : READ_FAILED;
+}
+
+int scan_follow_pointer(struct scan *scan, struct error *error) {
+    struct record *record = &scan->letter.record;
+    if (!scan->letter.has_origin) {
+        return error_set(error, "it points to a record that was too big, but does not say where");
+    }
+    struct arrival original;
+    enum reading reading = fetch(&scan->side_reader, record, &original, error);
+    if (reading == READ_FAILED) {
+        return -1;
+    }
+    /* Another timestamp means another record, in a topic that was created anew. */
+    if (reading == READ_END || original.record.timestamp_ms != record->timestamp_ms) {
+        return error_set(error,
+                         "it only points to offset %" PRId64 " of %s partition %" PRId32
+                         ", and that record is gone",
+                         record->offset, record->topic, record->partition);
+    }
+    struct envelope unused;
+    envelope_take(&unused, &original.record, original.headers);
+    *record = original.record;
+    return 0;
+}

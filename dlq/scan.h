@@ -1,0 +1,47 @@
+/* One pass over a dead-letter topic, up to the end that it had when the scan was opened. */
+#ifndef WEIR_DLQ_SCAN_H
+#define WEIR_DLQ_SCAN_H
+
+#include "dlq/audit.h"
+#include "dlq/filter.h"
+#include "dlq/journal.h"
+
+struct query {
+    const char *topic;
+    const char *group; /* NULL for all letters but those that weir wrote for another group */
+    struct filter filter;
+    bool with_replayed;
+    int64_t limit;
+    int timeout_ms;
+};
+
+struct scan {
+    const struct config *config;
+    struct query query;
+    struct extent extent;
+    struct reader reader;
+    struct reader side_reader; /* for the audit, and for what pointers point to */
+    struct journal journal;
+    struct letter letter; /* the latest */
+
+    int64_t found;    /* letters that were given out */
+    int64_t replayed; /* that match, and were sent before */
+    int64_t of_other_groups;
+};
+
+/* Fixes the end and reads the journal. Close the scan also after a failure. */
+int scan_open(struct scan *scan, const struct config *config, const struct query *query,
+              struct error *error);
+/* Audits the history, and starts to read. */
+int scan_start(struct scan *scan, struct corrections *corrections, struct error *error);
+/* Looks at one record. READ_RECORD means that `letter` is one that was asked for. */
+enum reading scan_poll(struct scan *scan, struct error *error);
+/* From 0 to 1. */
+double scan_progress(const struct scan *scan);
+void scan_close(struct scan *scan);
+
+/* Gives the latest letter, a pointer, the bytes of the record that it stands for. Fails, saying
+ * why, if that cannot be read or is gone. */
+int scan_follow_pointer(struct scan *scan, struct error *error);
+
+#endif

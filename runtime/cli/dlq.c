@@ -1,0 +1,207 @@
+/* weir dlq: turns the options into a query, and hands its scan to one of three jobs. */
+#include "cli/dlq.h"
+
+#include <string.h>
+
+#include "admin/table.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "cli/commands.h"
+#include "cli/moment.h"
+#include "cli/toolkit.h"
+#include "config/subscription.h"
+#include "config/units.h"
+#include "config/words.h"
+
+enum exit_status dlq_visit(struct scan *scan, void (*take)(struct scan *, void *), void *context) {
+    struct error error;
+    struct corrections corrections = {0};
+    enum reading reading =
+        scan_start(scan, &corrections, &error) == 0 ? READ_NOTHING_YET : READ_FAILED;
+    corrections_free(&corrections);
+    while (reading != READ_FAILED && reading != READ_END) {
+        reading = scan_poll(scan, &error);
+        if (reading == READ_RECORD) {
+            take(scan, context);
+        }
+    }
+    return reading == READ_END ? EXIT_DONE : cli_fail(EXIT_FAILED, "%s", error.text);
+}
+
+void dlq_print_omissions(const struct scan *scan, FILE *out) {
+    if (scan->replayed > 0 && !scan->query.with_replayed) {
+        fprintf(out, "Left out: %s already replayed (summary and list show them with --all).\n",
+                phrase_count(scan->replayed).text);
+    }
+    if (scan->of_other_groups > 0) {
+        fprintf(out, "Left out: %s of other groups (--group NAME picks a group).\n",
+                phrase_count(scan->of_other_groups).text);
+    }
+}
+
+static int read_count(const struct invocation *invocation, const char *name, int64_t least,
+                      int64_t *count, struct error *error) {
+    const char *text = cli_option(invocation, name);
+    if (text != NULL && (!amount_parse(MEASURE_COUNT, text, count) || *count < least)) {
+        return error_set(error, "--%s takes a whole number from %d up, such as 100", name,
+                         (int)least);
+    }
+    return 0;
+}
+
+static int read_time(const struct invocation *invocation, const char *name, int64_t *ms,
+                     struct error *error) {
+    const char *text = cli_option(invocation, name);
+    struct moment moment;
+    if (text == NULL) {
+        return 0;
+    }
+    if (moment_parse(&moment, text, clock_wall_ms(), error) != 0) {
+        return error_wrap(error, "--%s", name);
+    }
+    print_line(stderr, "--%s is %s.", name, moment.reading);
+    *ms = moment.ms;
+    return 0;
+}
+
+static int read_filter(const struct invocation *invocation, struct filter *filter,
+                       struct error *error) {
+    *filter = EVERY_LETTER;
+    filter->reasons = cli_option(invocation, "reason");
+    filter->error = cli_option(invocation, "error");
+    filter->key = cli_option(invocation, "key");
+    filter->source = cli_option(invocation, "source");
+    if (filter->error != NULL && filter->error[0] == '\0') {
+        return error_set(error, "an empty --error would match every letter; leave it out for that");
+    }
+    if ((filter->reasons != NULL && filter_check_reasons(filter->reasons, error) != 0) ||
+        read_time(invocation, "since", &filter->since_ms, error) != 0 ||
+        read_time(invocation, "until", &filter->until_ms, error) != 0) {
+        return -1;
+    }
+    if (filter->since_ms >= filter->until_ms) {
+        return error_set(error, "--since must be earlier than --until");
+    }
+    return 0;
+}
+
+static int read_options(const struct invocation *invocation, struct query *query,
+                        struct dlq_options *options, struct error *error) {
+    *query = (struct query){
+        .topic = cli_option(invocation, "topic"),
+        .group = cli_option(invocation, "group"),
+        .with_replayed = cli_option(invocation, "all") != NULL,
+        .limit = INT64_MAX,
+    };
+    *options = (struct dlq_options){
+        .json = cli_option(invocation, "json") != NULL,
+        .dry_run = cli_option(invocation, "dry-run") != NULL,
+    };
+    if ((query->topic != NULL && topic_name_check(query->topic, error) != 0) ||
+        read_timeout(invocation, &query->timeout_ms, error) != 0 ||
+        read_count(invocation, "limit", 1, &query->limit, error) != 0 ||
+        read_count(invocation, "rate", 0, &options->rate, error) != 0) {
+        return -1;
+    }
+    return read_filter(invocation, &query->filter, error);
+}
+
+static int check_replay(const struct config *config, const struct query *query,
+                        struct error *error) {
+    if (query->with_replayed) {
+        return error_set(error, "a replay never sends a letter twice, so it does not take --all");
+    }
+    if (config->retry.topic == NULL) {
+        return error_set(error, "a replay goes through the retry topic, and [retry] topic is none; "
+                                "name a topic there and restart weir, then replay");
+    }
+    bool is_journal = starts_with(query->topic, config->dlq.topic) &&
+                      strcmp(query->topic + strlen(config->dlq.topic), JOURNAL_SUFFIX) == 0;
+    if (is_journal || strcmp(query->topic, config->retry.topic) == 0) {
+        return error_set(error, "%s holds no dead letters; give --topic a dead-letter topic",
+                         query->topic);
+    }
+    return 0;
+}
+
+typedef enum exit_status job_function(struct scan *scan, const struct dlq_options *options);
+
+static enum exit_status run_job(job_function *job, const struct config *config, struct query *query,
+                                const struct dlq_options *options) {
+    struct error error;
+    if (query->topic == NULL) {
+        query->topic = config->dlq.topic;
+    }
+    if (job == dlq_replay && check_replay(config, query, &error) != 0) {
+        return cli_fail(EXIT_USAGE, "%s", error.text);
+    }
+    struct scan *scan = xmalloc(sizeof *scan);
+    enum exit_status status = scan_open(scan, config, query, &error) == 0
+                                  ? job(scan, options)
+                                  : cli_fail(EXIT_FAILED, "%s", error.text);
+    scan_close(scan);
+    free(scan);
+    return finish_output(status);
+}
+
+static job_function *find_job(const char *name) {
+    if (strcmp(name, "summary") == 0) {
+        return dlq_summary;
+    }
+    if (strcmp(name, "list") == 0) {
+        return dlq_list;
+    }
+    return strcmp(name, "replay") == 0 ? dlq_replay : NULL;
+}
+
+static enum exit_status run_dlq(const struct invocation *invocation) {
+    job_function *job = find_job(invocation->operands[0]);
+    if (job == NULL) {
+        return cli_fail(EXIT_USAGE, "choose summary, list or replay, not %s",
+                        invocation->operands[0]);
+    }
+    struct query query;
+    struct dlq_options options;
+    struct error error;
+    if (read_options(invocation, &query, &options, &error) != 0) {
+        return cli_fail(EXIT_USAGE, "%s", error.text);
+    }
+    struct config *config = cli_load_config(invocation);
+    if (config == NULL) {
+        return EXIT_USAGE;
+    }
+    enum exit_status status = run_job(job, config, &query, &options);
+    config_free(config);
+    return status;
+}
+
+const struct command dlq_command = {
+    .name = "dlq",
+    .summary = "Count, list or replay dead letters",
+    .details = "  summary   count the open letters by reason and error\n"
+               "  list      show them one a line; --json gives the input of `weir try`\n"
+               "  replay    send them to this group's retry topic, each once\n\n"
+               "A letter is open until it has been replayed. Spring Kafka's and Kafka Connect's\n"
+               "letters are understood too. A TIME is like \"2026-03-01 14:05\" or 2h (ago).",
+    .operands = "summary|list|replay",
+    .min_operands = 1,
+    .max_operands = 1,
+    .options =
+        {
+            {"reason", "R", "only these: failed, timeout, crash, rejected, skipped or unknown"},
+            {"error", "TEXT", "only errors that contain this, or a line of the summary"},
+            {"key", "KEY", "only this key"},
+            {"source", "TOPIC", "only letters that came from this topic"},
+            {"since", "TIME", "only letters written at or after this time"},
+            {"until", "TIME", "only letters written before this time"},
+            {"group", "NAME", "only letters that name this group"},
+            {"limit", "N", "stop after this many"},
+            {"all", NULL, "summary and list: include letters that were replayed"},
+            {"topic", "TOPIC", "the dead-letter topic to read (default: [dlq] topic)"},
+            {"json", NULL, "print JSON"},
+            {"rate", "N", "replay: letters a second (default: no limit)"},
+            {"dry-run", NULL, "replay: count what would be sent, and write nothing"},
+            TIMEOUT_OPTION,
+        },
+    .run = run_dlq,
+};

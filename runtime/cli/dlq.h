@@ -1,0 +1,23 @@
+/* The three jobs of `weir dlq`. Each gets a scan that is open, and prints what came of it. */
+#ifndef WEIR_CLI_DLQ_H
+#define WEIR_CLI_DLQ_H
+
+#include "cli/cli.h"
+#include "dlq/scan.h"
+
+struct dlq_options {
+    bool json;
+    bool dry_run;
+    int64_t rate;
+};
+
+enum exit_status dlq_summary(struct scan *scan, const struct dlq_options *options);
+enum exit_status dlq_list(struct scan *scan, const struct dlq_options *options);
+enum exit_status dlq_replay(struct scan *scan, const struct dlq_options *options);
+
+/* Gives each letter that was asked for to `take`, and prints the cause of a failure. */
+enum exit_status dlq_visit(struct scan *scan, void (*take)(struct scan *, void *), void *context);
+/* Says what the scan passed over, if anything. */
+void dlq_print_omissions(const struct scan *scan, FILE *out);
+
+#endif

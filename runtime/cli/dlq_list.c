@@ -1,0 +1,136 @@
+/* weir dlq list. Each line is printed as its letter is read, so columns have fixed widths. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "cli/dlq.h"
+#include "cli/moment.h"
+#include "cli/toolkit.h"
+
+#define KEY_BYTES_SHOWN 120
+#define ROW "%-20s  %-8s  %8s  %-24s  %-20s  %s%s"
+
+static json_t *base64_of(struct bytes bytes) {
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    const unsigned char *data = bytes.data;
+    char *text = xmalloc(bytes.size / 3 * 4 + 4);
+    size_t length = 0;
+    for (size_t i = 0; i < bytes.size; i += 3) {
+        size_t taken = MIN(bytes.size - i, 3);
+        uint32_t bits = 0;
+        for (size_t j = 0; j < taken; j++) {
+            bits |= (uint32_t)data[i + j] << (16 - 8 * j);
+        }
+        for (size_t j = 0; j < 4; j++) {
+            text[length++] = j <= taken ? digits[bits >> (18 - 6 * j) & 0x3f] : '=';
+        }
+    }
+    json_t *json = json_stringn_nocheck(text, length);
+    free(text);
+    return json;
+}
+
+/* As a string where the bytes are text, and else as base64 under `coded_name`. */
+static void set_bytes(json_t *object, const char *name, const char *coded_name,
+                      struct bytes bytes) {
+    json_t *plain = json_null();
+    if (bytes.data != NULL) {
+        bool has_nul = memchr(bytes.data, '\0', bytes.size) != NULL;
+        plain = has_nul ? NULL : json_stringn(bytes.data, bytes.size);
+    }
+    json_object_set_new(object, plain != NULL ? name : coded_name,
+                        plain != NULL ? plain : base64_of(bytes));
+}
+
+static json_t *position_json(const struct record *record) {
+    return json_pack("{ss si sI sI}", "topic", record->topic, "partition", record->partition,
+                     "offset", (json_int_t)record->offset, "timestamp",
+                     (json_int_t)MAX(record->timestamp_ms, -1));
+}
+
+static json_t *note_json(const struct letter *letter) {
+    return json_pack("{ss ss so ss? ss sb so}", "reason", letter->reason, "error", letter->error,
+                     "attempts", json_known(letter->attempts), "group",
+                     letter->group[0] != '\0' ? letter->group : NULL, "format",
+                     letter_format_name(letter->format), "replayed", letter->replayed,
+                     "dead_letter", position_json(&letter->stored));
+}
+
+static json_t *headers_json(const struct record *record) {
+    json_t *headers = json_array();
+    for (size_t i = 0; i < record->header_count; i++) {
+        json_t *header = json_pack("{so}", "name", json_clean_string(record->headers[i].name));
+        set_bytes(header, "value", "value_base64", record->headers[i].value);
+        json_array_append_new(headers, header);
+    }
+    return headers;
+}
+
+static void print_json_line(struct scan *scan, void *unused) {
+    (void)unused;
+    const struct letter *letter = &scan->letter;
+    struct error error;
+    bool unresolved = letter->is_pointer && scan_follow_pointer(scan, &error) != 0;
+    json_t *line = position_json(&letter->record);
+    set_bytes(line, "key", "key_base64", letter->record.key);
+    if (unresolved) {
+        /* `weir try` refuses a line with this member, rather than run it as a tombstone. */
+        json_object_set_new(line, "pointer", json_clean_string(error.text));
+    } else {
+        set_bytes(line, "value", "value_base64", letter->record.value);
+        json_object_set_new(line, "headers", headers_json(&letter->record));
+    }
+    json_object_set_new(line, "note", note_json(letter));
+    print_json(line);
+}
+
+/* The caller frees it. */
+static char *key_text(struct bytes key) {
+    if (key.size == 0) {
+        return xstrdup(key.data == NULL ? "(null)" : "(empty)");
+    }
+    char *escaped = text_escape(key.data, MIN(key.size, KEY_BYTES_SHOWN));
+    char *text = xasprintf("%s%s", escaped, key.size > KEY_BYTES_SHOWN ? "..." : "");
+    free(escaped);
+    return text;
+}
+
+static const char *remark_on(const struct letter *letter) {
+    if (letter->replayed) {
+        return "(replayed) ";
+    }
+    return letter->is_pointer ? "(pointer) " : "";
+}
+
+static void print_row(struct scan *scan, void *unused) {
+    (void)unused;
+    const struct letter *letter = &scan->letter;
+    const struct record *record = &letter->record;
+    if (scan->found == 1) {
+        print_line(stdout, ROW, "WRITTEN", "REASON", "ATTEMPTS", "SOURCE", "KEY", "", "ERROR");
+    }
+    char attempts[24] = "-";
+    if (letter->attempts >= 0) {
+        snprintf(attempts, sizeof attempts, "%" PRId64, letter->attempts);
+    }
+    char *source =
+        xasprintf("%s/%" PRId32 "/%" PRId64, record->topic, record->partition, record->offset);
+    char *key = key_text(record->key);
+    print_line(stdout, ROW, moment_format(letter->stored.timestamp_ms).text, letter->reason,
+               attempts, source, key, remark_on(letter), letter->error);
+    free(key);
+    free(source);
+}
+
+enum exit_status dlq_list(struct scan *scan, const struct dlq_options *options) {
+    enum exit_status status = dlq_visit(scan, options->json ? print_json_line : print_row, NULL);
+    if (status == EXIT_DONE) {
+        fflush(stdout);
+        if (scan->found == 0) {
+            fprintf(stderr, "No such dead letters in %s.\n", scan->query.topic);
+        }
+        dlq_print_omissions(scan, stderr);
+    }
+    return status;
+}

@@ -1,0 +1,94 @@
+/* weir dlq summary. */
+#include "admin/table.h"
+#include "base/alloc.h"
+#include "cli/dlq.h"
+#include "cli/moment.h"
+#include "cli/toolkit.h"
+#include "dlq/summary.h"
+
+#define KINDS_ON_SCREEN 30
+
+static void count_letter(struct scan *scan, void *summary) {
+    summary_add(summary, &scan->letter);
+}
+
+static json_t *summary_json(const struct scan *scan, const struct summary *summary) {
+    json_t *reasons = json_object();
+    for (size_t i = 0; i < summary->reason_count; i++) {
+        const struct reason_count *reason = &summary->reasons[i];
+        json_object_set_new(reasons, reason->reason, json_integer(reason->count));
+    }
+    json_t *errors = json_array();
+    for (size_t i = 0; i < summary->kind_count; i++) {
+        const struct error_kind *kind = &summary->kinds[i];
+        json_array_append_new(errors,
+                              json_pack("{sI ss ss ss so so}", "count", (json_int_t)kind->count,
+                                        "reason", kind->reason, "error", kind->pattern, "example",
+                                        kind->example, "first", json_known(kind->first_ms), "last",
+                                        json_known(kind->last_ms)));
+    }
+    int64_t open = summary->count - (scan->query.with_replayed ? scan->replayed : 0);
+    return json_pack("{ss sI sI sI so so sI}", "topic", scan->query.topic, "open", (json_int_t)open,
+                     "replayed", (json_int_t)scan->replayed, "other_groups",
+                     (json_int_t)scan->of_other_groups, "reasons", reasons, "errors", errors,
+                     "ungrouped", (json_int_t)summary->ungrouped);
+}
+
+static void print_kinds(const struct summary *summary) {
+    struct table table = {.alignment = "rllll"};
+    table_add_row(&table, "COUNT|REASON|FIRST|LAST|ERROR");
+    int64_t rest = summary->count;
+    for (size_t i = 0; i < MIN(summary->kind_count, KINDS_ON_SCREEN); i++) {
+        const struct error_kind *kind = &summary->kinds[i];
+        table_add(&table, "%s", phrase_count(kind->count).text);
+        table_add(&table, "%s", kind->reason);
+        table_add(&table, "%s", moment_format(kind->first_ms).text);
+        table_add(&table, "%s", moment_format(kind->last_ms).text);
+        table_add(&table, "%s", kind->pattern);
+        rest -= kind->count;
+    }
+    if (rest > 0) {
+        table_add(&table, "%s", phrase_count(rest).text);
+        for (int blanks = 3; blanks > 0; blanks--) {
+            table_add(&table, "%s", "");
+        }
+        table_add(&table, "(rarer errors; --json shows more)");
+    }
+    putchar('\n');
+    table_print(&table, stdout);
+    putchar('\n');
+}
+
+static void print_summary(const struct scan *scan, const struct summary *summary) {
+    printf("%s: %s %sdead letter%s", scan->query.topic, phrase_count(summary->count).text,
+           scan->query.with_replayed ? "" : "open ", summary->count == 1 ? "" : "s");
+    for (size_t i = 0; i < summary->reason_count; i++) {
+        printf("%s%s %s%s", i == 0 ? " (" : ", ", phrase_count(summary->reasons[i].count).text,
+               summary->reasons[i].reason, i + 1 == summary->reason_count ? ")" : "");
+    }
+    if (scan->query.with_replayed) {
+        printf(", %s of them replayed", phrase_count(scan->replayed).text);
+    }
+    putchar('\n');
+    if (summary->count > 0) {
+        print_kinds(summary);
+    }
+    if (summary->ungrouped > 0) {
+        printf("With over %s kinds of error, their counts may be low; a filter narrows them.\n",
+               phrase_count(SUMMARY_MAX_KINDS).text);
+    }
+    dlq_print_omissions(scan, stdout);
+}
+
+enum exit_status dlq_summary(struct scan *scan, const struct dlq_options *options) {
+    struct summary *summary = xcalloc(1, sizeof *summary);
+    enum exit_status status = dlq_visit(scan, count_letter, summary);
+    summary_sort(summary);
+    if (status == EXIT_DONE && options->json) {
+        print_json(summary_json(scan, summary));
+    } else if (status == EXIT_DONE) {
+        print_summary(scan, summary);
+    }
+    free(summary);
+    return status;
+}

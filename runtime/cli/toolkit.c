@@ -1,0 +1,78 @@
+#include "cli/toolkit.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+#include "admin/table.h"
+#include "base/alloc.h"
+#include "base/text.h"
+#include "config/units.h"
+
+int read_timeout(const struct invocation *invocation, int *timeout_ms, struct error *error) {
+    const char *text = cli_option(invocation, "timeout");
+    int64_t ms = 0;
+    if (!amount_parse(MEASURE_TIME, text != NULL ? text : DEFAULT_CLUSTER_TIMEOUT, &ms) ||
+        ms == 0 || ms > HOUR) {
+        return error_set(error, "--timeout takes a duration from 1ms to 1h, such as 30s");
+    }
+    *timeout_ms = (int)ms;
+    return 0;
+}
+
+void print_line(FILE *out, const char *format, ...) {
+    char line[4096];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    char *safe = text_escape(line, strlen(line));
+    fprintf(out, "%s\n", safe);
+    free(safe);
+}
+
+void print_json(json_t *json) {
+    json_dumpf(json, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
+    putchar('\n');
+    json_decref(json);
+}
+
+void print_rows(const json_t *rows, const char *alignment, const char *heading,
+                const char *const *members) {
+    if (json_array_size(rows) == 0) {
+        return;
+    }
+    struct table table = {.alignment = alignment};
+    table_add_row(&table, heading);
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        for (size_t column = 0; alignment[column] != '\0'; column++) {
+            const json_t *cell = json_object_get(json_array_get(rows, i), members[column]);
+            if (json_is_integer(cell)) {
+                table_add(&table, "%" JSON_INTEGER_FORMAT, json_integer_value(cell));
+            } else {
+                table_add(&table, "%s",
+                          json_string_length(cell) > 0 ? json_string_value(cell) : "-");
+            }
+        }
+    }
+    putchar('\n');
+    table_print(&table, stdout);
+}
+
+json_t *json_clean_string(const char *text) {
+    char *clean = xstrdup(text);
+    text_clean(clean, strlen(text) + 1, text);
+    json_t *json = json_string(clean);
+    free(clean);
+    return json;
+}
+
+json_t *json_known(int64_t number) {
+    return number < 0 ? json_null() : json_integer(number);
+}
+
+enum exit_status finish_output(enum exit_status status) {
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        return cli_fail(EXIT_FAILED, "could not write all of the output; is the disk full?");
+    }
+    return status;
+}

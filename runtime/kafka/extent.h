@@ -1,0 +1,29 @@
+/* Where a topic's partitions start and end. Waits for the network: never on the poll thread. */
+#ifndef WEIR_KAFKA_EXTENT_H
+#define WEIR_KAFKA_EXTENT_H
+
+#include "kafka/topics.h"
+
+/* The offsets of one partition from `start` up to, but without, `end`. */
+struct span {
+    int64_t start, end;
+};
+
+struct extent {
+    const char *topic;      /* borrowed */
+    char id[TOPIC_ID_SIZE]; /* as in topic_info */
+    int32_t partitions;     /* 0 if the topic is missing or may not be seen */
+    struct span *spans;     /* by partition */
+};
+
+/* A missing topic is an answer. Free the extent also after a failure. */
+int extent_read(struct extent *extent, rd_kafka_t *client, const char *topic, int timeout_ms,
+                struct error *error);
+void extent_free(struct extent *extent);
+
+/* Sets each partition's offset to that of its first record at or after `when`, which is a time in
+ * epoch ms, RD_KAFKA_OFFSET_BEGINNING or RD_KAFKA_OFFSET_END. Negative if no record is so late. */
+int offsets_look_up(rd_kafka_t *client, rd_kafka_topic_partition_list_t *partitions, int64_t when,
+                    int timeout_ms, struct error *error);
+
+#endif

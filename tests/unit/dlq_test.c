@@ -1,0 +1,273 @@
+/* Opening dead letters, grouping their errors, and the journal's history. */
+#include <string.h>
+
+#include "base/alloc.h"
+#include "dlq/history.h"
+#include "dlq/summary.h"
+#include "tests/support/suite.h"
+
+#define HEADER(name, text) ((struct header){name, {text, sizeof(text) - 1}})
+#define OPEN(...)                                                                                  \
+    open_with((struct header[]){__VA_ARGS__},                                                      \
+              sizeof((struct header[]){__VA_ARGS__}) / sizeof(struct header))
+#define FIRST_RUN "000000000000000a"
+#define SECOND_RUN "000000000000000b"
+
+static struct letter letter;
+static struct history history = {.topic = "dead"};
+
+static void open_with(struct header *headers, size_t count) {
+    struct arrival arrival = {
+        .record = {.topic = "dead",
+                   .partition = 1,
+                   .offset = 2,
+                   .timestamp_ms = 3,
+                   .headers = headers,
+                   .header_count = count},
+        .headers = headers,
+    };
+    letter_open(&letter, &arrival, "ours");
+}
+
+static void assert_origin(const char *topic, int partition, int64_t offset, int64_t timestamp_ms) {
+    ck_assert_str_eq(letter.record.topic, topic);
+    ck_assert_int_eq(letter.record.partition, partition);
+    ck_assert_int_eq(letter.record.offset, offset);
+    ck_assert_int_eq(letter.record.timestamp_ms, timestamp_ms);
+}
+
+START_TEST(spring_gives_its_first_position_and_its_last_error) {
+    OPEN(HEADER("kafka_original-topic", "orders"), HEADER("kafka_original-partition", "\0\0\1\2"),
+         HEADER("kafka_original-offset", "\0\0\0\1\0\0\0\0"),
+         HEADER("kafka_original-timestamp", "\0\0\0\0\0\0\0\xff"), HEADER("trace", "t"),
+         HEADER("kafka_exception-message", "first"), HEADER("retry_topic-attempts", "\2"),
+         HEADER("kafka_original-topic", "orders-retry"), HEADER("kafka_exception-fqcn", "Wrapper"),
+         HEADER("kafka_exception-cause-fqcn", "Cause"), HEADER("kafka_exception-message", "last"),
+         HEADER("kafka_dlt-original-consumer-group", "old"));
+    assert_origin("orders", 258, INT64_C(1) << 32, 255);
+    ck_assert_str_eq(letter.error, "Cause: last");
+    ck_assert_str_eq(letter.group, "old");
+    ck_assert(letter.is_ours);
+    ck_assert_uint_eq(letter.record.header_count, 1);
+}
+END_TEST
+
+START_TEST(connect_writes_numbers_as_text_and_keeps_the_timestamp) {
+    OPEN(HEADER("__connect.errors.topic", "orders"), HEADER("__connect.errors.partition", "4"),
+         HEADER("__connect.errors.offset", "77"), HEADER("__connect.errors.stage", "TASK_PUT"),
+         HEADER("__connect.errors.class.name", "Converter"),
+         HEADER("__connect.errors.exception.class.name", "DataException"),
+         HEADER("__connect.errors.exception.message", "not JSON"));
+    assert_origin("orders", 4, 77, 3);
+    ck_assert_str_eq(letter.error, "DataException: not JSON");
+    ck_assert_uint_eq(letter.record.header_count, 0);
+}
+END_TEST
+
+START_TEST(another_tools_headers_are_the_users_in_a_letter_of_weirs) {
+    OPEN(HEADER("kafka_dlt-original-topic", "older"), HEADER("weir.topic", "orders"),
+         HEADER("weir.partition", "0"), HEADER("weir.offset", "9"), HEADER("weir.group", "theirs"),
+         HEADER("weir.reason", "bored"));
+    assert_origin("orders", 0, 9, -1);
+    ck_assert_str_eq(letter.reason, "unknown");
+    ck_assert(!letter.is_ours);
+    ck_assert_uint_eq(letter.record.header_count, 1);
+}
+END_TEST
+
+START_TEST(a_negative_or_short_number_leaves_the_letter_where_it_lies) {
+    OPEN(HEADER("kafka_dlt-original-topic", "orders"),
+         HEADER("kafka_dlt-original-partition", "\xff\xff\xff\xff"),
+         HEADER("kafka_dlt-original-offset", "\0\0\0\0\0\0\0\1"));
+    assert_origin("dead", 1, 2, 3);
+    OPEN(HEADER("kafka_dlt-original-topic", "orders"),
+         HEADER("kafka_dlt-original-partition", "\0\0\0\0"),
+         HEADER("kafka_dlt-original-offset", "1"));
+    assert_origin("dead", 1, 2, 3);
+    ck_assert(!letter.has_origin);
+}
+END_TEST
+
+static bool is_utf8(const char *text) {
+    json_t *json = json_string(text);
+    bool valid = json != NULL;
+    json_decref(json);
+    return valid;
+}
+
+START_TEST(any_headers_give_a_usable_letter) {
+    static const char *const names[] = {
+        "weir.topic",
+        "weir.partition",
+        "weir.offset",
+        "weir.error",
+        "weir.group",
+        "weir.reason",
+        "kafka_original-topic",
+        "kafka_original-partition",
+        "kafka_original-offset",
+        "kafka_exception-fqcn",
+        "kafka_exception-message",
+        "kafka_dlt-original-consumer-group",
+        "__connect.errors.topic",
+        "__connect.errors.offset",
+        "__connect.errors.exception.message",
+        "",
+    };
+    static const char alphabet[] = "0123456789abcdef- .x\xc3\xa9\xe2\x82\xac\xff\033\n";
+    static const size_t sizes[] = {0, 1, 4, 8, 30, 400, 3000};
+    unsigned seed = 1;
+    char noise[8000];
+    for (size_t i = 0; i < sizeof noise; i++) {
+        noise[i] = alphabet[(size_t)rand_r(&seed) % (sizeof alphabet - (i < 6000))];
+    }
+    int usable = 0;
+    for (int round = 0; round < 5000; round++) {
+        struct header headers[8];
+        size_t skipped = round % 2 == 0 ? 0 : 6; /* a header of weir's would hide the others */
+        for (size_t i = 0; i < COUNT_OF(headers); i++) {
+            size_t size = sizes[(size_t)rand_r(&seed) % COUNT_OF(sizes)];
+            headers[i].name = names[skipped + (size_t)rand_r(&seed) % (COUNT_OF(names) - skipped)];
+            headers[i].value = (struct bytes){size > 0 ? noise + rand_r(&seed) % 5000 : NULL, size};
+        }
+        open_with(headers, COUNT_OF(headers));
+        char pattern[PATTERN_SIZE];
+        pattern_of_error(pattern, letter.error);
+        usable += is_utf8(letter.error) && is_utf8(letter.group) && is_utf8(pattern) &&
+                  letter.record.partition >= 0 && letter.record.offset >= 0;
+    }
+    ck_assert_int_eq(usable, 5000);
+}
+END_TEST
+
+static const char *const patterns[][2] = {
+    {"order 1234 not found", "order # not found"},
+    {"no user 9b2e4c1a-abcd-4def-8a3b-ffffffffffff.", "no user #."},
+    {"user42 timed out after 30ms", "user# timed out after #ms"},
+    {"cannot reach 10.0.0.7:5432", "cannot reach #"},
+    {"amount -1,024.50 is invalid", "amount # is invalid"},
+    {"token ch_3Mq8xZ2eZvK at 0x7fff", "token ch_# at #"},
+    {"HTTP 500 for /orders/17", "HTTP 500 for /orders/#"},
+    {"  a dead-beef\r\n\tfacade \n", "a dead-beef facade"},
+};
+
+START_TEST(like_errors_have_one_pattern) {
+    char pattern[PATTERN_SIZE];
+    pattern_of_error(pattern, patterns[_i][0]);
+    ck_assert_str_eq(pattern, patterns[_i][1]);
+}
+END_TEST
+
+START_TEST(a_flood_is_seen_after_any_number_of_rare_errors) {
+    struct summary *summary = xcalloc(1, sizeof *summary);
+    letter.reason = "failed";
+    for (int i = 0; i < 10000; i++) {
+        snprintf(letter.error, sizeof letter.error, "no name x%c%c%c", 'a' + i % 26,
+                 'a' + i / 26 % 26, 'a' + i / 676);
+        summary_add(summary, &letter);
+    }
+    for (int i = 0; i < 500; i++) {
+        snprintf(letter.error, sizeof letter.error, "deadlock on row %d", i);
+        summary_add(summary, &letter);
+    }
+    summary_sort(summary);
+    ck_assert_str_eq(summary->kinds[0].pattern, "deadlock on row #");
+    ck_assert_int_eq(summary->kinds[0].count, 500);
+    ck_assert_int_eq(summary->reasons[0].count, 10500);
+    ck_assert_int_eq(summary->ungrouped + (int64_t)summary->kind_count - 1, 10000);
+    free(summary);
+}
+END_TEST
+
+static enum entry_result take_text(const char *text, int64_t timestamp_ms) {
+    return history_take(&history, (struct bytes){text, strlen(text)}, timestamp_ms);
+}
+
+static void take(json_t *entry, int64_t timestamp_ms) {
+    char *text = json_dumps(entry, JSON_COMPACT);
+    ck_assert_int_eq(take_text(text, timestamp_ms), ENTRY_TAKEN);
+    free(text);
+    json_decref(entry);
+}
+
+static void drop_history(void) {
+    history_free(&history);
+}
+
+START_TEST(scattered_receipts_are_remembered_exactly) {
+    static bool sent[3][30000];
+    unsigned seed = 7;
+    for (int round = 0; round < 20; round++) {
+        struct receipt receipts[RECEIPTS_MAX];
+        for (size_t i = 0; i < RECEIPTS_MAX; i++) {
+            int partition = rand_r(&seed) % 3, offset = rand_r(&seed) % 30000;
+            receipts[i] = (struct receipt){partition, offset, ~(uint64_t)offset};
+            sent[partition][offset] |= round % 2 == 0;
+        }
+        const char *topic = round % 2 == 0 ? "dead" : "another";
+        take(entry_sent(FIRST_RUN, topic, receipts, RECEIPTS_MAX, json_array()), 0);
+    }
+    for (int partition = 0; partition < 3; partition++) {
+        int wrong = 0, highest = 0;
+        for (int offset = 0; offset < 30000; offset++) {
+            wrong += history_has(&history, partition, offset) != sent[partition][offset];
+            highest = sent[partition][offset] ? offset : highest;
+        }
+        ck_assert_int_eq(wrong, 0);
+        ck_assert_int_eq(history.shelves[partition].highest.offset, highest);
+        ck_assert_uint_eq(history.shelves[partition].highest.fingerprint, ~(uint64_t)highest);
+    }
+}
+END_TEST
+
+START_TEST(a_lease_passes_on_only_after_silence_or_a_finish) {
+    struct receipt none;
+    take(entry_claim(FIRST_RUN, "first"), 0);
+    take(entry_sent(FIRST_RUN, "dead", &none, 0, json_array()), 5000);
+    take(entry_claim(SECOND_RUN, "second"), 5000 + LEASE_MS - 1);
+    take(entry_finish(SECOND_RUN), 5000 + LEASE_MS - 1);
+    ck_assert_str_eq(history.lease.run, FIRST_RUN);
+    take(entry_claim(SECOND_RUN, "second"), 5000 + LEASE_MS);
+    take(entry_finish(FIRST_RUN), 5000 + LEASE_MS);
+    ck_assert_str_eq(history.lease.run, SECOND_RUN);
+    take(entry_finish(SECOND_RUN), 5000 + LEASE_MS);
+    take(entry_claim(FIRST_RUN, "first"), 5000 + LEASE_MS);
+    ck_assert_str_eq(history.lease.owner, "first");
+}
+END_TEST
+
+#define SENT(partition, offsets)                                                                   \
+    "{\"version\":1,\"step\":\"sent\",\"run\":\"" FIRST_RUN                                        \
+    "\",\"topic\":\"dead\",\"partitions\":"                                                        \
+    "[{\"partition\":" partition ",\"offsets\":" offsets ",\"fingerprint\":\"ff\"}],\"marks\":[]}"
+
+START_TEST(version_one_stays_readable_and_damage_is_named) {
+    ck_assert_int_eq(take_text(SENT("2", "[[5,6],[9,9]]"), 0), ENTRY_TAKEN);
+    ck_assert(history_has(&history, 2, 6) && !history_has(&history, 2, 7));
+    ck_assert_int_eq(take_text(SENT("0", "[[0,9223372036854775807]]"), 0), ENTRY_DAMAGED);
+    ck_assert_int_eq(take_text(SENT("0", "[[-1,1]]"), 0), ENTRY_DAMAGED);
+    ck_assert_int_eq(take_text(SENT("-1", "[[0,1]]"), 0), ENTRY_DAMAGED);
+    ck_assert_int_eq(take_text("hello", 0), ENTRY_DAMAGED);
+    ck_assert_int_eq(take_text("{\"version\":2}", 0), ENTRY_TOO_NEW);
+    ck_assert(!history_has(&history, 0, 0));
+}
+END_TEST
+
+Suite *test_suite(void) {
+    TCase *cases = tcase_create("dead letters");
+    tcase_set_timeout(cases, 120);
+    tcase_add_checked_fixture(cases, NULL, drop_history);
+    tcase_add_test(cases, spring_gives_its_first_position_and_its_last_error);
+    tcase_add_test(cases, connect_writes_numbers_as_text_and_keeps_the_timestamp);
+    tcase_add_test(cases, another_tools_headers_are_the_users_in_a_letter_of_weirs);
+    tcase_add_test(cases, a_negative_or_short_number_leaves_the_letter_where_it_lies);
+    tcase_add_test(cases, any_headers_give_a_usable_letter);
+    tcase_add_loop_test(cases, like_errors_have_one_pattern, 0, COUNT_OF(patterns));
+    tcase_add_test(cases, a_flood_is_seen_after_any_number_of_rare_errors);
+    tcase_add_test(cases, scattered_receipts_are_remembered_exactly);
+    tcase_add_test(cases, a_lease_passes_on_only_after_silence_or_a_finish);
+    tcase_add_test(cases, version_one_stays_readable_and_damage_is_named);
+    Suite *suite = suite_create("dlq");
+    suite_add_tcase(suite, cases);
+    return suite;
+}
