@@ -1,0 +1,205 @@
+/* weir group: its options, and the two short jobs, list and delete. */
+#include "cli/group.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "cli/commands.h"
+#include "kafka/client.h"
+#include "postgres/positions.h"
+
+enum exit_status group_list_job(struct group_job *job) {
+    struct properties states = {0};
+    struct error error;
+    if (groups_list(job->client, &states, job->timeout_ms, &error) != 0) {
+        return cli_fail(EXIT_FAILED, "cannot list the groups: %s", error.text);
+    }
+    json_t *groups = json_array();
+    for (size_t i = 0; i < states.count; i++) {
+        const struct property *group = &states.items[i];
+        json_array_append_new(groups, json_pack("{so ss}", "group", json_clean_string(group->name),
+                                                "state", group->value));
+    }
+    if (job->json) {
+        print_json(json_pack("{sO}", "groups", groups));
+    } else {
+        printf("%zu group%s\n", states.count, states.count == 1 ? "" : "s");
+        print_rows(groups, "ll", "GROUP|STATE", (const char *const[]){"group", "state"});
+    }
+    json_decref(groups);
+    properties_clear(&states);
+    return EXIT_DONE;
+}
+
+/* Kafka goes first, since only the broker can be sure that no member has joined meanwhile. */
+static int delete_group(struct group_job *job, const struct standing *group, struct error *error) {
+    if (group_delete(job->client, group->name, job->timeout_ms, error) != 0) {
+        return error_wrap(error, "cannot delete group %s", group->name);
+    }
+    if (group->database != NULL &&
+        positions_delete(group->database, group->name, error) != POSITIONS_OK) {
+        return error_wrap(error,
+                          "group %s is gone from Kafka but not from Postgres; run this again",
+                          group->name);
+    }
+    return 0;
+}
+
+static void print_deletion(const struct group_job *job) {
+    json_t *names = json_array();
+    for (const struct standing *group = job->groups; group < job->groups + job->group_count;
+         group++) {
+        if (!standing_exists(group)) {
+            continue;
+        }
+        json_array_append_new(names, json_clean_string(group->name));
+        if (!job->json) {
+            print_line(stdout, "%s group %s, with its positions in %d partition%s%s.",
+                       job->execute ? "Deleted" : "Would delete", group->name,
+                       group->positions->cnt, group->positions->cnt == 1 ? "" : "s",
+                       group->database != NULL ? " (in Postgres)" : "");
+        }
+    }
+    if (job->json) {
+        print_json(json_pack("{sb so}", "executed", job->execute, "groups", names));
+        return;
+    }
+    json_decref(names);
+    if (strcmp(job->groups[0].name, job->config->lanes[LANE_MAIN].group) == 0) {
+        char *remark = dedup_remark(job->config);
+        print_line(stdout, "Started again, it begins where auto.offset.reset says%s.",
+                   job->group_count > 1 ? ", and reads all of the retry topic again" : "");
+        print_line(stdout, "%s", remark);
+        free(remark);
+    }
+    if (!job->execute) {
+        puts("This was a dry run; --execute does it.");
+    }
+}
+
+enum exit_status group_delete_job(struct group_job *job) {
+    struct error error;
+    int result = read_standings(job, &error);
+    bool exists = false;
+    for (size_t i = 0; result == 0 && i < job->group_count; i++) {
+        exists |= standing_exists(&job->groups[i]);
+        result = standing_check_idle(&job->groups[i], &error);
+    }
+    if (result == 0 && !exists) {
+        result = error_set(&error, "group %s does not exist; see `weir group list`",
+                           job->groups[0].name);
+    }
+    for (size_t i = 0; result == 0 && job->execute && i < job->group_count; i++) {
+        result = delete_group(job, &job->groups[i], &error);
+    }
+    if (result != 0) {
+        return cli_fail(EXIT_FAILED, "%s", error.text);
+    }
+    print_deletion(job);
+    return EXIT_DONE;
+}
+
+static const struct action {
+    const char *name;
+    bool takes_name, takes_target;
+    enum exit_status (*run)(struct group_job *job);
+} actions[] = {
+    {"list", false, false, group_list_job},
+    {"describe", true, false, group_describe_job},
+    {"reset", false, true, group_reset_job},
+    {"delete", true, false, group_delete_job},
+};
+
+/* `delete --topic T` must not delete more than it seems to. */
+static int check_usage(const struct action *action, const struct invocation *invocation,
+                       struct error *error) {
+    static const char *const target_options[] = {"to", "topic", "partition", "drop-retries"};
+    for (size_t i = 0; !action->takes_target && i < COUNT_OF(target_options); i++) {
+        if (cli_option(invocation, target_options[i]) != NULL) {
+            return error_set(error, "--%s is only for `weir group reset`", target_options[i]);
+        }
+    }
+    if (invocation->operand_count > 1 && !action->takes_name) {
+        return error_set(error, "unexpected argument %s%s", invocation->operands[1],
+                         action->takes_target ? "; reset moves the config's group, and a time with "
+                                                "a space in it needs quotes"
+                                              : "");
+    }
+    if (invocation->operand_count > 1 && invocation->operands[1][0] == '\0') {
+        return error_set(error, "the group's name is empty");
+    }
+    return 0;
+}
+
+static enum exit_status run_action(const struct action *action, struct group_job *job) {
+    struct error error;
+    job->client = client_open(job->config, CLIENT_BROWSER, &error);
+    if (job->client == NULL) {
+        return cli_fail(EXIT_USAGE, "%s", error.text);
+    }
+    if (job->config->commit_mode == COMMIT_POSTGRES) {
+        job->database = positions_open(job->config->postgres_url);
+    }
+    enum exit_status status = action->run(job);
+    for (size_t i = 0; i < job->group_count; i++) {
+        standing_free(&job->groups[i]);
+    }
+    if (job->database != NULL) {
+        positions_close(job->database);
+    }
+    rd_kafka_destroy(job->client);
+    return finish_output(status);
+}
+
+static enum exit_status run_group(const struct invocation *invocation) {
+    const struct action *action = actions;
+    while (strcmp(action->name, invocation->operands[0]) != 0) {
+        if (++action == actions + COUNT_OF(actions)) {
+            return cli_fail(EXIT_USAGE, "choose list, describe, reset or delete, not %s",
+                            invocation->operands[0]);
+        }
+    }
+    struct group_job job = {
+        .invocation = invocation,
+        .json = cli_option(invocation, "json") != NULL,
+        .execute = cli_option(invocation, "execute") != NULL,
+    };
+    struct error error;
+    if (check_usage(action, invocation, &error) != 0 ||
+        read_timeout(invocation, &job.timeout_ms, &error) != 0) {
+        return cli_fail(EXIT_USAGE, "%s", error.text);
+    }
+    struct config *config = cli_load_config(invocation);
+    if (config == NULL) {
+        return EXIT_USAGE;
+    }
+    job.config = config;
+    enum exit_status status = run_action(action, &job);
+    config_free(config);
+    return status;
+}
+
+const struct command group_command = {
+    .name = "group",
+    .summary = "List, describe, reset or delete consumer groups",
+    .details = "  list              every group of the cluster\n"
+               "  describe [NAME]   members, offsets and lag\n"
+               "  reset --to WHERE  move the config's group\n"
+               "  delete [NAME]     forget a group and its positions\n\n"
+               "Without a NAME it is the config's group, together with its retry group. reset and\n"
+               "delete are dry runs without --execute, and are refused while members are live.",
+    .operands = "list|describe|reset|delete [NAME]",
+    .min_operands = 1,
+    .max_operands = 2,
+    .options =
+        {
+            {"to", "WHERE", "earliest, latest, an offset, or a time: \"2026-03-01 14:05\", 2h"},
+            {"topic", "TOPIC", "reset only this topic (default: all of [main] topics)"},
+            {"partition", "N", "reset only this partition"},
+            {"drop-retries", NULL, "reset also gives up the records that wait in the retry topic"},
+            {"execute", NULL, "do it"},
+            {"json", NULL, "print JSON"},
+            TIMEOUT_OPTION,
+        },
+    .run = run_group,
+};

@@ -1,0 +1,104 @@
+/* weir group describe. The text is printed from the JSON, so the two cannot differ. */
+#include <string.h>
+
+#include "admin/table.h"
+#include "cli/group.h"
+#include "kafka/extent.h"
+
+static json_t *members_json(const struct standing *group) {
+    json_t *members = json_array();
+    for (size_t i = 0; i < group->info.members; i++) {
+        const struct group_member *member = &group->members[i];
+        json_array_append_new(members,
+                              json_pack("{so so so so si}", "id", json_clean_string(member->id),
+                                        "client_id", json_clean_string(member->client_id), "host",
+                                        json_clean_string(member->host), "instance_id",
+                                        json_clean_string(member->instance_id), "partitions",
+                                        member->assignment->cnt));
+    }
+    return members;
+}
+
+static json_t *owner_of(const struct standing *group, const rd_kafka_topic_partition_t *at) {
+    for (size_t i = 0; i < group->info.members; i++) {
+        if (rd_kafka_topic_partition_list_find(group->members[i].assignment, at->topic,
+                                               at->partition) != NULL) {
+            return json_clean_string(group->members[i].id);
+        }
+    }
+    return json_null();
+}
+
+/* What is known of a group is worth showing even while a partition has no leader. */
+static rd_kafka_topic_partition_list_t *read_ends(const struct group_job *job,
+                                                  const struct standing *group) {
+    rd_kafka_topic_partition_list_t *ends = rd_kafka_topic_partition_list_copy(group->positions);
+    struct error error;
+    if (offsets_look_up(job->client, ends, RD_KAFKA_OFFSET_END, job->timeout_ms, &error) != 0) {
+        log_warn(NULL, "some lags of group %s are unknown: %s", group->name, error.text);
+    }
+    return ends;
+}
+
+static json_t *group_json(const struct group_job *job, const struct standing *group) {
+    rd_kafka_topic_partition_list_t *ends = read_ends(job, group);
+    json_t *partitions = json_array();
+    json_int_t total_lag = 0;
+    for (int i = 0; i < ends->cnt; i++) {
+        const rd_kafka_topic_partition_t *at = &group->positions->elems[i];
+        int64_t end = ends->elems[i].offset;
+        int64_t lag = at->offset >= 0 && end >= 0 ? MAX(end - at->offset, 0) : -1;
+        total_lag += MAX(lag, 0);
+        json_array_append_new(partitions,
+                              json_pack("{so si so so so so}", "topic",
+                                        json_clean_string(at->topic), "partition", at->partition,
+                                        "offset", json_known(at->offset), "end", json_known(end),
+                                        "lag", json_known(lag), "member", owner_of(group, at)));
+    }
+    rd_kafka_topic_partition_list_destroy(ends);
+    return json_pack("{so ss so ss sI so so}", "group", json_clean_string(group->name), "state",
+                     group->info.state, "assignor", json_clean_string(group->info.assignor),
+                     "positions_in", group->database != NULL ? "postgres" : "kafka", "lag",
+                     total_lag, "members", members_json(group), "partitions", partitions);
+}
+
+static void print_group(const struct standing *group, const json_t *json) {
+    print_line(stdout, "%s: %s, %zu member%s%s%s, lag %s%s", group->name, group->info.state,
+               group->info.members, group->info.members == 1 ? "" : "s",
+               group->info.assignor[0] != '\0' ? ", assignor " : "", group->info.assignor,
+               phrase_count(json_integer_value(json_object_get(json, "lag"))).text,
+               group->database != NULL ? ", positions in Postgres" : "");
+    print_rows(json_object_get(json, "partitions"), "lrrrrl",
+               "TOPIC|PARTITION|OFFSET|END|LAG|MEMBER",
+               (const char *const[]){"topic", "partition", "offset", "end", "lag", "member"});
+    print_rows(json_object_get(json, "members"), "lllrl", "MEMBER|CLIENT|HOST|PARTITIONS|INSTANCE",
+               (const char *const[]){"id", "client_id", "host", "partitions", "instance_id"});
+}
+
+enum exit_status group_describe_job(struct group_job *job) {
+    struct error error;
+    if (read_standings(job, &error) != 0) {
+        return cli_fail(EXIT_FAILED, "%s", error.text);
+    }
+    json_t *groups = json_array();
+    for (const struct standing *group = job->groups; group < job->groups + job->group_count;
+         group++) {
+        if (!standing_exists(group)) {
+            continue;
+        }
+        json_t *json = group_json(job, group);
+        if (!job->json) {
+            fputs(json_array_size(groups) > 0 ? "\n" : "", stdout);
+            print_group(group, json);
+        }
+        json_array_append_new(groups, json);
+    }
+    bool exists = json_array_size(groups) > 0;
+    if (job->json && exists) {
+        print_json(json_pack("{sO}", "groups", groups));
+    }
+    json_decref(groups);
+    return exists ? EXIT_DONE
+                  : cli_fail(EXIT_FAILED, "group %s does not exist; see `weir group list`",
+                             job->groups[0].name);
+}

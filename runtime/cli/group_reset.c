@@ -1,0 +1,241 @@
+/* weir group reset. New positions carry no metadata, so no record above them counts as finished. */
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+
+#include "admin/table.h"
+#include "base/clock.h"
+#include "cli/group.h"
+#include "cli/moment.h"
+#include "config/units.h"
+#include "kafka/extent.h"
+#include "postgres/positions.h"
+
+/* Earliest and latest are offsets too, since each is brought within its partition. */
+struct target {
+    bool is_time;
+    int64_t offset;
+    bool offset_was_typed;
+    struct moment time;
+    const char *topic; /* NULL for all */
+    int64_t partition; /* -1 for all */
+    bool drops_retries;
+};
+
+/* For one group. */
+struct plan {
+    rd_kafka_topic_partition_list_t *positions;
+    json_t *rows;
+    int64_t read_again, skipped;
+    bool out_of_range;
+};
+
+static int read_place(struct target *target, const char *text, struct error *error) {
+    if (text == NULL) {
+        return error_set(error, "say where: --to earliest, latest, an offset, or a date and time");
+    }
+    if (strcasecmp(text, "earliest") == 0 || strcasecmp(text, "latest") == 0) {
+        target->offset = strcasecmp(text, "latest") == 0 ? INT64_MAX : 0;
+        return 0;
+    }
+    target->offset_was_typed = amount_parse(MEASURE_COUNT, text, &target->offset);
+    target->is_time = !target->offset_was_typed;
+    if (target->is_time && moment_parse(&target->time, text, clock_wall_ms(), error) != 0) {
+        return error_wrap(error, "--to takes earliest, latest, an offset or a time");
+    }
+    return 0;
+}
+
+static int read_target(struct target *target, const struct invocation *invocation,
+                       struct error *error) {
+    const char *partition = cli_option(invocation, "partition");
+    *target = (struct target){
+        .topic = cli_option(invocation, "topic"),
+        .partition = -1,
+        .drops_retries = cli_option(invocation, "drop-retries") != NULL,
+    };
+    if (partition != NULL && !amount_parse(MEASURE_COUNT, partition, &target->partition)) {
+        return error_set(error, "--partition takes the number of one partition, such as 0");
+    }
+    return read_place(target, cli_option(invocation, "to"), error);
+}
+
+/* Planning. */
+
+static struct plan new_plan(void) {
+    return (struct plan){.positions = rd_kafka_topic_partition_list_new(0), .rows = json_array()};
+}
+
+static void plan_free(struct plan *plan) {
+    rd_kafka_topic_partition_list_destroy(plan->positions);
+    json_decref(plan->rows);
+}
+
+static void add_move(struct plan *plan, const struct standing *group,
+                     const rd_kafka_topic_partition_t *wanted, struct span span) {
+    int64_t to = MAX(span.start, MIN(wanted->offset, span.end));
+    int64_t from = standing_position(group, wanted->topic, wanted->partition);
+    int64_t next = MAX(span.start, MIN(from, span.end));
+    plan->read_again += MAX(next - to, 0);
+    plan->skipped += MAX(to - next, 0);
+    plan->out_of_range |= to != wanted->offset;
+    rd_kafka_topic_partition_list_add(plan->positions, wanted->topic, wanted->partition)->offset =
+        to;
+    json_array_append_new(plan->rows,
+                          json_pack("{ss si so sI sI}", "topic", wanted->topic, "partition",
+                                    wanted->partition, "from", json_known(from), "to",
+                                    (json_int_t)to, "lag", (json_int_t)(span.end - to)));
+}
+
+static int plan_topic(const struct group_job *job, const struct standing *group,
+                      const struct target *target, const char *topic, struct plan *plan,
+                      struct error *error) {
+    struct extent extent;
+    int result = extent_read(&extent, job->client, topic, job->timeout_ms, error);
+    rd_kafka_topic_partition_list_t *wanted = rd_kafka_topic_partition_list_new(0);
+    for (int32_t i = 0; i < extent.partitions; i++) {
+        if (target->partition < 0 || target->partition == i) {
+            rd_kafka_topic_partition_list_add(wanted, topic, i)->offset = target->offset;
+        }
+    }
+    if (result == 0 && target->is_time) {
+        result = offsets_look_up(job->client, wanted, target->time.ms, job->timeout_ms, error);
+    }
+    for (int i = 0; result == 0 && i < wanted->cnt; i++) {
+        rd_kafka_topic_partition_t *at = &wanted->elems[i];
+        if (at->offset < 0) {
+            at->offset = INT64_MAX; /* no record is that late */
+        }
+        add_move(plan, group, at, extent.spans[at->partition]);
+    }
+    rd_kafka_topic_partition_list_destroy(wanted);
+    extent_free(&extent);
+    return result;
+}
+
+static int plan_sources(const struct group_job *job, const struct target *target, struct plan *plan,
+                        struct error *error) {
+    struct topics *topics = topics_survey(job->client, job->config, job->timeout_ms, error);
+    int result = topics != NULL ? 0 : -1;
+    for (size_t i = 0; result == 0 && i < topics->source_count; i++) {
+        const char *topic = topics->sources[i].name;
+        if (target->topic == NULL || strcmp(target->topic, topic) == 0) {
+            result = plan_topic(job, &job->groups[LANE_MAIN], target, topic, plan, error);
+        }
+    }
+    topics_free(topics);
+    if (result == 0 && plan->positions->cnt == 0) {
+        return error_set(error, "[main] topics has no such partition; check that the topic exists, "
+                                "and --topic and --partition");
+    }
+    return result;
+}
+
+/* Always made, since what it would skip is what waits in the retry topic. */
+static int plan_retries(const struct group_job *job, struct plan *plan, struct error *error) {
+    const struct target latest = {.offset = INT64_MAX, .partition = -1};
+    if (job->group_count <= LANE_RETRY) {
+        return 0;
+    }
+    return plan_topic(job, &job->groups[LANE_RETRY], &latest, job->config->retry.topic, plan,
+                      error);
+}
+
+/* Carrying it out. */
+
+/* Kafka goes first, since only the broker can be sure that no member has joined meanwhile. */
+static int move_group(const struct group_job *job, const struct standing *group,
+                      const struct plan *plan, struct error *error) {
+    if (group_set_offsets(job->client, group->name, plan->positions, job->timeout_ms, error) != 0) {
+        return error_wrap(error, "cannot reset group %s", group->name);
+    }
+    if (group->database != NULL &&
+        positions_set(group->database, group->name, plan->positions, error) != POSITIONS_OK) {
+        return error_wrap(error,
+                          "group %s is reset in Kafka but not in Postgres, whose positions "
+                          "count; run this again",
+                          group->name);
+    }
+    return 0;
+}
+
+static void print_plan(const struct group_job *job, const struct target *target,
+                       const struct plan *plans, bool executed) {
+    const struct plan *plan = &plans[LANE_MAIN];
+    const struct standing *group = &job->groups[LANE_MAIN];
+    char *remark = dedup_remark(job->config);
+    if (job->json) {
+        print_json(json_pack(
+            "{so sb so sO sI sI sI sb so}", "group", json_clean_string(group->name), "executed",
+            executed, "time", json_known(target->is_time ? target->time.ms : -1), "partitions",
+            plan->rows, "read_again", (json_int_t)plan->read_again, "skipped",
+            (json_int_t)plan->skipped, "retries", (json_int_t)plans[LANE_RETRY].skipped,
+            "drop_retries", target->drops_retries, "dedup", json_clean_string(remark)));
+        free(remark);
+        return;
+    }
+    print_line(stdout, "%s group %s%s%s%s:", executed ? "Moved" : "Would move", group->name,
+               group->database != NULL ? " in Kafka and Postgres" : "",
+               target->is_time ? " to " : "", target->time.reading);
+    print_rows(plan->rows, "lrrrr", "TOPIC|PARTITION|FROM|TO|LAG",
+               (const char *const[]){"topic", "partition", "from", "to", "lag"});
+    printf("\nOffsets to be read again: %s. To be skipped: %s.\n",
+           phrase_count(plan->read_again).text, phrase_count(plan->skipped).text);
+    if (plan->out_of_range && target->offset_was_typed) {
+        printf("Where a partition has no offset %" PRId64 ", its nearest end is used. If that was "
+               "meant as epoch time, put @ before it.\n",
+               target->offset);
+    }
+    if (plans[LANE_RETRY].skipped > 0) {
+        printf("Records that wait in the retry topic: %s. %s\n",
+               phrase_count(plans[LANE_RETRY].skipped).text,
+               target->drops_retries ? "They are given up."
+                                     : "They will still run, unless you add --drop-retries.");
+    }
+    if (plan->read_again > 0 || job->config->dedup_store != STORE_NONE) {
+        print_line(stdout, "%s", remark);
+    }
+    free(remark);
+    if (!job->execute) {
+        puts("This was a dry run; --execute does it.");
+    }
+}
+
+static int reset(struct group_job *job, const struct target *target, struct plan *plans,
+                 struct error *error) {
+    if (read_standings(job, error) != 0 ||
+        plan_sources(job, target, &plans[LANE_MAIN], error) != 0 ||
+        plan_retries(job, &plans[LANE_RETRY], error) != 0) {
+        return -1;
+    }
+    size_t count = target->drops_retries && plans[LANE_RETRY].positions->cnt > 0 ? LANE_COUNT : 1;
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < count; i++) {
+        result = standing_check_idle(&job->groups[i], error);
+    }
+    for (size_t i = 0; result == 0 && job->execute && i < count; i++) {
+        result = move_group(job, &job->groups[i], &plans[i], error);
+    }
+    if (result == 0 || !job->execute) {
+        print_plan(job, target, plans, job->execute);
+        fflush(stdout);
+    }
+    return result;
+}
+
+enum exit_status group_reset_job(struct group_job *job) {
+    struct target target;
+    struct error error;
+    if (read_target(&target, job->invocation, &error) != 0) {
+        return cli_fail(EXIT_USAGE, "%s", error.text);
+    }
+    if (target.drops_retries && (target.topic != NULL || target.partition >= 0)) {
+        return cli_fail(EXIT_USAGE, "--drop-retries gives up the retries of every partition, so it "
+                                    "does not go with --topic or --partition");
+    }
+    struct plan plans[LANE_COUNT] = {new_plan(), new_plan()};
+    int result = reset(job, &target, plans, &error);
+    plan_free(&plans[LANE_MAIN]);
+    plan_free(&plans[LANE_RETRY]);
+    return result == 0 ? EXIT_DONE : cli_fail(EXIT_FAILED, "%s", error.text);
+}

@@ -1,0 +1,100 @@
+/* Reads a group from wherever its positions count: Kafka, or the database. */
+#include <string.h>
+
+#include "base/alloc.h"
+#include "cli/group.h"
+#include "config/units.h"
+#include "postgres/positions.h"
+
+static bool is_configured(const struct config *config, const char *name) {
+    return strcmp(name, config->lanes[LANE_MAIN].group) == 0 ||
+           strcmp(name, config->lanes[LANE_RETRY].group) == 0;
+}
+
+static void add_assigned(struct standing *group) {
+    for (size_t i = 0; i < group->info.members; i++) {
+        const rd_kafka_topic_partition_list_t *assignment = group->members[i].assignment;
+        for (int j = 0; j < assignment->cnt; j++) {
+            const rd_kafka_topic_partition_t *at = &assignment->elems[j];
+            if (rd_kafka_topic_partition_list_find(group->positions, at->topic, at->partition) ==
+                NULL) {
+                rd_kafka_topic_partition_list_add(group->positions, at->topic, at->partition);
+            }
+        }
+    }
+    rd_kafka_topic_partition_list_sort(group->positions, NULL, NULL);
+}
+
+static int read_standing(struct group_job *job, const char *name, struct error *error) {
+    struct standing *group = &job->groups[job->group_count++];
+    group->name = name;
+    group->database = is_configured(job->config, name) ? job->database : NULL;
+    if (group_describe_members(job->client, name, &group->info, &group->members, job->timeout_ms,
+                               error) != 0) {
+        return error_wrap(error, "cannot describe group %s", name);
+    }
+    if (group->database == NULL) {
+        group->positions = group_read_offsets(job->client, name, job->timeout_ms, error);
+    } else if (positions_list(group->database, name, &group->positions, error) != POSITIONS_OK) {
+        group->positions = NULL;
+    }
+    if (group->positions == NULL) {
+        return error_wrap(error, "cannot read the positions of group %s", name);
+    }
+    add_assigned(group);
+    return 0;
+}
+
+int read_standings(struct group_job *job, struct error *error) {
+    const struct lane_config *lanes = job->config->lanes;
+    const char *name =
+        job->invocation->operand_count > 1 ? job->invocation->operands[1] : lanes[LANE_MAIN].group;
+    if (read_standing(job, name, error) != 0) {
+        return -1;
+    }
+    bool has_retry_group =
+        strcmp(name, lanes[LANE_MAIN].group) == 0 && job->config->retry.topic != NULL;
+    return has_retry_group ? read_standing(job, lanes[LANE_RETRY].group, error) : 0;
+}
+
+void standing_free(struct standing *group) {
+    group_members_free(group->members, group->info.members);
+    if (group->positions != NULL) {
+        rd_kafka_topic_partition_list_destroy(group->positions);
+    }
+}
+
+bool standing_exists(const struct standing *group) {
+    return strcmp(group->info.state, "Dead") != 0 || group->positions->cnt > 0;
+}
+
+int standing_check_idle(const struct standing *group, struct error *error) {
+    size_t count = group->info.members;
+    if (count == 0) {
+        return 0;
+    }
+    return error_set(error,
+                     "refused: group %s has %zu live member%s, such as %s on %s; stop them first "
+                     "(one that was killed, or is static, counts until session.timeout.ms is over)",
+                     group->name, count, count == 1 ? "" : "s", group->members[0].client_id,
+                     group->members[0].host);
+}
+
+int64_t standing_position(const struct standing *group, const char *topic, int32_t partition) {
+    const rd_kafka_topic_partition_t *found =
+        rd_kafka_topic_partition_list_find(group->positions, topic, partition);
+    return found != NULL ? found->offset : -1;
+}
+
+char *dedup_remark(const struct config *config) {
+    if (config->dedup_store == STORE_NONE) {
+        return xstrdup("There is no dedup store, so every record that is read again runs again.");
+    }
+    bool redis = config->dedup_store == STORE_REDIS;
+    return xasprintf(
+        "Dedup will still suppress records that succeeded in the last %s%s ([dedup] id = "
+        "%s, in %s). To run those again, use a new group.id, or delete this group's %s.",
+        amount_format(MEASURE_TIME, config->dedup_keep_ms).text,
+        redis ? "" : ", and older ones not yet pruned", config->dedup_id,
+        redis ? "Redis" : "Postgres", redis ? "keys there" : "rows from weir.handled");
+}
