@@ -54,9 +54,9 @@ static void narrow_to_tail(struct extent *retry, const struct loose_ends *loose)
     }
 }
 
-static int search_tail(struct history *history, struct reader *reader,
+static int search_tail(struct chronicle *chronicle, struct reader *reader,
                        struct corrections *corrections, struct error *error) {
-    const char *topic = history->loose.topic;
+    const char *topic = chronicle->loose.topic;
     const char *group = reader->config->lanes[LANE_MAIN].group;
     struct arrival arrival;
     enum reading reading;
@@ -68,45 +68,46 @@ static int search_tail(struct history *history, struct reader *reader,
         corrections->unnoted =
             xreallocarray(corrections->unnoted, corrections->unnoted_count + 1, sizeof receipt);
         corrections->unnoted[corrections->unnoted_count++] = receipt;
-        if (strcmp(topic, history->topic) == 0) {
-            history_add(history, receipt);
+        if (strcmp(topic, chronicle->topic) == 0) {
+            chronicle_add(chronicle, receipt);
         }
     }
     return reading == READ_END ? 0 : -1;
 }
 
-static int find_unnoted(struct history *history, struct reader *reader,
+static int find_unnoted(struct chronicle *chronicle, struct reader *reader,
                         struct corrections *corrections, struct error *error) {
-    if (history->loose.topic[0] == '\0') {
+    if (chronicle->loose.topic[0] == '\0') {
         return 0;
     }
     struct extent retry;
-    int result = reader_measure(reader, history->loose.retry_topic, &retry, error);
+    int result = reader_measure(reader, chronicle->loose.retry_topic, &retry, error);
     if (result == 0) {
-        narrow_to_tail(&retry, &history->loose);
+        narrow_to_tail(&retry, &chronicle->loose);
         result = reader_start(reader, &retry, error);
     }
     extent_free(&retry);
-    return result == 0 ? search_tail(history, reader, corrections, error) : -1;
+    return result == 0 ? search_tail(chronicle, reader, corrections, error) : -1;
 }
 
-static void forget(struct history *history, int32_t partition, struct corrections *corrections) {
-    history_forget(history, partition);
+static void forget(struct chronicle *chronicle, int32_t partition,
+                   struct corrections *corrections) {
+    chronicle_forget(chronicle, partition);
     json_array_append_new(corrections->forgotten, json_integer(partition));
 }
 
 /* Forgets the partitions that are plainly new, and picks a witness from each of the others. */
-static void pick_witnesses(struct history *history, const struct extent *letters,
+static void pick_witnesses(struct chronicle *chronicle, const struct extent *letters,
                            struct extent *witnesses, struct corrections *corrections) {
-    bool new_topic = history->topic_id[0] != '\0' && letters->id[0] != '\0' &&
-                     strcmp(history->topic_id, letters->id) != 0;
-    for (int32_t i = 0; i < history->shelf_count; i++) {
-        int64_t highest = history->shelves[i].highest.offset;
-        if (history->shelves[i].sent.count == 0) {
+    bool new_topic = chronicle->topic_id[0] != '\0' && letters->id[0] != '\0' &&
+                     strcmp(chronicle->topic_id, letters->id) != 0;
+    for (int32_t i = 0; i < chronicle->shelf_count; i++) {
+        int64_t highest = chronicle->shelves[i].highest.offset;
+        if (chronicle->shelves[i].sent.count == 0) {
             continue;
         }
         if (new_topic || i >= letters->partitions || highest >= letters->spans[i].end) {
-            forget(history, i, corrections);
+            forget(chronicle, i, corrections);
         } else if (highest >= letters->spans[i].start) {
             witnesses->spans[i] = (struct span){highest, highest + 1};
         }
@@ -114,12 +115,12 @@ static void pick_witnesses(struct history *history, const struct extent *letters
 }
 
 /* Topic ids alone would not do: old libraries and brokers have none. */
-static int forget_replaced(struct history *history, const struct extent *letters,
+static int forget_replaced(struct chronicle *chronicle, const struct extent *letters,
                            struct reader *reader, struct corrections *corrections,
                            struct error *error) {
     struct extent witnesses = *letters;
     witnesses.spans = xcalloc((size_t)letters->partitions + 1, sizeof *witnesses.spans);
-    pick_witnesses(history, letters, &witnesses, corrections);
+    pick_witnesses(chronicle, letters, &witnesses, corrections);
     int result = reader_start(reader, &witnesses, error);
     extent_free(&witnesses);
 
@@ -127,27 +128,27 @@ static int forget_replaced(struct history *history, const struct extent *letters
     enum reading reading = READ_FAILED;
     while (result == 0 && (reading = reader_next(reader, &arrival, error)) == READ_RECORD) {
         int32_t partition = arrival.record.partition;
-        if (fingerprint_of(&arrival.record) != history->shelves[partition].highest.fingerprint) {
-            forget(history, partition, corrections);
+        if (fingerprint_of(&arrival.record) != chronicle->shelves[partition].highest.fingerprint) {
+            forget(chronicle, partition, corrections);
         }
     }
     return reading == READ_END ? 0 : -1;
 }
 
-int audit_history(struct history *history, struct reader *reader, struct corrections *corrections,
-                  struct error *error) {
+int audit_chronicle(struct chronicle *chronicle, struct reader *reader,
+                    struct corrections *corrections, struct error *error) {
     corrections->forgotten = json_array();
-    if (find_unnoted(history, reader, corrections, error) != 0) {
+    if (find_unnoted(chronicle, reader, corrections, error) != 0) {
         return -1;
     }
-    if (history->shelf_count == 0) {
+    if (chronicle->shelf_count == 0) {
         return 0;
     }
-    /* Measured only now, so that all that the history names lies within it. */
+    /* Measured only now, so that all that the chronicle names lies within it. */
     struct extent letters;
-    int result = reader_measure(reader, history->topic, &letters, error);
+    int result = reader_measure(reader, chronicle->topic, &letters, error);
     if (result == 0) {
-        result = forget_replaced(history, &letters, reader, corrections, error);
+        result = forget_replaced(chronicle, &letters, reader, corrections, error);
     }
     extent_free(&letters);
     return result;

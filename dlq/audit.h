@@ -1,8 +1,8 @@
-/* Checks the journal's history against the topics themselves. It only reads. */
+/* Checks the journal's chronicle against the topics themselves. It only reads. */
 #ifndef WEIR_DLQ_AUDIT_H
 #define WEIR_DLQ_AUDIT_H
 
-#include "dlq/history.h"
+#include "dlq/chronicle.h"
 #include "dlq/reader.h"
 
 /* Each replayed record names its dead letter in this header, so that the copy in the retry topic is
@@ -12,16 +12,16 @@
 
 void receipt_write(char text[static RECEIPT_TEXT_SIZE], const char *topic, struct receipt receipt);
 
-/* Where the history was wrong. It starts zeroed. */
+/* Where the chronicle was wrong. It starts zeroed. */
 struct corrections {
     struct receipt *unnoted; /* sent by the run that did not finish, from the topic that it read */
     size_t unnoted_count;
     json_t *forgotten; /* partitions that are no longer the ones that were replayed */
 };
 
-/* Corrects the history, and says how. */
-int audit_history(struct history *history, struct reader *reader, struct corrections *corrections,
-                  struct error *error);
+/* Corrects the chronicle, and says how. */
+int audit_chronicle(struct chronicle *chronicle, struct reader *reader,
+                    struct corrections *corrections, struct error *error);
 void corrections_free(struct corrections *corrections);
 
 #endif

@@ -19,13 +19,13 @@ void journal_init(struct journal *journal, const struct config *config, const ch
         .topic = xasprintf("%s" JOURNAL_SUFFIX, config->dlq.topic),
         .group = config->lanes[LANE_MAIN].group,
         .reader = {.config = config, .timeout_ms = timeout_ms},
-        .history = {.topic = letters_topic},
+        .chronicle = {.topic = letters_topic},
     };
 }
 
 void journal_close(struct journal *journal) {
     reader_close(&journal->reader);
-    history_free(&journal->history);
+    chronicle_free(&journal->chronicle);
     free(journal->topic);
 }
 
@@ -35,7 +35,8 @@ static int take(struct journal *journal, const struct record *record, struct err
     if (!bytes_equal(record->key, journal->group)) {
         return 0;
     }
-    enum entry_result result = history_take(&journal->history, record->value, record->timestamp_ms);
+    enum entry_result result =
+        chronicle_take(&journal->chronicle, record->value, record->timestamp_ms);
     if (result == ENTRY_TOO_NEW) {
         return error_set(error, "a newer weir has written to %s; use that version", journal->topic);
     }

@@ -3,7 +3,7 @@
 #ifndef WEIR_DLQ_JOURNAL_H
 #define WEIR_DLQ_JOURNAL_H
 
-#include "dlq/history.h"
+#include "dlq/chronicle.h"
 #include "dlq/reader.h"
 
 #define JOURNAL_SUFFIX ".replays"
@@ -13,17 +13,17 @@ struct journal {
     const char *group;
     bool exists;
     struct reader reader;
-    struct history history;
+    struct chronicle chronicle;
 };
 
-/* The history is about the dead letters in `letters_topic`. */
+/* The chronicle is about the dead letters in `letters_topic`. */
 void journal_init(struct journal *journal, const struct config *config, const char *letters_topic,
                   int timeout_ms);
 /* Reads all that the journal holds, if it exists. */
 int journal_read(struct journal *journal, struct error *error);
 /* Creates the topic, replicated as the retry topic is, and then reads it. */
 int journal_create(struct journal *journal, struct error *error);
-/* Takes over the entry, writes it, and reads on until the history includes it. The producer has
+/* Takes over the entry, writes it, and reads on until the chronicle includes it. The producer has
  * nothing else under way. */
 int journal_append(struct journal *journal, rd_kafka_t *producer, json_t *entry,
                    struct error *error);

@@ -52,15 +52,19 @@ uint64_t fingerprint_of(const struct record *record) {
     return XXH64(record->value.data, record->value.size, hash);
 }
 
-/* Valid UTF-8, up to any NUL. */
+/* Valid UTF-8, up to any NUL. ASCII, which is nearly all there is, needs no decoding. */
 static void copy_text(char *out, size_t size, struct bytes bytes) {
-    char raw[RECORD_ERROR_MAX + 4];
-    size_t length = MIN(bytes.size, sizeof raw - 1);
-    if (length > 0) {
-        memcpy(raw, bytes.data, length);
+    const unsigned char *data = bytes.data;
+    size_t length = MIN(bytes.size, size - 1);
+    unsigned all_bits = 0;
+    for (size_t i = 0; i < length; i++) {
+        out[i] = (char)data[i];
+        all_bits |= data[i];
     }
-    raw[length] = '\0';
-    text_clean(out, size, raw);
+    out[length] = '\0';
+    if (all_bits >= 0x80) {
+        text_clean(out, size, out);
+    }
 }
 
 static bool has_prefix(const char *name, const char *prefix) {

@@ -5,26 +5,32 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "config/kafka_catalog.h"
 #include "kafka/client.h"
 
 #define POLL_MS 100
 
-/* The queue bounds memory. Before 2.2 a full one stops fetching for a second, so it is not tiny. */
-// clang-format off
-static const char *const settings[] = {
-    "queued.min.messages", "20000",
-    "queued.max.messages.kbytes", "8192",
-    "fetch.queue.backoff.ms", "1",
-    "fetch.wait.max.ms", "20",
-    NULL,
-};
-// clang-format on
+/* The queue bounds memory, and a short one stays in the cache. But where the pause after it has
+ * filled cannot be set, it lasts a second, and the queue has to cover that. */
+static rd_kafka_t *open_client(const struct config *config, struct error *error) {
+    bool pauses_long = kafka_catalog_find("fetch.queue.backoff.ms") == NULL;
+    // clang-format off
+    const char *const settings[] = {
+        "queued.min.messages", pauses_long ? "50000" : "4000",
+        "queued.max.messages.kbytes", pauses_long ? "32768" : "4096",
+        "fetch.queue.backoff.ms", "1",
+        "fetch.wait.max.ms", "20",
+        NULL,
+    };
+    // clang-format on
+    return client_open_with(config, CLIENT_BROWSER, settings, error);
+}
 
 int reader_measure(struct reader *reader, const char *topic, struct extent *extent,
                    struct error *error) {
     *extent = (struct extent){0};
     if (reader->client == NULL) {
-        reader->client = client_open_with(reader->config, CLIENT_BROWSER, settings, error);
+        reader->client = open_client(reader->config, error);
         if (reader->client == NULL) {
             return -1;
         }
@@ -101,13 +107,21 @@ static enum reading note_silence(struct reader *reader, struct error *error) {
     return READ_FAILED;
 }
 
+/* The library reads the clock for any timeout but 0, which shows at a million records a second. */
+static const rd_kafka_message_t *take_message(struct reader *reader) {
+    reader->message = rd_kafka_consume_queue(reader->queue, 0);
+    if (reader->message == NULL) {
+        reader->message = rd_kafka_consume_queue(reader->queue, POLL_MS);
+    }
+    return reader->message;
+}
+
 enum reading reader_poll(struct reader *reader, struct arrival *arrival, struct error *error) {
     drop_message(reader);
     if (reader->unfinished == 0) {
         return READ_END;
     }
-    const rd_kafka_message_t *message = reader->message =
-        rd_kafka_consume_queue(reader->queue, POLL_MS);
+    const rd_kafka_message_t *message = take_message(reader);
     if (message == NULL) {
         return note_silence(reader, error);
     }

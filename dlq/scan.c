@@ -22,7 +22,7 @@ int scan_open(struct scan *scan, const struct config *config, const struct query
 }
 
 int scan_start(struct scan *scan, struct corrections *corrections, struct error *error) {
-    if (audit_history(&scan->journal.history, &scan->side_reader, corrections, error) != 0) {
+    if (audit_chronicle(&scan->journal.chronicle, &scan->side_reader, corrections, error) != 0) {
         return -1;
     }
     return reader_start(&scan->reader, &scan->extent, error);
@@ -34,11 +34,13 @@ static bool is_wanted(struct scan *scan, struct letter *letter) {
         return false;
     }
     if (query->group != NULL ? strcmp(query->group, letter->group) != 0 : !letter->is_ours) {
-        scan->of_other_groups++;
+        if (scan->of_other_groups++ == 0) {
+            snprintf(scan->other_group, sizeof scan->other_group, "%s", letter->group);
+        }
         return false;
     }
     letter->replayed =
-        history_has(&scan->journal.history, letter->stored.partition, letter->stored.offset);
+        chronicle_has(&scan->journal.chronicle, letter->stored.partition, letter->stored.offset);
     scan->replayed += letter->replayed;
     return query->with_replayed || !letter->replayed;
 }

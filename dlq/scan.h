@@ -27,12 +27,13 @@ struct scan {
     int64_t found;    /* letters that were given out */
     int64_t replayed; /* that match, and were sent before */
     int64_t of_other_groups;
+    char other_group[GROUP_NAME_SIZE]; /* the first of them */
 };
 
 /* Fixes the end and reads the journal. Close the scan also after a failure. */
 int scan_open(struct scan *scan, const struct config *config, const struct query *query,
               struct error *error);
-/* Audits the history, and starts to read. */
+/* Audits the chronicle, and starts to read. */
 int scan_start(struct scan *scan, struct corrections *corrections, struct error *error);
 /* Looks at one record. READ_RECORD means that `letter` is one that was asked for. */
 enum reading scan_poll(struct scan *scan, struct error *error);

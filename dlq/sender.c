@@ -27,7 +27,7 @@
 /* The lease. */
 
 static bool holds_lease(const struct sender *sender) {
-    return strcmp(sender->scan->journal.history.lease.run, sender->run) == 0;
+    return strcmp(sender->scan->journal.chronicle.lease.run, sender->run) == 0;
 }
 
 static int note(struct sender *sender, json_t *entry, struct error *error) {
@@ -38,7 +38,7 @@ static int note(struct sender *sender, json_t *entry, struct error *error) {
     }
     if (!holds_lease(sender)) {
         return error_set(error, "this replay stalled, and another (%s) has taken over",
-                         journal->history.lease.owner);
+                         journal->chronicle.lease.owner);
     }
     sender->lease_from_ms = began_ms;
     sender->noted_at_ms = clock_now_ms();
@@ -56,7 +56,7 @@ static json_t *new_claim(const struct sender *sender) {
 
 static int take_lease(struct sender *sender, struct error *error) {
     struct journal *journal = &sender->scan->journal;
-    const struct lease *lease = &journal->history.lease;
+    const struct lease *lease = &journal->chronicle.lease;
     for (int64_t renewals = -1; !*sender->interrupted;) {
         if (journal_append(journal, sender->producer, new_claim(sender), error) != 0) {
             return -1;
@@ -82,7 +82,7 @@ static int take_lease(struct sender *sender, struct error *error) {
 
 static int note_start(struct sender *sender, struct corrections *corrections, struct error *error) {
     struct scan *scan = sender->scan;
-    const char *topic = scan->journal.history.loose.topic;
+    const char *topic = scan->journal.chronicle.loose.topic;
     for (size_t i = 0; i < corrections->unnoted_count; i += RECEIPTS_MAX) {
         size_t count = MIN(corrections->unnoted_count - i, RECEIPTS_MAX);
         json_t *entry =

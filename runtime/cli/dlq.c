@@ -34,8 +34,8 @@ void dlq_print_omissions(const struct scan *scan, FILE *out) {
                 phrase_count(scan->replayed).text);
     }
     if (scan->of_other_groups > 0) {
-        fprintf(out, "Left out: %s of other groups (--group NAME picks a group).\n",
-                phrase_count(scan->of_other_groups).text);
+        print_line(out, "Left out: %s of other groups, such as \"%s\" (--group picks a group).",
+                   phrase_count(scan->of_other_groups).text, scan->other_group);
     }
 }
 
@@ -111,13 +111,19 @@ static int check_replay(const struct config *config, const struct query *query,
     if (query->with_replayed) {
         return error_set(error, "a replay never sends a letter twice, so it does not take --all");
     }
+    if (config->commit_mode == COMMIT_TRANSACTION) {
+        return error_set(error, "a replay goes through the retry topic, which [commit] mode = "
+                                "transaction rules out; produce what `weir dlq list --json` prints "
+                                "to the source topic instead");
+    }
     if (config->retry.topic == NULL) {
         return error_set(error, "a replay goes through the retry topic, and [retry] topic is none; "
                                 "name a topic there and restart weir, then replay");
     }
     bool is_journal = starts_with(query->topic, config->dlq.topic) &&
                       strcmp(query->topic + strlen(config->dlq.topic), JOURNAL_SUFFIX) == 0;
-    if (is_journal || strcmp(query->topic, config->retry.topic) == 0) {
+    if (is_journal || strcmp(query->topic, config->retry.topic) == 0 ||
+        subscription_find(&config->topics, query->topic) != NULL) {
         return error_set(error, "%s holds no dead letters; give --topic a dead-letter topic",
                          query->topic);
     }

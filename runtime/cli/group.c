@@ -133,14 +133,18 @@ static int check_usage(const struct action *action, const struct invocation *inv
 
 static enum exit_status run_action(const struct action *action, struct group_job *job) {
     struct error error;
-    job->client = client_open(job->config, CLIENT_BROWSER, &error);
+    /* As for Kafka's own tool, a partition ends after any transaction that is still open. */
+    static const char *const settings[] = {"isolation.level", "read_uncommitted", NULL};
+    job->client = client_open_with(job->config, CLIENT_BROWSER, settings, &error);
     if (job->client == NULL) {
         return cli_fail(EXIT_USAGE, "%s", error.text);
     }
     if (job->config->commit_mode == COMMIT_POSTGRES) {
         job->database = positions_open(job->config->postgres_url);
     }
-    enum exit_status status = action->run(job);
+    enum exit_status status = client_await_cluster(job->client, job->timeout_ms, &error) == 0
+                                  ? action->run(job)
+                                  : cli_fail(EXIT_FAILED, "%s", error.text);
     for (size_t i = 0; i < job->group_count; i++) {
         standing_free(&job->groups[i]);
     }

@@ -184,6 +184,17 @@ rd_kafka_t *client_open_with(const struct config *config, enum client_role role,
     return client;
 }
 
+int client_await_cluster(rd_kafka_t *client, int timeout_ms, struct error *error) {
+    const rd_kafka_metadata_t *metadata = NULL;
+    rd_kafka_resp_err_t code = rd_kafka_metadata(client, false, NULL, &metadata, timeout_ms);
+    if (code != RD_KAFKA_RESP_ERR_NO_ERROR) {
+        return error_set(error, "no broker answered (%s); `weir check` tests the connection",
+                         rd_kafka_err2str(code));
+    }
+    rd_kafka_metadata_destroy(metadata);
+    return 0;
+}
+
 bool client_is_on_mock(rd_kafka_t *client, int timeout_ms) {
     char *id = rd_kafka_clusterid(client, timeout_ms);
     bool mock = id != NULL && starts_with(id, "mockCluster");

@@ -28,6 +28,8 @@ rd_kafka_t *client_open(const struct config *config, enum client_role role, stru
 rd_kafka_t *client_open_with(const struct config *config, enum client_role role,
                              const char *const *overrides, struct error *error);
 
+/* Waits until a broker answers, and else says so more plainly than a request's timeout would. */
+int client_await_cluster(rd_kafka_t *client, int timeout_ms, struct error *error);
 /* Whether the cluster is librdkafka's mock, which lacks most admin requests. Waits for the
  * network. */
 bool client_is_on_mock(rd_kafka_t *client, int timeout_ms);

@@ -1,5 +1,6 @@
-/* `weir dlq summary` beside kcat, which only reads the topic and prints each offset. Both are timed
- * from start to exit. */
+/* `weir dlq summary` beside kcat, which only reads the topic: once without looking at the headers,
+ * which hold all that a summary is about, and once printing them. All are timed from start to exit.
+ */
 #include <poll.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -83,11 +84,10 @@ static struct sample time_to_exit(const char *const *arguments, int64_t records)
 }
 
 /* Its queue never fills, and it does not linger at the end: the fastest that kcat reads. */
-static struct sample run_kcat(const void *argument) {
-    const struct job *job = argument;
+static struct sample run_kcat(const struct job *job, const char *format) {
     struct sample sample =
         time_to_exit(WORDS("kcat", "-C", "-q", "-e", "-b", the.bootstrap, "-t", job->topic, "-o",
-                           "beginning", "-f", "%o\\n", "-X", "queued.min.messages=10000000", "-X",
+                           "beginning", "-f", format, "-X", "queued.min.messages=10000000", "-X",
                            "queued.max.messages.kbytes=2097151", "-X", "fetch.wait.max.ms=20"),
                      job->records);
     char *output = file_contents(in_folder("output"), 0);
@@ -98,6 +98,14 @@ static struct sample run_kcat(const void *argument) {
     free(output);
     ck_assert_int_eq(lines, job->records);
     return sample;
+}
+
+static struct sample run_kcat_for_offsets(const void *job) {
+    return run_kcat(job, "%o\\n");
+}
+
+static struct sample run_kcat_for_headers(const void *job) {
+    return run_kcat(job, "%h\\n");
 }
 
 static struct sample run_summary(const void *argument) {
@@ -124,7 +132,8 @@ START_TEST(summary_of_many_dead_letters) {
     ck_assert_int_eq(OPEN_LETTERS("--topic", many.topic), many.records); /* warms the broker up */
 
     struct contender contenders[] = {
-        {.name = "kcat", .run = run_kcat, .argument = &many},
+        {.name = "kcat, printing offsets", .run = run_kcat_for_offsets, .argument = &many},
+        {.name = "kcat, printing headers", .run = run_kcat_for_headers, .argument = &many},
         {.name = "weir dlq summary", .run = run_summary, .argument = &many},
         {.name = "weir dlq summary, a tenth as many", .run = run_summary, .argument = &few},
     };

@@ -114,6 +114,11 @@ START_TEST(offsets_are_brought_within_their_partitions) {
     RUN(0, "group", "reset", "--to", "1", "--topic", the.topic, "--partition", "1", "--execute");
     assert_committed(7, 1);
 
+    begin_transaction();
+    PRODUCE(.value = "still open");
+    ck_assert_int_eq(number_in(item(RUN_JSON("group", "describe"), "groups", 0), "lag"), 4 + 2);
+    abort_transaction();
+
     RUN(1, "group", "reset", "--to", "0", "--partition", "2", "--execute");
     RUN(1, "group", "reset", "--to", "0", "--topic", "misspelt", "--execute");
     ASSERT_MENTIONS(RUN(2, "group", "reset", "--execute").errors, "say where");

@@ -33,7 +33,7 @@ START_TEST(summary_groups_like_errors_and_filters_narrow_it) {
     ASSERT_MENTIONS(text, "7 open dead letters (6 rejected, 1 timeout)");
     ASSERT_MENTIONS(text,
                     "6  rejected  2026-03-01T00:00:00Z  2026-03-01T05:00:00Z  order # has no");
-    ASSERT_MENTIONS(text, "1 of other groups");
+    ASSERT_MENTIONS(text, "1 of other groups, such as \"another\"");
     ck_assert_int_eq(OPEN_LETTERS("--reason", "crash, Timeout"), 1);
     ck_assert_int_eq(OPEN_LETTERS("--error", "ORDER 300"), 1);
     ck_assert_int_eq(OPEN_LETTERS("--error", "order # has no total"), 6);
@@ -166,6 +166,7 @@ START_TEST(mistakes_get_their_remedy) {
     ASSERT_MENTIONS(RUN(2, "dlq", "replay", "--rate", "-1").errors, "whole number");
     ASSERT_MENTIONS(RUN(2, "dlq", "replay", "--all").errors, "never sends a letter twice");
     ASSERT_MENTIONS(RUN(2, "dlq", "replay", "--topic", the.retry_topic).errors, "no dead letters");
+    ASSERT_MENTIONS(RUN(2, "dlq", "replay", "--topic", the.topic).errors, "no dead letters");
     ASSERT_MENTIONS(RUN(2, "dlq", "list", "--since", "1h", "--until", "2h").errors, "earlier");
     ASSERT_MENTIONS(RUN(1, "dlq", "summary").errors, "does not exist");
     create_topic(the.dlq_topic, 1);
@@ -173,6 +174,11 @@ START_TEST(mistakes_get_their_remedy) {
     configure("retry", "topic = none");
     ASSERT_MENTIONS(RUN(2, "dlq", "replay").errors, "name a topic there");
     ck_assert_int_eq(open_letters(), 0);
+    configure("commit", "mode = transaction");
+    ASSERT_MENTIONS(RUN(2, "dlq", "replay").errors, "to the source topic instead");
+    rd_kafka_mock_broker_set_down(mock_cluster(), 1);
+    ASSERT_MENTIONS(RUN(1, "dlq", "list", "--timeout", "200ms").errors, "no broker answered");
+    ASSERT_MENTIONS(RUN(1, "group", "list", "--timeout", "200ms").errors, "no broker answered");
 }
 END_TEST
 

@@ -1,8 +1,8 @@
-/* Opening dead letters, grouping their errors, and the journal's history. */
+/* Opening dead letters, grouping their errors, and the journal's chronicle. */
 #include <string.h>
 
 #include "base/alloc.h"
-#include "dlq/history.h"
+#include "dlq/chronicle.h"
 #include "dlq/summary.h"
 #include "tests/support/suite.h"
 
@@ -14,7 +14,7 @@
 #define SECOND_RUN "000000000000000b"
 
 static struct letter letter;
-static struct history history = {.topic = "dead"};
+static struct chronicle chronicle = {.topic = "dead"};
 
 static void open_with(struct header *headers, size_t count) {
     struct arrival arrival = {
@@ -180,7 +180,7 @@ START_TEST(a_flood_is_seen_after_any_number_of_rare_errors) {
 END_TEST
 
 static enum entry_result take_text(const char *text, int64_t timestamp_ms) {
-    return history_take(&history, (struct bytes){text, strlen(text)}, timestamp_ms);
+    return chronicle_take(&chronicle, (struct bytes){text, strlen(text)}, timestamp_ms);
 }
 
 static void take(json_t *entry, int64_t timestamp_ms) {
@@ -190,8 +190,8 @@ static void take(json_t *entry, int64_t timestamp_ms) {
     json_decref(entry);
 }
 
-static void drop_history(void) {
-    history_free(&history);
+static void drop_chronicle(void) {
+    chronicle_free(&chronicle);
 }
 
 START_TEST(scattered_receipts_are_remembered_exactly) {
@@ -210,12 +210,12 @@ START_TEST(scattered_receipts_are_remembered_exactly) {
     for (int partition = 0; partition < 3; partition++) {
         int wrong = 0, highest = 0;
         for (int offset = 0; offset < 30000; offset++) {
-            wrong += history_has(&history, partition, offset) != sent[partition][offset];
+            wrong += chronicle_has(&chronicle, partition, offset) != sent[partition][offset];
             highest = sent[partition][offset] ? offset : highest;
         }
         ck_assert_int_eq(wrong, 0);
-        ck_assert_int_eq(history.shelves[partition].highest.offset, highest);
-        ck_assert_uint_eq(history.shelves[partition].highest.fingerprint, ~(uint64_t)highest);
+        ck_assert_int_eq(chronicle.shelves[partition].highest.offset, highest);
+        ck_assert_uint_eq(chronicle.shelves[partition].highest.fingerprint, ~(uint64_t)highest);
     }
 }
 END_TEST
@@ -226,13 +226,13 @@ START_TEST(a_lease_passes_on_only_after_silence_or_a_finish) {
     take(entry_sent(FIRST_RUN, "dead", &none, 0, json_array()), 5000);
     take(entry_claim(SECOND_RUN, "second"), 5000 + LEASE_MS - 1);
     take(entry_finish(SECOND_RUN), 5000 + LEASE_MS - 1);
-    ck_assert_str_eq(history.lease.run, FIRST_RUN);
+    ck_assert_str_eq(chronicle.lease.run, FIRST_RUN);
     take(entry_claim(SECOND_RUN, "second"), 5000 + LEASE_MS);
     take(entry_finish(FIRST_RUN), 5000 + LEASE_MS);
-    ck_assert_str_eq(history.lease.run, SECOND_RUN);
+    ck_assert_str_eq(chronicle.lease.run, SECOND_RUN);
     take(entry_finish(SECOND_RUN), 5000 + LEASE_MS);
     take(entry_claim(FIRST_RUN, "first"), 5000 + LEASE_MS);
-    ck_assert_str_eq(history.lease.owner, "first");
+    ck_assert_str_eq(chronicle.lease.owner, "first");
 }
 END_TEST
 
@@ -243,20 +243,20 @@ END_TEST
 
 START_TEST(version_one_stays_readable_and_damage_is_named) {
     ck_assert_int_eq(take_text(SENT("2", "[[5,6],[9,9]]"), 0), ENTRY_TAKEN);
-    ck_assert(history_has(&history, 2, 6) && !history_has(&history, 2, 7));
+    ck_assert(chronicle_has(&chronicle, 2, 6) && !chronicle_has(&chronicle, 2, 7));
     ck_assert_int_eq(take_text(SENT("0", "[[0,9223372036854775807]]"), 0), ENTRY_DAMAGED);
     ck_assert_int_eq(take_text(SENT("0", "[[-1,1]]"), 0), ENTRY_DAMAGED);
     ck_assert_int_eq(take_text(SENT("-1", "[[0,1]]"), 0), ENTRY_DAMAGED);
     ck_assert_int_eq(take_text("hello", 0), ENTRY_DAMAGED);
     ck_assert_int_eq(take_text("{\"version\":2}", 0), ENTRY_TOO_NEW);
-    ck_assert(!history_has(&history, 0, 0));
+    ck_assert(!chronicle_has(&chronicle, 0, 0));
 }
 END_TEST
 
 Suite *test_suite(void) {
     TCase *cases = tcase_create("dead letters");
     tcase_set_timeout(cases, 120);
-    tcase_add_checked_fixture(cases, NULL, drop_history);
+    tcase_add_checked_fixture(cases, NULL, drop_chronicle);
     tcase_add_test(cases, spring_gives_its_first_position_and_its_last_error);
     tcase_add_test(cases, connect_writes_numbers_as_text_and_keeps_the_timestamp);
     tcase_add_test(cases, another_tools_headers_are_the_users_in_a_letter_of_weirs);

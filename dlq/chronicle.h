@@ -1,8 +1,8 @@
 /* What a group's replays have done: the sum of its journal's entries, taken in order. Every reader
- * of the journal comes to the same history, also about who holds the lease. It does no I/O.
+ * of the journal comes to the same chronicle, also about who holds the lease. It does no I/O.
  * The entries are a stored format; see docs/dead-letters.md. */
-#ifndef WEIR_DLQ_HISTORY_H
-#define WEIR_DLQ_HISTORY_H
+#ifndef WEIR_DLQ_CHRONICLE_H
+#define WEIR_DLQ_CHRONICLE_H
 
 #include <jansson.h>
 
@@ -32,7 +32,7 @@ struct shelf {
 };
 
 /* Set `topic`, the dead-letter topic that is asked about, and zero the rest. */
-struct history {
+struct chronicle {
     const char *topic;
     char topic_id[TOPIC_ID_SIZE];
     struct shelf *shelves; /* by partition */
@@ -61,11 +61,12 @@ enum entry_result {
     ENTRY_TOO_NEW,
 };
 
-enum entry_result history_take(struct history *history, struct bytes entry, int64_t timestamp_ms);
-void history_add(struct history *history, struct receipt receipt);
-void history_forget(struct history *history, int32_t partition);
-bool history_has(const struct history *history, int32_t partition, int64_t offset);
-void history_free(struct history *history);
+enum entry_result chronicle_take(struct chronicle *chronicle, struct bytes entry,
+                                 int64_t timestamp_ms);
+void chronicle_add(struct chronicle *chronicle, struct receipt receipt);
+void chronicle_forget(struct chronicle *chronicle, int32_t partition);
+bool chronicle_has(const struct chronicle *chronicle, int32_t partition, int64_t offset);
+void chronicle_free(struct chronicle *chronicle);
 
 /* The entries. Lists of partitions and of marks are JSON arrays, which these take over. */
 json_t *entry_claim(const char *run, const char *owner);

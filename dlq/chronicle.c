@@ -1,6 +1,6 @@
 /* That a letter was sent counts whoever says so. Everything else counts only from the lease's
  * holder. */
-#include "dlq/history.h"
+#include "dlq/chronicle.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -81,33 +81,33 @@ json_t *entry_finish(const char *run) {
 
 /* The shelves. */
 
-void history_add(struct history *history, struct receipt receipt) {
+void chronicle_add(struct chronicle *chronicle, struct receipt receipt) {
     if (receipt.partition >= PARTITIONS_MAX) {
         return;
     }
-    if (receipt.partition >= history->shelf_count) {
-        history->shelves =
-            xreallocarray(history->shelves, (size_t)receipt.partition + 1, sizeof(struct shelf));
-        while (history->shelf_count <= receipt.partition) {
-            history->shelves[history->shelf_count++] = (struct shelf){0};
+    if (receipt.partition >= chronicle->shelf_count) {
+        chronicle->shelves =
+            xreallocarray(chronicle->shelves, (size_t)receipt.partition + 1, sizeof(struct shelf));
+        while (chronicle->shelf_count <= receipt.partition) {
+            chronicle->shelves[chronicle->shelf_count++] = (struct shelf){0};
         }
     }
-    struct shelf *shelf = &history->shelves[receipt.partition];
+    struct shelf *shelf = &chronicle->shelves[receipt.partition];
     if (shelf->sent.count == 0 || receipt.offset > shelf->highest.offset) {
         shelf->highest = receipt;
     }
     offset_set_add(&shelf->sent, receipt.offset);
 }
 
-void history_forget(struct history *history, int32_t partition) {
-    if (partition >= 0 && partition < history->shelf_count) {
-        offset_set_clear(&history->shelves[partition].sent);
+void chronicle_forget(struct chronicle *chronicle, int32_t partition) {
+    if (partition >= 0 && partition < chronicle->shelf_count) {
+        offset_set_clear(&chronicle->shelves[partition].sent);
     }
 }
 
-bool history_has(const struct history *history, int32_t partition, int64_t offset) {
-    return partition < history->shelf_count &&
-           offset_set_has(&history->shelves[partition].sent, offset);
+bool chronicle_has(const struct chronicle *chronicle, int32_t partition, int64_t offset) {
+    return partition < chronicle->shelf_count &&
+           offset_set_has(&chronicle->shelves[partition].sent, offset);
 }
 
 static void tie_up(struct loose_ends *loose) {
@@ -115,12 +115,12 @@ static void tie_up(struct loose_ends *loose) {
     *loose = (struct loose_ends){0};
 }
 
-void history_free(struct history *history) {
-    for (int32_t i = 0; i < history->shelf_count; i++) {
-        history_forget(history, i);
+void chronicle_free(struct chronicle *chronicle) {
+    for (int32_t i = 0; i < chronicle->shelf_count; i++) {
+        chronicle_forget(chronicle, i);
     }
-    free(history->shelves);
-    tie_up(&history->loose);
+    free(chronicle->shelves);
+    tie_up(&chronicle->loose);
 }
 
 /* Reading. Each of these returns false if the entry is damaged. */
@@ -147,7 +147,7 @@ static bool take_marks(struct loose_ends *loose, json_t *marks) {
 }
 
 /* From the top down, so that the fingerprint goes with the highest offset. */
-static bool take_partition(struct history *history, json_t *listed) {
+static bool take_partition(struct chronicle *chronicle, json_t *listed) {
     int partition;
     json_t *ranges;
     const char *fingerprint;
@@ -165,13 +165,13 @@ static bool take_partition(struct history *history, json_t *listed) {
             return false;
         }
         for (receipt.offset = last; receipt.offset >= first; receipt.offset--) {
-            history_add(history, receipt);
+            chronicle_add(chronicle, receipt);
         }
     }
     return true;
 }
 
-static bool take_sent(struct history *history, json_t *entry, bool from_holder) {
+static bool take_sent(struct chronicle *chronicle, json_t *entry, bool from_holder) {
     const char *topic;
     json_t *partitions;
     json_t *marks;
@@ -179,15 +179,16 @@ static bool take_sent(struct history *history, json_t *entry, bool from_holder) 
                     &marks) != 0) {
         return false;
     }
-    for (size_t i = 0; strcmp(topic, history->topic) == 0 && i < json_array_size(partitions); i++) {
-        if (!take_partition(history, json_array_get(partitions, i))) {
+    for (size_t i = 0; strcmp(topic, chronicle->topic) == 0 && i < json_array_size(partitions);
+         i++) {
+        if (!take_partition(chronicle, json_array_get(partitions, i))) {
             return false;
         }
     }
-    return !from_holder || take_marks(&history->loose, marks);
+    return !from_holder || take_marks(&chronicle->loose, marks);
 }
 
-static bool take_start(struct history *history, json_t *entry) {
+static bool take_start(struct chronicle *chronicle, json_t *entry) {
     const char *topic;
     const char *topic_id;
     const char *retry_topic;
@@ -197,13 +198,13 @@ static bool take_start(struct history *history, json_t *entry) {
                     &forgotten, "retry_topic", &retry_topic, "marks", &marks) != 0) {
         return false;
     }
-    if (strcmp(topic, history->topic) == 0) {
-        snprintf(history->topic_id, sizeof history->topic_id, "%s", topic_id);
+    if (strcmp(topic, chronicle->topic) == 0) {
+        snprintf(chronicle->topic_id, sizeof chronicle->topic_id, "%s", topic_id);
         for (size_t i = 0; i < json_array_size(forgotten); i++) {
-            history_forget(history, (int32_t)json_integer_value(json_array_get(forgotten, i)));
+            chronicle_forget(chronicle, (int32_t)json_integer_value(json_array_get(forgotten, i)));
         }
     }
-    struct loose_ends *loose = &history->loose;
+    struct loose_ends *loose = &chronicle->loose;
     tie_up(loose);
     snprintf(loose->topic, sizeof loose->topic, "%s", topic);
     snprintf(loose->retry_topic, sizeof loose->retry_topic, "%s", retry_topic);
@@ -218,14 +219,14 @@ static void take_claim(struct lease *lease, json_t *entry, const char *run, int6
     }
 }
 
-static bool take_step(struct history *history, json_t *entry, int64_t timestamp_ms) {
+static bool take_step(struct chronicle *chronicle, json_t *entry, int64_t timestamp_ms) {
     const char *step;
     const char *run;
     if (json_unpack(entry, "{ss ss}", "step", &step, "run", &run) != 0 ||
         strlen(run) != RUN_ID_SIZE - 1) {
         return false;
     }
-    struct lease *lease = &history->lease;
+    struct lease *lease = &chronicle->lease;
     if (strcmp(step, "claim") == 0) {
         take_claim(lease, entry, run, timestamp_ms);
     }
@@ -235,23 +236,24 @@ static bool take_step(struct history *history, json_t *entry, int64_t timestamp_
         lease->renewals++;
     }
     if (strcmp(step, "sent") == 0) {
-        return take_sent(history, entry, from_holder);
+        return take_sent(chronicle, entry, from_holder);
     }
     if (from_holder && strcmp(step, "start") == 0) {
-        return take_start(history, entry);
+        return take_start(chronicle, entry);
     }
     if (from_holder && strcmp(step, "finish") == 0) {
         lease->run[0] = '\0';
-        tie_up(&history->loose);
+        tie_up(&chronicle->loose);
     }
     return true;
 }
 
-enum entry_result history_take(struct history *history, struct bytes entry, int64_t timestamp_ms) {
+enum entry_result chronicle_take(struct chronicle *chronicle, struct bytes entry,
+                                 int64_t timestamp_ms) {
     json_t *json = json_loadb(entry.data, entry.size, 0, NULL);
     json_int_t version = json_integer_value(json_object_get(json, "version"));
     enum entry_result result = version > VERSION ? ENTRY_TOO_NEW : ENTRY_DAMAGED;
-    if (version == VERSION && take_step(history, json, MAX(timestamp_ms, 0))) {
+    if (version == VERSION && take_step(chronicle, json, MAX(timestamp_ms, 0))) {
         result = ENTRY_TAKEN;
     }
     json_decref(json);
