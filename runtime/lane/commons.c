@@ -22,6 +22,10 @@ bool commons_note_error(struct commons *commons, rd_kafka_t *client, const struc
         return false;
     case TROUBLE_PASSING:
         log_warn(about, "Kafka reports: %s", explanation->text);
+        if (code == RD_KAFKA_RESP_ERR__AUTHENTICATION || code == RD_KAFKA_RESP_ERR__SSL ||
+            code == RD_KAFKA_RESP_ERR__TRANSPORT) {
+            commons->network_error = *explanation;
+        }
         return true;
     default:
         commons_fail(commons, about, explanation->text);

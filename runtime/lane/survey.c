@@ -70,7 +70,11 @@ static void check_topics(const struct survey *survey, json_t *problems) {
     }
     for (size_t i = 0; i < topics->source_count; i++) {
         const struct topic_info *source = &topics->sources[i];
-        if (source->partitions == 0) {
+        if (source->error == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED) {
+            status_add_problem(problems,
+                               "topic %s is forbidden (%s); grant the ACLs that `weir check` lists",
+                               source->name, rd_kafka_err2str(source->error));
+        } else if (source->partitions == 0) {
             status_add_problem(problems, "topic %s is missing (%s); waiting for it", source->name,
                                rd_kafka_err2str(source->error));
         }
@@ -108,7 +112,9 @@ static void note_silence(struct survey *survey, json_t *problems) {
     const struct commons *commons = survey->commons;
     const char *cause =
         commons->network_error.text[0] != '\0' ? commons->network_error.text : survey->error.text;
-    status_add_problem(problems, "cannot reach a broker at %s (%s); waiting for one",
+    status_add_problem(problems,
+                       "cannot reach a broker at %s (%s); waiting for one. If it is up, check "
+                       "[kafka] security.protocol",
                        properties_find(&commons->config->kafka, "bootstrap.servers"), cause);
     if (!survey->unreachable) {
         log_error(NULL, "%s", json_string_value(json_array_get(problems, 0)));

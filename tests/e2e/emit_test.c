@@ -1,0 +1,83 @@
+/* weir_emit outside transactions. */
+#include "tests/support/e2e.h"
+#include "tests/support/e2e/effects.h"
+#include "tests/support/e2e/postgres.h"
+
+START_TEST(only_a_successful_call_emits) {
+    create_topic(the.topic, 1);
+    const char *output = use_output_topic();
+    PRODUCE(.key = "a", .value = "fail*2", .headers = HEADERS({.name = "h", .value = "v"}));
+    PRODUCE(.key = "b", .value = "reject");
+    PRODUCE(.key = "a", .value = NULL);
+    struct instance *weir = start_weir();
+    WAIT_UNTIL(all_is_committed());
+    stop_weir(weir);
+
+    struct messages emitted = read_topic(output);
+    ck_assert_uint_eq(emitted.count, 2);
+    ck_assert_str_eq(header_text(&emitted.items[0], "h"), "v");
+    ck_assert_int_eq(count_headers(&emitted.items[0], "weir.group"), 0);
+    ck_assert_ptr_null(emitted.items[1].value);
+}
+END_TEST
+
+/* The record goes to two topics, of which the second takes nothing so large. */
+static struct instance *start_with_a_refused_emit(const char *output, const char *narrow) {
+    create_topic(the.topic, 1);
+    create_topic_with(narrow, 1, WORDS("max.message.bytes=20"));
+    configure("handler", "emit = %s %s", output, narrow);
+    PRODUCE(.key = "a", .value = "");
+    struct instance *weir = start_weir();
+    WAIT_UNTIL(metric_of(weir, "main", "forward_failures_total") >= 3);
+    WAIT_UNTIL(status_mentions(weir, narrow));
+    ck_assert_int_lt(committed_offset(the.group, the.topic, 0), 1);
+    return weir;
+}
+
+START_TEST(a_refused_emit_holds_the_watermark_and_repeats_nothing) {
+    const char *output = use_output_topic();
+    const char *narrow = formatted("%s-narrow", the.topic);
+    struct instance *weir = start_with_a_refused_emit(output, narrow);
+    alter_topic(narrow, WORDS("max.message.bytes=1000000"));
+    WAIT_UNTIL(all_is_committed());
+    stop_weir(weir);
+    ck_assert_int_eq(count_calls(), 1);
+    ck_assert_int_eq(written_to(output), 1);
+    ck_assert_int_eq(written_to(narrow), 1);
+}
+END_TEST
+
+START_TEST(an_emit_outlives_a_crash_after_the_database_commit) {
+    const char *output = use_output_topic();
+    const char *narrow = formatted("%s-narrow", the.topic);
+    use_effects_table("key");
+    kill_weir(start_with_a_refused_emit(output, narrow));
+    alter_topic(narrow, WORDS("max.message.bytes=1000000"));
+    struct instance *weir = start_weir();
+    WAIT_UNTIL(all_is_committed());
+    stop_weir(weir);
+    ck_assert_int_eq(count_calls(), 1);
+    ck_assert_int_eq(written_to(narrow), 1);
+    assert_each_event_once_in_table(1);
+}
+END_TEST
+
+START_TEST(a_record_whose_emit_is_refused_can_be_skipped) {
+    const char *narrow = formatted("%s-narrow", the.topic);
+    struct instance *weir = start_with_a_refused_emit(use_output_topic(), narrow);
+    ck_assert_int_eq(weir_command(weir, WORDS("skip", the.topic, "0", "0")).exit_status, 0);
+    WAIT_UNTIL(all_is_committed());
+    const struct message *dead = copy_of(read_topic(the.dlq_topic), 0, 0);
+    ck_assert_ptr_nonnull(strstr(header_text(dead, "weir.error"), narrow));
+    stop_weir(weir);
+}
+END_TEST
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("emit");
+    add_scenario(suite, only_a_successful_call_emits, "");
+    add_scenario(suite, a_refused_emit_holds_the_watermark_and_repeats_nothing, "sanitize");
+    add_scenario(suite, an_emit_outlives_a_crash_after_the_database_commit, "");
+    add_scenario(suite, a_record_whose_emit_is_refused_can_be_skipped, "");
+    return suite;
+}
