@@ -79,7 +79,7 @@ $(BUILD)/libweir.a: $(LIBRARY_OBJECTS) $(BUILD)/members
 $(BUILD)/libsupport.a: $(SUPPORT_OBJECTS) $(BUILD)/members
 	$(call step,AR) rm -f $@ && $(AR) rcs $@ $(SUPPORT_OBJECTS)
 
-$(BUILD)/weir: $(BUILD)/obj/runtime/main.o $(LIBRARY_OBJECTS)
+$(BUILD)/weir: $(BUILD)/obj/runtime/main.o $(BUILD)/libweir.a
 	$(call step,LD) $(LINK) $^ $(LIBS) -o $@
 
 # Plugins get no sanitizers: several crash on purpose, and must do so as a user's would.

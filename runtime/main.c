@@ -1,10 +1,9 @@
 /* Picks the command. */
-#include <librdkafka/rdkafka.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "base/version.h"
 #include "cli/commands.h"
+#include "cli/versions.h"
 
 #define COMMAND_ENTRY(name) &name##_command,
 static const struct command *const commands[] = {COMMANDS(COMMAND_ENTRY)};
@@ -13,9 +12,6 @@ static void print_usage(FILE *stream) {
     fputs("Usage: weir COMMAND [-c FILE] [OPTIONS]\n\n", stream);
     for (const struct command *const *command = commands; command < commands + COUNT_OF(commands);
          command++) {
-        if (*command == NULL) {
-            continue;
-        }
         if ((*command)->summary != NULL) {
             fprintf(stream, "  %-8s %s\n", (*command)->name, (*command)->summary);
         }
@@ -35,14 +31,11 @@ int main(int argc, char **argv) {
         return EXIT_DONE;
     }
     if (strcmp(word, "--version") == 0) {
-        printf("weir %s (librdkafka %s)\n", WEIR_RELEASE, rd_kafka_version_str());
+        print_versions();
         return EXIT_DONE;
     }
     for (const struct command *const *command = commands; command < commands + COUNT_OF(commands);
          command++) {
-        if (*command == NULL) {
-            continue;
-        }
         if (strcmp((*command)->name, word) == 0) {
             return (int)cli_run(*command, argc - 1, argv + 1);
         }

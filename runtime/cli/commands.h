@@ -4,12 +4,13 @@
 
 #include "cli/cli.h"
 
-#define COMMANDS(X)                                                                                \
-    X(run)                                                                                         \
-    X(demo) X(check) X(try) X(status) X(drain) X(pause) X(resume) X(skip) X(migrate) X(dlq)        \
-        X(group) X(host)
+// clang-format off
+#define COMMANDS(X) \
+    X(run) X(demo) X(check) X(try) X(status) X(drain) X(pause) X(resume) X(skip) X(migrate) \
+    X(dlq) X(group) X(host)
+// clang-format on
 
-#define DECLARE_COMMAND(name) extern const struct command name##_command __attribute__((weak));
+#define DECLARE_COMMAND(name) extern const struct command name##_command;
 COMMANDS(DECLARE_COMMAND)
 
 #endif

@@ -69,7 +69,7 @@ static enum exit_status drain(const struct config *config, bool leave) {
 }
 
 static enum exit_status run_drain(const struct invocation *invocation) {
-    struct config *config = cli_load_config(invocation);
+    struct config *config = cli_load_instance_config(invocation);
     if (config == NULL) {
         return EXIT_USAGE;
     }

@@ -62,7 +62,7 @@ static enum exit_status watch(const struct config *config, json_t *status, bool 
 }
 
 static enum exit_status run_status(const struct invocation *invocation) {
-    struct config *config = cli_load_config(invocation);
+    struct config *config = cli_load_instance_config(invocation);
     if (config == NULL) {
         return EXIT_USAGE;
     }

@@ -50,7 +50,7 @@ static enum exit_status steer(const struct invocation *invocation, const char *l
                               steer_fn *send) {
     json_t *request = json_pack("{ss}", "command", invocation->command->name);
     struct config *config =
-        add_target(request, invocation, lane) ? cli_load_config(invocation) : NULL;
+        add_target(request, invocation, lane) ? cli_load_instance_config(invocation) : NULL;
     enum exit_status status = config != NULL ? send(config, request) : EXIT_USAGE;
     config_free(config);
     json_decref(request);

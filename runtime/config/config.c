@@ -193,14 +193,45 @@ static int load(struct config *config, struct error *error) {
     return check_outputs(config, error);
 }
 
-struct config *config_load(const char *path, struct error *error) {
+static struct config *load_with(int (*fill)(struct config *, struct error *), const char *path,
+                                struct error *error) {
     struct config *config = xcalloc(1, sizeof *config);
     config->entries = entries_read(path, error);
-    if (config->entries == NULL || load(config, error) != 0) {
+    if (config->entries == NULL || fill(config, error) != 0) {
         config_free(config);
         return NULL;
     }
     return config;
+}
+
+struct config *config_load(const char *path, struct error *error) {
+    return load_with(load, path, error);
+}
+
+static int load_whereabouts(struct config *config, struct error *error) {
+    static const char *const needed[][2] = {
+        {"admin", "listen"}, {"admin", "socket"}, {"main", "drain"}};
+    entries_override(config->entries);
+    struct entry *group = entries_find(config->entries, "kafka", "group.id");
+    if (group == NULL || entry_expand(config->entries, group, error) != 0) {
+        return -1;
+    }
+    config->lanes[LANE_MAIN].group = xstrdup(group->value);
+    for (size_t i = 0; i < COUNT_OF(needed); i++) {
+        const struct setting *setting = setting_find(needed[i][0], needed[i][1]);
+        struct entry *entry =
+            entries_default(config->entries, setting->section, setting->key, setting->fallback);
+        if (entry != NULL && (entry_expand(config->entries, entry, error) != 0 ||
+                              apply(config, setting, entry, error) != 0)) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+struct config *config_load_whereabouts(const char *path) {
+    struct error ignored;
+    return load_with(load_whereabouts, path, &ignored);
 }
 
 void config_free(struct config *config) {

@@ -111,6 +111,9 @@ struct config {
 
 /* Reads the file, then the environment's overrides. */
 struct config *config_load(const char *path, struct error *error);
+/* Only what it takes to reach and drain an instance, from a file whose other settings may be wrong.
+ * NULL if even that cannot be told. */
+struct config *config_load_whereabouts(const char *path);
 void config_free(struct config *config);
 
 /* The settings that differ and that a reload cannot apply, as "[kafka] group.id, [main] topics",

@@ -34,6 +34,7 @@ struct entries *entries_read(const char *path, struct error *error);
 void entries_override(struct entries *entries);
 /* Expands ${NAME} and ${file:PATH} in the values that came from the file. */
 int entries_expand(struct entries *entries, struct error *error);
+int entry_expand(const struct entries *entries, struct entry *entry, struct error *error);
 void entries_free(struct entries *entries);
 
 /* Appends an entry whose value and origin the caller then fills in. */

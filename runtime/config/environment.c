@@ -143,7 +143,10 @@ static int write_expansion(const struct entries *entries, struct entry *entry, F
     return 0;
 }
 
-static int expand(const struct entries *entries, struct entry *entry, struct error *error) {
+int entry_expand(const struct entries *entries, struct entry *entry, struct error *error) {
+    if (entry->from_environment) {
+        return 0;
+    }
     char *expanded = NULL;
     size_t size = 0;
     FILE *out = open_memstream(&expanded, &size);
@@ -160,8 +163,7 @@ static int expand(const struct entries *entries, struct entry *entry, struct err
 
 int entries_expand(struct entries *entries, struct error *error) {
     for (size_t i = 0; i < entries->count; i++) {
-        struct entry *entry = &entries->items[i];
-        if (!entry->from_environment && expand(entries, entry, error) != 0) {
+        if (entry_expand(entries, &entries->items[i], error) != 0) {
             return -1;
         }
     }
