@@ -6,7 +6,7 @@
 # make broker       a Kafka broker on 127.0.0.1:9092, until Ctrl-C
 # make lint         formatting, warnings, clang-tidy and shellcheck; FILES="a.c b.c" narrows it
 # make format       reformat the source
-# make install      into DESTDIR and PREFIX
+# make install      into DESTDIR and PREFIX; make deb and make image-root package that
 #
 # SANITIZE=1 builds with ASan and UBSan. KAFKA_PREFIX=DIR takes librdkafka from DIR, and an empty
 # one from the system.
@@ -16,7 +16,9 @@ PREFIX ?= /usr/local
 CFLAGS ?= $(if $(SANITIZE),-O1,-O2) -g
 JOBS ?= $(shell nproc)
 
-export WEIR_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/weir
+# `sudo make install` must find the libraries that `make` used.
+USER_HOME := $(if $(and $(SUDO_USER),$(filter install,$(MAKECMDGOALS))),$(shell echo ~$(SUDO_USER)),$(HOME))
+export WEIR_CACHE ?= $(or $(XDG_CACHE_HOME),$(USER_HOME)/.cache)/weir
 CACHED_KAFKA := $(WEIR_CACHE)/librdkafka-2.14
 KAFKA_PREFIX ?= $(if $(wildcard $(CACHED_KAFKA)/.complete),$(CACHED_KAFKA))
 
@@ -95,11 +97,6 @@ $(BUILD)/tests/%_bench: $(BUILD)/obj/tests/%_bench.o $(BUILD)/libsupport.a $(BUI
 unit-suites: all $(TEST_PLUGINS) $(UNIT_SUITES)
 suites: unit-suites $(E2E_SUITES)
 
-install: all
-	install -D $(BUILD)/weir '$(DESTDIR)$(PREFIX)/bin/weir'
-	install -D -m 644 handlers/weir.h '$(DESTDIR)$(PREFIX)/include/weir.h'
-	install -D -t '$(DESTDIR)$(PREFIX)/lib/weir' $(HANDLERS)
-
 clean:
 	rm -rf $(BUILD)
 
@@ -143,7 +140,7 @@ format:
 
 lint: deps-lint
 	@clang-format --dry-run -Werror $(FILES)
-	@shellcheck .ci/run $$(grep -rlE '^#(!/.*sh$$| shellcheck shell)' scripts tests)
+	@shellcheck .ci/run $$(grep -rlE '^#(!/.*sh$$| shellcheck shell)' scripts tests packaging)
 	@$(MAKE) $(PARALLEL) --keep-going tidy BUILD=$(BUILD)/lint WERROR=1
 
 tidy: $(patsubst %.c,$(BUILD)/obj/%.tidy,$(filter %.c,$(FILES)))
@@ -153,7 +150,7 @@ $(BUILD)/obj/%.tidy: %.c $(BUILD)/obj/%.o $(wildcard .clang-tidy tests/.clang-ti
 
 include $(wildcard make/*.mk)
 
-.PHONY: all unit-suites suites install clean deps deps-test deps-lint demo test test-all \
+.PHONY: all unit-suites suites clean deps deps-test deps-lint demo test test-all \
 	every-build run-suites bench broker format lint tidy FORCE
 .SECONDARY:
 .DELETE_ON_ERROR:

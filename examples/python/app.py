@@ -39,9 +39,7 @@ class Handler(BaseHTTPRequestHandler):
         except ConnectionError:
             self.reply(HTTPStatus.SERVICE_UNAVAILABLE, "a dependency is down")  # wait
         except Exception as problem:  # noqa: BLE001
-            self.reply(
-                HTTPStatus.INTERNAL_SERVER_ERROR, type(problem).__name__
-            )  # retry
+            self.reply(HTTPStatus.INTERNAL_SERVER_ERROR, type(problem).__name__)  # retry
         else:
             self.reply(HTTPStatus.OK, "")
 

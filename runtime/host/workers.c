@@ -3,6 +3,7 @@
 #include "host/workers.h"
 
 #include <semaphore.h>
+#include <signal.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -144,7 +145,7 @@ static void close_worker(struct turn *turn) {
 static void on_thread_exit(void *unused) {
     (void)unused;
     fputs("weir: the handler has ended a worker's thread\n", stderr);
-    abort();
+    raise(SIGABRT); /* abort would trip ASan over the frames that were just unwound */
 }
 
 static void *run_worker(void *turn) {

@@ -176,12 +176,19 @@ static void log_rebalance(struct lane *lane, const struct rebalance_event *event
     free(partitions);
 }
 
+/* The library names no protocol once the consumer has closed, which it can do with an event still
+ * unanswered. */
+static bool is_cooperative(rd_kafka_t *consumer) {
+    const char *protocol = rd_kafka_rebalance_protocol(consumer);
+    return protocol != NULL && strcmp(protocol, "COOPERATIVE") == 0;
+}
+
 /* Gives the library the answer that it has been waiting for. */
 static void answer(struct lane *lane, const struct rebalance_event *event,
                    const rd_kafka_topic_partition_list_t *partitions) {
     rd_kafka_t *consumer = lane->consumer;
     rd_kafka_resp_err_t code;
-    if (strcmp(rd_kafka_rebalance_protocol(consumer), "COOPERATIVE") == 0) {
+    if (is_cooperative(consumer)) {
         rd_kafka_error_t *error = event->assigns
                                       ? rd_kafka_incremental_assign(consumer, partitions)
                                       : rd_kafka_incremental_unassign(consumer, partitions);
@@ -331,8 +338,8 @@ static void begin_revoke(struct lane *lane, const struct rebalance_event *event)
             claim->lost = event->lost;
         }
     }
-    bool eager = strcmp(rd_kafka_rebalance_protocol(lane->consumer), "COOPERATIVE") != 0;
-    if (group->membership == MEMBERSHIP_MEMBER && (event->lost || eager)) {
+    if (group->membership == MEMBERSHIP_MEMBER &&
+        (event->lost || !is_cooperative(lane->consumer))) {
         start_joining(lane);
     }
 

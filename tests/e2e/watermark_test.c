@@ -42,6 +42,9 @@ static void join_while_buffers_are_full(const char *assignor, int records) {
     struct instance *first = start_weir();
     WAIT_UNTIL(metric_of(first, "main", "buffered_records") >= records / 10 * 3 / 4 &&
                running_partitions(first, "main") == PARTITIONS);
+    for (int partition = 0; partition < PARTITIONS; partition++) {
+        WAIT_UNTIL(number_in(partition_status(first, the.topic, partition), "unfinished") > 0);
+    }
 
     /* A short backlog would be gone before the second joins, unless it waits. */
     if (records == RECORDS) {

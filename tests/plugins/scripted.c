@@ -11,6 +11,7 @@
  *   stall=MS                    sleeps and ignores cancellation
  *   hang  spin                  never return: blocked, or busy
  *   segv  abort  exit  overflow end the process
+ *   orphan                      leaves a dead process for PID 1 to reap
  *   fail-while=FLAG  unavailable-while=FLAG
  *   wait-for=FLAG               until it is raised; fails if it is cancelled meanwhile
  *   stall-until=FLAG            the same, ignoring cancellation
@@ -24,6 +25,7 @@
 #include <limits.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 #include <weir.h>
@@ -130,6 +132,14 @@ static int recurse(const volatile char *caller, int64_t depth) {
     return depth == INT64_MAX ? 0 : recurse(frame, depth + 1) + frame[0];
 }
 
+static void leave_orphan(void) {
+    pid_t child = fork();
+    if (child == 0) {
+        _exit(fork() < 0);
+    }
+    waitpid(child, NULL, 0);
+}
+
 static void misbehave(const char *name) {
     static int *volatile nowhere;
     static volatile bool forever = true;
@@ -148,6 +158,8 @@ static void misbehave(const char *name) {
         exit(7);
     } else if (strcmp(name, "overflow") == 0) {
         forever = recurse("", 0) == 0;
+    } else if (strcmp(name, "orphan") == 0) {
+        leave_orphan();
     }
 }
 

@@ -86,12 +86,8 @@ def test(stage, browser):
     assert MARKUP in browser.text("#partitions")
     assert browser.value("document.querySelectorAll('img, i').length") == 0
 
-    loaded = browser.value(
-        "performance.getEntriesByType('resource').map((r) => r.name)"
-    )
-    assert set(loaded) == {
-        f"{url}/{name}" for name in ("page.css", "page.js", "status")
-    }
+    loaded = browser.value("performance.getEntriesByType('resource').map((r) => r.name)")
+    assert set(loaded) == {f"{url}/{name}" for name in ("page.css", "page.js", "status")}
     assert browser.post("/se/log", type="browser") == []
 
     browser.resize(380, 800)

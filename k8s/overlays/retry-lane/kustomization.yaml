@@ -1,0 +1,6 @@
+# Each lane as its own workload, so that retries get their own replicas and resources.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - main
+  - retry

@@ -1,0 +1,211 @@
+"""Runs weir under seeded faults on a real cluster, and checks its guarantees afterwards.
+
+Exits with 0 if they all held, 3 if one did not, and 1 if the run itself went wrong."""
+
+import argparse
+import random
+import shutil
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+import check
+import evidence
+from faults import FAULTS, schedules
+from fleet import BUILD, PROTOCOLS, Fleet, Setup
+from load import Load
+from nodes import CAN_PARTITION, Network, run, wait_for
+from servers import Kafka, Postgres, Redis
+
+MODES = [
+    ("watermark", "none"),
+    ("postgres", "postgres"),
+    ("transaction", "none"),
+    ("watermark", "redis"),
+    ("at-most-once", "none"),
+    ("watermark", "postgres"),
+    ("transaction", "postgres"),
+]
+PARTITIONS = 6
+RATE = 150
+STILL_S = 90  # with every fault healed, a lag that stands this long is stuck
+
+
+def setup_of(seed):
+    """Any 21 seeds in a row cover each mode under each protocol."""
+    mode, store = MODES[(seed - 1) % len(MODES)]
+    return Setup(mode, store, list(PROTOCOLS)[(seed - 1) % len(PROTOCOLS)], static=seed % 4 == 0)
+
+
+class Cluster:
+    def __init__(self, stack):
+        self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        network = Network(stack)
+        self.kafka = Kafka(stack, network, self.folder)
+        self.redis = Redis(stack, network, self.folder)
+        self.postgres = Postgres(stack, network, self.folder)
+        self.weir_nodes = [network.add_node() for _ in range(4)]
+
+
+class Run:
+    def __init__(self, stack, cluster, seed, program):
+        self.seed, self.setup = seed, setup_of(seed)
+        self.kafka, self.redis, self.postgres = cluster.kafka, cluster.redis, cluster.postgres
+        self.weir_nodes = cluster.weir_nodes
+        self.store = {"redis": self.redis, "postgres": self.postgres}.get(self.setup.store)
+        self.folder = Path(tempfile.mkdtemp(prefix=f"seed{seed}-", dir=cluster.folder))
+        self.topic = self.folder.name.replace("_", "-")
+        self.group = f"{self.topic}-service"
+        self.topics = [self.topic] + [f"{self.topic}.retry"] * self.setup.has_retry_topic
+        self.frozen, self.injected = set(), Counter()
+
+        self.kafka.create_topic(self.topic, PARTITIONS)
+        self.kafka.create_topic(f"{self.topic}.output", 2)
+        settings = {"bootstrap": self.kafka.bootstrap, "topic": self.topic, "store_settings": ""}
+        if self.store is not None:
+            settings["store_settings"] = f"id = header:id\n[{self.setup.store}]\nurl = {self.store.url}"
+        self.fleet = Fleet(stack, self.weir_nodes, self.folder, self.setup, settings, program)
+        self.postgres.sql("DROP TABLE IF EXISTS effects; CREATE TABLE effects (n serial, event text)")
+        if self.store is self.postgres:
+            run(program, "migrate", "-c", self.fleet.config_path)
+        self.load = Load(self.kafka.bootstrap, self.topic, seed, RATE, self.store is not None)
+        stack.callback(self.load.stopping.set)
+
+    def follow(self, schedule, over):
+        for calm_s, fault, seconds, seed in schedule:
+            if over.wait(calm_s):
+                return
+            with (self.folder / "faults.log").open("a") as log:
+                now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+                print(f"{now} {fault.__name__} for {seconds:.1f} s", file=log)
+            fault(self, random.Random(seed), seconds)
+            self.injected[fault.__name__] += 1
+
+    def torment(self, seconds, wanted):
+        self.fleet.start()
+        self.load.start()
+        ledger = self.folder / "ledger"
+        wait_for("the first call", lambda: ledger.exists() and ledger.stat().st_size > 0)
+        over = threading.Event()
+        with ThreadPoolExecutor(8) as threads:
+            lanes = [
+                threads.submit(self.follow, schedule, over)
+                for schedule in schedules(self.seed, self.setup, wanted)
+            ]
+            time.sleep(seconds)
+            over.set()
+        for lane in lanes:
+            lane.result()
+        self.load.finish()
+
+    def lag(self):
+        groups = [self.group, f"{self.group}.retry"]
+        return sum(map(evidence.lag_of, [self.kafka] * 2, groups, self.topics))
+
+    def settle(self):
+        """Returns how many records are stuck."""
+        lag, since = self.lag(), time.monotonic()
+        while lag > 0 and time.monotonic() - since < STILL_S:
+            time.sleep(1)
+            if (now := self.lag()) != lag:
+                lag, since = now, time.monotonic()
+        for weir in self.fleet.steady if lag > 0 else []:
+            weir.log_path.with_suffix(".status").write_text(weir.ask("status"))
+        self.fleet.finish()
+        return lag
+
+    def gather(self):
+        def read(suffix):
+            return evidence.read_topic(self.kafka, f"{self.topic}.{suffix}")
+
+        rows = self.postgres.sql("SELECT event FROM effects ORDER BY n")
+        return check.Evidence(
+            self.setup,
+            self.load.acknowledged,
+            evidence.read_calls(self.folder / "ledger"),
+            read("retry") if self.setup.has_retry_topic else [],
+            read("dlq"),
+            [check.parse_effect(message.value()) for message in read("output")],
+            [check.parse_effect(row) for row in rows],
+            self.frozen,
+        )
+
+
+def keep_files(cluster, run):
+    kept = BUILD / "failed" / run.folder.name
+    shutil.copytree(run.folder, kept)
+    for log in cluster.folder.glob("*.log"):
+        shutil.copy(log, kept)
+    print(f"  its files are in {kept}")
+
+
+def run_seed(cluster, seed, options):
+    """Returns its figures, and whether every guarantee held."""
+    with ExitStack() as stack:
+        run = Run(stack, cluster, seed, options.program)
+        try:
+            run.torment(60 * options.minutes, options.faults)
+            stuck = run.settle()
+            found = run.gather()
+            breaches = check.breaches(found) | {"crashed or late": run.fleet.complaints}
+        except Exception:
+            keep_files(cluster, run)
+            raise
+    figures = {"faults": run.injected.total(), "records": len(found.events), "stuck": stuck}
+    figures |= {name: len(cases) for name, cases in breaches.items()} | check.allowed(found)
+    print(f"seed {seed} ({run.setup}): {describe(figures)}")
+    for cause, count in Counter(run.fleet.exits).items():
+        print(f"  exited {count} times with: {cause[:160]}")
+    for name, cases in breaches.items():
+        if cases:
+            print(f"  {name}, such as: {cases[:3]}")
+    held = stuck == 0 and not any(breaches.values())
+    if not held:
+        keep_files(cluster, run)
+    return figures, run.injected, held
+
+
+def describe(figures):
+    return ", ".join(f"{name} {count:,}" for name, count in figures.items())
+
+
+def seeds_in(text):
+    seeds = []
+    for part in text.split(","):
+        first, _, last = part.partition("-")
+        seeds += range(int(first), int(last or first) + 1)
+    return seeds
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=seeds_in, default=[1], help="such as 7, or 1-21, or 2,5")
+    parser.add_argument("--minutes", type=float, default=2, help="of faults, for each seed")
+    parser.add_argument("--faults", nargs="+", choices=FAULTS, help="inject only these")
+    parser.add_argument("--program", type=Path, default=BUILD / "weir")
+    options = parser.parse_args()
+    if not CAN_PARTITION:
+        print("Not root, so there are no network partitions.")
+
+    totals, injected, failed = Counter(), Counter(), []
+    with ExitStack() as stack:
+        cluster = Cluster(stack)
+        for seed in options.seeds:
+            figures, faults, held = run_seed(cluster, seed, options)
+            totals.update(figures)
+            injected.update(faults)
+            failed += [] if held else [seed]
+    print(f"injected: {describe(dict(sorted(injected.items())))}")
+    print(f"total: {describe(totals)}")
+    if failed:
+        print(f"a guarantee broke in seeds {failed}")
+    return 3 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

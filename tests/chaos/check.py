@@ -1,0 +1,178 @@
+"""Holds a run's evidence against docs/guarantees.md and docs/delivery.md. It shares no code with
+weir, and believes nothing that weir says about itself.
+
+A place is a record's (partition, offset). Copies of an event have one id and different places."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from itertools import pairwise
+
+from fleet import ATTEMPTS
+
+DEATH_US = 2 * (1_000_000 + 300_000)  # twice the deadline and the grace
+SLACK_US = 3_000_000  # for a loaded machine
+NEVER = float("inf")
+
+
+def place_of(letter):
+    headers = dict(letter.headers())
+    return int(headers["weir.partition"]), int(headers["weir.offset"])
+
+
+def parse_effect(text):
+    _, partition, offset = text.split()
+    return int(partition), int(offset)
+
+
+def repeats(things):
+    return [thing for thing, count in Counter(things).items() if count > 1]
+
+
+@dataclass
+class Evidence:
+    setup: object
+    events: dict  # by place: all that the producer had acknowledged
+    calls: list
+    retries: list  # messages
+    dead_letters: list
+    outputs: list  # places, in the order of the output topic
+    rows: list  # places, in the order of the table
+    frozen: set  # process ids of weirs that were frozen at some time
+
+    def ids(self, places):
+        return [self.events[place].id for place in places]
+
+    @property
+    def dead_places(self):
+        return [place_of(letter) for letter in self.dead_letters]
+
+    def by_key(self, places):
+        keys = defaultdict(list)
+        for place in places:
+            keys[place[0], self.events[place].key].append(place)
+        return keys.values()
+
+
+def without_effect(run):
+    """Neither dead-lettered nor, itself or through a copy, in each place where effects go."""
+    dead = set(run.dead_places)
+    stores = [run.outputs, run.rows] if run.setup.store == "postgres" else [run.outputs]
+    done = set.intersection(*(set(run.ids(places)) for places in stores))
+    return [at for at, event in run.events.items() if event.id not in done and at not in dead]
+
+
+def lost(run):
+    return [] if run.setup.mode == "at-most-once" else without_effect(run)
+
+
+def repeated_effects(run):
+    """Where the mode promises that there are none."""
+    found = repeats(run.ids(run.rows))
+    if run.setup.mode == "transaction":
+        found += repeats(run.ids(run.outputs)) + repeats(run.dead_places)
+    if run.setup.mode == "at-most-once":
+        found += repeats(call.place for call in run.calls)
+    return found
+
+
+def first_finishes(run):
+    """By event id: when it first succeeded or was dead-lettered."""
+    moments = [(call.place, call.last_seen_us) for call in run.calls if call.ending == "ok"]
+    moments += [(place_of(letter), letter.timestamp()[1] * 1000) for letter in run.dead_letters]
+    if run.setup.mode == "transaction":  # a dead letter waits for its transaction; its key goes on
+        moments += [
+            (call.place, call.last_seen_us)
+            for call in run.calls
+            if call.ending == "rejected" or call.attempt >= ATTEMPTS
+        ]
+    finishes = {}
+    for place, moment in sorted(moments, key=lambda pair: pair[1]):
+        finishes.setdefault(run.events[place].id, moment)
+    return finishes
+
+
+def started_early(run):
+    finishes = first_finishes(run)
+    free_from = {}
+    for places in run.by_key(sorted(run.events)):
+        moment = 0
+        for place in places:
+            free_from[place] = moment
+            moment = max(moment, finishes.get(run.events[place].id, NEVER))
+    return [call for call in run.calls if call.started_us < free_from[call.place]]
+
+
+def calls_by_lane_and_key(run):
+    groups = defaultdict(list)
+    for call in run.calls:
+        groups[call.lane, call.place[0], run.events[call.place].key].append(call)
+    return groups.values()
+
+
+def out_of_order(run):
+    neighbours = [pair for calls in calls_by_lane_and_key(run) for pair in pairwise(calls)]
+    found = [after for before, after in neighbours if after.started_us < before.last_seen_us]
+    if run.setup.mode == "at-most-once":  # a record that was lost holds nothing up
+        return found + [after for before, after in neighbours if after.place < before.place]
+
+    # A record that was dead-lettered may still succeed in a repeat, and so late.
+    dead = set(run.dead_places)
+    for effects in run.rows, run.outputs if run.setup.mode == "transaction" else []:
+        for places in run.by_key(place for place in effects if place not in dead):
+            found += [after for before, after in pairwise(places) if after < before]
+    return found + started_early(run)
+
+
+def outlived_deadline(run):
+    return [
+        call
+        for call in run.calls
+        if call.ending == "alive"
+        and call.lane[0] not in run.frozen
+        and call.last_seen_us - call.started_us > DEATH_US + SLACK_US
+    ]
+
+
+def wrongly_dead_lettered(run):
+    """No outage, crash or hang of another record may use up an innocent one's attempts. Its own
+    call can overrun while frozen, and the next fault can kill the host in which it runs alone."""
+    if run.setup.mode == "at-most-once":
+        return []
+    return [
+        place_of(letter)
+        for letter in run.dead_letters
+        if run.events[place_of(letter)].nature not in ("reject", "poison")
+        and dict(letter.headers())["weir.reason"] not in (b"timeout", b"crash")
+    ]
+
+
+def altered(run):
+    def is_intact(message):
+        event = run.events[place_of(message)]
+        headers = tuple(pair for pair in message.headers() if not pair[0].startswith("weir."))
+        return (message.key(), message.value(), headers) == (event.key, event.value, event.headers)
+
+    return [place_of(each) for each in run.retries + run.dead_letters if not is_intact(each)]
+
+
+CHECKS = {
+    "lost": lost,
+    "out of order": out_of_order,
+    "repeated effects": repeated_effects,
+    "outlived deadline": outlived_deadline,
+    "wrongly dead-lettered": wrongly_dead_lettered,
+    "altered": altered,
+}
+
+
+def breaches(run):
+    return {name: check(run) for name, check in CHECKS.items()}
+
+
+def allowed(run):
+    """What the mode permits, for the record."""
+    successes = [call.place for call in run.calls if call.ending == "ok"]
+    return {
+        "repeated calls": len(successes) - len(set(run.ids(successes))),
+        "waived": len(without_effect(run)) if run.setup.mode == "at-most-once" else 0,
+    }

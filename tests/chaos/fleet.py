@@ -1,0 +1,167 @@
+"""The instances of weir in one run. Like Kubernetes, it restarts one that exits by itself."""
+
+import os
+import signal
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from nodes import Service, run
+
+BUILD = Path(os.environ.get("BUILD", "build")).resolve()
+ATTEMPTS = 4
+DRAIN_S = 5
+
+PROTOCOLS = {
+    "cooperative": "session.timeout.ms = 6000\nheartbeat.interval.ms = 500",
+    "eager": "session.timeout.ms = 6000\nheartbeat.interval.ms = 500\n"
+    "partition.assignment.strategy = range",
+    "kip-848": "group.protocol = consumer",
+}
+
+CONFIG = """
+[kafka]
+bootstrap.servers = {bootstrap}
+group.id = {topic}-service
+socket.timeout.ms = 10000
+topic.metadata.refresh.interval.ms = 3000
+{protocol}
+[main]
+topics = {topic}
+handler = {build}/tests/plugins/chaos.so
+workers = {workers}
+deadline = 1s
+grace = 300ms
+drain = {drain}s
+buffer.records = 600
+[retry]
+topic = {retry_topic}
+workers = 8
+deadline = 1s
+grace = 300ms
+attempts = {attempts}
+backoff = 800ms, 200ms
+[dlq]
+topic = {topic}.dlq
+[commit]
+mode = {mode}
+interval = 200ms
+[dedup]
+store = {store}
+{store_settings}
+[admin]
+listen = off
+[handler]
+output = {topic}.output
+"""
+
+
+@dataclass(frozen=True)
+class Setup:
+    mode: str
+    store: str
+    protocol: str
+    static: bool
+
+    def __str__(self):
+        return f"{self.mode}, {self.store}, {self.protocol}{', static' if self.static else ''}"
+
+    @property
+    def has_retry_topic(self):
+        return self.mode in ("watermark", "postgres")
+
+
+class Weir(Service):
+    def __init__(self, stack, node, fleet, name):
+        command = [fleet.program, "run", "-c", fleet.config_path]
+        super().__init__(stack, node, fleet.folder / f"{name}.log", command)
+        self.fleet = fleet
+        self.lock = threading.Lock()  # held by whoever has it stopped on purpose
+        self.variables = {
+            "WEIR_HANDLER_FOLDER": str(fleet.folder),
+            "WEIR_ADMIN_SOCKET": f"/tmp/weir-chaos-{os.getpid()}-{name}.sock",
+        }
+        stack.callback(Path(self.variables["WEIR_ADMIN_SOCKET"]).unlink, missing_ok=True)
+        if fleet.setup.static:
+            self.variables["KAFKA_GROUP_INSTANCE_ID"] = name
+
+    def ask(self, *words):
+        socket = f"WEIR_ADMIN_SOCKET={self.variables['WEIR_ADMIN_SOCKET']}"
+        return run("env", socket, self.fleet.program, *words, "-c", self.fleet.config_path)
+
+    def note_exit(self):
+        """Exit status 1 is how weir reports what waiting cannot cure. Anything else is a bug."""
+        status = self.process.returncode
+        causes = [line for line in self.log().splitlines() if " error " in line]
+        if status not in (0, 1):
+            self.fleet.complaints.append(f"{self.log_path.name} ended with status {status}")
+        elif status == 1:
+            self.fleet.exits.append(causes[-1].split(" error ")[1] if causes else "no cause")
+
+    def kill(self):
+        if self.process.poll() is not None:
+            self.note_exit()
+        self.stop()
+
+    def terminate(self):
+        began = time.monotonic()
+        handles_it = "starting" in self.log()
+        self.process.terminate()
+        self.process.wait()
+        if handles_it:
+            self.note_exit()
+        if time.monotonic() - began > DRAIN_S + 2 + self.fleet.SLACK_S:
+            self.fleet.complaints.append(f"{self.log_path.name} outlived its drain")
+        self.stop(signal.SIGKILL)
+
+
+class Fleet(threading.Thread):
+    SLACK_S = 3  # for a loaded machine
+
+    def __init__(self, stack, nodes, folder, setup, settings, program):
+        """The last node's instance runs only while the fleet is scaled up."""
+        super().__init__(daemon=True)
+        self.folder, self.setup, self.settings, self.program = folder, setup, settings, program
+        self.config_path = folder / "runtime.conf"
+        self.complaints, self.exits = [], []
+        self.stopping = threading.Event()
+        self.configure(workers=16)
+        self.all = [Weir(stack, node, self, f"weir{i}") for i, node in enumerate(nodes)]
+        *self.steady, self.spare = self.all
+        stack.callback(self.stopping.set)
+
+    def configure(self, workers):
+        retry_topic = f"{self.settings['topic']}.retry" if self.setup.has_retry_topic else "none"
+        fresh = self.folder / "fresh.conf"
+        fresh.write_text(
+            CONFIG.format(
+                **self.settings,
+                build=BUILD,
+                protocol=PROTOCOLS[self.setup.protocol],
+                mode=self.setup.mode,
+                store=self.setup.store,
+                retry_topic=retry_topic,
+                workers=workers,
+                attempts=ATTEMPTS,
+                drain=DRAIN_S,
+            )
+        )
+        fresh.rename(self.config_path)
+
+    def run(self):
+        for weir in self.steady:
+            weir.start()
+        while not self.stopping.wait(1):
+            for weir in self.steady:
+                if weir.lock.acquire(blocking=False):
+                    if weir.process.poll() is not None:
+                        weir.note_exit()
+                        weir.start()
+                    weir.lock.release()
+
+    def finish(self):
+        self.stopping.set()
+        self.join()
+        for weir in self.steady:
+            weir.terminate()

@@ -1,0 +1,65 @@
+"""A steady flow of events, and a record of each one that Kafka acknowledged."""
+
+import itertools
+import random
+import threading
+import time
+from dataclasses import dataclass
+
+from confluent_kafka import Producer
+from servers import QUIET
+
+# Of every 10,000 events. tests/plugins/chaos.c acts on these.
+NATURES = {"fine": 9650, "fail": 290, "reject": 30, "poison": 10, "slow": 10, "crash": 6, "hang": 4}
+HOT_KEYS = 20
+KEYS = 3000
+
+
+@dataclass(frozen=True)
+class Event:
+    id: int
+    nature: str
+    key: bytes
+    value: bytes
+    headers: tuple
+
+
+class Load(threading.Thread):
+    """With `copies`, a tenth of the events are sent twice, the second time under another key."""
+
+    def __init__(self, bootstrap, topic, seed, rate, copies):
+        super().__init__(daemon=True)
+        self.topic, self.rate, self.copies = topic, rate, copies
+        self.random = random.Random(seed)
+        self.acknowledged = {}  # by (partition, offset)
+        self.stopping = threading.Event()
+        settings = {"enable.idempotence": True, "topic.metadata.refresh.interval.ms": 2000}
+        self.producer = Producer({"bootstrap.servers": bootstrap, **settings, **QUIET})
+
+    def send(self, id, nature, key):
+        value = f"{id} {nature} ".encode() + self.random.randbytes(100)
+        headers = (("id", b"%d" % id), ("raw", value[-8:]), ("null", None), ("empty", b""))
+        event = Event(id, nature, key.encode(), value, headers)
+
+        def note(error, message):
+            if error is None:
+                self.acknowledged[message.partition(), message.offset()] = event
+
+        self.producer.produce(self.topic, value, key, headers=list(headers), on_delivery=note)
+
+    def run(self):
+        began = time.monotonic()
+        for id in itertools.count(1):
+            (nature,) = self.random.choices(list(NATURES), list(NATURES.values()))
+            keys = HOT_KEYS if self.random.random() < 0.1 else KEYS
+            self.send(id, nature, f"order-{self.random.randrange(keys)}")
+            if self.copies and id % 10 == 0:
+                self.send(id, nature, f"copy-{id}")
+            self.producer.poll(0)
+            if id % 10 == 0 and self.stopping.wait(began + id / self.rate - time.monotonic()):
+                break
+
+    def finish(self):
+        self.stopping.set()
+        self.join()
+        assert self.producer.flush(120) == 0, "the producer could not send everything"

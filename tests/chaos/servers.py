@@ -1,0 +1,165 @@
+"""Three Kafka brokers, Redis and Postgres, each on a node of its own."""
+
+import glob
+import json
+import os
+import shutil
+import signal
+import tempfile
+from pathlib import Path
+
+from confluent_kafka import ElectionType, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
+from nodes import Service, run, wait_for
+
+JAVA = os.environ["CHAOS_JAVA"].split("\n")
+QUIET = {"log_level": 0, "error_cb": lambda error: None}
+
+BROKER = """
+process.roles=broker,controller
+node.id={id}
+listeners=PLAINTEXT://{address}:9092,CONTROLLER://{address}:9093
+advertised.listeners=PLAINTEXT://{address}:9092
+controller.listener.names=CONTROLLER
+controller.quorum.voters={voters}
+log.dirs={data}
+log.index.size.max.bytes=1048576
+log.cleaner.dedupe.buffer.size=8388608
+auto.create.topics.enable=false
+default.replication.factor=3
+min.insync.replicas=2
+offsets.topic.num.partitions=3
+transaction.state.log.num.partitions=1
+transaction.abort.timed.out.transaction.cleanup.interval.ms=1000
+
+broker.heartbeat.interval.ms=500
+broker.session.timeout.ms=4000
+replica.lag.time.max.ms=5000
+group.initial.rebalance.delay.ms=0
+group.consumer.min.heartbeat.interval.ms=500
+group.consumer.heartbeat.interval.ms=500
+group.consumer.min.session.timeout.ms=6000
+group.consumer.session.timeout.ms=6000
+"""
+
+
+def answer(futures):
+    return [future.result() for future in futures.values()]
+
+
+class Kafka:
+    def __init__(self, stack, network, folder):
+        self.folder = folder
+        nodes = {id: network.add_node() for id in (1, 2, 3)}
+        voters = ",".join(f"{id}@{node.address}:9093" for id, node in nodes.items())
+        self.bootstrap = ",".join(f"{node.address}:9092" for node in nodes.values())
+        self.brokers = {}
+        for id, node in nodes.items():
+            data = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            settings = folder / f"broker{id}.properties"
+            settings.write_text(
+                BROKER.format(id=id, address=node.address, voters=voters, data=data)
+            )
+            formatting = ["format", "-c", settings, "-t", "weirChaosCluster00000A"]
+            run(*JAVA, "kafka.tools.StorageTool", *formatting)
+            command = [*JAVA, "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info"]
+            command += ["-Dorg.slf4j.simpleLogger.showDateTime=true", "kafka.Kafka", settings]
+            log = folder / f"broker{id}.log"
+            self.brokers[id] = Service(stack, node, log, command, "Kafka Server started")
+            self.brokers[id].start()
+        for broker in self.brokers.values():
+            broker.await_ready()
+        self.admin = AdminClient({"bootstrap.servers": self.bootstrap, **QUIET})
+
+    def insist(self, request):
+        """Repeats an admin request until the cluster is well enough to answer it."""
+
+        def attempt():
+            try:
+                return [request()]
+            except KafkaException:
+                return None
+
+        return wait_for("the cluster", attempt)[0]
+
+    def create_topic(self, name, partitions):
+        answer(self.admin.create_topics([NewTopic(name, partitions, 3)]))
+
+    def partitions(self, topic):
+        def read():
+            found = self.admin.list_topics(topic, timeout=3).topics[topic]
+            if found.error is not None:
+                raise KafkaException(found.error)
+            return list(found.partitions.values())
+
+        return self.insist(read)
+
+    def await_replicas(self, topic):
+        """A second broker may fail only once the first has caught up."""
+        wait_for(
+            "replicas to catch up",
+            lambda: all(
+                len(partition.isrs) == 3
+                for name in (topic, "__consumer_offsets")
+                for partition in self.partitions(name)
+            ),
+        )
+
+    def coordinator(self, group):
+        describe = self.admin.describe_consumer_groups
+        return self.insist(lambda: answer(describe([group], request_timeout=3))[0].coordinator.id)
+
+    def move_leaders(self, topic):
+        """Makes each partition's next replica its leader, with every broker staying up."""
+        moves = [
+            {"topic": topic, "partition": each.id, "replicas": each.replicas[1:] + each.replicas[:1]}
+            for each in self.partitions(topic)
+        ]
+        plan = self.folder / "moves.json"
+        plan.write_text(json.dumps({"version": 1, "partitions": moves}))
+        tool = ["org.apache.kafka.tools.reassign.ReassignPartitionsCommand", "--execute"]
+        run(*JAVA, *tool, "--bootstrap-server", self.bootstrap, "--reassignment-json-file", plan)
+        places = [TopicPartition(topic, move["partition"]) for move in moves]
+        wanted = {move["partition"]: move["replicas"][0] for move in moves}
+
+        def have_moved():
+            self.insist(lambda: self.admin.elect_leaders(ElectionType.PREFERRED, places).result())
+            return {each.id: each.leader for each in self.partitions(topic)} == wanted
+
+        wait_for("leaders to move", have_moved)
+
+
+class Redis(Service):
+    def __init__(self, stack, network, folder):
+        node = network.add_node()
+        self.url = f"redis://{node.address}:16379"
+        command = ["redis-server", "--bind", node.address, "--port", "16379", "--dir", folder]
+        command += ["--protected-mode", "no", "--appendonly", "yes"]
+        super().__init__(stack, node, folder / "redis.log", command, "Ready to accept")
+        self.restart()
+
+
+class Postgres(Service):
+    def __init__(self, stack, network, folder):
+        node = network.add_node()
+        self.url = f"postgresql://weir@{node.address}:15432/postgres"
+        initdb = shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"))
+        self.programs = Path(initdb).resolve().parent
+        data = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
+        user = ["env", "-C", data]
+        if os.geteuid() == 0:  # which Postgres refuses to be
+            os.chown(data, 65534, 65534)
+            user += ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+        run(*user, initdb, "--no-sync", "-U", "weir", "-A", "trust", "-D", data)
+        (data / "pg_hba.conf").write_text("host all all all trust\n")
+        command = [*user, self.programs / "postgres", "-D", data, "-h", node.address]
+        command += ["-p", "15432", "-k", "", "-c", "fsync=off", "-c", "max_connections=200"]
+        super().__init__(stack, node, folder / "postgres.log", command, "ready to accept")
+        self.restart()
+
+    def stop(self, number=signal.SIGQUIT):
+        """Like a crash, but it takes the backends along."""
+        return super().stop(number)
+
+    def sql(self, statement):
+        return run(self.programs / "psql", "-XAtc", statement, self.url).splitlines()

@@ -1,0 +1,122 @@
+/* The handler of the chaos runs and the soak. A value is "ID NATURE PADDING".
+ *
+ * Each call inserts its event into the table `effects`, if there is a database, and emits it to
+ * `[handler] output`. Then it acts on its nature. A flag file in WEIR_HANDLER_FOLDER can make
+ * things worse for a while. Every step is noted in that folder's ledger, which tests/chaos/check.py
+ * reads.
+ */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libpq-fe.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+#include <weir.h>
+
+enum {
+    HEARTBEAT_MS = 50,
+    STORM_ONE_IN = 20,
+};
+
+static int folder = -1, ledger = -1;
+static const char *lane = "";
+
+struct event {
+    weir_call *call;
+    const weir_record *record;
+    char id[24], nature[16];
+    int64_t started_us;
+};
+
+/* weir starts a host as `weir host LANE`. The C library passes a constructor those words. */
+__attribute__((constructor)) static void open_files(int argc, char **argv) {
+    lane = argv[argc - 1];
+    folder = open(getenv("WEIR_HANDLER_FOLDER"), O_DIRECTORY | O_CLOEXEC);
+    ledger = openat(folder, "ledger", O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+}
+
+/* The wall clock, so that the checker can set calls beside the timestamps of dead letters. */
+static int64_t now_us(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+static void note(const struct event *event, const char *step) {
+    const weir_record *record = event->record;
+    char line[256];
+    int size =
+        snprintf(line, sizeof line, "\n%s %" PRId64 " %" PRId64 " %d %s %d %" PRId64 " %d .\n",
+                 step, now_us(), event->started_us, getppid(), lane, record->partition,
+                 record->offset, record->attempt);
+    if (write(ledger, line, (size_t)size) != size) {
+        abort();
+    }
+}
+
+static bool is_raised(const char *flag) {
+    return faccessat(folder, flag, F_OK, 0) == 0;
+}
+
+static void take_effect(const struct event *event) {
+    const weir_record *record = event->record;
+    char row[96];
+    int size =
+        snprintf(row, sizeof row, "%s %d %" PRId64, event->id, record->partition, record->offset);
+    weir_emit(event->call, record,
+              &(weir_message){.topic = weir_setting(event->call, "output"),
+                              .key = record->key,
+                              .value = {row, (size_t)size}});
+    if (weir_postgres(event->call) != NULL) {
+        PQclear(PQexecParams(weir_postgres(event->call), "INSERT INTO effects (event) VALUES ($1)",
+                             1, NULL, (const char *[]){row}, NULL, NULL, 0));
+    }
+}
+
+/* Whether the first attempt goes wrong in that way, by nature or in a storm of such trouble. */
+static bool is_struck(const struct event *event, const char *trouble) {
+    return event->record->attempt == 1 &&
+           (strcmp(event->nature, trouble) == 0 ||
+            (atol(event->id) % STORM_ONE_IN == 0 && is_raised(trouble)));
+}
+
+static weir_verdict act(const struct event *event) {
+    if (is_struck(event, "hang")) {
+        for (;; poll(NULL, 0, HEARTBEAT_MS)) {
+            note(event, "alive");
+        }
+    }
+    if (is_struck(event, "crash")) {
+        raise(SIGSEGV);
+    }
+    if (strcmp(event->nature, "reject") == 0) {
+        return WEIR_REJECT;
+    }
+    if (is_struck(event, "fail") || strcmp(event->nature, "poison") == 0) {
+        return WEIR_RETRY;
+    }
+    int64_t work_ms = is_struck(event, "slow") ? INT32_MAX : atol(event->id) % 40;
+    return weir_sleep(event->call, work_ms) ? WEIR_OK : WEIR_RETRY;
+}
+
+static weir_verdict handle(weir_call *call, const weir_record *record, void *state) {
+    static const char *const endings[] = {[WEIR_OK] = "ok",
+                                          [WEIR_RETRY] = "failed",
+                                          [WEIR_REJECT] = "rejected",
+                                          [WEIR_UNAVAILABLE] = "unavailable"};
+    (void)state;
+    struct event event = {.call = call, .record = record, .started_us = now_us()};
+    char text[64];
+    snprintf(text, sizeof text, "%.*s", (int)record->value.size, (const char *)record->value.data);
+    sscanf(text, "%23s %15s", event.id, event.nature);
+
+    note(&event, "start");
+    take_effect(&event);
+    weir_verdict verdict = is_raised("outage") ? WEIR_UNAVAILABLE : act(&event);
+    note(&event, endings[verdict]);
+    return verdict;
+}
+
+WEIR_HANDLER(.handle = handle);
