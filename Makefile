@@ -2,14 +2,15 @@
 # make deps         install what the build lacks (deps-test and deps-lint: what those need too)
 # make demo         the whole story on an embedded broker
 # make test         every suite but the slow cases; test-all runs those as well
+# make chaos, soak, fuzz   the evidence of docs/evidence.md
 # make bench        weir beside the bare clients; BENCH="a b" picks from tests/bench
 # make broker       a Kafka broker on 127.0.0.1:9092, until Ctrl-C
 # make lint         formatting, warnings, clang-tidy and shellcheck; FILES="a.c b.c" narrows it
 # make format       reformat the source
 # make install      into DESTDIR and PREFIX; make deb and make image-root package that
 #
-# SANITIZE=1 builds with ASan and UBSan. KAFKA_PREFIX=DIR takes librdkafka from DIR, and an empty
-# one from the system.
+# SANITIZE=1 builds with ASan and UBSan, and SANITIZE=thread with TSan. KAFKA_PREFIX=DIR takes
+# librdkafka from DIR, and an empty one from the system.
 
 BUILD ?= $(if $(SANITIZE),build/sanitize,build)
 PREFIX ?= /usr/local
@@ -29,11 +30,13 @@ SEARCH_PATH := $(if $(KAFKA_PREFIX),$(KAFKA_PREFIX)/lib/pkgconfig:)$(PKG_CONFIG_
 pkg_config = $(shell PKG_CONFIG_PATH='$(SEARCH_PATH)' pkg-config $1 2>/dev/null)
 
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes \
-	-Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
+	-Wmissing-prototypes -Wvla -Wno-gnu-statement-expression $(if $(WERROR),-Werror)
 SOURCE_FLAGS := -std=c11 -D_GNU_SOURCE -DBUILD_DIR=\"$(BUILD)\" -I. -Iruntime -Ihandlers \
 	$(patsubst -I%,-isystem %,$(call pkg_config,--cflags $(PACKAGES))) $(CPPFLAGS)
-SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all \
-	-fno-omit-frame-pointer)
+SANITIZERS_1 := -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all
+SANITIZERS_fuzz := $(SANITIZERS_1) -fsanitize=fuzzer-no-link
+SANITIZERS_thread := -fsanitize=thread
+SANITIZERS := $(if $(SANITIZE),$(SANITIZERS_$(SANITIZE)) -fno-omit-frame-pointer)
 COMPILE := $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CFLAGS) -pthread -fvisibility=hidden -MMD -MP
 LINK := $(CC) $(CFLAGS) $(SANITIZERS) -pthread -Wl,--as-needed $(LDFLAGS)
 LIBS := $(call pkg_config,--libs $(PACKAGES)) -lev -ldl -lm \

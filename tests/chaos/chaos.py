@@ -68,9 +68,13 @@ class Run:
         self.kafka.create_topic(f"{self.topic}.output", 2)
         settings = {"bootstrap": self.kafka.bootstrap, "topic": self.topic, "store_settings": ""}
         if self.store is not None:
-            settings["store_settings"] = f"id = header:id\n[{self.setup.store}]\nurl = {self.store.url}"
+            settings["store_settings"] = (
+                f"id = header:id\n[{self.setup.store}]\nurl = {self.store.url}"
+            )
         self.fleet = Fleet(stack, self.weir_nodes, self.folder, self.setup, settings, program)
-        self.postgres.sql("DROP TABLE IF EXISTS effects; CREATE TABLE effects (n serial, event text)")
+        self.postgres.sql(
+            "DROP TABLE IF EXISTS effects; CREATE TABLE effects (n serial, event text)"
+        )
         if self.store is self.postgres:
             run(program, "migrate", "-c", self.fleet.config_path)
         self.load = Load(self.kafka.bootstrap, self.topic, seed, RATE, self.store is not None)
@@ -86,7 +90,7 @@ class Run:
             fault(self, random.Random(seed), seconds)
             self.injected[fault.__name__] += 1
 
-    def torment(self, seconds, wanted):
+    def torment(self, seconds, wanted, meanwhile=time.sleep):
         self.fleet.start()
         self.load.start()
         ledger = self.folder / "ledger"
@@ -97,8 +101,10 @@ class Run:
                 threads.submit(self.follow, schedule, over)
                 for schedule in schedules(self.seed, self.setup, wanted)
             ]
-            time.sleep(seconds)
-            over.set()
+            try:
+                meanwhile(seconds)
+            finally:
+                over.set()
         for lane in lanes:
             lane.result()
         self.load.finish()
@@ -165,7 +171,7 @@ def run_seed(cluster, seed, options):
         if cases:
             print(f"  {name}, such as: {cases[:3]}")
     held = stuck == 0 and not any(breaches.values())
-    if not held:
+    if not held and options.keep:
         keep_files(cluster, run)
     return figures, run.injected, held
 
@@ -188,6 +194,7 @@ def main():
     parser.add_argument("--minutes", type=float, default=2, help="of faults, for each seed")
     parser.add_argument("--faults", nargs="+", choices=FAULTS, help="inject only these")
     parser.add_argument("--program", type=Path, default=BUILD / "weir")
+    parser.set_defaults(keep=True)
     options = parser.parse_args()
     if not CAN_PARTITION:
         print("Not root, so there are no network partitions.")

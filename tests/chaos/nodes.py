@@ -44,7 +44,9 @@ class Network:
     def __init__(self, stack):
         self.stack = stack
         self.count = 1
-        self.prefix = "10.77.0" if CAN_PARTITION else f"127.{random.randint(1, 254)}.{os.getpid() % 255}"
+        self.prefix = (
+            "10.77.0" if CAN_PARTITION else f"127.{random.randint(1, 254)}.{os.getpid() % 255}"
+        )
         if CAN_PARTITION:
             run("ip", "link", "set", "lo", "up")
             run("ip", "link", "add", "name", "hub", "up", "type", "bridge")

@@ -1,11 +1,14 @@
 """Three Kafka brokers, Redis and Postgres, each on a node of its own."""
 
+import ctypes
+import functools
 import glob
 import json
 import os
 import shutil
 import signal
 import tempfile
+import time
 from pathlib import Path
 
 from confluent_kafka import ElectionType, KafkaException, TopicPartition
@@ -74,13 +77,14 @@ class Kafka:
     def insist(self, request):
         """Repeats an admin request until the cluster is well enough to answer it."""
 
-        def attempt():
+        deadline = time.monotonic() + 180
+        while True:
             try:
-                return [request()]
+                return request()
             except KafkaException:
-                return None
-
-        return wait_for("the cluster", attempt)[0]
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.2)
 
     def create_topic(self, name, partitions):
         answer(self.admin.create_topics([NewTopic(name, partitions, 3)]))
@@ -106,13 +110,24 @@ class Kafka:
         )
 
     def coordinator(self, group):
-        describe = self.admin.describe_consumer_groups
-        return self.insist(lambda: answer(describe([group], request_timeout=3))[0].coordinator.id)
+        """The leader of the partition that Java's hash of the name picks."""
+        code = functools.reduce(lambda code, letter: 31 * code + ord(letter), group, 0)
+        partition = abs(ctypes.c_int32(code).value) % 3
+
+        def leader():
+            leaders = {each.id: each.leader for each in self.partitions("__consumer_offsets")}
+            return max(leaders[partition], 0)
+
+        return wait_for("a coordinator", leader)
 
     def move_leaders(self, topic):
         """Makes each partition's next replica its leader, with every broker staying up."""
         moves = [
-            {"topic": topic, "partition": each.id, "replicas": each.replicas[1:] + each.replicas[:1]}
+            {
+                "topic": topic,
+                "partition": each.id,
+                "replicas": each.replicas[1:] + each.replicas[:1],
+            }
             for each in self.partitions(topic)
         ]
         plan = self.folder / "moves.json"

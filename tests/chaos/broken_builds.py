@@ -1,0 +1,78 @@
+"""Shows that the checker can fail: builds weir with one rule broken, and expects the right breach."""
+
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from types import SimpleNamespace
+
+from chaos import Cluster, run_seed
+from fleet import BUILD
+from nodes import run
+
+TRIES = 4  # a fault has to land at the right moment
+
+# Name, file, the text to replace and its replacement, the seed and its faults, and the breach.
+BREAKS = [
+    (
+        "commit past the watermark",
+        "runtime/core/progress.c",
+        "oldest != NULL ? oldest->offset : progress->position",
+        "progress->position",
+        (1, ["kill_weir"]),
+        "lost",
+    ),
+    (
+        "finish before the forward is acknowledged",
+        "runtime/lane/forward.c",
+        "end_if_reported(delivery_send(lane, lane->commons->producer, &forward));",
+        (
+            "delivery_send(lane, lane->commons->producer, &forward)->task = NULL;"
+            "router_forward_acknowledged(&lane->router, forward.task, (struct retry_position){0});"
+        ),
+        (1, ["refuse_dead_letters"]),
+        "lost",
+    ),
+    (
+        "mark before the work",
+        "runtime/lane/calls.c",
+        "if (answer == OUTCOME_OK) {",
+        "if (answer == OUTCOME_OK) { calls_end_lease(task, true);",
+        (4, ["kill_weir"]),
+        "lost",
+    ),
+    (
+        "forget parked keys",
+        "runtime/lane/unpark.c",
+        "park_findings(lane, reader);",
+        "(void)park_findings;",
+        (1, ["restart_in_turn", "handlers_fail"]),
+        "out of order",
+    ),
+]
+
+
+def build_with(folder, file, old, new):
+    source = Path(file).read_text()
+    assert source.count(old) == 1, f"{file} no longer has, once: {old}"
+    (folder / "mutant.c").write_text(source.replace(old, new))
+    run("make", f"BUILD={BUILD.relative_to(Path.cwd())}", f"{folder}/mutant")
+    return folder / "mutant"
+
+
+def main():
+    missed = 0
+    with ExitStack() as stack:
+        cluster = Cluster(stack)
+        for name, file, old, new, (seed, faults), breach in BREAKS:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            program = build_with(folder, file, old, new)
+            options = SimpleNamespace(program=program, minutes=0.25, faults=faults, keep=False)
+            caught = any(run_seed(cluster, seed, options)[0][breach] for _ in range(TRIES))
+            print(f"{'caught' if caught else 'MISSED'}: {name}")
+            missed += not caught
+    return missed
+
+
+if __name__ == "__main__":
+    sys.exit(main())

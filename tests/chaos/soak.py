@@ -1,0 +1,75 @@
+"""One instance runs for a long time while its handlers hang and crash. Its memory, descriptors,
+threads and processes must stay flat, and every guarantee must hold at the end."""
+
+import argparse
+import statistics
+import sys
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import check
+from chaos import Cluster, Run, describe
+from fleet import BUILD
+
+SAMPLE_S = 2
+# By how much the median of the last quarter may exceed that of the second. The first warms up.
+ALLOWED = {"memory KB": 1024, "descriptors": 4, "threads": 4, "processes": 1}
+TROUBLE = ["handlers_hang", "handlers_crash", "handlers_fail", "kill_hosts", "reload"]
+
+
+def measure(weir):
+    """A host is replaced every few seconds, so a leak would show in the parent. Hosts come and go,
+    and so they are counted apart."""
+    family = weir.family()
+    parent = Path(f"/proc/{family[0]}")
+    rollup = (parent / "smaps_rollup").read_text().splitlines()
+    return {
+        "memory KB": next(int(line.split()[1]) for line in rollup if line.startswith("Pss_Anon:")),
+        "descriptors": len(list((parent / "fd").iterdir())),
+        "threads": len(list((parent / "task").iterdir())),
+        "processes": len(family),
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=20)
+    options = parser.parse_args()
+    samples = []
+    with ExitStack() as stack:
+        cluster = Cluster(stack)
+        cluster.weir_nodes = cluster.weir_nodes[:2]  # the second is the spare
+        run = Run(stack, cluster, 1, BUILD / "weir")
+        (weir,) = run.fleet.steady
+
+        def watch(seconds):
+            pid = weir.process.pid
+            for _ in range(int(seconds / SAMPLE_S)):
+                time.sleep(SAMPLE_S)
+                assert weir.process.pid == pid, "weir ended"
+                with suppress(FileNotFoundError):
+                    samples.append(measure(weir))
+
+        run.torment(60 * options.minutes, TROUBLE, watch)
+        figures = {"faults": run.injected.total(), "stuck": run.settle()}
+        evidence = run.gather()
+
+    breaches = {name: len(cases) for name, cases in check.breaches(evidence).items()}
+    hosts = sum(call.ending in ("start", "alive") for call in evidence.calls)
+    print(f"records {len(evidence.events):,}, calls cut short {hosts:,}")
+    print(describe(figures | breaches))
+    grown = []
+    for name, allowed in ALLOWED.items():
+        size = len(samples) // 4
+        quarters = [samples[i * size : (i + 1) * size] for i in range(4)]
+        medians = [statistics.median_low(each[name] for each in part) for part in quarters]
+        print(f"{name:12} by quarter: {medians}")
+        grown += [name] if medians[3] > medians[1] + allowed else []
+    if grown:
+        print(f"grown: {', '.join(grown)}")
+    return 3 if grown or figures["stuck"] or any(breaches.values()) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

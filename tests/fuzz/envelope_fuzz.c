@@ -1,0 +1,68 @@
+/* Input: a record's headers, as a line for each name and one for its value. They are read as a
+ * retry, and as a dead letter of any tool. */
+#include "dlq/letter.h"
+#include "retry/envelope.h"
+#include "tests/fuzz/fuzz.h"
+
+#define MOST_HEADERS 32
+
+static struct arrival arrive(struct header *space, const struct header *headers, size_t count) {
+    memcpy(space, headers, count * sizeof *headers);
+    return (struct arrival){
+        {.topic = "g.retry", .headers = space, .header_count = count}, space, 0};
+}
+
+/* What weir forwards, it must read back as the same record. */
+static void forward_again(const struct record *record, enum reason reason) {
+    struct task *task = task_new(record);
+    task->reason = reason;
+    task->destination = TO_RETRY;
+    struct stamp stamp;
+    envelope_stamp(&stamp, task, "g", 0);
+    struct record copy = {.topic = "t", .headers = stamp.headers, .header_count = stamp.count};
+    struct envelope envelope;
+    envelope_take(&envelope, &copy, stamp.headers);
+    envelope_restore(&envelope, &copy);
+    INVARIANT(copy.header_count == 0 && envelope_reason(&envelope) == reason);
+    INVARIANT(strcmp(copy.topic, record->topic) == 0 && copy.partition == record->partition &&
+              copy.offset == record->offset && copy.timestamp_ms == record->timestamp_ms);
+    task_free(task);
+}
+
+static void read_as_retry(struct arrival arrival) {
+    struct envelope envelope;
+    uint64_t hash;
+    router_parks("g", &arrival, &envelope, &hash);
+    int64_t attempts = envelope_number(&envelope, ENVELOPE_ATTEMPTS, 1000, 1);
+    INVARIANT(attempts >= 0 && attempts <= 1000);
+    INVARIANT(arrival.record.partition >= 0 && arrival.record.offset >= 0);
+    for (size_t i = 0; i < arrival.record.header_count; i++) {
+        INVARIANT(strncmp(arrival.record.headers[i].name, "weir.", 5) != 0);
+    }
+    forward_again(&arrival.record, envelope_reason(&envelope));
+}
+
+static void read_as_letter(struct arrival arrival) {
+    struct letter letter;
+    letter_open(&letter, &arrival, "g");
+    INVARIANT(strlen(letter.error) <= RECORD_ERROR_MAX && strlen(letter.reason) > 0);
+    INVARIANT(letter.record.partition >= 0 && letter.record.offset >= 0);
+    fingerprint_of(&letter.record);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    struct bytes input = {data, size};
+    struct header headers[MOST_HEADERS], space[MOST_HEADERS];
+    size_t count = 0;
+    for (; count < MOST_HEADERS && input.size > 0; count++) {
+        headers[count].name = take_text(&input);
+        headers[count].value = input.size > 0 ? take_line(&input) : (struct bytes){0};
+    }
+    read_as_retry(arrive(space, headers, count));
+    read_as_letter(arrive(space, headers, count));
+    for (size_t i = 0; i < count; i++) {
+        free((void *)headers[i].name);
+        free((void *)headers[i].value.data);
+    }
+    return 0;
+}
