@@ -15,9 +15,10 @@
 
 /* Every failed connection is logged as FAIL, and as ERROR too by a client without error events;
  * the lanes report outages from their error events, once. A fresh broker always makes the first
- * producer ask twice for its id. */
+ * producer ask twice for its id. A failed transaction is reported by its commit. */
 static bool is_routine(const char *facility, const char *text) {
     return strcmp(facility, "FAIL") == 0 || strcmp(facility, "ERROR") == 0 ||
+           strcmp(facility, "TXNERR") == 0 ||
            (strcmp(facility, "GETPID") == 0 && strstr(text, "load in progress") != NULL);
 }
 

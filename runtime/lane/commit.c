@@ -151,14 +151,20 @@ bool commit_is_under_way(const struct lane *lane) {
     return lane->commits.rounds_ended < lane->commits.rounds_begun;
 }
 
+const char *commit_other_party(const struct lane *lane) {
+    enum commit_mode mode = lane->config->commit_mode;
+    return mode == COMMIT_POSTGRES      ? ", or for Postgres"
+           : mode == COMMIT_TRANSACTION ? ", or for that of its transaction"
+                                        : "";
+}
+
 void commit_turn(struct lane *lane) {
     struct commits *commits = &lane->commits;
     if (commit_is_under_way(lane)) {
         if (!commits->slow && lane_reached(lane, commits->sent_at_ms + SLOW_AFTER_MS)) {
             commits->slow = true;
             log_warn(&lane->about, "a commit is waiting for the coordinator of group %s%s",
-                     lane->settings->group,
-                     lane->config->commit_mode == COMMIT_POSTGRES ? ", or for Postgres" : "");
+                     lane->settings->group, commit_other_party(lane));
         }
     } else if (lane_reached(lane, commits->next_at_ms) || transaction_is_urgent(lane)) {
         begin_round(lane);

@@ -59,7 +59,7 @@ class Run:
         self.weir_nodes = cluster.weir_nodes
         self.store = {"redis": self.redis, "postgres": self.postgres}.get(self.setup.store)
         self.folder = Path(tempfile.mkdtemp(prefix=f"seed{seed}-", dir=cluster.folder))
-        self.topic = self.folder.name.replace("_", "-")
+        self.topic = self.folder.name.replace("_", "x")
         self.group = f"{self.topic}-service"
         self.topics = [self.topic] + [f"{self.topic}.retry"] * self.setup.has_retry_topic
         self.frozen, self.injected = set(), Counter()
@@ -144,7 +144,7 @@ class Run:
 
 def keep_files(cluster, run):
     kept = BUILD / "failed" / run.folder.name
-    shutil.copytree(run.folder, kept)
+    shutil.copytree(run.folder, kept, ignore=shutil.ignore_patterns("*.sock"))
     for log in cluster.folder.glob("*.log"):
         shutil.copy(log, kept)
     print(f"  its files are in {kept}")

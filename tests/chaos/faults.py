@@ -196,8 +196,11 @@ def add_partition(run, chance, seconds):
 
 @fault("kafka")
 def refuse_dead_letters(run, chance, seconds):
+    """The limit lets transaction markers through: a broker that cannot write one never ends that
+    transaction."""
+
     def alter(operation):
-        entry = ConfigEntry("max.message.bytes", "64", incremental_operation=operation)
+        entry = ConfigEntry("max.message.bytes", "120", incremental_operation=operation)
         topic = ConfigResource(ResourceType.TOPIC, f"{run.topic}.dlq", incremental_configs=[entry])
         run.kafka.insist(lambda: answer(run.kafka.admin.incremental_alter_configs([topic])))
 

@@ -1,6 +1,7 @@
 """The instances of weir in one run. Like Kubernetes, it restarts one that exits by itself."""
 
 import os
+import re
 import signal
 import threading
 import time
@@ -80,9 +81,8 @@ class Weir(Service):
         self.lock = threading.Lock()  # held by whoever has it stopped on purpose
         self.variables = {
             "WEIR_HANDLER_FOLDER": str(fleet.folder),
-            "WEIR_ADMIN_SOCKET": f"/tmp/weir-chaos-{os.getpid()}-{name}.sock",
+            "WEIR_ADMIN_SOCKET": str(fleet.folder / f"{name}.sock"),
         }
-        stack.callback(Path(self.variables["WEIR_ADMIN_SOCKET"]).unlink, missing_ok=True)
         if fleet.setup.static:
             self.variables["KAFKA_GROUP_INSTANCE_ID"] = name
 
@@ -93,11 +93,11 @@ class Weir(Service):
     def note_exit(self):
         """Exit status 1 is how weir reports what waiting cannot cure. Anything else is a bug."""
         status = self.process.returncode
-        causes = [line for line in self.log().splitlines() if " error " in line]
+        causes = re.findall(r"^\S+ error (?!librdkafka)(.*)", self.log(), re.MULTILINE)
         if status not in (0, 1):
             self.fleet.complaints.append(f"{self.log_path.name} ended with status {status}")
         elif status == 1:
-            self.fleet.exits.append(causes[-1].split(" error ")[1] if causes else "no cause")
+            self.fleet.exits.append(causes[-1] if causes else "no cause")
 
     def kill(self):
         if self.process.poll() is not None:
