@@ -151,7 +151,7 @@ bool commit_is_under_way(const struct lane *lane) {
     return lane->commits.rounds_ended < lane->commits.rounds_begun;
 }
 
-const char *commit_other_party(const struct lane *lane) {
+static const char *other_party(const struct lane *lane) {
     enum commit_mode mode = lane->config->commit_mode;
     return mode == COMMIT_POSTGRES      ? ", or for Postgres"
            : mode == COMMIT_TRANSACTION ? ", or for that of its transaction"
@@ -164,7 +164,7 @@ void commit_turn(struct lane *lane) {
         if (!commits->slow && lane_reached(lane, commits->sent_at_ms + SLOW_AFTER_MS)) {
             commits->slow = true;
             log_warn(&lane->about, "a commit is waiting for the coordinator of group %s%s",
-                     lane->settings->group, commit_other_party(lane));
+                     lane->settings->group, other_party(lane));
         }
     } else if (lane_reached(lane, commits->next_at_ms) || transaction_is_urgent(lane)) {
         begin_round(lane);

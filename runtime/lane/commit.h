@@ -40,8 +40,6 @@ void commit_note_result(struct lane *lane, rd_kafka_event_t *event);
 /* Asks for a round no later than that, and returns its number. */
 int64_t commit_request(struct lane *lane, int64_t at_ms);
 bool commit_is_under_way(const struct lane *lane);
-/* Who else than the group's coordinator a slow commit may wait for, as a clause; or "". */
-const char *commit_other_party(const struct lane *lane);
 
 /* The claim stands where the group's commit does. */
 void commit_note_start(struct claim *claim);

@@ -166,7 +166,7 @@ static void add_lane_problems(const struct lane *lane, struct problems *problems
         {PROBLEM_STORE, lane->store_problem},
         {PROBLEM_BREAKER, lane->scheduler.breaker.state == BREAKER_OPEN ? open_breaker : NULL},
         {PROBLEM_COMMIT,
-         lane->commits.slow ? "a commit is waiting for the group's coordinator" : NULL},
+         lane->commits.slow ? "a commit is waiting for its coordinator or database" : NULL},
         {PROBLEM_COMMIT, lane->drain_failed ? "the final commit failed" : NULL},
     };
     for (size_t i = 0; i < COUNT_OF(candidates); i++) {

@@ -1,12 +1,11 @@
-/* Usage: bare_consumer COUNTER_FILE TOPIC NAME=VALUE...
+/* Usage: bare_consumer TALLY_FILE TOPIC NAME=VALUE...
  * The least that a librdkafka consumer can do: poll, count and discard, until it is killed. It
- * commits on librdkafka's timer. The count is an int64_t at the start of COUNTER_FILE. */
-#include <fcntl.h>
+ * commits on librdkafka's timer. */
 #include <librdkafka/rdkafka.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
+
+#include "tests/support/bench/tally.h"
 
 static _Noreturn void die(const char *reason) {
     fprintf(stderr, "bare_consumer: %s\n", reason);
@@ -37,19 +36,19 @@ static rd_kafka_t *subscribe(const char *topic, char **settings) {
 
 int main(int argc, char **argv) {
     if (argc < 3) {
-        die("usage: bare_consumer COUNTER_FILE TOPIC NAME=VALUE...");
+        die("usage: bare_consumer TALLY_FILE TOPIC NAME=VALUE...");
     }
-    _Atomic int64_t *counter =
-        mmap(NULL, sizeof *counter, PROT_WRITE, MAP_SHARED, open(argv[1], O_RDWR | O_CLOEXEC), 0);
-    if (counter == MAP_FAILED) {
-        die("cannot map the counter");
+    struct tally *tally = tally_map(argv[1]);
+    if (tally == NULL) {
+        die("cannot map the tally");
     }
     rd_kafka_t *consumer = subscribe(argv[2], argv + 3);
-    for (int64_t count = 0;;) {
+    for (;;) {
         rd_kafka_message_t *message = rd_kafka_consumer_poll(consumer, 1000);
         if (message != NULL) {
-            count += message->err == RD_KAFKA_RESP_ERR_NO_ERROR;
-            atomic_store_explicit(counter, count, memory_order_relaxed);
+            if (message->err == RD_KAFKA_RESP_ERR_NO_ERROR) {
+                tally_record(tally, message->payload);
+            }
             rd_kafka_message_destroy(message);
         }
     }

@@ -1,98 +1,118 @@
-/* What weir costs: a handler that does nothing, beside a poll loop that does nothing. */
-#include <fcntl.h>
-#include <unistd.h>
-
-#include "admin/table.h"
+/* How fast a backlog goes: weir beside a bare poll loop and the JVM peers. */
 #include "config/kafka_catalog.h"
 #include "tests/support/bench.h"
 
 enum {
     PARTITIONS = 6,
     RECORDS = 3000000,
+    SWEEP_RECORDS = 500000,
+    SLOW_RECORDS = 600000,
+    SLOW_MS = 10,
+    MANY_WORKERS = 1000,
 };
 
-/* What the bare loop may fetch and hold. Which is best depends on the machine and the library. */
-struct fetching {
-    int partition_kb, queue_kb, queue_records;
-};
+/* A peer's leaner setting is chosen if it is this close to its fastest. */
+#define CLOSE_ENOUGH 0.05
 
-static const struct fetching sweep[] = {
-    {256, 4096, 20000},      {1024, 16384, 100000},     {1024, 65536, 500000},
-    {4096, 262144, 2000000}, {1024, 2097151, 10000000},
-};
+#define CONTENDER(name_, ...)                                                                      \
+    ((struct contender){.name = (name_),                                                           \
+                        .run = drain_backlog,                                                      \
+                        .argument = copy_of_rival((struct rival){__VA_ARGS__})})
 
-static int64_t read_counter(void *file) {
-    int64_t count = 0;
-    return pread(*(int *)file, &count, sizeof count, 0) == sizeof count ? count : 0;
+static const struct rival *copy_of_rival(struct rival rival) {
+    return memcpy(keep(malloc(sizeof rival)), &rival, sizeof rival);
 }
 
-static struct sample run_bare(const void *argument) {
-    const struct fetching *fetching = argument;
-    const char *program = BUILD_DIR "/tests/bench/bare_consumer";
-    int counter = open(in_folder("counter"), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    ck_assert_int_eq(ftruncate(counter, sizeof(int64_t)), 0);
-    use_new_group();
+static struct contender bare_loop(int fetch_kb, int queue_mb, int queue_records) {
     bool has_backoff = kafka_catalog_find("fetch.queue.backoff.ms") != NULL;
-    struct child bare = child_start((struct child_options){
-        .arguments = WORDS(program, in_folder("counter"), the.topic,
-                           formatted("bootstrap.servers=%s", the.bootstrap),
-                           formatted("group.id=%s", the.group), "auto.offset.reset=earliest",
-                           "fetch.wait.max.ms=100",
-                           formatted("max.partition.fetch.bytes=%d", fetching->partition_kb * 1024),
-                           formatted("queued.max.messages.kbytes=%d", fetching->queue_kb),
-                           formatted("queued.min.messages=%d", fetching->queue_records),
-                           has_backoff ? "fetch.queue.backoff.ms=1" : NULL),
-        .output = in_folder("bare.log"),
-    });
-    struct sample sample = measure(bare.pid, scaled(RECORDS), read_counter, &counter);
-    child_kill(&bare);
-    ck_assert_int_eq(read_counter(&counter), scaled(RECORDS));
-    close(counter);
-    return sample;
+    return CONTENDER(formatted("bare loop: %d KB fetches, %d MB queue", fetch_kb, queue_mb),
+                     RIVAL_BARE_LOOP,
+                     formatted("fetch.wait.max.ms=100 max.partition.fetch.bytes=%d "
+                               "queued.max.messages.kbytes=%d queued.min.messages=%d %s",
+                               fetch_kb * 1024, queue_mb * 1024, queue_records,
+                               has_backoff ? "fetch.queue.backoff.ms=1" : ""),
+                     0, 0);
 }
 
-static struct sample run_weir(const void *ordering) {
-    configure("main", "ordering = %s", (const char *)ordering);
-    return MEASURE_WEIR(.handled = scaled(RECORDS));
+static struct contender parallel_consumer(int threads, bool virtual, int buffer, int heap_mb,
+                                          int work_ms) {
+    return CONTENDER(
+        formatted("Parallel Consumer: %d %sthreads, buffer %d, %d MB heap", threads,
+                  virtual ? "virtual " : "", buffer, heap_mb),
+        RIVAL_JVM,
+        formatted("-Dpeer=parallel -Dthreads=%d -Dvirtual=%s -Dbuffer=%d -Dpoll=%d -Xmx%dm "
+                  "-XX:+UseSerialGC",
+                  threads, virtual ? "true" : "false", buffer, MAX(500, buffer / 2), heap_mb),
+        work_ms, 0);
 }
 
-/* The sweep also warms the broker up. */
-static struct contender fastest_bare_loop(void) {
-    struct contender loops[COUNT_OF(sweep)];
-    for (size_t i = 0; i < COUNT_OF(sweep); i++) {
-        loops[i] = (struct contender){
-            .name = formatted("bare loop, %s fetches, %s queue",
-                              phrase_size(sweep[i].partition_kb * INT64_C(1024)).text,
-                              phrase_size(sweep[i].queue_kb * INT64_C(1024)).text),
-            .run = run_bare,
-            .argument = &sweep[i],
-        };
-    }
-    compare("The bare loop's fetch settings", loops, COUNT_OF(loops));
-    struct contender fastest = loops[0];
-    for (size_t i = 1; i < COUNT_OF(loops); i++) {
-        fastest = loops[i].median.rate > fastest.median.rate ? loops[i] : fastest;
-    }
-    return fastest;
+static struct contender spring(int poll, int heap_mb) {
+    return CONTENDER(
+        formatted("Spring listener: polls of %d, %d MB heap", poll, heap_mb), RIVAL_JVM,
+        formatted("-Dpeer=spring -Dthreads=1 -Dpoll=%d -Xmx%dm -XX:+UseSerialGC", poll, heap_mb), 0,
+        0);
+}
+
+static const char *fill(const char *name, int partitions, int64_t records) {
+    const char *topic = the.topic;
+    const char *filled = the.topic = formatted("%s-%s", topic, name);
+    fill_topic(partitions, records);
+    the.topic = topic;
+    return filled;
 }
 
 START_TEST(a_handler_that_does_nothing) {
-    fill_topic(PARTITIONS, scaled(RECORDS));
+    bool virtual = prepare_peers();
+    const char *whole = fill("whole", PARTITIONS, scaled(RECORDS));
+    use_backlog(fill("sweep", PARTITIONS, scaled(SWEEP_RECORDS)), scaled(SWEEP_RECORDS));
     use_weir_defaults();
-    struct contender contenders[] = {
-        fastest_bare_loop(),
-        {.name = "weir, defaults", .run = run_weir, .argument = "key"},
-        {.name = "weir, ordering = none", .run = run_weir, .argument = "none"},
+    struct contender parallels[] = {
+        parallel_consumer(2, false, 2000, 64, 0),      parallel_consumer(2, false, 10000, 256, 0),
+        parallel_consumer(8, false, 2000, 128, 0),     parallel_consumer(64, false, 0, 128, 0),
+        parallel_consumer(8, virtual, 2000, 64, 0),    parallel_consumer(64, virtual, 2000, 128, 0),
+        parallel_consumer(64, virtual, 10000, 256, 0),
     };
-    compare(formatted("%s records of %d bytes on %d partitions, librdkafka %s",
-                      phrase_count(scaled(RECORDS)).text, BENCH_VALUE_SIZE, PARTITIONS,
-                      rd_kafka_version_str()),
-            contenders, COUNT_OF(contenders));
+    struct contender parallel =
+        sweep("Parallel Consumer's settings", parallels, COUNT_OF(parallels), CLOSE_ENOUGH);
+
+    use_backlog(whole, scaled(RECORDS));
+    struct contender springs[] = {spring(500, 48), spring(5000, 64), spring(5000, 256)};
+    struct contender loops[] = {
+        bare_loop(256, 4, 20000),      bare_loop(1024, 16, 100000),     bare_loop(1024, 64, 500000),
+        bare_loop(4096, 256, 2000000), bare_loop(1024, 2047, 10000000),
+    };
+    struct contender listener =
+        sweep("Spring's settings", springs, COUNT_OF(springs), CLOSE_ENOUGH);
+    struct contender contenders[] = {
+        sweep("The bare loop's settings", loops, COUNT_OF(loops), 0),
+        CONTENDER("weir: defaults", .kind = RIVAL_WEIR),
+        parallel,
+        listener,
+    };
+    compare("No-op handler", contenders, COUNT_OF(contenders));
+}
+END_TEST
+
+START_TEST(a_thousand_workers_on_one_partition) {
+    bool virtual = prepare_peers();
+    use_backlog(fill("slow", 1, scaled(SLOW_RECORDS)), scaled(SLOW_RECORDS));
+    use_weir_defaults();
+    struct contender parallels[] = {
+        parallel_consumer(MANY_WORKERS, false, 10000, 128, SLOW_MS),
+        parallel_consumer(MANY_WORKERS, virtual, 4000, 128, SLOW_MS),
+    };
+    struct contender contenders[] = {
+        CONTENDER("weir: 1000 workers", RIVAL_WEIR, "WEIR_MAIN_WORKERS=1000", SLOW_MS, 0),
+        sweep("Parallel Consumer's settings", parallels, COUNT_OF(parallels), CLOSE_ENOUGH),
+    };
+    compare("10 ms handler on one partition, where 100,000 a second is the ceiling", contenders,
+            COUNT_OF(contenders));
 }
 END_TEST
 
 Suite *test_suite(void) {
     Suite *suite = suite_create("core benchmark");
     add_benchmark(suite, a_handler_that_does_nothing);
+    add_benchmark(suite, a_thousand_workers_on_one_partition);
     return suite;
 }

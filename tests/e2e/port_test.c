@@ -6,14 +6,6 @@
 #include "tests/support/e2e.h"
 #include "tests/support/visitor.h"
 
-#define ANNOUNCEMENT "probes are on http://127.0.0.1:"
-
-static int port_of(struct instance *weir) {
-    WAIT_UNTIL(has_logged(weir, ANNOUNCEMENT));
-    const char *log = keep(file_contents(weir->log_path, 0));
-    return (int)strtol(strstr(log, ANNOUNCEMENT) + strlen(ANNOUNCEMENT), NULL, 10);
-}
-
 static struct instance *start_with_port(void) {
     configure("admin", "listen = 127.0.0.1:0");
     return start_weir();

@@ -5,6 +5,7 @@
 #define WEIR_TESTS_BENCH_H
 
 #include "tests/support/bench/meter.h"
+#include "tests/support/bench/rivals.h"
 #include "tests/support/bench/rounds.h"
 #include "tests/support/bench/workload.h"
 #include "tests/support/e2e.h"

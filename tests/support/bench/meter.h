@@ -10,6 +10,9 @@ struct sample {
     double rate;       /* records a second */
     double cpu_us;     /* for each record, user and system time together */
     double peak_bytes; /* the highest sum of the processes' proportional set sizes */
+    double p50_ms, p99_ms, handled_share;
+    double pause_ms, repeats;
+    double core_share;
 };
 
 /* Asks `progress` until it reaches `records`. Rate and CPU count from the first progress seen, so

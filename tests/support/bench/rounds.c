@@ -1,6 +1,7 @@
 #include "tests/support/bench/rounds.h"
 
 #include <math.h>
+#include <stdbool.h>
 #include <stdlib.h>
 
 #include "admin/table.h"
@@ -13,9 +14,29 @@ enum {
     TIMEOUT_S = 3600,
 };
 
-struct figures {
-    double rates[MAX_ROUNDS], cpu_us[MAX_ROUNDS], peak_bytes[MAX_ROUNDS];
+/* A table has the columns that any of its contenders measured. Spread and share are of the first.
+ */
+static const struct column {
+    const char *heading, *unit;
+    size_t offset;
+    double scale;
+    int decimals;
+    bool beside_previous; /* zero is a result, if the previous column was measured */
+} columns[] = {
+    {"RECORDS/S", "", offsetof(struct sample, rate), 1, 0, false},
+    {"P99", "ms", offsetof(struct sample, p99_ms), 1, 2, false},
+    {"P50", "ms", offsetof(struct sample, p50_ms), 1, 2, true},
+    {"HANDLED", "%", offsetof(struct sample, handled_share), 100, 1, true},
+    {"PAUSE", "ms", offsetof(struct sample, pause_ms), 1, 0, false},
+    {"REPEATS", "", offsetof(struct sample, repeats), 1, 0, true},
+    {"OF A CORE", "%", offsetof(struct sample, core_share), 100, 2, false},
+    {"CPU/RECORD", "us", offsetof(struct sample, cpu_us), 1, 2, false},
+    {"PEAK MEMORY", "MB", offsetof(struct sample, peak_bytes), 1.0 / (1 << 20), 1, false},
 };
+
+static double *figure_in(struct sample *sample, const struct column *column) {
+    return (double *)((char *)sample + column->offset);
+}
 
 static double knob(const char *name, double fallback, double most) {
     const char *text = getenv(name);
@@ -38,51 +59,105 @@ static int compare_figures(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-/* Leaves them sorted. */
-static double median_of(double *figures, size_t count) {
-    qsort(figures, count, sizeof *figures, compare_figures);
-    return (figures[(count - 1) / 2] + figures[count / 2]) / 2;
-}
-
-static void add_row(struct table *table, const struct contender *contender, double spread,
-                    double first_rate) {
-    const struct sample *median = &contender->median;
-    table_add(table, "%s", contender->name);
-    table_add(table, "%s", phrase_count(llround(median->rate)).text);
-    table_add(table, "%.0f%%", 100 * spread / median->rate);
-    table_add(table, "%.0f%%", 100 * median->rate / first_rate);
-    table_add(table, "%s", median->cpu_us > 0 ? formatted("%.2fus", median->cpu_us) : "-");
-    table_add(table, "%s",
-              median->peak_bytes > 0 ? phrase_size(llround(median->peak_bytes)).text : "-");
-}
-
-void compare(const char *title, struct contender *contenders, size_t count) {
-    size_t rounds = (size_t)ceil(knob("BENCH_ROUNDS", DEFAULT_ROUNDS, MAX_ROUNDS));
-    printf("\n%s (median of %zu)\n\n", title, rounds);
-    fflush(stdout);
-    struct figures *all = keep(xcalloc(count, sizeof *all));
-    for (size_t round = 0; round < rounds; round++) {
-        for (size_t i = 0; i < count; i++) {
-            struct sample sample = contenders[i].run(contenders[i].argument);
-            all[i].rates[round] = sample.rate;
-            all[i].cpu_us[round] = sample.cpu_us;
-            all[i].peak_bytes[round] = sample.peak_bytes;
+static void summarize(struct contender *contender, struct sample *samples, size_t rounds) {
+    for (const struct column *column = columns; column < columns + COUNT_OF(columns); column++) {
+        double figures[MAX_ROUNDS];
+        for (size_t round = 0; round < rounds; round++) {
+            figures[round] = *figure_in(&samples[round], column);
         }
+        qsort(figures, rounds, sizeof *figures, compare_figures);
+        *figure_in(&contender->median, column) =
+            (figures[(rounds - 1) / 2] + figures[rounds / 2]) / 2;
+        *figure_in(&contender->spread, column) = figures[rounds - 1] - figures[0];
     }
+}
 
-    struct table table = {.alignment = "lrrrrr"};
-    table_add_row(&table, "|RECORDS/S|SPREAD|OF FIRST|CPU/RECORD|PEAK MEMORY");
-    for (size_t i = 0; i < count; i++) {
-        contenders[i].median = (struct sample){
-            .rate = median_of(all[i].rates, rounds),
-            .cpu_us = median_of(all[i].cpu_us, rounds),
-            .peak_bytes = median_of(all[i].peak_bytes, rounds),
-        };
-        add_row(&table, &contenders[i], all[i].rates[rounds - 1] - all[i].rates[0],
-                contenders[0].median.rate);
+static const char *shown(double figure, int decimals, const char *unit) {
+    if (!isfinite(figure)) {
+        return "-";
+    }
+    return decimals == 0 ? formatted("%s%s", phrase_count(llround(figure)).text, unit)
+                         : formatted("%.*f%s", decimals, figure, unit);
+}
+
+static size_t choose_columns(struct contender *contenders, size_t count,
+                             const struct column **chosen) {
+    size_t chosen_count = 0;
+    bool measured = false;
+    for (const struct column *column = columns; column < columns + COUNT_OF(columns); column++) {
+        measured &= column->beside_previous;
+        for (size_t i = 0; i < count; i++) {
+            measured |= *figure_in(&contenders[i].median, column) > 0;
+        }
+        chosen[chosen_count] = column;
+        chosen_count += measured;
+    }
+    return chosen_count;
+}
+
+static void print_table(struct contender *contenders, size_t count) {
+    const struct column *chosen[COUNT_OF(columns)];
+    size_t chosen_count = choose_columns(contenders, count, chosen);
+    struct table table = {.alignment = formatted("lrr%.*s", (int)chosen_count, "rrrrrrrrr")};
+    table_add_row(&table, formatted("|%s|SPREAD|OF FIRST", chosen[0]->heading));
+    for (size_t c = 1; c < chosen_count; c++) {
+        table_add(&table, "%s", chosen[c]->heading);
+    }
+    for (struct contender *row = contenders; row < contenders + count; row++) {
+        table_add(&table, "%s", row->name);
+        for (size_t c = 0; c < chosen_count; c++) {
+            const struct column *column = chosen[c];
+            double figure = *figure_in(&row->median, column);
+            double scaled = figure > 0 || column->beside_previous ? figure * column->scale : NAN;
+            table_add(&table, "%s", shown(scaled, column->decimals, column->unit));
+            if (c == 0) {
+                double first = *figure_in(&contenders->median, column);
+                table_add(&table, "%s",
+                          shown(100 * *figure_in(&row->spread, column) / figure, 0, "%"));
+                table_add(&table, "%s", shown(100 * figure / first, 0, "%"));
+            }
+        }
     }
     table_print(&table, stdout);
     fflush(stdout);
+}
+
+static void run_rounds(const char *title, struct contender *contenders, size_t count,
+                       size_t rounds) {
+    printf("\n%s (%s)\n\n", title, rounds > 1 ? formatted("median of %zu", rounds) : "one run");
+    fflush(stdout);
+    struct sample(*samples)[MAX_ROUNDS] = keep(xcalloc(count, sizeof *samples));
+    for (size_t round = 0; round < rounds; round++) {
+        for (size_t i = 0; i < count; i++) {
+            samples[i][round] = contenders[i].run(contenders[i].argument);
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        summarize(&contenders[i], samples[i], rounds);
+    }
+    print_table(contenders, count);
+}
+
+void compare(const char *title, struct contender *contenders, size_t count) {
+    run_rounds(title, contenders, count,
+               (size_t)ceil(knob("BENCH_ROUNDS", DEFAULT_ROUNDS, MAX_ROUNDS)));
+}
+
+struct contender sweep(const char *title, struct contender *settings, size_t count, double within) {
+    run_rounds(title, settings, count, 1);
+    double fastest = 0;
+    for (size_t i = 0; i < count; i++) {
+        fastest = MAX(fastest, settings[i].median.rate);
+    }
+    const struct contender *best = NULL;
+    for (const struct contender *each = settings; each < settings + count; each++) {
+        if (each->median.rate >= (1 - within) * fastest &&
+            (best == NULL || each->median.peak_bytes < best->median.peak_bytes)) {
+            best = each;
+        }
+    }
+    ck_assert_ptr_nonnull(best);
+    return *best;
 }
 
 void add_benchmark(Suite *suite, const TTest *test) {

@@ -10,12 +10,15 @@ struct contender {
     const char *name;
     struct sample (*run)(const void *argument);
     const void *argument;
-    struct sample median; /* set by compare */
+    struct sample median, spread; /* set by compare */
 };
 
-/* Runs BENCH_ROUNDS rounds (5 unless set) and prints a table: each figure's median, the spread of
- * the rates, and each rate as a share of the first contender's. */
+/* Runs BENCH_ROUNDS rounds (5 unless set) and prints a table: each figure's median, and for the
+ * first figure its spread and its share of the first contender's. */
 void compare(const char *title, struct contender *contenders, size_t count);
+
+/* Runs each setting once, and returns the leanest of those `within` that share of the fastest. */
+struct contender sweep(const char *title, struct contender *settings, size_t count, double within);
 
 /* `count` times BENCH_SCALE (1 unless set), and at least 1. */
 int64_t scaled(int64_t count);

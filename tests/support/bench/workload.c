@@ -14,17 +14,25 @@ struct watch {
     struct fates seen;
 };
 
+void write_value(char value[BENCH_VALUE_SIZE + 1], int64_t id, const char *stamp, const char *key) {
+    int used = snprintf(value, BENCH_VALUE_SIZE,
+                        "{\"id\":%" PRId64 ",%s\"order\":\"%s\",\"event\":\"created\",\"note\":\"",
+                        id, stamp, key);
+    memset(value + used, 'x', (size_t)(BENCH_VALUE_SIZE - used));
+    memcpy(value + BENCH_VALUE_SIZE - 2, "\"}", sizeof "\"}");
+}
+
 void fill_topic(int partitions, int64_t records) {
+    fill_topic_by(NULL, partitions, records);
+}
+
+void fill_topic_by(int64_t (*next_key)(void), int partitions, int64_t records) {
     create_topic(the.topic, partitions);
     use_producer(WORDS("linger.ms=50"));
     for (int64_t id = 0; id < records; id++) {
         char key[32], value[BENCH_VALUE_SIZE + 1];
-        snprintf(key, sizeof key, "order-%" PRId64, id);
-        int used = snprintf(
-            value, sizeof value,
-            "{\"id\":%" PRId64 ",\"order\":\"%s\",\"event\":\"created\",\"note\":\"", id, key);
-        memset(value + used, 'x', (size_t)(BENCH_VALUE_SIZE - used));
-        memcpy(value + BENCH_VALUE_SIZE - 2, "\"}", sizeof "\"}");
+        snprintf(key, sizeof key, "order-%" PRId64, next_key != NULL ? next_key() : id);
+        write_value(value, id, "", key);
         PRODUCE(.partition = BY_KEY, .key = key, .value = value);
         if (id % FLUSH_EVERY == 0) {
             flush_produced();

@@ -9,6 +9,10 @@
 /* Creates the.topic and fills it. Record N has the key "order-N" and BENCH_VALUE_SIZE bytes of
  * JSON: {"id":N,"order":"order-N","event":"created","note":"..."}. */
 void fill_topic(int partitions, int64_t records);
+/* The same, with the keys' numbers from a function. */
+void fill_topic_by(int64_t (*next_key)(void), int partitions, int64_t records);
+/* `stamp` is further JSON members, or "". */
+void write_value(char value[BENCH_VALUE_SIZE + 1], int64_t id, const char *stamp, const char *key);
 
 /* Replaces the tests' quick timings by weir's own defaults, and the scripted plugin by one that
  * does nothing. Call it before `configure`. */

@@ -9,6 +9,7 @@
 #include "tests/support/e2e/cluster.h"
 #include "tests/support/e2e/messages.h"
 #include "tests/support/e2e/scenario.h"
+#include "tests/support/e2e/waiting.h"
 
 #define WEIR BUILD_DIR "/weir"
 
@@ -198,6 +199,13 @@ int times_logged(const struct instance *weir, const char *text) {
     }
     free(log);
     return count;
+}
+
+int port_of(struct instance *weir) {
+    static const char announcement[] = "probes are on http://127.0.0.1:";
+    WAIT_UNTIL(has_logged(weir, announcement));
+    const char *log = keep(file_contents(weir->log_path, 0));
+    return (int)strtol(strstr(log, announcement) + strlen(announcement), NULL, 10);
 }
 
 bool has_logged(const struct instance *weir, const char *text) {

@@ -53,6 +53,9 @@ struct printed weir_command(const struct instance *weir, const char *const *argu
 int times_logged(const struct instance *weir, const char *text);
 bool has_logged(const struct instance *weir, const char *text);
 
+/* The HTTP port, once it is logged. */
+int port_of(struct instance *weir);
+
 /* Each of these asks `weir status --json` afresh. The JSON lasts until that instance is asked
  * again, and is NULL while the instance does not answer or lacks that part. */
 json_t *status_of(struct instance *weir);
