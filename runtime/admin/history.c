@@ -181,7 +181,7 @@ static void follow_trend(struct history *history, struct lane_view *lane, int64_
     }
     lane->trend.busy_workers = (double)busy / (double)(kept + 1);
 
-    if (kept == 0 || now_ms - last->at_ms >= SAMPLE_PERIOD_MS) {
+    if (last == NULL || kept == 0 || now_ms - last->at_ms >= SAMPLE_PERIOD_MS) {
         ring[(*count)++ % TREND_SAMPLES] = now;
     }
 }

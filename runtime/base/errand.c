@@ -6,6 +6,18 @@
 #include "base/invariant.h"
 #include "base/log.h"
 
+pthread_t thread_start(void *(*function)(void *), void *argument) {
+    pthread_t thread;
+    int failure = pthread_create(&thread, NULL, function, argument);
+    if (failure != 0) {
+        log_error(NULL, "cannot start a thread: %s; raise the limit on processes or lower workers",
+                  strerror(failure));
+        log_flush();
+        _Exit(EXIT_FAILURE);
+    }
+    return thread;
+}
+
 static void *run(void *argument) {
     struct errand *errand = argument;
     errand->work(errand->context);
@@ -29,12 +41,5 @@ void errand_start(struct errand *errand, struct ev_loop *loop, errand_fn *work, 
         .is_out = true, .loop = loop, .work = work, .done = done, .context = context};
     ev_async_init(&errand->back, on_back);
     ev_async_start(loop, &errand->back);
-
-    int failure = pthread_create(&errand->thread, NULL, run, errand);
-    if (failure != 0) {
-        log_error(NULL, "cannot start a thread: %s; raise the limit on processes or lower workers",
-                  strerror(failure));
-        log_flush();
-        _Exit(EXIT_FAILURE);
-    }
+    errand->thread = thread_start(run, errand);
 }

@@ -23,4 +23,7 @@ struct errand {
 void errand_start(struct errand *errand, struct ev_loop *loop, errand_fn *work, errand_fn *done,
                   void *context);
 
+/* Ends the process, with the remedy, if the system refuses. */
+pthread_t thread_start(void *(*function)(void *), void *argument);
+
 #endif

@@ -34,11 +34,12 @@ static json_t *base64_of(struct bytes bytes) {
 /* As a string where the bytes are text, and else as base64 under `coded_name`. */
 static void set_bytes(json_t *object, const char *name, const char *coded_name,
                       struct bytes bytes) {
-    json_t *plain = json_null();
-    if (bytes.data != NULL) {
-        bool has_nul = memchr(bytes.data, '\0', bytes.size) != NULL;
-        plain = has_nul ? NULL : json_stringn(bytes.data, bytes.size);
+    if (bytes.data == NULL) {
+        json_object_set_new(object, name, json_null());
+        return;
     }
+    bool has_nul = memchr(bytes.data, '\0', bytes.size) != NULL;
+    json_t *plain = has_nul ? NULL : json_stringn(bytes.data, bytes.size);
     json_object_set_new(object, plain != NULL ? name : coded_name,
                         plain != NULL ? plain : base64_of(bytes));
 }

@@ -34,7 +34,7 @@ static struct group_member copy_member(const rd_kafka_MemberDescription_t *membe
 }
 
 void group_members_free(struct group_member *members, size_t count) {
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; members != NULL && i < count; i++) {
         free(members[i].id);
         free(members[i].client_id);
         free(members[i].host);

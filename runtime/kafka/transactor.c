@@ -1,14 +1,21 @@
 #include "kafka/transactor.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <sys/random.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
+#include "base/errand.h"
 #include "base/invariant.h"
 
 #define TIMEOUT_MS 5000
 #define AGAIN_AFTER_US 100000
+/* A producer that gets no answer for this long is replaced. The library can wait for ever for a
+ * coordinator that has left the cluster, while a new producer finds its successor. */
+#define PATIENCE_MS 15000
+#define NO_ANSWER (-2)
 
 /* Offsets are fenced by the group's generation, so the id only has to be this process's own. One
  * that survives a restart has the merit of aborting a predecessor's transaction at once. */
@@ -26,30 +33,37 @@ void transactor_init(struct transactor *transactor, const struct config *config,
     };
 }
 
-/* Takes the result of a call. If that is to be made again, it pauses and says so; if not, it leaves
- * the cause of any failure in `error`. */
-static bool must_repeat(rd_kafka_error_t *result, int *status, struct error *error) {
-    bool repeat = result != NULL && rd_kafka_error_is_retriable(result);
-    *status = result == NULL ? 0 : error_set(error, "%s", rd_kafka_error_string(result));
-    rd_kafka_error_destroy(result);
-    if (repeat) {
-        usleep(AGAIN_AFTER_US);
+/* Takes the result of a call. Returns 0, NO_ANSWER if it may be made again, or -1. */
+static int status_of(rd_kafka_error_t *result, struct error *error) {
+    if (result == NULL) {
+        return 0;
     }
-    return repeat;
+    error_set(error, "%s", rd_kafka_error_string(result));
+    int status = rd_kafka_error_is_retriable(result) ? NO_ANSWER : -1;
+    rd_kafka_error_destroy(result);
+    return status;
+}
+
+static bool must_repeat(int status, int64_t began_ms) {
+    if (status != NO_ANSWER || clock_now_ms() - began_ms >= PATIENCE_MS) {
+        return false;
+    }
+    usleep(AGAIN_AFTER_US);
+    return true;
 }
 
 static int persist(rd_kafka_error_t *(*call)(rd_kafka_t *, int), rd_kafka_t *producer,
                    struct error *error) {
+    int64_t began_ms = clock_now_ms();
     int status;
-    while (must_repeat(call(producer, TIMEOUT_MS), &status, error)) {
-    }
+    do {
+        status = status_of(call(producer, TIMEOUT_MS), error);
+    } while (must_repeat(status, began_ms));
     return status;
 }
 
 static int begin(struct transactor *transactor, struct error *error) {
-    int status;
-    must_repeat(rd_kafka_begin_transaction(transactor->producer), &status, error);
-    return status;
+    return status_of(rd_kafka_begin_transaction(transactor->producer), error);
 }
 
 static void close_producer(struct transactor *transactor) {
@@ -63,14 +77,17 @@ static void close_producer(struct transactor *transactor) {
 
 /* This also settles whatever transaction an earlier producer of the same id has left. */
 int transactor_start(struct transactor *transactor, struct error *error) {
-    close_producer(transactor);
-    transactor->producer =
-        client_open_transactor(transactor->config, transactor->id, transactor->report, error);
-    if (transactor->producer == NULL) {
-        return -1;
-    }
-    if (persist(rd_kafka_init_transactions, transactor->producer, error) != 0 ||
-        begin(transactor, error) != 0) {
+    int status;
+    do {
+        close_producer(transactor);
+        transactor->producer =
+            client_open_transactor(transactor->config, transactor->id, transactor->report, error);
+        if (transactor->producer == NULL) {
+            return -1;
+        }
+        status = persist(rd_kafka_init_transactions, transactor->producer, error);
+    } while (status == NO_ANSWER);
+    if (status != 0 || begin(transactor, error) != 0) {
         close_producer(transactor);
         return error_wrap(error, "cannot start transactions as %s", transactor->id);
     }
@@ -82,30 +99,88 @@ void transactor_free(struct transactor *transactor) {
     free(transactor->id);
 }
 
-/* A transaction that outlasts its timeout, in an outage say, costs the producer its epoch. A new
- * one gets the next. */
-void transactor_abort(struct transactor *transactor, struct error *error) {
+static void start_again(struct transactor *transactor, struct error *error) {
     struct error second;
-    if ((persist(rd_kafka_abort_transaction, transactor->producer, &second) != 0 ||
-         begin(transactor, &second) != 0) &&
-        transactor_start(transactor, &second) != 0) {
+    if (transactor_start(transactor, &second) != 0) {
         *error = second;
     }
 }
 
+/* A transaction that outlasts its timeout, in an outage say, costs the producer its epoch. A new
+ * one gets the next. */
+void transactor_abort(struct transactor *transactor, struct error *error) {
+    struct error ignored;
+    if (persist(rd_kafka_abort_transaction, transactor->producer, &ignored) != 0 ||
+        begin(transactor, &ignored) != 0) {
+        start_again(transactor, error);
+    }
+}
+
+/* Sending offsets is the one call that can outlast its own timeout, so it has a thread that can be
+ * left behind, with the producer. */
+struct offer {
+    rd_kafka_t *producer;
+    rd_kafka_topic_partition_list_t *positions;
+    rd_kafka_consumer_group_metadata_t *member;
+    int status;
+    struct error error;
+    atomic_flag settled; /* of the thread and its starter, the second to set this frees the offer */
+};
+
+static void offer_free(struct offer *offer) {
+    rd_kafka_topic_partition_list_destroy(offer->positions);
+    rd_kafka_consumer_group_metadata_destroy(offer->member);
+    free(offer);
+}
+
+static void *make_offer(void *context) {
+    struct offer *offer = context;
+    int64_t began_ms = clock_now_ms();
+    do {
+        offer->status = status_of(rd_kafka_send_offsets_to_transaction(
+                                      offer->producer, offer->positions, offer->member, TIMEOUT_MS),
+                                  &offer->error);
+    } while (must_repeat(offer->status, began_ms));
+    if (atomic_flag_test_and_set(&offer->settled)) {
+        rd_kafka_destroy(offer->producer);
+        offer_free(offer);
+    }
+    return NULL;
+}
+
+static int send_offsets(struct transactor *transactor, struct offer *offer, struct error *error) {
+    pthread_t thread = thread_start(make_offer, offer);
+    struct timespec until = {.tv_sec = (clock_wall_ms() + PATIENCE_MS) / 1000};
+    if (pthread_timedjoin_np(thread, NULL, &until) != 0) {
+        if (!atomic_flag_test_and_set(&offer->settled)) {
+            pthread_detach(thread);
+            transactor->producer = NULL;
+            error_set(error, "no coordinator took the transaction's offsets in time");
+            return NO_ANSWER;
+        }
+        pthread_join(thread, NULL);
+    }
+    int status = offer->status;
+    *error = offer->error;
+    offer_free(offer);
+    return status;
+}
+
 int transactor_commit(struct transactor *transactor,
                       const rd_kafka_topic_partition_list_t *positions,
-                      const rd_kafka_consumer_group_metadata_t *member, struct error *error) {
-    rd_kafka_t *producer = transactor->producer;
-    int status;
-    while (
-        must_repeat(rd_kafka_send_offsets_to_transaction(producer, positions, member, TIMEOUT_MS),
-                    &status, error)) {
+                      rd_kafka_consumer_group_metadata_t *member, struct error *error) {
+    struct offer *offer = xmalloc(sizeof *offer);
+    *offer = (struct offer){.producer = transactor->producer,
+                            .positions = rd_kafka_topic_partition_list_copy(positions),
+                            .member = member,
+                            .settled = ATOMIC_FLAG_INIT};
+    int status = send_offsets(transactor, offer, error);
+    if (status == 0) {
+        status = persist(rd_kafka_commit_transaction, transactor->producer, error);
     }
-    if (status == 0 && persist(rd_kafka_commit_transaction, producer, error) == 0 &&
-        begin(transactor, error) == 0) {
+    if (status == 0 && begin(transactor, error) == 0) {
         return 0;
     }
-    transactor_abort(transactor, error);
+    (status == NO_ANSWER ? start_again : transactor_abort)(transactor, error);
     return -1;
 }

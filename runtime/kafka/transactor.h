@@ -18,11 +18,12 @@ void transactor_init(struct transactor *transactor, const struct config *config,
 int transactor_start(struct transactor *transactor, struct error *error);
 void transactor_free(struct transactor *transactor);
 
-/* Commits what was produced, together with the group's positions. After a failure it has been
- * aborted or, if an answer was lost, committed after all: the group's stable offsets tell which. */
+/* Commits what was produced, together with the group's positions, and destroys `member`. After a
+ * failure it has been aborted or, if an answer was lost, committed after all: the group's stable
+ * offsets tell which. */
 int transactor_commit(struct transactor *transactor,
                       const rd_kafka_topic_partition_list_t *positions,
-                      const rd_kafka_consumer_group_metadata_t *member, struct error *error);
+                      rd_kafka_consumer_group_metadata_t *member, struct error *error);
 /* Changes `error` only if the transactor cannot go on. */
 void transactor_abort(struct transactor *transactor, struct error *error);
 

@@ -91,7 +91,7 @@ bool group_may_refuse(const struct lane *lane);
 void group_close(struct lane *lane);
 
 /* Takes a rebalance event of the consumer. */
-void group_note_event(struct lane *lane, rd_kafka_event_t *event);
+void group_note_event(struct lane *lane, rd_kafka_event_t *source);
 void group_turn(struct lane *lane);
 
 #endif

@@ -81,7 +81,8 @@ static void conclude(void *context) {
     struct lane *lane = context;
     struct commits *commits = &lane->commits;
     struct transaction *transaction = &commits->transaction;
-    if (transaction->member == NULL) {
+    transaction->offered = transaction->member != NULL;
+    if (!transaction->offered) {
         commits->result = -1;
         transactor_abort(&transaction->transactor, &commits->error);
         return;
@@ -99,7 +100,7 @@ static bool was_committed(const struct lane *lane) {
     if (commits->result == 0) {
         return true;
     }
-    if (commits->transaction.member == NULL || commits->transaction.transactor.producer == NULL) {
+    if (!commits->transaction.offered || commits->transaction.transactor.producer == NULL) {
         return false;
     }
     for (int i = 0; i < commits->positions->cnt; i++) {
@@ -143,9 +144,6 @@ static void on_concluded(void *context) {
         if (committed && claim_by_link(link)->commit_sent) {
             commit_note_acknowledged(claim_by_link(link));
         }
-    }
-    if (transaction->member != NULL) {
-        rd_kafka_consumer_group_metadata_destroy(transaction->member);
     }
     if (committed) {
         commits->result = 0;

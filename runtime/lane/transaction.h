@@ -12,6 +12,7 @@ struct lane;
 struct transaction {
     struct transactor transactor;
     rd_kafka_consumer_group_metadata_t *member; /* NULL makes it abort */
+    bool offered;                               /* its commit was asked for */
     struct delivery **deliveries;
     size_t delivery_count, delivery_capacity;
 };

@@ -29,7 +29,7 @@ static const char *key_for(struct dedup_key *key, int64_t record) {
 
 /* As in weir, a mark follows the answer to its claim, and makes room for the next claim. */
 static void claim_and_mark(redisContext *redis, struct dedup_key *key, int64_t records) {
-    bool is_claim[2 * IN_FLIGHT];
+    bool is_claim[2 * IN_FLIGHT] = {0};
     int64_t sent = 0, answered = 0, claimed = 0, granted = 0;
     while (answered < 2 * records) {
         for (; claimed < records && claimed - granted < IN_FLIGHT; claimed++) {

@@ -129,10 +129,13 @@ class Run:
         def read(suffix):
             return evidence.read_topic(self.kafka, f"{self.topic}.{suffix}")
 
+        # An acknowledgement can come without an offset, or get lost, so the topic gives the places.
+        source = evidence.read_topic(self.kafka, self.topic)
+        assert self.load.acknowledged <= {each.value() for each in source}, "Kafka lost records"
         rows = self.postgres.sql("SELECT event FROM effects ORDER BY n")
         return check.Evidence(
             self.setup,
-            self.load.acknowledged,
+            {(each.partition(), each.offset()): self.load.sent[each.value()] for each in source},
             evidence.read_calls(self.folder / "ledger"),
             read("retry") if self.setup.has_retry_topic else [],
             read("dlq"),

@@ -31,7 +31,7 @@ def repeats(things):
 @dataclass
 class Evidence:
     setup: object
-    events: dict  # by place: all that the producer had acknowledged
+    events: dict  # by place: all that the producer wrote
     calls: list
     retries: list  # messages
     dead_letters: list

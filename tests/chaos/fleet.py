@@ -143,7 +143,7 @@ class Fleet(threading.Thread):
                 store=self.setup.store,
                 retry_topic=retry_topic,
                 workers=workers,
-                attempts=ATTEMPTS,
+                attempts=1 if self.setup.mode == "at-most-once" else ATTEMPTS,
                 drain=DRAIN_S,
             )
         )

@@ -31,7 +31,8 @@ class Load(threading.Thread):
         super().__init__(daemon=True)
         self.topic, self.rate, self.copies = topic, rate, copies
         self.random = random.Random(seed)
-        self.acknowledged = {}  # by (partition, offset)
+        self.sent = {}  # by value, which no two share
+        self.acknowledged = set()
         self.stopping = threading.Event()
         settings = {"enable.idempotence": True, "topic.metadata.refresh.interval.ms": 2000}
         self.producer = Producer({"bootstrap.servers": bootstrap, **settings, **QUIET})
@@ -39,11 +40,11 @@ class Load(threading.Thread):
     def send(self, id, nature, key):
         value = f"{id} {nature} ".encode() + self.random.randbytes(100)
         headers = (("id", b"%d" % id), ("raw", value[-8:]), ("null", None), ("empty", b""))
-        event = Event(id, nature, key.encode(), value, headers)
+        self.sent[value] = Event(id, nature, key.encode(), value, headers)
 
         def note(error, message):
             if error is None:
-                self.acknowledged[message.partition(), message.offset()] = event
+                self.acknowledged.add(value)
 
         self.producer.produce(self.topic, value, key, headers=list(headers), on_delivery=note)
 

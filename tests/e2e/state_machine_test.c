@@ -36,7 +36,7 @@ static void send_wave(void) {
 
 static int step_of(const struct logged_call *call) {
     int step = 0;
-    while (strcmp(step_names[step], call->label) != 0) {
+    while (step < STEPS && strcmp(step_names[step], call->label) != 0) {
         step++;
     }
     return step;

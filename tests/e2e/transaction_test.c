@@ -102,9 +102,11 @@ START_TEST(an_outage_that_outlasts_the_transaction_is_waited_out) {
     }
     struct instance *weir = start_weir();
     WAIT_UNTIL(committed_offset(the.group, the.topic, 0) > 100);
-    kill_broker();
+    (_i == 0 ? kill_broker : freeze_broker)();
     WAIT_UNTIL(has_logged(weir, "a commit is waiting"));
-    restart_broker();
+    /* The second outage lasts until weir has given up on its producer. */
+    HOLDS_FOR(_i * 15000, !has_exited(weir));
+    (_i == 0 ? restart_broker : thaw_broker)();
     wait_until_consumed();
     stop_weir(weir);
     assert_each_event_once_in_topic(output, 2000);
@@ -144,7 +146,7 @@ Suite *test_suite(void) {
     add_scenario(suite, a_full_buffer_and_a_drain_commit_without_waiting_for_the_interval, "");
     add_scenario(suite, a_record_that_cannot_be_written_holds_only_its_own_partition, "sanitize");
     add_scenario(suite, an_evicted_instance_commits_nothing, "slow");
-    add_scenario(suite, an_outage_that_outlasts_the_transaction_is_waited_out, "slow");
+    add_scenario_loop(suite, an_outage_that_outlasts_the_transaction_is_waited_out, "slow", 2);
     add_scenario(suite, copies_and_crashes_leave_each_event_in_the_output_once, "slow");
     return suite;
 }

@@ -33,7 +33,8 @@ struct event {
 /* weir starts a host as `weir host LANE`. The C library passes a constructor those words. */
 __attribute__((constructor)) static void open_files(int argc, char **argv) {
     lane = argv[argc - 1];
-    folder = open(getenv("WEIR_HANDLER_FOLDER"), O_DIRECTORY | O_CLOEXEC);
+    const char *path = getenv("WEIR_HANDLER_FOLDER");
+    folder = open(path != NULL ? path : ".", O_DIRECTORY | O_CLOEXEC);
     ledger = openat(folder, "ledger", O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
 }
 

@@ -32,7 +32,7 @@ struct instance *start_rival(const struct rival *rival);
 /* The backlog that drain_backlog reads: the topic, and how many records it has. */
 void use_backlog(const char *topic, int64_t records);
 /* For a contender whose argument is a rival. Fails unless each record was handled once. */
-struct sample drain_backlog(const void *rival);
+struct sample drain_backlog(const void *argument);
 
 /* Creates a new the.topic. Then, once `prime_topic` has had a record of each partition handled,
  * `flow` writes stamped ones at an even rate. */

@@ -28,7 +28,7 @@ static bool are_ordered(const struct sim *sim, const struct sim_event *a,
 
 static bool same_bytes(struct bytes a, struct bytes b) {
     return a.size == b.size && (a.data == NULL) == (b.data == NULL) &&
-           (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+           (a.data == NULL || b.data == NULL || memcmp(a.data, b.data, a.size) == 0);
 }
 
 static void check_bytes(struct sim *sim, const struct sim_event *event, const struct record *seen) {
