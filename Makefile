@@ -97,7 +97,8 @@ $(BUILD)/tests/%_test: $(BUILD)/obj/tests/%_test.o $(BUILD)/libsupport.a $(BUILD
 $(BUILD)/tests/%_bench: $(BUILD)/obj/tests/%_bench.o $(BUILD)/libsupport.a $(BUILD)/libweir.a
 	$(call step,LD) $(LINK) $^ $(LIBS) $(call pkg_config,--libs check) -o $@
 
-unit-suites: all $(TEST_PLUGINS) $(UNIT_SUITES)
+plugins: $(TEST_PLUGINS)
+unit-suites: all plugins $(UNIT_SUITES)
 suites: unit-suites $(E2E_SUITES)
 
 clean:
@@ -153,7 +154,7 @@ $(BUILD)/obj/%.tidy: %.c $(BUILD)/obj/%.o $(wildcard .clang-tidy tests/.clang-ti
 
 include $(wildcard make/*.mk)
 
-.PHONY: all unit-suites suites clean deps deps-test deps-lint demo test test-all \
+.PHONY: all plugins unit-suites suites clean deps deps-test deps-lint demo test test-all \
 	every-build run-suites bench broker format lint tidy FORCE
 .SECONDARY:
 .DELETE_ON_ERROR:
