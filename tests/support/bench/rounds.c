@@ -99,10 +99,12 @@ static void print_table(struct contender *contenders, size_t count) {
     const struct column *chosen[COUNT_OF(columns)];
     size_t chosen_count = choose_columns(contenders, count, chosen);
     struct table table = {.alignment = formatted("lrr%.*s", (int)chosen_count, "rrrrrrrrr")};
-    table_add_row(&table, formatted("|%s|SPREAD|OF FIRST", chosen[0]->heading));
-    for (size_t c = 1; c < chosen_count; c++) {
-        table_add(&table, "%s", chosen[c]->heading);
+    const char *headings = "";
+    for (size_t c = 0; c < chosen_count; c++) {
+        headings =
+            formatted("%s|%s%s", headings, chosen[c]->heading, c == 0 ? "|SPREAD|OF FIRST" : "");
     }
+    table_add_row(&table, headings);
     for (struct contender *row = contenders; row < contenders + count; row++) {
         table_add(&table, "%s", row->name);
         for (size_t c = 0; c < chosen_count; c++) {
