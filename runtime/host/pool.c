@@ -167,9 +167,12 @@ enum pool_state pool_state(const struct pool *pool) {
     return pool->state;
 }
 
+static bool is_serving(const struct crew *crew) {
+    return crew->in_service != NULL && crew->in_service->standing == STANDING_SERVING;
+}
+
 static const char *crew_problem(const struct crew *crew) {
-    bool serving = crew->in_service != NULL && crew->in_service->standing == STANDING_SERVING;
-    return serving || crew->problem.text[0] == '\0' ? NULL : crew->problem.text;
+    return is_serving(crew) || crew->problem.text[0] == '\0' ? NULL : crew->problem.text;
 }
 
 const char *pool_problem(const struct pool *pool) {
@@ -194,6 +197,15 @@ int64_t pool_room(const struct pool *pool) {
         return 0;
     }
     return MAX(0, MAX(job_supply(pool), pool->burst) - pool->ordinary.job_count);
+}
+
+int64_t pool_room_to_start(const struct pool *pool) {
+    int64_t hands = is_serving(&pool->ordinary) ? pool->workers * pool->batch : 1;
+    return MIN(pool_room(pool), MAX(0, hands - pool->ordinary.job_count));
+}
+
+bool pool_is_racing(const struct pool *pool) {
+    return pool->burst > job_supply(pool) && pool_room(pool) == 0;
 }
 
 struct pool *job_pool(const struct job *job) {

@@ -80,6 +80,10 @@ struct pool_stats pool_stats(const struct pool *pool);
 /* How many more jobs it takes. It holds more than it has workers, so that no worker waits for the
  * poll thread. */
 int64_t pool_room(const struct pool *pool);
+/* How many more it could start at once. Without a host in service, it takes one to wait for it. */
+int64_t pool_room_to_start(const struct pool *pool);
+/* It is full, but of calls so fast that it will want more in a moment. */
+bool pool_is_racing(const struct pool *pool);
 /* `record` and the job stay valid until the job ends. A suspect, a record whose last attempt
  * crashed, runs alone. Workers may not notice the job before pool_flush. */
 struct job *pool_submit(struct pool *pool, const struct record *record, int32_t attempt,

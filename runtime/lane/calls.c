@@ -83,8 +83,10 @@ static void pass_gate(struct lane *lane, struct task *task) {
 void calls_dispatch(struct lane *lane) {
     struct calls *calls = &lane->calls;
     struct task *task;
-    for (int64_t room = pool_room(lane->pool) - calls->at_gate;
-         room > 0 && (task = scheduler_next_call(&lane->scheduler)) != NULL; room--) {
+    /* Calls that were spaced into a queue would leave it all at once. */
+    int64_t room = (lane->settings->rate > 0 ? pool_room_to_start : pool_room)(lane->pool);
+    for (room -= calls->at_gate; room > 0 && (task = scheduler_next_call(&lane->scheduler)) != NULL;
+         room--) {
         pass_gate(lane, task);
     }
     if (calls->unflushed) {

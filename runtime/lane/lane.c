@@ -36,6 +36,10 @@ struct log_about lane_about_task(const struct lane *lane, const struct task *tas
 }
 
 static void read_records(struct lane *lane) {
+    /* Records that were read further ahead would have left the processor's cache by their turn. */
+    if (pool_is_racing(lane->pool) && !list_is_empty(&lane->scheduler.turns)) {
+        return;
+    }
     struct list *claims = &lane->scheduler.partitions;
     int budget = RECORDS_PER_TURN;
     struct list *last_served = NULL;

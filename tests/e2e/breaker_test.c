@@ -157,6 +157,20 @@ START_TEST(each_lane_keeps_to_its_own_rate_without_bursts) {
     assert_paced(2, 40, since_ms);
 }
 
+START_TEST(calls_that_a_full_pool_held_up_do_not_start_in_a_burst) {
+    create_topic(the.topic, 1);
+    configure("main", "rate = 20");
+    produce_many(8, "wait-for=go");
+    produce_many(8, "");
+    start_weir();
+    WAIT_FOR_VALUE(count_calls(), 8);
+    HOLDS_FOR(600, count_calls() == 8);
+    int64_t since_ms = clock_now_ms();
+    raise_flag("go");
+    WAIT_FOR_VALUE(count_calls(), 16);
+    ck_assert_int_ge(clock_now_ms() - since_ms, 6 * 50);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("breaker");
     add_scenario(suite, an_outage_spends_nothing_and_ends_unaided_while_poison_still_dies, "");
@@ -167,5 +181,6 @@ Suite *test_suite(void) {
                  "slow");
     add_scenario(suite, after_an_outage_the_calls_at_once_double_step_by_step, "");
     add_scenario(suite, each_lane_keeps_to_its_own_rate_without_bursts, "");
+    add_scenario(suite, calls_that_a_full_pool_held_up_do_not_start_in_a_burst, "");
     return suite;
 }
