@@ -73,6 +73,10 @@ int retry_reader_read_commits(struct retry_reader *reader, int32_t partition_cou
         struct checkpoint *commit = &reader->commits[list->elems[i].partition];
         checkpoint_clear(commit);
         *commit = checkpoint_from_position(&list->elems[i]);
+        if (topic_ids_differ(commit->topic_id, reader->topic_id)) {
+            checkpoint_clear(commit);
+            *commit = NO_CHECKPOINT;
+        }
     }
     rd_kafka_topic_partition_list_destroy(list);
     return result == 0 ? 0 : error_wrap(error, "cannot read the retry group's commits");

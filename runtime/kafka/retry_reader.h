@@ -7,6 +7,7 @@
 #include "config/config.h"
 #include "kafka/convert.h"
 #include "kafka/offsets.h"
+#include "kafka/topics.h"
 
 /* A scan reports in parts, so that its memory does not grow with the retry topic. */
 #define RETRY_READER_MAX_FINDINGS 4096
@@ -24,6 +25,7 @@ struct retry_reader {
     rd_kafka_t *client;
     struct offset_source offsets;
     struct header_space headers;
+    char topic_id[TOPIC_ID_SIZE]; /* commits for an earlier topic of that name count as none */
 
     /* By retry partition. */
     int32_t partition_count;

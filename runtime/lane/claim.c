@@ -173,6 +173,12 @@ static void note_jump(struct claim *claim, int64_t offset) {
                   expired, expected, offset);
         lane->metrics.offset_resets_total++;
         lane->metrics.records_expired_total += expired;
+        if (offset > log_start && offset_without_commit(lane) == RD_KAFKA_OFFSET_END) {
+            log_error(&about,
+                      "auto.offset.reset = latest also skipped %" PRId64 " records that still "
+                      "exist; `weir group reset` can go back to offset %" PRId64,
+                      offset - log_start, log_start);
+        }
     }
 }
 

@@ -9,6 +9,7 @@
 #define TROUBLED_PERIOD_MS 1000
 /* A new topic takes a moment to show in metadata. */
 #define AFTER_CREATION_MS 50
+#define MOST_CREATION_WAITS 100
 
 void survey_init(struct survey *survey, struct commons *commons, survey_fn *notify, void *context) {
     *survey = (struct survey){
@@ -52,13 +53,23 @@ bool survey_found_input(const struct survey *survey, enum lane_id lane) {
            (lane == LANE_MAIN ? has_source(topics) : topics->retry.partitions > 0);
 }
 
-static void check_output(json_t *problems, const struct topic_info *topic,
-                         const struct output_config *output, const char *section) {
+static bool is_awaited(const struct topic_info *topic, const struct output_config *output) {
+    return output->topic != NULL && output->create && topic->partitions == 0;
+}
+
+static void check_output(const struct survey *survey, json_t *problems,
+                         const struct topic_info *topic, const struct output_config *output,
+                         const char *section) {
     if (output->topic != NULL && !output->create && topic->partitions == 0) {
         status_add_problem(problems,
                            "topic %s is missing (%s), so records bound for it hold their "
                            "watermarks; create it, or set [%s] create = true",
                            output->topic, rd_kafka_err2str(topic->error), section);
+    } else if (is_awaited(topic, output) && survey->creation_waits > MOST_CREATION_WAITS) {
+        status_add_problem(problems,
+                           "topic %s exists but is hidden, so records bound for it hold their "
+                           "watermarks; grant the ACLs that `weir check` lists",
+                           output->topic);
     }
 }
 
@@ -79,8 +90,8 @@ static void check_topics(const struct survey *survey, json_t *problems) {
                                rd_kafka_err2str(source->error));
         }
     }
-    check_output(problems, &topics->retry, &config->retry, "retry");
-    check_output(problems, &topics->dlq, &config->dlq, "dlq");
+    check_output(survey, problems, &topics->retry, &config->retry, "retry");
+    check_output(survey, problems, &topics->dlq, &config->dlq, "dlq");
     if (survey->created < 0) {
         status_add_problem(problems, "%s", survey->error.text);
     }
@@ -137,10 +148,6 @@ static void note_answer(struct survey *survey, json_t *problems) {
     survey->notify(survey->context, survey->topics, survey->asked_at_ms);
 }
 
-static bool is_awaited(const struct topic_info *topic, const struct output_config *output) {
-    return output->topic != NULL && output->create && topic->partitions == 0;
-}
-
 static void on_asked(void *context) {
     struct survey *survey = context;
     json_t *problems = json_array();
@@ -152,6 +159,8 @@ static void on_asked(void *context) {
         creating = survey->created >= 0 && has_source(survey->answer) &&
                    (is_awaited(&survey->answer->retry, &config->retry) ||
                     is_awaited(&survey->answer->dlq, &config->dlq));
+        survey->creation_waits = creating ? survey->creation_waits + 1 : 0;
+        creating &= survey->creation_waits <= MOST_CREATION_WAITS;
         note_answer(survey, problems);
         survey->settled = !creating;
     }

@@ -22,7 +22,8 @@ struct survey {
     struct topics *topics; /* the last answer; NULL before the first */
     json_t *problems;
     bool unreachable;
-    bool settled; /* no topic is being created */
+    bool settled;       /* no topic is being created */
+    int creation_waits; /* answers in a row that lacked a topic said to be created */
     /* As found before the lanes joined; see kafka/old_share.h. Whoever acts on it clears it. */
     bool share_is_stale[LANE_COUNT];
 

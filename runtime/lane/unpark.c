@@ -128,6 +128,7 @@ void unpark_turn(struct lane *lane) {
         move_claims(lane, CLAIM_UNSCANNED, CLAIM_SCANNING);
     }
     unparker->partition_count = lane->router.partition_counts[TO_RETRY];
+    memcpy(unparker->reader.topic_id, unparker->topic_id, TOPIC_ID_SIZE);
     errand_start(&unparker->errand, lane->commons->loop, read_retry_topic, on_retry_topic_read,
                  lane);
 }

@@ -198,6 +198,29 @@ START_TEST(a_new_retry_topic_stops_weir_and_a_restart_releases_the_keys) {
     WAIT_UNTIL(has_succeeded(0, 1));
 }
 
+/* Such a commit outlives its topic in Postgres, or comes back late from an old owner. */
+START_TEST(a_commit_for_an_old_retry_topic_releases_no_key) {
+    if (!compat_has_topic_ids()) {
+        return;
+    }
+    begin(1);
+    PRODUCE(.key = "early", .value = "fail*1");
+    struct instance *weir = start_weir();
+    WAIT_FOR_VALUE(committed_offset(the.retry_group, the.retry_topic, 0), 1);
+    const char *metadata = committed_metadata(the.retry_group, the.retry_topic, 0);
+    stop_weir(weir);
+    delete_topic(the.retry_topic);
+    create_topic(the.retry_topic, 1);
+    set_committed(the.retry_group, the.retry_topic, 0, 1, metadata);
+
+    weir = START_WEIR(.lane = "main");
+    PRODUCE(.key = "parked", .value = "fail-while=broken");
+    WAIT_FOR_VALUE(committed_offset(the.group, the.topic, 0), 2);
+    stop_weir(weir);
+    START_WEIR(.lane = "main");
+    assert_key_is_parked(0);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("parking");
     add_scenario(suite, a_key_waits_for_its_retry_while_others_go_on, "sanitize");
@@ -209,5 +232,6 @@ Suite *test_suite(void) {
     add_scenario(suite, at_the_cap_on_parked_keys_failures_wait_in_their_partition, "");
     add_scenario(suite, a_key_does_not_follow_into_another_retry_partition, "");
     add_scenario(suite, a_new_retry_topic_stops_weir_and_a_restart_releases_the_keys, "slow");
+    add_scenario(suite, a_commit_for_an_old_retry_topic_releases_no_key, "");
     return suite;
 }

@@ -181,10 +181,25 @@ START_TEST(a_missing_acl_is_named) {
 }
 END_TEST
 
+/* With Create alone, the broker says that the topic exists and leaves it out of the metadata. */
+START_TEST(a_hidden_dead_letter_topic_is_named_and_stops_nothing_else) {
+    use_secure_broker();
+    log_in("PLAIN", ANNS_PASSWORD);
+    create_topic(the.topic, 1);
+    create_topic(the.dlq_topic, 1);
+    PRODUCE(.value = "");
+    grant_listed_acls("User:ann", formatted("topic %s ", the.dlq_topic));
+    grant_topic_acl("User:ann", the.dlq_topic, "Create");
+    struct instance *weir = start_weir();
+    WAIT_UNTIL(has_logged(weir, formatted("topic %s exists but is hidden", the.dlq_topic)));
+    WAIT_UNTIL(has_succeeded(0, 0));
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("security");
     add_scenario(suite, tls_and_sasl_work_with_the_listed_acls, "");
     add_scenario(suite, a_failed_handshake_names_its_cause, "slow");
     add_scenario(suite, a_missing_acl_is_named, "slow");
+    add_scenario(suite, a_hidden_dead_letter_topic_is_named_and_stops_nothing_else, "slow");
     return suite;
 }

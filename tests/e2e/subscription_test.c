@@ -176,6 +176,17 @@ START_TEST(records_that_expired_unread_are_logged_and_counted) {
     WAIT_UNTIL(has_logged(weir, formatted("%d records from offset 10 expired unread", 90 - kept)));
 }
 
+START_TEST(what_latest_skips_after_an_expiry_is_logged) {
+    create_topic(the.topic, 1);
+    produce_many(100, "");
+    set_committed(the.group, the.topic, 0, 10, NULL);
+    delete_records_before(the.topic, 0, 30);
+    configure("kafka", "auto.offset.reset = latest");
+    struct instance *weir = start_weir();
+    WAIT_UNTIL(has_logged(weir, "20 records from offset 10 expired unread"));
+    WAIT_UNTIL(has_logged(weir, "skipped 70 records that still exist"));
+}
+
 /* The backlog is far more than the buffer and the library's prefetch hold. */
 START_TEST(retention_that_overtakes_a_running_lane_is_accounted_for_exactly) {
     create_topic(the.topic, 1);
@@ -218,5 +229,6 @@ Suite *test_suite(void) {
     add_scenario_loop(suite, records_that_expired_unread_are_logged_and_counted, "", 2);
     add_scenario(suite, retention_that_overtakes_a_running_lane_is_accounted_for_exactly, "");
     add_scenario(suite, an_expired_retry_is_counted_and_releases_its_key, "");
+    add_scenario(suite, what_latest_skips_after_an_expiry_is_logged, "");
     return suite;
 }

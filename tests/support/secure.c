@@ -79,6 +79,11 @@ static void create_acls(rd_kafka_AclBinding_t **acls, size_t count) {
     rd_kafka_destroy(client);
 }
 
+void grant_topic_acl(const char *principal, const char *topic, const char *operation) {
+    rd_kafka_AclBinding_t *acl = binding(principal, "topic", topic, operation_named(operation));
+    create_acls(&acl, 1);
+}
+
 /* The lines look like "  topic orders: Read, Describe, and Create while it is missing". */
 void grant_listed_acls(const char *principal, const char *withheld) {
     rd_kafka_AclBinding_t *acls[32];

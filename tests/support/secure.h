@@ -22,5 +22,6 @@ void use_listener(enum listener listener);
 /* Grants the ACLs that `weir check` lists for the current settings, and no others. `withheld` is
  * NULL, or picks those whose "KIND NAME OPERATION" starts with it. Returns once they apply. */
 void grant_listed_acls(const char *principal, const char *withheld);
+void grant_topic_acl(const char *principal, const char *topic, const char *operation);
 
 #endif
