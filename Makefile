@@ -65,7 +65,7 @@ all: $(BUILD)/weir $(HANDLERS)
 note = mkdir -p $(@D) && echo '$1' | cmp -s - $@ || echo '$1' >$@
 
 $(BUILD)/flags: FORCE
-	@test -n '$(call pkg_config,--modversion $(PACKAGES))' || \
+	@PKG_CONFIG_PATH='$(SEARCH_PATH)' pkg-config --cflags --libs $(PACKAGES) >/dev/null || \
 		{ echo 'Some libraries are missing: run `make deps`.' >&2; exit 1; }
 	@$(call note,$(COMPILE) $(LINK) $(LIBS))
 

@@ -13,11 +13,21 @@
 #define TOKEN_CHARACTERS                                                                           \
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789!#$%&'*+-.^_`|~"
 
-/* weir itself supplies the first two. */
+/* weir itself supplies the first three. */
 static const char *const known_keys[] = {
-    "url",       "config.folder", "socket",        "error.body",
-    "tls.ca",    "tls.cert",      "tls.key",       "tls.key.password",
-    "status.ok", "status.retry",  "status.reject", "status.unavailable",
+    "url",
+    "config.folder",
+    "send.once",
+    "socket",
+    "error.body",
+    "tls.ca",
+    "tls.cert",
+    "tls.key",
+    "tls.key.password",
+    "status.ok",
+    "status.retry",
+    "status.reject",
+    "status.unavailable",
 };
 
 /* These would break the framing of requests, or the reuse of connections. */
@@ -159,7 +169,7 @@ static bool read_headers(struct settings *settings, weir_call *call) {
 }
 
 bool settings_read(struct settings *settings, weir_call *call) {
-    *settings = (struct settings){0};
+    *settings = (struct settings){.send_once = given(call, "send.once") != NULL};
     return read_url(settings, call) && read_socket(settings, call) && read_tls(settings, call) &&
            read_error_body(settings, call) && read_headers(settings, call) &&
            statuses_read(&settings->statuses, call);

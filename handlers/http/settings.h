@@ -13,6 +13,7 @@ struct settings {
     char *socket, *tls_ca, *tls_cert, *tls_key;
     const char *tls_key_password;
     bool error_body;
+    bool send_once;             /* no request may be repeated, so no connection is kept */
     struct curl_slist *headers; /* as libcurl wants them */
     struct statuses statuses;
 };

@@ -226,6 +226,9 @@ static int listen_at(const struct addrinfo *address, struct error *error) {
     if (descriptor < 0) {
         return error_set(error, "%s", strerror(errno));
     }
+    if (address->ai_family == AF_INET6) {
+        setsockopt(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
+    }
     if (setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
         bind(descriptor, address->ai_addr, address->ai_addrlen) != 0 ||
         listen(descriptor, SOMAXCONN) != 0) {
@@ -236,20 +239,28 @@ static int listen_at(const struct addrinfo *address, struct error *error) {
     return descriptor;
 }
 
-/* The config has checked that there is a port. An empty host is every IPv4 address. */
-static int listen_on(const char *address, struct error *error) {
-    const char *colon = strrchr(address, ':');
-    int brackets = address[0] == '[' && colon[-1] == ']';
-    char *host = xasprintf("%.*s", (int)(colon - address) - 2 * brackets, address + brackets);
-    struct addrinfo hints = {.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM};
+static int listen_on_host(const char *host, const char *port, struct error *error) {
     struct addrinfo *found;
-    int failure = getaddrinfo(host[0] != '\0' ? host : NULL, colon + 1, &hints, &found);
-    free(host);
+    int failure = getaddrinfo(host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
     if (failure != 0) {
         return error_set(error, "%s", gai_strerror(failure));
     }
     int descriptor = listen_at(found, error);
     freeaddrinfo(found);
+    return descriptor;
+}
+
+/* The config has checked that there is a port. An empty host is every address that there is. */
+static int listen_on(const char *address, struct error *error) {
+    const char *colon = strrchr(address, ':');
+    if (colon == address) {
+        int descriptor = listen_on_host("::", colon + 1, error);
+        return descriptor >= 0 ? descriptor : listen_on_host("0.0.0.0", colon + 1, error);
+    }
+    int brackets = address[0] == '[' && colon[-1] == ']';
+    char *host = xasprintf("%.*s", (int)(colon - address) - 2 * brackets, address + brackets);
+    int descriptor = listen_on_host(host, colon + 1, error);
+    free(host);
     return descriptor;
 }
 

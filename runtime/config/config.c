@@ -142,7 +142,9 @@ static int choose_plugin(struct config *config, struct error *error) {
         return 0;
     }
     config->plugin = bundled_plugin("http.so");
-    if (supply(config, "url", config->handler, error) != 0) {
+    bool once = config->commit_mode == COMMIT_AT_MOST_ONCE;
+    if (supply(config, "url", config->handler, error) != 0 ||
+        (once && supply(config, "send.once", "true", error) != 0)) {
         return -1;
     }
     return supply(config, "config.folder", config->entries->folder, error);

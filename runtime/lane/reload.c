@@ -12,18 +12,34 @@
  * change counts once two looks agree, so that a half-written file is passed over. */
 #define LOOK_PERIOD_MS 1000
 #define SECOND_LOOK_MS 250
+/* An edit whose plugin did not open is tried again, since what it needs may only have been down. */
+#define FIRST_PATIENCE_MS 2000
+#define LONGEST_PATIENCE_MS 60000
 
 struct kept_config {
     struct list link;
     struct config *config;
 };
 
-/* Zero if the file cannot be read. */
+static uint64_t digest_more(uint64_t digest, const char *text) {
+    return XXH3_64bits_withSeed(text, strlen(text), digest);
+}
+
+/* Of the values with the files that they name. Where one cannot be had, of the reason too. */
 static uint64_t text_digest(const struct config *config) {
-    struct error ignored;
-    char *text = read_text_file(config->entries->path, &ignored);
-    uint64_t digest = text != NULL ? XXH3_64bits(text, strlen(text)) : 0;
-    free(text);
+    struct error error;
+    struct entries *entries = entries_read(config->entries->path, &error);
+    if (entries != NULL) {
+        entries_override(entries);
+    }
+    bool whole = entries != NULL && entries_expand(entries, &error) == 0;
+    uint64_t digest = whole ? 0 : digest_more(0, error.text);
+    for (size_t i = 0; entries != NULL && i < entries->count; i++) {
+        const struct entry *entry = &entries->items[i];
+        digest = digest_more(digest_more(digest, entry->section), entry->key);
+        digest = digest_more(digest, entry->value);
+    }
+    entries_free(entries);
     return digest;
 }
 
@@ -38,6 +54,7 @@ static uint64_t plugin_mark(const struct config *config) {
 void reload_init(struct instance *instance) {
     struct reload *reload = &instance->reload;
     list_init(&reload->configs);
+    reload->again_at_ms = NEVER;
     reload->seen_text = reload->tried_text = text_digest(instance->commons.first_config);
     reload->plugin_mark = plugin_mark(instance->commons.first_config);
 }
@@ -47,7 +64,7 @@ static void look(void *context) {
     struct reload *reload = &instance->reload;
     const struct config *first = instance->commons.first_config;
     uint64_t text = text_digest(first);
-    reload->text_changed = text != reload->tried_text;
+    reload->text_changed = reload->again || text != reload->tried_text;
     reload->tried = reload->demanded || (reload->text_changed && text == reload->seen_text);
     reload->seen_text = text;
     if (reload->tried) {
@@ -142,6 +159,9 @@ static void on_looked(void *context) {
     if (!reload->tried) {
         return;
     }
+    reload->again_at_ms = NEVER;
+    reload->patience_ms =
+        reload->again ? MIN(2 * reload->patience_ms, LONGEST_PATIENCE_MS) : FIRST_PATIENCE_MS;
     if (reload->fresh == NULL) {
         refuse(instance, reload->error.text);
         return;
@@ -162,6 +182,9 @@ static void follow_new_hosts(struct instance *instance) {
         if (pool_state(pool) == POOL_FAILED || (overdue && pool_state(pool) != POOL_READY)) {
             const char *problem = pool_problem(pool);
             refuse(instance, problem != NULL ? problem : "the plugin did not open in time");
+            if (instance->reload.text_changed) {
+                instance->reload.again_at_ms = instance->now_ms + instance->reload.patience_ms;
+            }
             return;
         }
         all_ready = all_ready && pool_state(pool) == POOL_READY;
@@ -205,6 +228,7 @@ int64_t reload_turn(struct instance *instance) {
     forget_unused_configs(instance);
     reload->demanded = reload->signalled;
     reload->signalled = false;
+    reload->again = instance->now_ms >= reload->again_at_ms;
     errand_start(&reload->errand, instance->commons.loop, look, on_looked, instance);
     return NEVER;
 }

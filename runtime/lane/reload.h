@@ -18,11 +18,12 @@ struct reload {
     int64_t look_at_ms;
     struct config *pending; /* whose hosts are opening */
     int64_t give_up_at_ms;
-    uint64_t plugin_mark; /* of the file that the hosts run */
+    int64_t again_at_ms, patience_ms; /* for an edit whose hosts did not open */
+    uint64_t plugin_mark;             /* of the file that the hosts run */
 
     /* The errand's. */
     struct errand errand;
-    bool demanded;
+    bool demanded, again;
     uint64_t seen_text, tried_text; /* digests */
     bool tried, text_changed;
     struct config *fresh;

@@ -149,6 +149,33 @@ START_TEST(a_mistake_changes_nothing_and_is_reported) {
 }
 END_TEST
 
+START_TEST(a_secret_that_comes_late_or_changes_reloads) {
+    create_topic(the.topic, 1);
+    struct instance *weir = start_weir();
+    WAIT_FOR_VALUE(running_partitions(weir, "main"), 1);
+    edit(weir, "workers = 8", formatted("workers = ${file:%s}", in_folder("secret")));
+    WAIT_UNTIL(has_logged(weir, "reload refused"));
+    for (int workers = 2; workers <= 3; workers++) {
+        save(in_folder("secret"), formatted("%d", workers));
+        WAIT_FOR_VALUE(number_in(lane_status(weir, "main"), "workers"), workers);
+    }
+    finish(weir);
+}
+END_TEST
+
+START_TEST(an_edit_whose_plugin_did_not_open_is_tried_again) {
+    create_topic(the.topic, 1);
+    struct instance *weir = start_weir();
+    WAIT_FOR_VALUE(running_partitions(weir, "main"), 1);
+    copy_file(test_plugin("pool_no_entry"), in_folder("handler.so"));
+    edit(weir, test_plugin("scripted"), in_folder("handler.so"));
+    WAIT_UNTIL(has_logged(weir, "reload refused"));
+    copy_file(test_plugin("noop"), in_folder("handler.so"));
+    await_reloads(weir, 1);
+    finish(weir);
+}
+END_TEST
+
 START_TEST(sighup_loads_a_new_plugin_file_unless_it_is_bad) {
     create_topic(the.topic, 1);
     const char *plugin = in_folder("handler.so");
@@ -179,6 +206,8 @@ Suite *test_suite(void) {
     add_scenario(suite, rate_backoff_and_breaker_change_without_new_hosts, "");
     add_scenario(suite, a_swapped_symlink_reloads, "");
     add_scenario(suite, a_mistake_changes_nothing_and_is_reported, "sanitize");
+    add_scenario(suite, a_secret_that_comes_late_or_changes_reloads, "");
+    add_scenario(suite, an_edit_whose_plugin_did_not_open_is_tried_again, "");
     add_scenario(suite, sighup_loads_a_new_plugin_file_unless_it_is_bad, "");
     return suite;
 }

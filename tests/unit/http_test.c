@@ -272,6 +272,16 @@ START_TEST(a_stale_connection_costs_nothing) {
 }
 END_TEST
 
+START_TEST(at_most_once_sends_no_request_again) {
+    START_APP(0);
+    configure("commit", "mode = at-most-once");
+    configure("retry", "attempts = 1");
+    try_lines("{\"value\":\"stale\"}\n{\"value\":\"again\"}\n{\"value\":\"after\"}");
+    ck_assert_str_eq(app_request(1).body, "again");
+    ck_assert_str_eq(app_request(2).body, "after");
+}
+END_TEST
+
 START_TEST(a_socket_path_starts_at_the_config) {
     use_url(app_reserve((struct app_options){.socket = in_folder("app.sock")}));
     configure("handler", "socket = app.sock");
@@ -308,6 +318,7 @@ Suite *test_suite(void) {
     add_scenario(suite, the_error_text_is_capped_or_left_out, "");
     add_scenario_loop(suite, a_silent_app_is_left_at_the_deadline, "", 2);
     add_scenario(suite, a_stale_connection_costs_nothing, "");
+    add_scenario(suite, at_most_once_sends_no_request_again, "");
     add_scenario(suite, a_socket_path_starts_at_the_config, "");
     add_scenario(suite, proxies_in_the_environment_are_ignored, "");
     return suite;

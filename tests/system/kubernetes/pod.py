@@ -51,6 +51,7 @@ class Pod:
         self.sandbox += ["--bind", stage.folder, "/tmp"]  # the scripted plugin and its ledger
 
         variables = {"PATH": "/usr/bin", "WEIR_ADMIN_LISTEN": self.address, **variables}
+        self.check_port(volumes)
         for variable in self.container.get("env", []):
             assert variable["valueFrom"]["fieldRef"]["fieldPath"] == "metadata.name"
             variables[variable["name"]] = name
@@ -63,6 +64,13 @@ class Pod:
         stage.callback(self.process.wait)
         stage.callback(self.process.kill)
         wait_for(f"{name}'s startup probe", lambda: self.passes("startupProbe"))
+
+    def check_port(self, volumes):
+        """The kubelet comes to the pod's own address, at the port that each probe names."""
+        ports = {port["name"]: port["containerPort"] for port in self.container["ports"]}
+        config = (volumes["config"] / "runtime.conf").read_text().splitlines()
+        for probe in "startupProbe", "livenessProbe", "readinessProbe":
+            assert f"listen = :{ports[self.container[probe]['httpGet']['port']]}" in config
 
     def passes(self, probe):
         assert self.process.poll() is None, self.log_path.read_text()
