@@ -124,14 +124,9 @@ static bool is_recent(const struct lease *lease) {
     return clock_now_ms() - lease->confirmed_at_ms <= lease->lease_ms / 2;
 }
 
-bool lease_is_fresh(const struct lease *lease) {
-    return lease->wish == WISH_HOLD && !lease->is_lost && is_recent(lease);
-}
-
 /* After a claim or a renewal. */
 static void on_confirmed(struct lease *lease) {
     lease->confirmed_at_ms = lease->sent_at_ms;
-    lease->is_lost = false;
     if (lease->wish == WISH_CLAIM && lease->step == STEP_CLAIM && !is_recent(lease)) {
         send_step(lease, STEP_RENEW); /* the grant is so late that it may have expired */
     } else if (lease->wish == WISH_CLAIM) {
@@ -145,11 +140,9 @@ static void on_confirmed(struct lease *lease) {
 static void on_taken(struct lease *lease) {
     if (lease->wish == WISH_CLAIM && lease->step == STEP_CLAIM) {
         send_step(lease, STEP_READ);
-    } else if (lease->wish == WISH_HOLD) {
-        lease->is_lost = true;
     } else if (lease->wish == WISH_MARK) {
         lease_pursue(lease);
-    } else {
+    } else if (lease->wish != WISH_HOLD) {
         lease_turn_down(lease, OUTCOME_BUSY);
     }
 }

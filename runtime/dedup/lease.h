@@ -42,7 +42,6 @@ struct lease {
     bool is_sent;
     int64_t sent_at_ms;
     int64_t confirmed_at_ms; /* when the last command that Redis granted was sent */
-    bool is_lost;            /* to another owner */
 };
 
 struct redis {

@@ -30,8 +30,6 @@ bool redis_is_quiet(const struct redis *redis);
  * process has died or lost Redis. */
 struct lease *redis_claim(struct redis *redis, const struct identity *identity, int64_t lease_ms,
                           void *owner);
-/* Whether the claim is granted, and certain to last for another half of `lease_ms`. */
-bool lease_is_fresh(const struct lease *lease);
 
 /* Each of these ends a lease. */
 

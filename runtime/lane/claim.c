@@ -81,6 +81,16 @@ static void note_new_topic(const struct claim *claim) {
     claim->lane->metrics.offset_resets_total++;
 }
 
+/* What was committed for the records of the old log lets none of the new one start. */
+static void forget_spent_from(struct claim *claim, int64_t offset) {
+    if (claim->lane->config->commit_mode == COMMIT_AT_MOST_ONCE) {
+        claim->spent_offset = MIN(claim->spent_offset, offset);
+        claim->sent_offset = MIN(claim->sent_offset, offset);
+        claim->cleared_offset = MIN(claim->cleared_offset, offset);
+        claim->sent_digest = claim->committed_digest = 0;
+    }
+}
+
 /* Where a partition with no commit starts. Asking the library for the stored offset would let it
  * read the commit a second time, and find a later one than the claim starts from. */
 static int64_t offset_without_commit(const struct lane *lane) {
@@ -129,6 +139,7 @@ void claim_check_topic_id(struct claim *claim, const char *topic_id, int64_t ask
         }
         note_new_topic(claim);
         progress_seek(progress, -1);
+        forget_spent_from(claim, 0);
     }
     set_topic_id(claim, topic_id);
 }
@@ -158,6 +169,7 @@ static void note_jump(struct claim *claim, int64_t offset) {
                  expected, offset);
         lane->metrics.offset_resets_total++;
         set_topic_id(claim, "");
+        forget_spent_from(claim, offset);
         return;
     }
 

@@ -128,17 +128,29 @@ static const char *remedy_for(rd_kafka_resp_err_t code, bool too_big) {
     }
 }
 
-/* An aborted transaction purges what it had not written yet. */
+/* Not so what a producer purges, when its transaction is aborted or after a fatal error. */
 static bool is_own_failure(rd_kafka_resp_err_t code) {
     return code != RD_KAFKA_RESP_ERR_NO_ERROR && code != NOT_SENT &&
            code != RD_KAFKA_RESP_ERR__PURGE_INFLIGHT && code != RD_KAFKA_RESP_ERR__STATE;
 }
 
+static bool is_unwritten(rd_kafka_resp_err_t code) {
+    return code != RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+static size_t find_receipt(const struct delivery *delivery, bool (*matches)(rd_kafka_resp_err_t)) {
+    size_t index = 0;
+    while (index < delivery->count && !matches(delivery->receipts[index].code)) {
+        index++;
+    }
+    return index;
+}
+
 bool delivery_failed(struct lane *lane, const struct delivery *delivery,
                      struct delivery_failure *failure) {
-    size_t index = 0;
-    while (index < delivery->count && !is_own_failure(delivery->receipts[index].code)) {
-        index++;
+    size_t index = find_receipt(delivery, is_own_failure);
+    if (index == delivery->count && lane->config->commit_mode != COMMIT_TRANSACTION) {
+        index = find_receipt(delivery, is_unwritten);
     }
     if (index == delivery->count) {
         return false;

@@ -36,7 +36,8 @@ struct delivery_failure {
     struct error cause;
 };
 
-/* Whether any record failed for a reason of its own. If so, it is logged. */
+/* Whether any record was not written; in a transaction, only for a reason of its own. If so, it is
+ * logged. */
 bool delivery_failed(struct lane *lane, const struct delivery *delivery,
                      struct delivery_failure *failure);
 /* Leaves the task only those emits that were not acknowledged. */

@@ -49,6 +49,22 @@ START_TEST(nothing_starts_before_its_commit_is_acknowledged) {
 }
 END_TEST
 
+START_TEST(commits_for_an_old_topic_let_nothing_of_the_new_one_start) {
+    use_at_most_once(1);
+    produce_many(100, "");
+    struct instance *weir = start_weir();
+    WAIT_FOR_VALUE(count_calls(), 100);
+    signal_weir(weir, SIGSTOP); /* so that it never sees the topic missing */
+    delete_topic(the.topic);
+    create_topic(the.topic, 1);
+    produce_many(5, "");
+    signal_weir(weir, SIGCONT);
+    WAIT_FOR_VALUE(count_calls(), 105);
+    ck_assert_int_eq(committed_offset(the.group, the.topic, 0), 5);
+    stop_weir(weir);
+}
+END_TEST
+
 START_TEST(every_kind_of_failure_is_dead_lettered_after_one_call) {
     use_at_most_once(1);
     PRODUCE(.key = "bystander", .value = "hang");
@@ -113,6 +129,7 @@ END_TEST
 Suite *test_suite(void) {
     Suite *suite = suite_create("at-most-once");
     add_scenario(suite, nothing_starts_before_its_commit_is_acknowledged, "");
+    add_scenario(suite, commits_for_an_old_topic_let_nothing_of_the_new_one_start, "");
     add_scenario(suite, every_kind_of_failure_is_dead_lettered_after_one_call, "");
     add_scenario(suite, a_drain_gives_back_what_has_not_started, "sanitize");
     add_scenario(suite, crashes_and_rebalances_start_nothing_twice, "slow");

@@ -73,11 +73,35 @@ START_TEST(a_record_whose_emit_is_refused_can_be_skipped) {
 }
 END_TEST
 
+/* A fatal error fails the first request, and purges the records that were queued behind it. */
+START_TEST(an_emit_that_a_dying_producer_purges_is_not_committed) {
+    use_mock_cluster();
+    create_topic(the.topic, 1);
+    const char *output = use_output_topic();
+    configure("kafka", "batch.num.messages = 1");
+    configure("kafka", "max.in.flight = 1");
+    configure("main", "ordering = none");
+    produce_many(50, "wait-for=go");
+    struct instance *weir = start_weir();
+    WAIT_UNTIL(count_calls() > 0);
+    const int16_t produce = 0;
+    rd_kafka_mock_broker_push_request_error_rtts(
+        mock_cluster(), 1, produce, 1, RD_KAFKA_RESP_ERR_OUT_OF_ORDER_SEQUENCE_NUMBER, 500);
+    raise_flag("go");
+    ck_assert_int_eq(exit_status_of(weir), 1);
+
+    start_weir();
+    WAIT_UNTIL(all_is_committed());
+    ck_assert_int_ge(written_to(output), 50);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("emit");
     add_scenario(suite, only_a_successful_call_emits, "");
     add_scenario(suite, a_refused_emit_holds_the_watermark_and_repeats_nothing, "sanitize");
     add_scenario(suite, an_emit_outlives_a_crash_after_the_database_commit, "");
     add_scenario(suite, a_record_whose_emit_is_refused_can_be_skipped, "");
+    add_scenario(suite, an_emit_that_a_dying_producer_purges_is_not_committed, "");
     return suite;
 }

@@ -2,9 +2,15 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "dedup/lease.h"
 #include "tests/support/lease_rig.h"
 
 #define ASSERT_ANSWER(ticket, expected) ck_assert_int_eq((ticket)->answer, expected)
+
+static bool is_renewed(const struct lease *lease) {
+    return clock_now_ms() - lease->confirmed_at_ms <= lease->lease_ms / 2;
+}
 
 static struct lease *granted(struct redis *redis, int id, int64_t lease_ms) {
     struct ticket *ticket = begin_claim(redis, id, lease_ms);
@@ -32,7 +38,7 @@ START_TEST(a_copy_waits_for_the_claim_and_is_skipped_only_after_the_mark) {
     start_redis(NULL);
     struct redis *ours = new_redis_client(), *theirs = new_redis_client();
     struct lease *lease = granted(ours, 1, LONG_LEASE_MS);
-    ck_assert(lease_is_fresh(lease));
+    ck_assert(is_renewed(lease));
     ASSERT_ANSWER(claim(theirs, 1), OUTCOME_BUSY);
     ASSERT_ANSWER(claim(ours, 1), OUTCOME_BUSY);
     ASSERT_ANSWER(claim(theirs, 2), OUTCOME_OK);
@@ -81,10 +87,10 @@ START_TEST(a_held_lease_renews_itself_and_notices_another_owner) {
     REDIS("PERSIST", key_of(1));
     RUN_UNTIL(REDIS_NUMBER("PTTL", key_of(1)) > 0);
     REDIS("DEL", key_of(1));
-    RUN_UNTIL(strcmp(REDIS("GET", key_of(1)), token) == 0 && lease_is_fresh(lease));
+    RUN_UNTIL(strcmp(REDIS("GET", key_of(1)), token) == 0 && is_renewed(lease));
 
     REDIS("SET", key_of(1), "another");
-    RUN_UNTIL(!lease_is_fresh(lease));
+    RUN_UNTIL(!is_renewed(lease));
     lease_release(lease);
     RUN_UNTIL(redis_is_quiet(redis));
     ck_assert_str_eq(REDIS("GET", key_of(1)), "another");
@@ -96,7 +102,7 @@ START_TEST(a_lease_that_cannot_be_renewed_goes_stale_and_can_still_be_marked) {
     struct redis *redis = new_redis_client();
     struct lease *lease = granted(redis, 1, 400);
     freeze_redis();
-    RUN_UNTIL(!lease_is_fresh(lease));
+    RUN_UNTIL(!is_renewed(lease));
     lease_done(lease);
     thaw_redis();
     RUN_UNTIL(redis_is_quiet(redis));

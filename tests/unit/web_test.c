@@ -1,6 +1,7 @@
 /* The HTTP port by itself. The test plays a poll thread that never answers a request for news. */
 #include "admin/web.h"
 
+#include <netinet/in.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -131,6 +132,25 @@ START_TEST(a_taken_address_is_named) {
 }
 END_TEST
 
+START_TEST(a_bare_port_serves_both_ip_families) {
+    struct error error;
+    struct web *both = open_on(":0", &error);
+    ck_assert_msg(both != NULL, "%s", error.text);
+    ck_assert_int_ne(visit(web_port(both), "/healthz").status, 0);
+
+    struct sockaddr_in6 address = {.sin6_family = AF_INET6, .sin6_addr = IN6ADDR_LOOPBACK_INIT};
+    int connection = socket(AF_INET6, SOCK_STREAM, 0);
+    bool has_ipv6 =
+        connection >= 0 && bind(connection, (struct sockaddr *)&address, sizeof address) == 0;
+    if (has_ipv6) {
+        address.sin6_port = htons((uint16_t)web_port(both));
+        ck_assert_int_eq(connect(connection, (struct sockaddr *)&address, sizeof address), 0);
+        close(connection);
+    }
+    web_close(both);
+}
+END_TEST
+
 Suite *test_suite(void) {
     TCase *cases = tcase_create("web");
     tcase_set_timeout(cases, 60);
@@ -142,6 +162,7 @@ Suite *test_suite(void) {
     tcase_add_test(cases, a_client_that_stops_waiting_frees_its_place);
     tcase_add_test(cases, closing_waits_for_no_client);
     tcase_add_test(cases, a_taken_address_is_named);
+    tcase_add_test(cases, a_bare_port_serves_both_ip_families);
     Suite *suite = suite_create("web");
     suite_add_tcase(suite, cases);
     return suite;
