@@ -31,7 +31,20 @@ void journal_close(struct journal *journal) {
 
 /* Reading. */
 
+/* Retention takes the first entries, and compaction, since a group's have one key, any of them. */
+static void note_offset(struct journal *journal, int64_t offset) {
+    if (offset > journal->next_offset && !journal->has_gaps) {
+        journal->has_gaps = true;
+        log_warn(NULL,
+                 "%s has lost entries, so letters that were replayed may count as open; give it "
+                 "cleanup.policy=delete, retention.ms=-1 and retention.bytes=-1",
+                 journal->topic);
+    }
+}
+
 static int take(struct journal *journal, const struct record *record, struct error *error) {
+    note_offset(journal, record->offset);
+    journal->next_offset = record->offset + 1;
     if (!bytes_equal(record->key, journal->group)) {
         return 0;
     }
@@ -60,12 +73,7 @@ static int read_up_to(struct journal *journal, int64_t end, struct error *error)
 }
 
 static int follow(struct journal *journal, struct span held, struct error *error) {
-    if (held.start > 0) {
-        log_warn(NULL,
-                 "%s has lost its first entries, so letters that were replayed may count as open; "
-                 "set its retention.ms and retention.bytes to -1",
-                 journal->topic);
-    }
+    note_offset(journal, held.start);
     journal->exists = true;
     struct span endless = {held.start, INT64_MAX};
     struct extent extent = {.topic = journal->topic, .partitions = 1, .spans = &endless};

@@ -11,7 +11,8 @@
 struct journal {
     char *topic;
     const char *group;
-    bool exists;
+    bool exists, has_gaps;
+    int64_t next_offset;
     struct reader reader;
     struct chronicle chronicle;
 };

@@ -19,16 +19,21 @@ groups:
         annotations:
           summary: "The backlog of {{ $labels.group }} has been growing for 5 minutes."
 
+      # Waiting for a retry of its key is no stall, so such a record gets an hour.
       - alert: WeirWatermarkStalled
         expr: >
           max by (group, lane, topic, partition) (weir_partition_stalled_seconds{lane="main"}) > 300
+          or max by (group, lane, topic, partition) (weir_partition_oldest_age_seconds{lane="main"}) > 3600
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.group }} has stood still on {{ $labels.topic }}[{{ $labels.partition }}] for 5 minutes."
+          summary: "{{ $labels.group }} has stood still on {{ $labels.topic }}[{{ $labels.partition }}] for 5 minutes or more."
 
       # A probe's success starts a ramp, which the next failure ends: that is still the same outage.
+      # An instance with no records has nothing to probe with, and nothing that waits.
       - alert: WeirBreakerOpen
-        expr: min by (group, lane) (weir_breaker_state{state="closed"}) == 0
+        expr: >
+          min by (group, lane) (
+            weir_breaker_state{state="closed"} unless ignoring (state) weir_buffered_records == 0) == 0
         for: 2m
         labels: {severity: critical}
         annotations:

@@ -71,7 +71,7 @@ tests:
         exp_alerts:
           - exp_labels: {group: shop, lane: main, topic: orders, partition: "0", severity: critical}
             exp_annotations:
-              summary: "shop has stood still on orders[0] for 5 minutes."
+              summary: "shop has stood still on orders[0] for 5 minutes or more."
       - eval_time: 6m
         alertname: WeirRetryWatermarkStalled
         exp_alerts:
@@ -84,6 +84,29 @@ tests:
       - eval_time: 9m
         alertname: WeirRetryWatermarkStalled
         exp_alerts: []
+
+  - name: a record waits for a retry of its key, and an idle lane's breaker is still open
+    interval: 1m
+    input_series:
+      - series: 'weir_partition_oldest_age_seconds{group="shop", lane="main", instance="a", topic="orders", partition="0"}'
+        values: 0+60x70
+      - series: 'weir_breaker_state{group="shop", lane="retry", instance="a", state="closed"}'
+        values: 0x70
+      - series: 'weir_buffered_records{group="shop", lane="retry", instance="a"}'
+        values: 0x70
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: WeirBreakerOpen
+        exp_alerts: []
+      - eval_time: 30m
+        alertname: WeirWatermarkStalled
+        exp_alerts: []
+      - eval_time: 62m
+        alertname: WeirWatermarkStalled
+        exp_alerts:
+          - exp_labels: {group: shop, lane: main, topic: orders, partition: "0", severity: critical}
+            exp_annotations:
+              summary: "shop has stood still on orders[0] for 5 minutes or more."
 
   - name: one instance's breaker opens briefly, and then for long
     interval: 1m

@@ -111,7 +111,8 @@ static double partition_oldest_age_seconds(const struct snapshot *snapshot,
 
 static double partition_stalled_seconds(const struct snapshot *snapshot,
                                         const struct partition_view *partition) {
-    return (double)(snapshot->now_ms - partition->moved_at_ms) / 1000;
+    bool awaits_retry = partition->has_holder && partition->holder.state == TASK_HELD;
+    return awaits_retry ? 0 : (double)(snapshot->now_ms - partition->moved_at_ms) / 1000;
 }
 
 static void write_partitions(const struct family *family, partition_metric_fn *value_of) {

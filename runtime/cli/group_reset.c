@@ -27,7 +27,8 @@ struct plan {
     rd_kafka_topic_partition_list_t *positions;
     json_t *rows;
     int64_t read_again, skipped;
-    bool out_of_range;
+    bool out_of_range; /* for some partition */
+    int64_t highest_end;
 };
 
 static int read_place(struct target *target, const char *text, struct error *error) {
@@ -78,6 +79,7 @@ static void add_move(struct plan *plan, const struct standing *group,
     int64_t next = MAX(span.start, MIN(from, span.end));
     plan->read_again += MAX(next - to, 0);
     plan->skipped += MAX(to - next, 0);
+    plan->highest_end = MAX(plan->highest_end, span.end);
     plan->out_of_range |= to != wanted->offset;
     rd_kafka_topic_partition_list_add(plan->positions, wanted->topic, wanted->partition)->offset =
         to;
@@ -127,6 +129,13 @@ static int plan_sources(const struct group_job *job, const struct target *target
     if (result == 0 && plan->positions->cnt == 0) {
         return error_set(error, "[main] topics has no such partition; check that the topic exists, "
                                 "and --topic and --partition");
+    }
+    if (result == 0 && target->offset_was_typed && target->offset > plan->highest_end) {
+        return error_set(error,
+                         "no partition reaches offset %" PRId64
+                         ". To skip everything, use --to latest; for a time, write 2026-03-01, or "
+                         "@ and epoch time",
+                         target->offset);
     }
     return result;
 }
@@ -182,14 +191,14 @@ static void print_plan(const struct group_job *job, const struct target *target,
     printf("\nOffsets to be read again: %s. To be skipped: %s.\n",
            phrase_count(plan->read_again).text, phrase_count(plan->skipped).text);
     if (plan->out_of_range && target->offset_was_typed) {
-        printf("Where a partition has no offset %" PRId64 ", its nearest end is used. If that was "
-               "meant as epoch time, put @ before it.\n",
+        printf("Where a partition has no offset %" PRId64 ", its nearest end is used.\n",
                target->offset);
     }
     if (plans[LANE_RETRY].skipped > 0) {
         printf("Records that wait in the retry topic: %s. %s\n",
                phrase_count(plans[LANE_RETRY].skipped).text,
-               target->drops_retries ? "They are given up."
+               target->drops_retries ? "They are given up, and so are replayed dead letters among "
+                                       "them, which still count as replayed."
                                      : "They will still run, unless you add --drop-retries.");
     }
     if (plan->read_again > 0 || job->config->dedup_store != STORE_NONE) {

@@ -103,7 +103,8 @@ static enum exit_status conclude_skip(const struct config *config, const json_t 
                         obstacle != NULL ? obstacle : "`weir status` shows why");
     }
     if (skipped_so_far(reply) == skipped_before) {
-        puts("Not skipped: the record finished, or its partition moved, in the meantime.");
+        puts("Not skipped: in the meantime the record finished or went to the retry topic, or its "
+             "partition moved. If `weir status` still shows it, skip it again.");
     } else {
         printf("Skipped: the record is in %s.\n", config->dlq.topic);
     }

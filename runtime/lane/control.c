@@ -157,6 +157,8 @@ static json_t *run_skip(void *context, const json_t *request, struct error *erro
         if (task == NULL || skip(task, error) != 0) {
             return NULL;
         }
+    } else if (task != NULL && !task->skipped) {
+        task = NULL; /* its copy: the write to the retry topic was already under way */
     }
     const char *obstacle = task != NULL ? task->obstacle : NULL;
     return json_pack("{sb sI ss*}", "unfinished", task != NULL, "skipped", skipped, "obstacle",

@@ -46,11 +46,13 @@ static struct contender parallel_consumer(int threads, bool virtual, int buffer,
         work_ms, 0);
 }
 
-static struct contender spring(int poll, int heap_mb) {
+static struct contender spring(int threads, int poll, int heap_mb) {
     return CONTENDER(
-        formatted("Spring listener: polls of %d, %d MB heap", poll, heap_mb), RIVAL_JVM,
-        formatted("-Dpeer=spring -Dthreads=1 -Dpoll=%d -Xmx%dm -XX:+UseSerialGC", poll, heap_mb), 0,
-        0);
+        formatted("Spring listener: %d threads, polls of %d, %d MB heap", threads, poll, heap_mb),
+        RIVAL_JVM,
+        formatted("-Dpeer=spring -Dthreads=%d -Dpoll=%d -Xmx%dm -XX:+UseSerialGC", threads, poll,
+                  heap_mb),
+        0, 0);
 }
 
 static const char *fill(const char *name, int partitions, int64_t records) {
@@ -70,13 +72,17 @@ START_TEST(a_handler_that_does_nothing) {
         parallel_consumer(2, false, 2000, 64, 0),      parallel_consumer(2, false, 10000, 256, 0),
         parallel_consumer(8, false, 2000, 128, 0),     parallel_consumer(64, false, 0, 128, 0),
         parallel_consumer(8, virtual, 2000, 64, 0),    parallel_consumer(64, virtual, 2000, 128, 0),
-        parallel_consumer(64, virtual, 10000, 256, 0),
+        parallel_consumer(64, virtual, 10000, 256, 0), parallel_consumer(2, false, 10000, 96, 0),
+        parallel_consumer(2, false, 2000, 48, 0),      parallel_consumer(64, virtual, 10000, 96, 0),
     };
     struct contender parallel =
         sweep("Parallel Consumer's settings", parallels, COUNT_OF(parallels), CLOSE_ENOUGH);
 
     use_backlog(whole, scaled(RECORDS));
-    struct contender springs[] = {spring(500, 48), spring(5000, 64), spring(5000, 256)};
+    struct contender springs[] = {
+        spring(1, 500, 48),  spring(1, 5000, 64),  spring(1, 5000, 256),
+        spring(2, 5000, 64), spring(6, 5000, 128),
+    };
     struct contender loops[] = {
         bare_loop(256, 4, 20000),      bare_loop(1024, 16, 100000),     bare_loop(1024, 64, 500000),
         bare_loop(4096, 256, 2000000), bare_loop(1024, 2047, 10000000),

@@ -4,6 +4,7 @@
 enum {
     PARTITIONS = 6,
     SETTLE_MS = 3000,
+    WARM_UP_S = 3,
 };
 
 struct trial {
@@ -15,6 +16,19 @@ static int64_t rebalances_of(struct instance *weir) {
     return metric_of(weir, "main", "rebalances_total");
 }
 
+/* The same work without hangs, so that a JVM has compiled it. The bare loop would fall behind. */
+static void warm_up(const struct trial *trial) {
+    if (trial->rival.kind != RIVAL_BARE_LOOP || trial->rival.work_ms == 0) {
+        tally->hang_every = 0;
+        flow(trial->rate, scaled((int64_t)trial->rate * WARM_UP_S));
+        WAIT_FOR_VALUE(tally->handled, records_sent());
+        tally->hang_every = trial->rival.hang_every;
+    }
+    for (int bucket = 0; bucket < LATENCY_BUCKETS; bucket++) {
+        tally->latencies[bucket] = 0;
+    }
+}
+
 static struct sample run(const void *argument) {
     const struct trial *trial = argument;
     const struct rival *rival = &trial->rival;
@@ -22,14 +36,21 @@ static struct sample run(const void *argument) {
     struct instance *started = start_rival(rival);
     pid_t pid = started->process.pid;
     prime_topic();
+    warm_up(trial);
 
+    int64_t first = records_sent();
     int64_t records = scaled((int64_t)trial->rate * trial->seconds);
     int64_t hanging = 0;
-    for (int64_t id = PARTITIONS; rival->hang_every > 0 && id < PARTITIONS + records; id++) {
+    for (int64_t id = first; rival->hang_every > 0 && id < first + records; id++) {
         hanging += id % rival->hang_every == 0;
     }
     double cpu_seconds = cpu_seconds_of(pid);
-    flow(trial->rate, records);
+    int64_t peak_bytes = 0;
+    for (int64_t left = records; left > 0; left -= trial->rate) {
+        flow(trial->rate, MIN(left, trial->rate));
+        int64_t bytes = memory_of(pid);
+        peak_bytes = MAX(peak_bytes, bytes);
+    }
     flush_produced();
     struct waiting waiting = waiting_begin(SETTLE_MS);
     while (tally->handled < records_sent() - hanging && waiting_goes_on(&waiting)) {
@@ -39,8 +60,8 @@ static struct sample run(const void *argument) {
     struct sample sample = {
         .p99_ms = latency_ms(0.99, due),
         .p50_ms = latency_ms(0.5, due),
-        .handled_share = (double)(tally->handled - PARTITIONS) / (double)due,
-        .peak_bytes = (double)memory_of(pid),
+        .handled_share = (double)(tally->handled - first) / (double)due,
+        .peak_bytes = (double)peak_bytes,
     };
     if (hanging == 0) { /* or else the hosts that were killed would be left out */
         sample.cpu_us = (cpu_seconds_of(pid) - cpu_seconds) * 1e6 / (double)records;
@@ -66,6 +87,8 @@ START_TEST(ten_thousand_a_second) {
     use_weir_defaults();
     struct contender contenders[] = {
         CONTENDER("bare loop", 10000, 6, {RIVAL_BARE_LOOP, "socket.nagle.disable=true", 0, 0}),
+        CONTENDER("bare loop: 100 ms fetch wait", 10000, 6,
+                  {RIVAL_BARE_LOOP, "socket.nagle.disable=true fetch.wait.max.ms=100", 0, 0}),
         CONTENDER("weir: defaults", 10000, 6, {.kind = RIVAL_WEIR}),
     };
     compare("10,000 records a second, no-op handler", contenders, COUNT_OF(contenders));

@@ -90,8 +90,9 @@ static struct sample run(const void *argument) {
             MAX(sample.pause_ms, each->moves == 0 ? (double)each->longest_us / 1000 : 0);
     }
     WAIT_UNTIL(all_is_committed());
-    ck_assert_int_ge(tally->handled, records_sent());
-    sample.repeats = (double)(tally->handled - records_sent());
+    ck_assert(sample.pause_ms > 0); /* some partition stayed */
+    ck_assert_int_eq(tally->handled, records_sent());
+    ck_assert_int_eq(tally->sum_of_ids, records_sent() * (records_sent() - 1) / 2);
     while (count > 0) {
         kill_weir(members[--count]);
     }

@@ -62,7 +62,7 @@ class Run:
         self.topic = self.folder.name.replace("_", "x")
         self.group = f"{self.topic}-service"
         self.topics = [self.topic] + [f"{self.topic}.retry"] * self.setup.has_retry_topic
-        self.frozen, self.injected = set(), Counter()
+        self.frozen, self.faults = set(), []
 
         self.kafka.create_topic(self.topic, PARTITIONS)
         self.kafka.create_topic(f"{self.topic}.output", 2)
@@ -80,6 +80,10 @@ class Run:
         self.load = Load(self.kafka.bootstrap, self.topic, seed, RATE, self.store is not None)
         stack.callback(self.load.stopping.set)
 
+    @property
+    def injected(self):
+        return Counter(name for name, *_ in self.faults)
+
     def follow(self, schedule, over):
         for calm_s, fault, seconds, seed in schedule:
             if over.wait(calm_s):
@@ -87,8 +91,9 @@ class Run:
             with (self.folder / "faults.log").open("a") as log:
                 now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
                 print(f"{now} {fault.__name__} for {seconds:.1f} s", file=log)
+            name, began = fault.__name__, time.time()
             fault(self, random.Random(seed), seconds)
-            self.injected[fault.__name__] += 1
+            self.faults.append((name, FAULTS[name][1], began * 1e6, time.time() * 1e6))
 
     def torment(self, seconds, wanted, meanwhile=time.sleep):
         self.fleet.start()
@@ -142,6 +147,7 @@ class Run:
             [check.parse_effect(message.value()) for message in read("output")],
             [check.parse_effect(row) for row in rows],
             self.frozen,
+            self.faults,
         )
 
 
@@ -161,7 +167,7 @@ def run_seed(cluster, seed, options):
             run.torment(60 * options.minutes, options.faults)
             stuck = run.settle()
             found = run.gather()
-            breaches = check.breaches(found) | {"crashed or late": run.fleet.complaints}
+            breaches = check.breaches(found) | {"bad exits": run.fleet.complaints}
         except Exception:
             keep_files(cluster, run)
             raise

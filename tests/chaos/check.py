@@ -5,13 +5,17 @@ A place is a record's (partition, offset). Copies of an event have one id and di
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
-from fleet import ATTEMPTS
+from fleet import ATTEMPTS, BUFFER_RECORDS
 
 DEATH_US = 2 * (1_000_000 + 300_000)  # twice the deadline and the grace
 SLACK_US = 3_000_000  # for a loaded machine
 NEVER = float("inf")
+STORM_ONE_IN = 20  # as in tests/plugins/chaos.c
+# These can kill or stall a call that has done nothing wrong, where it cannot be told from a culprit.
+INDISCRIMINATE = {"kill_hosts", "freeze_hosts", "freeze_weir", "freeze_store", "cut_off_weir"}
 
 
 def place_of(letter):
@@ -38,6 +42,7 @@ class Evidence:
     outputs: list  # places, in the order of the output topic
     rows: list  # places, in the order of the table
     frozen: set  # process ids of weirs that were frozen at some time
+    faults: list  # (name, lane of the schedule, start, end), in microseconds
 
     def ids(self, places):
         return [self.events[place].id for place in places]
@@ -45,6 +50,13 @@ class Evidence:
     @property
     def dead_places(self):
         return [place_of(letter) for letter in self.dead_letters]
+
+    @cached_property
+    def calls_by_place(self):
+        calls = defaultdict(list)
+        for call in self.calls:
+            calls[call.place].append(call)
+        return dict(calls)
 
     def by_key(self, places):
         keys = defaultdict(list)
@@ -62,7 +74,12 @@ def without_effect(run):
 
 
 def lost(run):
-    return [] if run.setup.mode == "at-most-once" else without_effect(run)
+    """At-most-once may give up a buffer for each fault of an instance."""
+    missing = without_effect(run)
+    if run.setup.mode == "at-most-once":
+        upsets = sum(lane == "weir" for _, lane, _, _ in run.faults)
+        return missing[BUFFER_RECORDS * max(upsets, 1) :]
+    return missing
 
 
 def repeated_effects(run):
@@ -133,6 +150,75 @@ def outlived_deadline(run):
     ]
 
 
+def forwarded_while_running(run):
+    """Other instances may run the record too, but one call must have stopped."""
+
+    def is_early(message):
+        sent_us = (message.timestamp()[1] + 1) * 1000
+        calls = run.calls_by_place.get(place_of(message), [])
+        begun = [call for call in calls if call.started_us < sent_us]
+        return begun and all(call.last_seen_us > sent_us for call in begun)
+
+    return [
+        place_of(message)
+        for message in run.retries + run.dead_letters
+        if dict(message.headers())["weir.reason"] == b"timeout" and is_early(message)
+    ]
+
+
+def wrongly_charged(run):
+    """A call that died beside another record's crash or hang, or met an outage, costs no attempt."""
+    blind = [(start, end) for name, _, start, end in run.faults if name in INDISCRIMINATE]
+
+    def is_blameless(call):
+        event = run.events[call.place]
+        return (
+            call.ending in ("start", "unavailable")
+            and event.nature == "fine"
+            and event.id % STORM_ONE_IN != 0
+        )
+
+    def is_wrong(calls):
+        first = [call for call in calls if call.attempt == 1]
+        second = next((call for call in calls if call.attempt > 1), None)
+        return (
+            first
+            and second is not None
+            and all(map(is_blameless, first))
+            and sum(call.ending == "unavailable" for call in first) <= 5  # as the guarantee says
+            and not any(
+                start < second.started_us and first[0].started_us < end + SLACK_US
+                for start, end in blind
+            )
+        )
+
+    return [place for place, calls in run.calls_by_place.items() if is_wrong(calls)]
+
+
+def needlessly_repeated(run):
+    """A commit holds all that has finished. So if a success never ran again, neither may one that
+    its instance had clearly before it in that partition. A store would hide the repeats."""
+    if (run.setup.mode, run.setup.store) != ("watermark", "none"):
+        return []
+    kept = defaultdict(list)
+    for *_, last in run.calls_by_place.values():
+        if last.ending == "ok":
+            kept[last.lane, last.place[0]].append(last.last_seen_us)
+    return [
+        again
+        for calls in run.calls_by_place.values()
+        for call, again in pairwise(calls)
+        if call.ending == "ok"
+        and call.lane[1] == "main"
+        and call.lane[0] != again.lane[0]
+        and len(calls) == 2
+        and any(
+            call.last_seen_us + 500_000 < moment < again.started_us
+            for moment in kept[call.lane, call.place[0]]
+        )
+    ]
+
+
 def wrongly_dead_lettered(run):
     """No outage, crash or hang of another record may use up an innocent one's attempts. Its own
     call can overrun while frozen, and the next fault can kill the host in which it runs alone."""
@@ -160,6 +246,9 @@ CHECKS = {
     "out of order": out_of_order,
     "repeated effects": repeated_effects,
     "outlived deadline": outlived_deadline,
+    "forwarded while running": forwarded_while_running,
+    "needlessly repeated": needlessly_repeated,
+    "wrongly charged": wrongly_charged,
     "wrongly dead-lettered": wrongly_dead_lettered,
     "altered": altered,
 }

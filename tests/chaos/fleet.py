@@ -13,6 +13,9 @@ from nodes import Service, run
 BUILD = Path(os.environ.get("BUILD", "build")).resolve()
 ATTEMPTS = 4
 DRAIN_S = 5
+BUFFER_RECORDS = 600
+# Why weir may exit unasked. Under KIP-848 the id of a killed static member stays taken for a session.
+FATAL_CAUSES = re.compile("group.instance.id")
 
 PROTOCOLS = {
     "cooperative": "session.timeout.ms = 6000\nheartbeat.interval.ms = 500",
@@ -35,7 +38,7 @@ workers = {workers}
 deadline = 1s
 grace = 300ms
 drain = {drain}s
-buffer.records = 600
+buffer.records = {buffer_records}
 [retry]
 topic = {retry_topic}
 workers = 8
@@ -90,14 +93,15 @@ class Weir(Service):
         socket = f"WEIR_ADMIN_SOCKET={self.variables['WEIR_ADMIN_SOCKET']}"
         return run("env", socket, self.fleet.program, *words, "-c", self.fleet.config_path)
 
-    def note_exit(self):
-        """Exit status 1 is how weir reports what waiting cannot cure. Anything else is a bug."""
+    def note_exit(self, asked=False):
+        """Status 1 reports a last commit that failed, or what waiting cannot cure."""
         status = self.process.returncode
         causes = re.findall(r"^\S+ error (?!librdkafka)(.*)", self.log(), re.MULTILINE)
-        if status not in (0, 1):
-            self.fleet.complaints.append(f"{self.log_path.name} ended with status {status}")
-        elif status == 1:
-            self.fleet.exits.append(causes[-1] if causes else "no cause")
+        cause = causes[-1] if causes else "no cause"
+        if status == 1 and (asked or any(map(FATAL_CAUSES.search, causes))):
+            self.fleet.exits.append(cause)
+        elif status != 0 or not asked:
+            self.fleet.complaints.append(f"{self.log_path.name} ended with {status}: {cause}")
 
     def kill(self):
         if self.process.poll() is not None:
@@ -107,10 +111,11 @@ class Weir(Service):
     def terminate(self):
         began = time.monotonic()
         handles_it = "starting" in self.log()
+        runs = self.process.poll() is None
         self.process.terminate()
         self.process.wait()
         if handles_it:
-            self.note_exit()
+            self.note_exit(asked=runs)
         if time.monotonic() - began > DRAIN_S + 2 + self.fleet.SLACK_S:
             self.fleet.complaints.append(f"{self.log_path.name} outlived its drain")
         self.stop(signal.SIGKILL)
@@ -145,6 +150,7 @@ class Fleet(threading.Thread):
                 workers=workers,
                 attempts=1 if self.setup.mode == "at-most-once" else ATTEMPTS,
                 drain=DRAIN_S,
+                buffer_records=BUFFER_RECORDS,
             )
         )
         fresh.rename(self.config_path)

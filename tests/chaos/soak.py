@@ -14,7 +14,7 @@ from fleet import BUILD
 
 SAMPLE_S = 2
 # By how much the median of the last quarter may exceed that of the second. The first warms up.
-ALLOWED = {"memory KB": 1024, "descriptors": 4, "threads": 4, "processes": 1}
+ALLOWED = {"memory KB": 1024, "mappings": 16, "descriptors": 4, "threads": 4, "processes": 1}
 TROUBLE = ["handlers_hang", "handlers_crash", "handlers_fail", "kill_hosts", "reload"]
 
 
@@ -26,6 +26,7 @@ def measure(weir):
     rollup = (parent / "smaps_rollup").read_text().splitlines()
     return {
         "memory KB": next(int(line.split()[1]) for line in rollup if line.startswith("Pss_Anon:")),
+        "mappings": len((parent / "maps").read_text().splitlines()),  # a host's ring is one
         "descriptors": len(list((parent / "fd").iterdir())),
         "threads": len(list((parent / "task").iterdir())),
         "processes": len(family),
@@ -52,10 +53,12 @@ def main():
                     samples.append(measure(weir))
 
         run.torment(60 * options.minutes, TROUBLE, watch)
+        rebalances = weir.log().count("main: rebalance:") - 1  # after its own join
         figures = {"faults": run.injected.total(), "stuck": run.settle()}
         evidence = run.gather()
 
     breaches = {name: len(cases) for name, cases in check.breaches(evidence).items()}
+    breaches |= {"rebalances": rebalances, "bad exits": len(run.fleet.complaints)}
     hosts = sum(call.ending in ("start", "alive") for call in evidence.calls)
     print(f"records {len(evidence.events):,}, calls cut short {hosts:,}")
     print(describe(figures | breaches))

@@ -291,6 +291,24 @@ START_TEST(groups_that_share_a_topic_replay_apart) {
 }
 END_TEST
 
+/* A transaction's marker leaves the hole that compaction would. */
+START_TEST(a_journal_that_has_lost_entries_draws_a_warning) {
+    create_all_topics(1);
+    write_letters(2, 1);
+    ck_assert_int_eq(replay_all(), 2);
+    ck_assert_str_eq(RUN(0, "dlq", "summary").errors, "");
+    if (_i == 0) {
+        delete_records_before(journal_topic(), 0, 1);
+    }
+    for (int i = 0; i < 2 * _i; i++) {
+        begin_transaction();
+        PRODUCE(.topic = journal_topic(), .key = "another group", .value = "");
+        commit_transaction();
+    }
+    WAIT_UNTIL(strstr(RUN(0, "dlq", "summary").errors, "has lost entries") != NULL);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("dlq replay");
     add_scenario(suite, headers_stay_one_bounded_set_however_often_a_record_comes_back, "");
@@ -304,5 +322,6 @@ Suite *test_suite(void) {
     add_scenario_loop(suite, a_topic_that_is_created_anew_has_not_been_replayed, "", 2);
     add_scenario(suite, a_pointer_is_replayed_as_its_original_or_not_at_all, "sanitize");
     add_scenario(suite, groups_that_share_a_topic_replay_apart, "");
+    add_scenario_loop(suite, a_journal_that_has_lost_entries_draws_a_warning, "", 2);
     return suite;
 }

@@ -110,6 +110,7 @@ START_TEST(offsets_are_brought_within_their_partitions) {
     RUN(0, "group", "reset", "--to", "earliest", "--execute");
     assert_committed(2, 0);
     ASSERT_MENTIONS(RUN(0, "group", "reset", "--to", "7", "--execute").output, "no offset 7");
+    ASSERT_MENTIONS(RUN(1, "group", "reset", "--to", "1772373900", "--execute").errors, "epoch");
     assert_committed(7, 3);
     RUN(0, "group", "reset", "--to", "1", "--topic", the.topic, "--partition", "1", "--execute");
     assert_committed(7, 1);

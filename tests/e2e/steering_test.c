@@ -99,6 +99,21 @@ START_TEST(a_running_record_is_skipped_only_after_its_call) {
 }
 END_TEST
 
+START_TEST(a_skip_that_comes_after_the_write_to_the_retry_topic_says_so) {
+    create_topic(the.topic, 1);
+    configure("retry", "backoff = 1h");
+    configure("kafka", "linger.ms = 5000");
+    PRODUCE(.key = "a", .value = "fail");
+    struct instance *weir = start_weir();
+    WAIT_FOR_VALUE(metric_of(weir, "main", "calls_failed_total"), 1);
+    struct printed printed = weir_command(weir, WORDS("skip", the.topic, "0", "0"));
+    ck_assert_int_eq(printed.exit_status, 0);
+    bool was_skipped =
+        written_to(the.dlq_topic) == 1; /* if the machine is slower than the linger */
+    ck_assert_ptr_nonnull(strstr(printed.output, was_skipped ? "Skipped" : "to the retry topic"));
+}
+END_TEST
+
 START_TEST(a_record_too_big_for_the_dead_letter_topic_is_skipped_as_a_pointer) {
     enum {
         SIZE = 200000
@@ -138,5 +153,6 @@ Suite *test_suite(void) {
     add_scenario(suite, a_running_record_is_skipped_only_after_its_call, "");
     add_scenario_loop(suite, a_record_too_big_for_the_dead_letter_topic_is_skipped_as_a_pointer, "",
                       2);
+    add_scenario(suite, a_skip_that_comes_after_the_write_to_the_retry_topic_says_so, "");
     return suite;
 }

@@ -92,6 +92,16 @@ START_TEST(lag_counts_from_the_watermark_and_backlog_only_work) {
 }
 END_TEST
 
+START_TEST(waiting_for_a_retry_of_the_key_is_no_stall) {
+    fall_behind(lane, 0, 3, 0)->state = TASK_HELD;
+    fall_behind(lane, 1, 3, 0);
+    lane->partitions[0].moved_at_ms = lane->partitions[1].moved_at_ms = snapshot->now_ms - 7000;
+    write_metrics();
+    ASSERT_HAS(text, "\nweir_partition_stalled_seconds" LABELS "\"0\"} 0\n");
+    ASSERT_HAS(text, "\nweir_partition_stalled_seconds" LABELS "\"1\"} 7\n");
+}
+END_TEST
+
 START_TEST(histograms_are_cumulative_and_in_seconds) {
     histogram_add(&lane->metrics.handler_duration_seconds, 100);
     histogram_add(&lane->metrics.handler_duration_seconds, 2000000);
@@ -178,6 +188,7 @@ Suite *test_suite(void) {
     tcase_add_checked_fixture(cases, begin, end);
     tcase_add_loop_test(cases, no_detail_leaks_in_any_trouble, 0, 6);
     tcase_add_test(cases, lag_counts_from_the_watermark_and_backlog_only_work);
+    tcase_add_test(cases, waiting_for_a_retry_of_the_key_is_no_stall);
     tcase_add_test(cases, histograms_are_cumulative_and_in_seconds);
     tcase_add_test(cases, a_name_cannot_leave_its_label);
     tcase_add_test(cases, the_reference_lists_every_metric_and_no_other);

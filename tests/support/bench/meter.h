@@ -11,7 +11,7 @@ struct sample {
     double cpu_us;     /* for each record, user and system time together */
     double peak_bytes; /* the highest sum of the processes' proportional set sizes */
     double p50_ms, p99_ms, handled_share;
-    double pause_ms, repeats;
+    double pause_ms;
     double core_share;
 };
 

@@ -28,7 +28,6 @@ static const struct column {
     {"P50", "ms", offsetof(struct sample, p50_ms), 1, 2, true},
     {"HANDLED", "%", offsetof(struct sample, handled_share), 100, 1, true},
     {"PAUSE", "ms", offsetof(struct sample, pause_ms), 1, 0, false},
-    {"REPEATS", "", offsetof(struct sample, repeats), 1, 0, true},
     {"OF A CORE", "%", offsetof(struct sample, core_share), 100, 2, false},
     {"CPU/RECORD", "us", offsetof(struct sample, cpu_us), 1, 2, false},
     {"PEAK MEMORY", "MB", offsetof(struct sample, peak_bytes), 1.0 / (1 << 20), 1, false},
