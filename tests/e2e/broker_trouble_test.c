@@ -54,6 +54,7 @@ START_TEST(a_frozen_broker_is_reported_and_waited_out) {
     wait_for_complaint(weir, 1);
     WAIT_FOR_VALUE(metric_of(weir, "main", "assignments_lost_total"), 1);
     thaw_broker();
+    close_admin();
     handle_more(20);
     stop_weir(weir);
 }
@@ -100,12 +101,19 @@ START_TEST(a_coordinator_that_moves_is_waited_for_and_followed) {
     struct instance *weir = start_weir();
     WAIT_FOR_VALUE(number_in(partition_status(weir, the.retry_topic, 0), "committed"), 5);
 
+    /* The mock can leave a connection to a downed broker open and silent, so the test's own clients
+     * rest meanwhile. */
+    produce_many(5, "wait-for=away fail*1");
+    close_producer();
+    close_admin();
     rd_kafka_mock_broker_set_down(cluster, 2);
-    produce_many(5, "fail*1");
+    raise_flag("away");
     WAIT_UNTIL(has_logged(weir, "a commit is waiting for the coordinator"));
     ck_assert(status_mentions(weir, "coordinator"));
     set_coordinator(cluster, 3);
     WAIT_UNTIL(has_logged(weir, "commits are getting through again"));
+    WAIT_FOR_VALUE(number_in(partition_status(weir, the.retry_topic, 0), "committed"), 10);
+    rd_kafka_mock_broker_set_up(cluster, 2);
     WAIT_UNTIL(all_is_committed());
     ck_assert_int_eq(count_succeeded(), 10);
     ck_assert_int_eq(count_calls(), 2 * 10);

@@ -10,6 +10,8 @@
 
 enum {
     TIMEOUT_MS = WAIT_LIMIT_S * 1000,
+    /* For a request that is repeated. One sent to a broker that is away is never answered. */
+    ONE_TRY_MS = 5000,
 };
 
 static rd_kafka_t *admin;
@@ -52,10 +54,14 @@ rd_kafka_t *new_client(rd_kafka_type_t type, const char *const *settings) {
     return client;
 }
 
-static void close_admin(void) {
-    rd_kafka_event_destroy(reply);
-    rd_kafka_queue_destroy(replies);
-    rd_kafka_destroy_flags(admin, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+void close_admin(void) {
+    if (admin != NULL) {
+        rd_kafka_event_destroy(reply);
+        rd_kafka_queue_destroy(replies);
+        rd_kafka_destroy_flags(admin, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    }
+    admin = NULL;
+    reply = NULL;
 }
 
 /* Every request starts here, so that it sees what the test has produced. */
@@ -90,7 +96,7 @@ static void expect_no_error(rd_kafka_resp_err_t error) {
 int partitions_in(const char *topic) {
     const struct rd_kafka_metadata *metadata = NULL;
     prepare_request();
-    WAIT_UNTIL(rd_kafka_metadata(admin, 1, NULL, &metadata, TIMEOUT_MS) == 0);
+    WAIT_UNTIL(rd_kafka_metadata(admin, 1, NULL, &metadata, ONE_TRY_MS) == 0);
     int count = 0;
     for (int i = 0; i < metadata->topic_cnt; i++) {
         if (strcmp(metadata->topics[i].topic, topic) == 0) {
@@ -104,7 +110,8 @@ int partitions_in(const char *topic) {
 int64_t end_offset(const char *topic, int partition) {
     int64_t start, end;
     prepare_request();
-    WAIT_UNTIL(rd_kafka_query_watermark_offsets(admin, topic, partition, &start, &end, 5000) == 0);
+    WAIT_UNTIL(
+        rd_kafka_query_watermark_offsets(admin, topic, partition, &start, &end, ONE_TRY_MS) == 0);
     return end;
 }
 
@@ -243,7 +250,10 @@ try_fetching_commits(const char *group, const rd_kafka_topic_partition_list_t *l
     size_t count;
     rd_kafka_ListConsumerGroupOffsets_t *request =
         rd_kafka_ListConsumerGroupOffsets_new(group, list);
-    rd_kafka_ListConsumerGroupOffsets(admin, &request, 1, NULL, replies);
+    rd_kafka_AdminOptions_t *options = rd_kafka_AdminOptions_new(admin, RD_KAFKA_ADMIN_OP_ANY);
+    rd_kafka_AdminOptions_set_request_timeout(options, ONE_TRY_MS, NULL, 0);
+    rd_kafka_ListConsumerGroupOffsets(admin, &request, 1, options, replies);
+    rd_kafka_AdminOptions_destroy(options);
     rd_kafka_ListConsumerGroupOffsets_destroy(request);
     return succeeded() ? offsets_in(rd_kafka_ListConsumerGroupOffsets_result_groups(reply, &count))
                        : NULL;

@@ -38,5 +38,7 @@ bool all_is_committed(void);
 const char *bootstrap_servers(void);
 /* A client that the caller destroys. */
 rd_kafka_t *new_client(rd_kafka_type_t type, const char *const *settings);
+/* The next question to the cluster goes over new connections. */
+void close_admin(void);
 
 #endif
