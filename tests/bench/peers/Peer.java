@@ -22,6 +22,7 @@ import org.springframework.kafka.listener.MessageListener;
  */
 final class Peer {
     private static final Duration COMMIT_INTERVAL = Duration.ofSeconds(1);
+    private static final Duration LONGEST_WARM_UP = Duration.ofSeconds(15);
     private static final int THREADS = Integer.getInteger("threads");
 
     private Peer() {}
@@ -30,7 +31,8 @@ final class Peer {
         String group = System.getProperty("group");
         Tally warming = new Tally();
         AutoCloseable warm = start(System.getProperty("warm.topic"), group + "-warm", warming);
-        while (warming.handled() < Long.getLong("warm.records")) {
+        long until = System.nanoTime() + LONGEST_WARM_UP.toNanos();
+        while (warming.handled() < Long.getLong("warm.records") && System.nanoTime() < until) {
             Thread.sleep(10);
         }
         warm.close();

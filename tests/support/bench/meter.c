@@ -82,7 +82,8 @@ static struct reading read_clocks(pid_t pid, int64_t done) {
     return (struct reading){done, seconds, cpu_seconds_of(pid)};
 }
 
-struct sample measure(pid_t pid, int64_t records, int64_t (*progress)(void *), void *context) {
+struct sample measure_unless_stalled(pid_t pid, int64_t records, int64_t (*progress)(void *),
+                                     void *context) {
     /* A run so short that no progress is seen before its end counts from here. */
     struct reading first = read_clocks(pid, 0);
     double advanced_at = first.seconds, weighed_at = 0;
@@ -94,7 +95,8 @@ struct sample measure(pid_t pid, int64_t records, int64_t (*progress)(void *), v
             advanced_at = seconds_now();
         }
         if (process_is_gone(pid) || seconds_now() - advanced_at > WAIT_LIMIT_S) {
-            ck_abort_msg("progress stopped at %" PRId64 " of %" PRId64, seen, records);
+            printf("A run stopped at %" PRId64 " of %" PRId64 " records.\n", seen, records);
+            return (struct sample){0};
         }
         if (seconds_now() - weighed_at >= MEMORY_EVERY_S) {
             int64_t bytes = memory_of(pid);
@@ -111,4 +113,10 @@ struct sample measure(pid_t pid, int64_t records, int64_t (*progress)(void *), v
         .cpu_us = (last.cpu_seconds - first.cpu_seconds) * 1e6 / counted,
         .peak_bytes = (double)MAX(peak_bytes, last_bytes),
     };
+}
+
+struct sample measure(pid_t pid, int64_t records, int64_t (*progress)(void *), void *context) {
+    struct sample sample = measure_unless_stalled(pid, records, progress, context);
+    ck_assert_msg(sample.rate > 0, "progress stopped");
+    return sample;
 }

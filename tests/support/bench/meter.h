@@ -18,6 +18,10 @@ struct sample {
 /* Asks `progress` until it reaches `records`. Rate and CPU count from the first progress seen, so
  * they leave out start-up and joining the group. Fails if progress stops for a minute. */
 struct sample measure(pid_t pid, int64_t records, int64_t (*progress)(void *), void *context);
+/* The same, but a process that ends or stands still gives zeros instead of failing the benchmark.
+ */
+struct sample measure_unless_stalled(pid_t pid, int64_t records, int64_t (*progress)(void *),
+                                     void *context);
 
 /* These cover the process and its descendants, as they are now. */
 int64_t memory_of(pid_t pid);

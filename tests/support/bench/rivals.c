@@ -107,7 +107,12 @@ static int64_t count_handled(void *unused) {
 struct sample drain_backlog(const void *argument) {
     const struct rival *rival = argument;
     struct instance *started = start_rival(rival);
-    struct sample sample = measure(started->process.pid, backlog_records, count_handled, NULL);
+    struct sample sample =
+        measure_unless_stalled(started->process.pid, backlog_records, count_handled, NULL);
+    if (sample.rate == 0 && is_sweeping()) {
+        child_kill(&started->process);
+        return sample;
+    }
     if (rival->kind == RIVAL_WEIR) {
         stop_weir(started);
         ck_assert(all_is_committed());

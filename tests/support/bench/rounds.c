@@ -144,8 +144,16 @@ void compare(const char *title, struct contender *contenders, size_t count) {
                (size_t)ceil(knob("BENCH_ROUNDS", DEFAULT_ROUNDS, MAX_ROUNDS)));
 }
 
+static bool sweeping;
+
+bool is_sweeping(void) {
+    return sweeping;
+}
+
 struct contender sweep(const char *title, struct contender *settings, size_t count, double within) {
+    sweeping = true;
     run_rounds(title, settings, count, 1);
+    sweeping = false;
     double fastest = 0;
     for (size_t i = 0; i < count; i++) {
         fastest = MAX(fastest, settings[i].median.rate);
@@ -157,7 +165,7 @@ struct contender sweep(const char *title, struct contender *settings, size_t cou
             best = each;
         }
     }
-    ck_assert_ptr_nonnull(best);
+    ck_assert(best != NULL && fastest > 0);
     return *best;
 }
 

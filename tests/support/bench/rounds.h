@@ -3,6 +3,7 @@
 #define WEIR_TESTS_BENCH_ROUNDS_H
 
 #include <check.h>
+#include <stdbool.h>
 
 #include "tests/support/bench/meter.h"
 
@@ -19,6 +20,8 @@ void compare(const char *title, struct contender *contenders, size_t count);
 
 /* Runs each setting once, and returns the leanest of those `within` that share of the fastest. */
 struct contender sweep(const char *title, struct contender *settings, size_t count, double within);
+/* Meanwhile a setting may fail, as when its heap is too small, and return zeros. */
+bool is_sweeping(void);
 
 /* `count` times BENCH_SCALE (1 unless set), and at least 1. */
 int64_t scaled(int64_t count);
