@@ -38,7 +38,13 @@ SANITIZERS_fuzz := $(SANITIZERS_1) -fsanitize=fuzzer-no-link
 SANITIZERS_thread := -fsanitize=thread
 SANITIZERS := $(if $(SANITIZE),$(SANITIZERS_$(SANITIZE)) -fno-omit-frame-pointer)
 COMPILE := $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CFLAGS) -pthread -fvisibility=hidden -MMD -MP
-LINK := $(CC) $(CFLAGS) $(SANITIZERS) -pthread -Wl,--as-needed $(LDFLAGS)
+LINK := $(CC) $(CFLAGS) $(SANITIZERS) -pthread -Wl,--as-needed $(LDFLAGS) -fno-lto
+# With gcc the runtime's objects carry two forms: weir is optimized as a whole, which speeds up the
+# poll thread's many small calls, and the tests link quickly without that. One partition keeps each
+# BUNDLE beside its user. On x86, `rep stos` is a slow way to clear a task.
+TUNING := -flto -flto-partition=one -ffat-lto-objects \
+	$(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),-mstringop-strategy=libcall)
+LTO ?= $(if $(SANITIZE)$(WERROR)$(findstring clang,$(shell $(CC) --version)),,$(TUNING))
 LIBS := $(call pkg_config,--libs $(PACKAGES)) -lev -ldl -lm \
 	$(if $(KAFKA_PREFIX),-Xlinker -rpath -Xlinker $(KAFKA_PREFIX)/lib)
 
@@ -67,7 +73,7 @@ note = mkdir -p $(@D) && echo '$1' | cmp -s - $@ || echo '$1' >$@
 $(BUILD)/flags: FORCE
 	@PKG_CONFIG_PATH='$(SEARCH_PATH)' pkg-config --cflags --libs $(PACKAGES) >/dev/null || \
 		{ echo 'Some libraries are missing: run `make deps`.' >&2; exit 1; }
-	@$(call note,$(COMPILE) $(LINK) $(LIBS))
+	@$(call note,$(COMPILE) $(LINK) $(LIBS) $(LTO))
 
 $(BUILD)/members: FORCE
 	@$(call note,$(LIBRARY_OBJECTS) $(SUPPORT_OBJECTS))
@@ -76,7 +82,9 @@ $(BUILD)/members: FORCE
 step = $(if $(V),,@echo '  $1 $@';) mkdir -p $(@D);
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/flags
-	$(call step,CC) $(COMPILE) $(SANITIZERS) -c $< -o $@
+	$(call step,CC) $(COMPILE) $(SANITIZERS) $(WHOLE) -c $< -o $@
+
+$(LIBRARY_OBJECTS) $(BUILD)/obj/runtime/main.o: WHOLE = $(LTO)
 
 $(BUILD)/libweir.a: $(LIBRARY_OBJECTS) $(BUILD)/members
 	$(call step,AR) rm -f $@ && $(AR) rcs $@ $(LIBRARY_OBJECTS)
@@ -85,7 +93,7 @@ $(BUILD)/libsupport.a: $(SUPPORT_OBJECTS) $(BUILD)/members
 	$(call step,AR) rm -f $@ && $(AR) rcs $@ $(SUPPORT_OBJECTS)
 
 $(BUILD)/weir: $(BUILD)/obj/runtime/main.o $(BUILD)/libweir.a
-	$(call step,LD) $(LINK) $^ $(LIBS) -o $@
+	$(call step,LD) $(LINK) $(LTO) $^ $(LIBS) -o $@
 
 # Plugins get no sanitizers: several crash on purpose, and must do so as a user's would.
 $(BUILD)/%.so: %.c $(BUILD)/flags

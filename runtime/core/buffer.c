@@ -40,6 +40,14 @@ bool buffer_has_room(const struct buffer *buffer, struct load share) {
            (share.bytes < buffer->reserve.bytes || buffer->lent.bytes < limit->bytes / 2);
 }
 
+bool buffer_has_room_after(const struct buffer *buffer, struct load share, struct load more) {
+    struct buffer then = *buffer;
+    account(&then, -1, share);
+    load_add(&share, 1, more);
+    account(&then, 1, share);
+    return buffer_has_room(&then, share);
+}
+
 bool buffer_is_crowded(const struct buffer *buffer, struct load stuck) {
     return 2 * stuck.records > buffer->reserve.records || 2 * stuck.bytes > buffer->reserve.bytes;
 }

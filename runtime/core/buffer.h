@@ -28,6 +28,8 @@ void buffer_enter(struct buffer *buffer, struct load share);
 /* A partition's share gains (sign 1) or loses (sign -1) a record. */
 void buffer_count(struct buffer *buffer, struct load *share, int sign, int64_t bytes);
 bool buffer_has_room(const struct buffer *buffer, struct load share);
+/* Whether it would still, with that much more in the share. */
+bool buffer_has_room_after(const struct buffer *buffer, struct load share, struct load more);
 
 /* Whether records that cannot run take so much of a partition's reserve that the rest suffer. */
 bool buffer_is_crowded(const struct buffer *buffer, struct load stuck);

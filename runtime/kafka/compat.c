@@ -31,6 +31,10 @@ bool compat_has_consumer_protocol(void) {
     return rd_kafka_version() >= VERSION(2, 12, 0);
 }
 
+bool compat_has_batch_reads(void) {
+    return rd_kafka_version() >= VERSION(2, 14, 0);
+}
+
 bool compat_has_topic_ids(void) {
     return RD_KAFKA_VERSION >= VERSION(2, 3, 0);
 }

@@ -16,6 +16,8 @@ void compat_set_position_epoch(rd_kafka_topic_partition_t *position, int32_t epo
 /* Whether `group.protocol = consumer` (KIP-848) is fit for production. */
 bool compat_has_consumer_protocol(void);
 bool compat_has_topic_ids(void);
+/* In older versions a batch can move the position past a record, which a resume then skips. */
+bool compat_has_batch_reads(void);
 
 struct error;
 struct topic_info;

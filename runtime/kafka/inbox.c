@@ -1,5 +1,7 @@
 #include "kafka/inbox.h"
 
+#include "kafka/compat.h"
+
 static void on_ring(struct ev_loop *loop, ev_async *watcher, int events) {
     (void)loop, (void)watcher, (void)events; /* waking the loop was the point */
 }
@@ -56,4 +58,11 @@ rd_kafka_event_t *inbox_next_event(struct inbox *inbox) {
 
 rd_kafka_message_t *inbox_next_message(struct inbox *inbox) {
     return take(inbox, poll_message);
+}
+
+size_t inbox_next_messages(struct inbox *inbox, rd_kafka_message_t **messages, size_t most) {
+    ssize_t count = compat_has_batch_reads()
+                        ? rd_kafka_consume_batch_queue(inbox->queue, 0, messages, most)
+                        : 0;
+    return count > 0 ? (size_t)count : 0;
 }

@@ -35,5 +35,7 @@ static inline bool inbox_is_stirred(const struct inbox *inbox) {
 /* Neither waits. The caller destroys what it gets. */
 rd_kafka_event_t *inbox_next_event(struct inbox *inbox);
 rd_kafka_message_t *inbox_next_message(struct inbox *inbox);
+/* Up to `most` at once, and none where the library cannot do so. It leaves the inbox stirred. */
+size_t inbox_next_messages(struct inbox *inbox, rd_kafka_message_t **messages, size_t most);
 
 #endif

@@ -12,6 +12,10 @@
 #include "lane/lane.h"
 
 #define LARGE_RECORD_BYTES 100000
+/* Small records are read this many at once, which spares the library a lock and two clock readings
+ * for each. */
+#define BURST_RECORDS 32
+#define BURST_RECORD_BYTES 4096
 
 static int compare_names(const void *left, const void *right) {
     const struct topic_partition *a = left;
@@ -258,8 +262,34 @@ static bool take_next(struct claim *claim) {
     return true;
 }
 
+static bool expects_room_for_burst(const struct claim *claim) {
+    const struct load burst = {BURST_RECORDS, (int64_t)BURST_RECORDS * BURST_RECORD_BYTES};
+    return claim->intake.reads > 0 && claim->intake.record_bytes < BURST_RECORD_BYTES / 2 &&
+           buffer_has_room_after(&claim->lane->scheduler.buffer, claim->partition.load, burst);
+}
+
+static int take_burst(struct claim *claim) {
+    rd_kafka_message_t *messages[BURST_RECORDS];
+    size_t count = inbox_next_messages(&claim->inbox, messages, BURST_RECORDS);
+    for (size_t i = 0; i < count; i++) {
+        take_message(claim, messages[i]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        rd_kafka_message_destroy(messages[i]);
+    }
+    return (int)count;
+}
+
 int claim_read(struct claim *claim, int most) {
     int count = 0;
+    while (count + BURST_RECORDS <= most && claim_can_read(claim) &&
+           expects_room_for_burst(claim)) {
+        int taken = take_burst(claim);
+        count += taken;
+        if (taken < BURST_RECORDS) {
+            break;
+        }
+    }
     while (count < most && claim_can_read(claim) && take_next(claim)) {
         count++;
     }
