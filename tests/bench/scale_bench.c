@@ -87,7 +87,9 @@ END_TEST
  * once the record behind all its followers has been handled. */
 static int64_t count_steps(void *followers) {
     int64_t handled = count_verdicts(WEIR_OK);
-    if (handled == 1) {
+    static bool mended;
+    if (handled > 0 && !mended) {
+        mended = true;
         lower_flag("broken");
     }
     return handled + (handled > 0 ? *(int64_t *)followers : written_to(the.retry_topic));

@@ -12,6 +12,7 @@
 
 /* Looking costs the measured processes a little, and looking at their memory more. */
 #define PROGRESS_EVERY_MS 20
+#define LONGEST_PAUSE_MS 500
 #define MEMORY_EVERY_S 0.1
 
 struct reading {
@@ -82,6 +83,14 @@ static struct reading read_clocks(pid_t pid, int64_t done) {
     return (struct reading){done, seconds, cpu_seconds_of(pid)};
 }
 
+/* Far from both ends of a long run, there is no need to look often. */
+static int pause_ms(struct reading first, int64_t done, int64_t records) {
+    double elapsed_s = seconds_now() - first.seconds;
+    double left_s =
+        done > first.done ? elapsed_s * (double)(records - done) / (double)(done - first.done) : 0;
+    return (int)MAX(PROGRESS_EVERY_MS, MIN(LONGEST_PAUSE_MS, 1000 * MIN(elapsed_s, left_s) / 10));
+}
+
 struct sample measure_unless_stalled(pid_t pid, int64_t records, int64_t (*progress)(void *),
                                      void *context) {
     /* A run so short that no progress is seen before its end counts from here. */
@@ -103,7 +112,7 @@ struct sample measure_unless_stalled(pid_t pid, int64_t records, int64_t (*progr
             peak_bytes = MAX(peak_bytes, bytes);
             weighed_at = seconds_now();
         }
-        poll(NULL, 0, PROGRESS_EVERY_MS);
+        poll(NULL, 0, pause_ms(first, done, records));
     }
     struct reading last = read_clocks(pid, done);
     int64_t last_bytes = memory_of(pid);
