@@ -69,11 +69,13 @@ START_TEST(a_handler_that_does_nothing) {
     use_backlog(fill("sweep", PARTITIONS, scaled(SWEEP_RECORDS)), scaled(SWEEP_RECORDS));
     use_weir_defaults();
     struct contender parallels[] = {
-        parallel_consumer(2, false, 2000, 64, 0),      parallel_consumer(2, false, 10000, 256, 0),
-        parallel_consumer(8, false, 2000, 128, 0),     parallel_consumer(64, false, 0, 128, 0),
-        parallel_consumer(8, virtual, 2000, 64, 0),    parallel_consumer(64, virtual, 2000, 128, 0),
-        parallel_consumer(64, virtual, 10000, 256, 0), parallel_consumer(2, false, 10000, 96, 0),
-        parallel_consumer(2, false, 2000, 48, 0),      parallel_consumer(64, virtual, 10000, 96, 0),
+        parallel_consumer(2, false, 2000, 64, 0),
+        parallel_consumer(2, false, 10000, 256, 0),
+        parallel_consumer(8, false, 2000, 128, 0),
+        parallel_consumer(64, virtual, 2000, 128, 0),
+        parallel_consumer(64, virtual, 10000, 96, 0),
+        parallel_consumer(64, virtual, 10000, 160, 0),
+        parallel_consumer(64, virtual, 10000, 256, 0),
     };
     struct contender parallel =
         sweep("Parallel Consumer's settings", parallels, COUNT_OF(parallels), CLOSE_ENOUGH);
@@ -84,7 +86,7 @@ START_TEST(a_handler_that_does_nothing) {
         spring(2, 5000, 64), spring(6, 5000, 128),
     };
     struct contender loops[] = {
-        bare_loop(256, 4, 20000),      bare_loop(1024, 16, 100000),     bare_loop(1024, 64, 500000),
+        bare_loop(256, 64, 500000),    bare_loop(1024, 16, 100000),     bare_loop(1024, 64, 500000),
         bare_loop(4096, 256, 2000000), bare_loop(1024, 2047, 10000000),
     };
     struct contender listener =
@@ -104,7 +106,8 @@ START_TEST(a_thousand_workers_on_one_partition) {
     use_backlog(fill("slow", 1, scaled(SLOW_RECORDS)), scaled(SLOW_RECORDS));
     use_weir_defaults();
     struct contender parallels[] = {
-        parallel_consumer(MANY_WORKERS, false, 10000, 128, SLOW_MS),
+        parallel_consumer(MANY_WORKERS, false, 4000, 256, SLOW_MS),
+        parallel_consumer(MANY_WORKERS, virtual, 10000, 256, SLOW_MS),
         parallel_consumer(MANY_WORKERS, virtual, 4000, 128, SLOW_MS),
     };
     struct contender contenders[] = {
