@@ -202,6 +202,7 @@ static void answer(struct lane *lane, const struct rebalance_event *event,
         error_set(&error, "the client refused a change of assignment: %s", rd_kafka_err2str(code));
         commons_fail(lane->commons, &lane->about, error.text);
     }
+    lane->nudge.wanted = true; /* the library pauses the partitions that stay until this answer */
     log_rebalance(lane, event);
 }
 

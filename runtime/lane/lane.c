@@ -141,6 +141,7 @@ int64_t lane_turn(struct lane *lane) {
     forward_turn(lane);
     prefetch_turn(lane);
     shifts_turn(lane);
+    nudge_turn(lane);
 
     drain_turn(lane);
     commit_turn(lane);
@@ -309,7 +310,7 @@ bool lane_is_closed(const struct lane *lane) {
 
 bool lane_is_idle(const struct lane *lane) {
     return !lane->group.lookup.errand.is_out && !lane->unparker.errand.is_out &&
-           !lane->commits.errand.is_out;
+           !lane->commits.errand.is_out && !lane->nudge.errand.is_out;
 }
 
 void lane_free(struct lane *lane) {

@@ -14,6 +14,7 @@
 #include "lane/commit.h"
 #include "lane/commons.h"
 #include "lane/group.h"
+#include "lane/nudge.h"
 #include "lane/prefetch.h"
 #include "lane/shifts.h"
 #include "lane/unpark.h"
@@ -40,6 +41,7 @@ struct lane {
     struct header_space headers;
     void *claims_by_name; /* a tsearch tree; the scheduler's partitions list the same claims */
     struct prefetch prefetch;
+    struct nudge nudge;
     struct group group;
     struct commits commits;
     struct unparker unparker;

@@ -29,6 +29,7 @@ static void set_state(struct claim *claim, enum intake_state state) {
         (state == INTAKE_FETCHING ? rd_kafka_resume_partitions
                                   : rd_kafka_pause_partitions)(claim->lane->consumer, list);
         rd_kafka_topic_partition_list_destroy(list);
+        claim->lane->nudge.wanted |= state == INTAKE_FETCHING;
     }
     intake->state = state;
     intake->turnover_reads = 0;
