@@ -138,13 +138,15 @@ class Run:
         source = evidence.read_topic(self.kafka, self.topic)
         assert self.load.acknowledged <= {each.value() for each in source}, "Kafka lost records"
         rows = self.postgres.sql("SELECT event FROM effects ORDER BY n")
+        outputs = [(check.parse_effect(each.value()), each.partition()) for each in read("output")]
         return check.Evidence(
             self.setup,
             {(each.partition(), each.offset()): self.load.sent[each.value()] for each in source},
             evidence.read_calls(self.folder / "ledger"),
             read("retry") if self.setup.has_retry_topic else [],
             read("dlq"),
-            [check.parse_effect(message.value()) for message in read("output")],
+            [place for place, _ in outputs],
+            dict(outputs),
             [check.parse_effect(row) for row in rows],
             self.frozen,
             self.faults,

@@ -40,6 +40,7 @@ class Evidence:
     retries: list  # messages
     dead_letters: list
     outputs: list  # places, in the order of the output topic
+    output_partitions: dict  # by place
     rows: list  # places, in the order of the table
     frozen: set  # process ids of weirs that were frozen at some time
     faults: list  # (name, lane of the schedule, start, end), in microseconds
@@ -197,13 +198,18 @@ def wrongly_charged(run):
 
 def needlessly_repeated(run):
     """A commit holds all that has finished. So if a success never ran again, neither may one that
-    its instance had clearly before it in that partition. A store would hide the repeats."""
+    its instance had clearly before it, from and to the same partitions: what it emitted was then
+    acknowledged first. A store would hide the repeats."""
     if (run.setup.mode, run.setup.store) != ("watermark", "none"):
         return []
+
+    def route(call):
+        return call.lane, call.place[0], run.output_partitions.get(call.place)
+
     kept = defaultdict(list)
     for *_, last in run.calls_by_place.values():
         if last.ending == "ok":
-            kept[last.lane, last.place[0]].append(last.last_seen_us)
+            kept[route(last)].append(last.last_seen_us)
     return [
         again
         for calls in run.calls_by_place.values()
@@ -213,8 +219,10 @@ def needlessly_repeated(run):
         and call.lane[0] != again.lane[0]
         and len(calls) == 2
         and any(
-            call.last_seen_us + 500_000 < moment < again.started_us
-            for moment in kept[call.lane, call.place[0]]
+            call.last_seen_us + 300_000
+            < moment
+            < min(call.last_seen_us + 2_000_000, again.started_us)
+            for moment in kept[route(call)]
         )
     ]
 
