@@ -70,6 +70,16 @@ START_TEST(a_busy_partition_leaves_the_others_their_reserves) {
 }
 END_TEST
 
+START_TEST(room_for_a_burst_is_judged_as_if_it_had_been_read) {
+    fake_open(4);
+    const struct buffer *buffer = &fake.scheduler.buffer;
+    struct load share = fake.partitions[0].load;
+    ck_assert(buffer_has_room_after(buffer, share, (struct load){624, 1}));
+    ck_assert(!buffer_has_room_after(buffer, share, (struct load){625, 1}));
+    ck_assert(!buffer_has_room_after(buffer, share, (struct load){1, buffer->limit.bytes}));
+}
+END_TEST
+
 START_TEST(bytes_bound_the_buffer_but_any_record_gets_through) {
     fake.scheduling.buffer.bytes = 1;
     fake_open(2);
@@ -201,6 +211,7 @@ Suite *test_suite(void) {
     tcase_add_test(cases, a_log_that_goes_back_voids_what_was_known_above);
     tcase_add_loop_test(cases, ordering_decides_what_runs_at_once, 0, 3);
     tcase_add_test(cases, a_busy_partition_leaves_the_others_their_reserves);
+    tcase_add_test(cases, room_for_a_burst_is_judged_as_if_it_had_been_read);
     tcase_add_test(cases, bytes_bound_the_buffer_but_any_record_gets_through);
     tcase_add_test(cases, partitions_take_turns);
     tcase_add_test(cases, the_rate_is_even_and_idle_time_earns_no_burst);
