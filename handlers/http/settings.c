@@ -125,11 +125,15 @@ static bool read_tls(struct settings *settings, weir_call *call) {
     return true;
 }
 
-static bool read_error_body(struct settings *settings, weir_call *call) {
-    const char *value = given(call, "error.body");
-    settings->error_body = value == NULL || strcasecmp(value, "true") == 0;
-    if (!settings->error_body && strcasecmp(value, "false") != 0) {
-        weir_error(call, "[handler] error.body = %.40s: write true or false", value);
+/* `*on` comes with the default. */
+static bool read_switch(bool *on, weir_call *call, const char *key) {
+    const char *value = given(call, key);
+    if (value == NULL) {
+        return true;
+    }
+    *on = strcasecmp(value, "true") == 0;
+    if (!*on && strcasecmp(value, "false") != 0) {
+        weir_error(call, "[handler] %s = %.40s: write true or false", key, value);
         return false;
     }
     return true;
@@ -169,9 +173,10 @@ static bool read_headers(struct settings *settings, weir_call *call) {
 }
 
 bool settings_read(struct settings *settings, weir_call *call) {
-    *settings = (struct settings){.send_once = given(call, "send.once") != NULL};
+    *settings = (struct settings){.error_body = true};
     return read_url(settings, call) && read_socket(settings, call) && read_tls(settings, call) &&
-           read_error_body(settings, call) && read_headers(settings, call) &&
+           read_switch(&settings->error_body, call, "error.body") &&
+           read_switch(&settings->send_once, call, "send.once") && read_headers(settings, call) &&
            statuses_read(&settings->statuses, call);
 }
 

@@ -24,6 +24,7 @@ groups:
         expr: >
           max by (group, lane, topic, partition) (weir_partition_stalled_seconds{lane="main"}) > 300
           or max by (group, lane, topic, partition) (weir_partition_oldest_age_seconds{lane="main"}) > 3600
+        for: 1m # which lets such a record run once it is released
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.group }} has stood still on {{ $labels.topic }}[{{ $labels.partition }}] for 5 minutes or more."

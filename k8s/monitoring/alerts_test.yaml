@@ -66,7 +66,7 @@ tests:
       - eval_time: 5m
         alertname: WeirWatermarkStalled
         exp_alerts: []
-      - eval_time: 6m
+      - eval_time: 7m
         alertname: WeirWatermarkStalled
         exp_alerts:
           - exp_labels: {group: shop, lane: main, topic: orders, partition: "0", severity: critical}

@@ -174,6 +174,7 @@ static void note_jump(struct claim *claim, int64_t offset) {
         lane->metrics.offset_resets_total++;
         set_topic_id(claim, "");
         forget_spent_from(claim, offset);
+        claim->went_back = true;
         return;
     }
 
@@ -262,6 +263,13 @@ static bool take_next(struct claim *claim) {
     return true;
 }
 
+/* After a burst the library moves its position only forward, and only at the end: if it pauses
+ * meanwhile for a rebalance, the burst comes again. */
+static bool tolerates_bursts(const struct claim *claim) {
+    enum commit_mode mode = claim->lane->config->commit_mode;
+    return !claim->went_back && mode != COMMIT_AT_MOST_ONCE && mode != COMMIT_TRANSACTION;
+}
+
 static bool expects_room_for_burst(const struct claim *claim) {
     const struct load burst = {BURST_RECORDS, (int64_t)BURST_RECORDS * BURST_RECORD_BYTES};
     return claim->intake.reads > 0 && claim->intake.record_bytes < BURST_RECORD_BYTES / 2 &&
@@ -282,7 +290,7 @@ static int take_burst(struct claim *claim) {
 
 int claim_read(struct claim *claim, int most) {
     int count = 0;
-    while (count + BURST_RECORDS <= most && claim_can_read(claim) &&
+    while (count + BURST_RECORDS <= most && claim_can_read(claim) && tolerates_bursts(claim) &&
            expects_room_for_burst(claim)) {
         int taken = take_burst(claim);
         count += taken;

@@ -48,6 +48,8 @@ struct claim {
     /* In at-most-once mode: a task below the first has been picked to run, and one below the second
      * may start. */
     int64_t spent_offset, cleared_offset;
+
+    bool went_back; /* the log did, at some time */
     struct stored_position stored;
 };
 

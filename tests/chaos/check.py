@@ -87,7 +87,9 @@ def repeated_effects(run):
     """Where the mode promises that there are none."""
     found = repeats(run.ids(run.rows))
     if run.setup.mode == "transaction":
-        found += repeats(run.ids(run.outputs)) + repeats(run.dead_places)
+        # The producer can write an event twice, and only a store tells that they are one.
+        outputs = run.outputs if run.setup.store == "none" else run.ids(run.outputs)
+        found += repeats(outputs) + repeats(run.dead_places)
     if run.setup.mode == "at-most-once":
         found += repeats(call.place for call in run.calls)
     return found
