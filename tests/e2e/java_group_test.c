@@ -61,7 +61,10 @@ static void move_to_weir_and_back(const struct pairing *pairing, struct child *j
     *java = start_java(pairing);
     WAIT_FOR_VALUE(running_partitions(weir, "main"), PARTITIONS / 2);
     send_batch();
+    /* The Java tool does not repeat a commit that the rebalance has made stale. */
+    int assignments = times_java_printed("partitions_assigned");
     stop_weir(weir);
+    WAIT_UNTIL(times_java_printed("partitions_assigned") > assignments);
     send_batch();
     stop_java(java);
     ck_assert_int_eq(consumed_by_java(), BATCH / 2 + BATCH);
