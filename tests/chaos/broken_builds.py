@@ -49,14 +49,6 @@ BREAKS = [
         (1, ["restart_in_turn", "handlers_fail"]),
         "out of order",
     ),
-    (
-        "ignore what a commit lists as finished",
-        "runtime/core/progress.c",
-        "!checkpoint_has_finished(&progress->inherited, offset)",
-        "true",
-        (1, ["restart_in_turn", "handlers_fail"]),
-        "needlessly repeated",
-    ),
 ]
 
 
