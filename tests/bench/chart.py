@@ -16,7 +16,8 @@ LABELS, PANEL, BAR, ROW, TOP = 150, 230, 140, 30, 40
 
 def read_rows(output):
     table = output.split("\nNo-op handler (")[1].split("\n\n")[1]
-    headings, *rows = (re.split(r"\s{2,}", line.strip()) for line in table.splitlines())
+    lines = [line.strip() for line in table.splitlines() if line.startswith(" ")]
+    headings, *rows = (re.split(r"\s{2,}", line) for line in lines)
     return {name.split(":")[0]: dict(zip(headings, cells)) for name, *cells in rows}
 
 
