@@ -37,6 +37,7 @@ struct claim {
     bool lost;
     bool paused;
     bool at_end;            /* the log had no more when it was last read */
+    bool went_back;         /* the log did, at some time */
     int64_t topic_id_at_ms; /* when its topic's id was last known to be right */
     char *problem;          /* why it cannot be read */
 
@@ -48,8 +49,6 @@ struct claim {
     /* In at-most-once mode: a task below the first has been picked to run, and one below the second
      * may start. */
     int64_t spent_offset, cleared_offset;
-
-    bool went_back; /* the log did, at some time */
     struct stored_position stored;
 };
 
@@ -81,6 +80,10 @@ static inline struct claim *claim_of(const struct partition *partition) {
 
 static inline struct claim *claim_by_link(const struct list *link) {
     return claim_of(partition_by_link(link));
+}
+
+static inline struct claim *claim_by_intake(const struct list *link) {
+    return CONTAINER_OF(link, struct claim, intake.link);
 }
 
 #endif

@@ -24,7 +24,7 @@ void nudge_turn(struct lane *lane) {
     nudge->wanted = false;
     nudge->partitions = rd_kafka_topic_partition_list_new(0);
     LIST_EACH (link, &lane->prefetch.fetching) {
-        const struct topic_partition *name = &CONTAINER_OF(link, struct claim, intake.link)->name;
+        const struct topic_partition *name = &claim_by_intake(link)->name;
         rd_kafka_topic_partition_list_add(nudge->partitions, name->topic, name->partition)->offset =
             RD_KAFKA_OFFSET_END;
     }

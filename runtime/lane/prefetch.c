@@ -14,10 +14,6 @@
 /* While heavy queues take turns, each has this long. */
 #define SLICE_MS 250
 
-static struct claim *claim_by_intake(const struct list *link) {
-    return CONTAINER_OF(link, struct claim, intake.link);
-}
-
 /* The library resumes after the last message that was read. It rewinds a partition that is resumed
  * without being paused, hence the states. */
 static void set_state(struct claim *claim, enum intake_state state) {
