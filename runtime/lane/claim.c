@@ -221,6 +221,7 @@ static void take_record(struct claim *claim, const rd_kafka_message_t *message) 
 
 static void take_message(struct claim *claim, const rd_kafka_message_t *message) {
     struct lane *lane = claim->lane;
+    struct progress *progress = &claim->partition.progress;
     bool at_end = message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
     if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR && !at_end) {
         struct log_about about = claim_about(claim);
@@ -235,13 +236,16 @@ static void take_message(struct claim *claim, const rd_kafka_message_t *message)
     if (claim->problem != NULL) {
         task_set_text(&claim->problem, NULL);
     }
-    if (message->offset != claim->partition.progress.position) {
+    if (!at_end && echo_hear(&claim->echo, message, progress->position)) {
+        return;
+    }
+    if (message->offset != progress->position) {
         note_jump(claim, message->offset);
     }
     claim->at_end = at_end;
     if (at_end) {
         /* This carries the watermark over trailing transaction markers and aborted records. */
-        progress_seek(&claim->partition.progress, message->offset);
+        progress_seek(progress, message->offset);
     } else {
         take_record(claim, message);
     }
@@ -258,13 +262,14 @@ static bool take_next(struct claim *claim) {
         return false;
     }
     /* The task is a copy, since a message pins its whole fetch response. */
+    echo_begin_read(&claim->echo);
     take_message(claim, message);
     rd_kafka_message_destroy(message);
     return true;
 }
 
-/* After a burst the library moves its position only forward, and only at the end: if it pauses
- * meanwhile for a rebalance, the burst comes again. */
+/* A burst moves the library's position only forward, which is wrong for a log that went back. The
+ * modes that must repeat nothing do not count on it at all. */
 static bool tolerates_bursts(const struct claim *claim) {
     enum commit_mode mode = claim->lane->config->commit_mode;
     return !claim->went_back && mode != COMMIT_AT_MOST_ONCE && mode != COMMIT_TRANSACTION;
@@ -279,6 +284,7 @@ static bool expects_room_for_burst(const struct claim *claim) {
 static int take_burst(struct claim *claim) {
     rd_kafka_message_t *messages[BURST_RECORDS];
     size_t count = inbox_next_messages(&claim->inbox, messages, BURST_RECORDS);
+    echo_begin_read(&claim->echo);
     for (size_t i = 0; i < count; i++) {
         take_message(claim, messages[i]);
     }

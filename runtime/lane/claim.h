@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "core/scheduler.h"
 #include "host/pool.h"
+#include "kafka/echo.h"
 #include "kafka/inbox.h"
 #include "lane/database_commit.h"
 #include "lane/prefetch.h"
@@ -30,6 +31,7 @@ struct claim {
     struct lane *lane;
     struct partition partition;
     struct inbox inbox;
+    struct echo echo;
     struct intake intake;
     enum claim_stage stage;
     bool announced; /* the plugin has been told that it is assigned, and not yet otherwise */

@@ -120,6 +120,9 @@ void group_note_event(struct lane *lane, rd_kafka_event_t *source) {
     };
     rd_kafka_topic_partition_list_sort(event->partitions, NULL, NULL);
     list_append(&lane->group.events, &event->link);
+    LIST_EACH (link, &lane->scheduler.partitions) {
+        claim_by_link(link)->echo.possible = true;
+    }
 }
 
 static struct rebalance_event *current_event(const struct group *group) {

@@ -94,6 +94,32 @@ START_TEST(a_call_that_ignores_a_revoke_is_killed_before_the_partition_moves) {
     ck_assert_int_eq(metric_of(first, "main", "records_retried_total"), 0);
 }
 
+/* The held record ends a whole burst, or else is too large for its successor to be read in one. */
+START_TEST(a_read_that_races_a_rebalance_repeats_nothing) {
+    int before = _i == 0 ? 31 : 0;
+    create_topic(the.topic, 1);
+    configure("commit", "interval = 5m");
+    configure("kafka", "plugin.library.paths = %s", test_plugin("slow_read"));
+    PRODUCE(.key = formatted("%*s", _i == 0 ? 1 : 20000, ""), .value = "");
+    struct instance *stays = START_WEIR(.lane = "main");
+    WAIT_FOR_VALUE(count_succeeded(), 1);
+    use_producer(WORDS("linger.ms=60000", formatted("batch.num.messages=%d", before + 1)));
+    for (int i = 0; i < before; i++) {
+        PRODUCE(.value = "");
+    }
+    PRODUCE(.value = "slow-read");
+    WAIT_UNTIL(has_logged(stays, "slow_read: holding"));
+
+    START_WEIR(.lane = "main");
+    WAIT_UNTIL(has_logged(stays, "slow_read: read again"));
+    use_producer(WORDS("linger.ms=0"));
+    PRODUCE(.value = "");
+    WAIT_FOR_VALUE(count_succeeded(), before + 3);
+    stop_weir(stays);
+    ck_assert_int_eq(count_calls(), before + 3);
+    ck_assert(!has_logged(stays, "offset reset"));
+}
+
 static void lose_a_partition(enum protocol protocol) {
     configure("kafka", "session.timeout.ms = 3000");
     if (!use_protocol(protocol)) {
@@ -182,6 +208,7 @@ Suite *test_suite(void) {
     add_scenario(suite, a_call_that_ends_within_the_revoke_drain_is_not_repeated, "");
     add_scenario(suite, a_call_that_ignores_a_revoke_is_killed_before_the_partition_moves,
                  "sanitize");
+    add_scenario_loop(suite, a_read_that_races_a_rebalance_repeats_nothing, "", 2);
     add_scenario(suite, a_loss_cancels_at_once_and_commits_nothing, "");
     add_scenario_loop(suite, a_loss_is_the_same_under_the_other_protocols, "slow", 2);
     add_scenario_loop(suite, frequent_commits_let_the_group_settle_each_time, "slow",
