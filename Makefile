@@ -33,7 +33,7 @@ WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wformat=2 -Wstrict-p
 	-Wmissing-prototypes -Wvla -Wno-gnu-statement-expression $(if $(WERROR),-Werror)
 SOURCE_FLAGS := -std=c11 -D_GNU_SOURCE -DBUILD_DIR=\"$(BUILD)\" -I. -Iruntime -Ihandlers \
 	$(patsubst -I%,-isystem %,$(call pkg_config,--cflags $(PACKAGES))) $(CPPFLAGS)
-SANITIZERS_1 := -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all
+SANITIZERS_1 := -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all -DWITH_ASAN
 SANITIZERS_fuzz := $(SANITIZERS_1) -fsanitize=fuzzer-no-link
 SANITIZERS_thread := -fsanitize=thread
 SANITIZERS := $(if $(SANITIZE),$(SANITIZERS_$(SANITIZE)) -fno-omit-frame-pointer)

@@ -4,8 +4,10 @@
 #include <xxhash.h>
 
 #include "base/alloc.h"
+#include "base/spares.h"
 
 #define MIN_BUCKETS 16
+#define KEPT_BUCKETS 512
 
 bool key_of(const struct record *record, enum ordering ordering, uint64_t *hash) {
     if (ordering == ORDERING_NONE || (ordering == ORDERING_KEY && record->key.data == NULL)) {
@@ -51,7 +53,7 @@ struct key *keys_get(struct keys *keys, uint64_t hash) {
             return key;
         }
     }
-    struct key *key = xmalloc(sizeof *key);
+    struct key *key = spares_take(sizeof *key);
     *key = (struct key){.hash = hash};
     insert(keys, key);
     keys->count++;
@@ -67,10 +69,10 @@ void keys_tidy(struct keys *keys, struct key *key) {
         link = &(*link)->next_in_bucket;
     }
     *link = key->next_in_bucket;
-    free(key);
+    spares_give(key, sizeof *key);
 
     /* Any partition may borrow half the buffer for a while. It must not keep the table for that. */
-    if (--keys->count == 0 && keys->bucket_count > MIN_BUCKETS) {
+    if (--keys->count == 0 && keys->bucket_count > KEPT_BUCKETS) {
         keys_free(keys);
     }
 }
@@ -79,7 +81,7 @@ void keys_free(struct keys *keys) {
     for (size_t i = 0; i < keys->bucket_count; i++) {
         for (struct key *key = keys->buckets[i], *next; key != NULL; key = next) {
             next = key->next_in_bucket;
-            free(key);
+            spares_give(key, sizeof *key);
         }
     }
     free(keys->buckets);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/spares.h"
 
 static const void *copy(char **space, const void *data, size_t size) {
     if (data == NULL) {
@@ -21,7 +22,7 @@ struct task *task_new(const struct record *record) {
         size += sizeof *header + strlen(header->name) + 1 + header->value.size;
     }
 
-    struct task *task = xmalloc(size);
+    struct task *task = spares_take(size);
     *task = (struct task){.size = (int64_t)size, .record = *record};
     list_init(&task->by_offset);
     list_init(&task->by_state);
@@ -45,7 +46,7 @@ void task_free(struct task *task) {
     free(task->error);
     free(task->obstacle);
     free((void *)task->emits.data);
-    free(task);
+    spares_give(task, (size_t)task->size - task->emits.size);
 }
 
 void task_set_text(char **field, const char *text) {
