@@ -196,7 +196,7 @@ static void dispatch(struct crew *crew, struct member *member) {
         job->member = member;
         job->slot = slots_fill(slots, job, job->record, job->attempt, job->singly);
     }
-    if (slots_publish(slots)) {
+    if (host_publish(&member->host)) {
         member->idle_since_ms = NEVER;
         pool_wake_at(crew->pool, clock_now_ms() + triage_period_ms(crew->pool));
     }

@@ -198,7 +198,25 @@ static void on_bell(struct ev_loop *loop, ev_io *watcher, int events) {
     struct host *host = CONTAINER_OF(watcher, struct host, bell);
     eventfd_t count;
     eventfd_read(watcher->fd, &count);
+    handful_note_bell(&host->handful);
     host->plan.changed(host);
+}
+
+static void on_lull(struct handful *handful) {
+    struct host *host = CONTAINER_OF(handful, struct host, handful);
+    host->plan.changed(host);
+}
+
+bool host_publish(struct host *host) {
+    if (list_is_empty(&host->slots.taken)) {
+        handful_rest(&host->handful);
+    }
+    if (!slots_have_news(&host->slots)) {
+        return false;
+    }
+    handful_offer(&host->handful);
+    slots_publish(&host->slots);
+    return true;
 }
 
 static void on_child(struct ev_loop *loop, ev_child *watcher, int events) {
@@ -217,6 +235,7 @@ static void watch(struct host *host, int socket_fd, int bell_fd) {
     ev_io_init(&host->socket, on_socket, socket_fd, EV_READ);
     ev_io_init(&host->bell, on_bell, bell_fd, EV_READ);
     ev_child_init(&host->child, on_child, host->pid, 0);
+    handful_init(&host->handful, host->plan.loop, &host->slots.shared, on_lull);
     ev_io_start(host->plan.loop, &host->socket);
     ev_io_start(host->plan.loop, &host->bell);
     ev_child_start(host->plan.loop, &host->child);
@@ -271,6 +290,7 @@ destroy_slots:
 
 void host_destroy(struct host *host) {
     host_kill(host);
+    handful_rest(&host->handful);
     ev_child_stop(host->plan.loop, &host->child);
     ev_io_stop(host->plan.loop, &host->bell);
     ev_io_stop(host->plan.loop, &host->socket);

@@ -3,6 +3,7 @@
 #ifndef WEIR_HOST_HOST_H
 #define WEIR_HOST_HOST_H
 
+#include "host/handful.h"
 #include "host/protocol.h"
 #include "host/slots.h"
 
@@ -23,6 +24,7 @@ struct host {
     struct host_plan plan;
     pid_t pid;
     struct slots slots;
+    struct handful handful;
     ev_io socket, bell;
     ev_child child;
 
@@ -40,6 +42,9 @@ struct host {
 int host_start(struct host *host, const struct host_plan *plan, struct error *error);
 /* Kills it if it still runs. */
 void host_destroy(struct host *host);
+
+/* Shows the workers the slots that were filled. Returns false if there were none. */
+bool host_publish(struct host *host);
 
 /* Queues a request other than REQUEST_OPEN. */
 void host_request(struct host *host, enum request_kind kind,

@@ -81,6 +81,7 @@ static void end_as_reported(struct member *member, struct slot *slot) {
     /* With Postgres, a call is the lesser part of a worker's time. */
     if (pool->config->dedup_store != STORE_POSTGRES) {
         measure(pool, took_us);
+        handful_note_call(&member->host.handful, took_us);
     }
 }
 

@@ -101,7 +101,8 @@ off_t shared_emits_offset(uint32_t slot) {
 
 void shared_wake_worker(struct shared *shared) {
     struct signals *signals = shared->signals;
-    if (signals->sleepers != 0 && signals->waking == 0 &&
+    bool is_watched = signals->lingering != 0 && shared->ring->handful > 0;
+    if (!is_watched && signals->sleepers != 0 && signals->waking == 0 &&
         atomic_exchange(&signals->waking, 1) == 0) {
         futex_wake(&signals->waking, 1);
     }

@@ -32,6 +32,7 @@ struct signals {
     _Atomic uint32_t blame;
     _Alignas(64) _Atomic uint32_t sleepers;
     _Atomic uint32_t waking;            /* a futex; 1 while a worker is on its way up */
+    _Atomic uint32_t lingering;         /* 1 while a worker watches the ring before it sleeps */
     _Alignas(64) _Atomic uint32_t rung; /* 1 from the bell's ringing until the parent collects */
 };
 
@@ -74,6 +75,7 @@ struct order {
 
 struct ring {
     _Atomic uint64_t tail;
+    _Atomic uint32_t handful; /* see host/handful.h */
     _Atomic uint32_t cancels; /* a futex; rises with every cancellation */
     _Alignas(64) _Atomic uint32_t slots[];
 };
@@ -103,8 +105,8 @@ off_t shared_mail_offset(const struct shared *shared);
 off_t shared_extent_offset(uint32_t slot);
 off_t shared_emits_offset(uint32_t slot);
 
-/* Wakes one sleeping worker, unless one is already waking. That one wakes the next if it leaves
- * work behind, so a burst costs few system calls and nothing waits while a worker sleeps. */
+/* Wakes one sleeping worker, unless one is already waking or lingering. That one wakes the next if
+ * it leaves more than a handful behind, so a burst costs few system calls. */
 void shared_wake_worker(struct shared *shared);
 
 /* Returns when woken, at `until_us` (or NEVER), or at once if the word is not `expected`. */

@@ -56,14 +56,14 @@ struct slot *slots_fill(struct slots *slots, struct job *job, const struct recor
     return slot;
 }
 
-bool slots_publish(struct slots *slots) {
-    if (slots->published == slots->tail) {
-        return false;
-    }
+bool slots_have_news(const struct slots *slots) {
+    return slots->published != slots->tail;
+}
+
+void slots_publish(struct slots *slots) {
     slots->published = slots->tail;
     slots->shared.ring->tail = slots->tail;
     shared_wake_worker(&slots->shared);
-    return true;
 }
 
 static void drop_parcel(struct slots *slots, struct slot *slot) {

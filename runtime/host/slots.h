@@ -45,8 +45,8 @@ void slots_destroy(struct slots *slots);
 /* There must be a spare slot. Workers see the job after slots_publish. */
 struct slot *slots_fill(struct slots *slots, struct job *job, const struct record *record,
                         int32_t attempt, bool singly);
-/* Returns false if there was nothing new. */
-bool slots_publish(struct slots *slots);
+bool slots_have_news(const struct slots *slots);
+void slots_publish(struct slots *slots);
 void slots_release(struct slots *slots, struct slot *slot);
 
 /* Takes the job out of the slot, unless its call has started. */

@@ -44,8 +44,9 @@ static void mark_done(struct shared *shared, uint32_t slot) {
     shared->done[slot / 64] |= UINT64_C(1) << slot % 64;
 }
 
-static void ring_bell(struct shared *shared) {
-    if (shared->signals->rung == 0 && atomic_exchange(&shared->signals->rung, 1) == 0 &&
+void turn_announce(const struct turn *turn) {
+    struct signals *signals = turn->shared->signals;
+    if (signals->rung == 0 && atomic_exchange(&signals->rung, 1) == 0 &&
         eventfd_write(HOST_BELL_FD, 1) != 0) {
         fputs("weir: the handler has closed a descriptor that is not its own\n", stderr);
         abort();
@@ -148,7 +149,7 @@ static void dismiss_ended(struct turn *turn) {
         }
     }
     if (kept > 0 && kept < batch->count) {
-        ring_bell(turn->shared);
+        turn_announce(turn);
     }
     batch->count = kept;
 }
@@ -214,5 +215,4 @@ void turn_run(struct turn *turn, size_t count) {
     }
     batch_clear(&turn->batch);
     crash_blame(BLAME_NOBODY);
-    ring_bell(turn->shared);
 }

@@ -30,5 +30,7 @@ void turn_free(struct turn *turn);
 /* Runs the first `count` slots of `taken`, except those that were withdrawn. With a database, the
  * transaction has been acquired. */
 void turn_run(struct turn *turn, size_t count);
+/* Rings the bell, so that the parent collects what has been reported. */
+void turn_announce(const struct turn *turn);
 
 #endif

@@ -13,6 +13,8 @@
 #include "host/turn.h"
 
 #define RECONNECT_PAUSE_US 500000
+#define LINGER_US 25
+#define NAPS_MAX 1023U
 #define STACK_SIZE ((size_t)8 * 1024 * 1024)
 /* One large frame can leap over the usual single page, into another thread's stack. */
 #define STACK_GUARD_SIZE ((size_t)1024 * 1024)
@@ -33,6 +35,7 @@ static struct {
     _Atomic weir_verdict verdict;
     struct error failure;
 
+    _Atomic uint32_t naps, naps_due; /* since a worker lingered, and before the next one does */
     _Atomic bool stopping;
     _Alignas(64) _Atomic uint64_t head; /* of the ring; the parent has no use for it */
 } team = {.failure_claimed = ATOMIC_FLAG_INIT, .verdict = WEIR_OK};
@@ -41,8 +44,13 @@ static int64_t after_ms(int64_t ms) {
     return shared_now_us() + ms * 1000;
 }
 
+static uint64_t jobs_waiting(void) {
+    uint64_t head = team.head; /* first, so that it is not past the tail */
+    return team.shared->ring->tail - head;
+}
+
 static bool work_waits(void) {
-    return team.head != team.shared->ring->tail;
+    return jobs_waiting() > 0;
 }
 
 /* Takes what is there, up to a batch, and returns how many. If another worker takes any of them
@@ -79,13 +87,38 @@ static void sleep_until_woken(void) {
     signals->waking = 0;
 }
 
+/* The next record of a busy key is a round trip to the parent away, which is shorter than falling
+ * asleep and waking. One worker at a time waits for it, and less often each time that none comes.
+ */
+static bool linger(void) {
+    struct signals *signals = team.shared->signals;
+    if (team.shared->ring->handful == 0 || atomic_exchange(&signals->lingering, 1) != 0) {
+        return false;
+    }
+    bool found = false;
+    if (++team.naps >= team.naps_due) {
+        for (int64_t until_us = shared_now_us() + LINGER_US;
+             !found && shared_now_us() < until_us;) {
+            found = work_waits();
+        }
+        team.naps = 0;
+        team.naps_due = found ? team.naps_due / 2 : MIN(2 * team.naps_due + 1, NAPS_MAX);
+    }
+    signals->lingering = 0;
+    return found;
+}
+
 static void take_turn(struct turn *turn) {
     size_t count = take_slots(turn->taken);
     if (count > 0) {
-        if (work_waits()) {
+        if (jobs_waiting() > team.shared->ring->handful) {
             shared_wake_worker(team.shared);
         }
         turn_run(turn, count);
+        uint64_t left = jobs_waiting();
+        if (left == 0 || left > team.shared->ring->handful) {
+            turn_announce(turn);
+        }
     }
 }
 
@@ -105,7 +138,9 @@ static void take_turn_with_connection(struct turn *turn) {
 static void serve(struct turn *turn) {
     while (!team.stopping) {
         if (!work_waits()) {
-            sleep_until_woken();
+            if (!linger()) {
+                sleep_until_woken();
+            }
         } else if (turn->transaction.database != NULL) {
             take_turn_with_connection(turn);
         } else {

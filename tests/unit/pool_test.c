@@ -154,6 +154,24 @@ START_TEST(room_follows_the_speed_of_calls) {
     ck_assert_int_eq(fill_room("sleep:1"), 8);
 }
 
+/* The worker that meets the slow call has been keeping results and jobs to itself. */
+START_TEST(a_slow_call_after_many_quick_ones_holds_up_nothing) {
+    rig_start();
+    for (int round = 0; round < 5; round++) {
+        for (int64_t enough = rig.ended + 8000; rig.ended < enough;) {
+            fill_room("ok");
+        }
+        struct task *tasks[5];
+        rig_submit_together((const char *[]){"ok", "gate:go", "ok", "gate:go", "ok"}, 5, tasks);
+        RUN_UNTIL(tasks[0]->ended && tasks[2]->ended && tasks[4]->ended);
+        ck_assert_int_eq(pool_stats(rig.pool).host_restarts, 0);
+        RUN_UNTIL(pool_stats(rig.pool).busy_workers == 2);
+        rig_touch("go");
+        RUN_UNTIL(rig.ended == rig.submitted);
+        rig_remove("go");
+    }
+}
+
 START_TEST(time_in_the_queue_is_not_counted) {
     rig.lane->workers = 1;
     rig.lane->deadline_ms = 1500;
@@ -283,6 +301,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(calls, every_job_ends_once, 0, COUNT_OF(worker_counts));
     tcase_add_test(calls, no_job_waits_while_a_worker_sleeps);
     tcase_add_test(calls, room_follows_the_speed_of_calls);
+    tcase_add_test(calls, a_slow_call_after_many_quick_ones_holds_up_nothing);
     tcase_add_test(calls, the_handler_logs_through_weir);
 
     TCase *cancellation = rig_case(suite, "cancellation");
