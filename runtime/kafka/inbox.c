@@ -17,6 +17,7 @@ static void stir(rd_kafka_t *client, void *context) {
     (void)client;
     struct inbox *inbox = context;
     atomic_store(&inbox->stirred, true);
+    inbox->doorbell->stirs++;
     ev_async_send(inbox->doorbell->loop, &inbox->doorbell->ring);
 }
 

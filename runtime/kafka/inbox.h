@@ -14,6 +14,7 @@
 struct doorbell {
     struct ev_loop *loop;
     ev_async ring;
+    _Atomic uint64_t stirs; /* rises after an inbox has been stirred */
 };
 
 struct inbox {

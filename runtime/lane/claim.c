@@ -12,8 +12,8 @@
 #include "lane/lane.h"
 
 #define LARGE_RECORD_BYTES 100000
-/* Small records are read this many at once, which spares the library a lock and two clock readings
- * for each. */
+/* Small records are read up to this many at once, which spares the library a lock and two clock
+ * readings for each. */
 #define BURST_RECORDS 32
 #define BURST_RECORD_BYTES 4096
 
@@ -42,6 +42,7 @@ struct claim *claim_open(struct lane *lane, const char *topic, int32_t partition
     rd_kafka_queue_t *queue = rd_kafka_queue_get_partition(lane->consumer, topic, partition);
     rd_kafka_queue_forward(queue, NULL);
     inbox_open(&claim->inbox, queue, &lane->commons->doorbell);
+    list_append(&lane->reading.line, &claim->in_line);
     prefetch_enter(claim);
     return claim;
 }
@@ -55,6 +56,7 @@ static void abandon_tasks(const struct list *tasks) {
 
 void claim_close(struct claim *claim) {
     prefetch_leave(claim);
+    list_remove(&claim->in_line);
     /* The library keeps the queue, and with it whole fetch responses, unless it is emptied. */
     for (rd_kafka_message_t *message; (message = inbox_next_message(&claim->inbox)) != NULL;) {
         rd_kafka_message_destroy(message);
@@ -251,7 +253,7 @@ static void take_message(struct claim *claim, const rd_kafka_message_t *message)
     }
 }
 
-bool claim_can_read(const struct claim *claim) {
+static bool claim_can_read(const struct claim *claim) {
     return inbox_is_stirred(&claim->inbox) && claim->partition.open &&
            partition_has_room(&claim->partition);
 }
@@ -275,15 +277,24 @@ static bool tolerates_bursts(const struct claim *claim) {
     return !claim->went_back && mode != COMMIT_AT_MOST_ONCE && mode != COMMIT_TRANSACTION;
 }
 
-static bool expects_room_for_burst(const struct claim *claim) {
-    const struct load burst = {BURST_RECORDS, (int64_t)BURST_RECORDS * BURST_RECORD_BYTES};
-    return claim->intake.reads > 0 && claim->intake.record_bytes < BURST_RECORD_BYTES / 2 &&
-           buffer_has_room_after(&claim->lane->scheduler.buffer, claim->partition.load, burst);
+/* The largest burst that is expected to fit, or 0. */
+static int burst_size(const struct claim *claim, int most) {
+    if (!tolerates_bursts(claim) || claim->intake.reads == 0 ||
+        claim->intake.record_bytes >= BURST_RECORD_BYTES / 2) {
+        return 0;
+    }
+    for (int size = MIN(BURST_RECORDS, most); size > 1; size /= 2) {
+        struct load burst = {size - 1, (int64_t)size * BURST_RECORD_BYTES};
+        if (buffer_has_room_after(&claim->lane->scheduler.buffer, claim->partition.load, burst)) {
+            return size;
+        }
+    }
+    return 0;
 }
 
-static int take_burst(struct claim *claim) {
+static int take_burst(struct claim *claim, int size) {
     rd_kafka_message_t *messages[BURST_RECORDS];
-    size_t count = inbox_next_messages(&claim->inbox, messages, BURST_RECORDS);
+    size_t count = inbox_next_messages(&claim->inbox, messages, (size_t)size);
     echo_begin_read(&claim->echo);
     for (size_t i = 0; i < count; i++) {
         take_message(claim, messages[i]);
@@ -296,11 +307,10 @@ static int take_burst(struct claim *claim) {
 
 int claim_read(struct claim *claim, int most) {
     int count = 0;
-    while (count + BURST_RECORDS <= most && claim_can_read(claim) && tolerates_bursts(claim) &&
-           expects_room_for_burst(claim)) {
-        int taken = take_burst(claim);
+    for (int size; claim_can_read(claim) && (size = burst_size(claim, most - count)) > 0;) {
+        int taken = take_burst(claim, size);
         count += taken;
-        if (taken < BURST_RECORDS) {
+        if (taken < size) {
             break;
         }
     }

@@ -31,6 +31,7 @@ struct claim {
     struct lane *lane;
     struct partition partition;
     struct inbox inbox;
+    struct list in_line; /* of those to be read */
     struct echo echo;
     struct intake intake;
     enum claim_stage stage;
@@ -68,7 +69,6 @@ void claim_check_topic_id(struct claim *claim, const char *topic_id, int64_t ask
 
 /* Lets its tasks start, or not, as its stage and the lane's state now demand. */
 void claim_update(struct claim *claim);
-bool claim_can_read(const struct claim *claim);
 /* Reads up to `most` records while there is room, and returns how many. */
 int claim_read(struct claim *claim, int most);
 /* Makes the library free the messages that a pause has voided. */

@@ -10,9 +10,6 @@
 /* The consumer is polled this often even when nothing happens or nothing can be taken, so that
  * max.poll.interval.ms never expires. */
 #define POLL_PERIOD_MS 250
-/* A turn reads this much, in slices from each partition, before the loop may do other things. */
-#define RECORDS_PER_TURN 512
-#define RECORDS_PER_SLICE 64
 /* After calls have had the whole drain, the final commit still gets this. */
 #define FINAL_COMMIT_MS 1000
 
@@ -33,31 +30,6 @@ struct log_about lane_about_task(const struct lane *lane, const struct task *tas
     struct log_about about = {lane->name, record->topic, record->partition, record->offset, ""};
     trace_id_of(record, about.trace);
     return about;
-}
-
-static void read_records(struct lane *lane) {
-    /* Records that were read further ahead would have left the processor's cache by their turn. */
-    if (pool_is_racing(lane->pool) && !list_is_empty(&lane->scheduler.turns)) {
-        return;
-    }
-    struct list *claims = &lane->scheduler.partitions;
-    int budget = RECORDS_PER_TURN;
-    struct list *last_served = NULL;
-    for (bool more = true; more && budget > 0;) {
-        more = false;
-        for (struct list *link = claims->next; link != claims && budget > 0; link = link->next) {
-            int count = claim_read(claim_by_link(link), RECORDS_PER_SLICE);
-            budget -= count;
-            more |= count == RECORDS_PER_SLICE;
-            last_served = count > 0 ? link : last_served;
-        }
-    }
-    if (last_served != NULL) {
-        list_rotate_past(claims, last_served); /* the next in line gets the next free room */
-    }
-    if (budget <= 0) {
-        lane_wake_at(lane, lane_now_ms(lane));
-    }
 }
 
 static void take_event(struct lane *lane, rd_kafka_event_t *event) {
@@ -136,7 +108,7 @@ int64_t lane_turn(struct lane *lane) {
     unpark_turn(lane);
 
     calls_dispatch(lane); /* first, so that the workers run while this thread reads */
-    read_records(lane);
+    reading_turn(lane);
     calls_dispatch(lane);
     forward_turn(lane);
     prefetch_turn(lane);
@@ -276,6 +248,7 @@ struct lane *lane_open(struct commons *commons, enum lane_id id, struct error *e
         .settings = &config->lanes[id],
         .about = {.lane = name},
     };
+    list_init(&lane->reading.line);
     group_init(&lane->group);
     init_scheduling(lane);
 

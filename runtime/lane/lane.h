@@ -16,6 +16,7 @@
 #include "lane/group.h"
 #include "lane/nudge.h"
 #include "lane/prefetch.h"
+#include "lane/reading.h"
 #include "lane/shifts.h"
 #include "lane/unpark.h"
 #include "lane/winddown.h"
@@ -40,6 +41,7 @@ struct lane {
     struct inbox events;
     struct header_space headers;
     void *claims_by_name; /* a tsearch tree; the scheduler's partitions list the same claims */
+    struct reading reading;
     struct prefetch prefetch;
     struct nudge nudge;
     struct group group;

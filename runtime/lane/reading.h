@@ -1,0 +1,19 @@
+/* Which claims a lane reads in a turn, and how much. A turn can be as short as one call, so it
+ * visits only the claims that may have records waiting, however many the lane holds. */
+#ifndef WEIR_LANE_READING_H
+#define WEIR_LANE_READING_H
+
+#include <stdint.h>
+
+#include "base/list.h"
+
+struct lane;
+
+struct reading {
+    struct list line; /* of claims; the first gets the next free room */
+    uint64_t stirs;   /* the doorbell's, when the line last held every stirred claim */
+};
+
+void reading_turn(struct lane *lane);
+
+#endif
