@@ -37,11 +37,12 @@ static int read_bytes(const char *path, char *text, struct error *error) {
     if (memchr(text, '\0', size) != NULL) {
         return error_set(error, "%s is binary or UTF-16; save it as UTF-8 text", path);
     }
+    text[size] = '\0';
     return 0;
 }
 
 char *read_text_file(const char *path, struct error *error) {
-    char *bytes = xcalloc(CONFIG_MAX_BYTES + 1, 1);
+    char *bytes = xmalloc(CONFIG_MAX_BYTES + 1);
     char *text = NULL;
     if (read_bytes(path, bytes, error) == 0) {
         text = xstrdup(bytes + (starts_with(bytes, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0));

@@ -74,12 +74,27 @@ void compat_set_position_epoch(rd_kafka_topic_partition_t *position, int32_t epo
 
 #if RD_KAFKA_VERSION >= VERSION(2, 3, 0)
 
+static void take_shape(struct topic_info *topic, const rd_kafka_TopicDescription_t *description) {
+    size_t count;
+    const rd_kafka_TopicPartitionInfo_t **partitions =
+        rd_kafka_TopicDescription_partitions(description, &count);
+    topic->error = RD_KAFKA_RESP_ERR_NO_ERROR;
+    for (size_t i = 0; i < count; i++) {
+        size_t replicas;
+        rd_kafka_TopicPartitionInfo_replicas(partitions[i], &replicas);
+        topic_add_partition(topic, (int32_t)replicas);
+    }
+}
+
 static void take_id(struct topic_info *topic, const rd_kafka_TopicDescription_t *description) {
     const rd_kafka_error_t *problem = rd_kafka_TopicDescription_error(description);
     if (rd_kafka_error_code(problem) != RD_KAFKA_RESP_ERR_NO_ERROR) {
         topic->error = rd_kafka_error_code(problem);
         topic->partitions = 0;
         return;
+    }
+    if (topic->partitions == 0) {
+        take_shape(topic, description);
     }
     const rd_kafka_Uuid_t *id = rd_kafka_TopicDescription_topic_id(description);
     bool known = rd_kafka_Uuid_most_significant_bits(id) != 0 ||

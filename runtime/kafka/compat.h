@@ -22,8 +22,9 @@ bool compat_has_batch_reads(void);
 struct error;
 struct topic_info;
 
-/* Fills in the id of each named topic, or the reason why it has none. Before 2.3.0 it does
- * nothing. Waits for the network, and fails only if the cluster does not answer. */
+/* Fills in the id of each named topic, and its partitions if none are known, or the reason why it
+ * has none. Before 2.3.0 it does nothing. Waits for the network, and fails only if the cluster does
+ * not answer. */
 int compat_read_topic_ids(rd_kafka_t *client, int32_t broker, struct topic_info **topics,
                           size_t count, int timeout_ms, struct error *error);
 

@@ -1,5 +1,5 @@
-/* The survey asks for all topics, never for one by name: that is the only metadata request which
- * no broker or library version answers by creating the topic. */
+/* Old libraries let a broker create a topic that a metadata request names, so with them the survey
+ * asks for all topics. One that has topic ids honours allow.auto.create.topics. */
 #include "kafka/topics.h"
 
 #include <string.h>
@@ -9,10 +9,20 @@
 #include "config/subscription.h"
 #include "kafka/compat.h"
 
-static const rd_kafka_metadata_t *fetch_metadata(rd_kafka_t *client, rd_kafka_topic_t *only,
+/* Of all topics, if `only` is NULL. */
+static const rd_kafka_metadata_t *fetch_metadata(rd_kafka_t *client, const char *only,
                                                  int timeout_ms, struct error *error) {
+    rd_kafka_topic_t *handle = only != NULL ? rd_kafka_topic_new(client, only, NULL) : NULL;
+    if (only != NULL && handle == NULL) {
+        error_set(error, "topic %s: %s", only, rd_kafka_err2str(rd_kafka_last_error()));
+        return NULL;
+    }
     const rd_kafka_metadata_t *metadata = NULL;
-    rd_kafka_resp_err_t code = rd_kafka_metadata(client, only == NULL, only, &metadata, timeout_ms);
+    rd_kafka_resp_err_t code =
+        rd_kafka_metadata(client, only == NULL, handle, &metadata, timeout_ms);
+    if (handle != NULL) {
+        rd_kafka_topic_destroy(handle);
+    }
     if (code != RD_KAFKA_RESP_ERR_NO_ERROR) {
         error_set(error, "no broker answered (%s)", rd_kafka_err2str(code));
         return NULL;
@@ -26,15 +36,15 @@ static int32_t live_broker(const rd_kafka_metadata_t *metadata) {
     return known ? metadata->orig_broker_id : metadata->brokers[0].id;
 }
 
+/* The least, since a partition that is being moved lists its old and new replicas. */
+void topic_add_partition(struct topic_info *topic, int32_t replicas) {
+    topic->replication = topic->partitions++ == 0 ? replicas : MIN(topic->replication, replicas);
+}
+
 static struct topic_info describe(const rd_kafka_metadata_topic_t *topic) {
     struct topic_info info = {.name = xstrdup(topic->topic), .error = topic->err};
-    if (topic->err == RD_KAFKA_RESP_ERR_NO_ERROR && topic->partition_cnt > 0) {
-        info.partitions = topic->partition_cnt;
-        /* The least, since a partition that is being moved lists its old and new replicas. */
-        info.replication = INT32_MAX;
-        for (int i = 0; i < topic->partition_cnt; i++) {
-            info.replication = MIN(info.replication, topic->partitions[i].replica_cnt);
-        }
+    for (int i = 0; topic->err == RD_KAFKA_RESP_ERR_NO_ERROR && i < topic->partition_cnt; i++) {
+        topic_add_partition(&info, topic->partitions[i].replica_cnt);
     }
     return info;
 }
@@ -109,9 +119,21 @@ static int read_ids(rd_kafka_t *client, struct topics *topics, int timeout_ms,
     return result;
 }
 
+/* A cluster's whole list can be many megabytes. */
+static bool needs_all_topics(const struct config *config) {
+    for (size_t i = 0; i < config->topics.count; i++) {
+        if (is_pattern(config->topics.items[i])) {
+            return true;
+        }
+    }
+    return !compat_has_topic_ids();
+}
+
 struct topics *topics_survey(rd_kafka_t *client, const struct config *config, int timeout_ms,
                              struct error *error) {
-    const rd_kafka_metadata_t *metadata = fetch_metadata(client, NULL, timeout_ms, error);
+    /* Any one topic finds a live broker, which then describes the rest. */
+    const char *only = needs_all_topics(config) ? NULL : config->dlq.topic;
+    const rd_kafka_metadata_t *metadata = fetch_metadata(client, only, timeout_ms, error);
     if (metadata == NULL) {
         return NULL;
     }
@@ -160,13 +182,8 @@ int topics_read_id(rd_kafka_t *client, const char *name, char id[TOPIC_ID_SIZE],
     if (!compat_has_topic_ids()) {
         return 0;
     }
-    /* Only to find a live broker. A library that has ids also honours allow.auto.create.topics. */
-    rd_kafka_topic_t *handle = rd_kafka_topic_new(client, name, NULL);
-    if (handle == NULL) {
-        return error_set(error, "topic %s: %s", name, rd_kafka_err2str(rd_kafka_last_error()));
-    }
-    const rd_kafka_metadata_t *metadata = fetch_metadata(client, handle, timeout_ms, error);
-    rd_kafka_topic_destroy(handle);
+    /* Only to find a live broker. */
+    const rd_kafka_metadata_t *metadata = fetch_metadata(client, name, timeout_ms, error);
     if (metadata == NULL) {
         return error_wrap(error, "cannot read the id of topic %s", name);
     }

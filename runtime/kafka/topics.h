@@ -20,6 +20,8 @@ struct topic_info {
     rd_kafka_resp_err_t error; /* why it has no partitions */
 };
 
+void topic_add_partition(struct topic_info *topic, int32_t replicas);
+
 struct topics {
     struct topic_info *sources; /* every named topic, and every match of a pattern */
     size_t source_count;

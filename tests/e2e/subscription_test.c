@@ -67,6 +67,21 @@ START_TEST(a_pattern_follows_topics_as_they_come_and_go) {
     stop_weir(weir);
 }
 
+START_TEST(only_a_pattern_lists_every_topic_of_the_cluster) {
+    bool pattern = _i == 1;
+    configure("kafka", "debug = metadata");
+    configure("log", "level = debug");
+    configure("main", pattern ? "topics = ^%s$" : "topics = %s", the.topic);
+    create_topic(the.topic, 3);
+    PRODUCE(.key = "k", .value = "fail*1");
+    struct instance *weir = start_weir();
+    WAIT_FOR_VALUE(count_succeeded(), 1);
+    WAIT_FOR_VALUE(running_partitions(weir, "retry"), 3);
+    stop_weir(weir);
+    ck_assert_int_eq(has_logged(weir, "metadata for all topics"),
+                     pattern || !compat_has_topic_ids());
+}
+
 START_TEST(a_subscription_to_its_own_output_is_refused) {
     const char *subscriptions[] = {formatted("^%s", the.group), "^.*\\.dlq$", the.dlq_topic,
                                    the.retry_topic};
@@ -220,6 +235,7 @@ Suite *test_suite(void) {
     int both = PROTOCOL_CONSUMER + 1;
     add_scenario_loop(suite, names_and_patterns_mix_and_each_topic_has_keys_of_its_own, "", both);
     add_scenario_loop(suite, a_pattern_follows_topics_as_they_come_and_go, "slow", both);
+    add_scenario_loop(suite, only_a_pattern_lists_every_topic_of_the_cluster, "", 2);
     add_scenario(suite, a_subscription_to_its_own_output_is_refused, "");
     add_scenario_loop(suite, added_partitions_are_read_from_their_start_with_a_warning, "", both);
     add_scenario_loop(suite, a_topic_that_is_created_again_is_read_from_its_start, "", 2 * both);
