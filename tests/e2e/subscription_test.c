@@ -111,6 +111,22 @@ START_TEST(added_partitions_are_read_from_their_start_with_a_warning) {
     WAIT_FOR_VALUE(times_logged(weir, "grew from 2 to 5 partitions; keys may move"), 1);
 }
 
+/* The producer has used the topic before, and would not look at it again by itself. */
+START_TEST(a_partition_added_to_the_retry_topic_is_written_at_the_first_try) {
+    configure("kafka", "topic.metadata.refresh.interval.ms = 3600000");
+    create_topic(the.topic, 2);
+    create_topic(the.retry_topic, 1);
+    struct instance *weir = START_WEIR(.lane = "main");
+    PRODUCE(.partition = 1, .key = "a", .value = "fail*1");
+    WAIT_FOR_VALUE(written_to(the.retry_topic), 1);
+    grow_topic(the.retry_topic, 2);
+    grow_topic(the.topic, 3);
+    WAIT_UNTIL(has_logged(weir, "grew from 2 to 3 partitions"));
+    PRODUCE(.partition = 1, .key = "b", .value = "fail*1");
+    WAIT_FOR_VALUE(end_offset(the.retry_topic, 1), 1);
+    ck_assert_int_eq(metric_of(weir, "main", "forward_failures_total"), 0);
+}
+
 static void create_again(int new_records) {
     delete_topic(the.topic);
     create_topic(the.topic, 1);
@@ -238,6 +254,7 @@ Suite *test_suite(void) {
     add_scenario_loop(suite, only_a_pattern_lists_every_topic_of_the_cluster, "", 2);
     add_scenario(suite, a_subscription_to_its_own_output_is_refused, "");
     add_scenario_loop(suite, added_partitions_are_read_from_their_start_with_a_warning, "", both);
+    add_scenario(suite, a_partition_added_to_the_retry_topic_is_written_at_the_first_try, "slow");
     add_scenario_loop(suite, a_topic_that_is_created_again_is_read_from_its_start, "", 2 * both);
     add_scenario_loop(suite, a_topic_that_is_missing_for_a_while_is_reported_and_read_afresh,
                       "slow", both);
