@@ -2,11 +2,15 @@
 #include "kafka/groups.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "kafka/client.h"
 #include "kafka/convert.h"
 #include "kafka/request.h"
+
+#define ASK_AGAIN_MS 100
 
 static const char *or_empty(const char *text) {
     return text != NULL ? text : "";
@@ -60,7 +64,7 @@ static int take_description(struct group_info *group, struct group_member **memb
         return 0;
     }
     if (group->error != RD_KAFKA_RESP_ERR_NO_ERROR) {
-        return error_set(error, "%s", rd_kafka_error_string(problem));
+        return error_set(error, "%s", rd_kafka_err2str(group->error));
     }
     snprintf(group->assignor, sizeof group->assignor, "%s",
              or_empty(rd_kafka_ConsumerGroupDescription_partition_assignor(description)));
@@ -74,8 +78,15 @@ static int take_description(struct group_info *group, struct group_member **memb
     return 0;
 }
 
-int group_describe_members(rd_kafka_t *client, const char *name, struct group_info *group,
-                           struct group_member **members, int timeout_ms, struct error *error) {
+/* As on a new cluster, or after a broker has restarted. */
+static bool coordinator_is_not_ready(rd_kafka_resp_err_t code) {
+    return code == RD_KAFKA_RESP_ERR_COORDINATOR_LOAD_IN_PROGRESS ||
+           code == RD_KAFKA_RESP_ERR_COORDINATOR_NOT_AVAILABLE ||
+           code == RD_KAFKA_RESP_ERR_NOT_COORDINATOR;
+}
+
+static int describe_once(rd_kafka_t *client, const char *name, struct group_info *group,
+                         struct group_member **members, int timeout_ms, struct error *error) {
     *group = (struct group_info){.state = "Dead"};
     *members = NULL;
     if (refuse_mock(client, timeout_ms, error) != 0) {
@@ -90,6 +101,19 @@ int group_describe_members(rd_kafka_t *client, const char *name, struct group_in
     }
     request_end(&request);
     return result;
+}
+
+int group_describe_members(rd_kafka_t *client, const char *name, struct group_info *group,
+                           struct group_member **members, int timeout_ms, struct error *error) {
+    int64_t until_ms = clock_now_ms() + timeout_ms;
+    while (describe_once(client, name, group, members, timeout_ms, error) != 0) {
+        timeout_ms = (int)(until_ms - clock_now_ms()) - ASK_AGAIN_MS;
+        if (!coordinator_is_not_ready(group->error) || timeout_ms < ASK_AGAIN_MS) {
+            return -1;
+        }
+        usleep(ASK_AGAIN_MS * 1000);
+    }
+    return 0;
 }
 
 int group_describe(rd_kafka_t *client, const char *name, struct group_info *group, int timeout_ms,
