@@ -42,11 +42,6 @@ const char *letter_format_name(enum letter_format format) {
     return names[format];
 }
 
-bool bytes_equal(struct bytes bytes, const char *text) {
-    return bytes.data != NULL && bytes.size == strlen(text) &&
-           memcmp(bytes.data, text, bytes.size) == 0;
-}
-
 uint64_t fingerprint_of(const struct record *record) {
     uint64_t hash = XXH64(record->key.data, record->key.size, (uint64_t)record->timestamp_ms);
     return XXH64(record->value.data, record->value.size, hash);

@@ -42,6 +42,4 @@ const char *letter_format_name(enum letter_format format);
 /* Tells a record from another that later has the same offset in a topic of the same name. */
 uint64_t fingerprint_of(const struct record *record);
 
-bool bytes_equal(struct bytes bytes, const char *text);
-
 #endif

@@ -18,6 +18,7 @@
 #include "base/invariant.h"
 #include "base/text.h"
 #include "kafka/client.h"
+#include "kafka/convert.h"
 
 #define WRITE_TIMEOUT "8000"
 #define SEND_WINDOW_MS (LEASE_MS - 8000)
@@ -222,13 +223,6 @@ int sender_tick(struct sender *sender, struct error *error) {
 
 /* Sending. */
 
-static void add_headers(rd_kafka_headers_t *list, const struct header *headers, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        const struct bytes *value = &headers[i].value;
-        rd_kafka_header_add(list, headers[i].name, -1, value->data, (ssize_t)value->size);
-    }
-}
-
 static rd_kafka_headers_t *headers_for(const struct scan *scan, struct receipt receipt) {
     const struct record *record = &scan->letter.record;
     struct task task = {.record = *record, .reason = REASON_REPLAY, .destination = TO_RETRY};
@@ -238,8 +232,8 @@ static rd_kafka_headers_t *headers_for(const struct scan *scan, struct receipt r
     receipt_write(text, scan->query.topic, receipt);
 
     rd_kafka_headers_t *headers = rd_kafka_headers_new(record->header_count + stamp.count + 1);
-    add_headers(headers, record->headers, record->header_count);
-    add_headers(headers, stamp.headers, stamp.count);
+    headers_append(headers, record->headers, record->header_count);
+    headers_append(headers, stamp.headers, stamp.count);
     rd_kafka_header_add(headers, RECEIPT_HEADER, -1, text, -1);
     return headers;
 }

@@ -241,7 +241,8 @@ static inline void weir_record_error(weir_call *call, const weir_record *record,
     WEIR_HOST_(call)->record_error(call, record, text, strlen(text));
 }
 
-/* Asks that what this call returns as WEIR_UNAVAILABLE be tried again no sooner than this. */
+/* Asks that what this call returns as WEIR_UNAVAILABLE be tried again no sooner than this, which
+ * counts up to 10 minutes. */
 static inline void weir_retry_after(weir_call *call, int64_t ms) {
     WEIR_HOST_(call)->retry_after(call, ms);
 }

@@ -47,11 +47,6 @@ void envelope_take(struct envelope *envelope, struct record *record, struct head
     record->header_count = kept;
 }
 
-static bool equals(struct bytes bytes, const char *text) {
-    return bytes.data != NULL && bytes.size == strlen(text) &&
-           memcmp(bytes.data, text, bytes.size) == 0;
-}
-
 /* Copies the bytes as a C string, unless they are none, too many or not all `allowed`. */
 static bool copy_text(char *text, size_t size, struct bytes bytes, const char *allowed) {
     if (bytes.size == 0 || bytes.size >= size) {
@@ -64,7 +59,7 @@ static bool copy_text(char *text, size_t size, struct bytes bytes, const char *a
 
 bool envelope_is_for(const struct envelope *envelope, const char *group) {
     struct bytes named = envelope->fields[ENVELOPE_GROUP];
-    return named.size == 0 || equals(named, group);
+    return named.size == 0 || bytes_equal(named, group);
 }
 
 int64_t envelope_number(const struct envelope *envelope, enum envelope_field field, int64_t most,
@@ -80,7 +75,7 @@ int64_t envelope_number(const struct envelope *envelope, enum envelope_field fie
 
 enum reason envelope_reason(const struct envelope *envelope) {
     for (size_t reason = 0; reason < COUNT_OF(reason_names); reason++) {
-        if (equals(envelope->fields[ENVELOPE_REASON], reason_names[reason])) {
+        if (bytes_equal(envelope->fields[ENVELOPE_REASON], reason_names[reason])) {
             return (enum reason)reason;
         }
     }

@@ -5,8 +5,6 @@
 
 #include "core/task.h"
 
-#define TOPIC_NAME_SIZE 250
-
 enum envelope_field {
     ENVELOPE_GROUP,
     ENVELOPE_TOPIC,

@@ -6,7 +6,6 @@
 #define MOST_ATTEMPTS (INT32_MAX / 2)
 /* A copy that runs elsewhere is asked after at least this often. */
 #define LONGEST_BUSY_WAIT_MS 1000
-#define LONGEST_DEFERRAL_MS 600000
 /* A follower's fate is seen after its call, a commit and a look at that commit. */
 #define PATIENCE_MS(commit_interval_ms) (3 * (commit_interval_ms) + 1000)
 
@@ -189,7 +188,7 @@ void router_call_ended(struct router *router, struct task *task, enum outcome ou
 
 void router_defer(struct router *router, struct task *task, int64_t wait_ms) {
     struct scheduler *scheduler = router->scheduler;
-    wait_ms = MIN(wait_ms, LONGEST_DEFERRAL_MS);
+    wait_ms = MIN(wait_ms, RETRY_AFTER_MAX_MS);
     breaker_defer(&scheduler->breaker, scheduler->now_ms + wait_ms);
     if (task->destination == TO_NOWHERE && task->due_ms < scheduler->now_ms + wait_ms) {
         task_run_after(task, wait_ms);

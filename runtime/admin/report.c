@@ -71,14 +71,10 @@ static int64_t number(const json_t *object, const char *name) {
 
 /* Everything from the reply goes through here or through a table, and so is escaped. */
 PRINTF_LIKE(2) static void print(FILE *out, const char *format, ...) {
-    char text[2048];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    text_vprint(out, format, arguments);
     va_end(arguments);
-    char *escaped = text_escape(text, strlen(text));
-    fputs(escaped, out);
-    free(escaped);
 }
 
 static void print_problems_of(FILE *out, const json_t *owner, const char *lane) {

@@ -83,3 +83,11 @@ size_t text_clean(char *out, size_t out_size, const char *text) {
     out[used] = '\0';
     return used;
 }
+
+void text_vprint(FILE *out, const char *format, va_list arguments) {
+    char text[4096];
+    vsnprintf(text, sizeof text, format, arguments);
+    char *escaped = text_escape(text, strlen(text));
+    fputs(escaped, out);
+    free(escaped);
+}

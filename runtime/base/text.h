@@ -2,11 +2,15 @@
 #ifndef WEIR_BASE_TEXT_H
 #define WEIR_BASE_TEXT_H
 
-#include <stddef.h>
+#include <stdarg.h>
+#include <stdio.h>
 
 /* Printable, valid UTF-8, for the caller to free. Invalid bytes, control characters and characters
  * that break or reverse a line become \xNN. Escaping the result again changes nothing. */
 char *text_escape(const void *data, size_t size) __attribute__((returns_nonnull));
+/* Formats up to 4 KB, and writes that escaped. */
+void text_vprint(FILE *out, const char *format, va_list arguments)
+    __attribute__((format(printf, 2, 0)));
 
 /* Copies `text` as valid UTF-8, with '?' for each invalid byte, cut between characters if it does
  * not fit. Returns the length without the NUL. */

@@ -95,14 +95,11 @@ const char *cli_option(const struct invocation *invocation, const char *name) {
 }
 
 enum exit_status cli_fail(enum exit_status status, const char *format, ...) {
-    char message[2048];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
+    fputs("weir: ", stderr);
+    text_vprint(stderr, format, arguments);
     va_end(arguments);
-
-    char *safe = text_escape(message, strlen(message));
-    fprintf(stderr, "weir: %s\n", safe);
-    free(safe);
+    fputc('\n', stderr);
     return status;
 }

@@ -8,7 +8,7 @@
 #include "kafka/client.h"
 #include "postgres/positions.h"
 
-enum exit_status group_list_job(struct group_job *job) {
+static enum exit_status group_list_job(struct group_job *job) {
     struct properties states = {0};
     struct error error;
     if (groups_list(job->client, &states, job->timeout_ms, &error) != 0) {
@@ -77,7 +77,7 @@ static void print_deletion(const struct group_job *job) {
     }
 }
 
-enum exit_status group_delete_job(struct group_job *job) {
+static enum exit_status group_delete_job(struct group_job *job) {
     struct error error;
     int result = read_standings(job, &error);
     bool exists = false;

@@ -27,10 +27,8 @@ struct group_job {
     size_t group_count;
 };
 
-enum exit_status group_list_job(struct group_job *job);
 enum exit_status group_describe_job(struct group_job *job);
 enum exit_status group_reset_job(struct group_job *job);
-enum exit_status group_delete_job(struct group_job *job);
 
 /* Fills in `groups`. */
 int read_standings(struct group_job *job, struct error *error);

@@ -28,7 +28,7 @@ static enum exit_status run(const struct invocation *invocation) {
 
 const struct command run_command = {
     .name = "run",
-    .summary = "Consume the topics and run the handler on their records.",
+    .summary = "Consume the topics and run the handler on their records",
     .details = "SIGTERM or SIGINT drains: running calls finish, their progress is committed, and\n"
                "the process exits within [main] drain plus two seconds. SIGHUP, or a changed\n"
                "config file, reloads.",

@@ -20,14 +20,11 @@ int read_timeout(const struct invocation *invocation, int *timeout_ms, struct er
 }
 
 void print_line(FILE *out, const char *format, ...) {
-    char line[4096];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
+    text_vprint(out, format, arguments);
     va_end(arguments);
-    char *safe = text_escape(line, strlen(line));
-    fprintf(out, "%s\n", safe);
-    free(safe);
+    fputc('\n', out);
 }
 
 void print_json(json_t *json) {

@@ -248,7 +248,7 @@ static enum exit_status run_try(const struct invocation *invocation) {
 
 const struct command try_command = {
     .name = "try",
-    .summary = "Run the handler on JSON Lines records, with no broker.",
+    .summary = "Run the handler on JSON Lines records, with no broker",
     .details = "FILE, or - for standard input, has one record a line:\n"
                "  {\"key\":\"o1\",\"value\":{\"any\":\"JSON\"},\"headers\":{\"trace\":\"t1\"}}\n"
                "Its members, all optional: key or key_base64, value or value_base64, headers,\n"

@@ -5,15 +5,14 @@
 #include <ctype.h>
 #include <string.h>
 
-#define MAX_TOPIC_LENGTH 249
 #define TOPIC_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 
 int topic_name_check(const char *name, struct error *error) {
     size_t length = strlen(name);
-    if (length == 0 || length > MAX_TOPIC_LENGTH || strspn(name, TOPIC_CHARACTERS) != length ||
+    if (length == 0 || length > TOPIC_LENGTH_MAX || strspn(name, TOPIC_CHARACTERS) != length ||
         strcmp(name, ".") == 0 || strcmp(name, "..") == 0) {
         return error_set(error, "a topic name is up to %d letters, digits, '.', '_' and '-'",
-                         MAX_TOPIC_LENGTH);
+                         TOPIC_LENGTH_MAX);
     }
     return 0;
 }

@@ -8,7 +8,6 @@
 #define VERSION 1
 #define COUNT_SIZE sizeof(uint32_t)
 #define NULL_COUNT UINT32_MAX
-#define TOPIC_LENGTH_MAX 249
 #define TOPIC_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 #define OWN_PREFIX "weir."
 

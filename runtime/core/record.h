@@ -2,14 +2,21 @@
 #ifndef WEIR_CORE_RECORD_H
 #define WEIR_CORE_RECORD_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 /* Null has data == NULL. Empty has a pointer and size 0. */
 struct bytes {
     const void *data;
     size_t size;
 };
+
+static inline bool bytes_equal(struct bytes bytes, const char *text) {
+    return bytes.data != NULL && bytes.size == strlen(text) &&
+           memcmp(bytes.data, text, bytes.size) == 0;
+}
 
 struct header {
     const char *name;
@@ -54,6 +61,12 @@ enum ordering {
     ORDERING_PARTITION,
     ORDERING_NONE,
 };
+
+#define TOPIC_LENGTH_MAX 249
+#define TOPIC_NAME_SIZE (TOPIC_LENGTH_MAX + 1)
+
+/* The longest wait that a handler can ask for. */
+#define RETRY_AFTER_MAX_MS INT64_C(600000)
 
 /* The most bytes of error text kept for a record. */
 #define RECORD_ERROR_MAX 1024

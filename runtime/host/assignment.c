@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 
-static int compare(const void *left, const void *right) {
+int topic_partition_compare(const void *left, const void *right) {
     const struct topic_partition *a = left;
     const struct topic_partition *b = right;
     int order = strcmp(a->topic, b->topic);
@@ -17,7 +17,8 @@ static const struct topic_partition *find(const struct assignment *assignment,
     if (assignment->count == 0) {
         return NULL;
     }
-    return bsearch(partition, assignment->items, assignment->count, sizeof *partition, compare);
+    return bsearch(partition, assignment->items, assignment->count, sizeof *partition,
+                   topic_partition_compare);
 }
 
 bool assignment_has(const struct assignment *assignment, const struct topic_partition *partition) {
@@ -45,10 +46,10 @@ void assignment_add(struct assignment *assignment, const struct topic_partition 
         items[assignment->count++] =
             (struct topic_partition){xstrdup(partitions[i].topic), partitions[i].partition};
     }
-    qsort(items, assignment->count, sizeof *items, compare);
+    qsort(items, assignment->count, sizeof *items, topic_partition_compare);
     bool *repeated = xcalloc(assignment->count, sizeof *repeated);
     for (size_t i = 1; i < assignment->count; i++) {
-        repeated[i] = compare(&items[i - 1], &items[i]) == 0;
+        repeated[i] = topic_partition_compare(&items[i - 1], &items[i]) == 0;
     }
     drop_marked(assignment, repeated);
     free(repeated);

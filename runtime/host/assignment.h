@@ -10,6 +10,9 @@ struct assignment {
     size_t count;
 };
 
+/* For sorting and searching. */
+int topic_partition_compare(const void *left, const void *right);
+
 void assignment_add(struct assignment *assignment, const struct topic_partition *partitions,
                     size_t count);
 void assignment_remove(struct assignment *assignment, const struct topic_partition *partitions,

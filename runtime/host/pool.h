@@ -51,7 +51,7 @@ struct call_end {
     const char *error;   /* NULL unless it failed, or was unavailable or met an outage */
     struct bytes emits;  /* to be sent before the record is finished; see core/emits.h */
     int64_t duration_us; /* of the handler's call; -1 if there was none */
-    /* The least wait that the handler asked for before the next try, up to a day; 0 for none. */
+    /* The least wait that the handler asked for before the next try; 0 for none. */
     int64_t retry_after_ms;
 };
 

@@ -6,8 +6,6 @@
 
 #include "core/record.h"
 
-#define RETRY_AFTER_MAX_MS INT64_C(86400000)
-
 /* What became of a record that a worker took. Only with the first does its verdict stand. */
 enum ending {
     ENDING_VERDICT,

@@ -39,6 +39,13 @@ struct arrival arrival_from_message(const rd_kafka_message_t *message, const cha
     return (struct arrival){record, space->items, compat_message_epoch(message)};
 }
 
+void headers_append(rd_kafka_headers_t *list, const struct header *headers, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        const struct bytes *value = &headers[i].value;
+        rd_kafka_header_add(list, headers[i].name, -1, value->data, (ssize_t)value->size);
+    }
+}
+
 struct checkpoint checkpoint_from_position(const rd_kafka_topic_partition_t *position) {
     struct checkpoint checkpoint =
         checkpoint_read(position->offset, position->metadata, position->metadata_size);

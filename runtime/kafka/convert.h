@@ -15,6 +15,7 @@ struct header_space {
 /* The result borrows from the message, the topic's name and the space. */
 struct arrival arrival_from_message(const rd_kafka_message_t *message, const char *topic,
                                     struct header_space *space);
+void headers_append(rd_kafka_headers_t *list, const struct header *headers, size_t count);
 
 struct checkpoint checkpoint_from_position(const rd_kafka_topic_partition_t *position);
 /* The metadata, with its NUL, takes at most `metadata_size` bytes. */

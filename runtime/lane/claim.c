@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/invariant.h"
+#include "host/assignment.h"
 #include "kafka/compat.h"
 #include "lane/forward.h"
 #include "lane/lane.h"
@@ -17,16 +18,9 @@
 #define BURST_RECORDS 32
 #define BURST_RECORD_BYTES 4096
 
-static int compare_names(const void *left, const void *right) {
-    const struct topic_partition *a = left;
-    const struct topic_partition *b = right;
-    int order = strcmp(a->topic, b->topic);
-    return order != 0 ? order : (a->partition > b->partition) - (a->partition < b->partition);
-}
-
 struct claim *claim_find(const struct lane *lane, const char *topic, int32_t partition) {
     struct topic_partition name = {topic, partition};
-    struct claim **found = tfind(&name, &lane->claims_by_name, compare_names);
+    struct claim **found = tfind(&name, &lane->claims_by_name, topic_partition_compare);
     return found != NULL ? *found : NULL;
 }
 
@@ -35,7 +29,7 @@ struct claim *claim_open(struct lane *lane, const char *topic, int32_t partition
     *claim =
         (struct claim){.name = {xstrdup(topic), partition}, .lane = lane, .committed_offset = -1};
     claim->paused = lane_has_paused(lane, &claim->name);
-    INVARIANT(tsearch(claim, &lane->claims_by_name, compare_names) != NULL);
+    INVARIANT(tsearch(claim, &lane->claims_by_name, topic_partition_compare) != NULL);
     scheduler_add_partition(&lane->scheduler, &claim->partition);
 
     /* Before the assignment, or early records would land in the consumer's queue. */
@@ -65,7 +59,7 @@ void claim_close(struct claim *claim) {
     abandon_tasks(&claim->partition.progress.unfinished);
     abandon_tasks(&claim->partition.progress.detached);
     router_remove_partition(&claim->lane->router, &claim->partition);
-    tdelete(claim, &claim->lane->claims_by_name, compare_names);
+    tdelete(claim, &claim->lane->claims_by_name, topic_partition_compare);
     free((char *)claim->name.topic);
     free(claim->problem);
     free(claim);

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "core/emits.h"
+#include "kafka/convert.h"
 #include "lane/lane.h"
 
 /* Stands for "not sent, because of another record". */
@@ -12,19 +13,12 @@ static const char *forward_topic(const struct lane *lane, const struct task *tas
     return task->destination == TO_RETRY ? lane->config->retry.topic : lane->config->dlq.topic;
 }
 
-static void add_headers(rd_kafka_headers_t *list, const struct header *headers, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        const struct bytes *value = &headers[i].value;
-        rd_kafka_header_add(list, headers[i].name, -1, value->data, (ssize_t)value->size);
-    }
-}
-
 /* With no timestamp given a record gets the present one; an old one would make it expire early. */
 static void produce(rd_kafka_t *producer, const struct emit *record, int32_t partition,
                     const struct stamp *stamp, struct receipt *receipt) {
     rd_kafka_headers_t *headers = rd_kafka_headers_new(record->header_count + stamp->count);
-    add_headers(headers, record->headers, record->header_count);
-    add_headers(headers, stamp->headers, stamp->count);
+    headers_append(headers, record->headers, record->header_count);
+    headers_append(headers, stamp->headers, stamp->count);
     receipt->code =
         rd_kafka_producev(producer, RD_KAFKA_V_TOPIC(record->topic),
                           RD_KAFKA_V_PARTITION(partition), RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY),

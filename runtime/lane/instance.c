@@ -9,7 +9,6 @@
 
 #include "admin/server.h"
 #include "base/clock.h"
-#include "base/text.h"
 #include "base/version.h"
 #include "kafka/client.h"
 #include "kafka/compat.h"

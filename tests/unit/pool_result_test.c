@@ -53,8 +53,8 @@ static const struct {
     const char *script;
     int64_t ms;
 } waits[] = {
-    {"after:1500 unavailable", 1500},           {"unavailable", 0},   {"after:-5 unavailable", 0},
-    {"after:2000000000 unavailable", 86400000}, {"after:1500 ok", 0},
+    {"after:1500 unavailable", 1500},         {"unavailable", 0},   {"after:-5 unavailable", 0},
+    {"after:2000000000 unavailable", 600000}, {"after:1500 ok", 0},
 };
 
 START_TEST(a_requested_wait_is_passed_on) {

@@ -86,11 +86,6 @@ struct logged_calls all_calls(void) {
     return (struct logged_calls){calls, call_count};
 }
 
-struct logged_hooks all_hooks(void) {
-    catch_up();
-    return (struct logged_hooks){hooks, hook_count};
-}
-
 /* Questions. */
 
 struct logged_calls calls_on(int partition, int64_t offset) {

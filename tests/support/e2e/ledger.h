@@ -36,14 +36,8 @@ struct logged_hook {
     int64_t time_us;
 };
 
-struct logged_hooks {
-    const struct logged_hook *items;
-    size_t count;
-};
-
 /* All in the order in which they started. */
 struct logged_calls all_calls(void);
-struct logged_hooks all_hooks(void);
 /* The calls on one record of the.topic. This one is a copy, and lasts. */
 struct logged_calls calls_on(int partition, int64_t offset);
 

@@ -239,7 +239,7 @@ static void drop_notice(void *context, const char *text) {
     (void)text;
 }
 
-PGconn *connect_to_postgres(void) {
+static PGconn *connect_to_postgres(void) {
     PGconn *pg = PQconnectdb(postgres_url());
     ck_assert_msg(PQstatus(pg) == CONNECTION_OK, "%s", PQerrorMessage(pg));
     PQsetNoticeProcessor(pg, drop_notice, NULL);

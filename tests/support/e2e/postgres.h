@@ -41,7 +41,4 @@ const char *sql_text(const char *format, ...) PRINTF_LIKE(1);
 int64_t sql_number(const char *format, ...) PRINTF_LIKE(1);
 void sql_file(const char *path);
 
-/* Another connection, which the caller finishes. */
-PGconn *connect_to_postgres(void);
-
 #endif

@@ -292,10 +292,6 @@ int app_connections_accepted(void) {
     return app.accepted;
 }
 
-int app_connections_open(void) {
-    return app.open;
-}
-
 int app_request_count(void) {
     return app.request_count;
 }

@@ -38,7 +38,6 @@ void app_stop(void);
 void app_force_status(int status);
 
 int app_connections_accepted(void);
-int app_connections_open(void);
 int app_request_count(void);
 struct app_request app_request(int index);
 
