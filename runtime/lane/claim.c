@@ -264,11 +264,12 @@ static bool take_next(struct claim *claim) {
     return true;
 }
 
-/* A burst moves the library's position only forward, which is wrong for a log that went back. The
- * modes that must repeat nothing do not count on it at all. */
+/* A burst moves the library's position only forward, which is wrong for a log that went back and
+ * for an echo. And a burst that races a pause comes again, which the strict modes cannot risk. */
 static bool tolerates_bursts(const struct claim *claim) {
     enum commit_mode mode = claim->lane->config->commit_mode;
-    return !claim->went_back && mode != COMMIT_AT_MOST_ONCE && mode != COMMIT_TRANSACTION;
+    return !claim->went_back && !claim->echo.possible && mode != COMMIT_AT_MOST_ONCE &&
+           mode != COMMIT_TRANSACTION;
 }
 
 /* The largest burst that is expected to fit, or 0. */
