@@ -1,10 +1,10 @@
-/* Like the survey, this asks for all topics: asking for one by name may create it. */
 #include "kafka/extent.h"
 
 #include <string.h>
 
 #include "base/alloc.h"
 #include "kafka/convert.h"
+#include "kafka/topics.h"
 
 int offsets_look_up(rd_kafka_t *client, rd_kafka_topic_partition_list_t *partitions, int64_t when,
                     int timeout_ms, struct error *error) {
@@ -21,23 +21,6 @@ int offsets_look_up(rd_kafka_t *client, rd_kafka_topic_partition_list_t *partiti
                          "cannot look up offsets (%s); check that each partition has a leader",
                          rd_kafka_err2str(code));
     }
-    return 0;
-}
-
-static int count_partitions(struct extent *extent, rd_kafka_t *client, int timeout_ms,
-                            struct error *error) {
-    const rd_kafka_metadata_t *metadata = NULL;
-    rd_kafka_resp_err_t code = rd_kafka_metadata(client, true, NULL, &metadata, timeout_ms);
-    if (code != RD_KAFKA_RESP_ERR_NO_ERROR) {
-        return error_set(error, "no broker answered (%s); `weir check` tests the connection",
-                         rd_kafka_err2str(code));
-    }
-    for (int i = 0; i < metadata->topic_cnt; i++) {
-        if (strcmp(metadata->topics[i].topic, extent->topic) == 0) {
-            extent->partitions = metadata->topics[i].partition_cnt;
-        }
-    }
-    rd_kafka_metadata_destroy(metadata);
     return 0;
 }
 
@@ -63,7 +46,8 @@ static int read_spans(struct extent *extent, rd_kafka_t *client, int timeout_ms,
 int extent_read(struct extent *extent, rd_kafka_t *client, const char *topic, int timeout_ms,
                 struct error *error) {
     *extent = (struct extent){.topic = topic};
-    if (count_partitions(extent, client, timeout_ms, error) != 0) {
+    if (topics_count_partitions(client, extent->topic, &extent->partitions, timeout_ms, error) !=
+        0) {
         return -1;
     }
     if (extent->partitions == 0) {

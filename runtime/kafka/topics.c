@@ -176,6 +176,21 @@ const struct topic_info *topics_find(const struct topics *topics, const char *na
     return is_called(&topics->dlq, name) ? &topics->dlq : NULL;
 }
 
+int topics_count_partitions(rd_kafka_t *client, const char *name, int32_t *count, int timeout_ms,
+                            struct error *error) {
+    const char *only = compat_has_topic_ids() ? name : NULL;
+    const rd_kafka_metadata_t *metadata = fetch_metadata(client, only, timeout_ms, error);
+    if (metadata == NULL) {
+        struct error cause = *error;
+        return error_set(error, "%s; `weir check` tests the connection", cause.text);
+    }
+    struct topic_info topic = look_up(metadata, name);
+    rd_kafka_metadata_destroy(metadata);
+    *count = topic.partitions;
+    free(topic.name);
+    return 0;
+}
+
 int topics_read_id(rd_kafka_t *client, const char *name, char id[TOPIC_ID_SIZE], int timeout_ms,
                    struct error *error) {
     id[0] = '\0';

@@ -69,6 +69,9 @@ struct topic_plan {
 int topics_plan(rd_kafka_t *client, const struct config *config, const struct topics *topics,
                 struct topic_plan *plan, int timeout_ms, struct error *error);
 
+/* Of any one topic. A missing topic has none. */
+int topics_count_partitions(rd_kafka_t *client, const char *name, int32_t *count, int timeout_ms,
+                            struct error *error);
 /* The id of any one topic, as in topic_info. A missing topic has an empty one. */
 int topics_read_id(rd_kafka_t *client, const char *name, char id[TOPIC_ID_SIZE], int timeout_ms,
                    struct error *error);

@@ -111,6 +111,27 @@ START_TEST(the_survey_finds_names_and_patterns_and_creates_nothing) {
     rd_kafka_destroy(client);
 }
 
+/* Like a broker as it comes, the mock cluster creates any topic that a request allows it to. */
+START_TEST(asking_about_a_topic_by_name_does_not_create_it) {
+    const struct config *config = mock_config("payments, absent", "");
+    create_topic("payments", 3);
+    rd_kafka_t *client = open_client(config, (enum client_role)_i);
+    for (int round = 0; round < 2; round++) {
+        struct topics *topics = survey(client, config);
+        ck_assert_int_eq(topics_find(topics, "payments")->partitions, 3);
+        ck_assert_int_eq(topics_find(topics, "payments")->replication, 1);
+        ck_assert_int_eq(topics_find(topics, "absent")->partitions, 0);
+        ck_assert_int_eq(topics->dlq.error, RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART);
+        topics_free(topics);
+
+        int32_t count = -1;
+        struct error error;
+        ck_assert_int_eq(topics_count_partitions(client, "other", &count, TIMEOUT_MS, &error), 0);
+        ck_assert_int_eq(count, 0);
+    }
+    rd_kafka_destroy(client);
+}
+
 START_TEST(nothing_is_created_without_a_source) {
     const struct config *config = mock_config("absent", "");
     rd_kafka_t *client = open_client(config, CLIENT_PRODUCER);
@@ -174,6 +195,8 @@ Suite *test_suite(void) {
                       CLIENT_PRODUCER + 1);
     add_scenario(suite, the_readers_errors_do_not_pile_up, "sanitize");
     add_scenario(suite, the_survey_finds_names_and_patterns_and_creates_nothing, "sanitize");
+    add_scenario_loop(suite, asking_about_a_topic_by_name_does_not_create_it, "sanitize",
+                      CLIENT_PRODUCER + 1);
     add_scenario(suite, nothing_is_created_without_a_source, "sanitize");
     add_scenario(suite, check_warns_offline_and_lists_the_acls, "sanitize");
     add_scenario(suite, check_tells_a_bad_config_from_a_failed_test, "sanitize");
