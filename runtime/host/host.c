@@ -202,7 +202,7 @@ static void on_bell(struct ev_loop *loop, ev_io *watcher, int events) {
     host->plan.changed(host);
 }
 
-static void on_lull(struct handful *handful) {
+static void collect_unannounced(struct handful *handful) {
     struct host *host = CONTAINER_OF(handful, struct host, handful);
     host->plan.changed(host);
 }
@@ -235,7 +235,7 @@ static void watch(struct host *host, int socket_fd, int bell_fd) {
     ev_io_init(&host->socket, on_socket, socket_fd, EV_READ);
     ev_io_init(&host->bell, on_bell, bell_fd, EV_READ);
     ev_child_init(&host->child, on_child, host->pid, 0);
-    handful_init(&host->handful, host->plan.loop, &host->slots.shared, on_lull);
+    handful_init(&host->handful, host->plan.loop, &host->slots.shared, collect_unannounced);
     ev_io_start(host->plan.loop, &host->socket);
     ev_io_start(host->plan.loop, &host->bell);
     ev_child_start(host->plan.loop, &host->child);

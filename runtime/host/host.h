@@ -43,7 +43,8 @@ int host_start(struct host *host, const struct host_plan *plan, struct error *er
 /* Kills it if it still runs. */
 void host_destroy(struct host *host);
 
-/* Shows the workers the slots that were filled. Returns false if there were none. */
+/* Shows the workers the slots that were filled. Returns false if there were none; call it even
+ * then, so that an idle host can rest. */
 bool host_publish(struct host *host);
 
 /* Queues a request other than REQUEST_OPEN. */
