@@ -106,7 +106,8 @@ START_TEST(a_thousand_workers_on_one_partition) {
     use_backlog(fill("slow", 1, scaled(SLOW_RECORDS)), scaled(SLOW_RECORDS));
     use_weir_defaults();
     struct contender parallels[] = {
-        parallel_consumer(MANY_WORKERS, false, 4000, 256, SLOW_MS),
+        parallel_consumer(MANY_WORKERS, false, 4000, 512, SLOW_MS),
+        parallel_consumer(MANY_WORKERS, false, 10000, 1024, SLOW_MS),
         parallel_consumer(MANY_WORKERS, virtual, 10000, 256, SLOW_MS),
         parallel_consumer(MANY_WORKERS, virtual, 4000, 128, SLOW_MS),
     };
