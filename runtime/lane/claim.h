@@ -19,8 +19,9 @@ struct lane;
 
 /* A claim goes through these in order. Key order depends on that. */
 enum claim_stage {
-    CLAIM_NEW,       /* its start offset is being read */
-    CLAIM_UNSCANNED, /* its parked keys are not known */
+    CLAIM_NEW,         /* its start offset is being read */
+    CLAIM_UNCONFIRMED, /* it may be another member's: see confirm.h */
+    CLAIM_UNSCANNED,   /* its parked keys are not known */
     CLAIM_SCANNING,
     CLAIM_ANNOUNCING, /* the plugin's assigned hook is running */
     CLAIM_RUNNING,
@@ -43,6 +44,7 @@ struct claim {
     bool went_back;         /* the log did, at some time */
     int64_t topic_id_at_ms; /* when its topic's id was last known to be right */
     char *problem;          /* why it cannot be read */
+    uint64_t start_digest;  /* of the commit that it starts from, while unconfirmed */
 
     /* The last commit that the broker acknowledged, and the one on its way. */
     int64_t committed_offset, sent_offset;

@@ -54,7 +54,8 @@ bool commit_is_behind(const struct claim *claim) {
 
 static void add_if_due(struct claim *claim, rd_kafka_topic_partition_list_t *positions) {
     struct lane *lane = claim->lane;
-    if (claim->lost || claim->partition.progress.position < 0) {
+    if (claim->lost || claim->stage == CLAIM_UNCONFIRMED ||
+        claim->partition.progress.position < 0) {
         return;
     }
     struct checkpoint checkpoint = present_checkpoint(claim);

@@ -94,6 +94,12 @@ void group_leave(struct lane *lane) {
     }
 }
 
+void group_join_afresh(struct lane *lane, const char *why) {
+    log_info(&lane->about, "%s; joining afresh", why);
+    group_leave(lane);
+    lane->group.cause = CAUSE_OTHERS;
+}
+
 bool group_has_left(const struct lane *lane) {
     return lane->group.membership == MEMBERSHIP_NONE && list_is_empty(&lane->group.events) &&
            list_is_empty(&lane->scheduler.partitions);
@@ -216,13 +222,13 @@ static void forget_event(struct lane *lane, struct rebalance_event *event) {
     lane_wake_at(lane, lane_now_ms(lane));
 }
 
-/* Fires the assigned hook for the claims that are about to be assigned, or the revoked hook. */
+/* Fires the assigned hook for the claims that are about to start, or the revoked hook. */
 static void announce(struct lane *lane, const struct rebalance_event *event) {
     struct topic_partition *names = xcalloc((size_t)event->partitions->cnt, sizeof *names);
     size_t count = 0;
     for (int i = 0; i < event->partitions->cnt; i++) {
         struct claim *claim = claim_at(lane, event->partitions, i);
-        if (claim != NULL && claim->stage != CLAIM_NEW) {
+        if (claim != NULL && claim->stage >= CLAIM_UNSCANNED) {
             claim->announced = event->assigns;
             names[count++] = claim->name;
         }
@@ -233,6 +239,18 @@ static void announce(struct lane *lane, const struct rebalance_event *event) {
         shifts_revoke(lane, names, count, event->lost);
     }
     free(names);
+}
+
+void group_start_claims(struct lane *lane, rd_kafka_topic_partition_list_t *partitions) {
+    if (partitions->cnt == 0) {
+        return;
+    }
+    for (int i = 0; i < partitions->cnt; i++) {
+        claim_at(lane, partitions, i)->stage = CLAIM_UNSCANNED;
+    }
+    unpark_scan_soon(lane);
+    announce(lane, &(struct rebalance_event){.partitions = partitions, .assigns = true});
+    lane_wake_at(lane, lane_now_ms(lane));
 }
 
 static bool is_own_output(const struct lane *lane, const char *topic) {
@@ -246,7 +264,6 @@ static void finish_assignment(struct lane *lane, struct rebalance_event *event,
                               const rd_kafka_topic_partition_list_t *starts) {
     struct group *group = &lane->group;
     answer(lane, event, starts);
-    announce(lane, event);
     if (group->membership != MEMBERSHIP_NONE) {
         group->membership = MEMBERSHIP_MEMBER;
         group->cause = CAUSE_OTHERS;
@@ -274,13 +291,19 @@ static void look_up_starts(void *context) {
     }
 }
 
-static void start_claims(struct lane *lane, const struct start_lookup *lookup) {
+static void take_starts(struct lane *lane, const struct start_lookup *lookup) {
+    bool in_doubt = kafka_uses_consumer_protocol(lane->config);
     for (int i = 0; i < lookup->positions->cnt; i++) {
         struct claim *claim = claim_at(lane, lookup->positions, i);
+        if (in_doubt) {
+            confirm_soon(claim, &lookup->positions->elems[i]);
+        }
         claim_fix_start(claim, &lookup->positions->elems[i], lookup->topic_ids[i]);
-        claim->stage = CLAIM_UNSCANNED;
     }
-    unpark_scan_soon(lane);
+    finish_assignment(lane, current_event(&lane->group), lookup->positions);
+    if (!in_doubt) {
+        group_start_claims(lane, lookup->positions);
+    }
 }
 
 static void on_starts_known(void *context) {
@@ -295,8 +318,7 @@ static void on_starts_known(void *context) {
         task_set_text(&group->problem, lookup->error.text);
         lookup->next_at_ms = lane_now_ms(lane) + LOOKUP_AGAIN_MS;
     } else {
-        start_claims(lane, lookup);
-        finish_assignment(lane, current_event(group), lookup->positions);
+        take_starts(lane, lookup);
     }
     rd_kafka_topic_partition_list_destroy(lookup->positions);
     free(lookup->topic_ids);
@@ -321,9 +343,7 @@ static void assignment_turn(struct lane *lane, struct rebalance_event *event) {
     if (lane->group.share_is_stale && !lane->group.closing) {
         lane->group.share_is_stale = false;
         finish_assignment(lane, event, event->partitions);
-        log_info(&lane->about, "the topics changed while this member was away; joining afresh");
-        group_leave(lane);
-        lane->group.cause = CAUSE_OTHERS;
+        group_join_afresh(lane, "the topics changed while this member was away");
     } else if (event->partitions->cnt == 0 || lane->group.closing) {
         finish_assignment(lane, event, event->partitions);
     } else if (!lookup->errand.is_out && lane_reached(lane, lookup->next_at_ms)) {
@@ -424,6 +444,7 @@ void group_turn(struct lane *lane) {
         }
         (event->assigns ? assignment_turn : revoke_turn)(lane, event);
     }
+    confirm_turn(lane);
     if (group->announcing && !shifts_hooks_pending(lane)) {
         open_announced_claims(lane);
     }

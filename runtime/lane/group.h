@@ -11,6 +11,7 @@
 #include "base/list.h"
 #include "kafka/offsets.h"
 #include "kafka/topics.h"
+#include "lane/confirm.h"
 #include "lane/winddown.h"
 
 struct lane;
@@ -67,6 +68,7 @@ struct group {
 
     struct list events; /* unanswered, oldest first */
     struct start_lookup lookup;
+    struct confirmation confirmation;
     struct winddown revoke;
     bool revoke_announced;
     bool announcing; /* some claim waits for the assigned hook */
@@ -85,6 +87,8 @@ void group_init(struct group *group);
 void group_join(struct lane *lane, bool share_is_stale);
 /* Leaves for good, even as a static member. */
 void group_leave(struct lane *lane);
+/* Gives every partition back. The instance then joins again. */
+void group_join_afresh(struct lane *lane, const char *why);
 bool group_has_left(const struct lane *lane);
 /* It has only just asked to join, and the coordinator may yet refuse. */
 bool group_may_refuse(const struct lane *lane);
@@ -92,6 +96,8 @@ void group_close(struct lane *lane);
 
 /* Takes a rebalance event of the consumer. */
 void group_note_event(struct lane *lane, rd_kafka_event_t *source);
+/* Lets the claims go on to their scan and the assigned hook. */
+void group_start_claims(struct lane *lane, rd_kafka_topic_partition_list_t *partitions);
 void group_turn(struct lane *lane);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "tests/support/certificates.h"
 #include "tests/support/e2e.h"
+#include "tests/support/e2e/members.h"
 #include "tests/support/secure.h"
 
 #define WRONG_PASSWORD "not-" ANNS_PASSWORD
@@ -195,11 +196,32 @@ START_TEST(a_hidden_dead_letter_topic_is_named_and_stops_nothing_else) {
     WAIT_UNTIL(has_succeeded(0, 0));
 }
 
+START_TEST(a_group_that_cannot_be_described_is_still_served) {
+    use_secure_broker();
+    if (!use_protocol(PROTOCOL_CONSUMER)) {
+        return;
+    }
+    const char *hidden = formatted("%s-hidden", the.topic);
+    create_topic(hidden, 1);
+    configure("main", "topics = %s", hidden);
+    wait_for_shares("main", 1, MEMBERS(START_WEIR(.lane = "main")));
+
+    create_topic(the.topic, 1);
+    PRODUCE(.value = "");
+    configure("main", "topics = %s", the.topic);
+    log_in("PLAIN", ANNS_PASSWORD);
+    grant_listed_acls("User:ann", NULL);
+    struct instance *weir = START_WEIR(.lane = "main");
+    WAIT_UNTIL(has_succeeded(0, 0));
+    ck_assert(has_logged(weir, "grant Describe on group"));
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("security");
     add_scenario(suite, tls_and_sasl_work_with_the_listed_acls, "");
     add_scenario(suite, a_failed_handshake_names_its_cause, "slow");
     add_scenario(suite, a_missing_acl_is_named, "slow");
     add_scenario(suite, a_hidden_dead_letter_topic_is_named_and_stops_nothing_else, "slow");
+    add_scenario(suite, a_group_that_cannot_be_described_is_still_served, "slow");
     return suite;
 }

@@ -1,0 +1,29 @@
+/* Under the consumer protocol (KIP-848) an assignment can be void by the time it arrives. Until the
+ * library has the answer to it, a full heartbeat lists only the partitions from before, and the
+ * coordinator takes the rest as released. It may give them to another member, and still accepts
+ * this one's commits. The library sends such a heartbeat after a slow join or a lost connection.
+ *
+ * After the answer no heartbeat leaves them out. So a claim starts only once the coordinator has
+ * been asked again, and lists it under this member. One that is not listed waits for its revoke. */
+#ifndef WEIR_LANE_CONFIRM_H
+#define WEIR_LANE_CONFIRM_H
+
+#include "kafka/groups.h"
+
+struct lane;
+struct claim;
+
+/* It shares the errand of the start lookup, and all but the first two are that errand's. */
+struct confirmation {
+    bool wanted;
+    int64_t next_at_ms;
+    rd_kafka_topic_partition_list_t *positions; /* asked about; then those listed, as committed */
+    bool failed, refused;
+    struct error error;
+};
+
+/* Holds back a claim that is to start from that commit. */
+void confirm_soon(struct claim *claim, const rd_kafka_topic_partition_t *position);
+void confirm_turn(struct lane *lane);
+
+#endif

@@ -1,0 +1,109 @@
+/* Under KIP-848 the coordinator can take back an assignment that has not been answered yet. A lock
+ * on the positions in Postgres keeps a member from answering. */
+#include "tests/support/e2e.h"
+#include "tests/support/e2e/members.h"
+#include "tests/support/e2e/postgres.h"
+
+static bool start_is_being_read(void) {
+    return sql_number("SELECT count(*) FROM pg_stat_activity"
+                      " WHERE state = 'active' AND query LIKE 'SELECT next_offset%%'") > 0;
+}
+
+/* It goes on once the lock's connection is closed. */
+static struct instance *start_locked_out(PGconn **lock) {
+    use_postgres();
+    configure("dedup", "store = postgres");
+    configure("dedup", "id = position");
+    configure("commit", "mode = postgres");
+    *lock = PQconnectdb(postgres_url());
+    PGresult *result = PQexec(*lock, "BEGIN; LOCK TABLE weir.positions");
+    ck_assert_int_eq(PQresultStatus(result), PGRES_COMMAND_OK);
+    PQclear(result);
+    struct instance *weir = START_WEIR(.lane = "main");
+    WAIT_UNTIL(start_is_being_read());
+    return weir;
+}
+
+static bool is_member(const char *client_id) {
+    return strstr(weir_command(NULL, WORDS("group", "describe")).output, client_id) != NULL;
+}
+
+static void wait_for_another(const struct instance *weir, const char *line) {
+    int before = times_logged(weir, line);
+    WAIT_UNTIL(times_logged(weir, line) > before);
+}
+
+/* That makes the next one a full one. */
+static void lose_a_heartbeat(const struct instance *weir) {
+    wait_for_another(weir, "ConsumerGroupHeartbeat response received");
+    freeze_broker();
+    wait_for_another(weir, "ConsumerGroupHeartbeat of member");
+    kill_broker();
+    restart_broker();
+}
+
+START_TEST(partitions_that_went_to_another_member_never_start) {
+    use_private_broker();
+    if (!use_protocol(PROTOCOL_CONSUMER)) {
+        return;
+    }
+    create_topic(the.topic, 4);
+    /* Both members must outlast the broker's restart, and a heartbeat its freeze. */
+    kafka_tool(WORDS("configs", "--alter", "--entity-type", "groups", "--entity-name", the.group,
+                     "--add-config",
+                     "consumer.session.timeout.ms=60000,consumer.heartbeat.interval.ms=5000"),
+               NULL);
+    configure("kafka", "reconnect.backoff.max.ms = 200");
+    configure("kafka", "debug = cgrp");
+    configure("log", "level = debug");
+    produce_many(4, "wait-for=end");
+    PGconn *lock;
+    struct instance *first = start_locked_out(&lock);
+    configure("commit", "mode = watermark");
+    configure("kafka", "client.id = the-second");
+    struct instance *second = START_WEIR(.lane = "main");
+    WAIT_UNTIL(is_member("the-second"));
+
+    lose_a_heartbeat(first);
+    WAIT_FOR_VALUE(count_calls_in(second), 2);
+
+    PQfinish(lock);
+    WAIT_UNTIL(has_logged(first, formatted("rebalance: assigned %s[0-3]", the.topic)));
+    wait_for_shares("main", 4, MEMBERS(first, second));
+    raise_flag("end");
+    WAIT_FOR_VALUE(count_succeeded(), 4);
+    ck_assert_int_eq(count_hooks(first->process.pid, "assigned"), 2);
+    ck_assert_int_eq(count_hooks(first->process.pid, "revoked"), 0);
+    ck_assert_int_eq(count_calls(), 4);
+}
+
+START_TEST(a_commit_made_before_the_answer_is_not_overlooked) {
+    use_private_broker();
+    if (!use_protocol(PROTOCOL_CONSUMER)) {
+        return;
+    }
+    create_topic(the.topic, 1);
+    produce_many(10, "");
+    PGconn *lock;
+    struct instance *weir = start_locked_out(&lock);
+
+    /* It reads its start, and then waits for the topic's id. */
+    freeze_broker();
+    PQfinish(lock);
+    WAIT_UNTIL(!start_is_being_read());
+    sql("INSERT INTO weir.positions (group_name, topic, partition, next_offset)"
+        " VALUES ('%s', '%s', 0, 7)",
+        the.group, the.topic);
+    thaw_broker();
+
+    WAIT_UNTIL(has_succeeded(0, 9));
+    stop_weir(weir);
+    ck_assert_int_eq(count_calls(), 3);
+}
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("void_assignment");
+    add_scenario(suite, partitions_that_went_to_another_member_never_start, "slow");
+    add_scenario(suite, a_commit_made_before_the_answer_is_not_overlooked, "slow");
+    return suite;
+}
