@@ -117,6 +117,7 @@ void claim_fix_start(struct claim *claim, rd_kafka_topic_partition_t *position,
     } else if (start.offset < 0) {
         position->offset = offset_without_commit(claim->lane);
     }
+    checkpoint_clear(&claim->partition.progress.inherited);
     progress_start(&claim->partition.progress, &start);
     set_topic_id(claim, topic_id);
     commit_note_start(claim);

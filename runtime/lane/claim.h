@@ -12,6 +12,7 @@
 #include "host/pool.h"
 #include "kafka/echo.h"
 #include "kafka/inbox.h"
+#include "lane/confirm.h"
 #include "lane/database_commit.h"
 #include "lane/prefetch.h"
 
@@ -44,7 +45,7 @@ struct claim {
     bool went_back;         /* the log did, at some time */
     int64_t topic_id_at_ms; /* when its topic's id was last known to be right */
     char *problem;          /* why it cannot be read */
-    uint64_t start_digest;  /* of the commit that it starts from, while unconfirmed */
+    struct tentative_start tentative;
 
     /* The last commit that the broker acknowledged, and the one on its way. */
     int64_t committed_offset, sent_offset;
@@ -63,7 +64,7 @@ void claim_close(struct claim *claim);
 struct claim *claim_find(const struct lane *lane, const char *topic, int32_t partition);
 
 /* Fixes where the claim starts, from the group's commit and the topic's present id, and turns
- * `position` into what the consumer is to be assigned. */
+ * `position` into what the consumer is to be assigned. It may be fixed again until it is read. */
 void claim_fix_start(struct claim *claim, rd_kafka_topic_partition_t *position,
                      const char *topic_id);
 /* Starts over if the topic has been deleted and created again. */

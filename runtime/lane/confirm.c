@@ -4,6 +4,8 @@
 #include <xxhash.h>
 
 #include "kafka/client.h"
+#include "kafka/compat.h"
+#include "kafka/convert.h"
 #include "lane/claim.h"
 #include "lane/lane.h"
 
@@ -17,7 +19,7 @@ static uint64_t digest_of(const rd_kafka_topic_partition_t *position) {
 
 void confirm_soon(struct claim *claim, const rd_kafka_topic_partition_t *position) {
     claim->stage = CLAIM_UNCONFIRMED;
-    claim->start_digest = digest_of(position);
+    claim->tentative = (struct tentative_start){digest_of(position), RD_KAFKA_OFFSET_INVALID};
     claim->lane->group.confirmation.wanted = true;
     claim->lane->group.confirmation.next_at_ms = 0;
 }
@@ -26,7 +28,27 @@ static bool is_waiting(const struct claim *claim) {
     return claim != NULL && claim->stage == CLAIM_UNCONFIRMED && !claim->revoking;
 }
 
-/* Offsets are read over the heartbeats' connection, and a broker answers in order. */
+/* A seek fails until the library has begun with the partition, so its result must be awaited. */
+static int seek_moved_starts(const struct lane *lane, struct confirmation *confirmation) {
+    rd_kafka_topic_partition_list_t *moved =
+        rd_kafka_topic_partition_list_copy(confirmation->positions);
+    for (int i = moved->cnt - 1; i >= 0; i--) {
+        if (moved->elems[i].offset == RD_KAFKA_OFFSET_INVALID) {
+            rd_kafka_topic_partition_list_del_by_idx(moved, i);
+        }
+    }
+    rd_kafka_error_t *error =
+        moved->cnt > 0 ? rd_kafka_seek_partitions(lane->consumer, moved, TIMEOUT_MS) : NULL;
+    rd_kafka_resp_err_t code = positions_error(rd_kafka_error_code(error), moved);
+    rd_kafka_error_destroy(error);
+    rd_kafka_topic_partition_list_destroy(moved);
+    return code == RD_KAFKA_RESP_ERR_NO_ERROR
+               ? 0
+               : error_set(&confirmation->error, "cannot seek: %s", rd_kafka_err2str(code));
+}
+
+/* Offsets are read over the heartbeats' connection, and a broker answers in order. That misses only
+ * a heartbeat that has failed and is waiting to be sent again. */
 static int await_earlier_heartbeats(const struct lane *lane, struct confirmation *confirmation) {
     struct offset_source kafka = {.consumer = lane->consumer};
     rd_kafka_topic_partition_list_t *unused =
@@ -75,26 +97,49 @@ static void ask(void *context) {
     struct lane *lane = context;
     struct confirmation *confirmation = &lane->group.confirmation;
     confirmation->refused = false;
-    confirmation->failed = await_earlier_heartbeats(lane, confirmation) != 0 ||
+    confirmation->failed = seek_moved_starts(lane, confirmation) != 0 ||
+                           await_earlier_heartbeats(lane, confirmation) != 0 ||
                            keep_those_listed(lane, confirmation) != 0 ||
                            (confirmation->positions->cnt > 0 &&
                             offset_source_read(&lane->group.lookup.offsets, confirmation->positions,
                                                &confirmation->error) != 0);
 }
 
-/* A partition may also have gone to another member and come back, with no word from the library. */
-static void take_answer(struct lane *lane, rd_kafka_topic_partition_list_t *positions) {
-    for (int i = positions->cnt - 1; i >= 0; i--) {
-        const rd_kafka_topic_partition_t *position = &positions->elems[i];
-        struct claim *claim = claim_find(lane, position->topic, position->partition);
-        if (!is_waiting(claim)) {
-            rd_kafka_topic_partition_list_del_by_idx(positions, i);
-        } else if (digest_of(position) != claim->start_digest) {
-            group_join_afresh(lane, "another member has committed for a new partition");
-            return;
-        }
+/* A partition may also have gone to another member and come back, unannounced. */
+static void fix_start_again(struct claim *claim, rd_kafka_topic_partition_t *position) {
+    struct log_about about = claim_about(claim);
+    log_info(&about, "its commit has changed since it was assigned; starting from the new one");
+    char topic_id[TOPIC_ID_SIZE];
+    memcpy(topic_id, claim->partition.progress.inherited.topic_id, sizeof topic_id);
+    claim->tentative.digest = digest_of(position);
+    claim_fix_start(claim, position, topic_id);
+    claim->tentative.seek_to = position->offset;
+}
+
+static void take_answer(struct lane *lane, rd_kafka_topic_partition_list_t *listed) {
+    int unlisted = 0;
+    LIST_EACH (link, &lane->scheduler.partitions) {
+        unlisted += is_waiting(claim_by_link(link));
     }
-    group_start_claims(lane, positions);
+    for (int i = listed->cnt - 1; i >= 0; i--) {
+        rd_kafka_topic_partition_t *position = &listed->elems[i];
+        struct claim *claim = claim_find(lane, position->topic, position->partition);
+        unlisted -= is_waiting(claim);
+        if (is_waiting(claim) && digest_of(position) == claim->tentative.digest) {
+            continue;
+        }
+        if (is_waiting(claim)) {
+            fix_start_again(claim, position);
+        }
+        rd_kafka_topic_partition_list_del_by_idx(listed, i);
+    }
+    group_start_claims(lane, listed);
+
+    const char *problem = "some new partitions wait: the coordinator does not list them here";
+    if (unlisted > 0 && lane->group.problem == NULL) {
+        log_info(&lane->about, "%s", problem);
+    }
+    task_set_text(&lane->group.problem, unlisted > 0 ? problem : NULL);
 }
 
 static void on_asked(void *context) {
@@ -115,7 +160,6 @@ static void on_asked(void *context) {
                      "group %s and on the topics of all its members",
                      confirmation->error.text, lane->group_name);
         }
-        task_set_text(&group->problem, NULL);
         take_answer(lane, confirmation->positions);
     }
     rd_kafka_topic_partition_list_destroy(confirmation->positions);
@@ -132,8 +176,10 @@ void confirm_turn(struct lane *lane) {
     LIST_EACH (link, &lane->scheduler.partitions) {
         const struct claim *claim = claim_by_link(link);
         if (is_waiting(claim)) {
-            rd_kafka_topic_partition_list_add(confirmation->positions, claim->name.topic,
-                                              claim->name.partition);
+            rd_kafka_topic_partition_t *position = rd_kafka_topic_partition_list_add(
+                confirmation->positions, claim->name.topic, claim->name.partition);
+            position->offset = claim->tentative.seek_to;
+            compat_set_position_epoch(position, claim->partition.progress.leader_epoch);
         }
     }
     confirmation->wanted = confirmation->positions->cnt > 0;

@@ -3,8 +3,9 @@
  * coordinator takes the rest as released. It may give them to another member, and still accepts
  * this one's commits. The library sends such a heartbeat after a slow join or a lost connection.
  *
- * After the answer no heartbeat leaves them out. So a claim starts only once the coordinator has
- * been asked again, and lists it under this member. One that is not listed waits for its revoke. */
+ * No heartbeat made after the answer leaves them out. So a claim starts only once the coordinator
+ * has been asked again, and lists it under this member. One that is not listed waits for its
+ * revoke. */
 #ifndef WEIR_LANE_CONFIRM_H
 #define WEIR_LANE_CONFIRM_H
 
@@ -13,10 +14,17 @@
 struct lane;
 struct claim;
 
-/* It shares the errand of the start lookup, and all but the first two are that errand's. */
+/* A claim's part. */
+struct tentative_start {
+    uint64_t digest; /* of the commit that it was fixed from */
+    int64_t seek_to; /* RD_KAFKA_OFFSET_INVALID unless it differs from what was assigned */
+};
+
 struct confirmation {
     bool wanted;
     int64_t next_at_ms;
+
+    /* The errand's, while that is out. It is the same errand as the start lookup's. */
     rd_kafka_topic_partition_list_t *positions; /* asked about; then those listed, as committed */
     bool failed, refused;
     struct error error;

@@ -86,18 +86,20 @@ static void unsubscribe(struct lane *lane) {
     }
 }
 
+/* Under the consumer protocol, a member that leaves between a revoke and the assignment that
+ * follows it is left in a state from which the library cannot join again. */
+static bool must_stay(const struct lane *lane) {
+    return lane->group.membership == MEMBERSHIP_MEMBER &&
+           (lane->group.rebalancing || !list_is_empty(&lane->group.events)) &&
+           kafka_uses_consumer_protocol(lane->config);
+}
+
 void group_leave(struct lane *lane) {
-    if (lane->group.membership != MEMBERSHIP_NONE) {
+    if (lane->group.membership != MEMBERSHIP_NONE && !must_stay(lane)) {
         lane->group.membership = MEMBERSHIP_NONE;
         lane->group.cause = CAUSE_LEFT;
         unsubscribe(lane);
     }
-}
-
-void group_join_afresh(struct lane *lane, const char *why) {
-    log_info(&lane->about, "%s; joining afresh", why);
-    group_leave(lane);
-    lane->group.cause = CAUSE_OTHERS;
 }
 
 bool group_has_left(const struct lane *lane) {
@@ -343,7 +345,9 @@ static void assignment_turn(struct lane *lane, struct rebalance_event *event) {
     if (lane->group.share_is_stale && !lane->group.closing) {
         lane->group.share_is_stale = false;
         finish_assignment(lane, event, event->partitions);
-        group_join_afresh(lane, "the topics changed while this member was away");
+        log_info(&lane->about, "the topics changed while this member was away; joining afresh");
+        group_leave(lane);
+        lane->group.cause = CAUSE_OTHERS;
     } else if (event->partitions->cnt == 0 || lane->group.closing) {
         finish_assignment(lane, event, event->partitions);
     } else if (!lookup->errand.is_out && lane_reached(lane, lookup->next_at_ms)) {

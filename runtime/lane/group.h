@@ -85,10 +85,8 @@ struct group {
 
 void group_init(struct group *group);
 void group_join(struct lane *lane, bool share_is_stale);
-/* Leaves for good, even as a static member. */
+/* Leaves for good, even as a static member. Call it in each turn until the lane has left. */
 void group_leave(struct lane *lane);
-/* Gives every partition back. The instance then joins again. */
-void group_join_afresh(struct lane *lane, const char *why);
 bool group_has_left(const struct lane *lane);
 /* It has only just asked to join, and the coordinator may yet refuse. */
 bool group_may_refuse(const struct lane *lane);

@@ -151,7 +151,8 @@ static void add_claim_problems(const struct lane *lane, struct problems *problem
 
 static void add_lane_problems(const struct lane *lane, struct problems *problems) {
     const struct group *group = &lane->group;
-    bool unsettled = group->membership == MEMBERSHIP_JOINING || !list_is_empty(&group->events);
+    bool unsettled = group->membership == MEMBERSHIP_JOINING || !list_is_empty(&group->events) ||
+                     group->confirmation.wanted;
     const char *open_breaker =
         "the breaker is open: a dependency seems to be down, and one record at a time probes it";
     const struct {

@@ -64,6 +64,25 @@ START_TEST(a_revoke_cancels_calls_commits_and_tells_the_plugin) {
     }
 }
 
+START_TEST(a_member_that_leaves_during_a_revoke_can_come_back) {
+    if (!use_protocol(_i)) {
+        return;
+    }
+    create_topic(the.topic, 2);
+    configure("main", "revoke.drain = 2m");
+    configure("main", "drain = 1s");
+    produce_many(2, "wait-for=end");
+    struct instance *first = START_WEIR(.lane = "main");
+    WAIT_FOR_VALUE(count_calls(), 2);
+    struct instance *second = START_WEIR(.lane = "main");
+    WAIT_UNTIL(status_mentions(first, "revoking"));
+    ck_assert_int_eq(weir_command(first, WORDS("drain", "--leave")).exit_status, 0);
+    ck_assert_int_eq(weir_command(first, WORDS("resume")).exit_status, 0);
+    raise_flag("end");
+    WAIT_UNTIL(all_is_committed());
+    wait_for_shares("main", 2, MEMBERS(first, second));
+}
+
 START_TEST(a_call_that_ends_within_the_revoke_drain_is_not_repeated) {
     create_topic(the.topic, 2);
     configure("main", "revoke.drain = 2m");
@@ -205,6 +224,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("rebalance");
     add_scenario_loop(suite, a_revoke_cancels_calls_commits_and_tells_the_plugin, "",
                       PROTOCOL_COUNT);
+    add_scenario_loop(suite, a_member_that_leaves_during_a_revoke_can_come_back, "", 2);
     add_scenario(suite, a_call_that_ends_within_the_revoke_drain_is_not_repeated, "");
     add_scenario(suite, a_call_that_ignores_a_revoke_is_killed_before_the_partition_moves,
                  "sanitize");

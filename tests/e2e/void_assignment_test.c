@@ -9,16 +9,29 @@ static bool start_is_being_read(void) {
                       " WHERE state = 'active' AND query LIKE 'SELECT next_offset%%'") > 0;
 }
 
-/* It goes on once the lock's connection is closed. */
+/* Asks for the lock, which is held until the connection is closed. */
+static PGconn *queue_for_lock(const char *then) {
+    PGconn *lock = PQconnectdb(postgres_url());
+    ck_assert(PQsendQuery(lock, formatted("BEGIN; LOCK TABLE weir.positions; %s", then)));
+    WAIT_UNTIL(sql_number("SELECT count(*) FROM pg_locks WHERE pid = %d"
+                          " AND mode = 'AccessExclusiveLock'",
+                          PQbackendPID(lock)) > 0);
+    return lock;
+}
+
+static void commit_and_unlock(PGconn *lock) {
+    PGresult *result = PQexec(lock, "COMMIT");
+    ck_assert_str_eq(PQcmdStatus(result), "COMMIT");
+    PQclear(result);
+    PQfinish(lock);
+}
+
 static struct instance *start_locked_out(PGconn **lock) {
     use_postgres();
     configure("dedup", "store = postgres");
     configure("dedup", "id = position");
     configure("commit", "mode = postgres");
-    *lock = PQconnectdb(postgres_url());
-    PGresult *result = PQexec(*lock, "BEGIN; LOCK TABLE weir.positions");
-    ck_assert_int_eq(PQresultStatus(result), PGRES_COMMAND_OK);
-    PQclear(result);
+    *lock = queue_for_lock("");
     struct instance *weir = START_WEIR(.lane = "main");
     WAIT_UNTIL(start_is_being_read());
     return weir;
@@ -78,7 +91,6 @@ START_TEST(partitions_that_went_to_another_member_never_start) {
 }
 
 START_TEST(a_commit_made_before_the_answer_is_not_overlooked) {
-    use_private_broker();
     if (!use_protocol(PROTOCOL_CONSUMER)) {
         return;
     }
@@ -87,23 +99,26 @@ START_TEST(a_commit_made_before_the_answer_is_not_overlooked) {
     PGconn *lock;
     struct instance *weir = start_locked_out(&lock);
 
-    /* It reads its start, and then waits for the topic's id. */
-    freeze_broker();
+    /* Postgres serves the waiting read first, and this lock holds up the next. */
+    PGconn *next = queue_for_lock(
+        formatted("INSERT INTO weir.positions (group_name, topic, partition, next_offset)"
+                  " VALUES ('%s', '%s', 0, 7)",
+                  the.group, the.topic));
     PQfinish(lock);
-    WAIT_UNTIL(!start_is_being_read());
-    sql("INSERT INTO weir.positions (group_name, topic, partition, next_offset)"
-        " VALUES ('%s', '%s', 0, 7)",
-        the.group, the.topic);
-    thaw_broker();
+    WAIT_UNTIL(status_mentions(weir, "cannot confirm the assignment"));
+    ck_assert_int_eq(count_calls(), 0);
+    commit_and_unlock(next);
 
-    WAIT_UNTIL(has_succeeded(0, 9));
-    stop_weir(weir);
+    WAIT_FOR_VALUE(committed_offset(the.group, the.topic, 0), 10);
     ck_assert_int_eq(count_calls(), 3);
+    ck_assert_int_eq(times_logged(weir, "starting from the new one"), 1);
+    ck_assert(!has_logged(weir, "offset reset"));
+    ck_assert_int_eq(metric_of(weir, "main", "rebalances_total"), 1);
 }
 
 Suite *test_suite(void) {
     Suite *suite = suite_create("void_assignment");
     add_scenario(suite, partitions_that_went_to_another_member_never_start, "slow");
-    add_scenario(suite, a_commit_made_before_the_answer_is_not_overlooked, "slow");
+    add_scenario(suite, a_commit_made_before_the_answer_is_not_overlooked, "sanitize");
     return suite;
 }
