@@ -20,7 +20,7 @@ static uint64_t digest_of(const rd_kafka_topic_partition_t *position) {
 void confirm_soon(struct claim *claim, const rd_kafka_topic_partition_t *position) {
     claim->stage = CLAIM_UNCONFIRMED;
     claim->tentative = (struct tentative_start){digest_of(position), RD_KAFKA_OFFSET_INVALID};
-    claim->lane->group.confirmation.wanted = true;
+    claim->lane->group.confirmation.wanted = claim->lane->group.membership != MEMBERSHIP_NONE;
     claim->lane->group.confirmation.next_at_ms = 0;
 }
 
@@ -28,19 +28,28 @@ static bool is_waiting(const struct claim *claim) {
     return claim != NULL && claim->stage == CLAIM_UNCONFIRMED && !claim->revoking;
 }
 
-/* A seek fails until the library has begun with the partition, so its result must be awaited. */
+/* A seek fails until the library has begun with the partition, and is undone by a late answer to
+ * its question where the log begins or ends. So the leader is first asked another, which comes
+ * after. */
 static int seek_moved_starts(const struct lane *lane, struct confirmation *confirmation) {
     rd_kafka_topic_partition_list_t *moved =
         rd_kafka_topic_partition_list_copy(confirmation->positions);
-    for (int i = moved->cnt - 1; i >= 0; i--) {
-        if (moved->elems[i].offset == RD_KAFKA_OFFSET_INVALID) {
+    rd_kafka_resp_err_t code = RD_KAFKA_RESP_ERR_NO_ERROR;
+    for (int i = moved->cnt - 1; i >= 0 && code == RD_KAFKA_RESP_ERR_NO_ERROR; i--) {
+        const rd_kafka_topic_partition_t *position = &moved->elems[i];
+        int64_t low, high;
+        if (position->offset == RD_KAFKA_OFFSET_INVALID) {
             rd_kafka_topic_partition_list_del_by_idx(moved, i);
+        } else {
+            code = rd_kafka_query_watermark_offsets(lane->consumer, position->topic,
+                                                    position->partition, &low, &high, TIMEOUT_MS);
         }
     }
-    rd_kafka_error_t *error =
-        moved->cnt > 0 ? rd_kafka_seek_partitions(lane->consumer, moved, TIMEOUT_MS) : NULL;
-    rd_kafka_resp_err_t code = positions_error(rd_kafka_error_code(error), moved);
-    rd_kafka_error_destroy(error);
+    if (code == RD_KAFKA_RESP_ERR_NO_ERROR && moved->cnt > 0) {
+        rd_kafka_error_t *error = rd_kafka_seek_partitions(lane->consumer, moved, TIMEOUT_MS);
+        code = positions_error(rd_kafka_error_code(error), moved);
+        rd_kafka_error_destroy(error);
+    }
     rd_kafka_topic_partition_list_destroy(moved);
     return code == RD_KAFKA_RESP_ERR_NO_ERROR
                ? 0
@@ -114,6 +123,11 @@ static void fix_start_again(struct claim *claim, rd_kafka_topic_partition_t *pos
     claim->tentative.digest = digest_of(position);
     claim_fix_start(claim, position, topic_id);
     claim->tentative.seek_to = position->offset;
+    if (position->offset == RD_KAFKA_OFFSET_STORED) {
+        commons_fail(
+            claim->lane->commons, &about,
+            "its commit is gone and auto.offset.reset = error; set one with `weir group reset`");
+    }
 }
 
 static void take_answer(struct lane *lane, rd_kafka_topic_partition_list_t *listed) {

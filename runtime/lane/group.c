@@ -88,23 +88,29 @@ static void unsubscribe(struct lane *lane) {
 
 /* Under the consumer protocol, a member that leaves between a revoke and the assignment that
  * follows it is left in a state from which the library cannot join again. */
-static bool must_stay(const struct lane *lane) {
-    return lane->group.membership == MEMBERSHIP_MEMBER &&
-           (lane->group.rebalancing || !list_is_empty(&lane->group.events)) &&
-           kafka_uses_consumer_protocol(lane->config);
-}
-
-void group_leave(struct lane *lane) {
-    if (lane->group.membership != MEMBERSHIP_NONE && !must_stay(lane)) {
-        lane->group.membership = MEMBERSHIP_NONE;
-        lane->group.cause = CAUSE_LEFT;
+static void unsubscribe_if_owed(struct lane *lane) {
+    struct group *group = &lane->group;
+    bool must_wait = group->assignment_follows || !list_is_empty(&group->events);
+    if (group->owes_unsubscribe && !group->closing &&
+        !(must_wait && kafka_uses_consumer_protocol(lane->config))) {
+        group->owes_unsubscribe = false;
         unsubscribe(lane);
     }
 }
 
+void group_leave(struct lane *lane) {
+    if (lane->group.membership != MEMBERSHIP_NONE) {
+        lane->group.membership = MEMBERSHIP_NONE;
+        lane->group.cause = CAUSE_LEFT;
+        lane->group.confirmation.wanted = false;
+        lane->group.owes_unsubscribe = true;
+        unsubscribe_if_owed(lane);
+    }
+}
+
 bool group_has_left(const struct lane *lane) {
-    return lane->group.membership == MEMBERSHIP_NONE && list_is_empty(&lane->group.events) &&
-           list_is_empty(&lane->scheduler.partitions);
+    return lane->group.membership == MEMBERSHIP_NONE && !lane->group.owes_unsubscribe &&
+           list_is_empty(&lane->group.events) && list_is_empty(&lane->scheduler.partitions);
 }
 
 void group_close(struct lane *lane) {
@@ -271,6 +277,7 @@ static void finish_assignment(struct lane *lane, struct rebalance_event *event,
         group->cause = CAUSE_OTHERS;
     }
     group->rebalancing = false;
+    group->assignment_follows = false;
     group->join_is_slow = false;
     task_set_text(&group->problem, NULL);
     forget_event(lane, event);
@@ -348,7 +355,8 @@ static void assignment_turn(struct lane *lane, struct rebalance_event *event) {
         log_info(&lane->about, "the topics changed while this member was away; joining afresh");
         group_leave(lane);
         lane->group.cause = CAUSE_OTHERS;
-    } else if (event->partitions->cnt == 0 || lane->group.closing) {
+    } else if (event->partitions->cnt == 0 || lane->group.closing ||
+               (lane->group.membership == MEMBERSHIP_NONE && !lookup->errand.is_out)) {
         finish_assignment(lane, event, event->partitions);
     } else if (!lookup->errand.is_out && lane_reached(lane, lookup->next_at_ms)) {
         lookup->positions = rd_kafka_topic_partition_list_copy(event->partitions);
@@ -366,6 +374,8 @@ static void begin_revoke(struct lane *lane, const struct rebalance_event *event)
             claim->lost = event->lost;
         }
     }
+    group->assignment_follows =
+        !event->lost && (group->membership != MEMBERSHIP_NONE || group->owes_unsubscribe);
     if (group->membership == MEMBERSHIP_MEMBER &&
         (event->lost || !is_cooperative(lane->consumer))) {
         start_joining(lane);
@@ -448,6 +458,7 @@ void group_turn(struct lane *lane) {
         }
         (event->assigns ? assignment_turn : revoke_turn)(lane, event);
     }
+    unsubscribe_if_owed(lane);
     confirm_turn(lane);
     if (group->announcing && !shifts_hooks_pending(lane)) {
         open_announced_claims(lane);

@@ -63,8 +63,9 @@ struct group {
     int64_t joining_since_ms;
     bool join_is_slow;
     bool closing;
-    bool share_is_stale; /* the first assignment is to be given back, which forces a rebalance */
-    char *problem;       /* the consumer's last error since it last had an assignment */
+    bool owes_unsubscribe; /* it has left, but the library has not been told */
+    bool share_is_stale;   /* the first assignment is to be given back, which forces a rebalance */
+    char *problem;         /* the consumer's last error since it last had an assignment */
 
     struct list events; /* unanswered, oldest first */
     struct start_lookup lookup;
@@ -75,6 +76,7 @@ struct group {
 
     /* The rebalance under way. */
     bool rebalancing;
+    bool assignment_follows; /* the revoke */
     int64_t began_at_ms;
     enum rebalance_cause cause;
 
@@ -85,7 +87,7 @@ struct group {
 
 void group_init(struct group *group);
 void group_join(struct lane *lane, bool share_is_stale);
-/* Leaves for good, even as a static member. Call it in each turn until the lane has left. */
+/* Leaves for good, even as a static member. */
 void group_leave(struct lane *lane);
 bool group_has_left(const struct lane *lane);
 /* It has only just asked to join, and the coordinator may yet refuse. */

@@ -116,9 +116,27 @@ START_TEST(a_commit_made_before_the_answer_is_not_overlooked) {
     ck_assert_int_eq(metric_of(weir, "main", "rebalances_total"), 1);
 }
 
+START_TEST(a_member_that_cannot_read_its_starts_can_still_leave) {
+    if (!use_protocol(_i)) {
+        return;
+    }
+    create_topic(the.topic, 2);
+    PGconn *lock;
+    struct instance *weir = start_locked_out(&lock);
+    ck_assert_int_eq(weir_command(weir, WORDS("drain", "--leave")).exit_status, 0);
+    ck_assert(!status_mentions(weir, "group_trouble"));
+    PQfinish(lock);
+    ck_assert_int_eq(weir_command(weir, WORDS("resume")).exit_status, 0);
+    wait_for_shares("main", 2, MEMBERS(weir));
+    WAIT_FOR_VALUE(count_hooks(0, "assigned"), 2);
+    ck_assert_int_eq(count_hooks(0, "revoked"), 0);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("void_assignment");
     add_scenario(suite, partitions_that_went_to_another_member_never_start, "slow");
     add_scenario(suite, a_commit_made_before_the_answer_is_not_overlooked, "sanitize");
+    add_scenario_loop(suite, a_member_that_cannot_read_its_starts_can_still_leave, "slow",
+                      PROTOCOL_RANGE + 1);
     return suite;
 }
