@@ -36,6 +36,7 @@ static void open_instance(void) {
     scheduler_init(&lane.scheduler, &(struct scheduler_settings){.buffer = {10, 10000}});
     router_init(&lane.router, &(struct router_settings){.group = "g"}, &lane.scheduler,
                 &lane.metrics);
+    list_init(&lane.reading.line);
     prefetch_init(&lane);
 }
 
