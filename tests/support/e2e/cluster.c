@@ -15,6 +15,7 @@ enum {
 };
 
 static rd_kafka_t *admin;
+static bool will_close_admin;
 static rd_kafka_queue_t *replies;
 static rd_kafka_event_t *reply;
 
@@ -72,6 +73,9 @@ static void prepare_request(void) {
          * answered with "not coordinator". This one never joins its group. */
         admin = new_client(RD_KAFKA_CONSUMER, WORDS("group.id=test-admin"));
         replies = rd_kafka_queue_new(admin);
+    }
+    if (!will_close_admin) {
+        will_close_admin = true;
         when_done(close_admin);
     }
 }
@@ -107,11 +111,21 @@ int partitions_in(const char *topic) {
     return count;
 }
 
-int64_t end_offset(const char *topic, int partition) {
-    int64_t start, end;
+/* The library answers from the leaders that it has cached, and a broker that has just thawed has
+ * none for a moment. So a failure replaces the client. */
+static bool read_end(const char *topic, int partition, int64_t *end) {
+    int64_t start;
     prepare_request();
-    WAIT_UNTIL(
-        rd_kafka_query_watermark_offsets(admin, topic, partition, &start, &end, ONE_TRY_MS) == 0);
+    if (rd_kafka_query_watermark_offsets(admin, topic, partition, &start, end, ONE_TRY_MS) == 0) {
+        return true;
+    }
+    close_admin();
+    return false;
+}
+
+int64_t end_offset(const char *topic, int partition) {
+    int64_t end;
+    WAIT_UNTIL(read_end(topic, partition, &end));
     return end;
 }
 
