@@ -138,11 +138,11 @@ static void take_answer(struct lane *lane, rd_kafka_topic_partition_list_t *list
     for (int i = listed->cnt - 1; i >= 0; i--) {
         rd_kafka_topic_partition_t *position = &listed->elems[i];
         struct claim *claim = claim_find(lane, position->topic, position->partition);
-        unlisted -= is_waiting(claim);
-        if (is_waiting(claim) && digest_of(position) == claim->tentative.digest) {
-            continue;
-        }
         if (is_waiting(claim)) {
+            unlisted--;
+            if (digest_of(position) == claim->tentative.digest) {
+                continue;
+            }
             fix_start_again(claim, position);
         }
         rd_kafka_topic_partition_list_del_by_idx(listed, i);

@@ -64,18 +64,24 @@ START_TEST(a_revoke_cancels_calls_commits_and_tells_the_plugin) {
     }
 }
 
+/* The first member is to give up a partition whose call waits for the flag "end". */
+static void hold_up_a_revoke(struct instance **first, struct instance **second) {
+    create_topic(the.topic, 2);
+    configure("main", "revoke.drain = 2m");
+    produce_many(2, "wait-for=end");
+    *first = START_WEIR(.lane = "main");
+    WAIT_FOR_VALUE(count_calls(), 2);
+    *second = START_WEIR(.lane = "main");
+    WAIT_UNTIL(status_mentions(*first, "revoking"));
+}
+
 START_TEST(a_member_that_leaves_during_a_revoke_can_come_back) {
     if (!use_protocol(_i)) {
         return;
     }
-    create_topic(the.topic, 2);
-    configure("main", "revoke.drain = 2m");
     configure("main", "drain = 1s");
-    produce_many(2, "wait-for=end");
-    struct instance *first = START_WEIR(.lane = "main");
-    WAIT_FOR_VALUE(count_calls(), 2);
-    struct instance *second = START_WEIR(.lane = "main");
-    WAIT_UNTIL(status_mentions(first, "revoking"));
+    struct instance *first, *second;
+    hold_up_a_revoke(&first, &second);
     ck_assert_int_eq(weir_command(first, WORDS("drain", "--leave")).exit_status, 0);
     ck_assert_int_eq(weir_command(first, WORDS("resume")).exit_status, 0);
     raise_flag("end");
@@ -84,13 +90,8 @@ START_TEST(a_member_that_leaves_during_a_revoke_can_come_back) {
 }
 
 START_TEST(a_call_that_ends_within_the_revoke_drain_is_not_repeated) {
-    create_topic(the.topic, 2);
-    configure("main", "revoke.drain = 2m");
-    produce_many(2, "wait-for=end");
-    struct instance *first = START_WEIR(.lane = "main");
-    WAIT_FOR_VALUE(count_calls(), 2);
-    struct instance *second = START_WEIR(.lane = "main");
-    WAIT_UNTIL(status_mentions(first, "revoking"));
+    struct instance *first, *second;
+    hold_up_a_revoke(&first, &second);
     raise_flag("end");
     wait_for_shares("main", 2, MEMBERS(first, second));
     WAIT_UNTIL(all_is_committed());
