@@ -107,7 +107,12 @@ static void stamp_number(struct stamp *stamp, enum envelope_field field, int64_t
 
 void envelope_stamp(struct stamp *stamp, const struct task *task, const char *group,
                     int64_t due_wall_ms) {
-    text_clean(stamp->error, sizeof stamp->error, task->error != NULL ? task->error : "");
+    size_t length =
+        text_clean(stamp->error, sizeof stamp->error, task->error != NULL ? task->error : "");
+    if (task->quote != NULL) {
+        length += text_clean(stamp->error + length, sizeof stamp->error - length, ": ");
+        text_clean(stamp->error + length, sizeof stamp->error - length, task->quote);
+    }
     stamp_text(stamp, ENVELOPE_GROUP, group);
     stamp_text(stamp, ENVELOPE_TOPIC, task->record.topic);
     stamp_number(stamp, ENVELOPE_PARTITION, task->record.partition);

@@ -76,7 +76,7 @@ static void send_out(const struct router *router, struct task *task, enum destin
 static void send_skipped(const struct router *router, struct task *task) {
     task->reason = REASON_SKIPPED;
     if (task->destination == TO_OUTPUT) {
-        task_set_text(&task->error, task->obstacle);
+        task_set_error(task, task->obstacle);
         task_set_emits(task, (struct bytes){0});
     }
     task_set_text(&task->obstacle, NULL);
@@ -133,7 +133,7 @@ void router_call_ended(struct router *router, struct task *task, enum outcome ou
     struct scheduler *scheduler = router->scheduler;
     struct metrics *metrics = router->metrics;
     if (error != NULL) {
-        task_set_text(&task->error, error);
+        task_set_error(task, error);
     }
 
     outcome = breaker_note_end(&scheduler->breaker, &task->mark, outcome, scheduler->now_ms);

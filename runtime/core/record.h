@@ -71,4 +71,13 @@ enum ordering {
 /* The most bytes of error text kept for a record. */
 #define RECORD_ERROR_MAX 1024
 
+/* What follows this character in a call's error is quoted from a reply, and so may hold the
+ * record's value. It goes with the forwarded record, and never to a log or a status. */
+#define ERROR_QUOTE_MARK "\x1f"
+
+/* The length of the part before the quote. */
+static inline int error_public_length(const char *error) {
+    return (int)strcspn(error, ERROR_QUOTE_MARK);
+}
+
 #endif

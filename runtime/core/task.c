@@ -44,6 +44,7 @@ struct task *task_new(const struct record *record) {
 
 void task_free(struct task *task) {
     free(task->error);
+    free(task->quote);
     free(task->obstacle);
     free((void *)task->emits.data);
     spares_give(task, (size_t)task->size - task->emits.size);
@@ -52,4 +53,13 @@ void task_free(struct task *task) {
 void task_set_text(char **field, const char *text) {
     free(*field);
     *field = text != NULL ? xstrdup(text) : NULL;
+}
+
+void task_set_error(struct task *task, const char *text) {
+    task_set_text(&task->error, text);
+    char *mark = text != NULL ? strstr(task->error, ERROR_QUOTE_MARK) : NULL;
+    task_set_text(&task->quote, mark != NULL ? mark + 1 : NULL);
+    if (mark != NULL) {
+        *mark = '\0';
+    }
 }

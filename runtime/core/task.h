@@ -66,6 +66,7 @@ struct task {
     bool started;          /* a handler has seen it */
     struct breaker_mark mark;
     char *error;        /* from its last call */
+    char *quote;        /* the rest of that error: see ERROR_QUOTE_MARK */
     char *obstacle;     /* why it cannot be forwarded */
     struct bytes emits; /* its own copy */
 
@@ -77,6 +78,8 @@ void task_free(struct task *task);
 
 /* Replaces a task's error or obstacle with a copy of `text`, which may be NULL. */
 void task_set_text(char **field, const char *text);
+/* Replaces its error and quote with the two parts of `text`. */
+void task_set_error(struct task *task, const char *text);
 
 static inline struct task *task_by_offset(const struct list *link) {
     return CONTAINER_OF(link, struct task, by_offset);

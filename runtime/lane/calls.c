@@ -156,8 +156,9 @@ void calls_follow_breaker(struct lane *lane, const char *last_error) {
     } else {
         log_error(&lane->about,
                   "breaker open after %" PRId64 " records in a row were unavailable and %" PRId64
-                  " failed; probing one at a time. Last error: %s",
-                  breaker->unavailables, breaker->failures, last_error);
+                  " failed; probing one at a time. Last error: %.*s",
+                  breaker->unavailables, breaker->failures, error_public_length(last_error),
+                  last_error);
     }
     lane->metrics.breaker_opens_total++;
     calls_withdraw_all(lane);
@@ -221,7 +222,7 @@ void calls_note_end(struct lane *lane, struct task *task, const struct call_end 
         outcome != OUTCOME_OUTAGE) {
         log_setback(lane, task, attempts_before);
     }
-    calls_follow_breaker(lane, end->error);
+    calls_follow_breaker(lane, end->error != NULL ? end->error : "none");
 }
 
 void calls_open(struct lane *lane) {

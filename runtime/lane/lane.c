@@ -98,7 +98,7 @@ static void close_turn(struct lane *lane) {
 void lane_set_time(struct lane *lane, int64_t now_ms) {
     scheduler_tick(&lane->scheduler, now_ms);
     lane->wall_ms = clock_wall_ms();
-    calls_follow_breaker(lane, NULL);
+    calls_follow_breaker(lane, "none");
 }
 
 int64_t lane_turn(struct lane *lane) {
