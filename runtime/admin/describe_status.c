@@ -54,6 +54,14 @@ static json_t *problems_json(const struct problems *problems, bool details) {
     return list;
 }
 
+static json_t *texts_json(const struct strings *texts) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < texts->count; i++) {
+        json_array_append_new(list, describe_text(texts->items[i]));
+    }
+    return list;
+}
+
 static const char *holder_state(const struct holder *holder) {
     static const char *const names[] = {
         [TASK_QUEUED] = "queued",   [TASK_HELD] = "parked",     [TASK_READY] = "ready",
@@ -222,7 +230,7 @@ json_t *describe_status(const struct snapshot *snapshot, bool details) {
     for (size_t i = 0; i < snapshot->lane_count; i++) {
         json_array_append_new(lanes, lane_json(snapshot, &snapshot->lanes[i], details));
     }
-    return json_pack("{ss si so ss sI sI sb sb so so so so so}",              //
+    return json_pack("{ss si so ss sI sI sb sb so so so so so so}",           //
                      "version", WEIR_RELEASE,                                 //
                      "pid", snapshot->pid,                                    //
                      "group", describe_text(snapshot->group),                 //
@@ -233,6 +241,7 @@ json_t *describe_status(const struct snapshot *snapshot, bool details) {
                      "details", details,                                      //
                      "diagnosis", diagnosis_json(snapshot, details),          //
                      "problems", problems_json(&snapshot->problems, details), //
+                     "risks", texts_json(&snapshot->risks),                   //
                      "lanes", lanes,                                          //
                      "events", events_json(snapshot),                         //
                      "bucket_bounds_us", numbers_json(histogram_bounds_us, HISTOGRAM_BUCKETS - 1));

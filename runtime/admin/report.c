@@ -98,6 +98,17 @@ void report_print_problems(FILE *out, const json_t *status) {
     }
 }
 
+static void print_risks(FILE *out, const json_t *status) {
+    size_t i = 0;
+    const json_t *risk = NULL;
+    json_array_foreach (json_object_get(status, "risks"), i, risk) {
+        if (json_is_string(risk)) {
+            print(out, "  risk: %s", json_string_value(risk));
+            fputc('\n', out);
+        }
+    }
+}
+
 static void print_count(FILE *out, int64_t count, const char *label) {
     char *text = count_of_things(count, label);
     fputs(text, out);
@@ -300,6 +311,7 @@ void report_print(FILE *out, const json_t *status) {
     fputc('\n', out);
     report_print_problems(out, status);
     print_diagnosis(out, status);
+    print_risks(out, status);
     size_t i = 0;
     const json_t *lane = NULL;
     json_array_foreach (json_object_get(status, "lanes"), i, lane) {

@@ -51,6 +51,10 @@ void snapshot_release(struct snapshot *snapshot) {
         free_lane(&snapshot->lanes[i]);
     }
     free_problems(&snapshot->problems);
+    for (size_t i = 0; i < snapshot->risks.count; i++) {
+        free(snapshot->risks.items[i]);
+    }
+    free(snapshot->risks.items);
     free(snapshot->group);
     free(snapshot->retry_group);
     free(snapshot->retry_topic);

@@ -145,6 +145,7 @@ struct snapshot {
 
     int64_t retry_members; /* in any process; -1 when unknown */
     struct problems problems;
+    struct strings risks; /* see commons_set_risks */
     struct lane_view lanes[LANE_COUNT];
     size_t lane_count;
     struct events events;

@@ -32,3 +32,22 @@ bool commons_note_error(struct commons *commons, rd_kafka_t *client, const struc
         return true;
     }
 }
+
+static bool array_has(const json_t *array, const json_t *wanted) {
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        if (json_equal(json_array_get(array, i), wanted)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void commons_set_risks(struct commons *commons, enum risk_source source, json_t *texts) {
+    for (size_t i = 0; i < json_array_size(texts); i++) {
+        if (!array_has(commons->risks[source], json_array_get(texts, i))) {
+            log_warn(NULL, "%s", json_string_value(json_array_get(texts, i)));
+        }
+    }
+    json_decref(commons->risks[source]);
+    commons->risks[source] = texts;
+}

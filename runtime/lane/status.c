@@ -239,6 +239,13 @@ static void add_instance_problems(const struct instance *instance, struct proble
     }
 }
 
+static void copy_risks(struct strings *risks, const json_t *texts) {
+    for (size_t i = 0; i < json_array_size(texts); i++) {
+        risks->items = xreallocarray(risks->items, risks->count + 1, sizeof *risks->items);
+        risks->items[risks->count++] = xstrdup(json_string_value(json_array_get(texts, i)));
+    }
+}
+
 struct snapshot *status_take(const struct instance *instance) {
     const struct config *config = instance->commons.config;
     struct snapshot *snapshot = snapshot_new();
@@ -257,6 +264,9 @@ struct snapshot *status_take(const struct instance *instance) {
     snapshot->retry_topic = copy_or_null(config->retry.topic);
     snapshot->dlq_topic = xstrdup(config->dlq.topic);
     add_instance_problems(instance, &snapshot->problems);
+    for (size_t source = 0; source < RISK_SOURCE_COUNT; source++) {
+        copy_risks(&snapshot->risks, instance->commons.risks[source]);
+    }
     for (size_t i = 0; i < instance->lane_count; i++) {
         view_lane(&snapshot->lanes[snapshot->lane_count++], instance->lanes[i]);
         snapshot->drain_failed |= instance->lanes[i]->drain_failed;

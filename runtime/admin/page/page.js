@@ -12,7 +12,7 @@
  *     error: ?string }} Conclusion
  * @typedef {{ ago_ms: number, lane: ?string, level: string, text: string }} Happening
  * @typedef {{ version: string, pid: number, group: string, state: string, uptime_ms: number,
- *     details: boolean, diagnosis: Conclusion[], lanes: Lane[], events: Happening[],
+ *     details: boolean, diagnosis: Conclusion[], risks: string[], lanes: Lane[], events: Happening[],
  *     bucket_bounds_us: number[] }} Status
  * @typedef {{ at: number, values: Record<string, number> }} Point NaN where there is no value.
  * @typedef {{ name: string, tone: string }} Series
@@ -176,14 +176,17 @@ const withCode = (text) => text.split("`").map((part, i) => (i % 2 ? element("co
 const detail = (label, text) => (text === null ? [] : [element("p", "faint", `${label} `, element("code", "", text))]);
 
 /** @param {Status} status */
-function drawDiagnosis({ diagnosis, state }) {
+function drawDiagnosis({ diagnosis, risks, state }) {
   const cards = diagnosis.map(({ lane, cause, advice, key, error }) => element("div", "card warn",
     element("p", "", ...(lane === null ? [] : [badge(`${lane} lane`, "warn"), " "]), element("b", "", cause)),
     element("p", "", ...withCode(advice)), ...detail("Key", key), ...detail("Error", error)));
   const calm = element("div", "card good", element("b", "", "No bottleneck."), " Nothing holds the lanes up.");
   byId("findings").hidden = cards.length === 0;
   byId("findings").textContent = `${cards.length} to look at`;
-  byId("diagnosis").replaceChildren(...(cards.length === 0 && state === "running" ? [calm] : cards));
+  const riskCard = element("div", "card warn", element("p", "", element("b", "", "Risks to records")),
+    ...risks.map((risk) => element("p", "", ...withCode(risk))));
+  byId("diagnosis").replaceChildren(...(cards.length === 0 && state === "running" ? [calm] : cards),
+    ...(risks.length > 0 ? [riskCard] : []));
 }
 
 /** @param {string} label @param {string} reading @param {number} share */
