@@ -1,5 +1,5 @@
 /* A connection reads one request, writes one reply and closes. Its timer runs throughout, so a
- * client that stalls costs a slot for a few seconds and nothing else. */
+ * client that stalls costs a slot for a few seconds, or until a new client needs it. */
 #include "admin/server.h"
 
 #include <errno.h>
@@ -171,16 +171,24 @@ static void connection_open(struct admin *admin, int descriptor) {
     ev_timer_again(admin->loop, &connection->idle);
 }
 
+static void dismiss_oldest(struct admin *admin) {
+    static const char busy[] = "{\"error\":\"too many admin connections are open; try again\"}\n";
+    struct connection *oldest = CONTAINER_OF(admin->connections.next, struct connection, link);
+    if (oldest->reply == NULL) {
+        send(oldest->ready.fd, busy, sizeof busy - 1, MSG_NOSIGNAL);
+    }
+    connection_close(oldest);
+}
+
 static void on_acceptable(struct ev_loop *loop, ev_io *watcher, int events) {
     (void)events;
-    static const char busy[] = "{\"error\":\"too many admin connections are open; try again\"}\n";
     struct admin *admin = CONTAINER_OF(watcher, struct admin, acceptable);
     int descriptor = accept4(watcher->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (descriptor >= 0 && admin->connection_count < ADMIN_MAX_CONNECTIONS) {
+    if (descriptor >= 0) {
+        if (admin->connection_count == ADMIN_MAX_CONNECTIONS) {
+            dismiss_oldest(admin);
+        }
         connection_open(admin, descriptor);
-    } else if (descriptor >= 0) {
-        send(descriptor, busy, sizeof busy - 1, MSG_NOSIGNAL);
-        close(descriptor);
     } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
         /* Out of descriptors, most likely. The client stays queued, and would spin the loop. */
         log_warn(NULL, "cannot accept an admin connection: %s", strerror(errno));

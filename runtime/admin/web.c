@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "admin/describe.h"
+#include "admin/guests.h"
 #include "base/alloc.h"
 #include "base/bundle.h"
 #include "base/clock.h"
@@ -21,6 +22,8 @@
 #define SNAPSHOT_WAIT_MS 500
 #define HANG_UP_CHECK_MS 500
 #define FAREWELL_MS 300
+/* A connection that has lost its place counts until its thread has ended. */
+#define MOST_THREADS (4U * WEB_MAX_CONNECTIONS)
 #define STACK_BYTES ((size_t)512 * 1024)
 
 #define PLAIN "text/plain; charset=utf-8"
@@ -41,6 +44,7 @@ struct web {
     int64_t drains_ended;
     enum drain_result last_drain;
     int unanswered; /* requests for /drained */
+    struct guests guests;
     bool closing;
 };
 
@@ -112,21 +116,29 @@ static struct reply serve_probe(struct web *web, bool readiness) {
                : say(MHD_HTTP_OK, "ok\n");
 }
 
+static int descriptor_of(struct MHD_Connection *connection) {
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
 static bool has_hung_up(struct MHD_Connection *connection) {
-    struct pollfd socket = {
-        .fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
-        .events = POLLRDHUP,
-    };
+    struct pollfd socket = {.fd = descriptor_of(connection), .events = POLLRDHUP};
     return poll(&socket, 1, 0) > 0;
+}
+
+static struct guest *guest_of(struct MHD_Connection *connection) {
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
 
 /* A request that comes before the drain has begun waits too: the hooks of a pod start together. */
 static struct reply serve_drained(struct web *web, struct MHD_Connection *connection) {
+    struct guest *guest = guest_of(connection);
     pthread_mutex_lock(&web->lock);
     web->unanswered++;
+    guests_renew(&web->guests, guest, GUEST_WAITING);
     /* By count, so that a resume right after the drain cannot hide its end. */
     int64_t awaited = web->drains_ended + (web->vitals.drain == DRAIN_NOT_OVER);
-    for (bool gone = false; web->drains_ended < awaited && !web->closing && !gone;) {
+    for (bool gone = false;
+         web->drains_ended < awaited && !web->closing && !gone && !guest->dismissed;) {
         if (!await_change(web, clock_now_ms() + HANG_UP_CHECK_MS)) {
             pthread_mutex_unlock(&web->lock);
             gone = has_hung_up(connection);
@@ -211,14 +223,34 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 
 static void on_request_over(void *context, struct MHD_Connection *connection, void **request,
                             enum MHD_RequestTerminationCode code) {
-    (void)connection, (void)code;
+    (void)code;
     struct web *web = context;
+    struct guest *guest = guest_of(connection);
+    pthread_mutex_lock(&web->lock);
+    guests_renew(&web->guests, guest, GUEST_PASSING);
     if (*request == &web->unanswered) {
-        pthread_mutex_lock(&web->lock);
         web->unanswered--;
         pthread_cond_broadcast(&web->changed);
-        pthread_mutex_unlock(&web->lock);
     }
+    pthread_mutex_unlock(&web->lock);
+}
+
+/* The library closes a socket only after it has told of that here, so none is shut by mistake. */
+static void on_connection(void *context, struct MHD_Connection *connection, void **kept,
+                          enum MHD_ConnectionNotificationCode event) {
+    struct web *web = context;
+    pthread_mutex_lock(&web->lock);
+    if (event == MHD_CONNECTION_NOTIFY_STARTED) {
+        struct guest *dismissed = guests_make_room(&web->guests, WEB_MAX_CONNECTIONS);
+        if (dismissed != NULL) {
+            shutdown(dismissed->descriptor, SHUT_RDWR);
+            pthread_cond_broadcast(&web->changed);
+        }
+        *kept = guests_admit(&web->guests, descriptor_of(connection));
+    } else {
+        guests_forget(&web->guests, *kept);
+    }
+    pthread_mutex_unlock(&web->lock);
 }
 
 static int listen_at(const struct addrinfo *address, struct error *error) {
@@ -280,14 +312,16 @@ struct web *web_open(const char *address, struct snapshot *snapshot, web_wanted_
         .vitals.turned_at_ms = clock_now_ms(),
         .snapshot = snapshot_share(snapshot),
     };
+    guests_init(&web->guests);
     web->daemon = MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD |
-                                       MHD_USE_ITC,                                            //
-                                   0, NULL, NULL, on_request, web,                             //
-                                   MHD_OPTION_LISTEN_SOCKET, descriptor,                       //
-                                   MHD_OPTION_NOTIFY_COMPLETED, on_request_over, web,          //
-                                   MHD_OPTION_CONNECTION_LIMIT, (unsigned)WEB_MAX_CONNECTIONS, //
-                                   MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)WEB_IDLE_SECONDS,  //
-                                   MHD_OPTION_THREAD_STACK_SIZE, STACK_BYTES,                  //
+                                       MHD_USE_ITC,                                           //
+                                   0, NULL, NULL, on_request, web,                            //
+                                   MHD_OPTION_LISTEN_SOCKET, descriptor,                      //
+                                   MHD_OPTION_NOTIFY_COMPLETED, on_request_over, web,         //
+                                   MHD_OPTION_NOTIFY_CONNECTION, on_connection, web,          //
+                                   MHD_OPTION_CONNECTION_LIMIT, MOST_THREADS,                 //
+                                   MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)WEB_IDLE_SECONDS, //
+                                   MHD_OPTION_THREAD_STACK_SIZE, STACK_BYTES,                 //
                                    MHD_OPTION_END);
     if (web->daemon == NULL) {
         error_set(error, "cannot serve HTTP on %s: %s", address, strerror(errno));

@@ -7,6 +7,7 @@
 #include "admin/snapshot.h"
 #include "base/error.h"
 
+/* One more takes the place of an old one. */
 #define WEB_MAX_CONNECTIONS 128
 #define WEB_IDLE_SECONDS 10
 /* The loop turns several times a second, even when idle. */

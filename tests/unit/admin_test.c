@@ -136,14 +136,16 @@ START_TEST(stalled_clients_hold_up_nobody_and_are_dropped) {
 }
 END_TEST
 
-START_TEST(a_client_too_many_is_told_so) {
+START_TEST(the_oldest_client_gives_way_to_a_new_one) {
     serve();
     int idle[ADMIN_MAX_CONNECTIONS];
     for (size_t i = 0; i < COUNT_OF(idle); i++) {
         idle[i] = connect_and_send("");
     }
-    ck_assert_int_eq(echo(1), -1);
-    ASSERT_HAS(error.text, "too many admin connections");
+    ck_assert_int_eq(echo(1), 1);
+    char farewell[256] = "";
+    ck_assert_int_gt(read(idle[0], farewell, sizeof farewell - 1), 0);
+    ASSERT_HAS(farewell, "too many admin connections");
     for (size_t i = 0; i < COUNT_OF(idle); i++) {
         close(idle[i]);
     }
@@ -212,7 +214,7 @@ Suite *test_suite(void) {
     tcase_add_test(cases, replies_of_any_size_and_refusals_arrive);
     tcase_add_test(cases, bad_requests_are_explained);
     tcase_add_test(cases, stalled_clients_hold_up_nobody_and_are_dropped);
-    tcase_add_test(cases, a_client_too_many_is_told_so);
+    tcase_add_test(cases, the_oldest_client_gives_way_to_a_new_one);
     tcase_add_test(cases, a_dead_socket_is_replaced_and_a_live_one_is_not);
     tcase_add_test(cases, a_file_in_the_way_is_left_alone);
     tcase_add_test(cases, an_unusable_path_is_explained);

@@ -110,6 +110,41 @@ START_TEST(a_client_that_stops_waiting_frees_its_place) {
 }
 END_TEST
 
+/* Clients that never finish a request, that wait for a drain, or that keep their connection. */
+static const char *const lingering[] = {"G", "GET /drained HTTP/1.1\r\nHost: weir\r\n\r\n",
+                                        "GET /healthz HTTP/1.1\r\nHost: weir\r\n\r\n"};
+
+START_TEST(probes_are_answered_however_many_clients_linger) {
+    turn((struct vitals){.ready = true});
+    int clients[3 * WEB_MAX_CONNECTIONS];
+    for (size_t i = 0; i < COUNT_OF(clients); i++) {
+        clients[i] = visit_send(port, lingering[_i]);
+        if (i % 8 == 7) {
+            ck_assert_int_eq(visit(port, "/healthz").status, 200);
+        }
+    }
+    for (size_t i = 0; i < COUNT_OF(clients); i++) {
+        close(clients[i]);
+    }
+}
+END_TEST
+
+START_TEST(a_wait_for_the_drain_outlasts_slow_clients) {
+    turn((struct vitals){.ready = true});
+    int waiting = visit_begin(port, "/drained");
+    int clients[2 * WEB_MAX_CONNECTIONS];
+    for (size_t i = 0; i < COUNT_OF(clients); i++) {
+        clients[i] = visit_send(port, "G");
+        ck_assert_int_eq(visit(port, "/readyz").status, 200);
+    }
+    turn((struct vitals){.drain = DRAIN_SUCCEEDED});
+    ck_assert_int_eq(visit_end(waiting).status, 200);
+    for (size_t i = 0; i < COUNT_OF(clients); i++) {
+        close(clients[i]);
+    }
+}
+END_TEST
+
 START_TEST(closing_waits_for_no_client) {
     int clients[] = {visit_connect(port), visit_send(port, "GET /met"),
                      visit_begin(port, "/drained")};
@@ -160,6 +195,9 @@ Suite *test_suite(void) {
     tcase_add_test(cases, the_port_only_reads);
     tcase_add_test(cases, drained_tells_a_failed_drain_from_a_good_one);
     tcase_add_test(cases, a_client_that_stops_waiting_frees_its_place);
+    tcase_add_loop_test(cases, probes_are_answered_however_many_clients_linger, 0,
+                        COUNT_OF(lingering));
+    tcase_add_test(cases, a_wait_for_the_drain_outlasts_slow_clients);
     tcase_add_test(cases, closing_waits_for_no_client);
     tcase_add_test(cases, a_taken_address_is_named);
     tcase_add_test(cases, a_bare_port_serves_both_ip_families);
