@@ -9,7 +9,7 @@ from urllib.parse import unquote_to_bytes
 
 
 class BadOrder(Exception):
-    """No retry can mend this. Its text reaches logs, so it quotes nothing of the record."""
+    """No retry can mend this. Its text goes with the dead letter."""
 
 
 def take_order(key: bytes | None, value: bytes) -> None:

@@ -4,8 +4,10 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "core/record.h"
 #include "http/headers.h"
 #include "http/link.h"
+#include "http/location.h"
 
 #define PROBE_TIMEOUT_MS 5000
 
@@ -68,26 +70,35 @@ static void quote_body(char out[REPLY_KEPT_MAX + 1], const struct reply *reply) 
 }
 
 static void report_status(weir_call *call, const struct settings *settings,
-                          const struct reply *reply) {
-    char body[REPLY_KEPT_MAX + 1] = "";
-    if (settings->error_body) {
-        quote_body(body, reply);
+                          const weir_record *record, const struct reply *reply) {
+    struct location location = {0};
+    char redirect[2 * LOCATION_SHOWN_MAX] = "";
+    if (reply->location != NULL && location_read(&location, reply->location, settings, record)) {
+        snprintf(redirect, sizeof redirect,
+                 ", which redirects to %s; weir follows no redirect, so set [main] handler to the "
+                 "URL that takes the records",
+                 location.shown);
     }
-    bool quoted = body[0] != '\0';
-    weir_error(call, "HTTP %ld%s%s%s%s", reply->status,
-               reply->status / 100 == 3 ? " (redirects are not followed)" : "", quoted ? ": " : "",
-               body, quoted && reply->body_size > sizeof reply->body ? "..." : "");
+    char body[REPLY_KEPT_MAX + 1];
+    quote_body(body, reply);
+    const char *quote = location.quoted[0] != '\0' ? location.quoted : body;
+    if (settings->error_body && quote[0] != '\0') {
+        weir_error(call, "HTTP %ld%s" ERROR_QUOTE_MARK "%s%s", reply->status, redirect, quote,
+                   quote == body && reply->body_size > sizeof reply->body ? "..." : "");
+    } else {
+        weir_error(call, "HTTP %ld%s", reply->status, redirect);
+    }
     if (reply->retry_after_s > 0) {
         weir_retry_after(call, MIN(reply->retry_after_s, INT32_MAX) * 1000);
     }
 }
 
 static weir_verdict judge(weir_call *call, const struct settings *settings,
-                          const struct reply *reply) {
+                          const weir_record *record, const struct reply *reply) {
     if (reply->status >= FIRST_STATUS) {
         weir_verdict verdict = statuses_verdict(&settings->statuses, reply->status);
         if (verdict != WEIR_OK) {
-            report_status(call, settings, reply);
+            report_status(call, settings, record, reply);
             return verdict;
         }
         /* An app that streams can send its status first, and fail afterwards. */
@@ -101,7 +112,10 @@ static weir_verdict judge(weir_call *call, const struct settings *settings,
     if (weir_cancelled(call)) {
         weir_error(call, "no complete reply in time; the app may still be working on the record");
     } else {
-        weir_error(call, "no complete reply: %s", reply->cause);
+        /* libcurl's own account of a malformed reply quotes it. */
+        weir_error(call, "no complete reply: %s%s%s", curl_easy_strerror(reply->result),
+                   settings->error_body ? ERROR_QUOTE_MARK : "",
+                   settings->error_body ? reply->cause : "");
     }
     return WEIR_RETRY;
 }
@@ -119,7 +133,7 @@ static weir_verdict post_record(weir_call *call, const weir_record *record, void
     }
     const struct reply *reply = link_post(&worker->link, call, headers, record->value);
     curl_slist_free_all(headers);
-    return judge(call, &worker->settings, reply);
+    return judge(call, &worker->settings, record, reply);
 }
 
 static weir_verdict report_no_link(weir_call *call) {

@@ -117,6 +117,7 @@ static const struct reply *exchange(struct link *link, weir_call *call) {
         curl_off_t retry_after_s = 0;
         curl_easy_getinfo(link->easy, CURLINFO_RESPONSE_CODE, &reply->status);
         curl_easy_getinfo(link->easy, CURLINFO_RETRY_AFTER, &retry_after_s);
+        curl_easy_getinfo(link->easy, CURLINFO_REDIRECT_URL, &reply->location);
         reply->retry_after_s = retry_after_s;
     }
     return reply;

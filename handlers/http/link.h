@@ -17,6 +17,7 @@ struct reply {
     bool connected;              /* if not, the last try brought the app nothing */
     long status;                 /* 0 if none came */
     int64_t retry_after_s;       /* 0 or less if none came */
+    const char *location;        /* of a redirect, made absolute; or NULL */
     char body[REPLY_KEPT_MAX];
     size_t body_size; /* all that was read, of which `body` has the start */
 };

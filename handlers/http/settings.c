@@ -13,21 +13,12 @@
 #define TOKEN_CHARACTERS                                                                           \
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789!#$%&'*+-.^_`|~"
 
-/* weir itself supplies the first three. */
+/* weir itself supplies the first four. */
 static const char *const known_keys[] = {
-    "url",
-    "config.folder",
-    "send.once",
-    "socket",
-    "error.body",
-    "tls.ca",
-    "tls.cert",
-    "tls.key",
-    "tls.key.password",
-    "status.ok",
-    "status.retry",
-    "status.reject",
-    "status.unavailable",
+    "url",           "url.secret",         "config.folder", "send.once",
+    "socket",        "error.body",         "tls.ca",        "tls.cert",
+    "tls.key",       "tls.key.password",   "status.ok",     "status.retry",
+    "status.reject", "status.unavailable",
 };
 
 /* These would break the framing of requests, or the reuse of connections. */
@@ -175,6 +166,7 @@ static bool read_headers(struct settings *settings, weir_call *call) {
 bool settings_read(struct settings *settings, weir_call *call) {
     *settings = (struct settings){.error_body = true};
     return read_url(settings, call) && read_socket(settings, call) && read_tls(settings, call) &&
+           read_switch(&settings->url_is_secret, call, "url.secret") &&
            read_switch(&settings->error_body, call, "error.body") &&
            read_switch(&settings->send_once, call, "send.once") && read_headers(settings, call) &&
            statuses_read(&settings->statuses, call);

@@ -8,7 +8,8 @@
 #include "http/statuses.h"
 
 struct settings {
-    const char *url; /* may hold a password: keep it out of messages */
+    const char *url;    /* may hold a password: keep it out of messages */
+    bool url_is_secret; /* any part of it may be one */
     /* Absolute paths, or NULL. */
     char *socket, *tls_ca, *tls_cert, *tls_key;
     const char *tls_key_password;

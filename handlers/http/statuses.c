@@ -14,9 +14,9 @@ static const struct list {
     const char *fallback;
 } lists[] = {
     {"status.ok", WEIR_OK, "2xx"},
-    {"status.retry", WEIR_RETRY, "3xx, 4xx, 5xx"},
+    {"status.retry", WEIR_RETRY, "304, 4xx, 5xx"},
     {"status.reject", WEIR_REJECT, "400, 413, 415, 422"},
-    {"status.unavailable", WEIR_UNAVAILABLE, "401, 403, 404, 429, 502, 503"},
+    {"status.unavailable", WEIR_UNAVAILABLE, "3xx, 401, 403, 404, 429, 502, 503"},
 };
 
 /* Which list has named each status, and each class such as 4xx. */

@@ -104,12 +104,29 @@ static void print_emit(const struct emit *emit) {
     putchar('\n');
 }
 
+static void print_escaped(const char *before, const char *text, size_t size) {
+    char *escaped = text_escape(text, size);
+    printf("%s%s", before, escaped);
+    free(escaped);
+}
+
+/* With what it quotes of a reply, since the records are the user's own. */
+static void print_error(const char *error) {
+    size_t length = (size_t)error_public_length(error);
+    if (error[0] != '\0') {
+        print_escaped("  ", error, length);
+    }
+    if (error[length] != '\0') {
+        print_escaped(": ", error + length + 1, strlen(error + length + 1));
+    }
+}
+
 static void print_result(const struct session *session, const struct trial_result *result,
                          double took_ms) {
-    char *text = text_escape(result->error, strlen(result->error));
-    printf("line %-4zu %-11s %8.1fms%s%s\n", session->lines.number, outcome_names[result->outcome],
-           took_ms, text[0] != '\0' ? "  " : "", text);
-    free(text);
+    printf("line %-4zu %-11s %8.1fms", session->lines.number, outcome_names[result->outcome],
+           took_ms);
+    print_error(result->error);
+    putchar('\n');
     struct emits_reader reader;
     emits_open(&reader, emits_bytes(&result->emits));
     for (struct emit emit; emits_next(&reader, &emit);) {

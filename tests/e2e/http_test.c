@@ -2,6 +2,9 @@
 #include <time.h>
 
 #include "tests/support/http/trial.h"
+#include "tests/support/visitor.h"
+
+#define CARD "4111111111111111"
 
 static bool is_attempt(struct app_request request, int attempt) {
     return strstr(request.head, formatted("\r\nWeir-Attempt: %d\r\n", attempt)) != NULL;
@@ -129,6 +132,101 @@ START_TEST(a_revocation_ends_a_request_that_hangs) {
 }
 END_TEST
 
+static struct instance *start_with_details(void) {
+    configure("admin", "listen = 127.0.0.1:0");
+    configure("admin", "details = true");
+    configure("log", "level = debug");
+    return start_weir();
+}
+
+static void expect_untold(struct instance *weir, const char *text) {
+    ck_assert_msg(!has_logged(weir, text), "the log has \"%s\"", text);
+    ck_assert(!status_mentions(weir, text));
+    const char *report = weir_command(weir, WORDS("status")).output;
+    ASSERT_LACKS(report, text);
+    const char *served = visit(port_of(weir), "/status").body;
+    ASSERT_LACKS(served, text);
+}
+
+START_TEST(a_reply_reaches_the_dead_letter_and_no_log_or_status) {
+    create_topic(the.topic, 1);
+    use_url(app_start((struct app_options){0}));
+    PRODUCE(.value = "last=HTTP/1.1 422 X\r\n\r\ninput " CARD);
+    PRODUCE(.value = "last=HTTP/1.1 500 X\r\n\r\ninput " CARD);
+    PRODUCE(.value = "last=HTTP/1.1 200 X\r\nTransfer-Encoding: chunked\r\n\r\n" CARD "z\r\n");
+    struct instance *weir = start_with_details();
+    WAIT_FOR_VALUE(times_logged(weir, "dead-lettered"), 3);
+    struct messages letters = read_topic(the.dlq_topic);
+    ck_assert_str_eq(header_text(copy_of(letters, 0, 0), "weir.error"), "HTTP 422: input " CARD);
+    ck_assert_str_eq(header_text(copy_of(letters, 0, 1), "weir.error"), "HTTP 500: input " CARD);
+    ck_assert(has_logged(weir, "HTTP 422"));
+
+    produce_many(3, "last=HTTP/1.1 503 X\r\n\r\ninput " CARD);
+    flush_produced();
+    WAIT_UNTIL(has_logged(weir, "Last error: HTTP 503") && status_mentions(weir, "HTTP 503"));
+    expect_untold(weir, CARD);
+}
+END_TEST
+
+static const char *redirect_to(const char *location) {
+    return formatted("HTTP/1.1 307 X\r\nLocation: %s\r\nContent-Length: 0\r\n\r\n", location);
+}
+
+START_TEST(a_redirect_spends_no_attempts_and_names_its_location) {
+    create_topic(the.topic, 1);
+    const char *url = app_start((struct app_options){0});
+    use_url(url);
+    app_force_reply(redirect_to("/orders/"));
+    produce_many(20, "{\"orders\":1}");
+    struct instance *weir = start_weir();
+    const char *moved = formatted("redirects to %s/;", url);
+    WAIT_UNTIL(has_logged(weir, "breaker open") && status_mentions(weir, moved));
+    ck_assert(has_logged(weir, moved));
+
+    app_force_reply(NULL);
+    WAIT_UNTIL(all_is_committed());
+    ck_assert_int_eq(metric_of(weir, "main", "records_handled_total"), 20);
+    ck_assert_int_eq(written_to(the.retry_topic) + written_to(the.dlq_topic), 0);
+}
+END_TEST
+
+START_TEST(a_location_is_logged_without_the_words_of_the_record) {
+    create_topic(the.topic, 1);
+    use_url(app_start((struct app_options){0}));
+    app_force_reply(redirect_to("//ann:hunter2@localhost/cards/no" CARD "/ren%C3%A9e/acme/kim/"
+                                "?token=hunter2#hunter2"));
+    PRODUCE(.key = "kim",
+            .value = "{\"card\":" CARD ",\"name\":\"Ren\xc3\xa9"
+                     "e\"}",
+            .headers = HEADERS({.name = "tenant", .value = "ACME"}));
+    struct instance *weir = start_with_details();
+    WAIT_UNTIL(status_mentions(weir, "redirects to http://localhost/cards/no*/*/*/*/;"));
+    expect_untold(weir, CARD);
+    expect_untold(weir, "hunter2");
+}
+END_TEST
+
+/* Nothing starts twice in this mode, so only the breaker can spare the rest of the topic. */
+START_TEST(a_redirect_opens_the_breaker_in_at_most_once) {
+    create_topic(the.topic, 1);
+    use_url(app_start((struct app_options){0}));
+    configure("commit", "mode = at-most-once");
+    configure("retry", "attempts = 1");
+    configure("main", "workers = 1");
+    app_force_reply(redirect_to("/orders/"));
+    produce_many(40, "{}");
+    struct instance *weir = start_weir();
+    WAIT_UNTIL(has_logged(weir, "breaker open"));
+    app_force_reply(NULL);
+    WAIT_FOR_VALUE(metric_of(weir, "main", "records_handled_total") + written_to(the.dlq_topic),
+                   40);
+    ck_assert_int_gt(metric_of(weir, "main", "records_handled_total"), 0);
+    ck_assert_int_eq(app_request_count(), 40);
+    const char *error = header_text(read_topic(the.dlq_topic).items, "weir.error");
+    ASSERT_HAS(error, "/orders/");
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("http");
     add_scenario(suite, weir_waits_for_the_app_before_it_joins, "");
@@ -136,5 +234,9 @@ Suite *test_suite(void) {
     add_scenario(suite, an_outage_of_the_app_spends_no_attempts, "sanitize");
     add_scenario_loop(suite, retry_after_delays_the_next_try, "", 2);
     add_scenario(suite, a_revocation_ends_a_request_that_hangs, "");
+    add_scenario(suite, a_reply_reaches_the_dead_letter_and_no_log_or_status, "sanitize");
+    add_scenario(suite, a_redirect_spends_no_attempts_and_names_its_location, "");
+    add_scenario(suite, a_location_is_logged_without_the_words_of_the_record, "sanitize");
+    add_scenario(suite, a_redirect_opens_the_breaker_in_at_most_once, "slow");
     return suite;
 }

@@ -34,6 +34,7 @@ static struct {
     pthread_t acceptor;
     SSL_CTX *tls;
     _Atomic int forced_status, accepted, open, request_count;
+    const char *_Atomic forced_reply;
 
     pthread_mutex_t lock; /* for the rest */
     struct list connections;
@@ -76,7 +77,10 @@ static const char *after(const char *body, const char *prefix) {
 
 /* Returns whether to keep the connection. */
 static bool answer(struct connection *connection, const char *body) {
-    const char *rest;
+    const char *rest = app.forced_reply;
+    if (rest != NULL) {
+        return send_text(connection, rest);
+    }
     long status = app.forced_status;
     if (status == 0 && (rest = after(body, "status=")) != NULL) {
         status = strtol(rest, NULL, 10);
@@ -286,6 +290,10 @@ void app_stop(void) {
 
 void app_force_status(int status) {
     app.forced_status = status;
+}
+
+void app_force_reply(const char *reply) {
+    app.forced_reply = reply;
 }
 
 int app_connections_accepted(void) {

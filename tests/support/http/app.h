@@ -36,6 +36,8 @@ const char *app_start(struct app_options options);
 void app_stop(void);
 /* Answers every request with this status, whatever its body; 0 ends that. */
 void app_force_status(int status);
+/* Answers every request with these bytes, which must last, whatever its body; NULL ends that. */
+void app_force_reply(const char *reply);
 
 int app_connections_accepted(void);
 int app_request_count(void);
