@@ -23,6 +23,24 @@ export WEIR_CACHE ?= $(or $(XDG_CACHE_HOME),$(USER_HOME)/.cache)/weir
 CACHED_KAFKA := $(WEIR_CACHE)/librdkafka-2.14
 KAFKA_PREFIX ?= $(if $(wildcard $(CACHED_KAFKA)/.complete),$(CACHED_KAFKA))
 
+MAKEFLAGS += --no-print-directory
+
+# The flags are worked out before any goal runs, so `make deps all` takes one make for each half.
+DEPS_GOALS := $(filter deps deps-test deps-lint,$(MAKECMDGOALS))
+LATER_GOALS := $(filter-out $(DEPS_GOALS),$(MAKECMDGOALS))
+ifneq ($(and $(DEPS_GOALS),$(LATER_GOALS)),)
+
+$(sort $(MAKECMDGOALS)): deps-first
+	@:
+
+deps-first:
+	@$(MAKE) $(DEPS_GOALS)
+	@$(MAKE) $(LATER_GOALS)
+
+.PHONY: deps-first
+
+else
+
 # Flags
 
 PACKAGES := rdkafka inih jansson libxxhash hiredis libpq libcurl libmicrohttpd
@@ -47,6 +65,7 @@ TUNING := -flto -flto-partition=one -ffat-lto-objects \
 LTO ?= $(if $(SANITIZE)$(WERROR)$(findstring clang,$(shell $(CC) --version)),,$(TUNING))
 LIBS := $(call pkg_config,--libs $(PACKAGES)) -lev -ldl -lm \
 	$(if $(KAFKA_PREFIX),-Xlinker -rpath -Xlinker $(KAFKA_PREFIX)/lib)
+TEST_LIBS = $(call pkg_config,--libs check) -lssl -lcrypto
 
 # Files
 
@@ -100,10 +119,10 @@ $(BUILD)/%.so: %.c $(BUILD)/flags
 	$(call step,CC) $(COMPILE) -shared -fPIC -Wl,--as-needed $(LDFLAGS) $< $(LIBS) -o $@
 
 $(BUILD)/tests/%_test: $(BUILD)/obj/tests/%_test.o $(BUILD)/libsupport.a $(BUILD)/libweir.a
-	$(call step,LD) $(LINK) $^ $(LIBS) $(call pkg_config,--libs check) -o $@
+	$(call step,LD) $(LINK) $^ $(LIBS) $(TEST_LIBS) -o $@
 
 $(BUILD)/tests/%_bench: $(BUILD)/obj/tests/%_bench.o $(BUILD)/libsupport.a $(BUILD)/libweir.a
-	$(call step,LD) $(LINK) $^ $(LIBS) $(call pkg_config,--libs check) -o $@
+	$(call step,LD) $(LINK) $^ $(LIBS) $(TEST_LIBS) -o $@
 
 plugins: $(TEST_PLUGINS)
 unit-suites: all plugins $(UNIT_SUITES)
@@ -114,7 +133,6 @@ clean:
 
 # Tasks. Each builds in a second make, which sees the libraries that `deps` has just installed.
 
-MAKEFLAGS += --no-print-directory
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
 deps:
@@ -169,3 +187,5 @@ include $(wildcard make/*.mk)
 .SUFFIXES:
 -include $(wildcard $(addprefix $(BUILD)/,obj/*/*.d obj/*/*/*.d obj/*/*/*/*.d handlers/*.d \
 	tests/plugins/*.d))
+
+endif
