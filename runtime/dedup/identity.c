@@ -60,11 +60,40 @@ static void add_position(struct digest *digest) {
     add_bytes(digest, FIELD_BYTES, record->value);
 }
 
+#define LITERAL(text)                                                                              \
+    { text, sizeof(text) - 1 }
+
+/* What a UUID or a time that was never set is written as. No producer picks these for an event,
+ * as it may pick 0 or false. */
+static bool is_zero_value(struct bytes bytes) {
+    static const struct bytes zero_values[] = {
+        LITERAL("00000000-0000-0000-0000-000000000000"),
+        LITERAL("00000000000000000000000000000000"),
+        LITERAL("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"),
+        LITERAL("0001-01-01T00:00:00Z"),
+        LITERAL("0001-01-01T00:00:00"),
+        LITERAL("0001-01-01T00:00:00+00:00"),
+    };
+    for (size_t i = 0; i < COUNT_OF(zero_values); i++) {
+        if (bytes.size == zero_values[i].size &&
+            memcmp(bytes.data, zero_values[i].data, bytes.size) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* The functions that return text return NULL, or what is wrong with the part. */
 
-static const char *add_unless_null(struct digest *digest, struct bytes bytes) {
+static const char *add_if_set(struct digest *digest, struct bytes bytes) {
     if (bytes.data == NULL) {
         return "it is null";
+    }
+    if (bytes.size == 0) {
+        return "it is empty";
+    }
+    if (is_zero_value(bytes)) {
+        return "it is the zero value of a UUID or a time";
     }
     add_bytes(digest, FIELD_BYTES, bytes);
     return NULL;
@@ -74,7 +103,7 @@ static const char *add_header(struct digest *digest, const char *name) {
     const struct record *record = digest->record;
     for (size_t i = record->header_count; i-- > 0;) {
         if (strcmp(record->headers[i].name, name) == 0) {
-            return add_unless_null(digest, record->headers[i].value);
+            return add_if_set(digest, record->headers[i].value);
         }
     }
     return "it is missing";
@@ -130,8 +159,8 @@ static const json_t *follow(const json_t *node, const char *step) {
 static const char *add_node(struct digest *digest, const json_t *node) {
     switch (json_typeof(node)) {
     case JSON_STRING:
-        return add_unless_null(digest,
-                               (struct bytes){json_string_value(node), json_string_length(node)});
+        return add_if_set(digest,
+                          (struct bytes){json_string_value(node), json_string_length(node)});
     case JSON_INTEGER:
         add_number(digest, FIELD_INTEGER, json_integer_value(node));
         return NULL;
@@ -164,11 +193,14 @@ static const char *add_part(struct digest *digest, const struct part *part) {
     add_text(digest, FIELD_NAME, part->name);
     switch (part->kind) {
     case PART_KEY:
-        return add_unless_null(digest, digest->record->key);
+        return add_if_set(digest, digest->record->key);
     case PART_HEADER:
         return add_header(digest, part->argument);
     case PART_JSON:
         return add_pointer(digest, part);
+    case PART_TOPIC:
+        add_text(digest, FIELD_BYTES, digest->record->topic);
+        break;
     case PART_POSITION:
         add_position(digest);
         break;

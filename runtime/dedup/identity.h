@@ -17,6 +17,8 @@ struct identity_rule;
 
 struct identity_rule *identity_rule_parse(const char *text, struct error *error);
 void identity_rule_free(struct identity_rule *rule);
+/* Whether records of different topics always differ. */
+bool identity_rule_names_topic(const struct identity_rule *rule);
 
 /* Always gives an identity. False if that is the record's position because a part of the rule was
  * of no use; `why` then names the part, and quotes nothing of the record. */

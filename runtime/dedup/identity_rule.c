@@ -69,6 +69,10 @@ static int parse_part(struct part *part, struct error *error) {
         part->kind = PART_POSITION;
         return 0;
     }
+    if (strcmp(part->name, "topic") == 0) {
+        part->kind = PART_TOPIC;
+        return 0;
+    }
     if (strcmp(part->name, "key") == 0) {
         part->kind = PART_KEY;
         return 0;
@@ -83,8 +87,20 @@ static int parse_part(struct part *part, struct error *error) {
         part->argument = part->name + strlen("json:");
         return parse_pointer(part, error);
     }
-    return error_set(error, "expected position, key, header:NAME or json:/pointer, with commas "
-                            "between the parts");
+    return error_set(error, "expected position, topic, key, header:NAME or json:/pointer, with "
+                            "commas between the parts");
+}
+
+static size_t count_parts(const struct identity_rule *rule, enum part_kind kind) {
+    size_t count = 0;
+    for (size_t i = 0; i < rule->count; i++) {
+        count += rule->parts[i].kind == kind;
+    }
+    return count;
+}
+
+bool identity_rule_names_topic(const struct identity_rule *rule) {
+    return count_parts(rule, PART_TOPIC) + count_parts(rule, PART_POSITION) > 0;
 }
 
 static int parse_parts(struct identity_rule *rule, const char *text, struct error *error) {
@@ -100,7 +116,14 @@ static int parse_parts(struct identity_rule *rule, const char *text, struct erro
         }
         text += length;
     }
-    return rule->count > 0 ? 0 : error_set(error, "name a part, such as position or key");
+    if (rule->count == 0) {
+        return error_set(error, "name a part, such as position or key");
+    }
+    if (count_parts(rule, PART_TOPIC) == rule->count) {
+        return error_set(error, "all the records of a topic would be copies; add the part that "
+                                "tells events apart, as in topic, json:/event_id");
+    }
+    return 0;
 }
 
 struct identity_rule *identity_rule_parse(const char *text, struct error *error) {

@@ -6,6 +6,7 @@
 
 enum part_kind {
     PART_POSITION,
+    PART_TOPIC,
     PART_KEY,
     PART_HEADER,
     PART_JSON,

@@ -79,8 +79,6 @@ START_TEST(different_values_never_collide) {
     static const char *const pairs[] = {
         "[\"ab\",\"c\"]",
         "[\"a\",\"bc\"]",
-        "[\"abc\",\"\"]",
-        "[\"\",\"abc\"]",
         "[\"c\",\"ab\"]",
         "[\"ab\\u0000\",\"c\"]",
         "[\"ab\\u0000x\",\"c\"]",
@@ -90,7 +88,7 @@ START_TEST(different_values_never_collide) {
         "[true,23]",
         "[false,23]",
         "[0,23]",
-        "[\"\",23]",
+        "[\"0\",23]",
         "[\"true\",23]",
         "[-1,23]",
         "[9007199254740992,0]",
@@ -105,7 +103,6 @@ START_TEST(different_values_never_collide) {
     }
     assert_all_differ(keys, COUNT_OF(keys));
     ck_assert_str_ne(identify("key", record_with("e-1", ""), false), of_value("header:id", ""));
-    ck_assert_str_ne(of_value("header:empty", ""), of_value("position", ""));
 }
 
 START_TEST(a_position_is_the_whole_record_but_its_headers) {
@@ -153,6 +150,11 @@ START_TEST(pointers_follow_rfc_6901) {
 static const char *const fallbacks[][3] = {
     {"header:ID", "", "header:ID: it is missing"},
     {"key, header:nothing", "", "header:nothing: it is null"},
+    {"key, header:empty", "", "header:empty: it is empty"},
+    {"json:/id", "{\"id\":\"\"}", "json:/id: it is empty"},
+    {"topic, json:/n, json:/id", "{\"n\":1,\"id\":\"\"}", "json:/id: it is empty"},
+    {"json:/id", "{\"id\":\"00000000-0000-0000-0000-000000000000\"}", "zero value"},
+    {"key, json:/at", "{\"at\":\"0001-01-01T00:00:00Z\"}", "zero value"},
     {"json:/id", NULL, "the value is null"},
     {"json:/id", "", "not valid JSON"},
     {"json:/id", "{\"id\":hunter2}", "not valid JSON"},
@@ -184,6 +186,27 @@ START_TEST(a_part_of_no_use_falls_back_to_the_position) {
     assert_falls_back(fallbacks[_i][0], fallbacks[_i][1], fallbacks[_i][2]);
 }
 
+START_TEST(a_key_that_was_never_set_falls_back_and_a_binary_zero_does_not) {
+    static const char zeros[16];
+    struct record record = record_with("", "v");
+    ck_assert_str_eq(identify("key", record, true), identify("position", record, false));
+    record.key = (struct bytes){zeros, sizeof zeros};
+    ck_assert_str_eq(identify("key", record, true), identify("position", record, false));
+    record.key.size = sizeof(int64_t);
+    ck_assert_str_ne(identify("key", record, false), identify("position", record, false));
+}
+
+START_TEST(the_topic_part_tells_topics_apart_and_nothing_else) {
+    struct record record = record_with("k", "{\"id\":7}");
+    const char *original = identify("topic, json:/id", record, false);
+    ck_assert_str_eq(original, "weir:1:shop:2MdQ6tv1CkqORjQ4HhzljA");
+    record.partition++;
+    record.offset++;
+    ck_assert_str_eq(identify("topic, json:/id", record, false), original);
+    record.topic = "refunds";
+    ck_assert_str_ne(identify("topic, json:/id", record, false), original);
+}
+
 START_TEST(json_is_bounded_in_depth_and_size) {
     char *value = keep(xcalloc(IDENTITY_MAX_JSON_BYTES + 2, 1));
     memset(value, '[', IDENTITY_MAX_JSON_BYTES);
@@ -204,6 +227,8 @@ Suite *test_suite(void) {
     add_scenario_loop(suite, pointers_follow_rfc_6901, "sanitize", COUNT_OF(pointers));
     add_scenario_loop(suite, a_part_of_no_use_falls_back_to_the_position, "sanitize",
                       COUNT_OF(fallbacks));
+    add_scenario(suite, a_key_that_was_never_set_falls_back_and_a_binary_zero_does_not, "sanitize");
+    add_scenario(suite, the_topic_part_tells_topics_apart_and_nothing_else, "sanitize");
     add_scenario(suite, json_is_bounded_in_depth_and_size, "sanitize");
     return suite;
 }
