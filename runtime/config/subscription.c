@@ -1,11 +1,9 @@
-/* A pattern is matched by the client under the classic protocol and by the broker under the
- * consumer protocol, so only the syntax that both read alike is allowed. */
 #include "config/subscription.h"
 
-#include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
-#define TOPIC_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+#include "config/pattern.h"
 
 int topic_name_check(const char *name, struct error *error) {
     size_t length = strlen(name);
@@ -21,23 +19,7 @@ bool is_pattern(const char *topic) {
     return topic[0] == '^';
 }
 
-static bool has_perl_syntax(const char *text) {
-    for (const char *c = strchr(text, '\\'); c != NULL && c[1] != '\0'; c = strchr(c + 2, '\\')) {
-        if (isalnum((unsigned char)c[1]) && c[1] != 'w') {
-            return true;
-        }
-    }
-    return strstr(text, "(?") != NULL;
-}
-
 int pattern_compile(regex_t *pattern, const char *text, struct error *error) {
-    if (has_perl_syntax(text)) {
-        return error_set(error, "patterns are POSIX extended expressions; write [0-9] for \\d, "
-                                "and use no (?...) groups");
-    }
-    if (strpbrk(text, " \t") != NULL) {
-        return error_set(error, "no topic name has a space; separate items with commas");
-    }
     int code = regcomp(pattern, text, REG_EXTENDED);
     if (code != 0) {
         char cause[128];
@@ -53,14 +35,15 @@ bool pattern_matches(const regex_t *pattern, const char *name, bool whole_name) 
            (!whole_name || (match.rm_so == 0 && name[match.rm_eo] == '\0'));
 }
 
-static int check_item(const char *item, struct error *error) {
-    if (is_pattern(item)) {
-        regex_t pattern;
-        if (pattern_compile(&pattern, item, error) != 0) {
+static int prepare_item(char **item, struct error *error) {
+    if (is_pattern(*item)) {
+        char *translated = pattern_translate(*item, error);
+        if (translated == NULL) {
             return -1;
         }
-        regfree(&pattern);
-    } else if (topic_name_check(item, error) != 0) {
+        free(*item);
+        *item = translated;
+    } else if (topic_name_check(*item, error) != 0) {
         struct error rule = *error;
         return error_set(error, "%s; separate items with commas, and start a pattern with ^",
                          rule.text);
@@ -68,9 +51,9 @@ static int check_item(const char *item, struct error *error) {
     return 0;
 }
 
-int subscription_check(const struct strings *topics, struct error *error) {
+int subscription_prepare(struct strings *topics, struct error *error) {
     for (size_t i = 0; i < topics->count; i++) {
-        if (check_item(topics->items[i], error) != 0) {
+        if (prepare_item(&topics->items[i], error) != 0) {
             return topics->count > 1 ? error_wrap(error, "item %zu", i + 1) : -1;
         }
         for (size_t earlier = 0; earlier < i; earlier++) {

@@ -7,11 +7,11 @@
 #include "config/config.h"
 
 int topic_name_check(const char *name, struct error *error);
-/* Checks each name and pattern, and that none is listed twice. */
-int subscription_check(const struct strings *topics, struct error *error);
+/* Checks each item, and that none is listed twice, and replaces each pattern by its translation. */
+int subscription_prepare(struct strings *topics, struct error *error);
 
 bool is_pattern(const char *topic);
-/* The caller calls regfree. */
+/* Takes an item of a prepared list. The caller calls regfree. */
 int pattern_compile(regex_t *pattern, const char *text, struct error *error);
 /* The classic group protocol is content with a match at the start of the name; the consumer
  * protocol wants the whole name. */

@@ -171,7 +171,7 @@ static int parse_topics(const struct setting *setting, const char *text, struct 
     if (split_list(setting, text, topics, error) != 0) {
         return -1;
     }
-    return subscription_check(topics, error);
+    return subscription_prepare(topics, error);
 }
 
 static int parse_topic(const struct setting *setting, const char *text, char **topic,

@@ -164,7 +164,7 @@ static const struct {
     {WITH_TOPICS("a, orders.*"), ":6:", "start a pattern with ^"},
     {WITH_TOPICS("a, b, a"), ":6:", "repeats item 1"},
     {WITH_TOPICS("^a("), ":6:", "not a valid pattern"},
-    {WITH_TOPICS("^a\\d"), ":6:", "[0-9]"},
+    {WITH_TOPICS("^a\\b"), ":6:", "write the characters out"},
     {WITH_TOPICS("a, shop.dlq"), ":6:", "own [dlq] topic"},
     {WITH_TOPICS("^shop"), ":6:", "own [retry] topic"},
     {WITH_TOPICS("^.*\\.dlq$"), ":6:", "narrow the pattern"},
