@@ -66,6 +66,18 @@ static void check_drain(struct check *check, const char *key, int64_t drain_ms) 
     }
 }
 
+static void check_retry_deadline(struct check *check) {
+    int64_t main_ms = check->config->lanes[LANE_MAIN].deadline_ms;
+    int64_t retry_ms = check->config->lanes[LANE_RETRY].deadline_ms;
+    if (check->config->retry.topic != NULL && retry_ms < main_ms) {
+        check_report(check, FINDING_WARNING,
+                     "[retry] deadline (%s) is shorter than [main] deadline (%s), so a slow record "
+                     "that fails once may never finish; remove it, or raise it",
+                     amount_format(MEASURE_TIME, retry_ms).text,
+                     amount_format(MEASURE_TIME, main_ms).text);
+    }
+}
+
 static void check_reset(struct check *check) {
     const char *reset = kafka_given(check->config, "auto.offset.reset");
     if (reset != NULL && (strcasecmp(reset, "latest") == 0 || strcasecmp(reset, "largest") == 0 ||
@@ -99,5 +111,6 @@ void check_settings(struct check *check) {
     check_heartbeat(check);
     check_drain(check, "drain", check->config->drain_ms);
     check_drain(check, "revoke.drain", check->config->revoke_drain_ms);
+    check_retry_deadline(check);
     check_reset(check);
 }

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/bundle.h"
+#include "config/defaults.h"
 #include "config/entries.h"
 #include "config/kafka_section.h"
 #include "config/rules.h"
@@ -187,7 +188,7 @@ static int load(struct config *config, struct error *error) {
     config->lanes[LANE_MAIN].group = xstrdup(group);
     config->lanes[LANE_RETRY].group = xasprintf("%s.retry", group);
     load_handler_settings(config);
-    rules_add_defaults(config->entries);
+    defaults_add(config);
     if (load_settings(config, error) != 0 || choose_plugin(config, error) != 0 ||
         rules_apply(config, error) != 0) {
         return -1;

@@ -97,6 +97,7 @@ struct config {
     enum dedup_store dedup_store;
     char *dedup_id;
     struct identity_rule *identity_rule; /* dedup_id, parsed; never NULL with a store */
+    bool dedup_across_topics;
     int64_t dedup_keep_ms;
     struct redis_config redis;
     char *postgres_url;

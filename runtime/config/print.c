@@ -73,6 +73,9 @@ static void print_setting_row(const struct setting *setting, FILE *out) {
     } else if (setting->required) {
         fputs("required", out);
     }
+    if (setting->varies != NULL) {
+        fprintf(out, ", or %s", setting->varies);
+    }
     fputs(" | ", out);
     setting_describe(setting, out);
     fprintf(out, " | %s | %s |\n", setting->live ? "yes" : "", setting->help);

@@ -5,17 +5,11 @@
 
 #include "config/entries.h"
 #include "config/kafka_presets.h"
+#include "config/pattern.h"
+#include "config/subscription.h"
 #include "config/words.h"
 #include "dedup/endpoint.h"
 #include "dedup/identity.h"
-
-void rules_add_defaults(struct entries *entries) {
-    const struct entry *mode = entries_find(entries, "commit", "mode");
-    if (mode != NULL && strcasecmp(mode->value, "at-most-once") == 0) {
-        entries_default(entries, "retry", "topic", "none");
-        entries_default(entries, "retry", "attempts", "1");
-    }
-}
 
 static int blame(const struct config *config, const char *section, const char *key,
                  struct error *error) {
@@ -78,12 +72,44 @@ static int check_combinations(const struct config *config, struct error *error) 
     return 0;
 }
 
+/* The broker matches whole names, so there such a pattern would leave out topics that it takes
+ * under the classic protocol. */
+static int check_pattern_ends(const struct config *config, struct error *error) {
+    for (size_t i = 0; i < config->topics.count && kafka_uses_consumer_protocol(config); i++) {
+        const char *item = config->topics.items[i];
+        if (is_pattern(item) && pattern_is_open_ended(item)) {
+            error_set(error,
+                      "item %zu would match whole names with group.protocol = consumer, but also "
+                      "longer ones with classic; end it with $ for the first, or with .* for the "
+                      "second%s",
+                      i + 1, strchr(item, '|') != NULL ? ", as in ^(a|b)$" : "");
+            return blame(config, "main", "topics", error);
+        }
+    }
+    return 0;
+}
+
+static bool reads_several_topics(const struct config *config) {
+    return config->topics.count > 1 || is_pattern(config->topics.items[0]);
+}
+
 static int parse_identity(struct config *config, struct error *error) {
     if (config->dedup_id == NULL) {
         return 0;
     }
     config->identity_rule = identity_rule_parse(config->dedup_id, error);
-    return config->identity_rule != NULL ? 0 : blame(config, "dedup", "id", error);
+    if (config->identity_rule == NULL) {
+        return blame(config, "dedup", "id", error);
+    }
+    if (config->dedup_store != STORE_NONE && reads_several_topics(config) &&
+        !identity_rule_names_topic(config->identity_rule) && !config->dedup_across_topics) {
+        error_set(error, "an event would be skipped when another of [main] topics has used its id; "
+                         "add the part `topic`, after which ids stored earlier no longer match, or "
+                         "set [dedup] across.topics = true if equal ids are the same event in any "
+                         "topic, which keeps them");
+        return blame(config, "dedup", "id", error);
+    }
+    return 0;
 }
 
 /* There is no telling where the password is in a URL that makes no sense. */
@@ -117,8 +143,8 @@ static int check_postgres_url(const struct config *config, struct error *error) 
 }
 
 int rules_apply(struct config *config, struct error *error) {
-    if (check_combinations(config, error) != 0 || parse_identity(config, error) != 0 ||
-        check_redis_url(config, error) != 0) {
+    if (check_combinations(config, error) != 0 || check_pattern_ends(config, error) != 0 ||
+        parse_identity(config, error) != 0 || check_redis_url(config, error) != 0) {
         return -1;
     }
     return check_postgres_url(config, error);

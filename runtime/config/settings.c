@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "config/config.h"
+#include "config/defaults.h"
 #include "config/kafka_catalog.h"
 #include "config/units.h"
 
@@ -11,15 +12,16 @@
 #define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
 
 // clang-format off
-#define LANE_SETTINGS(section, lane, default_workers, default_deadline, default_breaker)           \
+#define LANE_SETTINGS(section, lane, default_workers, default_deadline, deadline_varies,           \
+                      grace_varies, default_breaker)                                               \
     {section, "workers", SETTING_NUMBER, FIELD(lanes[lane].workers), default_workers,              \
      .min = 1, .max = 4096, .live = true,                                                          \
      .help = "Handler calls that the lane runs at once."},                                         \
     {section, "deadline", SETTING_DURATION, FIELD(lanes[lane].deadline_ms), default_deadline,      \
-     .min = 1, .max = DAY, .live = true,                                                           \
+     .min = 1, .max = DAY, .live = true, .varies = (deadline_varies),                              \
      .help = "How long a call may run before it is cancelled."},                                   \
     {section, "grace", SETTING_DURATION, FIELD(lanes[lane].grace_ms), "1s",                        \
-     .min = 0, .max = HOUR, .live = true,                                                          \
+     .min = 0, .max = HOUR, .live = true, .varies = (grace_varies),                                \
      .help = "How long a cancelled call may take to return before it counts as stuck."},           \
     {section, "rate", SETTING_NUMBER, FIELD(lanes[lane].rate), "0",                                \
      .min = 0, .max = 100000000, .live = true,                                                     \
@@ -39,7 +41,8 @@ const struct setting settings[] = {
      .help = "What to consume. `^` starts a pattern."},
     {"main", "handler", SETTING_PATH_OR_URL, FIELD(handler), .required = true, .live = true,
      .help = "A plugin (`.so`), or the URL to which each record is posted."},
-    LANE_SETTINGS("main", LANE_MAIN, "64", "2s", "100"),
+    LANE_SETTINGS("main", LANE_MAIN, "64", "2s", "`" HTTP_DEADLINE "` for an HTTP handler", NULL,
+                  "100"),
     {"main", "ordering", SETTING_CHOICE, FIELD(ordering), "key",
      CHOICES("key", "partition", "none"),
      .help = "Which records wait for the ones before them."},
@@ -51,18 +54,21 @@ const struct setting settings[] = {
      .help = "How long a shutdown may take to finish calls, forward and commit."},
     {"main", "revoke.drain", SETTING_DURATION, FIELD(revoke_drain_ms), "1s",
      .min = 0, .max = HOUR, .live = true,
+     .varies = "for an HTTP handler the longer `deadline`, up to half of `max.poll.interval.ms`",
      .help = "How long running calls may delay a rebalance before they are cancelled."},
     {"main", "open.timeout", SETTING_DURATION, FIELD(open_timeout_ms), "30s",
      .min = 1, .max = HOUR, .live = true,
      .help = "How long loading the plugin and its open hooks may take."},
 
     {"retry", "topic", SETTING_TOPIC_OR_NONE, FIELD(retry.topic), "{group}.retry",
+     .varies = "`none` with `mode = at-most-once`",
      .help = "The group's retry topic. `none` retries in place, holding the watermark."},
     {"retry", "create", SETTING_BOOLEAN, FIELD(retry.create), "true",
      .help = "Create the topic when it is missing."},
-    LANE_SETTINGS("retry", LANE_RETRY, "5", "30s", "off"),
+    LANE_SETTINGS("retry", LANE_RETRY, "5", "30s", "`[main] deadline` if that is longer",
+                  "`[main] grace` if that is longer", "off"),
     {"retry", "attempts", SETTING_NUMBER, FIELD(attempts), "5",
-     .min = 1, .max = 1000000, .live = true,
+     .min = 1, .max = 1000000, .live = true, .varies = "`1` with `mode = at-most-once`",
      .help = "All attempts at a record, the first included."},
     {"retry", "backoff", SETTING_DURATIONS, FIELD(backoff), "1s, 10s, 1m, 10m",
      .min = 0, .max = 30 * DAY, .live = true,
@@ -87,8 +93,11 @@ const struct setting settings[] = {
      CHOICES("none", "redis", "postgres"),
      .help = "Where the ids of handled records are kept."},
     {"dedup", "id", SETTING_TEXT, FIELD(dedup_id),
-     .help = "What makes two records copies: `position`, or a list of `key`, `header:NAME` and "
-             "`json:/pointer`. Required with a store."},
+     .help = "What makes two records copies: `position`, or a list of `topic`, `key`, "
+             "`header:NAME` and `json:/pointer`. Required with a store."},
+    {"dedup", "across.topics", SETTING_BOOLEAN, FIELD(dedup_across_topics), "false", .live = true,
+     .help = "Allow an id without `topic` for several topics or a pattern, so that equal ids in "
+             "different topics are copies."},
     {"dedup", "keep", SETTING_DURATION, FIELD(dedup_keep_ms), "24h",
      .min = SECOND, .max = 3650 * DAY,
      .help = "How long an id is remembered."},

@@ -31,6 +31,7 @@ struct setting {
     enum setting_type type;
     size_t offset;        /* of its field in struct config */
     const char *fallback; /* the default, as it would be typed; NULL for none */
+    const char *varies;   /* what config/defaults.c makes it instead, and when */
     const char *help;
     bool required;
     int64_t min, max;

@@ -70,7 +70,8 @@ START_TEST(its_config_loads) {
     const char *program = BUILD_DIR "/weir", *config = FIXTURES "runtime.conf";
     struct child check = child_start((struct child_options){
         .arguments = WORDS(program, "check", "--offline", "-c", config),
-        .environment = WORDS("GROUP=shop"),
+        /* Its id spans several topics, which a config must now say. */
+        .environment = WORDS("GROUP=shop", "WEIR_DEDUP_ACROSS_TOPICS=true"),
         .output = in_folder("check.log"),
     });
     ck_assert_int_eq(child_wait(&check), 0);
