@@ -3,13 +3,13 @@
 
 #include <inttypes.h>
 
+#include "dedup/audit.h"
 #include "postgres/budget.h"
 #include "postgres/connection.h"
 
 enum fact {
     FACT_ROOM,
     FACT_MISSING_RIGHTS,
-    FACT_LAX_SETTINGS,
 };
 
 static const struct statement survey = {
@@ -23,9 +23,7 @@ static const struct statement survey = {
            " (SELECT string_agg(action || ' on ' || name, ', ')"
            "  FROM unnest('{weir.handled,weir.positions}'::text[]) name,"
            "       unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) action"
-           "  WHERE NOT has_table_privilege(name, action)),"
-           " (SELECT string_agg(name, ' and ') FROM pg_settings"
-           "  WHERE name IN ('fsync', 'synchronous_commit') AND setting = 'off')",
+           "  WHERE NOT has_table_privilege(name, action))",
 };
 
 static void check_room(struct check *check, int64_t room) {
@@ -51,13 +49,19 @@ static void judge(struct check *check, const PGconn *pg, const PGresult *facts) 
         check_report(check, FINDING_ERROR, "the Postgres user %s must be granted %s", PQuser(pg),
                      PQgetvalue(facts, 0, FACT_MISSING_RIGHTS));
     }
-    if (!PQgetisnull(facts, 0, FACT_LAX_SETTINGS)) {
-        check_report(check, FINDING_WARNING,
-                     "Postgres has %s off, so a crash of the server can lose records that weir has "
-                     "finished",
-                     PQgetvalue(facts, 0, FACT_LAX_SETTINGS));
-    }
     check_room(check, result_number(facts, 0, FACT_ROOM));
+}
+
+static void check_durability(struct check *check, struct connection *connection) {
+    struct error error;
+    json_t *risks = audit_postgres(connection, &error);
+    if (risks == NULL) {
+        check_report(check, FINDING_ERROR, "%s", error.text);
+    }
+    for (size_t i = 0; i < json_array_size(risks); i++) {
+        check_report(check, FINDING_WARNING, "%s", json_string_value(json_array_get(risks, i)));
+    }
+    json_decref(risks);
 }
 
 void check_postgres(struct check *check) {
@@ -69,6 +73,7 @@ void check_postgres(struct check *check) {
     PGresult *facts = NULL;
     if (connection_ask(&connection, &survey, 1, &facts, &error) == POSTGRES_OK) {
         judge(check, connection.pg, facts);
+        check_durability(check, &connection);
     } else {
         check_report(check, FINDING_ERROR, "%s", error.text);
     }

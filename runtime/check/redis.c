@@ -1,11 +1,11 @@
 /* Runs each of weir's commands on an id that no record has, and then removes it. */
 #include <inttypes.h>
-#include <string.h>
 #include <sys/random.h>
 
 #include "base/invariant.h"
 #include "check/check.h"
 #include "config/units.h"
+#include "dedup/audit.h"
 #include "dedup/commands.h"
 
 /* Should weir be killed half-way, the probe expires. */
@@ -50,31 +50,12 @@ static int probe(struct check *check, struct wire *wire, const char *key, struct
     return works ? 0 : -1;
 }
 
-/* From INFO, since hosted servers often disable CONFIG. */
 static void check_server(struct check *check, struct wire *wire) {
-    static const char field[] = "\nmaxmemory_policy:";
-    struct error error = {"INFO does not name it"};
-    wire_queue(wire, COMMAND("INFO"));
-    redisReply *reply = wire_await(wire, &error);
-    const char *info = reply != NULL && reply->type == REDIS_REPLY_STRING ? reply->str : "";
-    const char *policy = strstr(info, field);
-    if (policy == NULL) {
-        check_report(check, FINDING_WARNING,
-                     "make sure that Redis's maxmemory-policy is noeviction; weir cannot tell: %s",
-                     error.text);
-    } else if (strstr(info, "\nmaxmemory_policy:noeviction") == NULL) {
-        policy += strlen(field);
-        check_report(check, FINDING_WARNING,
-                     "Redis's maxmemory-policy is %.*s, so once it is full it evicts ids and their "
-                     "copies run again; set it to noeviction",
-                     (int)strcspn(policy, "\r\n"), policy);
+    json_t *risks = audit_redis(wire);
+    for (size_t i = 0; i < json_array_size(risks); i++) {
+        check_report(check, FINDING_WARNING, "%s", json_string_value(json_array_get(risks, i)));
     }
-    if (strstr(info, "\ncluster_enabled:1") != NULL) {
-        check_report(check, FINDING_WARNING,
-                     "this Redis is part of a cluster, and weir follows no redirections; unless it "
-                     "serves every slot, use a single server or a proxy");
-    }
-    freeReplyObject(reply);
+    json_decref(risks);
 }
 
 void check_redis(struct check *check) {
