@@ -10,7 +10,7 @@ CREATE TABLE IF NOT EXISTS weir.positions (
     next_offset  bigint NOT NULL, -- the watermark
     metadata     text NOT NULL DEFAULT '', -- the same text as in a Kafka commit
     leader_epoch integer NOT NULL DEFAULT -1,
-    settled_at   timestamptz, -- retry groups: all that was written before it is finished
+    settled_at   timestamptz, -- only earlier releases use it
     updated_at   timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (group_name, topic, partition)
 ) WITH (fillfactor = 50); -- every row is rewritten every interval

@@ -21,25 +21,12 @@ static struct claim *claim_at(const struct lane *lane, int index) {
     return claim != NULL && claim->commit_sent ? claim : NULL;
 }
 
-static int64_t settled_ms(struct claim *claim) {
-    struct stored_position *stored = &claim->stored;
-    if (stored->end_ms == 0 && claim->at_end) {
-        stored->end_offset = claim->partition.progress.position;
-        stored->end_ms = claim->lane->wall_ms;
-    }
-    if (stored->end_ms != 0 && claim->sent_offset >= stored->end_offset) {
-        stored->settled_ms = stored->end_ms;
-        stored->end_ms = 0;
-    }
-    return stored->settled_ms;
-}
-
 static void write_positions(void *context) {
     struct lane *lane = context;
     struct commits *commits = &lane->commits;
     const struct database_commit *database = &commits->database;
     commits->result = (int)positions_write(database->store, lane->group_name, commits->positions,
-                                           database->from, database->settled_ms, &commits->error);
+                                           database->from, &commits->error);
 }
 
 static void on_written(void *context) {
@@ -68,12 +55,8 @@ void database_commit_begin_round(struct lane *lane) {
     struct database_commit *database = &commits->database;
     database->from =
         xreallocarray(database->from, (size_t)commits->positions->cnt, sizeof *database->from);
-    database->settled_ms = NEVER;
     for (int i = 0; i < commits->positions->cnt; i++) {
-        struct claim *claim = claim_at(lane, i);
-        int64_t own_ms = lane->id == LANE_RETRY ? settled_ms(claim) : 0;
-        database->from[i] = MAX(claim->stored.offset, -1);
-        database->settled_ms = MIN(database->settled_ms, own_ms);
+        database->from[i] = MAX(claim_at(lane, i)->stored.offset, -1);
     }
     errand_start(&commits->errand, lane->commons->loop, write_positions, on_written, lane);
 }

@@ -11,17 +11,11 @@ struct lane;
 struct database_commit {
     struct positions *store;
     int64_t *from; /* by position: what this lane knows the database to have held */
-    int64_t settled_ms;
 };
 
 /* A claim's part. */
 struct stored_position {
     int64_t offset; /* last read or written; negative if there was none */
-
-    /* All that was written to the partition before `settled_ms` is finished. The same will hold
-     * for `end_ms` once the watermark has reached `end_offset`. Wall times; 0 is unknown. */
-    int64_t settled_ms;
-    int64_t end_offset, end_ms;
 };
 
 void database_commit_open(struct lane *lane);

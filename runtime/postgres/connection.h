@@ -29,6 +29,7 @@ struct connection {
     const char *url;
     const char *purpose; /* pg_stat_activity shows "weir PURPOSE" */
     bool needs_schema;
+    bool commits;                         /* it writes, so it may have to wait for a standby */
     int64_t statement_ms;                 /* the server's limit on a statement; 0 is none */
     int64_t idle_ms;                      /* and on a pause inside a transaction */
     const struct statement *preparations; /* run each time it opens */

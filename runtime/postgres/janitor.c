@@ -1,128 +1,134 @@
-/* A sweep walks the age index once, from the oldest row to the cut-off, a batch at a time. It
- * remembers how far it has come, so that neither rows that must stay nor dead index entries are
- * read again by every batch. */
+/* A sweep notes which rows are old and what the group has yet to read. Those below the main lane's
+ * positions go once the retry lane has finished all that its topic held then, which may be in the
+ * same sweep or many later: only then can none of their records come again. */
 #include "postgres/janitor.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
-#include <stdio.h>
+#include <string.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/errand.h"
 #include "base/log.h"
-#include "postgres/connection.h"
+#include "dedup/horizon.h"
+#include "postgres/prune.h"
 
-#define STATEMENT_MS 30000
-#define BATCH_ROWS 1000
 #define SHORTEST_PAUSE_MS 250
 #define LONGEST_PAUSE_MS 60000
 
-#define QUOTED(number) #number
-#define TEXT_OF(number) QUOTED(number)
-
-/* $1 the group; $2 keep; $3 where the sweep has come to; $4 whether positions are in the database;
- * $5 and $6 the retry group and topic, or ''.
- *
- * A record at or above the main position will be read again after a restore or a crash, and one in
- * the retry topic may be until that lane has settled, so their rows stay. With a retry partition
- * that has not settled, the cut-off is null and nothing goes. */
-// clang-format off
-static const char prune_sql[] =
-    "WITH horizon AS ("
-    "  SELECT CASE WHEN $6 = '' THEN now()"
-    "              WHEN count(*) > 0 AND count(*) = count(settled_at)"
-    "              THEN least(now(), min(settled_at)) END"
-    "         - $2::bigint * interval '1 millisecond' AS cutoff"
-    "  FROM weir.positions WHERE group_name = $5 AND topic = $6),"
-    " batch AS ("
-    "  SELECT ctid, handled_at, topic, partition, record_offset FROM weir.handled"
-    "  WHERE group_name = $1 AND handled_at > $3 AND handled_at < (SELECT cutoff FROM horizon)"
-    "  ORDER BY handled_at FETCH FIRST " TEXT_OF(BATCH_ROWS) " ROWS WITH TIES),"
-    " pruned AS ("
-    "  DELETE FROM weir.handled WHERE ctid = ANY (ARRAY("
-    "    SELECT ctid FROM batch WHERE NOT $4 OR record_offset < ("
-    "      SELECT next_offset FROM weir.positions p"
-    "      WHERE (p.group_name, p.topic, p.partition) = ($1, batch.topic, batch.partition))))"
-    "  RETURNING 1)"
-    " SELECT count(*), max(handled_at), (SELECT count(*) FROM pruned) FROM batch";
-// clang-format on
-
-/* Whatever the statistics say, the index is the way. And if this process freezes, the server ends
- * its session, and with it its turn. */
-static const struct statement preparations[] = {
-    {.sql = "SELECT set_config('default_transaction_isolation', 'read committed', false),"
-            " set_config('idle_session_timeout', '30s', false),"
-            " set_config('enable_seqscan', 'off', false),"
-            " set_config('enable_bitmapscan', 'off', false),"
-            " set_config('jit', 'off', false),"
-            " set_config('DateStyle', 'ISO', false)"},
+struct note {
+    struct horizon *horizon; /* NULL if there is no note */
+    struct cutoff cutoff;
+    int64_t taken_ms;
+    bool is_reported;
 };
 
 struct janitor {
+    const struct config *config;
     struct ev_loop *loop;
     ev_timer pause;
     struct errand errand;
     _Atomic bool is_stopped;
 
-    char *url, *group, *retry_group, *retry_topic;
-    char keep_ms[24];
-    bool heeds_positions;
-    double pause_s;
-
     /* The errand's, while it is out. */
-    struct connection connection;
+    struct note note;
+    rd_kafka_topic_partition_list_t *other_topics; /* which have old rows and no position */
     int64_t pruned;
     bool has_failed;
     struct error error;
 };
 
-/* The lock lasts until the connection closes, and leaves each sweep to one instance. */
-static bool take_turn(struct janitor *janitor) {
-    const struct statement lock = {
-        .sql = "SELECT pg_try_advisory_lock(2003134835, hashtext($1))::integer",
-        .values = {janitor->group}};
-    PGresult *result = NULL;
-    janitor->has_failed =
-        connection_ask(&janitor->connection, &lock, 1, &result, &janitor->error) != POSTGRES_OK;
-    bool is_ours = !janitor->has_failed && result_number(result, 0, 0) == 1;
-    PQclear(result);
-    return is_ours;
+static void drop_note(struct janitor *janitor) {
+    horizon_free(janitor->note.horizon);
+    janitor->note = (struct note){0};
 }
 
-/* Returns whether there may be more. */
-static bool prune_batch(struct janitor *janitor, char *reached, size_t reached_size) {
-    const struct statement prune = {.sql = prune_sql,
-                                    .values = {janitor->group, janitor->keep_ms, reached,
-                                               janitor->heeds_positions ? "t" : "f",
-                                               janitor->retry_group, janitor->retry_topic}};
-    PGresult *result = NULL;
-    if (connection_run(&janitor->connection, &prune, 1, &result, &janitor->error) != POSTGRES_OK) {
-        janitor->has_failed = true;
-        return false;
+static bool has_waited_long(const struct janitor *janitor) {
+    return clock_now_ms() - janitor->note.taken_ms >= janitor->config->dedup_keep_ms;
+}
+
+/* A backlog may hold a producer's copy of any old record, as after a long stop. It gets another
+ * `keep` to be read and no more, or one stuck partition would keep the rows of all. */
+static bool note_is_ripe(const struct janitor *janitor, const struct horizon *now) {
+    const struct config *config = janitor->config;
+    const struct horizon *then = janitor->note.horizon;
+    return unread_is_finished(&then->retries, &now->retries, NULL) &&
+           (strcmp(config->dedup_id, "position") == 0 || has_waited_long(janitor) ||
+            unread_is_finished(&then->sources, &now->sources, &config->topics));
+}
+
+static void report_long_wait(struct janitor *janitor, const struct horizon *now) {
+    struct note *note = &janitor->note;
+    if (!note->is_reported && has_waited_long(janitor) &&
+        !unread_is_finished(&note->horizon->retries, &now->retries, NULL)) {
+        note->is_reported = true;
+        log_warn(NULL,
+                 "old dedup rows are kept, since %s has held an unfinished record for longer than "
+                 "[dedup] keep; see that a retry lane runs, and what it waits for",
+                 janitor->config->retry.topic);
     }
-    bool was_full = result_number(result, 0, 0) >= BATCH_ROWS;
-    snprintf(reached, reached_size, "%s", PQgetvalue(result, 0, 1));
-    janitor->pruned += result_number(result, 0, 2);
-    PQclear(result);
-    return was_full;
+}
+
+static int prune_if_ripe(struct janitor *janitor, const struct horizon *now) {
+    struct note *note = &janitor->note;
+    if (note->horizon == NULL) {
+        return 0;
+    }
+    if (!note_is_ripe(janitor, now)) {
+        report_long_wait(janitor, now);
+        return 0;
+    }
+    rd_kafka_topic_partition_list_t *starts =
+        unread_lowest_starts(&note->horizon->sources, &now->sources);
+    struct prune prune = {.url = janitor->config->postgres_url,
+                          .group = janitor->config->lanes[LANE_MAIN].group,
+                          .cutoff = note->cutoff,
+                          .starts = starts,
+                          .is_stopped = &janitor->is_stopped,
+                          .unknown_topics = rd_kafka_topic_partition_list_new(0)};
+    int result = prune_rows(&prune, &janitor->error);
+    janitor->pruned += prune.deleted;
+    rd_kafka_topic_partition_list_destroy(janitor->other_topics);
+    janitor->other_topics = prune.unknown_topics;
+    rd_kafka_topic_partition_list_destroy(starts);
+    drop_note(janitor);
+    return result;
+}
+
+static int note_and_prune(struct janitor *janitor) {
+    const struct config *config = janitor->config;
+    struct note fresh = {.taken_ms = clock_now_ms()};
+    if (prune_find_cutoff(config->postgres_url, config->lanes[LANE_MAIN].group,
+                          config->dedup_keep_ms, &fresh.cutoff, &janitor->error) != 0) {
+        return -1;
+    }
+    if (!fresh.cutoff.has_rows) {
+        drop_note(janitor);
+        return 0;
+    }
+    fresh.horizon = horizon_read(config, janitor->other_topics, &janitor->error);
+    if (fresh.horizon == NULL) {
+        return -1;
+    }
+    int result = prune_if_ripe(janitor, fresh.horizon);
+    if (result != 0 || janitor->note.horizon != NULL) {
+        horizon_free(fresh.horizon);
+        return result;
+    }
+    janitor->note = fresh;
+    return prune_if_ripe(janitor, fresh.horizon);
 }
 
 static void sweep(void *context) {
     struct janitor *janitor = context;
-    char reached[64] = "-infinity";
     janitor->pruned = 0;
-    bool goes_on = take_turn(janitor);
-    while (goes_on && !janitor->is_stopped) {
-        goes_on = prune_batch(janitor, reached, sizeof reached);
-    }
-    connection_close(&janitor->connection);
+    janitor->has_failed = note_and_prune(janitor) != 0;
 }
 
 static void janitor_free(struct janitor *janitor) {
-    free(janitor->url);
-    free(janitor->group);
-    free(janitor->retry_group);
-    free(janitor->retry_topic);
+    drop_note(janitor);
+    rd_kafka_topic_partition_list_destroy(janitor->other_topics);
     free(janitor);
 }
 
@@ -137,7 +143,9 @@ static void on_swept(void *context) {
     } else if (janitor->pruned > 0) {
         log_debug(NULL, "pruned %" PRId64 " dedup rows", janitor->pruned);
     }
-    ev_timer_set(&janitor->pause, janitor->pause_s, 0);
+    int64_t pause_ms =
+        MAX(SHORTEST_PAUSE_MS, MIN(janitor->config->dedup_keep_ms / 10, LONGEST_PAUSE_MS));
+    ev_timer_set(&janitor->pause, (double)pause_ms / 1000, 0);
     ev_timer_start(janitor->loop, &janitor->pause);
 }
 
@@ -152,23 +160,9 @@ struct janitor *janitor_start(struct ev_loop *loop, const struct config *config)
         return NULL;
     }
     struct janitor *janitor = xcalloc(1, sizeof *janitor);
+    janitor->config = config;
     janitor->loop = loop;
-    janitor->url = xstrdup(config->postgres_url);
-    janitor->group = xstrdup(config->lanes[LANE_MAIN].group);
-    janitor->heeds_positions = config->commit_mode == COMMIT_POSTGRES;
-    bool heeds_retries = janitor->heeds_positions && config->retry.topic != NULL;
-    janitor->retry_group = xstrdup(heeds_retries ? config->lanes[LANE_RETRY].group : "");
-    janitor->retry_topic = xstrdup(heeds_retries ? config->retry.topic : "");
-    snprintf(janitor->keep_ms, sizeof janitor->keep_ms, "%" PRId64, config->dedup_keep_ms);
-    int64_t pause_ms = MAX(SHORTEST_PAUSE_MS, MIN(config->dedup_keep_ms / 10, LONGEST_PAUSE_MS));
-    janitor->pause_s = (double)pause_ms / 1000;
-    janitor->connection = (struct connection){.url = janitor->url,
-                                              .purpose = "janitor",
-                                              .needs_schema = true,
-                                              .statement_ms = STATEMENT_MS,
-                                              .idle_ms = STATEMENT_MS,
-                                              .preparations = preparations,
-                                              .preparation_count = COUNT_OF(preparations)};
+    janitor->other_topics = rd_kafka_topic_partition_list_new(0);
     ev_timer_init(&janitor->pause, on_pause_over, 0, 0);
     ev_timer_start(loop, &janitor->pause);
     return janitor;

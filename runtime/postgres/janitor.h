@@ -1,5 +1,6 @@
-/* Prunes the group's dedup rows once they are older than `[dedup] keep`. It drives itself from the
- * poll thread's loop, and talks to Postgres from errands. Any number of instances may run one. */
+/* Prunes the group's dedup rows once they are older than `[dedup] keep` and their records cannot be
+ * read again. It drives itself from the poll thread's loop, and talks to Postgres and Kafka from
+ * errands. Any number of instances may run one. */
 #ifndef WEIR_POSTGRES_JANITOR_H
 #define WEIR_POSTGRES_JANITOR_H
 
@@ -9,7 +10,7 @@
 
 struct janitor;
 
-/* Copies what it needs of the config. NULL unless `[dedup] store = postgres`. */
+/* The config must outlast it. NULL unless `[dedup] store = postgres`. */
 struct janitor *janitor_start(struct ev_loop *loop, const struct config *config);
 /* Whether its errand is out. */
 bool janitor_is_sweeping(const struct janitor *janitor);

@@ -1,7 +1,5 @@
 #include "postgres/positions.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -10,42 +8,41 @@
 
 #define STATEMENT_MS 5000
 
-/* The rows to write. $2 is settled_ms. */
+/* The rows to write. */
 #define GIVEN                                                                                      \
     "WITH given AS ("                                                                              \
-    "  SELECT * FROM unnest($3::text[], $4::integer[], $5::bigint[], $6::text[], $7::integer[],"   \
-    "                       $8::bigint[])"                                                         \
+    "  SELECT * FROM unnest($2::text[], $3::integer[], $4::bigint[], $5::text[], $6::integer[],"   \
+    "                       $7::bigint[])"                                                         \
     "  AS given (topic, partition, next_offset, metadata, leader_epoch, last_seen))"
 
 /* In one order, so that two writers cannot deadlock. */
-#define UPSERT(condition, settled_at)                                                              \
+#define UPSERT(condition)                                                                          \
     " INSERT INTO weir.positions AS stored"                                                        \
-    "  (group_name, topic, partition, next_offset, metadata, leader_epoch, settled_at)"            \
-    " SELECT $1, topic, partition, next_offset, metadata, leader_epoch,"                           \
-    "        CASE WHEN $2::bigint > 0 THEN to_timestamp($2::bigint / 1000.0) END"                  \
+    "  (group_name, topic, partition, next_offset, metadata, leader_epoch)"                        \
+    " SELECT $1, topic, partition, next_offset, metadata, leader_epoch"                            \
     " FROM given WHERE next_offset >= 0 AND " condition " ORDER BY topic, partition"               \
     " ON CONFLICT (group_name, topic, partition) DO UPDATE"                                        \
     " SET next_offset = excluded.next_offset, metadata = excluded.metadata,"                       \
-    "     leader_epoch = excluded.leader_epoch, updated_at = now(), settled_at = " settled_at
+    "     leader_epoch = excluded.leader_epoch, updated_at = now(), settled_at = NULL"
 
+/* A row that holds the very offset being written is not lost: that is a rewind whose answer was. */
 // clang-format off
 static const char write_sql[] =
     GIVEN ", lost AS ("
     "  SELECT topic, partition, last_seen, stored.next_offset"
     "  FROM given LEFT JOIN (SELECT * FROM weir.positions WHERE group_name = $1) stored"
     "       USING (topic, partition)"
-    "  WHERE coalesce(stored.next_offset, -1) < last_seen),"
+    "  WHERE coalesce(stored.next_offset, -1) < last_seen"
+    "    AND stored.next_offset IS DISTINCT FROM given.next_offset),"
     " written AS ("
-       UPSERT("NOT EXISTS (SELECT FROM lost)",
-              "coalesce(excluded.settled_at,"
-              "  CASE WHEN excluded.next_offset >= stored.next_offset THEN stored.settled_at END)")
+       UPSERT("NOT EXISTS (SELECT FROM lost)")
     "  WHERE excluded.next_offset >= stored.next_offset"
     "     OR (excluded.topic, excluded.partition) IN"
     "        (SELECT topic, partition FROM given WHERE next_offset < last_seen))"
     " SELECT topic, partition, last_seen, coalesce(next_offset::text, 'none') FROM lost LIMIT 1";
 // clang-format on
 
-static const char set_sql[] = GIVEN UPSERT("true", "NULL");
+static const char set_sql[] = GIVEN UPSERT("true");
 
 static const char read_sql[] =
     "SELECT next_offset, metadata, leader_epoch, place"
@@ -77,8 +74,12 @@ struct positions *positions_open(const char *url) {
     return positions;
 }
 
-void positions_close(struct positions *positions) {
+void positions_disconnect(struct positions *positions) {
     connection_close(&positions->connection);
+}
+
+void positions_close(struct positions *positions) {
+    positions_disconnect(positions);
     free(positions->url);
     free(positions);
 }
@@ -93,6 +94,15 @@ static enum positions_status ask(struct positions *positions, const struct state
     default:
         return POSITIONS_MISCONFIGURED;
     }
+}
+
+/* Reading goes on while commits wait for a standby. */
+static enum positions_status change(struct positions *positions, const struct statement *statement,
+                                    PGresult **result, struct error *error) {
+    positions->connection.commits = true;
+    enum positions_status status = ask(positions, statement, result, error);
+    positions->connection.commits = false;
+    return status;
 }
 
 static void fill_entry(rd_kafka_topic_partition_t *entry, int64_t offset, const char *metadata,
@@ -149,18 +159,15 @@ static enum positions_status store(struct positions *positions, struct statement
         free(metadata);
     }
     arrays_bind(columns, COUNT_OF(columns), &statement);
-    enum positions_status status = ask(positions, &statement, result, error);
+    enum positions_status status = change(positions, &statement, result, error);
     arrays_free(columns, COUNT_OF(columns));
     return status;
 }
 
 enum positions_status positions_write(struct positions *positions, const char *group,
                                       const rd_kafka_topic_partition_list_t *list,
-                                      const int64_t *from, int64_t settled_ms,
-                                      struct error *error) {
-    char settled[24];
-    snprintf(settled, sizeof settled, "%" PRId64, settled_ms);
-    struct statement statement = {.sql = write_sql, .values = {group, settled}};
+                                      const int64_t *from, struct error *error) {
+    struct statement statement = {.sql = write_sql, .values = {group}};
     PGresult *lost = NULL;
     enum positions_status status = store(positions, statement, list, from, &lost, error);
     if (PQntuples(lost) > 0) {
@@ -178,7 +185,7 @@ enum positions_status positions_write(struct positions *positions, const char *g
 enum positions_status positions_set(struct positions *positions, const char *group,
                                     const rd_kafka_topic_partition_list_t *list,
                                     struct error *error) {
-    struct statement statement = {.sql = set_sql, .values = {group, "0"}};
+    struct statement statement = {.sql = set_sql, .values = {group}};
     return store(positions, statement, list, NULL, NULL, error);
 }
 
@@ -201,5 +208,5 @@ enum positions_status positions_delete(struct positions *positions, const char *
                                        struct error *error) {
     const struct statement statement = {.sql = "DELETE FROM weir.positions WHERE group_name = $1",
                                         .values = {group}};
-    return ask(positions, &statement, NULL, error);
+    return change(positions, &statement, NULL, error);
 }

@@ -22,6 +22,8 @@ enum positions_status {
 /* Does not connect, and so does not block. */
 struct positions *positions_open(const char *url);
 void positions_close(struct positions *positions);
+/* Gives up the connection until it is needed again. */
+void positions_disconnect(struct positions *positions);
 
 /* Fills in each entry. Without a row, its offset is RD_KAFKA_OFFSET_INVALID. */
 enum positions_status positions_read(struct positions *positions, const char *group,
@@ -33,16 +35,12 @@ enum positions_status positions_read(struct positions *positions, const char *gr
  * An entry that is behind the stored offset is a stale owner's, and is ignored, unless it is also
  * below from[i]: that is a deliberate rewind. If a stored offset is below from[i], or its row is
  * gone, the database has gone back in time: nothing is written, the result is POSITIONS_RESTORED,
- * and the caller must start again from what is stored.
- *
- * `settled_ms` is for the retry group: the wall time before which everything written to these
- * partitions is finished, or 0 if that is not known. The janitor goes by the oldest row, so write
- * every retry partition, also an empty or idle one. */
+ * and the caller must start again from what is stored. */
 enum positions_status positions_write(struct positions *positions, const char *group,
                                       const rd_kafka_topic_partition_list_t *list,
-                                      const int64_t *from, int64_t settled_ms, struct error *error);
+                                      const int64_t *from, struct error *error);
 
-/* For `weir group`. Setting is unconditional. */
+/* Setting is unconditional. */
 enum positions_status positions_set(struct positions *positions, const char *group,
                                     const rd_kafka_topic_partition_list_t *list,
                                     struct error *error);

@@ -78,7 +78,7 @@ START_TEST(keys_are_parked_by_the_retry_position_in_the_database) {
     struct instance *retry = START_WEIR(.lane = "retry");
     WAIT_FOR_VALUE(count_succeeded(), 3);
     assert_key_order(3);
-    WAIT_FOR_VALUE(sql_number("SELECT count(settled_at) FROM weir.positions"), 1);
+    WAIT_FOR_VALUE(stored_position(the.retry_group), written_to(the.retry_topic));
     stop_weir(retry);
     stop_weir(weir);
 }

@@ -3,6 +3,7 @@
 #include "kafka/compat.h"
 #include "postgres/janitor.h"
 #include "postgres/positions.h"
+#include "postgres/prune.h"
 #include "tests/support/config_text.h"
 #include "tests/support/e2e.h"
 #include "tests/support/e2e/postgres.h"
@@ -29,7 +30,7 @@ static void set_up(void) {
 static enum positions_status move(int64_t from_0, int64_t to_0, int64_t from_1, int64_t to_1) {
     list->elems[0].offset = to_0;
     list->elems[1].offset = to_1;
-    return positions_write(positions, "g", list, (int64_t[]){from_0, from_1}, 0, &error);
+    return positions_write(positions, "g", list, (int64_t[]){from_0, from_1}, &error);
 }
 
 static const char *stored(void) {
@@ -60,7 +61,7 @@ START_TEST(what_is_written_is_read_back_for_that_group_alone) {
 
     rd_kafka_topic_partition_list_t *none = rd_kafka_topic_partition_list_new(0);
     ck_assert_int_eq(positions_read(positions, "g", none, &error), POSITIONS_OK);
-    ck_assert_int_eq(positions_write(positions, "g", none, NULL, 0, &error), POSITIONS_OK);
+    ck_assert_int_eq(positions_write(positions, "g", none, NULL, &error), POSITIONS_OK);
     rd_kafka_topic_partition_list_destroy(none);
 }
 
@@ -73,6 +74,14 @@ START_TEST(only_a_deliberate_rewind_goes_backwards) {
     ck_assert_str_eq(stored(), "{100,150}");
     ck_assert_int_eq(move(100, 3, 140, 145), POSITIONS_OK);
     ck_assert_str_eq(stored(), "{3,150}");
+}
+
+START_TEST(a_rewind_whose_answer_was_lost_can_be_repeated) {
+    set_up();
+    ck_assert_int_eq(move(-1, 100, -1, 100), POSITIONS_OK);
+    ck_assert_int_eq(move(100, 50, 100, 100), POSITIONS_OK);
+    ck_assert_int_eq(move(100, 50, 100, 110), POSITIONS_OK);
+    ck_assert_str_eq(stored(), "{50,110}");
 }
 
 START_TEST(a_database_that_went_back_in_time_is_noticed_and_left_alone) {
@@ -145,33 +154,24 @@ static const char *rows_by_partition(void) {
                     "       GROUP BY 1, 2 ORDER BY 1, 2) counts");
 }
 
-static struct config keeping_an_hour(enum commit_mode mode, char *retry_topic) {
-    return (struct config){.dedup_store = STORE_POSTGRES,
-                           .postgres_url = keep(xstrdup(postgres_url())),
-                           .dedup_keep_ms = HOUR_MS,
-                           .commit_mode = mode,
-                           .retry.topic = retry_topic,
-                           .lanes = {{.group = "g"}, {.group = "g.retry"}}};
-}
-
-/* Runs each instance's first sweep: one turn of the loop starts it, and a later one ends it. */
-static void sweep(struct config config, size_t instances) {
-    struct ev_loop *loop = ev_loop_new(0);
-    struct janitor *janitors[8];
-    for (size_t i = 0; i < instances; i++) {
-        janitors[i] = janitor_start(loop, &config);
-    }
-    ev_run(loop, EVRUN_ONCE);
-    for (size_t i = 0; i < instances; i++) {
-        WAIT_UNTIL((ev_run(loop, EVRUN_NOWAIT), !janitor_is_sweeping(janitors[i])));
-        ck_assert(janitor_stop(janitors[i]));
-    }
-    ev_loop_destroy(loop);
-    WAIT_FOR_VALUE(sql_number("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'"), 0);
+/* Below the offsets in `list`. Returns how many rows went. */
+static int64_t prune_older_than_an_hour(int unknown_topics) {
+    _Atomic bool is_stopped = false;
+    struct prune prune = {.url = postgres_url(),
+                          .group = "g",
+                          .starts = list,
+                          .is_stopped = &is_stopped,
+                          .unknown_topics = rd_kafka_topic_partition_list_new(0)};
+    ck_assert_int_eq(prune_find_cutoff(prune.url, "g", HOUR_MS, &prune.cutoff, &error), 0);
+    ck_assert(prune.cutoff.has_rows);
+    ck_assert_msg(prune_rows(&prune, &error) == 0, "%s", error.text);
+    ck_assert_int_eq(prune.unknown_topics->cnt, unknown_topics);
+    rd_kafka_topic_partition_list_destroy(prune.unknown_topics);
+    return prune.deleted;
 }
 
 START_TEST(one_sweep_prunes_all_the_groups_old_rows_in_small_batches) {
-    use_postgres();
+    set_up();
     sql("CREATE TABLE batches (size bigint);"
         "CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS"
         " 'BEGIN INSERT INTO batches SELECT count(*) FROM gone; RETURN NULL; END';"
@@ -180,7 +180,13 @@ START_TEST(one_sweep_prunes_all_the_groups_old_rows_in_small_batches) {
     add_rows("g", 0, 20000, 2);
     add_rows("g", 1, 10, 0);
     add_rows("h", 0, 10, 2);
-    sweep(keeping_an_hour(COMMIT_WATERMARK, "retries"), 4);
+    rd_kafka_topic_partition_list_add(list, "orders", RD_KAFKA_PARTITION_UA)->offset = INT64_MAX;
+    list->elems[0].offset = list->elems[1].offset = 20000;
+    sql("SELECT pg_advisory_lock(2003134835, hashtext('g'))"); /* another instance's turn */
+    ck_assert_int_eq(prune_older_than_an_hour(0), 0);
+    sql("SELECT pg_advisory_unlock_all()");
+    ck_assert_int_eq(prune_older_than_an_hour(0), 20000);
+    WAIT_FOR_VALUE(sql_number("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'"), 0);
     ck_assert_str_eq(rows_by_partition(), "g1:10 h0:10");
     ck_assert_int_eq(sql_number("SELECT max(size) FROM batches"), 1500);
 }
@@ -190,58 +196,30 @@ START_TEST(rows_at_or_above_the_stored_position_stay) {
     add_rows("g", 2, 3000, 4); /* with no position, and in the way of the rest */
     add_rows("g", 0, 3000, 3);
     add_rows("g", 1, 3000, 2);
-    ck_assert_int_eq(move(-1, 2990, -1, 3000), POSITIONS_OK);
-    sweep(keeping_an_hour(COMMIT_POSTGRES, NULL), 1);
+    list->elems[0].offset = 2990;
+    list->elems[1].offset = 3000;
+    ck_assert_int_eq(prune_older_than_an_hour(1), 5990);
     ck_assert_str_eq(rows_by_partition(), "g0:10 g2:3000");
-}
-
-static void settle(int partition, int64_t settled_ms) {
-    rd_kafka_topic_partition_list_t *one = rd_kafka_topic_partition_list_new(1);
-    rd_kafka_topic_partition_list_add(one, "retries", partition)->offset = 0;
-    ck_assert_int_eq(
-        positions_write(positions, "g.retry", one, (int64_t[]){-1}, settled_ms, &error),
-        POSITIONS_OK);
-    rd_kafka_topic_partition_list_destroy(one);
-}
-
-START_TEST(rows_stay_until_every_retry_partition_has_settled_well_past_them) {
-    set_up();
-    const struct config config = keeping_an_hour(COMMIT_POSTGRES, "retries");
-    add_rows("g", 0, 10, 10);
-    add_rows("g", 1, 10, 5);
-    ck_assert_int_eq(move(-1, 10, -1, 10), POSITIONS_OK);
-    sweep(config, 1);
-    settle(0, clock_wall_ms());
-    settle(1, 0);
-    sweep(config, 1);
-    ck_assert_str_eq(rows_by_partition(), "g0:10 g1:10");
-
-    settle(1, clock_wall_ms() - 9 * HOUR_MS / 2);
-    settle(1, 0);
-    sweep(config, 1);
-    ck_assert_str_eq(rows_by_partition(), "g1:10");
-    settle(1, clock_wall_ms());
-    sweep(config, 1);
-    ck_assert_str_eq(rows_by_partition(), "");
 }
 
 START_TEST(the_janitor_outlasts_an_outage_and_can_be_stopped_mid_sweep) {
     use_postgres();
-    add_rows("g", 0, 10, 1);
-    struct config config = keeping_an_hour(COMMIT_WATERMARK, NULL);
-    config.dedup_keep_ms = 1000;
+    const struct config config = {.dedup_store = STORE_POSTGRES,
+                                  .postgres_url = keep(xstrdup(postgres_url())),
+                                  .dedup_keep_ms = 1000,
+                                  .lanes = {{.group = "g"}}};
     stop_postgres();
     struct ev_loop *loop = ev_loop_new(0);
     struct janitor *janitor = janitor_start(loop, &config);
     ev_run(loop, EVRUN_ONCE);
     WAIT_UNTIL((ev_run(loop, EVRUN_NOWAIT), !janitor_is_sweeping(janitor)));
     restart_postgres();
-    WAIT_UNTIL((ev_run(loop, EVRUN_NOWAIT), *rows_by_partition() == '\0'));
+    sql("BEGIN; LOCK weir.handled");
+    WAIT_UNTIL((ev_run(loop, EVRUN_NOWAIT),
+                sql_number("SELECT count(*) FROM pg_locks WHERE NOT granted") == 1));
 
-    while (!janitor_is_sweeping(janitor)) {
-        ev_run(loop, EVRUN_ONCE);
-    }
     ck_assert(!janitor_stop(janitor));
+    sql("COMMIT");
     ck_assert_msg(!ev_run(loop, 0), "it leaves nothing on the loop");
     ev_loop_destroy(loop);
 }
@@ -250,13 +228,13 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("postgres positions");
     add_scenario(suite, what_is_written_is_read_back_for_that_group_alone, "");
     add_scenario(suite, only_a_deliberate_rewind_goes_backwards, "");
+    add_scenario(suite, a_rewind_whose_answer_was_lost_can_be_repeated, "");
     add_scenario(suite, a_database_that_went_back_in_time_is_noticed_and_left_alone, "");
     add_scenario(suite, a_group_can_be_reset_listed_and_deleted, "");
     add_scenario(suite, it_reconnects_by_itself_and_names_a_dropped_table, "");
     add_scenario(suite, a_locked_table_or_a_frozen_server_is_an_outage, "slow");
     add_scenario(suite, one_sweep_prunes_all_the_groups_old_rows_in_small_batches, "");
     add_scenario(suite, rows_at_or_above_the_stored_position_stay, "");
-    add_scenario(suite, rows_stay_until_every_retry_partition_has_settled_well_past_them, "");
     add_scenario(suite, the_janitor_outlasts_an_outage_and_can_be_stopped_mid_sweep, "");
     return suite;
 }

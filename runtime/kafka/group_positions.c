@@ -1,0 +1,59 @@
+#include "kafka/group_positions.h"
+
+#include "kafka/groups.h"
+
+static void add_missing(rd_kafka_topic_partition_list_t *to,
+                        const rd_kafka_topic_partition_list_t *from) {
+    for (const rd_kafka_topic_partition_t *at = from->elems; at < from->elems + from->cnt; at++) {
+        if (rd_kafka_topic_partition_list_find(to, at->topic, at->partition) == NULL) {
+            rd_kafka_topic_partition_list_add(to, at->topic, at->partition);
+        }
+    }
+    rd_kafka_topic_partition_list_sort(to, NULL, NULL);
+}
+
+int group_positions_read(struct group_positions *positions, rd_kafka_t *client, int timeout_ms,
+                         struct error *error) {
+    /* Kafka comes first, so that the row of any copy that it holds has been written. */
+    positions->commits = group_read_offsets(client, positions->group, timeout_ms, error);
+    if (positions->commits == NULL ||
+        (positions->database != NULL && positions_list(positions->database, positions->group,
+                                                       &positions->rows, error) != POSITIONS_OK)) {
+        return error_wrap(error, "cannot read the positions of group %s", positions->group);
+    }
+    if (positions->rows == NULL) {
+        positions->rows = rd_kafka_topic_partition_list_new(0);
+    }
+    add_missing(positions->commits, positions->rows);
+    add_missing(positions->rows, positions->commits);
+    positions->chosen = rd_kafka_topic_partition_list_copy(positions->rows);
+    for (int i = 0; i < positions->chosen->cnt; i++) {
+        if (group_positions_choice(positions, i) == CHOICE_COMMIT) {
+            position_assign(&positions->chosen->elems[i], &positions->commits->elems[i]);
+        }
+    }
+    return 0;
+}
+
+void group_positions_free(struct group_positions *positions) {
+    rd_kafka_topic_partition_list_t *lists[] = {positions->commits, positions->rows,
+                                                positions->chosen};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        if (lists[i] != NULL) {
+            rd_kafka_topic_partition_list_destroy(lists[i]);
+        }
+    }
+}
+
+enum choice group_positions_choice(const struct group_positions *positions, int index) {
+    return positions->database == NULL
+               ? CHOICE_COMMIT
+               : choose_position(positions->mode, &positions->commits->elems[index],
+                                 &positions->rows->elems[index]);
+}
+
+int group_positions_explain_doubt(const struct group_positions *positions, int index,
+                                  struct error *error) {
+    return choice_explain_doubt(positions->group, &positions->commits->elems[index],
+                                &positions->rows->elems[index], error);
+}

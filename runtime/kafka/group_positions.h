@@ -1,0 +1,30 @@
+/* All of a group's positions, in Kafka and in the database, for those who are not its members. It
+ * waits for the network. */
+#ifndef WEIR_KAFKA_GROUP_POSITIONS_H
+#define WEIR_KAFKA_GROUP_POSITIONS_H
+
+#include "postgres/choice.h"
+#include "postgres/positions.h"
+
+/* Fill in the first part and zero the rest. */
+struct group_positions {
+    const char *group;
+    enum commit_mode mode;
+    struct positions *database; /* NULL if only Kafka counts */
+
+    /* These name the same partitions, sorted. An offset is negative where there is none. */
+    rd_kafka_topic_partition_list_t *commits, *rows;
+    rd_kafka_topic_partition_list_t *chosen; /* the row, where that is in doubt */
+};
+
+/* Free them also after a failure. */
+int group_positions_read(struct group_positions *positions, rd_kafka_t *client, int timeout_ms,
+                         struct error *error);
+void group_positions_free(struct group_positions *positions);
+
+enum choice group_positions_choice(const struct group_positions *positions, int index);
+/* Returns -1. */
+int group_positions_explain_doubt(const struct group_positions *positions, int index,
+                                  struct error *error);
+
+#endif
