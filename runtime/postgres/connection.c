@@ -127,6 +127,36 @@ static enum postgres_status set_limits(struct connection *connection, struct err
     return connection_run(connection, &limits, 1, NULL, error);
 }
 
+/* A commit that waits for a synchronous standby ignores statement_timeout, and its backend stays
+ * after the client has gone. Cancelling it would let the commit through unreplicated. So nothing
+ * takes the place of such a connection, in this process or a later one, until it has ended. */
+static enum postgres_status check_earlier_commits(struct connection *connection,
+                                                  struct error *error) {
+    char limit_ms[24];
+    snprintf(limit_ms, sizeof limit_ms, "%" PRId64, connection->statement_ms);
+    const struct statement overdue = {
+        .sql = "SELECT count(*) FROM pg_stat_activity"
+               " WHERE current_setting('synchronous_commit') NOT IN ('off', 'local')"
+               "   AND wait_event = 'SyncRep' AND datname = current_database()"
+               "   AND usename = session_user"
+               "   AND application_name = current_setting('application_name')"
+               "   AND coalesce(query_start, backend_start)"
+               "       < now() - $1::bigint * interval '1 millisecond'",
+        .values = {limit_ms},
+    };
+    PGresult *result = NULL;
+    enum postgres_status status = connection_run(connection, &overdue, 1, &result, error);
+    if (status == POSTGRES_OK && result_number(result, 0, 0) > 0) {
+        error_set(error,
+                  "Postgres: earlier commits have waited for a synchronous standby for over %s ms; "
+                  "bring the standby back, or change synchronous_standby_names",
+                  limit_ms);
+        status = POSTGRES_OUTAGE;
+    }
+    PQclear(result);
+    return status == POSTGRES_OUTAGE ? status : POSTGRES_OK; /* the view may be forbidden */
+}
+
 static enum postgres_status set_up(struct connection *connection, struct error *error) {
     int version = PQserverVersion(connection->pg) / 10000;
     if (version < OLDEST_SERVER) {
@@ -137,6 +167,9 @@ static enum postgres_status set_up(struct connection *connection, struct error *
     PQsetNoticeProcessor(connection->pg, drop_notice, NULL);
     PQregisterEventProc(connection->pg, note_error, "weir", connection);
     enum postgres_status status = set_limits(connection, error);
+    if (status == POSTGRES_OK && connection->commits) {
+        status = check_earlier_commits(connection, error);
+    }
     if (status == POSTGRES_OK && connection->needs_schema) {
         status = schema_check(connection, error);
     }

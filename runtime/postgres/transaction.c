@@ -32,6 +32,7 @@ void session_init(struct ledger_session *session, struct ledger *ledger,
         .url = options->url,
         .purpose = "handler",
         .needs_schema = !options->without_claims,
+        .commits = !options->without_claims,
         .statement_ms = MAX(stuck_ms, SHORTEST_LIMIT_MS),
         .idle_ms = MAX(2 * stuck_ms, SHORTEST_LIMIT_MS), /* by when its host should be dead */
         .preparations = preparations,
