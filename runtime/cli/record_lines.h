@@ -2,30 +2,22 @@
 #ifndef WEIR_CLI_RECORD_LINES_H
 #define WEIR_CLI_RECORD_LINES_H
 
-#include <jansson.h>
-#include <stdbool.h>
 #include <stdio.h>
 
-#include "base/error.h"
-#include "core/record.h"
+#include "cli/record_json.h"
 
 /* Set `file` and `default_topic`, and zero the rest. */
 struct record_lines {
     FILE *file;
     const char *default_topic;
 
-    /* The last line read. The record lasts until the next is. */
+    /* The last record read, and the line that it starts on. It lasts until the next is read. */
     size_t number;
-    struct record record;
-    int32_t attempt;
-    bool has_position; /* it gives the topic, the partition and the offset */
+    struct record_json parsed;
 
+    size_t count; /* of the lines read */
     char *text;
     size_t size, capacity;
-    json_t *json;
-    struct header *headers;
-    unsigned char *decoded; /* the bytes of the line's base64 strings, one after another */
-    size_t decoded_size;
 };
 
 enum line_result {

@@ -9,11 +9,15 @@
 #include "cli/commands.h"
 #include "cli/record_lines.h"
 #include "cli/try_commit.h"
+#include "cli/try_ids.h"
 #include "config/settings.h"
 #include "config/subscription.h"
+#include "config/words.h"
 #include "host/assignment.h"
 #include "host/shared.h"
 #include "host/trial.h"
+
+#define DEFAULT_NAME "try"
 
 static const char *const outcome_names[] = {
     [OUTCOME_OK] = "ok",
@@ -33,6 +37,7 @@ struct session {
     struct record_lines lines;
     struct trial *trial;
     struct committer *committer; /* NULL without --commit */
+    struct try_ids ids;          /* its rule is NULL without dedup */
     struct assignment assignment;
     size_t records, bad_lines;
     size_t outcomes[COUNT_OF(outcome_names)];
@@ -56,17 +61,36 @@ static struct config *default_config(void) {
     return config;
 }
 
+/* The URL goes in as an override, since other settings and their defaults follow from it. Without a
+ * file, so does what a config requires but a trial does not use. */
+static struct config *load_config_for_url(struct invocation invocation, const char *url,
+                                          bool has_file) {
+    setenv("WEIR_MAIN_HANDLER", url, true);
+    if (!has_file) {
+        setenv("KAFKA_BOOTSTRAP_SERVERS", "unused:9092", false);
+        setenv("KAFKA_GROUP_ID", DEFAULT_NAME, false);
+        setenv("WEIR_MAIN_TOPICS", DEFAULT_NAME, false);
+        invocation.config_path = "/dev/null";
+    }
+    return cli_load_config(&invocation);
+}
+
 static struct config *load_config(const struct invocation *invocation) {
     const char *handler = cli_option(invocation, "handler");
     bool needs_file = cli_option(invocation, "commit") != NULL ||
                       strcmp(invocation->config_path, "runtime.conf") != 0 ||
                       access(invocation->config_path, F_OK) == 0;
+    if (handler != NULL && is_http_url(handler)) {
+        return load_config_for_url(*invocation, handler, needs_file);
+    }
     struct config *config =
         handler != NULL && !needs_file ? default_config() : cli_load_config(invocation);
     if (config != NULL && handler != NULL) {
         /* The loader would search its own path for a name without a slash. */
         free(config->plugin);
+        free(config->handler);
         config->plugin = xasprintf("%s%s", strchr(handler, '/') != NULL ? "" : "./", handler);
+        config->handler = xstrdup(config->plugin);
     }
     return config;
 }
@@ -77,7 +101,7 @@ static const char *default_topic(const struct config *config) {
             return config->topics.items[i];
         }
     }
-    return "try";
+    return DEFAULT_NAME;
 }
 
 static void print_bytes(struct bytes bytes) {
@@ -127,6 +151,9 @@ static void print_result(const struct session *session, const struct trial_resul
            took_ms);
     print_error(result->error);
     putchar('\n');
+    if (session->ids.rule != NULL) {
+        try_ids_print(&session->ids, &session->lines.parsed.record.identity);
+    }
     struct emits_reader reader;
     emits_open(&reader, emits_bytes(&result->emits));
     for (struct emit emit; emits_next(&reader, &emit);) {
@@ -136,8 +163,22 @@ static void print_result(const struct session *session, const struct trial_resul
     fflush(stdout);
 }
 
+/* False, with a result, if the handler is not to run. Without --commit, the file's own earlier
+ * records stand in for the store. */
+static bool claim(struct session *session, const struct record *record,
+                  struct trial_result *result) {
+    if (session->committer != NULL) {
+        return committer_claim(session->committer, record, result);
+    }
+    if (try_ids_was_handled(&session->ids, &record->identity)) {
+        result->outcome = OUTCOME_DUPLICATE;
+        return false;
+    }
+    return true;
+}
+
 static int run_record(struct session *session, struct error *error) {
-    const struct record *record = &session->lines.record;
+    const struct record *record = &session->lines.parsed.record;
     struct trial *trial = session->trial;
     struct topic_partition partition = {record->topic, record->partition};
     if (!assignment_has(&session->assignment, &partition)) {
@@ -149,13 +190,16 @@ static int run_record(struct session *session, struct error *error) {
     struct trial_result result = {0};
     int64_t started_us = shared_now_us();
     struct committer *committer = session->committer;
-    if ((committer == NULL || committer_claim(committer, record, &result)) &&
-        trial->run(trial, record, session->lines.attempt, &result, error) != 0) {
+    if (claim(session, record, &result) &&
+        trial->run(trial, record, session->lines.parsed.attempt, &result, error) != 0) {
         return -1;
     }
     print_result(session, &result, (double)(shared_now_us() - started_us) / 1000);
     session->records++;
     session->outcomes[result.outcome]++;
+    if (session->ids.rule != NULL && result.outcome == OUTCOME_OK) {
+        try_ids_note_handled(&session->ids, &record->identity);
+    }
     int status = committer != NULL ? committer_finish(committer, &result, error) : 0;
     emits_free(&result.emits);
     return status;
@@ -178,8 +222,11 @@ static void print_summary(const struct session *session) {
 
 static enum line_result next_line(struct session *session, struct error *error) {
     enum line_result line = record_lines_next(&session->lines, error);
+    if (line == LINE_RECORD && session->ids.rule != NULL) {
+        try_ids_identify(&session->ids, &session->lines.parsed.record);
+    }
     if (line == LINE_RECORD && session->committer != NULL &&
-        committer_identify(session->committer, &session->lines, error) != 0) {
+        committer_check_identity(session->committer, &session->lines.parsed, error) != 0) {
         return LINE_BAD;
     }
     return line;
@@ -202,17 +249,28 @@ static enum exit_status run_lines(struct session *session) {
                         session->file_name);
     }
     print_summary(session);
+    if (session->ids.rule != NULL && session->records > 0 && session->ids.found == 0) {
+        fflush(stdout);
+        return cli_fail(EXIT_FAILED,
+                        "no record has an id (%s), so copies of an event would all run; correct "
+                        "[dedup] id",
+                        session->ids.why_not.text);
+    }
     size_t handled = session->outcomes[OUTCOME_OK] + session->outcomes[OUTCOME_DUPLICATE];
     return session->bad_lines == 0 && handled == session->records ? EXIT_DONE : EXIT_FAILED;
 }
 
 static void say_what_is_real(const struct config *config) {
+    if (is_http_url(config->handler)) {
+        fputs("weir: the app really gets each record, and a replay would send it again\n", stderr);
+        return;
+    }
     fprintf(stderr,
             "weir: without --commit, %semitted records are only printed; the handler's other "
             "effects are real\n",
             config->dedup_store == STORE_POSTGRES
-                ? "weir_postgres is rolled back, dedup is bypassed and "
-            : config->dedup_store == STORE_REDIS ? "dedup is bypassed and "
+                ? "weir_postgres is rolled back, dedup sees only this file and "
+            : config->dedup_store == STORE_REDIS ? "dedup sees only this file and "
                                                  : "");
 }
 
@@ -234,6 +292,7 @@ static enum exit_status run_session(struct session *session, const struct config
     }
     session->trial->end(session->trial, session->assignment.items, session->assignment.count);
     assignment_free(&session->assignment);
+    try_ids_free(&session->ids);
     record_lines_free(&session->lines);
     return status;
 }
@@ -253,6 +312,7 @@ static enum exit_status run_try(const struct invocation *invocation) {
         struct session session = {
             .file_name = from_stdin ? "stdin" : path,
             .lines = {.file = file, .default_topic = default_topic(config)},
+            .ids.rule = config->dedup_store != STORE_NONE ? config->identity_rule : NULL,
         };
         status = run_session(&session, config, cli_option(invocation, "in-process") != NULL,
                              cli_option(invocation, "commit") != NULL);
@@ -266,18 +326,21 @@ static enum exit_status run_try(const struct invocation *invocation) {
 const struct command try_command = {
     .name = "try",
     .summary = "Run the handler on JSON Lines records, with no broker",
-    .details = "FILE, or - for standard input, has one record a line:\n"
-               "  {\"key\":\"o1\",\"value\":{\"any\":\"JSON\"},\"headers\":{\"trace\":\"t1\"}}\n"
-               "Its members, all optional: key or key_base64, value or value_base64, headers,\n"
-               "topic, partition, offset, timestamp, attempt and note (which is ignored).\n"
-               "`weir dlq list --json` prints such lines.\n"
-               "Without --commit, Postgres is rolled back, dedup is bypassed and emitted records\n"
-               "are only printed. Whatever else the handler does is real.\n"
-               "The exit status is 1 unless every record succeeds or is a duplicate.",
+    .details =
+        "FILE, or - for standard input, has one record a line:\n"
+        "  {\"key\":\"o1\",\"value\":{\"any\":\"JSON\"},\"headers\":{\"trace\":\"t1\"}}\n"
+        "Its members, all optional: key or key_base64, value or value_base64, headers,\n"
+        "topic, partition, offset, timestamp, attempt and note (which is ignored).\n"
+        "The output of `weir dlq list --json`, `kcat -J` and `rpk topic consume` works too.\n"
+        "Without --commit, Postgres is rolled back at the end, dedup sees only this file and\n"
+        "emitted records are only printed. Whatever else the handler does is real: an HTTP\n"
+        "app really gets each record, and replaying a dead letter sends it again.\n"
+        "The exit status is 1 unless every record succeeds or is a duplicate, and with\n"
+        "dedup also if no record has an id.",
     .operands = "FILE",
     .min_operands = 1,
     .max_operands = 1,
-    .options = {{"handler", "PATH", "use this plugin; then no config file is needed"},
+    .options = {{"handler", "PATH|URL", "use this plugin or app; then no config file is needed"},
                 {"commit", NULL, "deduplicate, commit to Postgres and produce emitted records"},
                 {"in-process", NULL, "no host and no deadline, for gdb and valgrind"}},
     .run = run_try,

@@ -46,20 +46,17 @@ void committer_close(struct committer *committer) {
     free(committer);
 }
 
-int committer_identify(const struct committer *committer, struct record_lines *lines,
-                       struct error *error) {
+int committer_check_identity(const struct committer *committer, const struct record_json *parsed,
+                             struct error *error) {
     const struct config *config = committer->config;
-    if (config->dedup_store == STORE_NONE) {
+    if (config->dedup_store == STORE_NONE || parsed->has_position) {
         return 0;
     }
-    struct record *record = &lines->record;
-    struct record moved = *record;
+    struct record moved = parsed->record;
     struct error why;
     moved.offset ^= 1;
-    bool by_rule = identity_of(config->identity_rule, record, &record->identity, &why);
-    identity_of(config->identity_rule, &moved, &moved.identity, &why);
-    if (lines->has_position ||
-        memcmp(&record->identity, &moved.identity, sizeof moved.identity) == 0) {
+    bool by_rule = identity_of(config->identity_rule, &moved, &moved.identity, &why);
+    if (memcmp(&parsed->record.identity, &moved.identity, sizeof moved.identity) == 0) {
         return 0;
     }
     return error_set(error,

@@ -2,7 +2,7 @@
 #ifndef WEIR_CLI_TRY_COMMIT_H
 #define WEIR_CLI_TRY_COMMIT_H
 
-#include "cli/record_lines.h"
+#include "cli/record_json.h"
 #include "host/trial.h"
 
 struct committer;
@@ -10,10 +10,10 @@ struct committer;
 struct committer *committer_open(const struct config *config);
 void committer_close(struct committer *committer);
 
-/* Gives the line's record its identity. Refuses one whose identity would rest on a position that
- * was made up, since the real record at that position would then be skipped. */
-int committer_identify(const struct committer *committer, struct record_lines *lines,
-                       struct error *error);
+/* Refuses a record whose identity rests on a position that was made up, since the real record at
+ * that position would then be skipped. */
+int committer_check_identity(const struct committer *committer, const struct record_json *parsed,
+                             struct error *error);
 /* Asks Redis, if that is the store. False, with a result, if the handler is not to run. */
 bool committer_claim(struct committer *committer, const struct record *record,
                      struct trial_result *result);

@@ -51,8 +51,8 @@ START_TEST(postgres_is_rolled_back_unless_asked_to_commit) {
 
     struct printed printed = try(false, 0, twice);
     EXPECT(printed.errors, "other effects are real");
-    EXPECT(printed.output, formatted("emit to %s: key 'a', value '1', header 'from'=", the.topic));
-    EXPECT(printed.output, "2 records: 2 ok\n");
+    EXPECT(printed.output, formatted("emit to %s: key 'a', value '0', header 'from'=", the.topic));
+    EXPECT(printed.output, "2 records: 1 ok, 1 duplicate\n");
     EXPECT(try(false, 1, line_for("a", "sql:write sql:write")).output, "23505");
     ck_assert_int_eq(effects(), 0);
     ck_assert_int_eq(written_to(the.topic), 0);
@@ -74,7 +74,7 @@ START_TEST(redis_is_bypassed_unless_asked_to_commit) {
     create_topic(the.topic, 1);
     const char *lines =
         formatted("%s%s%s", line_for("a", "retry"), line_for("a", ""), line_for("a", ""));
-    EXPECT(try(false, 1, lines).output, "3 records: 2 ok, 1 failed\n");
+    EXPECT(try(false, 1, lines).output, "3 records: 1 ok, 1 failed, 1 duplicate\n");
     ck_assert_int_eq(REDIS_NUMBER("DBSIZE"), 0);
     EXPECT(try(true, 1, lines).output, "3 records: 1 ok, 1 failed, 1 duplicate\n");
     ck_assert_int_eq(written_to(the.topic), 1);

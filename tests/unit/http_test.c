@@ -161,6 +161,28 @@ START_TEST(static_headers_and_credentials_are_sent) {
 }
 END_TEST
 
+START_TEST(the_handler_option_takes_a_url) {
+    const char *url = app_start((struct app_options){0}), *path = in_folder("in.jsonl");
+    FILE *file = fopen(path, "we");
+    fputs("{\"value\":\"v\"}", file);
+    fclose(file);
+    the.bootstrap = "unused";
+    unconfigure("main", "deadline");
+    configure("handler", "header.x-from = file");
+    struct printed printed = weir_command(NULL, WORDS("try", "--handler", url, path));
+    ck_assert_int_eq(printed.exit_status, 0);
+    ASSERT_HAS(printed.errors, "the app really gets each record");
+    expect_header(0, "x-from: file");
+
+    const char *weir = keep(realpath(BUILD_DIR "/weir", NULL));
+    const char *without_config =
+        formatted("cd %s && '%s' try --handler %s in.jsonl >out 2>&1", the.folder, weir, url);
+    ck_assert_int_eq(system(without_config), 0);
+    ck_assert_str_eq(app_request(1).body, "v");
+    ASSERT_LACKS(app_request(1).head, "x-from");
+}
+END_TEST
+
 /* The reply. */
 
 static const struct {
@@ -317,6 +339,7 @@ Suite *test_suite(void) {
     add_scenario(suite, huge_keys_and_headers_arrive_whole_or_are_rejected, "");
     add_scenario(suite, content_type_and_trace_context_are_passed_on, "");
     add_scenario(suite, static_headers_and_credentials_are_sent, "");
+    add_scenario(suite, the_handler_option_takes_a_url, "");
     add_scenario_loop(suite, statuses_become_verdicts, "", 2);
     add_scenario_loop(suite, odd_replies_get_a_verdict, "", COUNT_OF(replies));
     add_scenario(suite, the_error_text_is_capped_or_left_out, "");

@@ -79,6 +79,49 @@ START_TEST(lines_become_records) {
     expect_output("10 records: 10 failed\n");
 }
 
+START_TEST(what_kcat_and_rpk_print_becomes_records) {
+    const char *input =
+        "{\"topic\":\"describe\",\"partition\":1,\"offset\":4,\"tstype\":\"create\",\"ts\":7,"
+        "\"broker\":1,\"headers\":[\"a\",\"b\",\"a\",null],\"key\":\"k\","
+        "\"payload\":\"{\\\"id\\\":1}\"}\n"
+        "{\"topic\":\"describe\",\"ts\":8,\"headers\":{\"a\":[\"1\",\"2\"]},\"key\":null,"
+        "\"payload\":\"\\u0000\xff\"}\n"
+        "{\n  \"topic\": \"describe\",\n  \"key\": \"k\",\n  \"value\": "
+        "\"\\u003c\\ud83d\\ude00\",\n"
+        "  \"headers\": [\n    {\n      \"key\": \"a\",\n      \"value\": \"b\"\n    }\n  ],\n"
+        "  \"timestamp\": 9,\n  \"partition\": 2,\n  \"offset\": 5\n}\n"
+        "{\"topic\":\"describe\",\"timestamp\":10,\"partition\":2,\"offset\":6}\n";
+    ck_assert_int_eq(try(SCRIPT "in", input), 1);
+    expect_output("1@4 t7 a1 <k> <{\"id\":1}> a=<b> a=null\n");
+    expect_output("0@1 t8 a1 null <%00%ff> a=<1> a=<2>\n");
+    expect_output("2@5 t9 a1 <k> <<%f0%9f%98%80> a=<b>\nline 17 ");
+    expect_output("2@6 t10 a1 null null\n4 records: 4 failed\n");
+}
+
+/* A parser that builds a tree refuses each of these. */
+START_TEST(a_value_is_passed_on_unparsed) {
+    const char *value = "[1e999,18446744073709551616,{\"a\":1,\"a\":2}]";
+    char *input = xasprintf(DESCRIBE "\"value\":%s}", value);
+    ck_assert_int_eq(try(SCRIPT "in", input), 1);
+    free(input);
+    expect_output(value);
+}
+
+START_TEST(endless_headers_are_refused) {
+    char *input;
+    size_t size;
+    FILE *text = open_memstream(&input, &size);
+    fputs("{\"headers\":[", text);
+    for (int i = 0; i < 1000000; i++) {
+        fputs("\"\",\"\",", text);
+    }
+    fputs("\"\",\"\"]}", text);
+    fclose(text);
+    ck_assert_int_eq(try(SCRIPT "in", input), 1);
+    free(input);
+    expect_output("header 1000001: a record may have 1000000");
+}
+
 START_TEST(files_as_people_save_them) {
     const char *input = "\xef\xbb\xbf{\"value\":[]}\r\n\r\n \t\n  {\"value\":\"ok\"}";
     ck_assert_int_eq(try(SCRIPT "- <in", input), 0);
@@ -106,6 +149,14 @@ static const struct {
     {"{\"partition\":2147483648}", "from 0 to 2147483647"},
     {"{\"offset\":\"1\"}", "without quotes"},
     {"{\"attempt\":0}", "from 1 to"},
+    {"{\"offset\":9223372036854775808}", "from 0 to"},
+    {"{\"value\":1,\"payload\":2}", "keep one"},
+    {"{\"headers\":[\"a\",\"b\",\"c\"]}", "header 2: write each header as"},
+    {"{\"offset\":1,\"epoch\":2,\"value\":3}", "no member \"epoch\"; rename or remove it"},
+    {"{\"payload\":{},\"value_schema_id\":7}", "run kcat without -s"},
+    {"{\"value_size\":7}", "without --meta-only"},
+    {"{\"key\":\"k\",\"pointer\":\"expired\"}", "only points at a record"},
+    {"[\n  {\n  }\n]", "jq -c '.[]'"},
 };
 
 START_TEST(a_bad_line_is_named_and_the_rest_still_run) {
@@ -184,6 +235,20 @@ START_TEST(emitted_records_are_printed_as_text) {
     expect_output("other effects are real");
 }
 
+START_TEST(ids_are_shown_and_a_rule_that_fits_no_record_fails) {
+    write_config("[dedup]\nstore = redis\nid = json:/id\n[redis]\nurl = redis://127.0.0.1:1");
+    ck_assert_int_eq(try("in", "{\"value\":{\"id\":1}}\n{\"value\":{}}\n{\"value\":{\"id\":1}}\n"),
+                     0);
+    expect_output("ms\n  id ");
+    expect_output(
+        "ms\n  no id, so it is deduplicated by position alone: json:/id: it is missing\n");
+    expect_output("line 3    duplicate");
+
+    ck_assert_int_eq(try("in", "{\"value\":{\"ID\":1}}\n{\"value\":{\"ID\":2}}\n"), 1);
+    expect_output("2 records: 2 ok\n");
+    expect_output("no record has an id");
+}
+
 START_TEST(a_hook_that_keeps_crashing_ends_the_run) {
     write_config("");
     rig_touch("assigned-crashes");
@@ -222,6 +287,9 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("try");
     TCase *input = rig_case(suite, "input");
     tcase_add_loop_test(input, lines_become_records, 0, COUNT_OF(modes));
+    tcase_add_test(input, what_kcat_and_rpk_print_becomes_records);
+    tcase_add_test(input, a_value_is_passed_on_unparsed);
+    tcase_add_test(input, endless_headers_are_refused);
     tcase_add_test(input, files_as_people_save_them);
     tcase_add_loop_test(input, a_bad_line_is_named_and_the_rest_still_run, 0, COUNT_OF(bad_lines));
     tcase_add_test(input, input_that_cannot_be_used);
@@ -232,6 +300,7 @@ Suite *test_suite(void) {
     tcase_add_test(running, in_process_has_no_deadline);
     tcase_add_loop_test(running, a_dependency_that_is_down_is_not_waited_for, 0, COUNT_OF(modes));
     tcase_add_loop_test(running, emitted_records_are_printed_as_text, 0, COUNT_OF(modes));
+    tcase_add_test(running, ids_are_shown_and_a_rule_that_fits_no_record_fails);
     tcase_add_test(running, a_hook_that_keeps_crashing_ends_the_run);
 
     TCase *orders = rig_case(suite, "orders");

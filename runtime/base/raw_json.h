@@ -1,0 +1,34 @@
+/* JSON read where it lies. No tree is built, so a large text costs no memory, and a number of any
+ * size stays as it was written. Bytes above ASCII pass unchecked. */
+#ifndef WEIR_BASE_RAW_JSON_H
+#define WEIR_BASE_RAW_JSON_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* One well-formed value, without blanks around it. With a NULL start there is none. */
+struct raw_json {
+    const char *start, *end;
+};
+
+/* Whether the text is exactly one value. If not, `json->end` is where it goes wrong. */
+bool raw_json_read(struct raw_json *json, const char *text, size_t size);
+
+/* Steps to the next item of an array, or the next name or value of an object. Start with `*item`
+ * zeroed. False after the last. */
+bool raw_json_next(struct raw_json container, struct raw_json *item);
+
+/* Writes a string's bytes and a NUL, which take no more room than the string does. Returns the
+ * size without the NUL. */
+size_t raw_json_unquote(struct raw_json string, char *out);
+
+static inline size_t raw_json_size(struct raw_json json) {
+    return json.start != NULL ? (size_t)(json.end - json.start) : 0;
+}
+
+/* A value's first character tells its type: one of `{["n`, for example. */
+static inline bool raw_json_is(struct raw_json json, char first) {
+    return json.start != NULL && *json.start == first;
+}
+
+#endif
