@@ -13,12 +13,19 @@
 #define COMMIT_AGAIN_MS 100
 
 void calls_identify(struct lane *lane, struct task *task) {
+    if (lane->config->dedup_store == STORE_NONE) {
+        return;
+    }
     struct error why;
-    if (lane->config->dedup_store != STORE_NONE &&
-        !identity_of(lane->config->identity_rule, &task->record, &task->record.identity, &why)) {
+    bool found =
+        identity_of(lane->config->identity_rule, &task->record, &task->record.identity, &why);
+    if (!found) {
         struct log_about about = lane_about_task(lane, task);
         log_warn(&about, "deduplicated by position alone: %s", why.text);
         lane->metrics.dedup_fallbacks_total++;
+    }
+    if (lane->id == LANE_MAIN) { /* the retry lane sees no fair sample */
+        id_watch_note(&lane->calls.ids, lane->commons, found ? NULL : &why);
     }
 }
 
@@ -115,7 +122,16 @@ void calls_withdraw_one(struct lane *lane, struct task *task) {
     }
 }
 
+/* What an at-most-once commit has passed is safe from a crash only once it is given back. */
+static void give_back_soon(struct lane *lane, const struct partition *partition) {
+    if (lane->config->commit_mode == COMMIT_AT_MOST_ONCE && !partition->open &&
+        !list_is_empty(&partition->progress.unfinished)) {
+        commit_request(lane, lane_now_ms(lane));
+    }
+}
+
 void calls_withdraw(struct lane *lane, const struct partition *partition) {
+    give_back_soon(lane, partition);
     LIST_EACH (link, &partition->running) {
         calls_withdraw_one(lane, task_by_state(link));
     }
@@ -203,6 +219,9 @@ void calls_note_end(struct lane *lane, struct task *task, const struct call_end 
     note_store(lane, end);
     task->ticket = NULL;
     task->started = outcome != OUTCOME_VOID;
+    if (!task->started) {
+        give_back_soon(lane, task->partition);
+    }
     if (succeeded && end->emits.size > 0) {
         task_set_emits(task, end->emits); /* the lease is kept until they are acknowledged */
     } else {

@@ -9,6 +9,7 @@
 
 #include "core/scheduler.h"
 #include "host/pool.h"
+#include "lane/id_watch.h"
 
 struct lane;
 struct claim;
@@ -18,6 +19,7 @@ struct calls {
     int64_t at_gate;
     bool unflushed;
     enum breaker_state breaker_seen;
+    struct id_watch ids;
 };
 
 void calls_open(struct lane *lane);

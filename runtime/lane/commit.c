@@ -1,12 +1,18 @@
 #include "lane/commit.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <xxhash.h>
 
 #include "lane/claim.h"
 #include "lane/lane.h"
 
 #define SLOW_AFTER_MS 5000
+/* A broker may keep an offset for as little as a minute after its commit. */
+#define RENEW_AFTER_MS 10000
+#define FIRST_COMMIT_MS 100
+/* No checkpoint has this digest. */
+#define UNKNOWN_DIGEST 0
 
 /* Leaves out the notes' waits, which change by themselves. */
 static uint64_t digest_of(const struct checkpoint *checkpoint) {
@@ -28,9 +34,9 @@ static struct checkpoint present_checkpoint(const struct claim *claim) {
     if (lane->config->commit_mode == COMMIT_TRANSACTION) {
         return progress_staged_checkpoint(progress, lane_now_ms(lane));
     }
-    if (lane->config->commit_mode == COMMIT_AT_MOST_ONCE &&
-        (claim->partition.open || !progress_can_give_back(progress, lane->commits.metadata_size))) {
-        return progress_spent_checkpoint(progress, claim->spent_offset);
+    if (lane->config->commit_mode == COMMIT_AT_MOST_ONCE) {
+        return spending_checkpoint(progress, claim->partition.open ? claim->spent_offset : 0,
+                                   lane->commits.metadata_size);
     }
     return progress_checkpoint(progress, lane_now_ms(lane));
 }
@@ -43,16 +49,46 @@ static uint64_t present_digest(const struct claim *claim) {
 }
 
 void commit_note_start(struct claim *claim) {
+    struct commits *commits = &claim->lane->commits;
     claim->committed_offset = claim->partition.progress.position;
     claim->committed_digest = present_digest(claim);
+    commits->renew_at_ms = 0; /* the commit that it found may be of any age */
+    commits->renewing = false;
+    commits->lacks_first |= commits->starts_at_end && claim->committed_offset < 0;
+}
+
+bool commit_lacks_start(const struct claim *claim) {
+    return claim->lane->commits.starts_at_end && claim->partition.progress.position < 0 &&
+           claim->stage == CLAIM_RUNNING && !claim->revoking;
+}
+
+/* The log no longer has these records, so only this owner can write what came of them. */
+static bool has_staged_detached(const struct claim *claim) {
+    LIST_EACH (link, &claim->partition.progress.detached) {
+        if (task_by_offset(link)->state == TASK_STAGED) {
+            return true;
+        }
+    }
+    return false;
 }
 
 bool commit_is_behind(const struct claim *claim) {
     return claim->partition.progress.position >= 0 &&
-           present_digest(claim) != claim->committed_digest;
+           (present_digest(claim) != claim->committed_digest || has_staged_detached(claim));
 }
 
-static void add_if_due(struct claim *claim, rd_kafka_topic_partition_list_t *positions) {
+struct losses commit_losses(const struct claim *claim) {
+    if (claim->lane->config->commit_mode != COMMIT_AT_MOST_ONCE) {
+        return (struct losses){0};
+    }
+    int64_t committed = claim->committed_offset;
+    if (commit_is_behind(claim)) {
+        committed = MAX(committed, MAX(claim->sent_offset, claim->spent_offset));
+    }
+    return spending_losses(&claim->partition.progress, committed);
+}
+
+static void add_if_due(struct claim *claim, bool renew) {
     struct lane *lane = claim->lane;
     if (claim->lost || claim->stage == CLAIM_UNCONFIRMED ||
         claim->partition.progress.position < 0) {
@@ -64,17 +100,19 @@ static void add_if_due(struct claim *claim, rd_kafka_topic_partition_list_t *pos
     /* The retry lane repeats itself: were its last commit overwritten by an old owner's late one,
      * the main lane would wait for ever to release a key. */
     if (digest != claim->committed_digest || checkpoint.note_count > 0 || lane->id == LANE_RETRY ||
-        !list_is_empty(&claim->partition.progress.detached)) {
-        checkpoint_to_position(
-            &checkpoint, lane->commits.metadata_size,
-            rd_kafka_topic_partition_list_add(positions, claim->name.topic, claim->name.partition));
+        renew || !list_is_empty(&claim->partition.progress.detached)) {
+        checkpoint_to_position(&checkpoint, lane->commits.metadata_size,
+                               rd_kafka_topic_partition_list_add(lane->commits.positions,
+                                                                 claim->name.topic,
+                                                                 claim->name.partition));
         claim->commit_sent = true;
         claim->sent_offset = checkpoint.offset;
         claim->sent_digest = digest;
-        if (checkpoint.offset < claim->cleared_offset) {
-            /* From now on the broker may hold the lower offset, whatever it answers. */
-            claim->cleared_offset = checkpoint.offset;
-            claim->committed_digest = 0;
+
+        /* Until it is acknowledged, the broker may hold either commit. */
+        claim->cleared_offset = MIN(claim->cleared_offset, checkpoint.offset);
+        if (digest != claim->committed_digest) {
+            claim->committed_digest = UNKNOWN_DIGEST;
         }
     }
     checkpoint_clear(&checkpoint);
@@ -107,6 +145,9 @@ void commit_end_round(struct lane *lane, const char *problem) {
         rd_kafka_topic_partition_list_destroy(commits->positions);
         commits->positions = NULL;
     }
+    if (commits->renewing && problem == NULL) {
+        commits->renew_at_ms = commits->sent_at_ms + RENEW_AFTER_MS;
+    }
     task_set_text(&commits->problem, problem);
     commits->slow = false;
     commits->rounds_ended = commits->rounds_begun;
@@ -134,8 +175,12 @@ static void begin_round(struct lane *lane) {
     struct commits *commits = &lane->commits;
     count_round(lane);
     commits->positions = rd_kafka_topic_partition_list_new(0);
+    bool renew = lane_now_ms(lane) >= commits->renew_at_ms;
+    commits->renewing = renew;
     LIST_EACH (link, &lane->scheduler.partitions) {
-        add_if_due(claim_by_link(link), commits->positions);
+        struct claim *claim = claim_by_link(link);
+        commits->renewing &= claim->stage == CLAIM_RUNNING;
+        add_if_due(claim, renew && claim->stage == CLAIM_RUNNING && !claim->revoking);
     }
     if (commits->positions->cnt == 0) {
         commit_end_round(lane, NULL);
@@ -159,8 +204,27 @@ static const char *other_party(const struct lane *lane) {
                                         : "";
 }
 
+/* Until a partition has a commit, its next owner would start at the end again, and skip what has
+ * come meanwhile. */
+static void hasten_first_commits(struct lane *lane) {
+    struct commits *commits = &lane->commits;
+    commits->lacks_first = false;
+    LIST_EACH (link, &lane->scheduler.partitions) {
+        const struct claim *claim = claim_by_link(link);
+        if (claim->committed_offset < 0 && !claim->lost) {
+            commits->lacks_first = true;
+            if (claim->stage == CLAIM_RUNNING && claim->partition.progress.position >= 0) {
+                commit_request(lane, commits->sent_at_ms + FIRST_COMMIT_MS);
+            }
+        }
+    }
+}
+
 void commit_turn(struct lane *lane) {
     struct commits *commits = &lane->commits;
+    if (commits->lacks_first && !commit_is_under_way(lane)) {
+        hasten_first_commits(lane);
+    }
     if (commit_is_under_way(lane)) {
         if (!commits->slow && lane_reached(lane, commits->sent_at_ms + SLOW_AFTER_MS)) {
             commits->slow = true;
@@ -198,6 +262,8 @@ void commit_note_result(struct lane *lane, rd_kafka_event_t *event) {
     }
     if (failure == RD_KAFKA_RESP_ERR_OFFSET_METADATA_TOO_LARGE) {
         commit_shrink_metadata(lane);
+    } else if (failure == RD_KAFKA_RESP_ERR_UNKNOWN_MEMBER_ID) {
+        lane->commits.evicted_round = lane->commits.rounds_begun;
     }
     commit_end_round(lane,
                      failure != RD_KAFKA_RESP_ERR_NO_ERROR ? rd_kafka_err2str(failure) : NULL);
@@ -209,7 +275,16 @@ int64_t commit_request(struct lane *lane, int64_t at_ms) {
     return lane->commits.rounds_begun + 1;
 }
 
+/* The library reports each choice by the first of its synonyms. */
+static bool starts_at_end(rd_kafka_t *consumer) {
+    char policy[32];
+    size_t size = sizeof policy;
+    rd_kafka_conf_get(rd_kafka_conf(consumer), "auto.offset.reset", policy, &size);
+    return strcmp(policy, "largest") == 0;
+}
+
 void commit_open(struct lane *lane) {
+    lane->commits.starts_at_end = starts_at_end(lane->consumer);
     lane->commits.metadata_size = CHECKPOINT_TEXT_SIZE;
     if (lane->config->commit_mode == COMMIT_TRANSACTION) {
         count_round(lane);

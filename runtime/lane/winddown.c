@@ -58,22 +58,38 @@ static bool has_come_to_rest(struct lane *lane, const struct winddown *winddown)
            (lane_reached(lane, winddown->stop_by_ms) && !any(lane, winddown, is_calling));
 }
 
+/* A process that ended now would leave it open, which holds up the next owner until it times out.
+ */
+static bool is_in_transaction(const struct claim *claim) {
+    return claim->commit_sent && claim->lane->config->commit_mode == COMMIT_TRANSACTION;
+}
+
+/* Nobody will run these again, so their dead letters and emitted records are waited for. */
+static bool has_unwritten(const struct claim *claim) {
+    return commit_losses(claim).unwritten > 0;
+}
+
+/* A drain can wait for the group to settle. A revoke holds up the whole group, which only a loss of
+ * records is worth, and only while this member is still in it. */
+static bool is_worth_repeating(const struct lane *lane, const struct winddown *winddown) {
+    const struct commits *commits = &lane->commits;
+    return winddown->reason == CANCEL_SHUTDOWN || commits->refused_round == commits->rounds_ended ||
+           (lane->config->commit_mode == COMMIT_AT_MOST_ONCE &&
+            commits->evicted_round != commits->rounds_ended);
+}
+
 static bool is_through_committing(struct lane *lane, struct winddown *winddown) {
-    if (winddown->reason == CANCEL_LOST || lane_reached(lane, winddown->commit_by_ms)) {
+    if (winddown->reason == CANCEL_LOST) {
         return true;
     }
     if (lane->commits.rounds_ended < winddown->commit_round) {
         return false;
     }
-    /* A revoke holds up the whole group, and the usual refusal is for a generation that is over.
-     * A drain can wait for the group to settle. */
-    bool worth_repeating = winddown->reason == CANCEL_SHUTDOWN ||
-                           lane->commits.refused_round == lane->commits.rounds_ended;
-    if (worth_repeating && winddown_is_behind(lane, winddown)) {
+    if (is_worth_repeating(lane, winddown) && winddown_is_behind(lane, winddown)) {
         winddown->commit_round = commit_request(lane, lane_now_ms(lane) + RECOMMIT_AFTER_MS);
         return false;
     }
-    return true;
+    return !any(lane, winddown, is_in_transaction);
 }
 
 void winddown_turn(struct lane *lane, struct winddown *winddown) {
@@ -88,7 +104,9 @@ void winddown_turn(struct lane *lane, struct winddown *winddown) {
             winddown_is_behind(lane, winddown) ? commit_request(lane, lane_now_ms(lane)) : 0;
         winddown->phase = WINDDOWN_COMMITTING;
     }
-    if (winddown->phase == WINDDOWN_COMMITTING && is_through_committing(lane, winddown)) {
+    if (winddown->phase == WINDDOWN_COMMITTING &&
+        (lane_reached(lane, winddown->commit_by_ms) ||
+         (is_through_committing(lane, winddown) && !any(lane, winddown, has_unwritten)))) {
         winddown->phase = WINDDOWN_DONE;
     }
 }
