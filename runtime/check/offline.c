@@ -4,9 +4,7 @@
 #include <strings.h>
 
 #include "check/check.h"
-#include "config/entries.h"
 #include "config/kafka_presets.h"
-#include "config/settings.h"
 #include "config/subscription.h"
 #include "config/units.h"
 #include "kafka/compat.h"
@@ -89,25 +87,15 @@ static void check_reset(struct check *check) {
     }
 }
 
-/* In these values the text is kept, which is right for a password and seldom for anything else. */
-static void check_trailing_comments(struct check *check) {
-    const struct entries *entries = check->config->entries;
-    for (size_t i = 0; i < entries->count; i++) {
-        const struct entry *entry = &entries->items[i];
-        if (!entry->from_environment && !entry->secret && value_has_comment(entry->value)) {
-            check_report(check, FINDING_WARNING,
-                         "%s: what looks like a comment is part of the value of [%s] %s; a "
-                         "comment needs a line of its own",
-                         entry->origin, entry->section, entry->key);
-        }
-    }
+static void report_warning(void *check, const char *text) {
+    check_report(check, FINDING_WARNING, "%s", text);
 }
 
 void check_settings(struct check *check) {
     if (compat_warning() != NULL) {
         check_report(check, FINDING_WARNING, "%s", compat_warning());
     }
-    check_trailing_comments(check);
+    config_warn(check->config, report_warning, check);
     check_heartbeat(check);
     check_drain(check, "drain", check->config->drain_ms);
     check_drain(check, "revoke.drain", check->config->revoke_drain_ms);

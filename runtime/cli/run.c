@@ -3,6 +3,11 @@
 #include "cli/commands.h"
 #include "lane/instance.h"
 
+static void log_warning(void *context, const char *text) {
+    (void)context;
+    log_warn(NULL, "%s", text);
+}
+
 static enum exit_status run(const struct invocation *invocation) {
     const char *lane = cli_option(invocation, "lane");
     bool chosen[LANE_COUNT] = {
@@ -16,6 +21,7 @@ static enum exit_status run(const struct invocation *invocation) {
     if (config == NULL) {
         return EXIT_USAGE;
     }
+    config_warn(config, log_warning, NULL);
 
     chosen[LANE_RETRY] = chosen[LANE_RETRY] && config->retry.topic != NULL;
     enum exit_status status =

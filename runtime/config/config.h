@@ -117,6 +117,11 @@ struct config *config_load(const char *path, struct error *error);
 struct config *config_load_whereabouts(const char *path);
 void config_free(struct config *config);
 
+/* Gives `warn` a sentence for each thing that was accepted but is probably not meant: a variable
+ * that sets nothing, or a comment or quotes inside a value. None quotes a value. */
+void config_warn(const struct config *config, void (*warn)(void *context, const char *text),
+                 void *context);
+
 /* The settings that differ and that a reload cannot apply, as "[kafka] group.id, [main] topics",
  * for the caller to free. NULL if there are none. */
 char *config_restart_needed(const struct config *old, const struct config *fresh);

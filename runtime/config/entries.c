@@ -1,4 +1,4 @@
-/* The list of entries, and the one place that decides whether a value may be shown. */
+/* The list of entries. */
 #include "config/entries.h"
 
 #include <string.h>
@@ -54,6 +54,7 @@ void entries_free(struct entries *entries) {
         free(entries->items[i].section);
         free(entries->items[i].key);
         free(entries->items[i].value);
+        free(entries->items[i].written);
         free(entries->items[i].origin);
     }
     free(entries->items);
@@ -65,47 +66,4 @@ void entries_free(struct entries *entries) {
 void entry_set_value(struct entry *entry, char *value) {
     free(entry->value);
     entry->value = value;
-}
-
-bool name_suggests_secret(const char *name) {
-    static const char *const hints[] = {"pass",    "pwd",  "secret", "token", "credential",
-                                        "key",     "jaas", "auth",   ".pem",  "signature",
-                                        "private", "salt", "cookie", "dsn",   "webhook"};
-    for (size_t i = 0; i < COUNT_OF(hints); i++) {
-        if (strcasestr(name, hints[i]) != NULL) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/* A URL with a user or a query, or a connection string with a password. */
-static bool holds_credentials(const char *value) {
-    const char *url = strstr(value, "://");
-    return (url != NULL && strpbrk(url, "@?") != NULL) ||
-           (strchr(value, '=') != NULL && name_suggests_secret(value));
-}
-
-bool entry_is_secret(const struct entry *entry) {
-    if (entry->secret || holds_credentials(entry->value)) {
-        return true;
-    }
-    if (strcmp(entry->section, "kafka") == 0) {
-        const struct kafka_property *property = kafka_catalog_find(entry->key);
-        bool harmless = property != NULL && (property->type != KAFKA_TEXT || property->is_path);
-        return !harmless && name_suggests_secret(entry->key);
-    }
-    if (strcmp(entry->section, "handler") == 0) {
-        return name_suggests_secret(entry->key) || starts_with(entry->key, "header.");
-    }
-    return strcmp(entry->key, "password") == 0;
-}
-
-const char *entry_shown(const struct entry *entry) {
-    return entry_is_secret(entry) ? "(hidden)" : entry->value;
-}
-
-int entry_blame(const struct entry *entry, struct error *error) {
-    return error_wrap(error, "%s: [%s] %s = %.120s", entry->origin, entry->section, entry->key,
-                      entry_shown(entry));
 }

@@ -15,10 +15,11 @@ struct entry {
     char *section;
     char *key;
     char *value;
-    char *origin; /* "FILE:LINE", or the variable that set it */
+    char *written; /* with its ${...}, if text came in that must not be shown; or NULL */
+    char *origin;  /* "FILE:LINE", or the variable that set it */
     bool from_environment;
     bool is_default;
-    bool secret; /* because of where the value came from */
+    bool secret; /* whatever its key and its form suggest */
 };
 
 struct entries {
@@ -50,13 +51,13 @@ char *entries_resolve(const struct entries *entries, const char *path);
 
 /* Takes ownership of `value`. */
 void entry_set_value(struct entry *entry, char *value);
-/* The value, or a placeholder if it may be a secret. */
+/* The value as it was written, or a placeholder if that may show a secret. */
 const char *entry_shown(const struct entry *entry);
+/* Whether no message may quote any of `value`. */
 bool entry_is_secret(const struct entry *entry);
 /* Puts the entry's origin and text before the error, and returns -1. */
 int entry_blame(const struct entry *entry, struct error *error);
 
-bool name_suggests_secret(const char *name);
 /* A whole text file, without its byte-order mark. */
 char *read_text_file(const char *path, struct error *error);
 

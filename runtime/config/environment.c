@@ -1,6 +1,5 @@
 /* What a config takes from outside its file: override variables, ${NAME} and ${file:PATH}. Text
  * that comes in this way is never expanded again, so a password may hold anything. */
-#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -10,30 +9,52 @@
 #include "config/entries.h"
 #include "config/kafka_catalog.h"
 #include "config/settings.h"
+#include "config/slips.h"
+#include "config/variables.h"
 #include "config/words.h"
 
 #define HANDLER_PREFIX "WEIR_HANDLER_"
 #define FILE_PREFIX "file:"
 #define VARIABLE_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
-static char *variable_name(const char *section, const char *key) {
-    char *name = strcmp(section, "kafka") == 0 ? xasprintf("KAFKA_%s", key)
-                                               : xasprintf("WEIR_%s_%s", section, key);
-    for (char *c = name; *c != '\0'; c++) {
-        *c = isalnum((unsigned char)*c) ? (char)toupper((unsigned char)*c) : '_';
+/* Manifests set a variable to nothing when they have no value for it. That leaves the key as it is,
+ * unless it is a text that can be done without. */
+static bool can_be_emptied(const struct entries *entries, const char *section, const char *key) {
+    if (strcmp(section, "kafka") != 0) {
+        return strcmp(section, "handler") == 0;
     }
-    return name;
+    const struct entry *entry = entries_find(entries, section, key);
+    const struct kafka_property *property = kafka_catalog_find(key);
+    return entry != NULL && !entry->from_environment && property != NULL &&
+           property->type == KAFKA_TEXT && entry != entries_find(entries, section, "group.id") &&
+           entry != entries_find(entries, section, "bootstrap.servers");
+}
+
+/* Whether the key takes a number, a choice, or a name that messages give anyway. */
+static bool is_public(const char *section, const char *key) {
+    if (strcmp(section, "kafka") == 0) {
+        const struct kafka_property *property = kafka_catalog_find(key);
+        return property != NULL &&
+               (property->type != KAFKA_TEXT || starts_with(key, "group.") ||
+                strcmp(property->canonical, kafka_canonical_name("bootstrap.servers")) == 0);
+    }
+    const struct setting *setting = setting_find(section, key);
+    return setting != NULL && !setting_is_free_form(setting);
 }
 
 static void override(struct entries *entries, const char *section, const char *key) {
     char *variable = variable_name(section, key);
     const char *value = getenv(variable);
-    if (value != NULL) {
+    if (value != NULL && (!is_blank(value) || can_be_emptied(entries, section, key)) &&
+        !variable_is_service_link(variable)) {
         struct entry *entry = entries_find(entries, section, key);
         if (entry == NULL) {
             entry = entries_add(entries, section, key);
         }
         entry_set_value(entry, trimmed_copy(value, strlen(value)));
+        free(entry->written);
+        entry->written =
+            is_blank(value) || is_public(section, key) ? NULL : xasprintf("${%s}", variable);
         free(entry->origin);
         entry->origin = xstrdup(variable);
         entry->from_environment = true;
@@ -56,12 +77,9 @@ static void add_handler_keys(struct entries *entries) {
         char *variable = trimmed_copy(*pair, strcspn(*pair, "="));
         if (starts_with(variable, HANDLER_PREFIX) && strcmp(variable, HANDLER_PREFIX) != 0 &&
             !was_applied(entries, variable)) {
-            char *key = variable + strlen(HANDLER_PREFIX);
-            lower_case(key);
-            for (char *c = strchr(key, '_'); c != NULL; c = strchr(c, '_')) {
-                *c = '.';
-            }
+            char *key = dotted_name(variable + strlen(HANDLER_PREFIX));
             override(entries, "handler", key);
+            free(key);
         }
         free(variable);
     }
@@ -102,23 +120,27 @@ static int insert_file(const struct entries *entries, const char *name, FILE *ou
 static int insert(const struct entries *entries, struct entry *entry, const char *name, FILE *out,
                   struct error *error) {
     if (starts_with(name, FILE_PREFIX)) {
-        entry->secret = true;
         return insert_file(entries, name + strlen(FILE_PREFIX), out, error);
     }
     const char *value = getenv(name);
+    if (value == NULL && strstr(name, ":-") != NULL) {
+        /* The default may be a password. */
+        entry->secret = true;
+        return error_set(error, "${NAME:-DEFAULT} is for shells; write the default here, and "
+                                "override the key with its own variable");
+    }
     if (value == NULL) {
         /* In a password, `${x}` may be a piece of it. A real variable's name is in capitals. */
         bool shown = !entry_is_secret(entry) || name[strspn(name, VARIABLE_CHARACTERS)] == '\0';
         return error_set(error, "${%.100s} is not set; export it, or write $${ for a literal ${",
                          shown ? name : "...");
     }
-    entry->secret |= name_suggests_secret(name);
     fputs(value, out);
     return 0;
 }
 
 static int write_expansion(const struct entries *entries, struct entry *entry, FILE *out,
-                           struct error *error) {
+                           bool *has_reference, struct error *error) {
     for (const char *at = entry->value; *at != '\0'; at++) {
         if (!starts_with(at, "${")) {
             fputc(*at, out);
@@ -138,6 +160,7 @@ static int write_expansion(const struct entries *entries, struct entry *entry, F
         if (ftell(out) > (long)CONFIG_MAX_BYTES) {
             return error_set(error, "expands to more than the limit of 1MB");
         }
+        *has_reference = true;
         at = end;
     }
     return 0;
@@ -151,12 +174,17 @@ int entry_expand(const struct entries *entries, struct entry *entry, struct erro
     size_t size = 0;
     FILE *out = open_memstream(&expanded, &size);
     INVARIANT(out != NULL);
-    int result = write_expansion(entries, entry, out, error);
+    bool has_reference = false;
+    int result = slips_in_written_value(entry->value, error);
+    if (result == 0) {
+        result = write_expansion(entries, entry, out, &has_reference, error);
+    }
     fclose(out);
     if (result != 0) {
         free(expanded);
         return entry_blame(entry, error);
     }
+    entry->written = has_reference ? xstrdup(entry->value) : NULL;
     entry_set_value(entry, expanded);
     return 0;
 }

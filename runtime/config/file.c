@@ -66,6 +66,25 @@ static bool has_text_after_heading(const char *line) {
     return next != '\0' && next != '#' && next != ';';
 }
 
+/* At the edge of a key or a value, where it would pass for an ordinary space or for nothing. */
+static bool has_invisible_space(const char *line) {
+    static const char *const spaces[] = {"\u00A0", "\u200B", "\u202F", "\u3000", BYTE_ORDER_MARK};
+    line += strspn(line, " \t");
+    if (*line == '#' || *line == ';') {
+        return false;
+    }
+    const char *equals = strchrnul(line, '=');
+    const char *value = equals + strspn(equals, "= \t");
+    for (size_t i = 0; i < COUNT_OF(spaces); i++) {
+        for (const char *at = strstr(line, spaces[i]); at != NULL; at = strstr(at + 1, spaces[i])) {
+            if (at <= value || is_blank(at + strlen(spaces[i]))) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 static char *next_line(char *line, int capacity, void *context) {
     struct reader *reader = context;
     if (reader->failed || *reader->rest == '\0') {
@@ -79,10 +98,9 @@ static char *next_line(char *line, int capacity, void *context) {
     reader->line++;
     if (has_text_after_heading(line)) {
         reader_fail(reader, "text follows the [section] heading; give it a line of its own");
-    } else if (strstr(line, "\xC2\xA0=") != NULL || strstr(line, "=\xC2\xA0") != NULL ||
-               starts_with(line + strspn(line, " \t"), "\xC2\xA0")) {
-        reader_fail(reader, "this line has a no-break space, as text copied from a web page "
-                            "does; type an ordinary space");
+    } else if (has_invisible_space(line)) {
+        reader_fail(reader, "this line has a no-break space or an invisible one, as text copied "
+                            "from a web page does; delete it, or type an ordinary space");
     }
     return reader->failed ? NULL : line;
 }

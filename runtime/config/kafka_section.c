@@ -2,6 +2,7 @@
  * would break a guarantee. */
 #include "config/kafka_section.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <librdkafka/rdkafka.h>
 #include <string.h>
@@ -13,6 +14,7 @@
 #include "config/kafka_java.h"
 #include "config/kafka_presets.h"
 #include "config/settings.h"
+#include "config/slips.h"
 #include "config/words.h"
 #include "kafka/compat.h"
 
@@ -64,14 +66,16 @@ static bool is_plain_integer(const char *text) {
 static int check_form(const struct entry *entry, const struct kafka_property *property,
                       struct error *error) {
     const char *value = entry->value;
-    bool bare = property->type != KAFKA_TEXT || starts_with(entry->key, "group.") ||
-                is_named(entry, "partition.assignment.strategy") ||
-                is_named(entry, "sasl.mechanism");
+    bool bare =
+        property->type != KAFKA_TEXT || property->is_path || starts_with(entry->key, "group.") ||
+        starts_with(entry->key, "client.") || is_named(entry, "bootstrap.servers") ||
+        is_named(entry, "partition.assignment.strategy") || is_named(entry, "sasl.mechanism");
     if (bare && value_check_bare(value, error) != 0) {
         return -1;
     }
-    if (is_named(entry, "bootstrap.servers") && strpbrk(value, "\"'") != NULL) {
-        return error_set(error, "values take no quotes; remove them");
+    if ((is_named(entry, "bootstrap.servers") && slips_in_brokers(value, error) != 0) ||
+        (property->is_path && slips_in_path(value, error) != 0)) {
+        return -1;
     }
     bool number = property->type == KAFKA_FLOAT ? value[strspn(value, "0123456789.")] == '\0'
                                                 : is_plain_integer(value);
@@ -92,6 +96,12 @@ static int normalize(const struct entries *entries, struct entry *entry,
             return -1;
         }
         entry_set_value(entry, list);
+    }
+    /* The one choice that the library takes only in capitals. */
+    if (is_named(entry, "sasl.mechanism")) {
+        for (char *c = entry->value; *c != '\0'; c++) {
+            *c = (char)toupper((unsigned char)*c);
+        }
     }
     /* `probe` asks the library to look in the usual places. */
     if (property->is_path && entry->value[0] != '\0' && strcmp(entry->value, "probe") != 0) {

@@ -15,6 +15,7 @@
 /* libc writes out every repeat, and then needs memory by the square of the choices. */
 #define MAX_SIZE 10000
 #define MAX_CHOICES 500
+#define MAX_BLANKS 24    /* each multiplies the paths that libc follows from an anchor */
 #define MAX_COUNTED 1000 /* RE2's limit on the product of nested counts */
 #define MAX_DEPTH 20
 #define UNBOUNDED (-1)
@@ -30,6 +31,7 @@ struct translator {
 struct shape {
     int64_t size, choices; /* once its repeats are written out */
     int64_t counted;       /* the largest product of nested counts */
+    int64_t blanks;        /* anchors and alternatives that can be empty, along the worst path */
     bool can_be_empty;
     bool reaches_end; /* it ends in $, or in a repeat that takes the rest of any name */
 };
@@ -39,7 +41,8 @@ struct character_set {
 };
 
 static int check_size(struct translator *self, const struct shape *shape) {
-    if (shape->size > MAX_SIZE || shape->choices > MAX_CHOICES || shape->counted > MAX_COUNTED) {
+    if (shape->size > MAX_SIZE || shape->choices > MAX_CHOICES || shape->counted > MAX_COUNTED ||
+        shape->blanks > MAX_BLANKS) {
         return error_set(self->error, "the pattern is too large once its repeats are written out; "
                                       "write + for a large count, or list several patterns");
     }
@@ -221,6 +224,7 @@ static int take_atom(struct translator *self, struct shape *shape) {
     case '$':
     case '.':
         shape->can_be_empty = *self->at != '.';
+        shape->blanks = shape->can_be_empty;
         shape->reaches_end = *self->at == '$';
         fputc(*self->at++, self->out);
         return 0;
@@ -282,6 +286,7 @@ static int take_repeat(struct translator *self, struct shape *shape, bool of_any
     }
     int64_t copies = most == UNBOUNDED ? least + 1 : MAX(most, 1);
     shape->size *= copies;
+    shape->blanks *= copies;
     shape->choices = shape->choices * copies + (most == UNBOUNDED ? 1 : most - least);
     shape->counted *= MAX(1, MAX(least, most));
     shape->can_be_empty |= least == 0;
@@ -304,6 +309,7 @@ static int take_sequence(struct translator *self, struct shape *shape) {
         }
         shape->size += piece.size;
         shape->choices += piece.choices;
+        shape->blanks += piece.blanks;
         shape->counted = MAX(shape->counted, piece.counted);
         shape->can_be_empty &= piece.can_be_empty;
         shape->reaches_end = piece.reaches_end;
@@ -329,6 +335,7 @@ static int take_alternatives(struct translator *self, struct shape *shape) {
         shape->size += option.size;
         shape->choices += option.choices + (*self->at == '|');
         shape->counted = MAX(shape->counted, option.counted);
+        shape->blanks = MAX(shape->blanks, option.blanks) + option.can_be_empty;
         shape->can_be_empty |= option.can_be_empty;
         shape->reaches_end &= option.reaches_end;
         if (check_size(self, shape) != 0) {

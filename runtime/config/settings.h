@@ -46,6 +46,9 @@ const struct setting *setting_find(const char *section, const char *key);
 /* The first section, [kafka] included, that has such a key, or NULL. */
 const char *section_of_key(const char *key);
 
+/* Whether it takes a path, a URL or any text. */
+bool setting_is_free_form(const struct setting *setting);
+
 /* Both take the setting's field. An error never quotes more of the text than a topic's name. */
 int setting_parse(const struct setting *setting, const char *text, void *field,
                   struct error *error);

@@ -9,20 +9,35 @@
 
 #include "base/util.h"
 
-/* Largest first, and each size's usual name before its others. */
+/* The usual names from the largest down, each before its other spellings. */
 static const struct unit {
     enum measure measure;
     const char *name;
     int64_t size;
 } units[] = {
-    {MEASURE_COUNT, "", 1},         {MEASURE_TIME, "d", DAY},
-    {MEASURE_TIME, "h", HOUR},      {MEASURE_TIME, "m", MINUTE},
-    {MEASURE_TIME, "min", MINUTE},  {MEASURE_TIME, "s", SECOND},
-    {MEASURE_TIME, "sec", SECOND},  {MEASURE_TIME, "ms", 1},
-    {MEASURE_SIZE, "GB", GIGABYTE}, {MEASURE_SIZE, "GiB", GIGABYTE},
-    {MEASURE_SIZE, "MB", MEGABYTE}, {MEASURE_SIZE, "MiB", MEGABYTE},
-    {MEASURE_SIZE, "KB", KILOBYTE}, {MEASURE_SIZE, "KiB", KILOBYTE},
+    {MEASURE_COUNT, "", 1},
+    {MEASURE_TIME, "d", DAY},
+    {MEASURE_TIME, "h", HOUR},
+    {MEASURE_TIME, "m", MINUTE},
+    {MEASURE_TIME, "min", MINUTE},
+    {MEASURE_TIME, "s", SECOND},
+    {MEASURE_TIME, "sec", SECOND},
+    {MEASURE_TIME, "ms", 1},
+    {MEASURE_SIZE, "GB", GIGABYTE},
+    {MEASURE_SIZE, "GiB", GIGABYTE},
+    {MEASURE_SIZE, "MB", MEGABYTE},
+    {MEASURE_SIZE, "MiB", MEGABYTE},
+    {MEASURE_SIZE, "KB", KILOBYTE},
+    {MEASURE_SIZE, "KiB", KILOBYTE},
     {MEASURE_SIZE, "B", 1},
+    {MEASURE_TIME, "day", DAY},
+    {MEASURE_TIME, "days", DAY},
+    {MEASURE_TIME, "hour", HOUR},
+    {MEASURE_TIME, "hours", HOUR},
+    {MEASURE_TIME, "minute", MINUTE},
+    {MEASURE_TIME, "minutes", MINUTE},
+    {MEASURE_TIME, "second", SECOND},
+    {MEASURE_TIME, "seconds", SECOND},
 };
 
 /* Appends the digits at *text to *number. Returns how many there were, or 0 on overflow. */
@@ -38,7 +53,8 @@ static int take_digits(const char **text, int64_t *number) {
 }
 
 static bool scale(int64_t digits, int decimals, int64_t unit, int64_t *amount) {
-    if (__builtin_mul_overflow(digits, unit, amount)) {
+    /* The smallest unit has no fractions, so 1.000ms can only mean a thousand. */
+    if ((unit == 1 && decimals > 0) || __builtin_mul_overflow(digits, unit, amount)) {
         return false;
     }
     for (; decimals > 0; decimals--) {

@@ -1,4 +1,5 @@
 /* How the text of each type of setting becomes its field. */
+#include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
@@ -6,6 +7,7 @@
 #include "base/invariant.h"
 #include "config/config.h"
 #include "config/settings.h"
+#include "config/slips.h"
 #include "config/subscription.h"
 #include "config/units.h"
 #include "config/words.h"
@@ -61,13 +63,6 @@ static int expected(const struct setting *setting, struct error *error) {
     return error_set(error, "expected %s%s", description, unit_hints[measure_of(setting)]);
 }
 
-static int check_unquoted(const char *text, struct error *error) {
-    if (text[0] == '"' || text[0] == '\'' || starts_with(text, "“") || starts_with(text, "‘")) {
-        return error_set(error, "values take no quotes; remove them");
-    }
-    return 0;
-}
-
 bool value_has_comment(const char *text) {
     for (const char *c = strpbrk(text, "#;"); c != NULL; c = strpbrk(c + 1, "#;")) {
         if (c > text && (c[-1] == ' ' || c[-1] == '\t')) {
@@ -81,7 +76,10 @@ int value_check_bare(const char *text, struct error *error) {
     if (value_has_comment(text) || text[0] == '#' || text[0] == ';') {
         return error_set(error, "a comment cannot follow a value; give it a line of its own");
     }
-    return check_unquoted(text, error);
+    if (text[0] == '"' || text[0] == '\'' || starts_with(text, "“") || starts_with(text, "‘")) {
+        return error_set(error, "values take no quotes; remove them");
+    }
+    return 0;
 }
 
 static int parse_amount(const struct setting *setting, const char *text, int64_t *amount,
@@ -202,18 +200,47 @@ static int parse_address(const struct setting *setting, const char *text, char *
     return 0;
 }
 
-int setting_parse(const struct setting *setting, const char *text, void *field,
-                  struct error *error) {
-    if (text[0] == '\0') {
+bool setting_is_free_form(const struct setting *setting) {
+    return setting->type == SETTING_PATH || setting->type == SETTING_PATH_OR_URL ||
+           setting->type == SETTING_TEXT;
+}
+
+/* 0,5s would be a list of two. */
+static bool has_comma_in_number(const char *text) {
+    for (const char *c = strchr(text, ','); c != NULL; c = strchr(c + 1, ',')) {
+        if (c > text && isdigit((unsigned char)c[-1]) && isdigit((unsigned char)c[1])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static int check_form(const struct setting *setting, const char *text, struct error *error) {
+    if (text[0] == '\0' || (setting->type == SETTING_PATH_OR_URL && strstr(text, "://") != NULL &&
+                            !is_http_url(text) && !is_quoted(text))) {
         return expected(setting, error);
     }
-    bool free_form = setting->type == SETTING_PATH || setting->type == SETTING_PATH_OR_URL ||
-                     setting->type == SETTING_TEXT;
-    if ((free_form ? check_unquoted(text, error) : value_check_bare(text, error)) != 0) {
+    /* A password may hold anything, also as part of libpq's keywords. */
+    bool has_password =
+        strcmp(setting->key, "password") == 0 ||
+        (setting->type == SETTING_TEXT && strstr(text, "password") != NULL && !is_quoted(text));
+    if (!has_password && value_check_bare(text, error) != 0) {
         return -1;
     }
-    if (setting->type == SETTING_PATH_OR_URL && strstr(text, "://") != NULL && !is_http_url(text)) {
-        return expected(setting, error);
+    if (setting->max != 0 && has_comma_in_number(text)) {
+        return error_set(error, "a number has no comma; write 10000, or 0.5s for a fraction%s",
+                         setting->type == SETTING_DURATIONS ? ", or 0s, 5s for two waits" : "");
+    }
+    if (setting->type == SETTING_PATH_OR_URL) {
+        return slips_in_handler(text, error);
+    }
+    return setting->type == SETTING_PATH ? slips_in_path(text, error) : 0;
+}
+
+int setting_parse(const struct setting *setting, const char *text, void *field,
+                  struct error *error) {
+    if (check_form(setting, text, error) != 0) {
+        return -1;
     }
     switch (setting->type) {
     case SETTING_NUMBER:

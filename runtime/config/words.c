@@ -25,10 +25,23 @@ bool is_http_url(const char *text) {
            strncasecmp(text, "https://", strlen("https://")) == 0;
 }
 
+bool is_blank(const char *text) {
+    return text[strspn(text, " \t\r\n")] == '\0';
+}
+
 void lower_case(char *text) {
     for (; *text != '\0'; text++) {
         *text = (char)tolower((unsigned char)*text);
     }
+}
+
+char *dotted_name(const char *name) {
+    char *dotted = xstrdup(name);
+    lower_case(dotted);
+    for (char *c = strchr(dotted, '_'); c != NULL; c = strchr(c, '_')) {
+        *c = '.';
+    }
+    return dotted;
 }
 
 char *trimmed_copy(const char *text, size_t length) {

@@ -1,5 +1,6 @@
 #include "dedup/identity_rule.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -43,6 +44,9 @@ static int check_header_name(const char *name, struct error *error) {
     if (name[0] == '\0') {
         return error_set(error, "name the header, as in header:event-id");
     }
+    if (name[0] == '"' || name[0] == '\'') {
+        return error_set(error, "a header's name takes no quotes; remove them");
+    }
     if (starts_with(name, "weir.")) {
         return error_set(error,
                          "headers that start with weir. are weir's own; name the producer's");
@@ -64,7 +68,24 @@ static char *canonical_name(const char *text, size_t length) {
     return name;
 }
 
+/* Whether a second part follows, behind something other than a comma. */
+static bool runs_on(const char *name) {
+    static const char *const patterns[] = {
+        "*[ ;+|&]json:/*", "*[ ;+|&]header:*", "*;", "*[;+|&]key", "*[;+|&] key",
+        "*[;+|&]topic",    "*[;+|&] topic",
+    };
+    for (size_t i = 0; i < COUNT_OF(patterns); i++) {
+        if (fnmatch(patterns[i], name, 0) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static int parse_part(struct part *part, struct error *error) {
+    if (runs_on(part->name)) {
+        return error_set(error, "separate the parts with commas");
+    }
     if (strcmp(part->name, "position") == 0) {
         part->kind = PART_POSITION;
         return 0;

@@ -15,6 +15,8 @@
 #define MAIN "[main]\ntopics = orders\nhandler = orders.so\n"
 #define BASE KAFKA MAIN
 #define WITH_TOPICS(list) KAFKA "[main]\nhandler = orders.so\ntopics = " list "\n"
+#define WITH_HANDLER(text) KAFKA "[main]\ntopics = orders\nhandler = " text "\n"
+#define WITH_BROKERS(list) MAIN "[kafka]\ngroup.id = shop\nbootstrap.servers = " list "\n"
 
 static const char *printed(const struct config *config) {
     char *text = NULL;
@@ -147,6 +149,38 @@ static const struct {
     {BASE "deadline = 1.5ms", ":7:", "with a unit"},
     {BASE "deadline = 9223372036854775807d", ":7:", "to 1d"},
     {BASE "buffer.bytes = 64m", ":7:", "such as 64MB"},
+    {BASE "[retry]\nbackoff = 0,5s", ":8:", "0.5s"},
+    {BASE "[retry]\nbackoff = 1s,0,25s", ":8:", "0s, 5s for two waits"},
+    {BASE "deadline = 1,5s", ":7:", "no comma"},
+    {BASE "rate = 10,000", ":7:", "write 10000"},
+    {BASE "deadline = 2.000ms", ":7:", "with a unit"},
+    {BASE "workers = ${WORKERS:-8}", ":7:", "write the default here"},
+    {BASE "[handler]\ntoken = 'abc'", ":8:", "no quotes"},
+    {BASE "[handler]\nname = “abc”", ":8:", "no quotes"},
+    {BASE "[handler]\nheader.authorization = Bearer $PATH", ":8:", "write ${NAME}"},
+    {BASE "[handler]\nname = $(PATH)", ":8:", "write ${NAME}"},
+    {BASE "[redis]\npassword = \"${PATH}\"", ":8:", "no quotes"},
+    {BASE "[redis]\ntls.ca = ~/ca.pem", ":8:", "${HOME}"},
+    {BASE "[postgres]\nurl = postgresql://db/shop # ours", ":8:", "a comment cannot follow"},
+    {BASE "[dedup]\nid = json:/id # unique", ":8:", "a comment cannot follow"},
+    {BASE "[dedup]\nid = json:/id; json:/type", ":8:", "with commas"},
+    {BASE "[dedup]\nid = header:id json:/type", ":8:", "with commas"},
+    {BASE "[dedup]\nid = json:/id + key", ":8:", "with commas"},
+    {BASE "[dedup]\nid = header:\"id\"", ":8:", "no quotes"},
+    {WITH_HANDLER("localhost:8080/orders"), ":6:", "start a URL with http://"},
+    {WITH_HANDLER("app.internal/orders"), ":6:", "start a URL with http://"},
+    {WITH_HANDLER("http://app/orders # ours"), ":6:", "a comment cannot follow"},
+    {WITH_BROKERS("a:9092;b:9092"), ":6:", "commas, not semicolons"},
+    {WITH_BROKERS("a:9092  # ours"), ":6:", "a comment cannot follow"},
+    {WITH_BROKERS("[a:9092, b:9092]"), ":6:", "broker 1 is not HOST:PORT"},
+    {WITH_BROKERS("[a:9092,b:9092]"), ":6:", "broker 1 is not HOST:PORT"},
+    {WITH_BROKERS("a:9092, https://b:9092"), ":6:", "broker 2 is not HOST:PORT"},
+    {WITH_BROKERS("a:90922"), ":6:", "HOST:PORT"},
+    {WITH_BROKERS("a:9092/"), ":6:", "HOST:PORT"},
+    {MAIN KAFKA "sasl.password = \"pw\"", ":7:", "no quotes"},
+    {MAIN KAFKA "sasl.password = pw\u00A0", ":7:", "no-break space"},
+    {MAIN KAFKA "sasl.username = \u200Bme", ":7:", "invisible"},
+    {MAIN KAFKA "ssl.ca.location = ca.pem # ours", ":7:", "a comment cannot follow"},
     {BASE "ordering = keys", ":7:", "key, partition or none"},
     {BASE "[retry]\nbackoff = 1s 10s", ":8:", "a list of durations"},
     {BASE "[retry]\ncreate = maybe", ":8:", "true or false"},
@@ -203,6 +237,24 @@ START_TEST(a_mistake_is_reported_with_its_line_and_remedy) {
     ASSERT_HAS(error, "test.conf");
     ASSERT_HAS(error, mistakes[_i].where);
     ASSERT_HAS(error, mistakes[_i].remedy);
+}
+
+START_TEST(what_only_resembles_a_slip_is_read_as_meant) {
+    config_from(WITH_BROKERS("SASL_SSL://My_host-1.example:9093 b,[::1]:9092, ::1, :9092,"));
+    config_from(WITH_HANDLER("v1.2/orders.so"));
+    file_with("password", "\"p # w\"");
+    const struct config *config = config_from(
+        BASE "deadline = 3 seconds\n[retry]\nbackoff = 0, 5s,0.5s\n[dedup]\nkeep = 7 days\n"
+             "[redis]\npassword = ${file:password}\n[postgres]\nurl = host=db password='p #w'\n"
+             "[kafka]\nsasl.mechanism = scram-sha-512\nsasl.password = $NOT_A_VARIABLE\n"
+             "[handler]\nlist = \"a\", \"b\"\nprice = 5\u00A0kr\n");
+    ck_assert_int_eq(config->lanes[LANE_MAIN].deadline_ms, 3000);
+    ck_assert_int_eq(config_total_backoff_ms(config), 6000);
+    ck_assert_int_eq(config->dedup_keep_ms, 7 * DAY);
+    ck_assert_str_eq(config->redis.password, "\"p # w\"");
+    ck_assert_str_eq(kafka_given(config, "sasl.mechanism"), "SCRAM-SHA-512");
+    ck_assert_str_eq(kafka_given(config, "sasl.password"), "$NOT_A_VARIABLE");
+    ck_assert_str_eq(properties_find(&config->handler_settings, "list"), "\"a\", \"b\"");
 }
 
 START_TEST(a_file_that_is_not_a_config_is_refused) {
@@ -356,6 +408,7 @@ Suite *test_suite(void) {
                       COUNT_OF(savings));
     add_scenario_loop(suite, a_mistake_is_reported_with_its_line_and_remedy, "sanitize",
                       COUNT_OF(mistakes));
+    add_scenario(suite, what_only_resembles_a_slip_is_read_as_meant, "sanitize");
     add_scenario(suite, a_file_that_is_not_a_config_is_refused, "sanitize");
     add_scenario(suite, a_long_line_stays_whole, "sanitize");
     add_scenario(suite, names_and_files_expand_once, "sanitize");

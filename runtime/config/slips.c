@@ -1,0 +1,113 @@
+#include "config/slips.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "config/units.h"
+#include "config/words.h"
+
+#define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789._-"
+
+bool is_quoted(const char *text) {
+    static const char *const pairs[][2] = {{"\"", "\""}, {"'", "'"}, {"“", "”"}, {"‘", "’"}};
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        const char *end =
+            starts_with(text, pairs[i][0]) ? strstr(text + strlen(pairs[i][0]), pairs[i][1]) : NULL;
+        if (end != NULL && strcmp(end, pairs[i][1]) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* $NAME or $(NAME), of a variable that is set. */
+static bool names_variable(const char *text) {
+    if (text[0] != '$') {
+        return false;
+    }
+    bool enclosed = text[1] == '(' && ends_with(text, ")");
+    char *name = enclosed ? trimmed_copy(text + 2, strlen(text) - 3)
+                          : trimmed_copy(text + 1, strlen(text) - 1);
+    bool is_set = getenv(name) != NULL;
+    free(name);
+    return is_set;
+}
+
+int slips_in_written_value(const char *text, struct error *error) {
+    if (is_quoted(text)) {
+        return error_set(error, "values take no quotes; remove them, or if they are part of the "
+                                "value, take it from ${file:PATH} or ${NAME}");
+    }
+    const char *space = strrchr(text, ' ');
+    if (names_variable(space != NULL ? space + 1 : text)) {
+        return error_set(error, "a variable is expanded only in braces; write ${NAME}");
+    }
+    return 0;
+}
+
+/* Whatever fails to open it would print it. */
+int slips_in_path(const char *text, struct error *error) {
+    if (strstr(text, "-----BEGIN") != NULL || strchr(text, '\n') != NULL) {
+        return error_set(error, "this is the text of a file; give its path instead");
+    }
+    if (starts_with(text, "~/")) {
+        return error_set(error, "only a shell expands ~; write ${HOME}");
+    }
+    return 0;
+}
+
+int slips_in_handler(const char *text, struct error *error) {
+    if (is_http_url(text)) {
+        return 0;
+    }
+    size_t first_length = strcspn(text, "/");
+    bool has_host =
+        memchr(text, ':', first_length) != NULL || starts_with(text, "localhost/") ||
+        (text[0] != '.' && text[first_length] == '/' && memchr(text, '.', first_length) != NULL);
+    if (has_host && fnmatch("*.so", text, 0) != 0 && fnmatch("*.so.[0-9]*", text, 0) != 0) {
+        return error_set(error, "start a URL with http:// or https://, or a path with ./");
+    }
+    return slips_in_path(text, error);
+}
+
+/* [PROTOCOL://]HOST[:PORT], in lower case. */
+static bool is_broker(const char *item) {
+    static const char *const protocols[] = {"plaintext://", "ssl://", "sasl_plaintext://",
+                                            "sasl_ssl://"};
+    for (size_t i = 0; i < COUNT_OF(protocols); i++) {
+        item += starts_with(item, protocols[i]) ? strlen(protocols[i]) : 0;
+    }
+    const char *rest = item + strspn(item, HOST_CHARACTERS);
+    if (fnmatch("\\[*:*:*]*", item, 0) == 0) {
+        rest = strchr(item, ']') + 1;
+    } else if (item[strspn(item, "0123456789abcdef:.")] == '\0' && fnmatch("*:*:*", item, 0) == 0) {
+        return true; /* an IPv6 address with no port */
+    }
+    int64_t port = 0;
+    return *rest == '\0' || (*rest == ':' && amount_parse(MEASURE_COUNT, rest + 1, &port) &&
+                             port > 0 && port <= UINT16_MAX);
+}
+
+int slips_in_brokers(const char *text, struct error *error) {
+    if (strchr(text, ';') != NULL) {
+        return error_set(error, "separate brokers with commas, not semicolons");
+    }
+    if (strpbrk(text, "\"'") != NULL) {
+        return error_set(error, "values take no quotes; remove them");
+    }
+    char *list = trimmed_copy(text, strlen(text));
+    lower_case(list);
+    char *rest = NULL;
+    const char *item = strtok_r(list, ", ", &rest);
+    size_t number = 1;
+    for (; item != NULL && is_broker(item); number++) {
+        item = strtok_r(NULL, ", ", &rest);
+    }
+    bool all_sound = item == NULL;
+    free(list);
+    return all_sound
+               ? 0
+               : error_set(error, "broker %zu is not HOST:PORT; write a list as a:9092, b:9092",
+                           number);
+}
