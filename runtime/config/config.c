@@ -148,6 +148,11 @@ static int choose_plugin(struct config *config, struct error *error) {
         (once && supply(config, "send.once", "true", error) != 0)) {
         return -1;
     }
+    /* An error that names a redirect's target would show what the URL took from outside. */
+    if (entries_find(config->entries, "main", "handler")->written != NULL &&
+        entries_find(config->entries, "handler", "url.secret") == NULL) {
+        properties_add(&config->handler_settings, "url.secret", "true");
+    }
     return supply(config, "config.folder", config->entries->folder, error);
 }
 

@@ -1,6 +1,7 @@
 /* What the commands say about the environment: stray variables by name, and values never. */
 #include "tests/support/config_text.h"
 #include "tests/support/e2e.h"
+#include "tests/support/http/app.h"
 
 #define SECRET "sk_live_hunter2"
 
@@ -53,9 +54,23 @@ START_TEST(no_command_log_or_status_shows_what_a_variable_holds) {
     ck_assert(!has_logged(weir, SECRET));
 }
 
+START_TEST(a_redirect_does_not_show_a_path_that_came_from_a_variable) {
+    setenv("HOOK", SECRET, 1);
+    create_topic(the.topic, 1);
+    configure("main", "handler = %s/${HOOK}", app_start((struct app_options){0}));
+    PRODUCE(.value = "raw=HTTP/1.1 307 Elsewhere\r\nLocation: #top\r\n"
+                     "Content-Length: 0\r\n\r\n");
+    struct instance *weir = start_weir();
+    WAIT_UNTIL(status_mentions(weir, "redirects to"));
+    ck_assert(!status_mentions(weir, "hunter2"));
+    stop_weir(weir);
+    ck_assert(!has_logged(weir, "hunter2"));
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("variables");
     add_scenario(suite, a_variable_that_sets_nothing_is_named_by_check_and_run, "sanitize");
     add_scenario(suite, no_command_log_or_status_shows_what_a_variable_holds, "sanitize");
+    add_scenario(suite, a_redirect_does_not_show_a_path_that_came_from_a_variable, "");
     return suite;
 }
