@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "config/subscription.h"
-#include "kafka/client.h"
 #include "kafka/convert.h"
 #include "kafka/extent.h"
 #include "kafka/group_positions.h"
@@ -101,9 +100,7 @@ static void unread_free(struct unread *unread) {
 
 struct horizon *horizon_read(const struct config *config,
                              const rd_kafka_topic_partition_list_t *others, struct error *error) {
-    /* A partition then ends after any transaction that is still open. */
-    static const char *const settings[] = {"isolation.level", "read_uncommitted", NULL};
-    rd_kafka_t *client = client_open_with(config, CLIENT_BROWSER, settings, error);
+    rd_kafka_t *client = group_positions_open_client(config, error);
     if (client == NULL) {
         return NULL;
     }
@@ -113,7 +110,7 @@ struct horizon *horizon_read(const struct config *config,
         horizon_free(horizon);
         horizon = NULL;
     }
-    rd_kafka_destroy(client);
+    group_positions_close_client(client);
     return horizon;
 }
 

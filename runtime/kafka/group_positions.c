@@ -1,6 +1,19 @@
 #include "kafka/group_positions.h"
 
+#include "kafka/client.h"
 #include "kafka/groups.h"
+
+/* The library crashes if a client without a group.id hears, in an answer about offsets, that the
+ * coordinator has moved. */
+rd_kafka_t *group_positions_open_client(const struct config *config, struct error *error) {
+    const char *const settings[] = {"isolation.level", "read_uncommitted", "group.id",
+                                    config->lanes[LANE_MAIN].group, NULL};
+    return client_open_with(config, CLIENT_BROWSER, settings, error);
+}
+
+void group_positions_close_client(rd_kafka_t *client) {
+    rd_kafka_destroy_flags(client, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+}
 
 static void add_missing(rd_kafka_topic_partition_list_t *to,
                         const rd_kafka_topic_partition_list_t *from) {

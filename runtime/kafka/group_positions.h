@@ -17,6 +17,11 @@ struct group_positions {
     rd_kafka_topic_partition_list_t *chosen; /* the row, where that is in doubt */
 };
 
+/* A client that is fit to read them, and joins no group. For it, as for Kafka's own tool, a
+ * partition ends after any transaction that is still open. */
+rd_kafka_t *group_positions_open_client(const struct config *config, struct error *error);
+void group_positions_close_client(rd_kafka_t *client);
+
 /* Free them also after a failure. */
 int group_positions_read(struct group_positions *positions, rd_kafka_t *client, int timeout_ms,
                          struct error *error);

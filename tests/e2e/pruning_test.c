@@ -54,6 +54,7 @@ static void handle_and_crash_before_the_commit(int from, int to, int64_t rows_af
 /* With no handler that opens, only the janitor works. */
 static struct instance *start_held_back(void) {
     configure("handler", "open = stall-until=go");
+    configure("main", "open.timeout = 2m");
     return start_static("one", NULL);
 }
 
@@ -165,6 +166,24 @@ START_TEST(without_a_commit_only_the_ids_of_records_that_are_gone_are_pruned) {
 }
 END_TEST
 
+START_TEST(a_sweep_outlives_a_coordinator_that_has_moved) {
+    enum {
+        OFFSET_FETCH = 9
+    };
+    use_mock_cluster();
+    set_up("watermark", "position");
+    configure("retry", "topic = none");
+    sql("INSERT INTO weir.handled (id, group_name, topic, partition, record_offset)"
+        " VALUES (gen_random_uuid(), '%s', '%s-deleted', 0, 0)",
+        the.group, the.topic);
+    come_back_much_later();
+    rd_kafka_mock_push_request_errors(mock_cluster(), OFFSET_FETCH, 1,
+                                      RD_KAFKA_RESP_ERR_NOT_COORDINATOR);
+    start_held_back();
+    WAIT_FOR_VALUE(rows(), 0);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("pruning");
     add_scenario_loop(suite, ids_at_or_above_the_commit_outlast_a_long_stop, "slow", 3);
@@ -172,5 +191,6 @@ Suite *test_suite(void) {
     add_scenario(suite, a_copy_that_waited_out_a_long_stop_is_still_known, "");
     add_scenario(suite, a_position_in_an_earlier_topic_of_that_name_frees_no_id, "slow");
     add_scenario(suite, without_a_commit_only_the_ids_of_records_that_are_gone_are_pruned, "");
+    add_scenario(suite, a_sweep_outlives_a_coordinator_that_has_moved, "");
     return suite;
 }
