@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -51,11 +50,13 @@ struct canceller *canceller_start(PGcancel *key) {
     return canceller;
 }
 
-void canceller_stop(struct canceller *canceller) {
+bool canceller_stop(struct canceller *canceller) {
     canceller->is_stopped = true;
     int64_t until_ms = clock_now_ms() + STOP_WAIT_MS;
     while (canceller->holders > 1 && clock_now_ms() < until_ms) {
         poll(NULL, 0, TICK_MS);
     }
+    bool is_quiet = canceller->holders == 1;
     let_go(canceller);
+    return is_quiet;
 }

@@ -4,13 +4,14 @@
 #define WEIR_POSTGRES_CANCELLER_H
 
 #include <libpq-fe.h>
+#include <stdbool.h>
 
 struct canceller;
 
 /* Takes the key. NULL if no thread can be started, which leaves it to statement_timeout. */
 struct canceller *canceller_start(PGcancel *key);
 /* Waits briefly for a request that is on its way. One may still arrive, so the connection must
- * never serve another record. */
-void canceller_stop(struct canceller *canceller);
+ * never serve another record. False if one has not been answered. */
+bool canceller_stop(struct canceller *canceller);
 
 #endif

@@ -70,17 +70,16 @@ static void allow_cancel(struct ledger_session *session) {
     pthread_mutex_unlock(&session->cancel_lock);
 }
 
-static void forbid_cancel(struct ledger_session *session) {
+/* False if a request may still arrive. */
+static bool forbid_cancel(struct ledger_session *session) {
     pthread_mutex_lock(&session->cancel_lock);
     struct canceller *canceller = session->canceller;
     PQfreeCancel(session->cancel_key);
     session->cancel_key = NULL;
     session->canceller = NULL;
     pthread_mutex_unlock(&session->cancel_lock);
-    if (canceller != NULL) {
-        canceller_stop(canceller);
-        session->is_spent = true;
-    }
+    session->is_spent |= canceller != NULL;
+    return canceller == NULL || canceller_stop(canceller);
 }
 
 uint64_t ledger_ticket(struct ledger_session *session) {
@@ -212,8 +211,13 @@ enum outcome ledger_commit(struct ledger_session *session, const struct ledger_e
         }
         return OUTCOME_OK;
     }
-    forbid_cancel(session);
+    bool is_quiet = forbid_cancel(session);
     enum outcome outcome = judge_transaction(&session->connection, error);
+    if (outcome == OUTCOME_OK && !is_quiet) {
+        /* It would end a wait for a standby, and the commit would pass for replicated. */
+        error_set(error, "Postgres has not answered a request to cancel, so nothing was committed");
+        outcome = OUTCOME_OUTAGE;
+    }
     if (outcome == OUTCOME_OK) {
         outcome = send_commit(session, entries, count, error);
     }

@@ -1,7 +1,9 @@
 /* A Postgres whose commits wait for a synchronous standby that is not there. */
+#include <glob.h>
+
 #include "tests/support/e2e/effects.h"
 #include "tests/support/e2e/letters.h"
-#include "tests/support/e2e/postgres.h"
+#include "tests/support/ledger_rig.h"
 
 #define CAUSE "synchronous standby"
 
@@ -66,9 +68,38 @@ START_TEST(positions_wait_on_one_connection_and_can_still_be_read) {
 }
 END_TEST
 
+static size_t open_descriptors(void) {
+    glob_t found;
+    ck_assert_int_eq(glob("/proc/self/fd/*", 0, NULL, &found), 0);
+    size_t count = found.gl_pathc;
+    globfree(&found);
+    return count;
+}
+
+/* The postmaster takes requests to cancel, and backends work without it. */
+START_TEST(no_commit_is_sent_while_a_cancel_could_still_reach_it) {
+    use_ledger();
+    pid_t postmaster = (pid_t)sql_number("SELECT pg_read_file('postmaster.pid')");
+    struct ledger_entry entry = entry_for(1, 0);
+    struct ledger_session *session = begin_on_ledger(&entry, 1);
+    ck_assert(run_sql(session, EFFECT));
+    size_t before = open_descriptors();
+    ck_assert_int_gt(postmaster, 1);
+    kill(postmaster, SIGSTOP);
+    ledger_cancel(session, ledger_ticket(session));
+    WAIT_UNTIL(open_descriptors() > before);
+    enum outcome outcome = commit_on_ledger(session, &entry, 1);
+    kill(postmaster, SIGCONT);
+    ck_assert_int_eq(outcome, OUTCOME_OUTAGE);
+    ck_assert_int_eq(effect_rows(), 0);
+    WAIT_UNTIL(open_descriptors() < before);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("standby");
     add_scenario(suite, waiting_commits_count_toward_the_limit_and_are_not_cancelled, "slow");
     add_scenario(suite, positions_wait_on_one_connection_and_can_still_be_read, "slow");
+    add_scenario(suite, no_commit_is_sent_while_a_cancel_could_still_reach_it, "");
     return suite;
 }
