@@ -101,15 +101,17 @@ static int sort_members(struct record_json *parsed, struct raw_json object,
                         const struct member *known, struct fields *fields, struct error *error) {
     *fields = (struct fields){0};
     for (struct raw_json item = {0}; raw_json_next(object, &item);) {
-        struct bytes name = unquote(parsed, item);
+        const char *name = read_text(parsed, item);
+        if (name == NULL) {
+            return error_set(error, "a member's name has a \\u0000; remove it");
+        }
         raw_json_next(object, &item);
         const struct member *member = known;
-        while (member->name != NULL &&
-               (strlen(member->name) != name.size || strcmp(member->name, name.data) != 0)) {
+        while (member->name != NULL && strcmp(member->name, name) != 0) {
             member++;
         }
         if (member->name == NULL) {
-            fields->unknown = fields->unknown != NULL ? fields->unknown : name.data;
+            fields->unknown = fields->unknown != NULL ? fields->unknown : name;
         } else if (member->refusal != NULL) {
             return error_set(error, "%s", member->refusal);
         } else if (member->field != IGNORED && fields->names[member->field] != NULL) {
