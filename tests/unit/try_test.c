@@ -236,7 +236,8 @@ START_TEST(emitted_records_are_printed_as_text) {
 }
 
 START_TEST(ids_are_shown_and_a_rule_that_fits_no_record_fails) {
-    write_config("[dedup]\nstore = redis\nid = json:/id\n[redis]\nurl = redis://127.0.0.1:1");
+    write_config(
+        "[dedup]\nstore = redis\nid = topic, json:/id\n[redis]\nurl = redis://127.0.0.1:1");
     ck_assert_int_eq(try("in", "{\"value\":{\"id\":1}}\n{\"value\":{}}\n{\"value\":{\"id\":1}}\n"),
                      0);
     expect_output("ms\n  id ");
