@@ -68,7 +68,7 @@ static bool take_number(struct scan *scan) {
 /* After the backslash. */
 static bool take_escape(struct scan *scan) {
     if (!take(scan, 'u')) {
-        return scan->at < scan->end && memchr(escapes, *scan->at++, strlen(escapes)) != NULL;
+        return scan->at < scan->end && *scan->at != '\0' && strchr(escapes, *scan->at++) != NULL;
     }
     for (int i = 0; i < 4; i++, scan->at++) {
         if (scan->at == scan->end || !isxdigit((unsigned char)*scan->at)) {
