@@ -1,37 +1,45 @@
 #include "base/errand.h"
 
-#include <stdlib.h>
-#include <string.h>
-
+#include "base/clock.h"
 #include "base/invariant.h"
-#include "base/log.h"
+#include "base/threads.h"
+#include "base/util.h"
 
-pthread_t thread_start(void *(*function)(void *), void *argument) {
-    pthread_t thread;
-    int failure = pthread_create(&thread, NULL, function, argument);
-    if (failure != 0) {
-        log_error(NULL, "cannot start a thread: %s; raise the limit on processes or lower workers",
-                  strerror(failure));
-        log_flush();
-        _Exit(EXIT_FAILURE);
-    }
-    return thread;
-}
+/* A thread holds it for as long as it still needs an errand whose work is over. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t one_has_worked = PTHREAD_COND_INITIALIZER;
 
-static void *run(void *argument) {
+static void run(void *argument) {
     struct errand *errand = argument;
     errand->work(errand->context);
+    pthread_mutex_lock(&lock);
+    errand->has_worked = true;
     ev_async_send(errand->loop, &errand->back);
-    return NULL;
+    pthread_cond_broadcast(&one_has_worked);
+    pthread_mutex_unlock(&lock);
+}
+
+bool errand_await(struct errand *errand, int64_t within_ms) {
+    int64_t until_ms = clock_now_ms() + within_ms;
+    struct timespec until = {until_ms / 1000, until_ms % 1000 * 1000000};
+    pthread_mutex_lock(&lock);
+    while (errand->is_out && !errand->has_worked &&
+           pthread_cond_clockwait(&one_has_worked, &lock, CLOCK_MONOTONIC, &until) == 0) {
+    }
+    if (errand->is_out && errand->has_worked) {
+        ev_async_stop(errand->loop, &errand->back);
+        errand->is_out = false;
+    }
+    pthread_mutex_unlock(&lock);
+    return !errand->is_out;
 }
 
 static void on_back(struct ev_loop *loop, ev_async *watcher, int events) {
-    (void)events;
+    (void)loop, (void)events;
     struct errand *errand = CONTAINER_OF(watcher, struct errand, back);
-    pthread_join(errand->thread, NULL); /* it has nothing left to do but return */
-    ev_async_stop(loop, watcher);
-    errand->is_out = false;
-    errand->done(errand->context);
+    if (errand_await(errand, 0)) {
+        errand->done(errand->context);
+    }
 }
 
 void errand_start(struct errand *errand, struct ev_loop *loop, errand_fn *work, errand_fn *done,
@@ -41,5 +49,5 @@ void errand_start(struct errand *errand, struct ev_loop *loop, errand_fn *work, 
         .is_out = true, .loop = loop, .work = work, .done = done, .context = context};
     ev_async_init(&errand->back, on_back);
     ev_async_start(loop, &errand->back);
-    errand->thread = thread_start(run, errand);
+    threads_run(run, errand);
 }

@@ -1,14 +1,17 @@
 #include "kafka/transactor.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <sys/random.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/errand.h"
 #include "base/invariant.h"
+#include "base/log.h"
+#include "base/threads.h"
 
 #define TIMEOUT_MS 5000
 #define AGAIN_AFTER_US 100000
@@ -16,6 +19,8 @@
  * coordinator that has left the cluster, while a new producer finds its successor. */
 #define PATIENCE_MS 15000
 #define NO_ANSWER (-2)
+/* A new producer's own, and one each for a few brokers. */
+#define PRODUCER_THREADS 8
 
 /* Offsets are fenced by the group's generation, so the id only has to be this process's own. One
  * that survives a restart has the merit of aborting a predecessor's transaction at once. */
@@ -75,11 +80,24 @@ static void close_producer(struct transactor *transactor) {
     }
 }
 
+/* The library aborts if it is refused a thread while it makes a producer. A host that has taken the
+ * last ones is about to be replaced. */
+static void await_threads(void) {
+    for (bool told = false; threads_room(PRODUCER_THREADS, 0) < PRODUCER_THREADS; told = true) {
+        if (!told) {
+            log_warn(NULL, "waiting for threads for a new transactional producer; if this lasts, "
+                           "raise the limit on processes");
+        }
+        usleep(AGAIN_AFTER_US);
+    }
+}
+
 /* This also settles whatever transaction an earlier producer of the same id has left. */
 int transactor_start(struct transactor *transactor, struct error *error) {
     int status;
     do {
         close_producer(transactor);
+        await_threads();
         transactor->producer =
             client_open_transactor(transactor->config, transactor->id, transactor->report, error);
         if (transactor->producer == NULL) {
@@ -125,15 +143,17 @@ struct offer {
     int status;
     struct error error;
     atomic_flag settled; /* of the thread and its starter, the second to set this frees the offer */
+    sem_t answered;      /* posted by the thread if it was the first */
 };
 
 static void offer_free(struct offer *offer) {
     rd_kafka_topic_partition_list_destroy(offer->positions);
     rd_kafka_consumer_group_metadata_destroy(offer->member);
+    sem_destroy(&offer->answered);
     free(offer);
 }
 
-static void *make_offer(void *context) {
+static void make_offer(void *context) {
     struct offer *offer = context;
     int64_t began_ms = clock_now_ms();
     do {
@@ -144,21 +164,32 @@ static void *make_offer(void *context) {
     if (atomic_flag_test_and_set(&offer->settled)) {
         rd_kafka_destroy(offer->producer);
         offer_free(offer);
+    } else {
+        sem_post(&offer->answered);
     }
-    return NULL;
+}
+
+static bool await_answer(struct offer *offer) {
+    struct timespec until = {.tv_sec = (clock_wall_ms() + PATIENCE_MS) / 1000};
+    while (sem_timedwait(&offer->answered, &until) != 0) {
+        if (errno != EINTR) {
+            return false;
+        }
+    }
+    return true;
 }
 
 static int send_offsets(struct transactor *transactor, struct offer *offer, struct error *error) {
-    pthread_t thread = thread_start(make_offer, offer);
-    struct timespec until = {.tv_sec = (clock_wall_ms() + PATIENCE_MS) / 1000};
-    if (pthread_timedjoin_np(thread, NULL, &until) != 0) {
+    sem_init(&offer->answered, 0, 0);
+    threads_run(make_offer, offer);
+    if (!await_answer(offer)) {
         if (!atomic_flag_test_and_set(&offer->settled)) {
-            pthread_detach(thread);
             transactor->producer = NULL;
             error_set(error, "no coordinator took the transaction's offsets in time");
             return NO_ANSWER;
         }
-        pthread_join(thread, NULL);
+        while (sem_wait(&offer->answered) != 0) {
+        }
     }
     int status = offer->status;
     *error = offer->error;

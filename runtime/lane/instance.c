@@ -9,6 +9,7 @@
 
 #include "admin/server.h"
 #include "base/clock.h"
+#include "base/threads.h"
 #include "base/version.h"
 #include "kafka/client.h"
 #include "kafka/compat.h"
@@ -282,6 +283,7 @@ static void start_watchers(struct instance *instance) {
 static int open_instance(struct instance *instance, const bool chosen[LANE_COUNT],
                          struct error *error) {
     struct commons *commons = &instance->commons;
+    threads_reserve();
     start_watchers(instance);
     reload_init(instance);
     survey_init(&instance->survey, commons, on_survey, instance);

@@ -7,7 +7,7 @@
 
 #define TIMEOUT_MS 2000
 #define GROUP_PERIOD_MS 3000
-#define LAST_WAIT_NS 100000000
+#define LAST_WAIT_MS 100
 
 void lookout_init(struct lookout *lookout) {
     *lookout = (struct lookout){.retry_members = -1};
@@ -126,15 +126,8 @@ void lookout_tell(const struct lookout *lookout, struct snapshot *snapshot) {
 }
 
 bool lookout_close(struct lookout *lookout) {
-    if (lookout->errand.is_out) {
-        struct timespec until;
-        clock_gettime(CLOCK_REALTIME, &until);
-        until.tv_sec += (until.tv_nsec + LAST_WAIT_NS) / 1000000000;
-        until.tv_nsec = (until.tv_nsec + LAST_WAIT_NS) % 1000000000;
-        if (pthread_timedjoin_np(lookout->errand.thread, NULL, &until) != 0) {
-            return false;
-        }
-        ev_async_stop(lookout->errand.loop, &lookout->errand.back);
+    if (!errand_await(&lookout->errand, LAST_WAIT_MS)) {
+        return false;
     }
     drop_list(&lookout->asked_ends);
     drop_list(&lookout->ends);
