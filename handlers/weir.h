@@ -109,7 +109,8 @@ typedef struct weir_plugin {
     /* Each worker runs these on its own thread, before its first record and after its last;
      * workers do so at the same time. If `open` returns WEIR_UNAVAILABLE, weir waits and calls it
      * again, for as long as it takes. After anything else but WEIR_OK, the host does not start.
-     * Either way, the text of weir_error is reported. */
+     * Either way, the text of weir_error is reported. In every hook, weir_time_left says how long
+     * it has. */
     weir_verdict (*open)(weir_call *call, void **state);
     void (*close)(weir_call *call, void *state);
 

@@ -1,10 +1,13 @@
 /* Starts, feeds and replaces a crew's host. Poll thread only. */
 #include "host/crew.h"
 
+#include <inttypes.h>
+
 #include "base/alloc.h"
 #include "base/clock.h"
 
-/* Two in service, one retired from each, and room for killed ones that are slow to die. */
+/* Two in service, one standing in or retired from each, and room for killed ones that are slow to
+ * die. */
 #define MEMBERS_MAX 6
 #define START_SPACING_MS 10
 #define BACKOFF_FIRST_MS 100
@@ -14,6 +17,8 @@
 #define SUSPECTS_IDLE_MS 5000
 #define AWAIT_MAX_MS 1000
 #define REMINDER_MS 30000
+/* For a close hook to return once it has been cancelled, and for its host to exit. */
+#define EXIT_MARGIN_MS 250
 
 static void void_queue(struct crew *crew) {
     LIST_EACH (link, &crew->queue) {
@@ -37,6 +42,17 @@ void crew_await(struct crew *crew, const char *cause) {
     }
 }
 
+static bool is_short_of_threads(struct member *member) {
+    return slots_shortage(&member->host.slots) == SHORTAGE_OF_THREADS;
+}
+
+/* The threads that a stand-in has leaked may be those that its successor lacks. */
+static void make_room(struct crew *crew) {
+    if (crew->stand_in != NULL && is_short_of_threads(crew->stand_in)) {
+        member_retire(crew->stand_in);
+    }
+}
+
 void crew_back_off(struct crew *crew, char *cause) {
     struct pool *pool = crew->pool;
     if (pool->stopping) {
@@ -47,6 +63,7 @@ void crew_back_off(struct crew *crew, char *cause) {
     } else {
         int64_t wait_ms = delay_next_start(crew, BACKOFF_MAX_MS);
         error_set(&crew->problem, "%s", cause);
+        make_room(crew);
         log_error(ABOUT_POOL(pool), "%s; starting another host%s in %dms", cause,
                   crew->alone ? " for suspect records" : "", (int)wait_ms);
     }
@@ -76,24 +93,49 @@ static void leave_service(struct member *member, enum standing standing) {
         }
     }
     member->standing = standing;
+    if (standing == STANDING_SERVING) {
+        crew->stand_in = member;
+        return;
+    }
+    if (crew->stand_in == member) {
+        crew->stand_in = NULL;
+    }
     recall_unstarted(member);
+}
+
+void member_relieve(struct member *member) {
+    leave_service(member, STANDING_SERVING);
 }
 
 void member_retire(struct member *member) {
     leave_service(member, STANDING_RETIRED);
+    pool_wake_at(member->crew->pool, clock_now_ms()); /* to be killed, if it has no calls */
 }
 
 void member_kill(struct member *member) {
+    struct crew *crew = member->crew;
+    if (!member->host.reaped && is_short_of_threads(member)) {
+        /* Its successor needs the threads, which go only with the process. */
+        crew->next_start_ms = MAX(crew->next_start_ms, clock_now_ms() + BACKOFF_FIRST_MS);
+    }
     host_kill(&member->host);
     leave_service(member, STANDING_KILLED);
 }
 
 void member_close(struct member *member, int64_t within_ms) {
-    if (member->crew->in_service == member) {
+    struct host *host = &member->host;
+    int64_t end_ms = clock_now_ms() + within_ms;
+    if (member->standing == STANDING_OPENING) {
+        /* It has been given nothing, and its open hook could take the whole time. */
         leave_service(member, STANDING_CLOSING);
-        host_request(&member->host, REQUEST_CLOSE, NULL, 0);
+        member_kill(member);
+    } else if (member->standing == STANDING_BRIEFING || member->standing == STANDING_SERVING) {
+        leave_service(member, STANDING_CLOSING);
+        host->hooks_end_ms = end_ms;
+        member->kill_at_ms = NEVER;
+        host_request(host, REQUEST_CLOSE, NULL, 0);
     }
-    member->kill_at_ms = MIN(member->kill_at_ms, clock_now_ms() + within_ms);
+    member->kill_at_ms = MIN(member->kill_at_ms, end_ms + EXIT_MARGIN_MS);
     pool_wake_at(member->crew->pool, member->kill_at_ms);
 }
 
@@ -118,6 +160,9 @@ static void advance_standing(struct member *member) {
         member->standing = STANDING_SERVING;
         member->crew->problem.text[0] = '\0';
         member->crew->next_reminder_ms = 0;
+        if (member->crew->stand_in != NULL) {
+            member_retire(member->crew->stand_in);
+        }
     }
 }
 
@@ -134,8 +179,8 @@ static void on_host_changed(struct host *host) {
         member_free(member);
     } else {
         slots_collect(&host->slots, on_slot_done, member);
-        if (member->standing != STANDING_SERVING || host->slots.garbled ||
-            host_has_requests(host)) {
+        if (member->standing != STANDING_SERVING || slots_shortage(&host->slots) != SHORTAGE_NONE ||
+            member->starved || host->slots.garbled || host_has_requests(host)) {
             triage_inspect(member);
         }
     }
@@ -169,6 +214,7 @@ static void start_member(struct crew *crew, int64_t now_ms) {
         pool_wake_at(pool, crew->next_start_ms);
         return;
     }
+    member->host.hooks_end_ms = pool->hooks_end_ms;
     list_append(&pool->members, &member->link);
     pool->member_count++;
     crew->in_service = member;
@@ -192,9 +238,19 @@ static void dispatch(struct crew *crew, struct member *member) {
     struct slots *slots = &member->host.slots;
     while (!list_is_empty(&crew->queue) && !list_is_empty(&slots->spare)) {
         struct job *job = CONTAINER_OF(crew->queue.next, struct job, link);
-        list_remove(&job->link);
-        job->member = member;
         job->slot = slots_fill(slots, job, job->record, job->attempt, job->singly);
+        if (job->slot != NULL) {
+            list_remove(&job->link);
+            job->member = member;
+        } else if (slots_could_hold(slots, job->record)) {
+            break;
+        } else {
+            job_end(job, OUTCOME_FAILED,
+                    xasprintf("the record is too big to reach the handler under a limit on file "
+                              "size of %" PRId64
+                              "MB; raise that (ulimit -f, or LimitFSIZE for systemd)",
+                              slots->shared.file_limit >> 20));
+        }
     }
     if (host_publish(&member->host)) {
         member->idle_since_ms = NEVER;
@@ -211,20 +267,27 @@ static void close_when_idle(struct crew *crew, struct member *member) {
     if (now_ms < member->idle_since_ms + SUSPECTS_IDLE_MS) {
         pool_wake_at(crew->pool, member->idle_since_ms + SUSPECTS_IDLE_MS);
     } else {
-        member_close(member, crew->pool->limits->deadline_ms + crew->pool->limits->grace_ms);
+        member_close(member, pool_close_ms(crew->pool->config));
     }
+}
+
+struct member *crew_server(const struct crew *crew) {
+    struct member *member = crew->in_service;
+    return member != NULL && member->standing == STANDING_SERVING ? member : crew->stand_in;
 }
 
 void crew_tend(struct crew *crew) {
     struct pool *pool = crew->pool;
-    struct member *member = crew->in_service;
     if (pool->stopping || pool->state == POOL_FAILED) {
         void_queue(crew);
-    } else if (member == NULL) {
-        if (!crew->alone || (pool->state == POOL_READY && !list_is_empty(&crew->queue))) {
-            start_when_allowed(crew);
-        }
-    } else if (member->standing == STANDING_SERVING) {
+        return;
+    }
+    if (crew->in_service == NULL &&
+        (!crew->alone || (pool->state == POOL_READY && !list_is_empty(&crew->queue)))) {
+        start_when_allowed(crew);
+    }
+    struct member *member = crew_server(crew);
+    if (member != NULL) {
         dispatch(crew, member);
         if (crew->alone) {
             close_when_idle(crew, member);

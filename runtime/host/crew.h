@@ -1,8 +1,9 @@
 /* The inside of a pool, shared by pool.c, job.c, crew.c and triage.c and by nobody else.
  *
  * A pool has two crews: one whose host runs ordinary jobs on all the workers, and one whose host
- * runs suspects alone. Each has at most one host in service. A host that leaves service stays a
- * member of the pool until its process has been reaped. */
+ * runs suspects alone. Each has at most one host in service. One that has to go, but can still run
+ * calls, stands in while its successor opens. A host that leaves service stays a member of the pool
+ * until its process has been reaped. */
 #ifndef WEIR_HOST_CREW_H
 #define WEIR_HOST_CREW_H
 
@@ -24,6 +25,7 @@ struct job {
     bool withdrawn, cancelled;
     int64_t kill_at_ms;  /* when its cancelled call has had long enough, or NEVER */
     bool singly, undone; /* it may not join a batch; a batch of its own was undone before */
+    bool starved;        /* it has failed in a host that was short of something */
     int32_t interruptions;
     int64_t first_interrupted_ms;
 
@@ -47,6 +49,7 @@ struct member {
     int64_t started_ms;
     int64_t kill_at_ms;
     int64_t idle_since_ms;
+    bool starved; /* a call has failed there for want of threads or descriptors */
 
     /* The oldest job that no worker has taken although one is free, and since when. */
     uint32_t neglected_ticket;
@@ -57,6 +60,7 @@ struct crew {
     struct pool *pool;
     bool alone;
     struct member *in_service;
+    struct member *stand_in; /* or NULL; it is STANDING_SERVING */
     struct list queue;
     int64_t job_count;
 
@@ -84,8 +88,10 @@ struct pool {
     struct assignment assignment;
 
     struct list ended, spare;
-    int64_t burst; /* how many jobs the recent speed of calls would justify holding */
+    int64_t burst;        /* how many jobs the recent speed of calls would justify holding */
+    int64_t long_call_us; /* about the longest of the recent calls */
     int64_t host_restarts;
+    int64_t hooks_end_ms; /* see pool_limit_hooks; or NEVER */
 
     ev_async nudge;
     ev_timer timer;
@@ -123,6 +129,10 @@ void job_requeue(struct job *job, struct crew *crew);
 
 /* Starts a host if one is needed, hands it queued jobs, or stops one that is no longer needed. */
 void crew_tend(struct crew *crew);
+/* The member that is given new jobs, or NULL. */
+struct member *crew_server(const struct crew *crew);
+/* Starts a successor, and has the member serve until that does. */
+void member_relieve(struct member *member);
 /* Each takes the member out of service, and puts its unstarted jobs back in the queue. */
 void member_retire(struct member *member);
 void member_kill(struct member *member);

@@ -13,11 +13,14 @@
 #include "base/clock.h"
 #include "base/invariant.h"
 #include "host/image.h"
+#include "host/limits.h"
 #include "host/spawn.h"
 
 /* A plugin that logs without pause must not keep the loop to itself. */
 #define NOTICES_PER_TURN 64
 #define NOTICES_AT_DEATH 4096
+/* So that an open hook that uses all its time can still say what it was waiting for. */
+#define OPEN_MARGIN_MS 200
 
 struct queued_request {
     struct list link;
@@ -49,6 +52,15 @@ static void drop_first_request(struct host *host) {
     free(request);
 }
 
+static int64_t hook_due_ms(const struct host *host, enum request_kind kind) {
+    const struct config *config = host->plan.config;
+    int64_t open_ms = config->open_timeout_ms - MIN(config->open_timeout_ms / 10, OPEN_MARGIN_MS);
+    int64_t allowed_ms =
+        kind == REQUEST_OPEN ? open_ms : config->lanes[host->plan.lane].deadline_ms;
+    return kind == REQUEST_CLOSE ? host->hooks_end_ms
+                                 : MIN(clock_now_ms() + allowed_ms, host->hooks_end_ms);
+}
+
 static int64_t answer_due_ms(const struct host *host, enum request_kind kind) {
     const struct config *config = host->plan.config;
     const struct lane_config *lane = &config->lanes[host->plan.lane];
@@ -66,10 +78,11 @@ static void send_first_request(struct host *host) {
     struct request request = {
         .kind = queued->kind,
         .mail_size = queued->mail_size,
+        .hook_due_ms = hook_due_ms(host, queued->kind),
         .setup = {.deadline_ms = plan->config->lanes[plan->lane].deadline_ms,
                   .grace_ms = plan->config->lanes[plan->lane].grace_ms,
                   .rehearsal = plan->rehearsal,
-                  .open_timeout_ms = plan->config->open_timeout_ms,
+                  .file_limit = host->slots.shared.file_limit,
                   .workers = plan->workers,
                   .batch = (uint32_t)MAX(plan->config->batch, 1),
                   .store = plan->config->dedup_store,
@@ -78,8 +91,9 @@ static void send_first_request(struct host *host) {
                   .parent = getpid()},
     };
     const struct shared *shared = &host->slots.shared;
-    if (pwrite(shared->fd, queued->mail, queued->mail_size, shared_mail_offset(shared)) ==
-        (ssize_t)queued->mail_size) {
+    if (queued->mail_size <= shared->extents.mail.size &&
+        pwrite(shared->fd, queued->mail, queued->mail_size, shared->extents.mail.offset) ==
+            (ssize_t)queued->mail_size) {
         send(host->socket.fd, &request, sizeof request, MSG_DONTWAIT | MSG_NOSIGNAL);
     }
     host->request_due_ms = answer_due_ms(host, queued->kind);
@@ -249,8 +263,11 @@ static int cannot_start(struct error *error) {
 }
 
 int host_start(struct host *host, const struct host_plan *plan, struct error *error) {
-    *host = (struct host){.plan = *plan, .killed_us = NEVER};
+    *host = (struct host){.plan = *plan, .hooks_end_ms = NEVER, .killed_us = NEVER};
     list_init(&host->requests);
+    if (limits_check_host(plan->config, plan->workers, plan->slot_count, error) != 0) {
+        return -1;
+    }
     if (*plan->image_fd < 0) {
         *plan->image_fd = image_create();
     }

@@ -30,6 +30,7 @@ struct host {
 
     struct list requests;   /* the first is under way */
     int64_t request_due_ms; /* when it should have been answered, or NEVER */
+    int64_t hooks_end_ms;   /* no hook is given longer, and `close` just that long; or NEVER */
     bool opened;
     struct error failure; /* why the plugin did not open, if the host could say */
     bool unavailable;     /* the failure may pass */

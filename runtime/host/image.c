@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
@@ -39,8 +40,11 @@ int image_fill(int image_fd, const char *path, struct error *error) {
     if (plugin_check_file(path, error) != 0) {
         return -1;
     }
-    if (copy_file(image_fd, path) != 0 || origin_pin(image_fd, path) != 0 ||
-        fcntl(image_fd, F_ADD_SEALS, SEALS) != 0) {
+    /* Past the limit on file size, a write should fail and not end the process. */
+    sighandler_t usual = signal(SIGXFSZ, SIG_IGN);
+    bool copied = copy_file(image_fd, path) == 0 && origin_pin(image_fd, path) == 0;
+    signal(SIGXFSZ, usual);
+    if (!copied || fcntl(image_fd, F_ADD_SEALS, SEALS) != 0) {
         return error_set(error,
                          "cannot copy the handler %s into memory: %s; check the file, and the "
                          "limits on memory and file size",

@@ -9,6 +9,8 @@
 #define FAST_CALL_US 100
 #define BURST_PER_WORKER 64
 #define BURST_MAX 512
+/* About how many calls it takes to forget a long one. */
+#define LONG_CALL_MEMORY 256
 
 static int64_t burst_limit(const struct pool *pool) {
     return MIN(BURST_PER_WORKER * pool->workers, BURST_MAX);
@@ -77,6 +79,8 @@ static void end_as_reported(struct member *member, struct slot *slot) {
     }
     if (slot->ending < ENDING_DUPLICATE) {
         job->end.duration_us = took_us;
+        pool->long_call_us =
+            MAX(took_us, pool->long_call_us - pool->long_call_us / LONG_CALL_MEMORY);
     }
     /* With Postgres, a call is the lesser part of a worker's time. */
     if (pool->config->dedup_store != STORE_POSTGRES) {
@@ -93,15 +97,31 @@ static void run_again(struct job *job, enum ending ending) {
     job_requeue(job, job->crew);
 }
 
+/* The record is to blame only if it has used up a fresh host by itself. */
+static void finish_starved(struct member *member, struct slot *slot) {
+    struct job *job = slot->job;
+    member->starved = true;
+    if (!job_may_repeat(job) || (member->crew->alone && slot->ticket == 0)) {
+        end_as_reported(member, slot);
+    } else {
+        job_requeue(job, job->starved ? &job->pool->suspects : member->crew);
+        job->starved = true;
+    }
+}
+
 void job_finish(struct member *member, struct slot *slot) {
     if (slot->job != NULL) {
-        if ((slot->ending == ENDING_UNDONE || slot->ending == ENDING_UNCLEAR) &&
-            job_may_repeat(slot->job)) {
+        if (slot->ending == ENDING_STARVED) {
+            finish_starved(member, slot);
+        } else if ((slot->ending == ENDING_UNDONE || slot->ending == ENDING_UNCLEAR) &&
+                   job_may_repeat(slot->job)) {
             run_again(slot->job, slot->ending);
         } else {
             end_as_reported(member, slot);
         }
-        member->crew->failures = 0;
+        if (member != member->crew->stand_in) {
+            member->crew->failures = 0;
+        }
     }
     slots_release(&member->host.slots, slot);
 }

@@ -48,7 +48,7 @@ static weir_bytes take_field(const unsigned char **in) {
     return (weir_bytes){bytes.data, bytes.size};
 }
 
-static size_t measure(const struct record *record) {
+size_t parcel_size(const struct record *record) {
     size_t size = sizeof(struct label) + field_size(text_bytes(record->topic)) +
                   field_size(record->key) + field_size(record->value);
     for (size_t i = 0; i < record->header_count; i++) {
@@ -78,39 +78,32 @@ static _Noreturn void out_of_memory(size_t size) {
     abort();
 }
 
-static void *map_extent(const struct shared *shared, uint32_t slot, size_t size, int protection) {
-    void *extent = mmap(NULL, size, protection, MAP_SHARED | MAP_POPULATE, shared->fd,
-                        shared_extent_offset(slot));
+static void *map_extent(const struct shared *shared, const struct order *order, int protection) {
+    void *extent =
+        mmap(NULL, order->size, protection, MAP_SHARED | MAP_POPULATE, shared->fd, order->offset);
     if (extent == MAP_FAILED) {
-        out_of_memory(size);
+        out_of_memory(order->size);
     }
     return extent;
 }
 
-bool parcel_pack(struct shared *shared, uint32_t slot, const struct record *record,
-                 int32_t attempt) {
+void parcel_pack(struct shared *shared, uint32_t slot, const struct record *record, int32_t attempt,
+                 size_t size, off_t offset) {
     struct order *order = &shared->orders[slot];
-    size_t size = measure(record);
     order->size = size;
     if (size <= ORDER_INLINE_SIZE) {
         put_record(order->parcel, record, attempt);
-        return false;
+        return;
     }
-    while (fallocate(shared->fd, 0, shared_extent_offset(slot), (off_t)size) != 0) {
+    order->offset = offset;
+    while (fallocate(shared->fd, 0, offset, (off_t)size) != 0) {
         if (errno != EINTR) {
             out_of_memory(size);
         }
     }
-    void *extent = map_extent(shared, slot, size, PROT_READ | PROT_WRITE);
+    void *extent = map_extent(shared, order, PROT_READ | PROT_WRITE);
     put_record(extent, record, attempt);
     munmap(extent, size);
-    return true;
-}
-
-void parcel_discard(struct shared *shared, uint32_t slot) {
-    off_t start = shared_extent_offset(slot);
-    fallocate(shared->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start,
-              shared_extent_offset(slot + 1) - start);
 }
 
 void parcel_open(struct parcel *parcel, const struct shared *shared, uint32_t slot,
@@ -119,7 +112,7 @@ void parcel_open(struct parcel *parcel, const struct shared *shared, uint32_t sl
     const unsigned char *in = order->parcel;
     if (order->size > ORDER_INLINE_SIZE) {
         parcel->extent_size = order->size;
-        parcel->extent = map_extent(shared, slot, order->size, PROT_READ);
+        parcel->extent = map_extent(shared, order, PROT_READ);
         in = parcel->extent;
     }
     struct label label;

@@ -1,4 +1,4 @@
-/* A record packed into a slot. A big one goes to the slot's extent instead, which exists only
+/* A record packed into a slot. A big one goes to an extent of the file instead, which exists only
  * while its job does. */
 #ifndef WEIR_HOST_PARCEL_H
 #define WEIR_HOST_PARCEL_H
@@ -6,10 +6,10 @@
 #include "host/call.h"
 #include "host/shared.h"
 
-/* The parent's side. Packing returns true if the slot must be given to parcel_discard later. */
-bool parcel_pack(struct shared *shared, uint32_t slot, const struct record *record,
-                 int32_t attempt);
-void parcel_discard(struct shared *shared, uint32_t slot);
+/* The parent's side. `offset` counts only if the size is above ORDER_INLINE_SIZE. */
+size_t parcel_size(const struct record *record);
+void parcel_pack(struct shared *shared, uint32_t slot, const struct record *record, int32_t attempt,
+                 size_t size, off_t offset);
 
 /* A worker's view of a parcel. It starts zeroed and is reused from call to call. */
 struct parcel {

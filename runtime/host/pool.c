@@ -2,12 +2,14 @@
  * pool_settle, when no other list is being walked, so the callback may call back in. */
 #include "host/pool.h"
 
+#include <inttypes.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "host/crew.h"
+#include "host/limits.h"
 
 static void report_job(struct pool *pool, struct job *job) {
     struct call_end end = job->end;
@@ -70,14 +72,6 @@ static void on_nudge(struct ev_loop *loop, ev_async *watcher, int events) {
     pool_settle(CONTAINER_OF(watcher, struct pool, nudge));
 }
 
-/* A call needs a connection from start to end, so workers beyond the connections could only wait.
- * Without them, it is the jobs that wait, where they can be withdrawn and fill batches. */
-static int64_t useful_workers(const struct config *config, enum lane_id lane) {
-    int64_t workers = config->lanes[lane].workers;
-    return config->dedup_store == STORE_POSTGRES ? MIN(workers, config->postgres_connections)
-                                                 : workers;
-}
-
 static struct pool *create(struct ev_loop *loop, const struct config *config, enum lane_id lane,
                            pool_ended_fn *ended, void *context) {
     struct pool *pool = xmalloc(sizeof *pool);
@@ -86,13 +80,14 @@ static struct pool *create(struct ev_loop *loop, const struct config *config, en
         .config = config,
         .lane = lane,
         .limits = &config->lanes[lane],
-        .workers = useful_workers(config, lane),
+        .workers = limits_useful_workers(config, lane),
         .batch = MAX(config->batch, 1),
         .image_fd = -1,
         .report = ended,
         .context = context,
         .ordinary = {.pool = pool},
         .suspects = {.pool = pool, .alone = true},
+        .hooks_end_ms = NEVER,
         .timer_due_ms = NEVER,
     };
     list_init(&pool->ordinary.queue);
@@ -119,6 +114,18 @@ struct pool *pool_start_rehearsal(struct ev_loop *loop, const struct config *con
     pool->rehearsal = true;
     pool_flush(pool);
     return pool;
+}
+
+int64_t pool_close_ms(const struct config *config) {
+    return MAX(config->drain_ms, POOL_CLOSE_MIN_MS);
+}
+
+void pool_limit_hooks(struct pool *pool, int64_t end_ms) {
+    pool->hooks_end_ms = end_ms;
+    LIST_EACH (link, &pool->members) {
+        struct host *host = &CONTAINER_OF(link, struct member, link)->host;
+        host->hooks_end_ms = MIN(host->hooks_end_ms, end_ms);
+    }
 }
 
 void pool_stop(struct pool *pool, int64_t within_ms) {
@@ -168,7 +175,29 @@ enum pool_state pool_state(const struct pool *pool) {
 }
 
 static bool is_serving(const struct crew *crew) {
-    return crew->in_service != NULL && crew->in_service->standing == STANDING_SERVING;
+    return crew_server(crew) != NULL;
+}
+
+bool pool_is_serving(const struct pool *pool) {
+    return is_serving(&pool->ordinary);
+}
+
+static bool is_opening(const struct crew *crew) {
+    return crew->in_service != NULL && crew->in_service->standing != STANDING_SERVING;
+}
+
+bool pool_describe_opening(const struct pool *pool, struct error *text) {
+    const struct crew *crew = is_opening(&pool->ordinary) ? &pool->ordinary : &pool->suspects;
+    if (!is_opening(crew) || (crew->alone && !pool_is_serving(pool))) {
+        return false;
+    }
+    const struct member *member = crew->in_service;
+    error_set(text, "host %d%s was started %" PRId64 "ms ago, and is %s", (int)member->host.pid,
+              crew->alone ? ", for records that are suspected of a crash," : "",
+              clock_now_ms() - member->started_ms,
+              member->standing == STANDING_OPENING ? "loading the handler or in its open hook"
+                                                   : "in the handler's assigned hook");
+    return true;
 }
 
 static const char *crew_problem(const struct crew *crew) {

@@ -18,6 +18,8 @@
 #include "config/config.h"
 #include "core/record.h"
 
+#define POOL_CLOSE_MIN_MS 1000
+
 struct pool;
 struct job;
 
@@ -65,13 +67,22 @@ struct pool *pool_start(struct ev_loop *loop, const struct config *config, enum 
 /* The same, but in Postgres it claims nothing and rolls everything back. */
 struct pool *pool_start_rehearsal(struct ev_loop *loop, const struct config *config,
                                   enum lane_id lane, pool_ended_fn *ended, void *context);
-/* Lets the hosts run their close hooks and exit, and kills them after `within_ms`. */
+/* What close hooks get where no drain is under way: as long as one could take. */
+int64_t pool_close_ms(const struct config *config);
+/* Tells partition hooks that start from now on that they have until then at most. */
+void pool_limit_hooks(struct pool *pool, int64_t end_ms);
+/* Lets the hosts run their close hooks and exit. The hooks are cancelled after `within_ms`, and
+ * killed a moment later. */
 void pool_stop(struct pool *pool, int64_t within_ms);
 /* Kills what still runs. Jobs that had not ended are forgotten. */
 void pool_free(struct pool *pool);
 
 enum pool_state pool_state(const struct pool *pool);
-/* Why no calls can run at present, or NULL. */
+/* Whether a host takes calls at present. */
+bool pool_is_serving(const struct pool *pool);
+/* Says which host is opening, and for how long it has been. False if none is. */
+bool pool_describe_opening(const struct pool *pool, struct error *text);
+/* The failure that keeps calls from running at present, or NULL. */
 const char *pool_problem(const struct pool *pool);
 /* Why suspects that are waiting cannot run, although other records may, or NULL. */
 const char *pool_suspects_problem(const struct pool *pool);

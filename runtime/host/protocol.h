@@ -36,7 +36,7 @@ enum opening_word {
 
 struct host_setup {
     int64_t deadline_ms, grace_ms;
-    int64_t open_timeout_ms;
+    int64_t file_limit;
     uint32_t workers;
     uint32_t batch;
     enum dedup_store store;
@@ -49,6 +49,7 @@ struct host_setup {
 struct request {
     uint64_t kind;
     uint64_t mail_size;
+    int64_t hook_due_ms; /* when the hook is cancelled */
     struct host_setup setup;
 };
 

@@ -5,18 +5,19 @@
 #include <argz.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "host/crash.h"
 #include "host/image.h"
+#include "host/limits.h"
 #include "host/plugin.h"
+#include "host/shortage.h"
 #include "host/workers.h"
-
-#define DESCRIPTORS_WANTED ((rlim_t)65536)
 
 struct mail {
     char *text;
@@ -69,9 +70,18 @@ static bool receive(struct request *request) {
     return size == sizeof *request;
 }
 
+static void await_request(void) {
+    struct pollfd socket = {.fd = HOST_SOCKET_FD, .events = POLLIN};
+    while (poll(&socket, 1, SHORTAGE_PERIOD_MS) <= 0) {
+        if (shortage_look()) {
+            eventfd_write(HOST_BELL_FD, 1);
+        }
+    }
+}
+
 static struct mail read_mail(size_t size) {
     struct mail mail = {.text = xmalloc(size)};
-    if (pread(HOST_MEMORY_FD, mail.text, size, shared_mail_offset(&shared)) != (ssize_t)size) {
+    if (pread(HOST_MEMORY_FD, mail.text, size, shared.extents.mail.offset) != (ssize_t)size) {
         _exit(EXIT_FAILURE);
     }
     mail.word_count = argz_count(mail.text, size);
@@ -92,15 +102,6 @@ static void leave_signals_to_parent(void) {
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-/* The usual soft limit of 1024 is too few for some hundreds of workers with a connection each. */
-static void allow_descriptors(void) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = MAX(limit.rlim_cur, MIN(limit.rlim_max, DESCRIPTORS_WANTED));
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
 static void prepare_process(void) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != setup.parent) {
@@ -108,7 +109,7 @@ static void prepare_process(void) {
     }
     prctl(PR_SET_NAME, "weir-host");
     leave_signals_to_parent();
-    allow_descriptors();
+    limits_adapt();
     for (int fd = HOST_SOCKET_FD; fd < HOST_FD_END; fd++) {
         fcntl(fd, F_SETFD, FD_CLOEXEC);
     }
@@ -140,14 +141,17 @@ static weir_verdict open_database(char **words, struct error *error) {
     return database_open(&database, &options, error);
 }
 
-static weir_verdict open_plugin(size_t mail_size, struct error *error) {
-    if (shared_attach(&shared, HOST_MEMORY_FD, setup.slot_count) != 0) {
-        error_set(error, "a host cannot map its shared memory: %s", strerror(errno));
+static weir_verdict open_plugin(const struct request *request, struct error *error) {
+    if (shared_attach(&shared, HOST_MEMORY_FD, setup.slot_count, setup.file_limit) != 0) {
+        error_set(error,
+                  "a host cannot map its shared memory: %s; raise the limit on address space "
+                  "(ulimit -v), or lower `workers` or `batch`",
+                  strerror(errno));
         return WEIR_REJECT;
     }
     crash_watch_signals(shared.signals);
 
-    opening_mail = read_mail(mail_size);
+    opening_mail = read_mail(request->mail_size);
     char **words = opening_mail.words;
     settings.count = (opening_mail.word_count - OPENING_WORD_COUNT) / 2;
     settings.items = xcalloc(settings.count, sizeof *settings.items);
@@ -159,12 +163,13 @@ static weir_verdict open_plugin(size_t mail_size, struct error *error) {
     if (load_plugin(words[OPENING_PLUGIN], error) != 0) {
         return WEIR_REJECT;
     }
-    if (setup.store != STORE_POSTGRES) {
-        return workers_start(&plugin, &shared, &setup, NULL, &services, error);
+    bool has_database = setup.store == STORE_POSTGRES;
+    weir_verdict verdict = has_database ? open_database(words, error) : WEIR_OK;
+    if (verdict != WEIR_OK) {
+        return verdict;
     }
-    weir_verdict verdict = open_database(words, error);
-    return verdict == WEIR_OK ? workers_start(&plugin, &shared, &setup, &database, &services, error)
-                              : verdict;
+    return workers_start(&plugin, &shared, &setup, has_database ? &database : NULL, &services,
+                         request->hook_due_ms, error);
 }
 
 static void run_hook(const struct request *request) {
@@ -177,7 +182,7 @@ static void run_hook(const struct request *request) {
     }
     weir_call call;
     call_init(&call, &services);
-    call_begin(&call, NULL, 0, NULL, shared_now_us() + setup.deadline_ms * 1000);
+    call_begin(&call, NULL, 0, NULL, request->hook_due_ms * 1000);
     crash_blame(BLAME_HOOK);
     if (request->kind == REQUEST_ASSIGN && plugin.assigned != NULL) {
         plugin.assigned(&call, partitions, count);
@@ -199,13 +204,15 @@ int serve_parent(struct error *error) {
     setup = request.setup;
     prepare_process();
     stack_t previous = crash_enter_thread();
-    weir_verdict verdict = open_plugin(request.mail_size, error);
+    weir_verdict verdict = open_plugin(&request, error);
     if (verdict != WEIR_OK) {
         fail(verdict, error);
     }
     crash_watch_exit();
+    shortage_watch(shared.signals);
     for (;;) {
         notify(&(struct notice){.kind = NOTICE_DONE});
+        await_request();
         if (!receive(&request)) {
             _exit(EXIT_FAILURE);
         }
@@ -214,7 +221,7 @@ int serve_parent(struct error *error) {
         }
         run_hook(&request);
     }
-    workers_stop();
+    workers_stop(request.hook_due_ms);
     database_close(&database);
     crash_allow_exit();
     crash_leave_thread(previous);

@@ -5,13 +5,14 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "host/limits.h"
+
 #define CACHE_LINE ((size_t)64)
-/* Kafka's sizes are 32 bits wide. */
-#define EXTENT_SIZE ((off_t)1 << 33)
 
 struct layout {
     size_t done, reports, replies, ring, orders, size;
@@ -33,7 +34,11 @@ static struct layout plan(uint32_t slot_count) {
     return at;
 }
 
-static int map(struct shared *shared, int fd, uint32_t slot_count) {
+size_t shared_size(uint32_t slot_count) {
+    return plan(slot_count).size;
+}
+
+static int map(struct shared *shared, int fd, uint32_t slot_count, int64_t file_limit) {
     struct layout at = plan(slot_count);
     char *base = mmap(NULL, at.size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (base == MAP_FAILED) {
@@ -53,6 +58,8 @@ static int map(struct shared *shared, int fd, uint32_t slot_count) {
         .replies = (void *)(base + at.replies),
         .ring = (void *)(base + at.ring),
         .orders = (void *)(base + at.orders),
+        .file_limit = file_limit,
+        .extents = extents_plan(at.size, slot_count, file_limit),
     };
     return 0;
 }
@@ -65,7 +72,7 @@ int shared_create(struct shared *shared, uint32_t slot_count) {
     /* Without the seal, a host could shrink the file and so kill the parent with SIGBUS. */
     if (ftruncate(fd, (off_t)plan(slot_count).size) != 0 ||
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) != 0 ||
-        map(shared, fd, slot_count) != 0) {
+        map(shared, fd, slot_count, limit_on(RLIMIT_FSIZE)) != 0) {
         int cause = errno;
         close(fd);
         errno = cause;
@@ -75,8 +82,8 @@ int shared_create(struct shared *shared, uint32_t slot_count) {
     return 0;
 }
 
-int shared_attach(struct shared *shared, int fd, uint32_t slot_count) {
-    if (map(shared, fd, slot_count) != 0) {
+int shared_attach(struct shared *shared, int fd, uint32_t slot_count, int64_t file_limit) {
+    if (map(shared, fd, slot_count, file_limit) != 0) {
         return -1;
     }
     return mprotect(shared->ring, shared->size - plan(slot_count).ring, PROT_READ);
@@ -85,18 +92,6 @@ int shared_attach(struct shared *shared, int fd, uint32_t slot_count) {
 void shared_destroy(struct shared *shared) {
     munmap(shared->base, shared->size);
     close(shared->fd);
-}
-
-off_t shared_mail_offset(const struct shared *shared) {
-    return (off_t)shared->size;
-}
-
-off_t shared_extent_offset(uint32_t slot) {
-    return ((off_t)slot + 1) * EXTENT_SIZE;
-}
-
-off_t shared_emits_offset(uint32_t slot) {
-    return shared_extent_offset(slot) + EXTENT_SIZE / 2;
 }
 
 void shared_wake_worker(struct shared *shared) {

@@ -12,12 +12,13 @@
 
 #include "base/util.h"
 #include "core/record.h"
+#include "host/extents.h"
 #include "host/verdict.h"
 
 #define SHARED_CANARY UINT64_C(0x776569722d737461)
 
 /* A record up to this size travels inside its order. The odd part spreads orders over the cache. */
-#define ORDER_INLINE_SIZE (32 * 1024 + 304)
+#define ORDER_INLINE_SIZE (32 * 1024 + 296)
 
 #define SLOT_COUNT_MAX (UINT16_MAX + 1)
 #define REPLY_SIZE (RECORD_ERROR_MAX + 1)
@@ -26,10 +27,20 @@
 #define BLAME_NOBODY 0
 #define BLAME_HOOK UINT32_MAX
 
+/* What a host is running out of; see host/shortage.h. */
+enum shortage {
+    SHORTAGE_NONE,
+    SHORTAGE_OF_THREADS,
+    SHORTAGE_OF_DESCRIPTORS,
+    SHORTAGE_COUNT,
+};
+
 struct signals {
     _Atomic uint64_t canary;
     _Atomic int64_t crashed_us;
     _Atomic uint32_t blame;
+    _Atomic uint32_t shortage;
+    _Atomic uint32_t overflowing; /* a futex; 1 while the overflow extent holds unread emits */
     _Alignas(64) _Atomic uint32_t sleepers;
     _Atomic uint32_t waking;            /* a futex; 1 while a worker is on its way up */
     _Atomic uint32_t lingering;         /* 1 while a worker watches the ring before it sleeps */
@@ -70,6 +81,7 @@ struct order {
     _Atomic uint32_t cancel; /* a futex; 0 or an enum cancel_reason */
     bool singly;             /* it must not share its call */
     uint64_t size;
+    off_t offset; /* in the file, of a parcel that does not fit here */
     unsigned char parcel[ORDER_INLINE_SIZE];
 };
 
@@ -92,18 +104,17 @@ struct shared {
     struct reply *replies;
     struct ring *ring;
     struct order *orders;
+    int64_t file_limit; /* the parent's limit on file size */
+    struct extents extents;
 };
+
+/* Of the part that is mapped. */
+size_t shared_size(uint32_t slot_count);
 
 /* Both return -1 and set errno on failure. */
 int shared_create(struct shared *shared, uint32_t slot_count);
-int shared_attach(struct shared *shared, int fd, uint32_t slot_count);
+int shared_attach(struct shared *shared, int fd, uint32_t slot_count, int64_t file_limit);
 void shared_destroy(struct shared *shared);
-
-/* Past the mapped part the file is sparse. It holds the mail of the request under way, and an
- * extent per slot for a record that is too big for its order and emits too big for its reply. */
-off_t shared_mail_offset(const struct shared *shared);
-off_t shared_extent_offset(uint32_t slot);
-off_t shared_emits_offset(uint32_t slot);
 
 /* Wakes one sleeping worker, unless one is already waking or lingering. That one wakes the next if
  * it leaves more than a handful behind, so a burst costs few system calls. */

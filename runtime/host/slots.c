@@ -17,6 +17,7 @@ int slots_init(struct slots *slots, uint32_t count) {
     }
     list_init(&slots->taken);
     list_init(&slots->spare);
+    list_init(&slots->berths);
     slots->all = xcalloc(count, sizeof *slots->all);
     for (uint32_t i = count; i > 0; i--) {
         slots->all[i - 1].index = i - 1;
@@ -38,13 +39,19 @@ struct slot *slots_fill(struct slots *slots, struct job *job, const struct recor
     INVARIANT(!list_is_empty(&slots->spare));
     struct shared *shared = &slots->shared;
     struct slot *slot = CONTAINER_OF(slots->spare.previous, struct slot, link);
+    size_t size = parcel_size(record);
+    bool spills = size > ORDER_INLINE_SIZE;
+    if (spills && !extents_find_berth(&shared->extents, &slots->berths, &slot->berth, size)) {
+        return NULL;
+    }
     list_move_to_end(&slots->taken, &slot->link);
     slot->job = job;
     slot->taken = true;
     slot->ticket = (uint32_t)slots->tail & TICKET_MASK;
     slot->phase = SLOT_QUEUED;
     slot->batched = false;
-    slot->spilled = parcel_pack(shared, slot->index, record, attempt);
+    slot->spilled = spills;
+    parcel_pack(shared, slot->index, record, attempt, size, slot->berth.extent.offset);
 
     /* Publishing the tail orders these. */
     shared->orders[slot->index].singly = singly;
@@ -54,6 +61,10 @@ struct slot *slots_fill(struct slots *slots, struct job *job, const struct recor
     atomic_store_explicit(&shared->ring->slots[slots->tail++ & shared->ring_mask], slot->index,
                           memory_order_relaxed);
     return slot;
+}
+
+bool slots_could_hold(const struct slots *slots, const struct record *record) {
+    return parcel_size(record) <= slots->shared.extents.records.size;
 }
 
 bool slots_have_news(const struct slots *slots) {
@@ -68,7 +79,8 @@ void slots_publish(struct slots *slots) {
 
 static void drop_parcel(struct slots *slots, struct slot *slot) {
     if (slot->spilled) {
-        parcel_discard(&slots->shared, slot->index);
+        extent_discard(slots->shared.fd, slot->berth.extent);
+        list_remove(&slot->berth.link);
     }
     slot->spilled = false;
     slot->job = NULL;
@@ -139,6 +151,17 @@ static bool read_start(struct slots *slots, struct slot *slot, enum slot_phase p
            (phase == SLOT_DONE || slot->started_us <= shared_now_us());
 }
 
+static bool take_spilled_emits(struct shared *shared, uint32_t slot, void *copy, size_t size) {
+    struct extent extent = extents_for_emits(&shared->extents, slot, size);
+    bool whole = pread(shared->fd, copy, size, extent.offset) == (ssize_t)size;
+    extent_discard(shared->fd, extent);
+    if (extents_overflow(&shared->extents, size)) {
+        shared->signals->overflowing = 0;
+        futex_wake(&shared->signals->overflowing, 1);
+    }
+    return whole;
+}
+
 /* The copy is what is checked, since the host can still change the original. */
 static bool read_emits(struct slots *slots, struct slot *slot, size_t size) {
     if (size > EMITS_SIZE_MAX) {
@@ -150,9 +173,7 @@ static bool read_emits(struct slots *slots, struct slot *slot, size_t size) {
         memcpy(copy, slots->shared.replies[slot->index].bytes, size);
         return emits_valid(slot->emits);
     }
-    slot->spilled = true;
-    return pread(slots->shared.fd, copy, size, shared_emits_offset(slot->index)) == (ssize_t)size &&
-           emits_valid(slot->emits);
+    return take_spilled_emits(&slots->shared, slot->index, copy, size) && emits_valid(slot->emits);
 }
 
 static bool read_end(struct slots *slots, struct slot *slot, int32_t verdict) {
@@ -228,6 +249,14 @@ void slots_copy_error(const struct slots *slots, const struct slot *slot,
                       char out[RECORD_ERROR_MAX + 1]) {
     memcpy(out, slots->shared.replies[slot->index].bytes, RECORD_ERROR_MAX);
     out[RECORD_ERROR_MAX] = '\0';
+}
+
+enum shortage slots_shortage(struct slots *slots) {
+    uint32_t shortage = slots->shared.signals->shortage;
+    if (shortage >= SHORTAGE_COUNT) {
+        slots->garbled = true;
+    }
+    return slots->garbled ? SHORTAGE_NONE : (enum shortage)shortage;
 }
 
 int64_t slots_count_running(const struct slots *slots) {

@@ -12,6 +12,7 @@ struct slot {
     struct job *job; /* NULL once withdrawn: the slot stays taken until a worker has passed it */
     uint32_t index, ticket;
     bool taken, spilled;
+    struct berth berth; /* of a record that has spilled from its order */
 
     /* As of the last slots_read. */
     enum slot_phase phase;
@@ -33,6 +34,7 @@ struct slots {
     struct slot *all;
     struct list taken; /* oldest first */
     struct list spare; /* the last used is the next used, which keeps few pages resident */
+    struct list berths;
     uint64_t tail, published;
     int64_t created_us;
     bool garbled; /* the host has written nonsense, and nothing more from it counts */
@@ -42,9 +44,12 @@ struct slots {
 int slots_init(struct slots *slots, uint32_t count);
 void slots_destroy(struct slots *slots);
 
-/* There must be a spare slot. Workers see the job after slots_publish. */
+/* There must be a spare slot. Workers see the job after slots_publish. Returns NULL if the limit on
+ * file size leaves no room for the record beside those that are there. */
 struct slot *slots_fill(struct slots *slots, struct job *job, const struct record *record,
                         int32_t attempt, bool singly);
+/* Whether there would be room for it alone. */
+bool slots_could_hold(const struct slots *slots, const struct record *record);
 bool slots_have_news(const struct slots *slots);
 void slots_publish(struct slots *slots);
 void slots_release(struct slots *slots, struct slot *slot);
@@ -61,6 +66,7 @@ void slots_collect(struct slots *slots, void (*done)(void *context, struct slot 
                    void *context);
 void slots_copy_error(const struct slots *slots, const struct slot *slot,
                       char out[RECORD_ERROR_MAX + 1]);
+enum shortage slots_shortage(struct slots *slots);
 /* Calls, not records. */
 int64_t slots_count_running(const struct slots *slots);
 

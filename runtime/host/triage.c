@@ -13,10 +13,11 @@
 #define LEDGER_MARGIN_MS 15000
 #define KILL_MARGIN_MS 100
 #define INTERRUPTIONS_TOLERATED 3
+#define LAST_CALLS_MIN_MS 100
 
 struct survey {
     int64_t running, stuck; /* records, in calls or in the ledger's statements */
-    int64_t busy_workers;
+    int64_t busy_workers, stuck_workers;
     const struct slot *first_stuck;
     const struct slot *first_unstarted;
     const struct job *defiant; /* cancelled, and out of time */
@@ -58,6 +59,7 @@ static void survey_call(struct survey *survey, const struct pool *pool, const st
                         int64_t now_ms) {
     survey->running++;
     survey->busy_workers += slot->leader == slot->index;
+    survey->stuck_workers += slot->leader == slot->index && now_ms >= stuck_at_ms(pool, slot);
     if (now_ms < stuck_at_ms(pool, slot)) {
         survey->next_ms = MIN(survey->next_ms, stuck_at_ms(pool, slot));
     } else if (survey->stuck++ == 0 ||
@@ -109,19 +111,69 @@ static bool neglects_jobs(struct member *member, const struct survey *survey, in
            (may_be_connecting ? ledger_patience_ms(pool) : NEGLECT_MS);
 }
 
+/* A little early, so that its host is dead, and not just dying, when a stuck call's time is up. */
+static int64_t last_moment_ms(const struct pool *pool, const struct slot *stuck) {
+    return stuck_at_ms(pool, stuck) + patience_ms(pool) -
+           MIN(patience_ms(pool) / 10, KILL_MARGIN_MS);
+}
+
+/* Until when a host with a stuck call may start others. They should end before it is killed, and
+ * where a call cannot run again, nothing less than certainty will do. */
+static int64_t last_start_ms(const struct member *member, const struct survey *survey) {
+    const struct pool *pool = member->crew->pool;
+    if (survey->stuck_workers >= member->host.plan.workers ||
+        !job_may_repeat(survey->first_stuck->job)) {
+        return 0;
+    }
+    int64_t call_ms = MAX(2 * pool->long_call_us / 1000, LAST_CALLS_MIN_MS);
+    return last_moment_ms(pool, survey->first_stuck) - MIN(call_ms, pool->limits->deadline_ms);
+}
+
+static void replace_for_stuck_call(struct member *member, const struct survey *survey,
+                                   int64_t now_ms) {
+    struct pool *pool = member->crew->pool;
+    if (member == member->crew->in_service) {
+        struct log_about about = about_job(survey->first_stuck->job);
+        log_warn(&about,
+                 "the handler is stuck, %" PRId64 "ms after it was cancelled; replacing its host",
+                 pool->limits->grace_ms);
+        member_relieve(member);
+    }
+    if (now_ms >= last_start_ms(member, survey)) {
+        member_retire(member);
+    } else {
+        pool_wake_at(pool, last_start_ms(member, survey));
+    }
+}
+
+static void replace_if_short(struct member *member) {
+    enum shortage shortage = slots_shortage(&member->host.slots);
+    if (shortage != SHORTAGE_NONE && member == member->crew->in_service) {
+        log_warn(ABOUT_POOL(member->crew->pool),
+                 "the handler is running out of %s; replacing its host. Look for a leak, or raise "
+                 "the limit on %s",
+                 shortage == SHORTAGE_OF_THREADS ? "threads" : "descriptors",
+                 shortage == SHORTAGE_OF_THREADS ? "processes" : "open files");
+        member_relieve(member);
+    }
+    if (member->starved || (shortage != SHORTAGE_NONE && member->crew->alone)) {
+        member_retire(member);
+    }
+}
+
 static void retire_if_unfit(struct member *member, const struct survey *survey, int64_t now_ms) {
     struct pool *pool = member->crew->pool;
+    replace_if_short(member);
+    if (member->standing != STANDING_SERVING) {
+        return;
+    }
     if (survey->stuck > 0 && is_in_ledger(survey->first_stuck)) {
         log_warn(ABOUT_POOL(pool),
                  "Postgres has not answered for %" PRId64 "ms; replacing the host",
                  ledger_patience_ms(pool));
         member_retire(member);
     } else if (survey->stuck > 0) {
-        struct log_about about = about_job(survey->first_stuck->job);
-        log_warn(&about,
-                 "the handler is stuck, %" PRId64 "ms after it was cancelled; replacing its host",
-                 pool->limits->grace_ms);
-        member_retire(member);
+        replace_for_stuck_call(member, survey, now_ms);
     } else if (neglects_jobs(member, survey, now_ms)) {
         member_retire(member);
         crew_back_off(member->crew, xstrdup("the handler's host has stopped starting calls"));
@@ -144,12 +196,13 @@ static void kill_if_due(struct member *member, const struct survey *survey, int6
     struct pool *pool = member->crew->pool;
     bool retired = member->standing == STANDING_RETIRED;
     if (survey->stuck > 0) {
-        /* A little early, so that it is dead, and not just dying, when its time is up. */
-        int64_t last_ms = stuck_at_ms(pool, survey->first_stuck) + patience_ms(pool) -
-                          MIN(patience_ms(pool) / 10, KILL_MARGIN_MS);
-        member->kill_at_ms = MIN(member->kill_at_ms, last_ms);
+        member->kill_at_ms = MIN(member->kill_at_ms, last_moment_ms(pool, survey->first_stuck));
+    } else if (member->standing == STANDING_SERVING) {
+        member->kill_at_ms = NEVER; /* its stuck call has returned after all */
     }
-    bool only_stuck_calls = survey->running == survey->stuck && (retired || survey->stuck > 0);
+    bool only_stuck_calls =
+        survey->running == survey->stuck &&
+        (retired || (survey->stuck > 0 && member->standing != STANDING_SERVING));
 
     if (member->host.slots.garbled || only_stuck_calls) {
         member_kill(member);

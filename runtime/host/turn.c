@@ -7,12 +7,14 @@
 #include "base/alloc.h"
 #include "host/crash.h"
 #include "host/parcel.h"
+#include "host/shortage.h"
 
 struct seat {
     uint32_t slot, ticket;
     struct parcel parcel;
 };
 
+#define ANNOUNCE_AGAIN_US 10000
 #define PUT(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
 
 void turn_init(struct turn *turn, const weir_plugin *plugin, const struct host_setup *setup,
@@ -97,8 +99,24 @@ static void end_call(struct turn *turn) {
     turn->ended_us = shared_now_us();
 }
 
+/* The parent empties the overflow as soon as it hears of the job whose emits are there. */
+static void spill_emits(const struct turn *turn, uint32_t slot, struct bytes emits) {
+    struct shared *shared = turn->shared;
+    while (extents_overflow(&shared->extents, emits.size) &&
+           atomic_exchange(&shared->signals->overflowing, 1) != 0) {
+        turn_announce(turn);
+        futex_wait(&shared->signals->overflowing, 1, shared_now_us() + ANNOUNCE_AGAIN_US);
+    }
+    struct extent extent = extents_for_emits(&shared->extents, slot, emits.size);
+    if (pwrite(shared->fd, emits.data, emits.size, extent.offset) != (ssize_t)emits.size) {
+        fprintf(stderr, "weir: no shared memory for emitted records: %s\n", strerror(errno));
+        abort();
+    }
+}
+
 /* Returns the size of the emits that it holds. */
-static uint32_t write_reply(struct shared *shared, uint32_t slot, const struct part *part) {
+static uint32_t write_reply(const struct turn *turn, uint32_t slot, const struct part *part) {
+    struct shared *shared = turn->shared;
     bool succeeded = part->ending == ENDING_VERDICT && part->verdict == WEIR_OK;
     if (!succeeded && part->ending != ENDING_DUPLICATE) {
         memcpy(shared->replies[slot].bytes, part->error, REPLY_SIZE);
@@ -106,11 +124,7 @@ static uint32_t write_reply(struct shared *shared, uint32_t slot, const struct p
     }
     struct bytes emits = emits_bytes(&part->emits);
     if (emits.size > REPLY_SIZE) {
-        if (pwrite(shared->fd, emits.data, emits.size, shared_emits_offset(slot)) !=
-            (ssize_t)emits.size) {
-            fprintf(stderr, "weir: no shared memory for emitted records: %s\n", strerror(errno));
-            abort();
-        }
+        spill_emits(turn, slot, emits);
     } else if (emits.size > 0) {
         memcpy(shared->replies[slot].bytes, emits.data, emits.size);
     }
@@ -122,7 +136,7 @@ static void report_end(struct turn *turn, size_t index) {
     const struct part *part = &turn->batch.parts[index];
     struct report *report = &turn->shared->reports[seat->slot];
     parcel_close(&seat->parcel);
-    PUT(report->emits_size, write_reply(turn->shared, seat->slot, part));
+    PUT(report->emits_size, write_reply(turn, seat->slot, part));
     PUT(report->ending, (uint8_t)part->ending);
     PUT(report->ended_us, turn->ended_us);
     if (part->verdict != WEIR_OK) {
@@ -201,6 +215,20 @@ static void run_in_transaction(struct turn *turn) {
     transaction_settle(transaction, batch, turn->ended_us >= turn->call.deadline_us);
 }
 
+static void excuse_failures(struct batch *batch) {
+    bool asked = false;
+    for (struct part *part = batch->parts; part < batch->parts + batch->count; part++) {
+        if (part->verdict != WEIR_OK && part->verdict != WEIR_UNAVAILABLE &&
+            part->ending == ENDING_VERDICT) {
+            if (!asked && !shortage_explains_failure()) {
+                return;
+            }
+            asked = true;
+            part->ending = ENDING_STARVED;
+        }
+    }
+}
+
 void turn_run(struct turn *turn, size_t count) {
     bool has_database = turn->transaction.database != NULL;
     seize(turn, count, has_database ? SLOT_CLAIMING : SLOT_RUNNING);
@@ -210,6 +238,7 @@ void turn_run(struct turn *turn, size_t count) {
         batch_run(&turn->batch, turn->plugin, begin_call(turn), turn->state);
         end_call(turn);
     }
+    excuse_failures(&turn->batch);
     for (size_t i = turn->batch.count; i > 0; i--) {
         report_end(turn, i - 1);
     }

@@ -11,6 +11,7 @@ enum ending {
     ENDING_VERDICT,
     ENDING_UNDONE,  /* rolled back or cancelled on another's account: it should run again */
     ENDING_UNCLEAR, /* its batch failed as a whole: it should run again, singly */
+    ENDING_STARVED, /* it failed in a host that is short of threads or descriptors */
     ENDING_DUPLICATE,
     ENDING_UNREADABLE, /* a duplicate whose stored emits are not valid */
     ENDING_BUSY,

@@ -16,9 +16,6 @@
 #define RECONNECT_PAUSE_US 500000
 #define LINGER_US 25
 #define NAPS_MAX 1023U
-#define STACK_SIZE ((size_t)8 * 1024 * 1024)
-/* One large frame can leap over the usual single page, into another thread's stack. */
-#define STACK_GUARD_SIZE ((size_t)1024 * 1024)
 
 struct worker {
     pthread_t thread;
@@ -31,6 +28,7 @@ static struct {
     struct shared *shared;
     struct worker *workers;
 
+    _Atomic int64_t hook_due_us; /* of the open hooks, and later of the close hooks */
     sem_t opened;
     atomic_flag failure_claimed;
     _Atomic weir_verdict verdict;
@@ -153,7 +151,7 @@ static void serve(struct turn *turn) {
 
 static bool open_worker(struct turn *turn) {
     struct error error;
-    call_begin(&turn->call, NULL, 0, NULL, after_ms(team.setup->open_timeout_ms));
+    call_begin(&turn->call, NULL, 0, NULL, team.hook_due_us);
     weir_verdict verdict = plugin_open(team.plugin, &turn->call, &turn->state, &error);
     call_end(&turn->call);
     bool opened = verdict == WEIR_OK;
@@ -170,7 +168,7 @@ static bool open_worker(struct turn *turn) {
 static void close_worker(struct turn *turn) {
     if (team.plugin->close != NULL) {
         crash_blame(BLAME_HOOK);
-        call_begin(&turn->call, NULL, 0, NULL, after_ms(team.setup->deadline_ms));
+        call_begin(&turn->call, NULL, 0, NULL, team.hook_due_us);
         team.plugin->close(&turn->call, turn->state);
         call_end(&turn->call);
     }
@@ -200,8 +198,8 @@ static void *run_worker(void *turn) {
 static int start_threads(struct error *error) {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    pthread_attr_setguardsize(&attributes, STACK_GUARD_SIZE);
+    pthread_attr_setstacksize(&attributes, WORKER_STACK_SIZE);
+    pthread_attr_setguardsize(&attributes, WORKER_GUARD_SIZE);
     int result = 0;
     for (uint32_t i = 0; i < team.setup->workers && result == 0; i++) {
         int cause =
@@ -209,7 +207,7 @@ static int start_threads(struct error *error) {
         if (cause != 0) {
             result = error_set(error,
                                "cannot start worker %u of %u: %s; lower `workers`, or raise the "
-                               "limits on processes and virtual memory",
+                               "limits on processes (ulimit -u) and address space (ulimit -v)",
                                i + 1, team.setup->workers, strerror(cause));
         }
     }
@@ -219,7 +217,9 @@ static int start_threads(struct error *error) {
 
 weir_verdict workers_start(const weir_plugin *plugin, struct shared *shared,
                            const struct host_setup *setup, struct database *database,
-                           const struct call_services *services, struct error *error) {
+                           const struct call_services *services, int64_t open_due_ms,
+                           struct error *error) {
+    team.hook_due_us = open_due_ms * 1000;
     team.plugin = plugin;
     team.shared = shared;
     team.setup = setup;
@@ -244,7 +244,8 @@ weir_verdict workers_start(const weir_plugin *plugin, struct shared *shared,
     return WEIR_OK;
 }
 
-void workers_stop(void) {
+void workers_stop(int64_t close_due_ms) {
+    team.hook_due_us = close_due_ms * 1000;
     team.stopping = true;
     shared_wake_worker(team.shared);
     for (uint32_t i = 0; i < team.setup->workers; i++) {

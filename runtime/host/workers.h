@@ -7,13 +7,18 @@
 #include "host/shared.h"
 #include "host/transaction.h"
 
+#define WORKER_STACK_SIZE ((size_t)8 * 1024 * 1024)
+/* One large frame can leap over the usual single page, into another thread's stack. */
+#define WORKER_GUARD_SIZE ((size_t)1024 * 1024)
+
 /* Returns once every worker has opened, or the first has failed, with what plugin_open returned.
  * The arguments must last; `database` is NULL without Postgres. */
 weir_verdict workers_start(const weir_plugin *plugin, struct shared *shared,
                            const struct host_setup *setup, struct database *database,
-                           const struct call_services *services, struct error *error);
+                           const struct call_services *services, int64_t open_due_ms,
+                           struct error *error);
 /* Returns once the running calls and the close hooks have. */
-void workers_stop(void);
+void workers_stop(int64_t close_due_ms);
 
 /* Starts the thread that makes cancel descriptors readable and cancels queries, if it is not
  * running yet. */

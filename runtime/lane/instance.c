@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/threads.h"
 #include "base/version.h"
+#include "host/limits.h"
 #include "kafka/client.h"
 #include "kafka/compat.h"
 #include "lane/control.h"
@@ -25,6 +26,8 @@
 #define WATCHDOG_MS 1850
 /* Leaving the group is a courtesy: not worth the rest of a long drain. */
 #define CLOSE_MS 5000
+/* Hooks are cancelled this long before the process gives up, so that they can return. */
+#define HOOKS_MARGIN_MS 300
 #define DRAIN_AFTER_FAILURE_MS 1000
 /* No event says that a consumer has closed. */
 #define CLOSE_CHECK_MS 5
@@ -155,6 +158,21 @@ static void note_exit_status(const struct instance *instance) {
     exit_status = clean ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
+/* Hooks get what is left of the drain or, if calls have used that up, a little of the time after.
+ */
+static void begin_close(struct instance *instance) {
+    int64_t hooks_end_ms =
+        MIN(MAX(instance->give_up_at_ms - GIVE_UP_MS, instance->now_ms + POOL_CLOSE_MIN_MS),
+            instance->give_up_at_ms - HOOKS_MARGIN_MS);
+    note_exit_status(instance);
+    instance->state = INSTANCE_CLOSING;
+    instance->leave_by_ms = instance->now_ms + CLOSE_MS;
+    for (size_t i = 0; i < instance->lane_count; i++) {
+        shifts_limit_hooks(instance->lanes[i], hooks_end_ms);
+        group_close(instance->lanes[i]);
+    }
+}
+
 static void end_drain(struct instance *instance) {
     if (!every_lane(instance, lane_is_drained)) {
         return;
@@ -168,15 +186,28 @@ static void end_drain(struct instance *instance) {
     log_info(NULL, "drained");
     instance->state = INSTANCE_DRAINED;
     if (instance->stopping) {
-        note_exit_status(instance);
-        instance->state = INSTANCE_CLOSING;
-        instance->give_up_at_ms = MIN(instance->give_up_at_ms, instance->now_ms + CLOSE_MS);
-        each_lane(instance, group_close);
+        begin_close(instance);
     }
 }
 
 static bool is_at_rest(const struct instance *instance) {
     return instance->state == INSTANCE_CLOSING && every_lane(instance, lane_is_closed);
+}
+
+static bool runs_no_hook(const struct lane *lane) {
+    return !shifts_hooks_pending(lane);
+}
+
+/* A group is left only after the revoked hook, and close hooks run even if it cannot be left. */
+static void close_turn(struct instance *instance) {
+    if (!every_lane(instance, runs_no_hook)) {
+        instance->leave_by_ms = instance->now_ms + CLOSE_MS;
+    } else if (instance->now_ms >= instance->leave_by_ms) {
+        each_lane(instance, shifts_stop);
+        if (every_lane(instance, shifts_are_stopped)) {
+            instance->give_up_at_ms = instance->now_ms;
+        }
+    }
 }
 
 /* Moves the instance on as far as its lanes allow. */
@@ -189,6 +220,9 @@ static void advance(struct instance *instance) {
     }
     if (instance->state == INSTANCE_DRAINING) {
         end_drain(instance);
+    }
+    if (instance->state == INSTANCE_CLOSING) {
+        close_turn(instance);
     }
     if (instance->stopping &&
         (is_at_rest(instance) || instance->now_ms >= instance->give_up_at_ms)) {
@@ -273,6 +307,7 @@ static void start_watchers(struct instance *instance) {
     ev_init(&instance->alarm, on_alarm);
 
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* a log that has reached the limit on file size */
     for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
         ev_signal_init(&instance->signals[i], on_signal, handled_signals[i]);
         instance->signals[i].data = instance;
@@ -283,6 +318,9 @@ static void start_watchers(struct instance *instance) {
 static int open_instance(struct instance *instance, const bool chosen[LANE_COUNT],
                          struct error *error) {
     struct commons *commons = &instance->commons;
+    if (limits_check_instance(commons->config, chosen, error) != 0) {
+        return -1;
+    }
     threads_reserve();
     start_watchers(instance);
     reload_init(instance);
@@ -321,6 +359,7 @@ static bool can_free(const struct instance *instance) {
 int instance_run(const struct config *config, const bool chosen[LANE_COUNT]) {
     struct instance instance = {
         .commons = {.config = config, .first_config = config, .loop = ev_default_loop(0)}};
+    limits_adapt();
     log_start_writer();
     log_info(NULL, "weir %s starting, with librdkafka %s and handler %s", WEIR_RELEASE,
              rd_kafka_version_str(), config->plugin);

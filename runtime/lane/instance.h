@@ -32,6 +32,7 @@ struct instance {
     bool stopping; /* the drain ends with exit */
     int64_t started_at_ms, now_ms;
     int64_t drain_ends_at_ms, give_up_at_ms;
+    int64_t leave_by_ms; /* when a closing instance stops waiting for its groups */
 
     ev_check woken;
     ev_prepare turn;

@@ -179,15 +179,15 @@ static void follow_new_hosts(struct instance *instance) {
     bool all_ready = true;
     for (size_t i = 0; i < instance->lane_count; i++) {
         const struct pool *pool = instance->lanes[i]->shifts.next->pool;
-        if (pool_state(pool) == POOL_FAILED || (overdue && pool_state(pool) != POOL_READY)) {
-            const char *problem = pool_problem(pool);
+        const char *problem = pool_problem(pool);
+        if (pool_state(pool) == POOL_STARTING ? overdue : problem != NULL) {
             refuse(instance, problem != NULL ? problem : "the plugin did not open in time");
             if (instance->reload.text_changed) {
                 instance->reload.again_at_ms = instance->now_ms + instance->reload.patience_ms;
             }
             return;
         }
-        all_ready = all_ready && pool_state(pool) == POOL_READY;
+        all_ready = all_ready && pool_is_serving(pool);
     }
     if (all_ready) {
         apply(instance, instance->reload.pending);
@@ -217,7 +217,11 @@ int64_t reload_turn(struct instance *instance) {
     struct reload *reload = &instance->reload;
     if (reload->pending != NULL) {
         follow_new_hosts(instance);
-        return reload->pending != NULL ? reload->give_up_at_ms : instance->now_ms;
+        if (reload->pending == NULL) {
+            return instance->now_ms;
+        }
+        /* A host in its assigned hook has a time limit of its own. */
+        return instance->now_ms < reload->give_up_at_ms ? reload->give_up_at_ms : NEVER;
     }
     if (reload->errand.is_out) {
         return NEVER;

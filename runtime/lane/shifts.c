@@ -1,10 +1,9 @@
 #include "lane/shifts.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "lane/claim.h"
 #include "lane/lane.h"
-
-#define CLOSE_HOOKS_MS 1000
 
 static struct shift *shift_by_link(const struct list *link) {
     return CONTAINER_OF(link, struct shift, link);
@@ -27,7 +26,9 @@ static struct shift *shift_start(struct lane *lane, const struct config *config)
 static void shift_stop(struct shift *shift) {
     if (!shift->stopping) {
         shift->stopping = true;
-        pool_stop(shift->pool, CLOSE_HOOKS_MS);
+        int64_t end_ms = shift->lane->shifts.hooks_end_ms;
+        pool_stop(shift->pool, end_ms == NEVER ? pool_close_ms(shift->lane->config)
+                                               : MAX(0, end_ms - clock_now_ms()));
     }
 }
 
@@ -40,6 +41,7 @@ static void shift_free(struct shift *shift) {
 
 void shifts_open(struct lane *lane) {
     list_init(&lane->shifts.all);
+    lane->shifts.hooks_end_ms = NEVER;
     lane->shifts.current = shift_start(lane, lane->config);
     lane->pool = lane->shifts.current->pool;
 }
@@ -53,6 +55,13 @@ void shifts_turn(struct lane *lane) {
                 shift_free(shift);
             }
         }
+    }
+}
+
+void shifts_limit_hooks(struct lane *lane, int64_t end_ms) {
+    lane->shifts.hooks_end_ms = end_ms;
+    LIST_EACH (link, &lane->shifts.all) {
+        pool_limit_hooks(shift_by_link(link)->pool, end_ms);
     }
 }
 

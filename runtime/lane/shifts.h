@@ -22,11 +22,14 @@ struct shifts {
     struct list all;
     struct shift *current;
     struct shift *next;    /* or NULL */
+    int64_t hooks_end_ms;  /* when the process stops waiting for hooks, or NEVER */
     int64_t past_restarts; /* in pools that are gone */
 };
 
 void shifts_open(struct lane *lane);
 void shifts_turn(struct lane *lane);
+/* The process is stopping: no hook gets longer than this. */
+void shifts_limit_hooks(struct lane *lane, int64_t end_ms);
 /* Ends them all, for good. */
 void shifts_stop(struct lane *lane);
 bool shifts_are_stopped(const struct lane *lane);

@@ -140,6 +140,25 @@ static void emit(weir_call *call, const weir_record *record, const char *topic, 
     free(value);
 }
 
+static void *stay(void *unused) {
+    while (forever) {
+        pause();
+    }
+    return unused;
+}
+
+/* False if the system refuses one of them. */
+static bool leak(const char *what, int count) {
+    for (int i = 0; i < count; i++) {
+        pthread_t thread;
+        if (strcmp(what, "threads") == 0 ? pthread_create(&thread, NULL, stay, NULL) != 0
+                                         : open("/dev/null", O_RDONLY | O_CLOEXEC) < 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* Steps that use what came with level 2. */
 static void take_later_step(weir_call *call, const weir_record *record, const char *step,
                             const char *argument) {
@@ -268,7 +287,12 @@ static weir_verdict handle(weir_call *call, const weir_record *record, void *sta
         if (strcmp(step, "heed") == 0 && weir_cancelled(call)) {
             return WEIR_RETRY;
         }
-        if (step[0] != '\0') {
+        if (strncmp(step, "leak-", strlen("leak-")) == 0) {
+            if (!leak(step + strlen("leak-"), argument != NULL ? atoi(argument) : 1)) {
+                weir_error(call, "the system has no more");
+                return WEIR_RETRY;
+            }
+        } else if (step[0] != '\0') {
             take_step(call, record, step, argument != NULL ? argument : "");
         }
     }
@@ -288,6 +312,14 @@ static void misbehave_in(weir_call *call, const char *hook) {
     snprintf(name, sizeof name, "%s-crashes", hook);
     if (exists(call, name)) {
         crash(NULL);
+    }
+    snprintf(name, sizeof name, "%s-tells", hook);
+    if (exists(call, name)) {
+        note(call, "time for %s %lld", hook, (long long)weir_time_left(call));
+    }
+    snprintf(name, sizeof name, "%s-lingers", hook);
+    if (exists(call, name)) {
+        weir_sleep(call, INT64_MAX);
     }
     snprintf(name, sizeof name, "%s-hangs", hook);
     while (exists(call, name)) {
