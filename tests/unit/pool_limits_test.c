@@ -1,4 +1,5 @@
 /* The pool under the system's limits, and with a handler that leaks what they count. */
+#include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -70,7 +71,7 @@ START_TEST(a_failure_with_room_to_spare_is_the_records_own) {
 static struct task *submit_padded(const char *script, size_t size) {
     static char values[4][16 * MB];
     char *value = values[rig.submitted % 4];
-    strcpy(value, script);
+    snprintf(value, size, "%s", script);
     return rig_submit_record((struct record){.topic = "orders", .value = {value, size}}, 1, false);
 }
 
