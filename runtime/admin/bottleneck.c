@@ -129,6 +129,11 @@ void find_bottleneck(struct inquiry *inquiry, bool held) {
                  behind->topic, behind->partition, behind->holder.offset);
         cite_holder(inquiry, &behind->holder);
         advise(inquiry, "Other keys go on, and [%s] deadline ends the call.", lane->name);
+    } else if (!behind->has_holder) {
+        conclude(inquiry, "not_delivered",
+                 "Kafka is delivering nothing of %s[%d], although there is room for it.",
+                 behind->topic, behind->partition);
+        advise(inquiry, "Check the partition's leader, and any quota on this client.");
     } else {
         conclude(inquiry, "behind", "%s records wait, although workers are free.",
                  phrase_count(lane_backlog(lane)).text);

@@ -164,6 +164,27 @@ static bool find_outage(struct inquiry *inquiry) {
                            "restart will not help.");
 }
 
+static void find_damage(struct inquiry *inquiry) {
+    const struct partition_view *held = inquiry->lane->partitions;
+    const struct partition_view *end = held + inquiry->lane->partition_count;
+    while (held < end && held->damage == NULL) {
+        held++;
+    }
+    if (held == end) {
+        return;
+    }
+    conclude(inquiry, held->may_be_too_large ? "batch_too_large" : "batch_damaged",
+             "%s[%d] is held at offset %" PRId64 ", where a batch %s.", held->topic,
+             held->partition, held->damaged_offset,
+             held->may_be_too_large ? "decompresses to more than weir allows, or not at all"
+                                    : "is damaged");
+    inquiry->last->error = held->damage;
+    advise(inquiry, "%s, or give up its records with `weir skip %s %d %" PRId64 "`.",
+           held->may_be_too_large ? "Raise [kafka] receive.message.max.bytes and restart"
+                                  : "Move the partition's leader to a sound replica",
+           held->topic, held->partition, held->damaged_offset);
+}
+
 static bool find_refused_forward(struct inquiry *inquiry) {
     const struct snapshot *snapshot = inquiry->snapshot;
     const struct partition_view *held = oldest_where(inquiry->lane, is_obstructed);
@@ -294,6 +315,7 @@ static void find_dead_letters(struct inquiry *inquiry) {
 static void diagnose_lane(struct inquiry *inquiry, bool stopped) {
     stopped |= name_problems(inquiry, &inquiry->lane->problems);
     stopped |= find_pause(inquiry);
+    find_damage(inquiry);
     bool outage = find_outage(inquiry);
     bool held = find_refused_forward(inquiry);
     held |= find_waiting_for_retries(inquiry);

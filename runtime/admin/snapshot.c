@@ -34,6 +34,7 @@ static void free_lane(struct lane_view *lane) {
     for (size_t i = 0; i < lane->partition_count; i++) {
         struct partition_view *partition = &lane->partitions[i];
         free(partition->topic);
+        free(partition->damage);
         free(partition->holder.origin_topic);
         free(partition->holder.error);
         free(partition->holder.obstacle);

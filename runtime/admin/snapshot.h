@@ -45,6 +45,9 @@ struct partition_view {
     const char *state; /* starting, running or revoking */
     bool paused;       /* by itself, with its lane, or by a drain */
     bool unreadable;
+    char *damage; /* why the batch at `damaged_offset` cannot be read, or NULL; detail */
+    int64_t damaged_offset;
+    bool may_be_too_large;                       /* that batch, once decompressed */
     bool full;                                   /* it has used up its share of the buffer */
     bool fetching;                               /* so the library knows where its log ends */
     int64_t position, watermark, committed, end; /* -1 when unknown */

@@ -16,6 +16,8 @@ const struct kafka_preset kafka_presets[] = {
      .reason = "a rebalance moves only the partitions that must move"},
     {"auto.offset.reset", "earliest",
      .reason = "a new group skips nothing; the retry lane always uses earliest"},
+    {"check.crcs", "true",
+     .reason = "a damaged record never reaches the handler"},
     {"queued.max.messages.kbytes", "1024",
      .reason = "bounds prefetched records, and counts for each partition"},
     {"queued.min.messages", "10000",

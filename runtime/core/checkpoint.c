@@ -3,10 +3,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "base/alloc.h"
 
-#define PREFIX_FORMAT "weir1:%" PRId64 ":"
+#define PREFIX_FORMAT "weir%d:%" PRId64 ":"
+#define VERSION 2
+#define CLUSTER_MASK ((INT64_C(1) << 40) - 1)
 
 /* A number is written five bits to a character, lowest first. A character from the second half of
  * the alphabet says that more follow. */
@@ -17,6 +20,35 @@ static const char alphabet[64] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrst
 
 bool topic_ids_differ(const char *a, const char *b) {
     return a[0] != '\0' && b[0] != '\0' && strcmp(a, b) != 0;
+}
+
+int64_t cluster_number(const char *cluster_id) {
+    return cluster_id != NULL
+               ? (int64_t)(XXH3_64bits(cluster_id, strlen(cluster_id)) & CLUSTER_MASK)
+               : 0;
+}
+
+static enum log_match match(const struct checkpoint *checkpoint, int64_t cluster,
+                            const char *topic_id, bool from_kafka) {
+    bool same_topic = topic_id[0] != '\0' && strcmp(checkpoint->topic_id, topic_id) == 0;
+    if (!same_topic && cluster != 0 && checkpoint->cluster != 0 && checkpoint->cluster != cluster) {
+        return from_kafka ? LOG_MIRRORED : LOG_REPLACED;
+    }
+    return topic_ids_differ(checkpoint->topic_id, topic_id) ? LOG_REPLACED : LOG_SAME;
+}
+
+enum log_match checkpoint_match_log(struct checkpoint *checkpoint, int64_t cluster,
+                                    const char *topic_id, bool from_kafka) {
+    enum log_match result = match(checkpoint, cluster, topic_id, from_kafka);
+    if (result != LOG_SAME) {
+        int64_t offset = result == LOG_MIRRORED ? checkpoint->offset : -1;
+        checkpoint_clear(checkpoint);
+        *checkpoint = NO_CHECKPOINT;
+        checkpoint->offset = offset;
+    }
+    checkpoint->cluster = cluster;
+    snprintf(checkpoint->topic_id, sizeof checkpoint->topic_id, "%s", topic_id);
+    return result;
 }
 
 /* Arrays double whenever their count reaches a power of two. */
@@ -85,6 +117,13 @@ static int compare_to_note(const void *wanted, const void *item) {
     return (offset > note->offset) - (offset < note->offset);
 }
 
+bool checkpoint_reaches(const struct checkpoint *checkpoint, int64_t offset) {
+    size_t ranges = checkpoint->finished_count;
+    size_t notes = checkpoint->note_count;
+    return (ranges > 0 && checkpoint->finished[ranges - 1].end > offset) ||
+           (notes > 0 && checkpoint->notes[notes - 1].offset >= offset);
+}
+
 bool checkpoint_has_finished(const struct checkpoint *checkpoint, int64_t offset) {
     return offset < checkpoint->offset ||
            (checkpoint->finished_count > 0 &&
@@ -142,22 +181,34 @@ static void put_ranges(const struct checkpoint *checkpoint, char **cursor, const
     }
 }
 
+/* Writes ":CLUSTER:EPOCH", leaving out what is unknown. */
+static void put_tail(const struct checkpoint *checkpoint, char *cursor, const char *end) {
+    *cursor++ = ':';
+    put_entry(&cursor, end, &checkpoint->cluster, checkpoint->cluster != 0);
+    *cursor++ = ':';
+    put_entry(&cursor, end, &(int64_t){checkpoint->log_epoch}, checkpoint->log_epoch >= 0);
+    *cursor = '\0';
+}
+
 void checkpoint_write(const struct checkpoint *checkpoint, char *text, size_t size) {
-    size_t length =
-        (size_t)snprintf(text, size, PREFIX_FORMAT "%s:", checkpoint->offset, checkpoint->topic_id);
-    if (length + sizeof ":" > size) {
+    char tail[2 * (1 + MAX_DIGITS) + 1] = "";
+    put_tail(checkpoint, tail, tail + sizeof tail - 1);
+    size_t tail_size = strlen(tail) + 1;
+    size_t length = (size_t)snprintf(text, size, PREFIX_FORMAT "%s:", VERSION, checkpoint->offset,
+                                     checkpoint->topic_id);
+    if (length + 1 + tail_size > size) {
         text[0] = '\0';
         return;
     }
     char *cursor = text + length;
-    const char *end = text + size - sizeof ":";
+    const char *end = text + size - 1 - tail_size;
 
     /* Ranges matter more, but the first notes do too: without them a record whose backoff outlasts
      * its owners would be retried for ever. So ranges leave an eighth of the room to any notes. */
     put_ranges(checkpoint, &cursor, end - (checkpoint->note_count > 0 ? (end - cursor) / 8 : 0));
     *cursor++ = ':';
     put_notes(checkpoint, &cursor, end + 1);
-    *cursor = '\0';
+    memcpy(cursor, tail, tail_size);
 }
 
 static bool take_number(const char **cursor, const char *end, int64_t *number) {
@@ -209,27 +260,61 @@ static bool take_notes(struct checkpoint *checkpoint, const char *cursor, const 
     return true;
 }
 
-struct checkpoint checkpoint_read(int64_t offset, const char *text, size_t length) {
-    struct checkpoint checkpoint = NO_CHECKPOINT;
-    checkpoint.offset = MAX(offset, -1);
+/* A field that is empty leaves the number as it is. */
+static bool take_optional(const char *cursor, const char *end, int64_t most, int64_t *number) {
+    return cursor == end || (take_number(&cursor, end, number) && cursor == end && *number <= most);
+}
 
-    char prefix[32];
-    size_t prefix_length = (size_t)snprintf(prefix, sizeof prefix, PREFIX_FORMAT, offset);
-    if (offset < 0 || length < prefix_length || memcmp(text, prefix, prefix_length) != 0) {
-        return checkpoint;
+/* The fields after the offset. Version 1 ends with the notes. */
+enum field {
+    FIELD_TOPIC_ID,
+    FIELD_RANGES,
+    FIELD_NOTES,
+    FIELD_CLUSTER,
+    FIELD_EPOCH,
+    FIELD_COUNT,
+};
+
+static bool take_fields(struct checkpoint *checkpoint, int version, const char *cursor,
+                        const char *end) {
+    int last = version == 1 ? FIELD_NOTES : FIELD_EPOCH;
+    const char *starts[FIELD_COUNT];
+    const char *ends[FIELD_COUNT];
+    for (int field = 0; field < FIELD_COUNT; field++) {
+        starts[field] = cursor;
+        ends[field] = field < last ? memchr(cursor, ':', (size_t)(end - cursor)) : end;
+        if (ends[field] == NULL) {
+            return false;
+        }
+        cursor = ends[field] + (field < last);
     }
-    const char *end = text + length;
-    const char *id = text + prefix_length;
-    const char *id_end = memchr(id, ':', (size_t)(end - id));
-    if (id_end == NULL || id_end - id >= CHECKPOINT_ID_SIZE) {
-        return checkpoint;
+    size_t id_length = (size_t)(ends[FIELD_TOPIC_ID] - starts[FIELD_TOPIC_ID]);
+    int64_t epoch = -1;
+    if (id_length >= CHECKPOINT_ID_SIZE ||
+        !take_ranges(checkpoint, starts[FIELD_RANGES], ends[FIELD_RANGES]) ||
+        !take_notes(checkpoint, starts[FIELD_NOTES], ends[FIELD_NOTES]) ||
+        !take_optional(starts[FIELD_CLUSTER], ends[FIELD_CLUSTER], CLUSTER_MASK,
+                       &checkpoint->cluster) ||
+        !take_optional(starts[FIELD_EPOCH], ends[FIELD_EPOCH], INT32_MAX, &epoch)) {
+        return false;
     }
-    const char *ranges_end = memchr(id_end + 1, ':', (size_t)(end - id_end - 1));
-    if (ranges_end != NULL && take_ranges(&checkpoint, id_end + 1, ranges_end) &&
-        take_notes(&checkpoint, ranges_end + 1, end)) {
-        memcpy(checkpoint.topic_id, id, (size_t)(id_end - id));
-    } else {
+    memcpy(checkpoint->topic_id, starts[FIELD_TOPIC_ID], id_length);
+    checkpoint->log_epoch = (int32_t)epoch;
+    return true;
+}
+
+struct checkpoint checkpoint_read(int64_t offset, const char *text, size_t length) {
+    struct checkpoint bare = NO_CHECKPOINT;
+    bare.offset = MAX(offset, -1);
+    for (int version = 1; version <= VERSION && offset >= 0; version++) {
+        char prefix[32];
+        size_t size = (size_t)snprintf(prefix, sizeof prefix, PREFIX_FORMAT, version, offset);
+        struct checkpoint checkpoint = bare;
+        if (length >= size && memcmp(text, prefix, size) == 0 &&
+            take_fields(&checkpoint, version, text + size, text + length)) {
+            return checkpoint;
+        }
         checkpoint_clear(&checkpoint);
     }
-    return checkpoint;
+    return bare;
 }

@@ -27,17 +27,36 @@ struct attempt_note {
 struct checkpoint {
     int64_t offset; /* -1 when there is none */
     int32_t leader_epoch;
+
+    /* Which log it speaks of. Every record that it calls finished has a leader epoch of at most
+     * `log_epoch`, and any record written after a truncation has a higher one. */
+    int64_t cluster;                   /* see cluster_number; 0 when unknown */
     char topic_id[CHECKPOINT_ID_SIZE]; /* empty when unknown */
-    struct range *finished;            /* ascending, apart, and none below the offset */
+    int32_t log_epoch;                 /* -1 when unknown */
+
+    struct range *finished; /* ascending, apart, and none below the offset */
     size_t finished_count;
     struct attempt_note *notes; /* ascending */
     size_t note_count;
 };
 
-#define NO_CHECKPOINT ((struct checkpoint){.offset = -1, .leader_epoch = -1})
+#define NO_CHECKPOINT ((struct checkpoint){.offset = -1, .leader_epoch = -1, .log_epoch = -1})
 
 /* Whether both topic ids are known, and not the same. */
 bool topic_ids_differ(const char *a, const char *b);
+/* Stands for a cluster's id, which may be any text, or NULL when unknown. */
+int64_t cluster_number(const char *cluster_id);
+
+enum log_match {
+    LOG_SAME,     /* as far as the ids tell; it may have been truncated */
+    LOG_MIRRORED, /* the commit was copied from another cluster, and only its offset holds */
+    LOG_REPLACED, /* nothing holds */
+};
+
+/* Keeps of a stored checkpoint what holds for the log that has these ids, and gives it them.
+ * `from_kafka` is false for one from a database, whose offset no mirroring tool has translated. */
+enum log_match checkpoint_match_log(struct checkpoint *checkpoint, int64_t cluster,
+                                    const char *topic_id, bool from_kafka);
 
 /* Both append, and drop what could never be stored. */
 void checkpoint_add_range(struct checkpoint *checkpoint, struct range range);
@@ -47,6 +66,8 @@ void checkpoint_advance(struct checkpoint *checkpoint, int64_t offset);
 /* Keeps the offset and forgets all that is above it. */
 void checkpoint_clear(struct checkpoint *checkpoint);
 
+/* Whether a range or a note concerns that offset or a later one. */
+bool checkpoint_reaches(const struct checkpoint *checkpoint, int64_t offset);
 bool checkpoint_has_finished(const struct checkpoint *checkpoint, int64_t offset);
 const struct attempt_note *checkpoint_find_note(const struct checkpoint *checkpoint,
                                                 int64_t offset);

@@ -4,8 +4,12 @@
 
 #include "base/util.h"
 
+/* A log that is expiring or growing may never make the same offer twice. */
+#define MOST_DOUBTS 8
+
 void progress_init(struct progress *progress) {
-    *progress = (struct progress){.position = -1, .leader_epoch = -1, .inherited = NO_CHECKPOINT};
+    *progress = (struct progress){
+        .position = -1, .leader_epoch = -1, .log_epoch = -1, .inherited = NO_CHECKPOINT};
     list_init(&progress->unfinished);
     list_init(&progress->detached);
 }
@@ -17,13 +21,54 @@ void progress_free(struct progress *progress) {
 void progress_start(struct progress *progress, struct checkpoint *from) {
     progress->position = from->offset;
     progress->leader_epoch = from->leader_epoch;
+    progress->log_epoch = from->log_epoch;
     progress->inherited = *from;
     *from = NO_CHECKPOINT;
+}
+
+/* Epochs never fall along a log, so an entry of a known epoch vouches for all before it. A newer
+ * one is believed when it is offered twice. So is a first offer below the position, which is how a
+ * reader answers a position beyond the log, unless that might be a new topic's log. */
+bool progress_doubts(struct progress *progress, int64_t offset, int32_t leader_epoch) {
+    bool suspect =
+        leader_epoch > progress->log_epoch || (offset < progress->position && !progress->has_read &&
+                                               progress->inherited.topic_id[0] != '\0');
+    bool can_tell =
+        progress->position >= 0 &&
+        (offset > progress->position || (progress->log_epoch >= 0 && progress->position > 0));
+    if (suspect && can_tell && (progress->doubts == 0 || offset != progress->doubted) &&
+        progress->doubts < MOST_DOUBTS) {
+        progress->doubts++;
+        progress->doubted = offset;
+        return true;
+    }
+    progress->doubts = 0;
+    progress->has_read = true;
+    return false;
+}
+
+bool progress_outdates_inherited(const struct progress *progress, int64_t offset,
+                                 int32_t leader_epoch) {
+    return leader_epoch > progress->log_epoch && progress->log_epoch >= 0 &&
+           checkpoint_reaches(&progress->inherited, offset);
+}
+
+static void note_epoch(struct progress *progress, int64_t offset, int32_t leader_epoch) {
+    if (progress_outdates_inherited(progress, offset, leader_epoch)) {
+        checkpoint_clear(&progress->inherited);
+    }
+    if (progress->log_epoch < 0 || leader_epoch < 0 ||
+        !checkpoint_reaches(&progress->inherited, offset)) {
+        progress->log_epoch = leader_epoch;
+    }
 }
 
 static void rewind_to(struct progress *progress, int64_t offset) {
     checkpoint_clear(&progress->inherited);
     progress->inherited.offset = -1;
+    if (offset <= 0) {
+        progress->log_epoch = -1; /* it may be another topic's */
+    }
     LIST_EACH (link, &progress->unfinished) {
         if (task_by_offset(link)->offset >= offset) {
             list_move_to_end(&progress->detached, link);
@@ -44,6 +89,9 @@ void progress_seek(struct progress *progress, int64_t offset) {
 
 bool progress_read(struct progress *progress, int64_t offset, int32_t leader_epoch) {
     progress_seek(progress, offset);
+    if (leader_epoch != progress->log_epoch) {
+        note_epoch(progress, offset, leader_epoch);
+    }
     progress->position = offset + 1;
     progress->leader_epoch = leader_epoch;
     return !checkpoint_has_finished(&progress->inherited, offset);
@@ -78,6 +126,8 @@ struct checkpoint progress_checkpoint(const struct progress *progress, int64_t n
     struct checkpoint checkpoint = {
         .offset = progress_watermark(progress),
         .leader_epoch = oldest != NULL ? oldest->leader_epoch : progress->leader_epoch,
+        .cluster = progress->inherited.cluster,
+        .log_epoch = progress->log_epoch,
     };
     memcpy(checkpoint.topic_id, progress->inherited.topic_id, sizeof checkpoint.topic_id);
 

@@ -13,13 +13,27 @@ struct progress {
     struct list detached; /* unfinished tasks whose offsets the log no longer has */
     int64_t position;     /* the next offset to read; -1 until known */
     int32_t leader_epoch; /* of the record just before the position, or -1 */
+    int32_t log_epoch;    /* as in a checkpoint */
     struct checkpoint inherited;
+
+    bool has_read;   /* an offer has been believed */
+    int doubts;      /* since the last such offer */
+    int64_t doubted; /* the offset of the latest */
 };
 
 void progress_init(struct progress *progress);
 void progress_free(struct progress *progress);
 /* Takes over the checkpoint. */
 void progress_start(struct progress *progress, struct checkpoint *from);
+
+/* The reader offers a record at `offset`, or says that the log ends there. `leader_epoch` is that
+ * of the record, or of the last entry before the end, or INT32_MAX if the reader cannot tell.
+ * Returns whether the offer might hide a truncation. If so it must be dropped, and the log read
+ * again from the position or, if that is lower, from the offset at which `log_epoch` ends. */
+bool progress_doubts(struct progress *progress, int64_t offset, int32_t leader_epoch);
+/* Whether that record is newer than what an earlier owner knew of its offset or later ones. */
+bool progress_outdates_inherited(const struct progress *progress, int64_t offset,
+                                 int32_t leader_epoch);
 
 /* The log goes on at `offset`. Below the position, that means it was truncated or replaced: all
  * that was known from there up is void, and tasks from there run on but hold no watermark. */

@@ -12,6 +12,9 @@
 /* The bounds of a consumer's message.max.bytes: the library's least, and its default. */
 #define LEAST_REQUEST_BYTES 1000
 #define USUAL_REQUEST_BYTES 1000000
+/* The library triples its buffer for a zstd batch until the batch fits, or until the buffer would
+ * pass receive.message.max.bytes (librdkafka issue 5260). */
+#define ZSTD_GROWTH 3
 
 /* Every failed connection is logged as FAIL, and as ERROR too by a client without error events;
  * the lanes report outages from their error events, once. A fresh broker always makes the first
@@ -123,15 +126,22 @@ rd_kafka_t *client_open_transactor(const struct config *config, const char *id, 
     return client;
 }
 
+static int set_number(rd_kafka_conf_t *conf, const char *name, int64_t number,
+                      struct error *error) {
+    char text[16];
+    snprintf(text, sizeof text, "%d", (int)MIN(number, INT32_MAX));
+    return set(conf, name, text, error);
+}
+
 static int set_consumer(rd_kafka_conf_t *conf, const struct config *config, enum client_role role,
                         struct error *error) {
     /* It limits nothing that a consumer reads, but may not exceed fetch.max.bytes. */
     int64_t fetch_bytes = kafka_number(config, "fetch.max.bytes");
-    char request_bytes[16];
-    snprintf(request_bytes, sizeof request_bytes, "%d",
-             (int)MAX(LEAST_REQUEST_BYTES, MIN(USUAL_REQUEST_BYTES, fetch_bytes)));
+    int64_t request_bytes = MAX(LEAST_REQUEST_BYTES, MIN(USUAL_REQUEST_BYTES, fetch_bytes));
+    int64_t batch_bytes = MAX(kafka_number(config, "receive.message.max.bytes"), fetch_bytes);
     const char *group = config->lanes[role == CLIENT_MAIN ? LANE_MAIN : LANE_RETRY].group;
-    if (set(conf, "message.max.bytes", request_bytes, error) != 0 ||
+    if (set_number(conf, "message.max.bytes", request_bytes, error) != 0 ||
+        set_number(conf, "receive.message.max.bytes", ZSTD_GROWTH * batch_bytes, error) != 0 ||
         (role != CLIENT_BROWSER && set(conf, "group.id", group, error) != 0)) {
         return -1;
     }

@@ -50,6 +50,10 @@ struct checkpoint checkpoint_from_position(const rd_kafka_topic_partition_t *pos
     struct checkpoint checkpoint =
         checkpoint_read(position->offset, position->metadata, position->metadata_size);
     checkpoint.leader_epoch = compat_position_epoch(position);
+    /* The commit's own epoch may be older than its ranges. That can only make records repeat. */
+    if (checkpoint.log_epoch < 0 && checkpoint.offset >= 0) {
+        checkpoint.log_epoch = checkpoint.leader_epoch;
+    }
     return checkpoint;
 }
 

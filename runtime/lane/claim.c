@@ -1,14 +1,12 @@
 #include "lane/claim.h"
 
-#include <inttypes.h>
 #include <search.h>
-#include <stdio.h>
-#include <string.h>
 
 #include "base/alloc.h"
 #include "base/invariant.h"
 #include "host/assignment.h"
 #include "kafka/compat.h"
+#include "lane/continuity.h"
 #include "lane/forward.h"
 #include "lane/lane.h"
 
@@ -62,6 +60,7 @@ void claim_close(struct claim *claim) {
     tdelete(claim, &claim->lane->claims_by_name, topic_partition_compare);
     free((char *)claim->name.topic);
     free(claim->problem);
+    free(claim->damage.cause);
     free(claim);
 }
 
@@ -69,130 +68,26 @@ struct log_about claim_about(const struct claim *claim) {
     return (struct log_about){claim->lane->name, claim->name.topic, claim->name.partition, -1, ""};
 }
 
-static void set_topic_id(struct claim *claim, const char *topic_id) {
-    struct checkpoint *inherited = &claim->partition.progress.inherited;
-    snprintf(inherited->topic_id, sizeof inherited->topic_id, "%s", topic_id);
-    claim->topic_id_at_ms = lane_now_ms(claim->lane);
-}
-
-static void note_new_topic(const struct claim *claim) {
-    struct log_about about = claim_about(claim);
-    log_warn(&about, "the topic was deleted and created again; reading it from its beginning");
-    claim->lane->metrics.offset_resets_total++;
-}
-
-/* What was committed for the records of the old log lets none of the new one start. */
-static void forget_spent_from(struct claim *claim, int64_t offset) {
-    if (claim->lane->config->commit_mode == COMMIT_AT_MOST_ONCE) {
-        claim->spent_offset = MIN(claim->spent_offset, offset);
-        claim->sent_offset = MIN(claim->sent_offset, offset);
-        claim->cleared_offset = MIN(claim->cleared_offset, offset);
-        claim->sent_digest = claim->committed_digest = 0;
-    }
-}
-
-/* Where a partition with no commit starts. Asking the library for the stored offset would let it
- * read the commit a second time, and find a later one than the claim starts from. */
-static int64_t offset_without_commit(const struct lane *lane) {
-    char policy[32];
-    size_t size = sizeof policy;
-    rd_kafka_conf_get(rd_kafka_conf(lane->consumer), "auto.offset.reset", policy, &size);
-    /* The library reports each choice by the first of its synonyms. */
-    if (strcmp(policy, "smallest") == 0) {
-        return RD_KAFKA_OFFSET_BEGINNING;
-    }
-    return strcmp(policy, "largest") == 0 ? RD_KAFKA_OFFSET_END : RD_KAFKA_OFFSET_STORED;
-}
-
-void claim_fix_start(struct claim *claim, rd_kafka_topic_partition_t *position,
-                     const char *topic_id) {
-    struct checkpoint start = checkpoint_from_position(position);
-    claim->stored.offset = position->offset;
-    if (topic_ids_differ(start.topic_id, topic_id)) {
-        note_new_topic(claim);
-        checkpoint_clear(&start);
-        start = NO_CHECKPOINT;
-        position->offset = RD_KAFKA_OFFSET_BEGINNING;
-        compat_set_position_epoch(position, -1);
-    } else if (start.offset < 0) {
-        position->offset = offset_without_commit(claim->lane);
-    }
-    checkpoint_clear(&claim->partition.progress.inherited);
-    progress_start(&claim->partition.progress, &start);
-    set_topic_id(claim, topic_id);
-    commit_note_start(claim);
-}
-
-void claim_check_topic_id(struct claim *claim, const char *topic_id, int64_t asked_at_ms) {
-    if (claim->stage == CLAIM_NEW || topic_id[0] == '\0' || asked_at_ms <= claim->topic_id_at_ms) {
-        return;
-    }
-    struct progress *progress = &claim->partition.progress;
-    if (topic_ids_differ(progress->inherited.topic_id, topic_id)) {
-        rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
-        rd_kafka_topic_partition_list_add(list, claim->name.topic, claim->name.partition)->offset =
-            RD_KAFKA_OFFSET_BEGINNING;
-        rd_kafka_error_t *error = rd_kafka_seek_partitions(claim->lane->consumer, list, 0);
-        rd_kafka_topic_partition_list_destroy(list);
-        if (error != NULL) {
-            rd_kafka_error_destroy(error);
-            return; /* the next survey tries again */
-        }
-        note_new_topic(claim);
-        progress_seek(progress, -1);
-        forget_spent_from(claim, 0);
-    }
-    set_topic_id(claim, topic_id);
+void claim_seek(struct claim *claim, int64_t offset, int32_t leader_epoch) {
+    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
+    rd_kafka_topic_partition_t *position =
+        rd_kafka_topic_partition_list_add(list, claim->name.topic, claim->name.partition);
+    position->offset = offset;
+    compat_set_position_epoch(position, leader_epoch);
+    rd_kafka_error_destroy(rd_kafka_seek_partitions(claim->lane->consumer, list, 0));
+    rd_kafka_topic_partition_list_destroy(list);
 }
 
 void claim_update(struct claim *claim) {
     const struct lane *lane = claim->lane;
     bool open = claim->stage == CLAIM_RUNNING && !claim->revoking && !claim->paused &&
-                !lane->paused && lane->drain.phase == WINDDOWN_IDLE;
+                lane->group.parting == PARTING_NOT && !lane->paused &&
+                lane->drain.phase == WINDDOWN_IDLE;
     partition_set_open(&claim->partition, open);
-    if (open) {
-        prefetch_begin(claim);
-    } else {
+    if (!open) {
         calls_withdraw(claim->lane, &claim->partition);
-    }
-}
-
-/* The log goes on at another offset than expected. Compaction and transactions leave such holes
- * all the time; but the library also jumps, in silence, when the position is outside the log. */
-static void note_jump(struct claim *claim, int64_t offset) {
-    struct lane *lane = claim->lane;
-    struct log_about about = claim_about(claim);
-    int64_t expected = claim->partition.progress.position;
-    if (offset < expected) {
-        log_warn(&about,
-                 "offset reset: the log went back from %" PRId64 " to %" PRId64
-                 "; it was truncated, or the topic was created again",
-                 expected, offset);
-        lane->metrics.offset_resets_total++;
-        set_topic_id(claim, "");
-        forget_spent_from(claim, offset);
-        claim->went_back = true;
-        return;
-    }
-
-    int64_t log_start = -1;
-    int64_t log_end;
-    rd_kafka_get_watermark_offsets(lane->consumer, claim->name.topic, claim->name.partition,
-                                   &log_start, &log_end);
-    if (expected >= 0 && log_start > expected) {
-        int64_t expired = MIN(log_start, offset) - expected;
-        log_error(&about,
-                  "offset reset: %" PRId64 " records from offset %" PRId64 " expired unread; going "
-                  "on at %" PRId64 ". Raise the topic's retention",
-                  expired, expected, offset);
-        lane->metrics.offset_resets_total++;
-        lane->metrics.records_expired_total += expired;
-        if (offset > log_start && offset_without_commit(lane) == RD_KAFKA_OFFSET_END) {
-            log_error(&about,
-                      "auto.offset.reset = latest also skipped %" PRId64 " records that still "
-                      "exist; `weir group reset` can go back to offset %" PRId64,
-                      offset - log_start, log_start);
-        }
+    } else if (claim->damage.state != DAMAGE_HOLDING) {
+        prefetch_begin(claim);
     }
 }
 
@@ -216,28 +111,37 @@ static void take_record(struct claim *claim, const rd_kafka_message_t *message) 
     }
 }
 
-static void take_message(struct claim *claim, const rd_kafka_message_t *message) {
+static void take_error(struct claim *claim, const rd_kafka_message_t *message) {
     struct lane *lane = claim->lane;
+    struct log_about about = claim_about(claim);
+    struct error explanation;
+    if (commons_note_error(lane->commons, lane->consumer, &about, message->err,
+                           rd_kafka_message_errstr(message), &explanation)) {
+        task_set_text(&claim->problem, explanation.text);
+    }
+}
+
+/* Returns false if the messages that were read with this one are void. */
+static bool take_message(struct claim *claim, const rd_kafka_message_t *message) {
     struct progress *progress = &claim->partition.progress;
     bool at_end = message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
-    if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR && !at_end) {
-        struct log_about about = claim_about(claim);
-        struct error explanation;
-        if (commons_note_error(lane->commons, lane->consumer, &about, message->err,
-                               rd_kafka_message_errstr(message), &explanation)) {
-            task_set_text(&claim->problem, explanation.text);
-        }
-        return;
+    bool is_error = message->err != RD_KAFKA_RESP_ERR_NO_ERROR && !at_end;
+    if ((is_error || claim->damage.state != DAMAGE_NONE) && damage_takes(claim, message)) {
+        return false;
+    }
+    if (is_error) {
+        take_error(claim, message);
+        return true;
     }
 
     if (claim->problem != NULL) {
         task_set_text(&claim->problem, NULL);
     }
     if (!at_end && echo_hear(&claim->echo, message, progress->position)) {
-        return;
+        return true;
     }
-    if (message->offset != progress->position) {
-        note_jump(claim, message->offset);
+    if (!continuity_accepts(claim, message)) {
+        return false;
     }
     claim->at_end = at_end;
     if (at_end) {
@@ -246,11 +150,12 @@ static void take_message(struct claim *claim, const rd_kafka_message_t *message)
     } else {
         take_record(claim, message);
     }
+    return true;
 }
 
 static bool claim_can_read(const struct claim *claim) {
     return inbox_is_stirred(&claim->inbox) && claim->partition.open &&
-           partition_has_room(&claim->partition);
+           partition_has_room(&claim->partition) && claim->damage.state != DAMAGE_HOLDING;
 }
 
 static bool take_next(struct claim *claim) {
@@ -269,8 +174,8 @@ static bool take_next(struct claim *claim) {
  * for an echo. And a burst that races a pause comes again, which the strict modes cannot risk. */
 static bool tolerates_bursts(const struct claim *claim) {
     enum commit_mode mode = claim->lane->config->commit_mode;
-    return !claim->went_back && !claim->echo.possible && mode != COMMIT_AT_MOST_ONCE &&
-           mode != COMMIT_TRANSACTION;
+    return !claim->went_back && !claim->echo.possible && claim->damage.state == DAMAGE_NONE &&
+           mode != COMMIT_AT_MOST_ONCE && mode != COMMIT_TRANSACTION;
 }
 
 /* The largest burst that is expected to fit, or 0. */
@@ -292,8 +197,8 @@ static int take_burst(struct claim *claim, int size) {
     rd_kafka_message_t *messages[BURST_RECORDS];
     size_t count = inbox_next_messages(&claim->inbox, messages, (size_t)size);
     echo_begin_read(&claim->echo);
-    for (size_t i = 0; i < count; i++) {
-        take_message(claim, messages[i]);
+    for (size_t i = 0; i < count && take_message(claim, messages[i]);) {
+        i++;
     }
     for (size_t i = 0; i < count; i++) {
         rd_kafka_message_destroy(messages[i]);
@@ -303,6 +208,9 @@ static int take_burst(struct claim *claim, int size) {
 
 int claim_read(struct claim *claim, int most) {
     int count = 0;
+    if (claim->damage.state == DAMAGE_HOLDING) {
+        damage_turn(claim);
+    }
     for (int size; claim_can_read(claim) && (size = burst_size(claim, most - count)) > 0;) {
         int taken = take_burst(claim, size);
         count += taken;

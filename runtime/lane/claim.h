@@ -13,6 +13,8 @@
 #include "kafka/echo.h"
 #include "kafka/inbox.h"
 #include "lane/confirm.h"
+#include "lane/continuity.h"
+#include "lane/damage.h"
 #include "lane/database_commit.h"
 #include "lane/prefetch.h"
 
@@ -36,6 +38,7 @@ struct claim {
     struct list in_line; /* of those to be read */
     struct echo echo;
     struct intake intake;
+    struct damage damage;
     enum claim_stage stage;
     bool announced; /* the plugin has been told that it is assigned, and not yet otherwise */
     bool revoking;
@@ -63,12 +66,9 @@ void claim_close(struct claim *claim);
 /* NULL if the lane does not hold it. */
 struct claim *claim_find(const struct lane *lane, const char *topic, int32_t partition);
 
-/* Fixes where the claim starts, from the group's commit and the topic's present id, and turns
- * `position` into what the consumer is to be assigned. It may be fixed again until it is read. */
-void claim_fix_start(struct claim *claim, rd_kafka_topic_partition_t *position,
-                     const char *topic_id);
-/* Starts over if the topic has been deleted and created again. */
-void claim_check_topic_id(struct claim *claim, const char *topic_id, int64_t asked_at_ms);
+/* Voids what the library has fetched, and reads on from that offset. Given an epoch, the library
+ * asks the leader where that ends, and reads from there if it is lower. It does not wait. */
+void claim_seek(struct claim *claim, int64_t offset, int32_t leader_epoch);
 
 /* Lets its tasks start, or not, as its stage and the lane's state now demand. */
 void claim_update(struct claim *claim);

@@ -7,6 +7,7 @@
 #include "kafka/compat.h"
 #include "kafka/convert.h"
 #include "lane/claim.h"
+#include "lane/continuity.h"
 #include "lane/lane.h"
 
 #define TIMEOUT_MS 5000
@@ -121,7 +122,7 @@ static void fix_start_again(struct claim *claim, rd_kafka_topic_partition_t *pos
     char topic_id[TOPIC_ID_SIZE];
     memcpy(topic_id, claim->partition.progress.inherited.topic_id, sizeof topic_id);
     claim->tentative.digest = digest_of(position);
-    claim_fix_start(claim, position, topic_id);
+    continuity_fix_start(claim, position, claim->partition.progress.inherited.cluster, topic_id);
     claim->tentative.seek_to = position->offset;
     if (position->offset == RD_KAFKA_OFFSET_STORED) {
         commons_fail(

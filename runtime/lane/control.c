@@ -116,6 +116,18 @@ static struct task *find_in_lane(const struct lane *lane, const struct target *t
     return NULL;
 }
 
+static struct claim *find_damage(const struct instance *instance, const struct target *target) {
+    for (size_t i = 0; i < instance->lane_count && target->name.topic != NULL; i++) {
+        struct claim *claim =
+            claim_find(instance->lanes[i], target->name.topic, target->name.partition);
+        if (claim != NULL && claim->damage.state != DAMAGE_NONE &&
+            claim->damage.offset == target->offset) {
+            return claim;
+        }
+    }
+    return NULL;
+}
+
 static int skip(struct task *task, struct error *error) {
     struct lane *lane = claim_of(task->partition)->lane;
     if (!router_skip(&lane->router, task)) {
@@ -149,7 +161,14 @@ static json_t *run_skip(void *context, const json_t *request, struct error *erro
         task = task != NULL ? task : find_in_lane(instance->lanes[i], &target);
         skipped += instance->lanes[i]->metrics.records_skipped_total;
     }
-    if (!json_is_true(json_object_get(request, "look"))) {
+    bool looks = json_is_true(json_object_get(request, "look"));
+    struct claim *damaged = task == NULL ? find_damage(instance, &target) : NULL;
+    if (damaged != NULL) {
+        return looks || damage_skip(damaged, error) == 0
+                   ? json_pack("{sb sI}", "unfinished", damaged->damage.skipped, "skipped", skipped)
+                   : NULL;
+    }
+    if (!looks) {
         if (task == NULL) {
             error_set(error, "this instance has no such unfinished record; `weir status` shows "
                              "the one that holds each watermark");

@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "config/kafka_presets.h"
 #include "lane/claim.h"
+#include "lane/continuity.h"
 #include "lane/lane.h"
 
 #define LOOKUP_TIMEOUT_MS 5000
@@ -91,7 +92,7 @@ static void unsubscribe(struct lane *lane) {
 static void unsubscribe_if_owed(struct lane *lane) {
     struct group *group = &lane->group;
     bool must_wait = group->assignment_follows || !list_is_empty(&group->events);
-    if (group->owes_unsubscribe && !group->closing &&
+    if (group->owes_unsubscribe && group->parting == PARTING_NOT &&
         !(must_wait && kafka_uses_consumer_protocol(lane->config))) {
         group->owes_unsubscribe = false;
         unsubscribe(lane);
@@ -110,17 +111,8 @@ void group_leave(struct lane *lane) {
 
 bool group_has_left(const struct lane *lane) {
     return lane->group.membership == MEMBERSHIP_NONE && !lane->group.owes_unsubscribe &&
-           list_is_empty(&lane->group.events) && list_is_empty(&lane->scheduler.partitions);
-}
-
-void group_close(struct lane *lane) {
-    lane->group.closing = true;
-    lane->group.membership = MEMBERSHIP_NONE;
-    lane->group.cause = CAUSE_STOPPED;
-    rd_kafka_error_t *error = rd_kafka_consumer_close_queue(lane->consumer, lane->events.queue);
-    if (error != NULL) {
-        rd_kafka_error_destroy(error); /* only after a fatal error, which has been reported */
-    }
+           lane->group.parting == PARTING_NOT && list_is_empty(&lane->group.events) &&
+           list_is_empty(&lane->scheduler.partitions);
 }
 
 void group_note_event(struct lane *lane, rd_kafka_event_t *source) {
@@ -214,7 +206,7 @@ static void answer(struct lane *lane, const struct rebalance_event *event,
     } else {
         code = rd_kafka_assign(consumer, event->assigns ? partitions : NULL);
     }
-    if (code != RD_KAFKA_RESP_ERR_NO_ERROR && !lane->group.closing) {
+    if (code != RD_KAFKA_RESP_ERR_NO_ERROR && lane->group.parting == PARTING_NOT) {
         struct error error;
         error_set(&error, "the client refused a change of assignment: %s", rd_kafka_err2str(code));
         commons_fail(lane->commons, &lane->about, error.text);
@@ -289,6 +281,9 @@ static void look_up_starts(void *context) {
     rd_kafka_topic_partition_list_t *positions = lookup->positions;
 
     lookup->failed = offset_source_read(&lookup->offsets, positions, &lookup->error) != 0;
+    char *cluster_id = rd_kafka_clusterid(lane->consumer, lookup->failed ? 0 : LOOKUP_TIMEOUT_MS);
+    lookup->cluster = cluster_number(cluster_id);
+    rd_kafka_mem_free(lane->consumer, cluster_id);
     for (int i = 0; i < positions->cnt && !lookup->failed; i++) {
         const char *topic = positions->elems[i].topic;
         if (i > 0 && strcmp(topic, positions->elems[i - 1].topic) == 0) {
@@ -307,10 +302,11 @@ static void take_starts(struct lane *lane, const struct start_lookup *lookup) {
         if (in_doubt) {
             confirm_soon(claim, &lookup->positions->elems[i]);
         }
-        claim_fix_start(claim, &lookup->positions->elems[i], lookup->topic_ids[i]);
+        continuity_fix_start(claim, &lookup->positions->elems[i], lookup->cluster,
+                             lookup->topic_ids[i]);
     }
     finish_assignment(lane, current_event(&lane->group), lookup->positions);
-    if (!in_doubt) {
+    if (!in_doubt && lane->group.parting == PARTING_NOT) {
         group_start_claims(lane, lookup->positions);
     }
 }
@@ -319,7 +315,7 @@ static void on_starts_known(void *context) {
     struct lane *lane = context;
     struct group *group = &lane->group;
     struct start_lookup *lookup = &group->lookup;
-    if (group->closing) {
+    if (group->parting != PARTING_NOT) {
         /* The event has been answered without them. */
     } else if (lookup->failed) {
         error_wrap(&lookup->error, "cannot read where the assigned partitions start");
@@ -349,13 +345,13 @@ static void begin_assignment(struct lane *lane, const struct rebalance_event *ev
 
 static void assignment_turn(struct lane *lane, struct rebalance_event *event) {
     struct start_lookup *lookup = &lane->group.lookup;
-    if (lane->group.share_is_stale && !lane->group.closing) {
+    if (lane->group.share_is_stale && lane->group.parting == PARTING_NOT) {
         lane->group.share_is_stale = false;
         finish_assignment(lane, event, event->partitions);
         log_info(&lane->about, "the topics changed while this member was away; joining afresh");
         group_leave(lane);
         lane->group.cause = CAUSE_OTHERS;
-    } else if (event->partitions->cnt == 0 || lane->group.closing ||
+    } else if (event->partitions->cnt == 0 || lane->group.parting != PARTING_NOT ||
                (lane->group.membership == MEMBERSHIP_NONE && !lookup->errand.is_out)) {
         finish_assignment(lane, event, event->partitions);
     } else if (!lookup->errand.is_out && lane_reached(lane, lookup->next_at_ms)) {
@@ -420,7 +416,7 @@ static void begin_event(struct lane *lane, struct rebalance_event *event) {
     struct group *group = &lane->group;
     event->begun = true;
     lane->commons->cluster_in_doubt = true; /* the topics may be the cause */
-    if (!event->assigns && event->lost && !group->closing) {
+    if (!event->assigns && event->lost && group->parting == PARTING_NOT) {
         lane->metrics.assignments_lost_total++;
         group->cause = CAUSE_EVICTED;
     }
@@ -460,6 +456,7 @@ void group_turn(struct lane *lane) {
     }
     unsubscribe_if_owed(lane);
     confirm_turn(lane);
+    parting_turn(lane);
     if (group->announcing && !shifts_hooks_pending(lane)) {
         open_announced_claims(lane);
     }

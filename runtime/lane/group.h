@@ -4,6 +4,7 @@
 #ifndef WEIR_LANE_GROUP_H
 #define WEIR_LANE_GROUP_H
 
+#include <jansson.h>
 #include <librdkafka/rdkafka.h>
 
 #include "base/errand.h"
@@ -12,6 +13,7 @@
 #include "kafka/offsets.h"
 #include "kafka/topics.h"
 #include "lane/confirm.h"
+#include "lane/parting.h"
 #include "lane/winddown.h"
 
 struct lane;
@@ -53,6 +55,8 @@ struct start_lookup {
     struct offset_source offsets;
     rd_kafka_topic_partition_list_t *positions;
     char (*topic_ids)[TOPIC_ID_SIZE]; /* by position */
+    int64_t cluster;
+    rd_kafka_t *old_consumer; /* to be destroyed, when it has been replaced */
     int64_t next_at_ms;
     bool failed;
     struct error error;
@@ -62,7 +66,9 @@ struct group {
     enum membership membership;
     int64_t joining_since_ms;
     bool join_is_slow;
-    bool closing;
+    bool closing; /* the process is ending */
+    enum parting parting;
+    json_t *topic_ids;     /* by name, as this consumer has known them; or NULL */
     bool owes_unsubscribe; /* it has left, but the library has not been told */
     bool share_is_stale;   /* the first assignment is to be given back, which forces a rebalance */
     char *problem;         /* the consumer's last error since it last had an assignment */
@@ -92,7 +98,6 @@ void group_leave(struct lane *lane);
 bool group_has_left(const struct lane *lane);
 /* It has only just asked to join, and the coordinator may yet refuse. */
 bool group_may_refuse(const struct lane *lane);
-void group_close(struct lane *lane);
 
 /* Takes a rebalance event of the consumer. */
 void group_note_event(struct lane *lane, rd_kafka_event_t *source);

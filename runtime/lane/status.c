@@ -99,6 +99,7 @@ static void view_claim(struct lane_view *view, const struct claim *claim) {
     int64_t log_end = -1;
     rd_kafka_get_watermark_offsets(lane->consumer, claim->name.topic, claim->name.partition,
                                    &log_start, &log_end);
+    bool damaged = claim->damage.state != DAMAGE_NONE;
     view_keys(view, partition);
     view->partitions[view->partition_count++] = (struct partition_view){
         .topic = xstrdup(claim->name.topic),
@@ -107,7 +108,10 @@ static void view_claim(struct lane_view *view, const struct claim *claim) {
                  : claim->stage == CLAIM_RUNNING ? "running"
                                                  : "starting",
         .paused = claim->paused || lane->paused || lane->drain.phase != WINDDOWN_IDLE,
-        .unreadable = claim->problem != NULL,
+        .unreadable = claim->problem != NULL || damaged,
+        .damage = damaged ? xstrdup(claim->damage.cause) : NULL,
+        .damaged_offset = claim->damage.offset,
+        .may_be_too_large = claim->damage.may_be_too_large,
         .full = !partition_has_room(partition),
         .fetching = partition->open && claim->intake.state == INTAKE_FETCHING &&
                     !inbox_is_stirred(&claim->inbox),

@@ -115,6 +115,15 @@ struct sim {
 /* Runs one seed to its end, and fails the Check test if a guarantee breaks. */
 void sim_run(unsigned seed, struct sim_coverage *coverage);
 
+/* How often the seeds of the second simulation, in sim/logs.c, reached what it is meant to cover.
+ */
+struct sim_log_coverage {
+    int64_t truncations, new_topics, mirrors, doubts, outdated_ranges, spared;
+};
+
+/* One partition whose log is truncated, replaced and mirrored under its readers. */
+void sim_run_logs(unsigned seed, struct sim_log_coverage *coverage);
+
 /* Between the simulation's own files. */
 
 int sim_below(struct sim *sim, int limit);

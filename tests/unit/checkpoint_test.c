@@ -9,18 +9,27 @@ static struct checkpoint read_text(int64_t offset, const char *text) {
     return checkpoint_read(offset, text, strlen(text));
 }
 
-/* This is a stored format, and the example in docs/formats.md. */
-START_TEST(version_1_is_written_and_read) {
-    static const char stored[] = "weir1:100:q3Zb7Ue1RCmV0dXJlcw3+A:BoBCB:ADJ";
-    struct checkpoint written = {.offset = 100, .topic_id = "q3Zb7Ue1RCmV0dXJlcw3+A"};
+/* These are stored formats. */
+static const char *const stored[] = {
+    "weir1:100:q3Zb7Ue1RCmV0dXJlcw3+A:BoBCB:ADJ",
+    "weir2:100:q3Zb7Ue1RCmV0dXJlcw3+A:BoBCB:ADJ:o0x8p0vd:nB",
+};
+
+START_TEST(the_last_version_is_written_and_every_version_is_read) {
+    struct checkpoint written = {.offset = 100,
+                                 .cluster = cluster_number("MkU3OEVBNTcwNTJENDM2Qg"),
+                                 .topic_id = "q3Zb7Ue1RCmV0dXJlcw3+A",
+                                 .log_epoch = 39};
     checkpoint_add_range(&written, (struct range){101, 141});
     checkpoint_add_range(&written, (struct range){143, 144});
     checkpoint_add_note(&written, (struct attempt_note){100, 9500, 3});
     char text[CHECKPOINT_TEXT_SIZE];
     checkpoint_write(&written, text, sizeof text);
-    ck_assert_str_eq(text, stored);
+    ck_assert_str_eq(text, stored[COUNT_OF(stored) - 1]);
 
-    struct checkpoint read = read_text(100, stored);
+    struct checkpoint read = read_text(100, stored[_i]);
+    ck_assert_int_eq(read.cluster, _i == 0 ? 0 : written.cluster);
+    ck_assert_int_eq(read.log_epoch, _i == 0 ? -1 : 39);
     ck_assert_str_eq(read.topic_id, written.topic_id);
     for (int64_t offset = 90; offset < 150; offset++) {
         bool finished = offset < 100 || (offset > 100 && offset < 141) || offset == 143;
@@ -40,6 +49,11 @@ static const char *const unusable[] = {
     "weir1:99::BB:",
     "weir1:1000::BB:",
     "weir2:100::BB:",
+    "weir2:100::BB::B",
+    "weir2:100::BB::B:BB",
+    "weir2:100::BB::B:///////f",
+    "weir2:100::BB::B:B:",
+    "weir3:100::BB::B:B",
     "weir1:100",
     "weir1:100::BB",
     "weir1:100::BBB:",
@@ -58,6 +72,15 @@ START_TEST(foreign_stale_and_damaged_metadata_is_ignored) {
     ck_assert_int_eq(checkpoint.offset, 100);
     ck_assert_uint_eq(checkpoint.finished_count + checkpoint.note_count, 0);
     ck_assert_str_eq(checkpoint.topic_id, "");
+}
+END_TEST
+
+START_TEST(a_position_from_a_database_does_not_hold_in_another_cluster) {
+    struct checkpoint checkpoint = read_text(100, stored[1]);
+    ck_assert_int_eq(checkpoint_match_log(&checkpoint, cluster_number("other"), "id", false),
+                     LOG_REPLACED);
+    ck_assert(!checkpoint_has_finished(&checkpoint, 0) &&
+              !checkpoint_has_finished(&checkpoint, 101));
 }
 END_TEST
 
@@ -98,7 +121,9 @@ END_TEST
 
 Suite *test_suite(void) {
     TCase *cases = tcase_create("metadata");
-    tcase_add_test(cases, version_1_is_written_and_read);
+    tcase_add_loop_test(cases, the_last_version_is_written_and_every_version_is_read, 0,
+                        COUNT_OF(stored));
+    tcase_add_test(cases, a_position_from_a_database_does_not_hold_in_another_cluster);
     tcase_add_loop_test(cases, foreign_stale_and_damaged_metadata_is_ignored, 0,
                         COUNT_OF(unusable));
     tcase_add_test(cases, a_partition_without_a_commit_has_finished_nothing);
