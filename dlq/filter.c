@@ -50,6 +50,24 @@ static bool key_matches(const char *wanted, struct bytes key) {
     return matches;
 }
 
+static bool has_key(const struct strings *wanted, struct bytes key) {
+    for (size_t i = 0; i < wanted->count; i++) {
+        if (key_matches(wanted->items[i], key)) {
+            return true;
+        }
+    }
+    return wanted->count == 0;
+}
+
+static bool has_source(const struct strings *wanted, const char *topic) {
+    for (size_t i = 0; i < wanted->count; i++) {
+        if (strcmp(wanted->items[i], topic) == 0) {
+            return true;
+        }
+    }
+    return wanted->count == 0;
+}
+
 static bool error_matches(const char *wanted, const char *error) {
     if (strcasestr(error, wanted) != NULL) {
         return true;
@@ -65,7 +83,7 @@ bool filter_matches(const struct filter *filter, const struct letter *letter) {
            (written_ms < filter->until_ms || filter->until_ms == NEVER) &&
            (filter->reasons == NULL ||
             is_listed(filter->reasons, letter->reason, strlen(letter->reason))) &&
-           (filter->source == NULL || strcmp(filter->source, letter->record.topic) == 0) &&
-           (filter->key == NULL || key_matches(filter->key, letter->record.key)) &&
+           has_source(&filter->sources, letter->record.topic) &&
+           has_key(&filter->keys, letter->record.key) &&
            (filter->error == NULL || error_matches(filter->error, letter->error));
 }

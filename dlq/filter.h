@@ -3,14 +3,15 @@
 #define WEIR_DLQ_FILTER_H
 
 #include "base/error.h"
+#include "config/config.h"
 #include "dlq/letter.h"
 
-/* NULL lets everything through. */
+/* NULL, or an empty list, lets everything through. */
 struct filter {
     const char *reasons; /* separated by commas */
     const char *error;   /* a part of the text, or of its pattern, in any letter case */
-    const char *key;     /* the bytes, or the way that `list` shows them */
-    const char *source;
+    struct strings keys; /* any of them: the bytes, or the way that `list` shows them */
+    struct strings sources;
     int64_t since_ms, until_ms; /* when it was dead-lettered; `until_ms` is not included */
 };
 

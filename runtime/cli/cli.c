@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/invariant.h"
 #include "base/text.h"
 
@@ -44,7 +45,34 @@ static enum exit_status misused(const struct command *command, const char *what,
     return cli_fail(EXIT_USAGE, "%s %s; see `weir %s --help`", what, word, command->name);
 }
 
-enum exit_status cli_run(const struct command *command, int argc, char **argv) {
+static bool is_repeatable(const struct command *command, const char *name) {
+    for (const char *const *each = command->repeatable; each != NULL && *each != NULL; each++) {
+        if (strcmp(*each, name) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static enum exit_status given_twice(const struct command *command, const char *name) {
+    return cli_fail(EXIT_USAGE, "--%s takes one value and was given two; see `weir %s --help`",
+                    name, command->name);
+}
+
+/* Returns false if the option has another value already, and can have only one. */
+static bool add_value(struct invocation *invocation, int index, char *value) {
+    const struct command *command = invocation->command;
+    struct strings *values = &invocation->values[index];
+    if (values->count > 0 && !is_repeatable(command, command->options[index].name)) {
+        return strcmp(values->items[0], value) == 0;
+    }
+    values->items = xreallocarray(values->items, values->count + 1, sizeof *values->items);
+    values->items[values->count++] = value;
+    return true;
+}
+
+static enum exit_status parse_and_run(struct invocation *invocation, int argc, char **argv) {
+    const struct command *command = invocation->command;
     struct option options[CLI_MAX_OPTIONS + 3] = {
         {"config", required_argument, NULL, 'c'},
         {"help", no_argument, NULL, 'h'},
@@ -55,11 +83,14 @@ enum exit_status cli_run(const struct command *command, int argc, char **argv) {
         options[i + 2] = (struct option){option->name, has_value, NULL, FIRST_OPTION + i};
     }
 
-    struct invocation invocation = {.command = command, .config_path = "runtime.conf"};
+    const char *config_path = NULL;
     for (int found; (found = getopt_long(argc, argv, ":c:h", options, NULL)) != -1;) {
         switch (found) {
         case 'c':
-            invocation.config_path = optarg;
+            if (config_path != NULL && strcmp(config_path, optarg) != 0) {
+                return given_twice(command, "config");
+            }
+            invocation->config_path = config_path = optarg;
             break;
         case 'h':
             print_help(command);
@@ -69,22 +100,33 @@ enum exit_status cli_run(const struct command *command, int argc, char **argv) {
         case '?':
             return misused(command, "cannot use the option", argv[optind - 1]);
         default:
-            invocation.values[found - FIRST_OPTION] = optarg != NULL ? optarg : "";
+            if (!add_value(invocation, found - FIRST_OPTION, optarg != NULL ? optarg : "")) {
+                return given_twice(command, command->options[found - FIRST_OPTION].name);
+            }
         }
     }
 
-    invocation.operands = argv + optind;
-    invocation.operand_count = argc - optind;
-    if (invocation.operand_count < command->min_operands) {
+    invocation->operands = argv + optind;
+    invocation->operand_count = argc - optind;
+    if (invocation->operand_count < command->min_operands) {
         return misused(command, "missing", command->operands);
     }
-    if (invocation.operand_count > command->max_operands) {
-        return misused(command, "unexpected argument", invocation.operands[command->max_operands]);
+    if (invocation->operand_count > command->max_operands) {
+        return misused(command, "unexpected argument", invocation->operands[command->max_operands]);
     }
-    return command->run(&invocation);
+    return command->run(invocation);
 }
 
-const char *cli_option(const struct invocation *invocation, const char *name) {
+enum exit_status cli_run(const struct command *command, int argc, char **argv) {
+    struct invocation invocation = {.command = command, .config_path = "runtime.conf"};
+    enum exit_status status = parse_and_run(&invocation, argc, argv);
+    for (size_t i = 0; i < COUNT_OF(invocation.values); i++) {
+        free(invocation.values[i].items);
+    }
+    return status;
+}
+
+struct strings cli_values(const struct invocation *invocation, const char *name) {
     const struct command *command = invocation->command;
     int i = 0;
     while (i < option_count(command) && strcmp(command->options[i].name, name) != 0) {
@@ -92,6 +134,11 @@ const char *cli_option(const struct invocation *invocation, const char *name) {
     }
     INVARIANT(i < option_count(command));
     return invocation->values[i];
+}
+
+const char *cli_option(const struct invocation *invocation, const char *name) {
+    struct strings values = cli_values(invocation, name);
+    return values.count > 0 ? values.items[0] : NULL;
 }
 
 enum exit_status cli_fail(enum exit_status status, const char *format, ...) {

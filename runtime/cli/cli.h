@@ -24,7 +24,7 @@ struct cli_option {
 struct invocation {
     const struct command *command;
     const char *config_path;
-    const char *values[CLI_MAX_OPTIONS]; /* by option; "" for a flag that was given */
+    struct strings values[CLI_MAX_OPTIONS]; /* by option; "" for a flag that was given */
     char **operands;
     int operand_count;
 };
@@ -37,6 +37,7 @@ struct command {
     const char *operands; /* as --help shows them */
     int min_operands, max_operands;
     struct cli_option options[CLI_MAX_OPTIONS];
+    const char *const *repeatable; /* options that may be given several values; ends in NULL */
     enum exit_status (*run)(const struct invocation *invocation);
 };
 
@@ -45,6 +46,8 @@ enum exit_status cli_run(const struct command *command, int argc, char **argv);
 
 /* The option's value, or NULL if it was not given. */
 const char *cli_option(const struct invocation *invocation, const char *name);
+/* All the values of a repeatable option. They last as long as the invocation. */
+struct strings cli_values(const struct invocation *invocation, const char *name);
 /* Loads the config and applies its [log] section, or prints why it cannot and returns NULL. */
 struct config *cli_load_config(const struct invocation *invocation);
 /* For commands that ask a running instance, which outlives a mistake made in its file. */

@@ -69,8 +69,8 @@ static int read_filter(const struct invocation *invocation, struct filter *filte
     *filter = EVERY_LETTER;
     filter->reasons = cli_option(invocation, "reason");
     filter->error = cli_option(invocation, "error");
-    filter->key = cli_option(invocation, "key");
-    filter->source = cli_option(invocation, "source");
+    filter->keys = cli_values(invocation, "key");
+    filter->sources = cli_values(invocation, "source");
     if (filter->error != NULL && filter->error[0] == '\0') {
         return error_set(error, "an empty --error would match every letter; leave it out for that");
     }
@@ -196,8 +196,8 @@ const struct command dlq_command = {
         {
             {"reason", "R", "only these: failed, timeout, crash, rejected, skipped or unknown"},
             {"error", "TEXT", "only errors that contain this, or a line of the summary"},
-            {"key", "KEY", "only this key"},
-            {"source", "TOPIC", "only letters that came from this topic"},
+            {"key", "KEY", "only this key; may be repeated"},
+            {"source", "TOPIC", "only letters that came from this topic; may be repeated"},
             {"since", "TIME", "only letters written at or after this time"},
             {"until", "TIME", "only letters written before this time"},
             {"group", "NAME", "only letters that name this group"},
@@ -209,5 +209,6 @@ const struct command dlq_command = {
             {"dry-run", NULL, "replay: count what would be sent, and write nothing"},
             TIMEOUT_OPTION,
         },
+    .repeatable = (const char *const[]){"key", "source", NULL},
     .run = run_dlq,
 };

@@ -46,6 +46,26 @@ START_TEST(summary_groups_like_errors_and_filters_narrow_it) {
 }
 END_TEST
 
+START_TEST(keys_and_sources_may_be_repeated_and_nothing_else_is_dropped) {
+    begin();
+    DEAD_LETTER(.offset = 0, .key = "a");
+    DEAD_LETTER(.offset = 1, .key = "b", .source = "refunds");
+    DEAD_LETTER(.offset = 2, .key = "c", .source = "returns");
+    const char *rows = RUN(0, "dlq", "list", "--key", "a", "--key", "b").output;
+    ASSERT_MENTIONS(rows, formatted("%s/0/0", the.topic));
+    ASSERT_MENTIONS(rows, "refunds/0/1");
+    ck_assert_ptr_null(strstr(rows, "returns"));
+    ck_assert_int_eq(OPEN_LETTERS("--source", "refunds", "--source", "returns"), 2);
+    ck_assert_int_eq(REPLAY("--key", "a", "--key", "c"), 2);
+
+    ASSERT_MENTIONS(RUN(2, "dlq", "replay", "--error", "x", "--error", "y").errors,
+                    "--error takes one value");
+    ASSERT_MENTIONS(RUN(2, "group", "reset", "--topic", "x", "--topic", "y").errors,
+                    "--topic takes one value");
+    ASSERT_MENTIONS(RUN(2, "check", "-c", "other.conf").errors, "--config takes one value");
+}
+END_TEST
+
 START_TEST(only_json_shows_values_and_text_stays_text) {
     begin();
     DEAD_LETTER(.key = "k\033[2J", .value = "the secret", .error = "red\033[31m\nline\xc2\x9b");
@@ -186,6 +206,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("dlq command");
     add_scenario(suite, summary_groups_like_errors_and_filters_narrow_it, "");
     add_scenario(suite, only_json_shows_values_and_text_stays_text, "");
+    add_scenario(suite, keys_and_sources_may_be_repeated_and_nothing_else_is_dropped, "");
     add_scenario(suite, each_letter_is_sent_once_whatever_the_filters, "");
     add_scenario(suite, an_interrupted_replay_goes_on_and_two_never_run_at_once, "");
     add_scenario(suite, what_a_killed_replay_never_noted_is_found_in_the_retry_topic, "");
