@@ -7,8 +7,11 @@
 
 int retry_reader_open(struct retry_reader *reader, const struct config *config,
                       struct error *error) {
+    /* A follower may lag, and anyone's open transaction would hide the forwards after it. */
+    static const char *const settings[] = {"client.rack", "", "isolation.level", "read_uncommitted",
+                                           NULL};
     *reader = (struct retry_reader){.config = config};
-    reader->client = client_open(config, CLIENT_RETRY_READER, error);
+    reader->client = client_open_with(config, CLIENT_RETRY_READER, settings, error);
     if (reader->client == NULL) {
         return -1;
     }
@@ -178,7 +181,9 @@ static int scan_message(struct retry_reader *reader, const rd_kafka_message_t *m
     if (!at_end) {
         inspect(reader, message);
     }
-    if (at_end || message->offset + 1 >= *end) {
+    /* An EOF only moves the position past markers and gaps: a replica that lags reports one early.
+     */
+    if (message->offset + !at_end >= *end) {
         *end = 0;
         reader->partitions_to_scan--;
     }
