@@ -82,6 +82,11 @@ static int find_unnoted(struct chronicle *chronicle, struct reader *reader,
     }
     struct extent retry;
     int result = reader_measure(reader, chronicle->loose.retry_topic, &retry, error);
+    if (result == 0 && retry.partitions == 0) {
+        log_warn(NULL,
+                 "%s is gone, so the letters that an interrupted replay sent last count as open",
+                 retry.topic);
+    }
     if (result == 0) {
         narrow_to_tail(&retry, &chronicle->loose);
         result = reader_start(reader, &retry, error);
@@ -147,6 +152,12 @@ int audit_chronicle(struct chronicle *chronicle, struct reader *reader,
     /* Measured only now, so that all that the chronicle names lies within it. */
     struct extent letters;
     int result = reader_measure(reader, chronicle->topic, &letters, error);
+    if (result == 0 && letters.partitions == 0) {
+        result = error_set(error,
+                           "topic %s was there a moment ago, and now a broker does not know "
+                           "it; try again",
+                           chronicle->topic);
+    }
     if (result == 0) {
         result = forget_replaced(chronicle, &letters, reader, corrections, error);
     }

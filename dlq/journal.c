@@ -9,14 +9,14 @@
 #include "config/subscription.h"
 #include "dlq/letter.h"
 #include "kafka/client.h"
-#include "kafka/request.h"
+#include "kafka/topics_create.h"
 
 #define APPEAR_POLL_MS 50
 
-void journal_init(struct journal *journal, const struct config *config, const char *letters_topic,
-                  int timeout_ms) {
+void journal_init(struct journal *journal, const struct config *config, const char *namesake,
+                  const char *letters_topic, int timeout_ms) {
     *journal = (struct journal){
-        .topic = xasprintf("%s" JOURNAL_SUFFIX, config->dlq.topic),
+        .topic = xasprintf("%s" JOURNAL_SUFFIX, namesake),
         .group = config->lanes[LANE_MAIN].group,
         .reader = {.config = config, .timeout_ms = timeout_ms},
         .chronicle = {.topic = letters_topic},
@@ -86,6 +86,9 @@ static int follow(struct journal *journal, struct span held, struct error *error
 int journal_read(struct journal *journal, struct error *error) {
     struct extent extent;
     int result = reader_measure(&journal->reader, journal->topic, &extent, error);
+    if (result != 0) {
+        error_wrap(error, "cannot tell which letters were replayed");
+    }
     if (result == 0 && extent.partitions > 0) {
         result = follow(journal, extent.spans[0], error);
     }
@@ -137,17 +140,6 @@ int journal_append(struct journal *journal, rd_kafka_t *producer, json_t *entry,
 
 /* Creating. */
 
-static int check_created(rd_kafka_event_t *answer, struct error *error) {
-    size_t count = 0;
-    const rd_kafka_topic_result_t **results =
-        rd_kafka_CreateTopics_result_topics(rd_kafka_event_CreateTopics_result(answer), &count);
-    rd_kafka_resp_err_t code =
-        count == 1 ? rd_kafka_topic_result_error(results[0]) : RD_KAFKA_RESP_ERR__BAD_MSG;
-    bool there =
-        code == RD_KAFKA_RESP_ERR_NO_ERROR || code == RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS;
-    return there ? 0 : error_set(error, "%s", rd_kafka_err2str(code));
-}
-
 static int create_on_broker(struct journal *journal, struct error *error) {
     const struct reader *reader = &journal->reader;
     if (!reader->config->dlq.create) {
@@ -158,25 +150,19 @@ static int create_on_broker(struct journal *journal, struct error *error) {
     if (topics == NULL) {
         return -1;
     }
-    rd_kafka_NewTopic_t *topic =
-        rd_kafka_NewTopic_new(journal->topic, 1, MAX(topics->retry.replication, 1), NULL, 0);
-    topics_free(topics);
-    rd_kafka_NewTopic_set_config(topic, "cleanup.policy", "delete");
-    rd_kafka_NewTopic_set_config(topic, "retention.ms", "-1");
-    rd_kafka_NewTopic_set_config(topic, "retention.bytes", "-1");
-    /* Leases then run on one clock, the broker's. */
-    rd_kafka_NewTopic_set_config(topic, "message.timestamp.type", "LogAppendTime");
-
-    struct request request =
-        request_begin(reader->client, RD_KAFKA_ADMIN_OP_CREATETOPICS, reader->timeout_ms);
-    rd_kafka_CreateTopics(reader->client, &topic, 1, request.options, request.queue);
-    int result = request_wait(&request, error);
-    if (result == 0) {
-        result = check_created(request.answer, error);
+    topics_read_settings(reader->client, topics, reader->timeout_ms);
+    struct topic_plan plan;
+    if (topics_plan(reader->config, topics, FOR_REPLAYS, &plan, error) != 0 &&
+        !topics->retry.settings.known) {
+        log_warn(NULL, "%s gets the cluster's min.insync.replicas: %s", journal->topic,
+                 error->text);
     }
-    request_end(&request);
-    rd_kafka_NewTopic_destroy(topic);
-    return result;
+    topics_free(topics);
+    struct creation creation = {.client = reader->client,
+                                .name = journal->topic,
+                                .plan = &plan,
+                                .timeout_ms = reader->timeout_ms};
+    return topic_create(&creation, error);
 }
 
 /* A mock cluster creates a topic only by being asked about it. */

@@ -17,12 +17,13 @@ struct journal {
     struct chronicle chronicle;
 };
 
-/* The chronicle is about the dead letters in `letters_topic`. */
-void journal_init(struct journal *journal, const struct config *config, const char *letters_topic,
-                  int timeout_ms);
+/* The journal that is named after `namesake`, with a chronicle of the letters in `letters_topic`.
+ */
+void journal_init(struct journal *journal, const struct config *config, const char *namesake,
+                  const char *letters_topic, int timeout_ms);
 /* Reads all that the journal holds, if it exists. */
 int journal_read(struct journal *journal, struct error *error);
-/* Creates the topic, replicated as the retry topic is, and then reads it. */
+/* Creates the topic, as safe as the sources are, and then reads it. */
 int journal_create(struct journal *journal, struct error *error);
 /* Takes over the entry, writes it, and reads on until the chronicle includes it. The producer has
  * nothing else under way. */

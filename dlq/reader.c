@@ -12,7 +12,7 @@
 
 /* The queue bounds memory, and a short one stays in the cache. But where the pause after it has
  * filled cannot be set, it lasts a second, and the queue has to cover that. */
-static rd_kafka_t *open_client(const struct config *config, struct error *error) {
+static rd_kafka_t *open_client(const struct reader *reader, struct error *error) {
     bool pauses_long = kafka_catalog_find("fetch.queue.backoff.ms") == NULL;
     // clang-format off
     const char *const settings[] = {
@@ -20,17 +20,18 @@ static rd_kafka_t *open_client(const struct config *config, struct error *error)
         "queued.max.messages.kbytes", pauses_long ? "32768" : "4096",
         "fetch.queue.backoff.ms", "1",
         "fetch.wait.max.ms", "20",
+        reader->reads_uncommitted ? "isolation.level" : NULL, "read_uncommitted",
         NULL,
     };
     // clang-format on
-    return client_open_with(config, CLIENT_BROWSER, settings, error);
+    return client_open_with(reader->config, CLIENT_BROWSER, settings, error);
 }
 
 int reader_measure(struct reader *reader, const char *topic, struct extent *extent,
                    struct error *error) {
     *extent = (struct extent){0};
     if (reader->client == NULL) {
-        reader->client = open_client(reader->config, error);
+        reader->client = open_client(reader, error);
         if (reader->client == NULL) {
             return -1;
         }
@@ -78,6 +79,7 @@ static int explain(const char *topic, const char *cause, struct error *error) {
 int reader_start(struct reader *reader, const struct extent *extent, struct error *error) {
     stop(reader);
     reader->silent_ms = 0;
+    reader->is_denied = false;
     if (extent->partitions == 0) {
         return 0;
     }
@@ -128,6 +130,7 @@ enum reading reader_poll(struct reader *reader, struct arrival *arrival, struct 
     const char *topic = rd_kafka_topic_name(reader->topic);
     bool at_end = message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
     if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR && !at_end) {
+        reader->is_denied = message->err == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED;
         explain(topic, rd_kafka_err2str(message->err), error);
         return READ_FAILED;
     }

@@ -6,10 +6,12 @@
 #include "kafka/convert.h"
 #include "kafka/extent.h"
 
-/* Set `config` and `timeout_ms`, and zero the rest. It connects when it is first used. */
+/* Set `config`, `timeout_ms` and `reads_uncommitted`, and zero the rest. It connects when it is
+ * first used. */
 struct reader {
     const struct config *config;
     int timeout_ms;
+    bool reads_uncommitted; /* so that an open transaction does not hide the records after it */
 
     rd_kafka_t *client;
     rd_kafka_queue_t *queue;
@@ -17,6 +19,7 @@ struct reader {
     struct span *left; /* by partition: what is still to be read */
     int32_t partitions, unfinished;
     int silent_ms;
+    bool is_denied; /* a failure was for want of the Read ACL */
     rd_kafka_message_t *message;
     struct header_space headers;
 };

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "core/pace.h"
 #include "dlq/sender.h"
+#include "kafka/topics_audit.h"
 
 #define PROGRESS_EVERY_MS 100
 
@@ -96,15 +97,39 @@ static int perform(struct replay *replay, const struct extent *retry, struct err
     return result;
 }
 
+/* A letter that the retry topic dropped would still count as replayed. */
+static int audit_retry_topic(const struct reader *reader, struct error *error) {
+    struct topics *topics =
+        topics_survey(reader->client, reader->config, reader->timeout_ms, error);
+    if (topics == NULL) {
+        return -1;
+    }
+    topics_read_settings(reader->client, topics, reader->timeout_ms);
+    struct hazards hazards = {0};
+    topics_audit(reader->config, topics, &topics->retry, FOR_RETRIES, &hazards);
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < hazards.count; i++) {
+        if (hazards.items[i].gravity == HAZARD_REFUSAL) {
+            result = error_set(error, "%s", hazards.items[i].text);
+        }
+    }
+    hazards_clear(&hazards);
+    topics_free(topics);
+    return result;
+}
+
 int replay_run(struct replay *replay, struct error *error) {
     struct scan *scan = replay->scan;
     struct extent retry;
     int result = reader_measure(&scan->side_reader, scan->config->retry.topic, &retry, error);
     if (result == 0 && retry.partitions == 0) {
         result = error_set(error,
-                           "the retry topic %s, which replays go through, does not exist or may "
-                           "not be seen; create it, or start `weir run`, which does",
+                           "the retry topic %s, which replays go through, does not exist; "
+                           "create it, or start `weir run`, which does",
                            retry.topic);
+    }
+    if (result == 0) {
+        result = audit_retry_topic(&scan->side_reader, error);
     }
     if (result == 0) {
         result = replay->dry_run ? rehearse(replay, error) : perform(replay, &retry, error);

@@ -8,21 +8,30 @@ int scan_open(struct scan *scan, const struct config *config, const struct query
     struct reader reader = {.config = config, .timeout_ms = query->timeout_ms};
     *scan =
         (struct scan){.config = config, .query = *query, .reader = reader, .side_reader = reader};
-    journal_init(&scan->journal, config, query->topic, query->timeout_ms);
+    scan->side_reader.reads_uncommitted = true;
+    journal_init(&scan->journal, config, query->topic, query->topic, query->timeout_ms);
+    journal_init(&scan->configured, config, config->dlq.topic, query->topic, query->timeout_ms);
     if (reader_measure(&scan->reader, query->topic, &scan->extent, error) != 0) {
         return -1;
     }
     if (scan->extent.partitions == 0) {
-        return error_set(error,
-                         "topic %s does not exist, or may not be seen; check the name in [dlq] "
-                         "topic or --topic, and the ACLs on it",
+        return error_set(error, "topic %s does not exist; check the name in [dlq] topic or --topic",
                          query->topic);
+    }
+    if (strcmp(query->topic, config->dlq.topic) != 0 &&
+        journal_read(&scan->configured, error) != 0) {
+        return -1;
     }
     return journal_read(&scan->journal, error);
 }
 
 int scan_start(struct scan *scan, struct corrections *corrections, struct error *error) {
-    if (audit_chronicle(&scan->journal.chronicle, &scan->side_reader, corrections, error) != 0) {
+    struct corrections unwritten = {0};
+    int result =
+        audit_chronicle(&scan->configured.chronicle, &scan->side_reader, &unwritten, error);
+    corrections_free(&unwritten);
+    if (result != 0 ||
+        audit_chronicle(&scan->journal.chronicle, &scan->side_reader, corrections, error) != 0) {
         return -1;
     }
     return reader_start(&scan->reader, &scan->extent, error);
@@ -39,8 +48,9 @@ static bool is_wanted(struct scan *scan, struct letter *letter) {
         }
         return false;
     }
-    letter->replayed =
-        chronicle_has(&scan->journal.chronicle, letter->stored.partition, letter->stored.offset);
+    const struct record *at = &letter->stored;
+    letter->replayed = chronicle_has(&scan->journal.chronicle, at->partition, at->offset) ||
+                       chronicle_has(&scan->configured.chronicle, at->partition, at->offset);
     scan->replayed += letter->replayed;
     return query->with_replayed || !letter->replayed;
 }
@@ -77,6 +87,7 @@ void scan_close(struct scan *scan) {
     reader_close(&scan->reader);
     reader_close(&scan->side_reader);
     journal_close(&scan->journal);
+    journal_close(&scan->configured);
     extent_free(&scan->extent);
 }
 

@@ -21,7 +21,9 @@ struct scan {
     struct extent extent;
     struct reader reader;
     struct reader side_reader; /* for the audit, and for what pointers point to */
-    struct journal journal;
+    struct journal journal;    /* the topic's own, which no change of config can lose */
+    /* That of [dlq] topic, which is only read. It may hold receipts of another topic too. */
+    struct journal configured;
     struct letter letter; /* the latest */
 
     int64_t found;    /* letters that were given out */

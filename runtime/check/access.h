@@ -8,8 +8,7 @@
 /* For those that exist. */
 void check_topic_access(struct check *check, rd_kafka_t *client, const struct topics *topics);
 void check_group_access(struct check *check, rd_kafka_t *client, const char *group);
-/* Returns false if it is denied. */
-bool check_may_create(struct check *check, rd_kafka_t *client, const char *topic,
-                      const struct topic_plan *plan);
+void check_report_denied(struct check *check, const char *kind, const char *name,
+                         const char *operations);
 
 #endif

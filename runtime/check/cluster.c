@@ -7,6 +7,7 @@
 #include "config/entries.h"
 #include "config/kafka_presets.h"
 #include "kafka/groups.h"
+#include "kafka/stranded.h"
 #include "kafka/trouble.h"
 
 #define STRATEGY "partition.assignment.strategy"
@@ -83,6 +84,16 @@ static void check_group(struct check *check, rd_kafka_t *client, enum lane_id la
     }
 }
 
+static void check_earlier_retries(struct check *check, rd_kafka_t *client) {
+    struct stranded_search search = {
+        .client = client, .config = check->config, .timeout_ms = check->timeout_ms};
+    struct error error;
+    if (stranded_find(&search, &error) != 0) {
+        check_report(check, FINDING_ERROR, "%s", error.text);
+    }
+    check_report_hazards(check, &search.hazards);
+}
+
 void check_cluster(struct check *check, rd_kafka_t *client) {
     const char *servers =
         entry_shown(entries_find(check->config->entries, "kafka", "bootstrap.servers"));
@@ -109,4 +120,8 @@ void check_cluster(struct check *check, rd_kafka_t *client) {
         check_group(check, client, LANE_RETRY, topics->retry.partitions);
     }
     topics_free(topics);
+    check_earlier_retries(check, client);
+    if (check->config->commit_mode == COMMIT_TRANSACTION) {
+        check_transactions(check);
+    }
 }

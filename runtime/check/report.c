@@ -30,6 +30,15 @@ void check_report(struct check *check, enum finding finding, const char *format,
     va_end(arguments);
 }
 
+void check_report_hazards(struct check *check, struct hazards *hazards) {
+    for (size_t i = 0; i < hazards->count; i++) {
+        const struct hazard *hazard = &hazards->items[i];
+        check_report(check, hazard->gravity == HAZARD_REFUSAL ? FINDING_ERROR : FINDING_WARNING,
+                     "%s", hazard->text);
+    }
+    hazards_clear(hazards);
+}
+
 void check_print(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

@@ -6,18 +6,15 @@
 #include "check/check.h"
 #include "config/kafka_presets.h"
 #include "config/subscription.h"
-#include "config/units.h"
-
-static bool is_missing(const struct topic_info *topic) {
-    return topic->error == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
-}
+#include "kafka/topics_audit.h"
+#include "kafka/topics_create.h"
 
 static bool report_presence(struct check *check, const struct topic_info *topic,
                             const char *remedy) {
     if (topic->partitions > 0) {
         check_report(check, FINDING_OK, "topic %s has %" PRId32 " partition%s", topic->name,
                      topic->partitions, topic->partitions == 1 ? "" : "s");
-    } else if (is_missing(topic)) {
+    } else if (topic_is_missing(topic)) {
         check_report(check, FINDING_ERROR, "topic %s does not exist; create it, or %s", topic->name,
                      remedy);
     } else {
@@ -59,120 +56,85 @@ static void check_sources(struct check *check, const struct topics *topics) {
     }
 }
 
-static void check_durability(struct check *check, const char *name, const char *verb,
-                             int32_t replication, int64_t min_insync_replicas) {
-    if (replication < 2 || min_insync_replicas < 2) {
-        check_report(check, FINDING_WARNING,
-                     "topic %s %s replication %" PRId32 " and min.insync.replicas %" PRId64 ", so "
-                     "acks=all can mean one copy; in production use 3 and 2",
-                     name, verb, replication, min_insync_replicas);
-    }
+static void audit(struct check *check, const struct topics *topics, const struct topic_info *topic,
+                  enum topic_purpose purpose) {
+    struct hazards hazards = {0};
+    topics_audit(check->config, topics, topic, purpose, &hazards);
+    check_report_hazards(check, &hazards);
 }
 
-static void check_retry_retention(struct check *check, const char *name,
-                                  const struct topic_settings *settings) {
-    int64_t backoff_ms = config_total_backoff_ms(check->config);
-    int64_t with_jitter_ms = backoff_ms + backoff_ms / 10;
-    if (settings->retention_ms >= 0 && settings->retention_ms < with_jitter_ms) {
-        check_report(check, FINDING_WARNING,
-                     "topic %s keeps records for %s, but the backoff adds up to %s and jitter, so "
-                     "records can expire between attempts; raise its retention.ms",
-                     name, amount_format(MEASURE_TIME, settings->retention_ms).text,
-                     amount_format(MEASURE_TIME, backoff_ms).text);
-    }
-    if (settings->retention_bytes >= 0) {
-        check_report(check, FINDING_WARNING,
-                     "topic %s drops a backlog above %s a partition; set its retention.bytes to -1",
-                     name, amount_format(MEASURE_SIZE, settings->retention_bytes).text);
-    }
+static const char *section_of(enum topic_purpose purpose) {
+    return purpose == FOR_RETRIES ? "retry" : "dlq";
 }
 
-static void check_dlq_retention(struct check *check, const char *name,
-                                const struct topic_settings *settings) {
-    if (settings->retention_ms >= 0) {
-        check_report(check, FINDING_WARNING,
-                     "dead letters in %s expire after %s; set its retention.ms to -1 to keep them",
-                     name, amount_format(MEASURE_TIME, settings->retention_ms).text);
-    }
-    if (settings->retention_bytes >= 0) {
-        check_report(check, FINDING_WARNING,
-                     "dead letters in %s expire above %s a partition; set its retention.bytes to "
-                     "-1 to keep them",
-                     name, amount_format(MEASURE_SIZE, settings->retention_bytes).text);
-    }
-}
-
-static void check_existing(struct check *check, rd_kafka_t *client, const struct topics *topics,
-                           const struct topic_info *topic, const struct topic_plan *plan) {
-    struct topic_settings settings;
+/* Asks what `run` would, with validate-only. */
+static void rehearse(struct check *check, const struct topics *topics, struct creation *creation,
+                     enum topic_purpose purpose) {
     struct error error;
-    if (topics_read_settings(client, topics, &topic, &settings, 1, check->timeout_ms, &error) !=
-        0) {
-        check_report(check, FINDING_WARNING, "topic %s is unchecked: %s", topic->name, error.text);
-        return;
-    }
-    check_durability(check, topic->name, "has", topic->replication, settings.min_insync_replicas);
-    if (settings.compacts) {
-        check_report(check, FINDING_WARNING,
-                     "topic %s is compacted, which drops a key's earlier records and refuses null "
-                     "keys; set its cleanup.policy to delete",
-                     topic->name);
-    }
-    if (settings.deletes && topic == &topics->retry) {
-        check_retry_retention(check, topic->name, &settings);
-    } else if (settings.deletes) {
-        check_dlq_retention(check, topic->name, &settings);
-    }
-    if (settings.max_message_bytes <= plan->source_message_bytes) {
-        check_report(check, FINDING_WARNING,
-                     "topic %s has no room for a source's largest record and weir's headers; "
-                     "raise its max.message.bytes to %" PRId64,
-                     topic->name, plan->max_message_bytes);
+    int result = topic_create(creation, &error);
+    if (creation->code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED) {
+        check_report_denied(check, "topic", creation->name, "Create");
+    } else if (creation->code == RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS) {
+        check_report(check, FINDING_ERROR, "topic %s exists but is hidden; grant the ACLs above",
+                     creation->name);
+    } else if (result != 0) {
+        creation_explain(creation, section_of(purpose), &error);
+        check_report(check, FINDING_ERROR, "%s", error.text);
+    } else {
+        struct topic_info future = creation_outcome(creation);
+        check_report(check, FINDING_OK, "topic %s will be created with %" PRId32 " partition%s",
+                     future.name, future.partitions, future.partitions == 1 ? "" : "s");
+        if (creation->compromise.text[0] != '\0') {
+            check_report(check, FINDING_WARNING, "%s", creation->compromise.text);
+        }
+        if (creation->chosen[TOPIC_RETENTION_MS] == SETTING_UNSET &&
+            !creation->plan->knows_retention) {
+            check_report(
+                check, FINDING_WARNING,
+                "topic %s will get the cluster's retention.ms, which is taken to be 7d; to "
+                "be sure, grant DescribeConfigs on the cluster",
+                future.name);
+        }
+        audit(check, topics, &future, purpose);
     }
 }
 
-/* `no_plan` says why the sources' settings are unknown, or is NULL. */
-static void check_future(struct check *check, rd_kafka_t *client, const char *name,
-                         const struct topic_plan *plan, const char *no_plan) {
-    if (no_plan != NULL) {
+static void check_output(struct check *check, rd_kafka_t *client, const struct topics *topics,
+                         enum topic_purpose purpose) {
+    const struct config *config = check->config;
+    const struct topic_info *topic = purpose == FOR_RETRIES ? &topics->retry : &topics->dlq;
+    bool create = purpose == FOR_RETRIES ? config->retry.create : config->dlq.create;
+    struct topic_plan plan;
+    struct error error;
+    if (!topic_is_missing(topic) || !create) {
+        char remedy[32];
+        snprintf(remedy, sizeof remedy, "set [%s] create = true", section_of(purpose));
+        if (report_presence(check, topic, remedy)) {
+            audit(check, topics, topic, purpose);
+        }
+    } else if (topics_plan(config, topics, purpose, &plan, &error) != 0) {
         check_report(check, FINDING_ERROR,
                      "topic %s does not exist, and weir cannot model it on the sources: %s; create "
                      "it, or grant the ACLs above",
-                     name, no_plan);
-    } else if (plan->partitions == 0) {
-        check_report(check, FINDING_OK, "topic %s will be created once a source exists", name);
-    } else if (check_may_create(check, client, name, plan)) {
-        check_report(check, FINDING_OK, "topic %s will be created with %" PRId32 " partition%s",
-                     name, plan->partitions, plan->partitions == 1 ? "" : "s");
-        check_durability(check, name, "will have the sources'", plan->replication,
-                         plan->min_insync_replicas);
+                     topic->name, error.text);
+    } else if (plan.partitions == 0) {
+        check_report(check, FINDING_OK, "topic %s will be created once a source exists",
+                     topic->name);
+    } else {
+        struct creation creation = {.client = client,
+                                    .name = topic->name,
+                                    .plan = &plan,
+                                    .validate_only = true,
+                                    .timeout_ms = check->timeout_ms};
+        rehearse(check, topics, &creation, purpose);
     }
 }
 
-void check_topics(struct check *check, rd_kafka_t *client, const struct topics *topics) {
+void check_topics(struct check *check, rd_kafka_t *client, struct topics *topics) {
     check_sources(check, topics);
-
-    struct topic_plan plan;
-    struct error error;
-    bool planned =
-        topics_plan(client, check->config, topics, &plan, check->timeout_ms, &error) == 0;
-    const struct {
-        const struct topic_info *topic;
-        bool create;
-        const char *remedy;
-    } outputs[] = {
-        {&topics->retry, check->config->retry.create, "set [retry] create = true"},
-        {&topics->dlq, check->config->dlq.create, "set [dlq] create = true"},
-    };
-    for (size_t i = 0; i < COUNT_OF(outputs); i++) {
-        const struct topic_info *topic = outputs[i].topic;
-        if (topic->name == NULL) {
-            continue;
-        }
-        if (is_missing(topic) && outputs[i].create) {
-            check_future(check, client, topic->name, &plan, planned ? NULL : error.text);
-        } else if (report_presence(check, topic, outputs[i].remedy)) {
-            check_existing(check, client, topics, topic, &plan);
-        }
+    topics_read_settings(client, topics, check->timeout_ms);
+    if (topics->retry.name != NULL) {
+        check_output(check, client, topics, FOR_RETRIES);
     }
+    check_output(check, client, topics, FOR_DEAD_LETTERS);
 }

@@ -28,6 +28,10 @@ static enum exit_status check_all(struct check *check, bool offline) {
         if (client == NULL) {
             return cli_fail(EXIT_USAGE, "%s", error.text);
         }
+        if (check_clients_open(check->config, &error) != 0) {
+            rd_kafka_destroy(client);
+            return cli_fail(EXIT_USAGE, "%s", error.text);
+        }
         check_cluster(check, client);
         rd_kafka_destroy(client);
         if (check->config->dedup_store == STORE_REDIS) {
@@ -64,7 +68,7 @@ static enum exit_status run_check(const struct invocation *invocation) {
 const struct command check_command = {
     .name = "check",
     .summary = "Print the effective settings, and test the cluster, the stores and the handler",
-    .details = "Creates nothing and consumes nothing. Warnings leave the exit status at 0.",
+    .details = "Creates no topic and consumes nothing. Warnings leave the exit status at 0.",
     .options =
         {
             {"offline", NULL, "test only the config file"},

@@ -120,8 +120,8 @@ static int check_replay(const struct config *config, const struct query *query,
         return error_set(error, "a replay goes through the retry topic, and [retry] topic is none; "
                                 "name a topic there and restart weir, then replay");
     }
-    bool is_journal = starts_with(query->topic, config->dlq.topic) &&
-                      strcmp(query->topic + strlen(config->dlq.topic), JOURNAL_SUFFIX) == 0;
+    bool is_journal =
+        ends_with(query->topic, JOURNAL_SUFFIX) && strcmp(query->topic, config->dlq.topic) != 0;
     if (is_journal || strcmp(query->topic, config->retry.topic) == 0 ||
         subscription_find(&config->topics, query->topic) != NULL) {
         return error_set(error, "%s holds no dead letters; give --topic a dead-letter topic",

@@ -12,11 +12,12 @@ struct span {
 struct extent {
     const char *topic;      /* borrowed */
     char id[TOPIC_ID_SIZE]; /* as in topic_info */
-    int32_t partitions;     /* 0 if the topic is missing or may not be seen */
+    int32_t partitions;     /* 0 if the topic is missing */
     struct span *spans;     /* by partition */
 };
 
-/* A missing topic is an answer. Free the extent also after a failure. */
+/* A missing topic is an answer, and one that may not be seen is a failure. Free the extent also
+ * after a failure. */
 int extent_read(struct extent *extent, rd_kafka_t *client, const char *topic, int timeout_ms,
                 struct error *error);
 void extent_free(struct extent *extent);

@@ -2,12 +2,17 @@
  * asks for all topics. One that has topic ids honours allow.auto.create.topics. */
 #include "kafka/topics.h"
 
+#include <poll.h>
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "config/kafka_presets.h"
 #include "config/subscription.h"
+#include "kafka/client.h"
 #include "kafka/compat.h"
+
+#define ASK_AGAIN_MS 100
 
 /* Of all topics, if `only` is NULL. */
 static const rd_kafka_metadata_t *fetch_metadata(rd_kafka_t *client, const char *only,
@@ -39,6 +44,16 @@ static int32_t live_broker(const rd_kafka_metadata_t *metadata) {
 /* The least, since a partition that is being moved lists its old and new replicas. */
 void topic_add_partition(struct topic_info *topic, int32_t replicas) {
     topic->replication = topic->partitions++ == 0 ? replicas : MIN(topic->replication, replicas);
+}
+
+bool topic_is_missing(const struct topic_info *topic) {
+    return topic->error == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
+}
+
+bool topic_is_in_doubt(const struct topic_info *topic) {
+    return topic->name != NULL && topic->partitions == 0 && !topic_is_missing(topic) &&
+           topic->error != RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED &&
+           topic->error != RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION;
 }
 
 static struct topic_info describe(const rd_kafka_metadata_topic_t *topic) {
@@ -87,6 +102,7 @@ static int add_matches(struct topics *topics, const rd_kafka_metadata_t *metadat
 static int read_metadata(struct topics *topics, const rd_kafka_metadata_t *metadata,
                          const struct config *config, struct error *error) {
     topics->broker = live_broker(metadata);
+    topics->broker_count = metadata->broker_cnt;
     if (config->retry.topic != NULL) {
         topics->retry = look_up(metadata, config->retry.topic);
     }
@@ -103,17 +119,24 @@ static int read_metadata(struct topics *topics, const rd_kafka_metadata_t *metad
     return 0;
 }
 
+size_t topics_count(const struct topics *topics) {
+    return topics->source_count + (topics->retry.name != NULL) + 1;
+}
+
+struct topic_info *topics_at(struct topics *topics, size_t index) {
+    if (index < topics->source_count) {
+        return &topics->sources[index];
+    }
+    return index + 1 < topics_count(topics) ? &topics->retry : &topics->dlq;
+}
+
 static int read_ids(rd_kafka_t *client, struct topics *topics, int timeout_ms,
                     struct error *error) {
-    struct topic_info **all = xcalloc(topics->source_count + 2, sizeof(struct topic_info *));
-    size_t count = 0;
-    for (size_t i = 0; i < topics->source_count; i++) {
-        all[count++] = &topics->sources[i];
+    size_t count = topics_count(topics);
+    struct topic_info **all = xcalloc(count, sizeof(struct topic_info *));
+    for (size_t i = 0; i < count; i++) {
+        all[i] = topics_at(topics, i);
     }
-    if (topics->retry.name != NULL) {
-        all[count++] = &topics->retry;
-    }
-    all[count++] = &topics->dlq;
     int result = compat_read_topic_ids(client, topics->broker, all, count, timeout_ms, error);
     free(all);
     return result;
@@ -176,18 +199,52 @@ const struct topic_info *topics_find(const struct topics *topics, const char *na
     return is_called(&topics->dlq, name) ? &topics->dlq : NULL;
 }
 
+/* The list of all topics leaves out those that may not be seen, as if they were missing. An old
+ * library's consumer creates nothing by naming a topic, except on its mock cluster. */
+static bool may_ask_by_name(rd_kafka_t *client, int timeout_ms) {
+    return compat_has_topic_ids() ||
+           (rd_kafka_type(client) == RD_KAFKA_CONSUMER && !client_is_on_mock(client, timeout_ms));
+}
+
+int topics_describe(rd_kafka_t *client, const char *name, struct topic_info *topic, int timeout_ms,
+                    struct error *error) {
+    int64_t until_ms = clock_now_ms() + timeout_ms;
+    const char *only = may_ask_by_name(client, timeout_ms) ? name : NULL;
+    for (;; poll(NULL, 0, ASK_AGAIN_MS)) {
+        const rd_kafka_metadata_t *metadata = fetch_metadata(client, only, timeout_ms, error);
+        if (metadata == NULL) {
+            struct error cause = *error;
+            error_set(error, "%s; `weir check` tests the connection", cause.text);
+            return -1;
+        }
+        *topic = look_up(metadata, name);
+        rd_kafka_metadata_destroy(metadata);
+        bool in_doubt = topic_is_in_doubt(topic);
+        free(topic->name);
+        topic->name = NULL;
+        if (!in_doubt) {
+            return 0;
+        }
+        if (clock_now_ms() >= until_ms) {
+            return error_set(error, "cannot describe topic %s (%s); check its brokers", name,
+                             rd_kafka_err2str(topic->error));
+        }
+    }
+}
+
 int topics_count_partitions(rd_kafka_t *client, const char *name, int32_t *count, int timeout_ms,
                             struct error *error) {
-    const char *only = compat_has_topic_ids() ? name : NULL;
-    const rd_kafka_metadata_t *metadata = fetch_metadata(client, only, timeout_ms, error);
-    if (metadata == NULL) {
-        struct error cause = *error;
-        return error_set(error, "%s; `weir check` tests the connection", cause.text);
+    struct topic_info topic;
+    *count = 0;
+    if (topics_describe(client, name, &topic, timeout_ms, error) != 0) {
+        return -1;
     }
-    struct topic_info topic = look_up(metadata, name);
-    rd_kafka_metadata_destroy(metadata);
+    if (topic.partitions == 0 && !topic_is_missing(&topic)) {
+        return error_set(
+            error, "cannot describe topic %s (%s); check its name, and the Describe ACL on it",
+            name, rd_kafka_err2str(topic.error));
+    }
     *count = topic.partitions;
-    free(topic.name);
     return 0;
 }
 
@@ -208,8 +265,7 @@ int topics_read_id(rd_kafka_t *client, const char *name, char id[TOPIC_ID_SIZE],
 
     struct topic_info *only = &topic;
     int result = compat_read_topic_ids(client, broker, &only, 1, timeout_ms, error);
-    if (result == 0 && topic.error != RD_KAFKA_RESP_ERR_NO_ERROR &&
-        topic.error != RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART) {
+    if (result == 0 && topic.error != RD_KAFKA_RESP_ERR_NO_ERROR && !topic_is_missing(&topic)) {
         result = error_set(error, "%s", rd_kafka_err2str(topic.error));
     }
     memcpy(id, topic.id, TOPIC_ID_SIZE);

@@ -1,223 +1,229 @@
-/* Reads topics' settings, and creates the retry and dead-letter topics so that they can hold
- * whatever the sources do, at least as safely and as long. */
+/* A broker's policy says only that it refuses a request, in words of its own. So the setting at
+ * fault is found by asking, with validate-only. */
+#include "kafka/topics_create.h"
+
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/alloc.h"
-#include "config/units.h"
 #include "kafka/request.h"
-#include "kafka/topics.h"
 
-#define FOR_EVER (-1)
-/* A retry backlog should outlast a long weekend, however briefly the sources keep records. */
-#define LEAST_RETRY_RETENTION_MS (7 * DAY)
-/* A copy has more headers, and may compress far worse than the original did in its batch. */
-#define SIZE_HEADROOM_FACTOR 2
-#define LEAST_MESSAGE_BYTES (8 * MEGABYTE)
-
-static void take_setting(struct topic_settings *settings, const char *name, const char *value) {
-    int64_t number = strtoll(value, NULL, 10);
-    if (strcmp(name, "retention.ms") == 0) {
-        settings->retention_ms = number;
-    } else if (strcmp(name, "retention.bytes") == 0) {
-        settings->retention_bytes = number;
-    } else if (strcmp(name, "max.message.bytes") == 0) {
-        settings->max_message_bytes = number;
-    } else if (strcmp(name, "min.insync.replicas") == 0) {
-        settings->min_insync_replicas = number;
-    } else if (strcmp(name, "cleanup.policy") == 0) {
-        settings->compacts = strstr(value, "compact") != NULL;
-        settings->deletes = strstr(value, "delete") != NULL;
+static rd_kafka_resp_err_t read_answer(struct request *request, struct error *error) {
+    if (request_wait(request, error) != 0) {
+        return request->answer != NULL ? rd_kafka_event_error(request->answer)
+                                       : RD_KAFKA_RESP_ERR__TIMED_OUT;
     }
+    size_t count = 0;
+    const rd_kafka_topic_result_t **results = rd_kafka_CreateTopics_result_topics(
+        rd_kafka_event_CreateTopics_result(request->answer), &count);
+    if (count != 1) {
+        error_set(error, "the broker's answer names %zu topics", count);
+        return RD_KAFKA_RESP_ERR__BAD_MSG;
+    }
+    rd_kafka_resp_err_t code = rd_kafka_topic_result_error(results[0]);
+    const char *cause = rd_kafka_topic_result_error_string(results[0]);
+    error_set(error, "%s", cause != NULL ? cause : rd_kafka_err2str(code));
+    return code;
 }
 
-static int take_settings(struct topic_settings *settings, const rd_kafka_ConfigResource_t *resource,
-                         struct error *error) {
-    rd_kafka_resp_err_t code = rd_kafka_ConfigResource_error(resource);
-    if (code != RD_KAFKA_RESP_ERR_NO_ERROR) {
-        return error_set(error, "%s: %s", rd_kafka_ConfigResource_name(resource),
-                         rd_kafka_err2str(code));
+/* Returns whether the cluster accepts what is chosen. */
+static bool ask(struct creation *creation, bool validate_only, struct error *error) {
+    rd_kafka_NewTopic_t *topic =
+        rd_kafka_NewTopic_new(creation->name, creation->plan->partitions, creation->replication,
+                              error->text, sizeof error->text);
+    if (topic == NULL) {
+        creation->code = RD_KAFKA_RESP_ERR__INVALID_ARG;
+        return false;
     }
-    *settings = (struct topic_settings){
-        .retention_ms = FOR_EVER, .retention_bytes = FOR_EVER, .min_insync_replicas = 1};
-    size_t count = 0;
-    const rd_kafka_ConfigEntry_t **entries = rd_kafka_ConfigResource_configs(resource, &count);
-    for (size_t i = 0; i < count; i++) {
-        const char *value = rd_kafka_ConfigEntry_value(entries[i]);
-        if (value != NULL) {
-            take_setting(settings, rd_kafka_ConfigEntry_name(entries[i]), value);
+    for (enum topic_setting setting = 0; setting < TOPIC_SETTING_COUNT; setting++) {
+        if (creation->chosen[setting] != SETTING_UNSET) {
+            rd_kafka_NewTopic_set_config(
+                topic, topic_setting_name(setting),
+                topic_setting_text(setting, creation->chosen[setting]).text);
         }
     }
-    return 0;
+    struct request request =
+        request_begin(creation->client, RD_KAFKA_ADMIN_OP_CREATETOPICS, creation->timeout_ms);
+    rd_kafka_AdminOptions_set_operation_timeout(request.options, creation->timeout_ms, NULL, 0);
+    rd_kafka_AdminOptions_set_validate_only(request.options, validate_only, NULL, 0);
+    rd_kafka_CreateTopics(creation->client, &topic, 1, request.options, request.queue);
+    creation->code = read_answer(&request, error);
+    request_end(&request);
+    rd_kafka_NewTopic_destroy(topic);
+    return creation->code == RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
-/* The library lists the answers in the order of the request. */
-static int take_all_settings(struct topic_settings *settings, size_t count,
-                             rd_kafka_event_t *answer, struct error *error) {
-    size_t answered = 0;
-    const rd_kafka_ConfigResource_t **resources = rd_kafka_DescribeConfigs_result_resources(
-        rd_kafka_event_DescribeConfigs_result(answer), &answered);
-    if (answered != count) {
-        return error_set(error, "the broker described %zu of %zu topics", answered, count);
+/* Whether other settings might get another answer. */
+static bool is_refused(const struct creation *creation) {
+    return creation->code == RD_KAFKA_RESP_ERR_POLICY_VIOLATION ||
+           creation->code == RD_KAFKA_RESP_ERR_INVALID_CONFIG ||
+           creation->code == RD_KAFKA_RESP_ERR_INVALID_REQUEST;
+}
+
+/* A policy may demand settings as well as forbid them, so the sources' are tried before none. */
+static bool find_footing(struct creation *creation, struct error *error) {
+    const struct topic_plan *plan = creation->plan;
+    const int32_t replications[] = {plan->replication, -1};
+    for (size_t i = 0; i < COUNT_OF(replications); i++) {
+        creation->replication = replications[i];
+        for (int bare = 0; bare < 2 && is_refused(creation); bare++) {
+            for (enum topic_setting setting = 0; setting < TOPIC_SETTING_COUNT; setting++) {
+                creation->chosen[setting] = bare ? SETTING_UNSET : plan->modest[setting];
+            }
+            struct error cause;
+            if (ask(creation, true, &cause)) {
+                return true;
+            }
+            if (!is_refused(creation)) {
+                *error = cause;
+            }
+        }
     }
-    for (size_t i = 0; i < count; i++) {
-        if (take_settings(&settings[i], resources[i], error) != 0) {
+    return false;
+}
+
+/* From settings that are accepted, moves one to the best of its values that is accepted too. */
+static int improve(struct creation *creation, enum topic_setting setting, struct error *error) {
+    const struct topic_plan *plan = creation->plan;
+    int64_t accepted = creation->chosen[setting];
+    int64_t modest = plan->modest[setting];
+    bool is_limit = setting == TOPIC_RETENTION_MS || setting == TOPIC_RETENTION_BYTES ||
+                    setting == TOPIC_MESSAGE_BYTES;
+    const int64_t candidates[] = {
+        plan->wanted[setting],
+        is_limit && plan->defaults[setting] > modest ? SETTING_UNSET : modest,
+    };
+    for (size_t i = 0; i < COUNT_OF(candidates) && candidates[i] != accepted; i++) {
+        creation->chosen[setting] = candidates[i];
+        if (ask(creation, true, error)) {
+            return 0;
+        }
+        if (!is_refused(creation)) {
             return -1;
         }
     }
+    creation->chosen[setting] = accepted;
     return 0;
 }
 
-int topics_read_settings(rd_kafka_t *client, const struct topics *survey,
-                         const struct topic_info *const *topics, struct topic_settings *settings,
-                         size_t count, int timeout_ms, struct error *error) {
-    rd_kafka_ConfigResource_t **resources = xcalloc(count, sizeof(rd_kafka_ConfigResource_t *));
-    for (size_t i = 0; i < count; i++) {
-        resources[i] = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topics[i]->name);
-    }
-    struct request request = request_begin(client, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS, timeout_ms);
-    request_address(&request, survey->broker);
-    rd_kafka_DescribeConfigs(client, resources, count, request.options, request.queue);
-    int result = request_wait(&request, error);
-    if (result == 0) {
-        result = take_all_settings(settings, count, request.answer, error);
-    }
-    request_end(&request);
-    rd_kafka_ConfigResource_destroy_array(resources, count);
-    free(resources);
-    return result == 0 ? 0 : error_wrap(error, "cannot read topic settings (DescribeConfigs)");
-}
-
-static void widen(struct topic_plan *plan, const struct topic_info *source,
-                  const struct topic_settings *settings) {
-    plan->partitions = MAX(plan->partitions, source->partitions);
-    plan->replication = MAX(plan->replication, source->replication);
-    plan->min_insync_replicas =
-        MAX(plan->min_insync_replicas, MIN(settings->min_insync_replicas, source->replication));
-    plan->max_message_bytes =
-        MAX(plan->max_message_bytes,
-            MIN(settings->max_message_bytes * SIZE_HEADROOM_FACTOR, INT32_MAX));
-    plan->source_message_bytes = MAX(plan->source_message_bytes, settings->max_message_bytes);
-    if (settings->retention_ms < 0 || !settings->deletes) {
-        plan->retention_ms = FOR_EVER;
-    } else if (plan->retention_ms != FOR_EVER) {
-        plan->retention_ms = MAX(plan->retention_ms, settings->retention_ms);
-    }
-}
-
-int topics_plan(rd_kafka_t *client, const struct config *config, const struct topics *topics,
-                struct topic_plan *plan, int timeout_ms, struct error *error) {
-    *plan = (struct topic_plan){
-        .retention_ms = MAX(LEAST_RETRY_RETENTION_MS, 2 * config_total_backoff_ms(config)),
-        .max_message_bytes = LEAST_MESSAGE_BYTES,
-        .min_insync_replicas = 1,
-    };
-    const struct topic_info **sources =
-        xcalloc(topics->source_count + 1, sizeof(struct topic_info *));
-    size_t count = 0;
-    for (size_t i = 0; i < topics->source_count; i++) {
-        if (topics->sources[i].partitions > 0) {
-            sources[count++] = &topics->sources[i];
+static void describe_compromise(struct creation *creation, const char *cause) {
+    char list[512] = "";
+    size_t length = 0;
+    for (enum topic_setting setting = 0; setting < TOPIC_SETTING_COUNT; setting++) {
+        int64_t wanted = creation->plan->wanted[setting];
+        int64_t chosen = creation->chosen[setting];
+        if (chosen != wanted && wanted != SETTING_UNSET && length < sizeof list) {
+            length += (size_t)snprintf(
+                list + length, sizeof list - length, ", %s=%s (it gets %s)",
+                topic_setting_name(setting), topic_setting_text(setting, wanted).text,
+                chosen != SETTING_UNSET ? topic_setting_text(setting, chosen).text : "the default");
         }
     }
-    struct topic_settings *settings = xcalloc(count + 1, sizeof *settings);
-    int result = 0;
-    if (count > 0) {
-        result = topics_read_settings(client, topics, sources, settings, count, timeout_ms, error);
+    if (creation->replication < 0 && length < sizeof list) {
+        snprintf(list + length, sizeof list - length,
+                 ", replication %" PRId32 " (it gets the default)", creation->plan->replication);
     }
-    for (size_t i = 0; i < count && result == 0; i++) {
-        widen(plan, sources[i], &settings[i]);
-    }
-    free(settings);
-    free(sources);
-    return result;
+    error_set(&creation->compromise, "for topic %s the cluster refuses %s: %s", creation->name,
+              list[0] != '\0' ? list + strlen(", ") : "weir's first choice of settings", cause);
 }
 
-static void set_number(rd_kafka_NewTopic_t *topic, const char *name, int64_t number) {
-    char value[24];
-    snprintf(value, sizeof value, "%" PRId64, number);
-    rd_kafka_NewTopic_set_config(topic, name, value);
+static bool bargain(struct creation *creation, struct error *error) {
+    struct error refusal = *error;
+    if (!find_footing(creation, error)) {
+        return false;
+    }
+    struct topic_plan *plan = creation->plan;
+    plan->knows_retention =
+        plan->knows_retention ||
+        broker_read_retention(creation->client, plan->broker, &plan->defaults[TOPIC_RETENTION_MS],
+                              creation->timeout_ms);
+    for (enum topic_setting setting = 0; setting < TOPIC_SETTING_COUNT; setting++) {
+        if (improve(creation, setting, error) != 0) {
+            return false;
+        }
+    }
+    describe_compromise(creation, refusal.text);
+    return ask(creation, creation->validate_only, error);
 }
 
-static int check_created(const struct topic_plan *plan, rd_kafka_event_t *answer,
-                         struct error *error) {
-    size_t count = 0;
-    const rd_kafka_topic_result_t **results =
-        rd_kafka_CreateTopics_result_topics(rd_kafka_event_CreateTopics_result(answer), &count);
-    if (count != 1) {
-        return error_set(error, "the broker's answer names %zu topics", count);
+int topic_create(struct creation *creation, struct error *error) {
+    creation->replication = creation->plan->replication;
+    memcpy(creation->chosen, creation->plan->wanted, sizeof creation->chosen);
+    if (!ask(creation, creation->validate_only, error) &&
+        !(is_refused(creation) && bargain(creation, error))) {
+        return creation->code == RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS ? 0 : -1;
     }
-    rd_kafka_resp_err_t code = rd_kafka_topic_result_error(results[0]);
-    if (code == RD_KAFKA_RESP_ERR_NO_ERROR) {
+    if (!creation->validate_only) {
         log_info(NULL, "created topic %s (partitions %" PRId32 ", replication %" PRId32 ")",
-                 rd_kafka_topic_result_name(results[0]), plan->partitions, plan->replication);
-    } else if (code != RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS) {
-        const char *cause = rd_kafka_topic_result_error_string(results[0]);
-        return error_set(error, "%s", cause != NULL ? cause : rd_kafka_err2str(code));
+                 creation->name, creation->plan->partitions, creation->replication);
+        if (creation->compromise.text[0] != '\0') {
+            log_warn(NULL, "%s", creation->compromise.text);
+        }
     }
     return 0;
 }
 
-static int create(rd_kafka_t *client, const char *name, const struct topic_plan *plan,
-                  int timeout_ms, struct error *error) {
-    rd_kafka_NewTopic_t *topic = rd_kafka_NewTopic_new(name, plan->partitions, plan->replication,
-                                                       error->text, sizeof error->text);
-    if (topic == NULL) {
-        return -1;
+struct topic_info creation_outcome(const struct creation *creation) {
+    const struct topic_plan *plan = creation->plan;
+    struct topic_info topic = {.name = (char *)creation->name,
+                               .partitions = plan->partitions,
+                               .replication = plan->replication,
+                               .settings.known = true};
+    for (enum topic_setting setting = 0; setting < TOPIC_SETTING_COUNT; setting++) {
+        int64_t chosen = creation->chosen[setting];
+        topic.settings.values[setting] = chosen != SETTING_UNSET ? chosen : plan->defaults[setting];
     }
-    rd_kafka_NewTopic_set_config(topic, "cleanup.policy", "delete");
-    set_number(topic, "retention.ms", plan->retention_ms);
-    set_number(topic, "retention.bytes", FOR_EVER);
-    set_number(topic, "max.message.bytes", plan->max_message_bytes);
-    set_number(topic, "min.insync.replicas", plan->min_insync_replicas);
-
-    struct request request = request_begin(client, RD_KAFKA_ADMIN_OP_CREATETOPICS, timeout_ms);
-    rd_kafka_AdminOptions_set_operation_timeout(request.options, timeout_ms, NULL, 0);
-    rd_kafka_CreateTopics(client, &topic, 1, request.options, request.queue);
-    int result = request_wait(&request, error);
-    if (result == 0) {
-        result = check_created(plan, request.answer, error);
-    }
-    request_end(&request);
-    rd_kafka_NewTopic_destroy(topic);
-    return result;
+    return topic;
 }
 
-static bool should_create(const struct output_config *output, const struct topic_info *topic) {
-    return output->topic != NULL && output->create &&
-           topic->error == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
-}
-
-static int explain(const char *name, struct error *error) {
+int creation_explain(const struct creation *creation, const char *section, struct error *error) {
     struct error cause = *error;
+    if (creation->code == RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION || is_refused(creation)) {
+        return error_set(error, "cannot create topic %s: %s; give [%s] topic another name%s",
+                         creation->name, cause.text, section,
+                         is_refused(creation) ? ", or have the cluster's owner create it" : "");
+    }
     return error_set(error,
                      "cannot create topic %s: %s; create it by hand, or see the ACLs that "
                      "`weir check` lists",
-                     name, cause.text);
+                     creation->name, cause.text);
 }
 
-int topics_create_missing(rd_kafka_t *client, const struct config *config,
-                          const struct topics *topics, int timeout_ms, struct error *error) {
-    bool retry = should_create(&config->retry, &topics->retry);
-    bool dlq = should_create(&config->dlq, &topics->dlq);
-    if (!retry && !dlq) {
-        return 0;
+static bool should_create(const struct output_config *output, const struct topic_info *topic) {
+    return output->topic != NULL && output->create && topic_is_missing(topic);
+}
+
+int topics_create_missing(rd_kafka_t *client, const struct config *config, struct topics *topics,
+                          int timeout_ms, struct error *error) {
+    const bool missing[] = {
+        [FOR_RETRIES] = should_create(&config->retry, &topics->retry),
+        [FOR_DEAD_LETTERS] = should_create(&config->dlq, &topics->dlq),
+    };
+    if (missing[FOR_RETRIES] || missing[FOR_DEAD_LETTERS]) {
+        topics_read_settings(client, topics, timeout_ms);
     }
-    struct topic_plan plan;
-    if (topics_plan(client, config, topics, &plan, timeout_ms, error) != 0) {
-        return explain(retry ? config->retry.topic : config->dlq.topic, error);
-    }
-    if (plan.partitions == 0) {
-        return 0;
-    }
+    int created = 0;
+    bool failed = false;
     /* A refusal of one does not stop the other. */
-    int result = retry + dlq;
-    if (retry && create(client, config->retry.topic, &plan, timeout_ms, error) != 0) {
-        result = explain(config->retry.topic, error);
+    for (enum topic_purpose purpose = FOR_RETRIES; purpose <= FOR_DEAD_LETTERS; purpose++) {
+        if (!missing[purpose]) {
+            continue;
+        }
+        struct topic_plan plan;
+        struct creation creation = {
+            .client = client,
+            .name = purpose == FOR_RETRIES ? config->retry.topic : config->dlq.topic,
+            .plan = &plan,
+            .timeout_ms = timeout_ms,
+        };
+        struct error cause;
+        if (topics_plan(config, topics, purpose, &plan, &cause) == 0 &&
+            (plan.partitions == 0 || topic_create(&creation, &cause) == 0)) {
+            created += plan.partitions > 0;
+        } else if (!failed) {
+            failed = true;
+            *error = cause;
+            creation_explain(&creation, purpose == FOR_RETRIES ? "retry" : "dlq", error);
+        }
     }
-    plan.retention_ms = FOR_EVER;
-    if (dlq && create(client, config->dlq.topic, &plan, timeout_ms, error) != 0) {
-        result = explain(config->dlq.topic, error);
-    }
-    return result;
+    return failed ? -1 : created;
 }

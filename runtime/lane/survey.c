@@ -1,7 +1,10 @@
 #include "lane/survey.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 #include "kafka/old_share.h"
+#include "kafka/topics_create.h"
 #include "lane/status.h"
 
 #define TIMEOUT_MS 3000
@@ -19,6 +22,7 @@ void survey_init(struct survey *survey, struct commons *commons, survey_fn *noti
 void survey_free(struct survey *survey) {
     topics_free(survey->topics);
     json_decref(survey->problems);
+    vetting_free(&survey->vetting);
 }
 
 static void ask(void *context) {
@@ -31,7 +35,12 @@ static void ask(void *context) {
         survey->created =
             topics_create_missing(client, config, survey->answer, TIMEOUT_MS, &survey->error);
     }
-    for (enum lane_id id = 0; survey->answer != NULL && !survey->settled && id < LANE_COUNT; id++) {
+    bool has_joined = survey->settled && vetting_is_done(&survey->vetting);
+    if (survey->answer != NULL &&
+        (survey->created <= 0 || survey->creation_waits >= MOST_CREATION_WAITS)) {
+        vetting_ask(&survey->vetting, survey->commons, survey->answer, TIMEOUT_MS);
+    }
+    for (enum lane_id id = 0; survey->answer != NULL && !has_joined && id < LANE_COUNT; id++) {
         survey->share_is_stale[id] =
             old_share_is_stale(client, config, id, survey->answer, TIMEOUT_MS);
     }
@@ -49,7 +58,7 @@ static bool has_source(const struct topics *topics) {
 bool survey_found_input(const struct survey *survey, enum lane_id lane) {
     const struct topics *topics = survey->topics;
     /* Waiting for topics that are about to exist spares the first failures an error. */
-    return topics != NULL && survey->settled &&
+    return topics != NULL && survey->settled && vetting_is_done(&survey->vetting) &&
            (lane == LANE_MAIN ? has_source(topics) : topics->retry.partitions > 0);
 }
 
@@ -57,10 +66,27 @@ static bool is_awaited(const struct topic_info *topic, const struct output_confi
     return output->topic != NULL && output->create && topic->partitions == 0;
 }
 
+static void note_doubt(json_t *problems, const struct topic_info *topic) {
+    status_add_problem(problems, "the cluster cannot describe topic %s (%s); asking again",
+                       topic->name, rd_kafka_err2str(topic->error));
+}
+
+static void note_denial(json_t *problems, const struct topic_info *topic) {
+    status_add_problem(problems,
+                       "topic %s is forbidden (%s); grant the ACLs that `weir check` lists",
+                       topic->name, rd_kafka_err2str(topic->error));
+}
+
 static void check_output(const struct survey *survey, json_t *problems,
                          const struct topic_info *topic, const struct output_config *output,
                          const char *section) {
-    if (output->topic != NULL && !output->create && topic->partitions == 0) {
+    if (topic_is_in_doubt(topic)) {
+        if (!is_awaited(topic, output) || survey->settled) {
+            note_doubt(problems, topic);
+        }
+    } else if (topic->error == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED && !output->create) {
+        note_denial(problems, topic);
+    } else if (output->topic != NULL && !output->create && topic->partitions == 0) {
         status_add_problem(problems,
                            "topic %s is missing (%s), so records bound for it hold their "
                            "watermarks; create it, or set [%s] create = true",
@@ -82,9 +108,9 @@ static void check_topics(const struct survey *survey, json_t *problems) {
     for (size_t i = 0; i < topics->source_count; i++) {
         const struct topic_info *source = &topics->sources[i];
         if (source->error == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED) {
-            status_add_problem(problems,
-                               "topic %s is forbidden (%s); grant the ACLs that `weir check` lists",
-                               source->name, rd_kafka_err2str(source->error));
+            note_denial(problems, source);
+        } else if (topic_is_in_doubt(source)) {
+            note_doubt(problems, source);
         } else if (source->partitions == 0) {
             status_add_problem(problems, "topic %s is missing (%s); waiting for it", source->name,
                                rd_kafka_err2str(source->error));
@@ -106,6 +132,20 @@ static void warn_of_growth(const struct survey *survey) {
                      "topic %s grew from %d to %d partitions; keys may move to another partition "
                      "and lose their order",
                      now->name, before->partitions, now->partitions);
+        }
+    }
+}
+
+/* A passing error must not make the lanes take a topic for gone. */
+static void keep_what_was_known(struct survey *survey) {
+    for (size_t i = 0; survey->topics != NULL && i < topics_count(survey->answer); i++) {
+        struct topic_info *now = topics_at(survey->answer, i);
+        const struct topic_info *before =
+            topic_is_in_doubt(now) ? topics_find(survey->topics, now->name) : NULL;
+        if (before != NULL) {
+            now->partitions = before->partitions;
+            now->replication = before->replication;
+            memcpy(now->id, before->id, sizeof now->id);
         }
     }
 }
@@ -140,12 +180,16 @@ static void note_answer(struct survey *survey, json_t *problems) {
     survey->unreachable = false;
     survey->commons->network_error.text[0] = '\0';
     check_topics(survey, problems);
+    vetting_judge(&survey->vetting, survey->commons, survey->answer, problems);
     log_new_problems(problems, survey->problems);
+    keep_what_was_known(survey);
     warn_of_growth(survey);
 
     topics_free(survey->topics);
     survey->topics = survey->answer;
-    survey->notify(survey->context, survey->topics, survey->asked_at_ms);
+    if (!survey->commons->failed) {
+        survey->notify(survey->context, survey->topics, survey->asked_at_ms);
+    }
 }
 
 static void on_asked(void *context) {

@@ -8,6 +8,7 @@
 #include "base/errand.h"
 #include "kafka/topics.h"
 #include "lane/commons.h"
+#include "lane/vetting.h"
 
 /* `asked_at_ms` is when that survey began. */
 typedef void survey_fn(void *context, const struct topics *topics, int64_t asked_at_ms);
@@ -26,6 +27,7 @@ struct survey {
     int creation_waits; /* answers in a row that lacked a topic said to be created */
     /* As found before the lanes joined; see kafka/old_share.h. Whoever acts on it clears it. */
     bool share_is_stale[LANE_COUNT];
+    struct vetting vetting;
 
     /* The errand's. */
     struct topics *answer;

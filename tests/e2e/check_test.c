@@ -3,7 +3,7 @@
 
 #include "kafka/client.h"
 #include "kafka/compat.h"
-#include "kafka/topics.h"
+#include "kafka/topics_create.h"
 #include "tests/support/config_text.h"
 #include "tests/support/e2e.h"
 #include "tests/support/e2e/postgres.h"
@@ -115,12 +115,11 @@ START_TEST(check_names_what_is_missing_and_creates_nothing) {
 
 START_TEST(check_warns_about_topics_that_lose_records) {
     create_topic(the.topic, 1);
-    create_topic_with(the.retry_topic, 1, WORDS("retention.ms=60000"));
+    create_topic_with(the.retry_topic, 1, WORDS("retention.bytes=1048576"));
     create_topic_with(the.dlq_topic, 1,
                       WORDS("cleanup.policy=compact,delete", "retention.ms=86400000"));
-    configure("retry", "backoff = 1m");
     const char *output = check(0).output;
-    ASSERT_HAS(output, "keeps records for 1m, but the backoff adds up to 2m");
+    ASSERT_HAS(output, "drops a backlog above 1MB");
     ASSERT_HAS(output, formatted("warning: topic %s is compacted", the.dlq_topic));
     ASSERT_LACKS(output, formatted("warning: topic %s is compacted", the.retry_topic));
     ASSERT_HAS(output, "expire after 1d");

@@ -196,6 +196,42 @@ START_TEST(a_hidden_dead_letter_topic_is_named_and_stops_nothing_else) {
     WAIT_UNTIL(has_succeeded(0, 0));
 }
 
+START_TEST(acls_hide_nothing_that_check_or_a_replay_relies_on) {
+    use_secure_broker();
+    log_in("PLAIN", ANNS_PASSWORD);
+    begin_step();
+    create_topic(the.dlq_topic, 1);
+    grant_listed_acls("User:ann", formatted("topic %s ", the.dlq_topic));
+    grant_topic_acl("User:ann", the.dlq_topic, "Create");
+    struct printed hidden = weir_command(NULL, WORDS("check"));
+    ck_assert_int_eq(hidden.exit_status, 1);
+    ck_assert_ptr_nonnull(strstr(hidden.errors, the.dlq_topic));
+
+    /* Without a retry topic, the listed ACLs say nothing of the retry group. */
+    begin_step();
+    configure("retry", "topic = none");
+    grant_listed_acls("User:ann", NULL);
+    ck_assert_int_eq(weir_command(NULL, WORDS("check")).exit_status, 0);
+    struct instance *weir = start_weir();
+    WAIT_FOR_VALUE(committed_offset(the.group, the.topic, 0), 3);
+    ck_assert_uint_eq(json_array_size(json_object_get(status_of(weir), "risks")), 0);
+    stop_weir(weir);
+    ck_assert(!has_logged(weir, "uthoriz"));
+
+    const char *journal = formatted("%s.replays", the.dlq_topic);
+    grant_topic_acl("User:ann", the.dlq_topic, "Read");
+    struct printed summary = weir_command(NULL, WORDS("dlq", "summary"));
+    ck_assert_int_eq(summary.exit_status, 1);
+    ck_assert_ptr_nonnull(strstr(summary.errors, journal));
+    grant_topic_acl("User:ann", journal, "Read");
+    ck_assert_int_eq(weir_command(NULL, WORDS("dlq", "summary")).exit_status, 0);
+
+    configure("commit", "mode = transaction");
+    struct printed denied = weir_command(NULL, WORDS("check"));
+    ck_assert_int_eq(denied.exit_status, 1);
+    ck_assert_ptr_nonnull(strstr(denied.errors, "cannot start transactions"));
+}
+
 START_TEST(a_group_that_cannot_be_described_is_still_served) {
     use_secure_broker();
     if (!use_protocol(PROTOCOL_CONSUMER)) {
@@ -222,6 +258,7 @@ Suite *test_suite(void) {
     add_scenario(suite, a_failed_handshake_names_its_cause, "slow");
     add_scenario(suite, a_missing_acl_is_named, "slow");
     add_scenario(suite, a_hidden_dead_letter_topic_is_named_and_stops_nothing_else, "slow");
+    add_scenario(suite, acls_hide_nothing_that_check_or_a_replay_relies_on, "slow");
     add_scenario(suite, a_group_that_cannot_be_described_is_still_served, "slow");
     return suite;
 }

@@ -4,7 +4,7 @@
 
 #include "kafka/client.h"
 #include "kafka/compat.h"
-#include "kafka/topics.h"
+#include "kafka/topics_create.h"
 #include "tests/support/config_text.h"
 #include "tests/support/e2e.h"
 

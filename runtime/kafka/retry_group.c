@@ -1,0 +1,107 @@
+#include "kafka/retry_group.h"
+
+#include <string.h>
+
+#include "kafka/convert.h"
+#include "kafka/group_positions.h"
+#include "postgres/positions.h"
+
+static int read_commits(struct retry_group *group, const struct config *config, int timeout_ms,
+                        struct error *error) {
+    rd_kafka_t *client = group_positions_open_client(config, error);
+    if (client == NULL) {
+        return -1;
+    }
+    group->in_kafka = group_read_offsets(client, group->name, timeout_ms, error);
+    group_positions_close_client(client);
+    return group->in_kafka != NULL ? 0 : error_wrap(error, "group %s", group->name);
+}
+
+static void read_rows(struct retry_group *group, const struct config *config) {
+    if (config->dedup_store == STORE_POSTGRES) {
+        struct positions *database = positions_open(config->postgres_url);
+        struct error unused;
+        group->lacks_postgres =
+            positions_list(database, group->name, &group->in_postgres, &unused) != POSITIONS_OK;
+        positions_close(database);
+    }
+    if (group->in_postgres == NULL) {
+        group->in_postgres = rd_kafka_topic_partition_list_new(0);
+    }
+}
+
+int retry_group_read(struct retry_group *group, rd_kafka_t *client, const struct config *config,
+                     int timeout_ms, struct error *error) {
+    *group = (struct retry_group){.name = config->lanes[LANE_RETRY].group};
+    bool described = group_describe_members(client, group->name, &group->info, &group->members,
+                                            timeout_ms, error) == 0;
+    group->is_forbidden = group->info.error == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED;
+    if (group->is_forbidden || (described && strcmp(group->info.state, "Dead") == 0)) {
+        group->in_kafka = rd_kafka_topic_partition_list_new(0);
+    } else if (read_commits(group, config, timeout_ms, error) != 0) {
+        return -1;
+    }
+    read_rows(group, config);
+    return 0;
+}
+
+void retry_group_free(struct retry_group *group) {
+    group_members_free(group->members, group->info.members);
+    if (group->in_kafka != NULL) {
+        rd_kafka_topic_partition_list_destroy(group->in_kafka);
+        rd_kafka_topic_partition_list_destroy(group->in_postgres);
+    }
+}
+
+bool commits_include(const rd_kafka_topic_partition_list_t *commits, const char *topic,
+                     const char *prefix) {
+    size_t length = strlen(prefix);
+    for (int i = 0; i < commits->cnt; i++) {
+        const rd_kafka_topic_partition_t *commit = &commits->elems[i];
+        if (strcmp(commit->topic, topic) == 0 && commit->offset >= 0 &&
+            commit->metadata_size >= length &&
+            (length == 0 || memcmp(commit->metadata, prefix, length) == 0)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+struct checkpoint retry_group_commit(const struct retry_group *group, const struct extent *extent,
+                                     int32_t partition) {
+    const rd_kafka_topic_partition_list_t *lists[] = {group->in_kafka, group->in_postgres};
+    struct checkpoint best = NO_CHECKPOINT;
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        const rd_kafka_topic_partition_t *position =
+            rd_kafka_topic_partition_list_find(lists[i], extent->topic, partition);
+        struct checkpoint commit =
+            position != NULL ? checkpoint_from_position(position) : NO_CHECKPOINT;
+        if (commit.offset >= best.offset && commit.offset <= extent->spans[partition].end &&
+            !topic_ids_differ(commit.topic_id, extent->id)) {
+            checkpoint_clear(&best);
+            best = commit;
+        } else {
+            checkpoint_clear(&commit);
+        }
+    }
+    return best;
+}
+
+/* A retry lane commits by itself, and while one is in the group the broker refuses this. So a
+ * failure is no cause for alarm. */
+void retry_group_note_topic(const struct retry_group *group, rd_kafka_t *client, const char *topic,
+                            int timeout_ms) {
+    if (group->info.members > 0 || group->lacks_postgres ||
+        commits_include(group->in_kafka, topic, "") ||
+        commits_include(group->in_postgres, topic, "")) {
+        return;
+    }
+    rd_kafka_topic_partition_list_t *start = rd_kafka_topic_partition_list_new(1);
+    rd_kafka_topic_partition_list_add(start, topic, 0);
+    struct error error;
+    if (offsets_look_up(client, start, RD_KAFKA_OFFSET_BEGINNING, timeout_ms, &error) != 0 ||
+        group_set_offsets(client, group->name, start, timeout_ms, &error) != 0) {
+        log_debug(NULL, "group %s gets no first commit on %s: %s", group->name, topic, error.text);
+    }
+    rd_kafka_topic_partition_list_destroy(start);
+}

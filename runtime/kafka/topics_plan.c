@@ -1,0 +1,119 @@
+#include "kafka/topics_plan.h"
+
+#include "config/units.h"
+
+/* A retry backlog should outlast a long weekend, however briefly the sources keep records. */
+#define LEAST_RETRY_RETENTION_MS (7 * DAY)
+/* A copy has more headers, and may compress far worse than the original did in its batch. */
+#define SIZE_HEADROOM_FACTOR 2
+#define LEAST_MESSAGE_BYTES (8 * MEGABYTE)
+
+int64_t retry_retention_needed_ms(const struct config *config) {
+    int64_t backoff_ms = config_total_backoff_ms(config);
+    return backoff_ms + backoff_ms / 10;
+}
+
+int64_t message_bytes_wanted(int64_t source_bytes) {
+    return MAX(LEAST_MESSAGE_BYTES,
+               MIN(source_bytes, INT32_MAX / SIZE_HEADROOM_FACTOR) * SIZE_HEADROOM_FACTOR);
+}
+
+static void raise_to(int64_t *value, int64_t least) {
+    *value = MAX(*value, least);
+}
+
+/* What a source has only from the cluster, a new topic has too. */
+static void copy_precautions(struct topic_plan *plan, const struct topic_settings *source) {
+    static const enum topic_setting lower_is_safer[] = {TOPIC_UNCLEAN_ELECTION,
+                                                        TOPIC_FLUSH_MESSAGES, TOPIC_FLUSH_MS};
+    for (size_t i = 0; i < COUNT_OF(lower_is_safer); i++) {
+        enum topic_setting setting = lower_is_safer[i];
+        int64_t value = source->values[setting];
+        int64_t so_far = plan->wanted[setting];
+        if (source->is_own[setting] &&
+            value <= (so_far != SETTING_UNSET ? so_far : source->defaults[setting])) {
+            plan->wanted[setting] = plan->modest[setting] = value;
+        }
+    }
+}
+
+static void widen(struct topic_plan *plan, const struct topic_info *source) {
+    static const enum topic_setting limits[] = {TOPIC_RETENTION_MS, TOPIC_RETENTION_BYTES,
+                                                TOPIC_MESSAGE_BYTES};
+    const struct topic_settings *settings = &source->settings;
+    const int64_t *values = settings->values;
+    plan->partitions = MAX(plan->partitions, source->partitions);
+    plan->replication = MAX(plan->replication, source->replication);
+    if (!settings->known) {
+        return;
+    }
+    for (enum topic_setting setting = 0; setting < TOPIC_SETTING_COUNT; setting++) {
+        if (!settings->is_own[setting] || plan->defaults[setting] == SETTING_UNSET) {
+            plan->defaults[setting] = settings->defaults[setting];
+        }
+    }
+    plan->knows_retention |= !settings->is_own[TOPIC_RETENTION_MS];
+    raise_to(&plan->wanted[TOPIC_MIN_INSYNC], MIN(values[TOPIC_MIN_INSYNC], source->replication));
+    if (settings->is_own[TOPIC_MIN_INSYNC]) {
+        plan->modest[TOPIC_MIN_INSYNC] = plan->wanted[TOPIC_MIN_INSYNC];
+    }
+    raise_to(&plan->wanted[TOPIC_MESSAGE_BYTES], message_bytes_wanted(values[TOPIC_MESSAGE_BYTES]));
+    raise_to(&plan->wanted[TOPIC_RETENTION_MS],
+             values[TOPIC_CLEANUP] & CLEANUP_DELETES ? values[TOPIC_RETENTION_MS] : NEVER);
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        if (settings->is_own[limits[i]] && values[limits[i]] != NEVER) {
+            raise_to(&plan->modest[limits[i]], values[limits[i]]);
+        }
+    }
+    copy_precautions(plan, settings);
+}
+
+static void suit(struct topic_plan *plan, const struct config *config, enum topic_purpose purpose) {
+    plan->wanted[TOPIC_CLEANUP] = plan->modest[TOPIC_CLEANUP] = CLEANUP_DELETES;
+    plan->wanted[TOPIC_RETENTION_BYTES] = NEVER;
+    if (purpose != FOR_RETRIES) {
+        plan->wanted[TOPIC_RETENTION_MS] = NEVER;
+    } else {
+        raise_to(&plan->wanted[TOPIC_RETENTION_MS],
+                 MAX(LEAST_RETRY_RETENTION_MS, 2 * config_total_backoff_ms(config)));
+        int64_t needed_ms = retry_retention_needed_ms(config);
+        if (plan->modest[TOPIC_RETENTION_MS] != SETTING_UNSET ||
+            plan->defaults[TOPIC_RETENTION_MS] < needed_ms) {
+            raise_to(&plan->modest[TOPIC_RETENTION_MS], needed_ms);
+        }
+    }
+    if (purpose == FOR_REPLAYS) {
+        plan->partitions = 1;
+        plan->replication = MAX(plan->replication, 1);
+        plan->wanted[TOPIC_MESSAGE_BYTES] = SETTING_UNSET;
+        /* Leases then run on one clock, the broker's. */
+        plan->wanted[TOPIC_APPEND_TIME] = true;
+    }
+}
+
+int topics_plan(const struct config *config, const struct topics *topics,
+                enum topic_purpose purpose, struct topic_plan *plan, struct error *error) {
+    *plan = (struct topic_plan){.broker = topics->broker};
+    for (enum topic_setting setting = 0; setting < TOPIC_SETTING_COUNT; setting++) {
+        plan->wanted[setting] = plan->modest[setting] = plan->defaults[setting] = SETTING_UNSET;
+    }
+    int result = 0;
+    for (size_t i = 0; i < topics->source_count; i++) {
+        const struct topic_info *source = &topics->sources[i];
+        widen(plan, source);
+        if (topic_is_in_doubt(source)) {
+            result = error_set(error, "cannot describe topic %s (%s)", source->name,
+                               rd_kafka_err2str(source->error));
+        } else if (source->partitions > 0 && !source->settings.known) {
+            result = error_set(error, "cannot read the settings of %s (DescribeConfigs: %s)",
+                               source->name, rd_kafka_err2str(source->settings.error));
+        }
+    }
+    /* Whoever replays need not be allowed to see the sources. */
+    if (purpose == FOR_REPLAYS) {
+        widen(plan, &topics->retry);
+        widen(plan, &topics->dlq);
+    }
+    suit(plan, config, purpose);
+    return result;
+}
