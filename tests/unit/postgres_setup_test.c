@@ -173,7 +173,7 @@ START_TEST(the_defaults_fit_a_default_server_and_check_says_what_does_not) {
     migrate_postgres();
     ck_assert_int_eq(checked(postgres_url(), "[commit]\nmode = postgres"), FINDING_OK);
     ASSERT_HAS(contents("check.log"),
-               "allows 97 connections, and each instance needs 27, or up to 94");
+               "allows 97 connections, and each instance needs 27, or up to 95");
     ck_assert_int_eq(checked(postgres_url(), "connections = 32"), FINDING_WARNING);
     ASSERT_HAS(contents("check.log"), "lower [postgres] connections");
 
@@ -198,7 +198,7 @@ START_TEST(the_defaults_fit_a_default_server_and_check_says_what_does_not) {
 START_TEST(a_lane_never_needs_more_connections_than_it_has_workers) {
     struct config config = {.postgres_connections = 16, .lanes[LANE_MAIN].workers = 2};
     ck_assert_int_eq(connection_budget(&config).steady, 2 + 1);
-    ck_assert_int_eq(connection_budget(&config).peak, 4 * 2 + 2 + 1);
+    ck_assert_int_eq(connection_budget(&config).peak, 4 * 2 + 2 + 1 + 1);
 }
 
 Suite *test_suite(void) {
