@@ -5,5 +5,7 @@
 
 /* For `[dedup] store = postgres`. */
 void check_postgres(struct check *check);
+/* The same, once both Kafka and Postgres are known to answer. */
+void check_positions(struct check *check);
 
 #endif

@@ -36,8 +36,8 @@ static int delete_group(struct group_job *job, const struct standing *group, str
     if (group_delete(job->client, group->name, job->timeout_ms, error) != 0) {
         return error_wrap(error, "cannot delete group %s", group->name);
     }
-    if (group->database != NULL &&
-        positions_delete(group->database, group->name, error) != POSITIONS_OK) {
+    if (standing_has_rows(group) &&
+        positions_delete(group->stored.database, group->name, error) != POSITIONS_OK) {
         return error_wrap(error,
                           "group %s is gone from Kafka but not from Postgres; run this again",
                           group->name);
@@ -57,7 +57,7 @@ static void print_deletion(const struct group_job *job) {
             print_line(stdout, "%s group %s, with its positions in %d partition%s%s.",
                        job->execute ? "Deleted" : "Would delete", group->name,
                        group->positions->cnt, group->positions->cnt == 1 ? "" : "s",
-                       group->database != NULL ? " (in Postgres)" : "");
+                       group->in_database ? " (in Postgres)" : "");
         }
     }
     if (job->json) {
@@ -133,13 +133,11 @@ static int check_usage(const struct action *action, const struct invocation *inv
 
 static enum exit_status run_action(const struct action *action, struct group_job *job) {
     struct error error;
-    /* As for Kafka's own tool, a partition ends after any transaction that is still open. */
-    static const char *const settings[] = {"isolation.level", "read_uncommitted", NULL};
-    job->client = client_open_with(job->config, CLIENT_BROWSER, settings, &error);
+    job->client = group_positions_open_client(job->config, &error);
     if (job->client == NULL) {
         return cli_fail(EXIT_USAGE, "%s", error.text);
     }
-    if (job->config->commit_mode == COMMIT_POSTGRES) {
+    if (job->config->dedup_store == STORE_POSTGRES) {
         job->database = positions_open(job->config->postgres_url);
     }
     enum exit_status status = client_await_cluster(job->client, job->timeout_ms, &error) == 0
@@ -151,7 +149,7 @@ static enum exit_status run_action(const struct action *action, struct group_job
     if (job->database != NULL) {
         positions_close(job->database);
     }
-    rd_kafka_destroy(job->client);
+    group_positions_close_client(job->client);
     return finish_output(status);
 }
 
@@ -197,7 +195,8 @@ const struct command group_command = {
     .max_operands = 2,
     .options =
         {
-            {"to", "WHERE", "earliest, latest, an offset, or a time: \"2026-03-01 14:05\", 2h"},
+            {"to", "WHERE",
+             "earliest, latest, kafka, postgres, an offset, or a time: 14h, 2026-03-01"},
             {"topic", "TOPIC", "reset only this topic (default: all of [main] topics)"},
             {"partition", "N", "reset only this partition"},
             {"drop-retries", NULL, "reset also gives up the records that wait in the retry topic"},

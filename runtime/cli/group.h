@@ -3,6 +3,7 @@
 #define WEIR_CLI_GROUP_H
 
 #include "cli/toolkit.h"
+#include "kafka/group_positions.h"
 #include "kafka/groups.h"
 
 /* A group as it is now. */
@@ -10,7 +11,8 @@ struct standing {
     const char *name;
     struct group_info info;
     struct group_member *members;
-    struct positions *database; /* holds its positions; NULL if Kafka does */
+    struct group_positions stored;
+    bool in_database; /* its commit mode keeps its positions there */
     /* Sorted: every partition that has a position or a member. The offset may be negative. */
     rd_kafka_topic_partition_list_t *positions;
 };
@@ -21,7 +23,7 @@ struct group_job {
     int timeout_ms;
     bool json, execute;
     rd_kafka_t *client;
-    struct positions *database; /* with `[commit] mode = postgres` */
+    struct positions *database; /* with `[dedup] store = postgres` */
     /* The group that was named, or else the config's, followed by its retry group. */
     struct standing groups[LANE_COUNT];
     size_t group_count;
@@ -33,6 +35,9 @@ enum exit_status group_reset_job(struct group_job *job);
 /* Fills in `groups`. */
 int read_standings(struct group_job *job, struct error *error);
 void standing_free(struct standing *group);
+/* Whether a change must reach the database too. In another mode, a row that is left as it was would
+ * count again once Kafka's commit has gone. */
+bool standing_has_rows(const struct standing *group);
 bool standing_exists(const struct standing *group);
 /* Fails, naming a member, unless the group has none. */
 int standing_check_idle(const struct standing *group, struct error *error);

@@ -58,8 +58,8 @@ static json_t *group_json(const struct group_job *job, const struct standing *gr
     rd_kafka_topic_partition_list_destroy(ends);
     return json_pack("{so ss so ss sI so so}", "group", json_clean_string(group->name), "state",
                      group->info.state, "assignor", json_clean_string(group->info.assignor),
-                     "positions_in", group->database != NULL ? "postgres" : "kafka", "lag",
-                     total_lag, "members", members_json(group), "partitions", partitions);
+                     "positions_in", group->in_database ? "postgres" : "kafka", "lag", total_lag,
+                     "members", members_json(group), "partitions", partitions);
 }
 
 static void print_group(const struct standing *group, const json_t *json) {
@@ -67,12 +67,23 @@ static void print_group(const struct standing *group, const json_t *json) {
                group->info.members, group->info.members == 1 ? "" : "s",
                group->info.assignor[0] != '\0' ? ", assignor " : "", group->info.assignor,
                phrase_count(json_integer_value(json_object_get(json, "lag"))).text,
-               group->database != NULL ? ", positions in Postgres" : "");
+               group->in_database ? ", positions in Postgres" : "");
     print_rows(json_object_get(json, "partitions"), "lrrrrl",
                "TOPIC|PARTITION|OFFSET|END|LAG|MEMBER",
                (const char *const[]){"topic", "partition", "offset", "end", "lag", "member"});
     print_rows(json_object_get(json, "members"), "lllrl", "MEMBER|CLIENT|HOST|PARTITIONS|INSTANCE",
                (const char *const[]){"id", "client_id", "host", "partitions", "instance_id"});
+}
+
+static void warn_of_doubt(const struct group_positions *stored) {
+    for (int i = 0; i < stored->chosen->cnt; i++) {
+        if (group_positions_choice(stored, i) == CHOICE_IN_DOUBT) {
+            struct error doubt;
+            group_positions_explain_doubt(stored, i, &doubt);
+            log_warn(NULL, "%s", doubt.text);
+            return;
+        }
+    }
 }
 
 enum exit_status group_describe_job(struct group_job *job) {
@@ -86,6 +97,7 @@ enum exit_status group_describe_job(struct group_job *job) {
         if (!standing_exists(group)) {
             continue;
         }
+        warn_of_doubt(&group->stored);
         json_t *json = group_json(job, group);
         if (!job->json) {
             fputs(json_array_size(groups) > 0 ? "\n" : "", stdout);

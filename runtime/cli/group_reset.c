@@ -1,4 +1,5 @@
-/* weir group reset. New positions carry no metadata, so no record above them counts as finished. */
+/* weir group reset. A new position has no leader epoch, and no record above it counts as finished.
+ * Only one that is taken whole from Kafka or the database keeps both. */
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
@@ -8,11 +9,20 @@
 #include "cli/group.h"
 #include "cli/moment.h"
 #include "config/units.h"
+#include "kafka/convert.h"
 #include "kafka/extent.h"
 #include "postgres/positions.h"
 
+enum origin {
+    ORIGIN_TYPED,
+    ORIGIN_KAFKA,
+    ORIGIN_POSTGRES,
+};
+
 /* Earliest and latest are offsets too, since each is brought within its partition. */
 struct target {
+    enum origin origin;
+    bool only_in_doubt;
     bool is_time;
     int64_t offset;
     bool offset_was_typed;
@@ -20,6 +30,13 @@ struct target {
     const char *topic; /* NULL for all */
     int64_t partition; /* -1 for all */
     bool drops_retries;
+};
+
+enum {
+    PLAN_SOURCES,
+    PLAN_DROP_RETRIES,
+    PLAN_SETTLE_RETRIES, /* so that the retry lane knows where to start, too */
+    PLAN_COUNT,
 };
 
 /* For one group. */
@@ -37,6 +54,10 @@ static int read_place(struct target *target, const char *text, struct error *err
     }
     if (strcasecmp(text, "earliest") == 0 || strcasecmp(text, "latest") == 0) {
         target->offset = strcasecmp(text, "latest") == 0 ? INT64_MAX : 0;
+        return 0;
+    }
+    if (strcasecmp(text, "kafka") == 0 || strcasecmp(text, "postgres") == 0) {
+        target->origin = strcasecmp(text, "kafka") == 0 ? ORIGIN_KAFKA : ORIGIN_POSTGRES;
         return 0;
     }
     target->offset_was_typed = amount_parse(MEASURE_COUNT, text, &target->offset);
@@ -73,7 +94,8 @@ static void plan_free(struct plan *plan) {
 }
 
 static void add_move(struct plan *plan, const struct standing *group,
-                     const rd_kafka_topic_partition_t *wanted, struct span span) {
+                     const rd_kafka_topic_partition_t *wanted, const struct extent *extent) {
+    struct span span = extent->spans[wanted->partition];
     int64_t to = MAX(span.start, MIN(wanted->offset, span.end));
     int64_t from = standing_position(group, wanted->topic, wanted->partition);
     int64_t next = MAX(span.start, MIN(from, span.end));
@@ -81,12 +103,43 @@ static void add_move(struct plan *plan, const struct standing *group,
     plan->skipped += MAX(to - next, 0);
     plan->highest_end = MAX(plan->highest_end, span.end);
     plan->out_of_range |= to != wanted->offset;
-    rd_kafka_topic_partition_list_add(plan->positions, wanted->topic, wanted->partition)->offset =
-        to;
+    rd_kafka_topic_partition_t *position =
+        rd_kafka_topic_partition_list_add(plan->positions, wanted->topic, wanted->partition);
+    position->offset = to;
+    if (to == wanted->offset && wanted->metadata_size > 0) {
+        position_assign(position, wanted);
+    } else if (standing_has_rows(group)) {
+        /* Unlike a commit, a row outlives its topic, and so it says which that is. */
+        struct checkpoint bare = NO_CHECKPOINT;
+        bare.offset = to;
+        snprintf(bare.topic_id, sizeof bare.topic_id, "%s", extent->id);
+        checkpoint_to_position(&bare, CHECKPOINT_TEXT_SIZE, position);
+    }
     json_array_append_new(plan->rows,
                           json_pack("{ss si so sI sI}", "topic", wanted->topic, "partition",
                                     wanted->partition, "from", json_known(from), "to",
                                     (json_int_t)to, "lag", (json_int_t)(span.end - to)));
+}
+
+/* Passes over a partition that the origin has nothing for, unless it is in doubt: without a row,
+ * only its start is sure to skip nothing. */
+static void want_stored(rd_kafka_topic_partition_list_t *wanted,
+                        const struct group_positions *stored, const struct target *target,
+                        const char *topic, int32_t partition) {
+    const rd_kafka_topic_partition_list_t *list =
+        target->origin == ORIGIN_KAFKA ? stored->commits : stored->rows;
+    const rd_kafka_topic_partition_t *found =
+        rd_kafka_topic_partition_list_find(list, topic, partition);
+    if (found == NULL) {
+        return;
+    }
+    bool in_doubt = group_positions_choice(stored, (int)(found - list->elems)) == CHOICE_IN_DOUBT;
+    if (in_doubt || (found->offset >= 0 && !target->only_in_doubt)) {
+        rd_kafka_topic_partition_t *at =
+            rd_kafka_topic_partition_list_add(wanted, topic, partition);
+        position_assign(at, found);
+        at->offset = MAX(at->offset, 0);
+    }
 }
 
 static int plan_topic(const struct group_job *job, const struct standing *group,
@@ -96,8 +149,13 @@ static int plan_topic(const struct group_job *job, const struct standing *group,
     int result = extent_read(&extent, job->client, topic, job->timeout_ms, error);
     rd_kafka_topic_partition_list_t *wanted = rd_kafka_topic_partition_list_new(0);
     for (int32_t i = 0; i < extent.partitions; i++) {
-        if (target->partition < 0 || target->partition == i) {
+        if (target->partition >= 0 && target->partition != i) {
+            continue;
+        }
+        if (target->origin == ORIGIN_TYPED) {
             rd_kafka_topic_partition_list_add(wanted, topic, i)->offset = target->offset;
+        } else {
+            want_stored(wanted, &group->stored, target, topic, i);
         }
     }
     if (result == 0 && target->is_time) {
@@ -108,7 +166,7 @@ static int plan_topic(const struct group_job *job, const struct standing *group,
         if (at->offset < 0) {
             at->offset = INT64_MAX; /* no record is that late */
         }
-        add_move(plan, group, at, extent.spans[at->partition]);
+        add_move(plan, group, at, &extent);
     }
     rd_kafka_topic_partition_list_destroy(wanted);
     extent_free(&extent);
@@ -126,7 +184,7 @@ static int plan_sources(const struct group_job *job, const struct target *target
         }
     }
     topics_free(topics);
-    if (result == 0 && plan->positions->cnt == 0) {
+    if (result == 0 && plan->positions->cnt == 0 && target->origin == ORIGIN_TYPED) {
         return error_set(error, "[main] topics has no such partition; check that the topic exists, "
                                 "and --topic and --partition");
     }
@@ -140,14 +198,28 @@ static int plan_sources(const struct group_job *job, const struct target *target
     return result;
 }
 
-/* Always made, since what it would skip is what waits in the retry topic. */
-static int plan_retries(const struct group_job *job, struct plan *plan, struct error *error) {
-    const struct target latest = {.offset = INT64_MAX, .partition = -1};
+/* Dropping is always planned, since what it would skip is what waits in the retry topic. */
+static int plan_retries(const struct group_job *job, const struct target *target,
+                        struct plan *plans, struct error *error) {
     if (job->group_count <= LANE_RETRY) {
         return 0;
     }
-    return plan_topic(job, &job->groups[LANE_RETRY], &latest, job->config->retry.topic, plan,
-                      error);
+    const struct target latest = {.offset = INT64_MAX, .partition = -1};
+    const struct target stored = {
+        .origin = target->origin == ORIGIN_KAFKA ? ORIGIN_KAFKA : ORIGIN_POSTGRES,
+        .only_in_doubt =
+            target->origin == ORIGIN_TYPED || target->topic != NULL || target->partition >= 0,
+        .partition = -1,
+    };
+    const struct standing *group = &job->groups[LANE_RETRY];
+    const char *topic = job->config->retry.topic;
+    return plan_topic(job, group, &latest, topic, &plans[PLAN_DROP_RETRIES], error) != 0
+               ? -1
+               : plan_topic(job, group, &stored, topic, &plans[PLAN_SETTLE_RETRIES], error);
+}
+
+static const struct plan *retry_plan(const struct target *target, const struct plan *plans) {
+    return &plans[target->drops_retries ? PLAN_DROP_RETRIES : PLAN_SETTLE_RETRIES];
 }
 
 /* Carrying it out. */
@@ -155,48 +227,62 @@ static int plan_retries(const struct group_job *job, struct plan *plan, struct e
 /* Kafka goes first, since only the broker can be sure that no member has joined meanwhile. */
 static int move_group(const struct group_job *job, const struct standing *group,
                       const struct plan *plan, struct error *error) {
-    if (group_set_offsets(job->client, group->name, plan->positions, job->timeout_ms, error) != 0) {
+    rd_kafka_topic_partition_list_t *commits = rd_kafka_topic_partition_list_copy(plan->positions);
+    for (int i = 0; group->in_database && i < commits->cnt; i++) {
+        position_mark_as_copy(&commits->elems[i]);
+    }
+    int result = group_set_offsets(job->client, group->name, commits, job->timeout_ms, error);
+    rd_kafka_topic_partition_list_destroy(commits);
+    if (result != 0) {
         return error_wrap(error, "cannot reset group %s", group->name);
     }
-    if (group->database != NULL &&
-        positions_set(group->database, group->name, plan->positions, error) != POSITIONS_OK) {
-        return error_wrap(error,
-                          "group %s is reset in Kafka but not in Postgres, whose positions "
-                          "count; run this again",
+    if (standing_has_rows(group) && positions_set(group->stored.database, group->name,
+                                                  plan->positions, error) != POSITIONS_OK) {
+        return error_wrap(error, "group %s is reset in Kafka but not in Postgres; run this again",
                           group->name);
     }
     return 0;
 }
 
+static void print_moves(const struct plan *plan) {
+    print_rows(plan->rows, "lrrrr", "TOPIC|PARTITION|FROM|TO|LAG",
+               (const char *const[]){"topic", "partition", "from", "to", "lag"});
+}
+
 static void print_plan(const struct group_job *job, const struct target *target,
                        const struct plan *plans, bool executed) {
-    const struct plan *plan = &plans[LANE_MAIN];
+    const struct plan *plan = &plans[PLAN_SOURCES];
     const struct standing *group = &job->groups[LANE_MAIN];
     char *remark = dedup_remark(job->config);
     if (job->json) {
         print_json(json_pack(
-            "{so sb so sO sI sI sI sb so}", "group", json_clean_string(group->name), "executed",
+            "{so sb so sO sI sI sI sO sb so}", "group", json_clean_string(group->name), "executed",
             executed, "time", json_known(target->is_time ? target->time.ms : -1), "partitions",
             plan->rows, "read_again", (json_int_t)plan->read_again, "skipped",
-            (json_int_t)plan->skipped, "retries", (json_int_t)plans[LANE_RETRY].skipped,
-            "drop_retries", target->drops_retries, "dedup", json_clean_string(remark)));
+            (json_int_t)plan->skipped, "retries", (json_int_t)plans[PLAN_DROP_RETRIES].skipped,
+            "retry_partitions", retry_plan(target, plans)->rows, "drop_retries",
+            target->drops_retries, "dedup", json_clean_string(remark)));
         free(remark);
         return;
     }
     print_line(stdout, "%s group %s%s%s%s:", executed ? "Moved" : "Would move", group->name,
-               group->database != NULL ? " in Kafka and Postgres" : "",
+               standing_has_rows(group) ? " in Kafka and Postgres" : "",
                target->is_time ? " to " : "", target->time.reading);
-    print_rows(plan->rows, "lrrrr", "TOPIC|PARTITION|FROM|TO|LAG",
-               (const char *const[]){"topic", "partition", "from", "to", "lag"});
+    print_moves(plan);
     printf("\nOffsets to be read again: %s. To be skipped: %s.\n",
            phrase_count(plan->read_again).text, phrase_count(plan->skipped).text);
     if (plan->out_of_range && target->offset_was_typed) {
         printf("Where a partition has no offset %" PRId64 ", its nearest end is used.\n",
                target->offset);
     }
-    if (plans[LANE_RETRY].skipped > 0) {
+    if (!target->drops_retries && plans[PLAN_SETTLE_RETRIES].positions->cnt > 0) {
+        print_line(stdout, "And group %s:", job->groups[LANE_RETRY].name);
+        print_moves(&plans[PLAN_SETTLE_RETRIES]);
+        putchar('\n');
+    }
+    if (plans[PLAN_DROP_RETRIES].skipped > 0) {
         printf("Records that wait in the retry topic: %s. %s\n",
-               phrase_count(plans[LANE_RETRY].skipped).text,
+               phrase_count(plans[PLAN_DROP_RETRIES].skipped).text,
                target->drops_retries ? "They are given up, and so are replayed dead letters among "
                                        "them, which still count as replayed."
                                      : "They will still run, unless you add --drop-retries.");
@@ -213,17 +299,24 @@ static void print_plan(const struct group_job *job, const struct target *target,
 static int reset(struct group_job *job, const struct target *target, struct plan *plans,
                  struct error *error) {
     if (read_standings(job, error) != 0 ||
-        plan_sources(job, target, &plans[LANE_MAIN], error) != 0 ||
-        plan_retries(job, &plans[LANE_RETRY], error) != 0) {
+        plan_sources(job, target, &plans[PLAN_SOURCES], error) != 0 ||
+        plan_retries(job, target, plans, error) != 0) {
         return -1;
     }
-    size_t count = target->drops_retries && plans[LANE_RETRY].positions->cnt > 0 ? LANE_COUNT : 1;
+    const struct plan *moves[LANE_COUNT] = {&plans[PLAN_SOURCES], retry_plan(target, plans)};
+    size_t count = moves[LANE_RETRY]->positions->cnt > 0 ? LANE_COUNT : 1;
+    if (count == 1 && moves[LANE_MAIN]->positions->cnt == 0) {
+        return error_set(error, "group %s has no such position in %s", job->groups[LANE_MAIN].name,
+                         target->origin == ORIGIN_KAFKA ? "Kafka" : "Postgres");
+    }
     int result = 0;
     for (size_t i = 0; result == 0 && i < count; i++) {
         result = standing_check_idle(&job->groups[i], error);
     }
     for (size_t i = 0; result == 0 && job->execute && i < count; i++) {
-        result = move_group(job, &job->groups[i], &plans[i], error);
+        if (moves[i]->positions->cnt > 0) {
+            result = move_group(job, &job->groups[i], moves[i], error);
+        }
     }
     if (result == 0 || !job->execute) {
         print_plan(job, target, plans, job->execute);
@@ -242,9 +335,14 @@ enum exit_status group_reset_job(struct group_job *job) {
         return cli_fail(EXIT_USAGE, "--drop-retries gives up the retries of every partition, so it "
                                     "does not go with --topic or --partition");
     }
-    struct plan plans[LANE_COUNT] = {new_plan(), new_plan()};
+    if (target.origin != ORIGIN_TYPED && job->database == NULL) {
+        return cli_fail(EXIT_USAGE, "--to kafka and --to postgres choose between two positions, "
+                                    "and only [dedup] store = postgres has a second");
+    }
+    struct plan plans[PLAN_COUNT] = {new_plan(), new_plan(), new_plan()};
     int result = reset(job, &target, plans, &error);
-    plan_free(&plans[LANE_MAIN]);
-    plan_free(&plans[LANE_RETRY]);
+    for (size_t i = 0; i < PLAN_COUNT; i++) {
+        plan_free(&plans[i]);
+    }
     return result == 0 ? EXIT_DONE : cli_fail(EXIT_FAILED, "%s", error.text);
 }

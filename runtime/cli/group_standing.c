@@ -25,22 +25,38 @@ static void add_assigned(struct standing *group) {
     rd_kafka_topic_partition_list_sort(group->positions, NULL, NULL);
 }
 
+/* In the other modes the database seldom matters, and the command works without it. */
+static struct positions *database_of(const struct group_job *job, const char *name) {
+    if (job->database == NULL || !is_configured(job->config, name)) {
+        return NULL;
+    }
+    if (job->config->commit_mode != COMMIT_POSTGRES) {
+        rd_kafka_topic_partition_list_t *rows = NULL;
+        struct error error;
+        if (positions_list(job->database, name, &rows, &error) != POSITIONS_OK) {
+            log_warn(NULL, "any positions that group %s has in Postgres are left out: %s", name,
+                     error.text);
+            return NULL;
+        }
+        rd_kafka_topic_partition_list_destroy(rows);
+    }
+    return job->database;
+}
+
 static int read_standing(struct group_job *job, const char *name, struct error *error) {
     struct standing *group = &job->groups[job->group_count++];
     group->name = name;
-    group->database = is_configured(job->config, name) ? job->database : NULL;
+    group->stored = (struct group_positions){
+        .group = name, .mode = job->config->commit_mode, .database = database_of(job, name)};
+    group->in_database = group->stored.database != NULL && group->stored.mode == COMMIT_POSTGRES;
     if (group_describe_members(job->client, name, &group->info, &group->members, job->timeout_ms,
                                error) != 0) {
         return error_wrap(error, "cannot describe group %s", name);
     }
-    if (group->database == NULL) {
-        group->positions = group_read_offsets(job->client, name, job->timeout_ms, error);
-    } else if (positions_list(group->database, name, &group->positions, error) != POSITIONS_OK) {
-        group->positions = NULL;
+    if (group_positions_read(&group->stored, job->client, job->timeout_ms, error) != 0) {
+        return -1;
     }
-    if (group->positions == NULL) {
-        return error_wrap(error, "cannot read the positions of group %s", name);
-    }
+    group->positions = rd_kafka_topic_partition_list_copy(group->stored.chosen);
     add_assigned(group);
     return 0;
 }
@@ -59,9 +75,19 @@ int read_standings(struct group_job *job, struct error *error) {
 
 void standing_free(struct standing *group) {
     group_members_free(group->members, group->info.members);
+    group_positions_free(&group->stored);
     if (group->positions != NULL) {
         rd_kafka_topic_partition_list_destroy(group->positions);
     }
+}
+
+bool standing_has_rows(const struct standing *group) {
+    for (int i = 0; i < group->stored.rows->cnt; i++) {
+        if (group->stored.rows->elems[i].offset >= 0) {
+            return true;
+        }
+    }
+    return group->in_database;
 }
 
 bool standing_exists(const struct standing *group) {

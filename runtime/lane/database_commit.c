@@ -1,11 +1,15 @@
 #include "lane/database_commit.h"
 
+#include <string.h>
+
 #include "base/alloc.h"
 #include "lane/claim.h"
 #include "lane/lane.h"
+#include "postgres/choice.h"
 
 void database_commit_open(struct lane *lane) {
     lane->commits.database.store = positions_open(lane->config->postgres_url);
+    lane->commits.metadata_size -= strlen(COPY_MARK);
 }
 
 void database_commit_close(struct lane *lane) {
@@ -45,6 +49,9 @@ static void on_written(void *context) {
         struct claim *claim = claim_at(lane, i);
         if (claim != NULL) {
             claim->stored.offset = claim->sent_offset;
+        }
+        if (commits->metadata_size > 1) { /* or else the broker takes no metadata */
+            position_mark_as_copy(&commits->positions->elems[i]);
         }
     }
     commit_send_to_kafka(lane);

@@ -1,5 +1,5 @@
 /* A round of commits with `mode = postgres`. The positions go to the database, which is where they
- * are read from, and then to Kafka, for tools that watch the lag. */
+ * are read from, and then a marked copy goes to Kafka, for tools that watch the lag. */
 #ifndef WEIR_LANE_DATABASE_COMMIT_H
 #define WEIR_LANE_DATABASE_COMMIT_H
 

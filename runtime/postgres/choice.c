@@ -11,13 +11,13 @@ static bool metadata_starts_with(const rd_kafka_topic_partition_t *position, con
            memcmp(position->metadata, prefix, strlen(prefix)) == 0;
 }
 
-static bool is_copy(const rd_kafka_topic_partition_t *commit) {
+bool position_is_copy(const rd_kafka_topic_partition_t *commit) {
     return metadata_starts_with(commit, COPY_MARK);
 }
 
 /* The releases that wrote version 1 of the metadata did not mark their copies. */
 static bool may_be_copy(const rd_kafka_topic_partition_t *commit) {
-    return is_copy(commit) || metadata_starts_with(commit, "weir1:");
+    return position_is_copy(commit) || metadata_starts_with(commit, "weir1:");
 }
 
 static bool is_from_another_mode(const rd_kafka_topic_partition_t *commit) {
@@ -26,7 +26,7 @@ static bool is_from_another_mode(const rd_kafka_topic_partition_t *commit) {
 
 static void set_metadata(rd_kafka_topic_partition_t *to, const char *prefix,
                          const rd_kafka_topic_partition_t *from) {
-    size_t mark_size = is_copy(from) ? strlen(COPY_MARK) : 0;
+    size_t mark_size = position_is_copy(from) ? strlen(COPY_MARK) : 0;
     const char *rest = from->metadata_size > 0 ? (const char *)from->metadata + mark_size : "";
     char *text = xasprintf("%s%.*s", prefix, (int)(from->metadata_size - mark_size), rest);
     free(to->metadata);
@@ -46,7 +46,7 @@ void position_assign(rd_kafka_topic_partition_t *to, const rd_kafka_topic_partit
 }
 
 bool choice_needs_row(enum commit_mode mode, const rd_kafka_topic_partition_t *commit) {
-    return mode == COMMIT_POSTGRES || commit->offset < 0 || is_copy(commit);
+    return mode == COMMIT_POSTGRES || commit->offset < 0 || position_is_copy(commit);
 }
 
 enum choice choose_position(enum commit_mode mode, const rd_kafka_topic_partition_t *commit,
@@ -58,10 +58,10 @@ enum choice choose_position(enum commit_mode mode, const rd_kafka_topic_partitio
         return CHOICE_COMMIT;
     }
     if (row->offset < 0) {
-        return may_be_copy(commit) ? CHOICE_IN_DOUBT : CHOICE_COMMIT;
+        return may_be_copy(commit) && commit->offset > 0 ? CHOICE_IN_DOUBT : CHOICE_COMMIT;
     }
     /* All that lies below a row is finished, whatever Kafka has been told since. */
-    return is_copy(commit) || commit->offset <= row->offset ? CHOICE_ROW : CHOICE_IN_DOUBT;
+    return position_is_copy(commit) || commit->offset <= row->offset ? CHOICE_ROW : CHOICE_IN_DOUBT;
 }
 
 int choice_explain_doubt(const char *group, const rd_kafka_topic_partition_t *commit,
@@ -78,7 +78,8 @@ int choice_explain_doubt(const char *group, const rd_kafka_topic_partition_t *co
                   "[postgres] url. If the database was restored, stop the group and run `weir "
                   "group reset --to TIME --execute` with a time before the backup; if it holds all "
                   "that was handled, `weir group reset --to kafka --execute`",
-                  is_copy(commit) ? "is a copy" : "is by an earlier release, and may be a copy");
+                  position_is_copy(commit) ? "is a copy"
+                                           : "is by an earlier release, and may be a copy");
     }
     struct error rest = *error;
     return error_set(error, "for %s[%d], group %s has position %" PRId64 " in Kafka and %s",

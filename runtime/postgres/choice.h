@@ -13,6 +13,7 @@
 #define COPY_MARK "weir-copy:"
 
 void position_mark_as_copy(rd_kafka_topic_partition_t *position);
+bool position_is_copy(const rd_kafka_topic_partition_t *commit);
 /* Gives `to` the offset, epoch and metadata of `from`, without any mark. They may be the same. */
 void position_assign(rd_kafka_topic_partition_t *to, const rd_kafka_topic_partition_t *from);
 

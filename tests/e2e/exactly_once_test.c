@@ -68,7 +68,8 @@ START_TEST(keys_are_parked_by_the_retry_position_in_the_database) {
     WAIT_FOR_VALUE(stored_position(the.group), 1);
     stop_weir(weir);
 
-    set_committed(the.retry_group, the.retry_topic, 0, 1, NULL);
+    set_committed(the.retry_group, the.retry_topic, 0, 1, "weir-copy:");
+    sql("INSERT INTO weir.positions VALUES ('%s', '%s', 0, 0)", the.retry_group, the.retry_topic);
     PRODUCE(.key = "a", .value = "");
     PRODUCE(.key = "b", .value = "");
     weir = START_WEIR(.lane = "main");

@@ -177,8 +177,9 @@ START_TEST(positions_in_postgres_are_shown_reset_and_deleted) {
     ASSERT_MENTIONS(RUN(0, "group", "describe").output, "lag 2, positions in Postgres");
 
     ASSERT_MENTIONS(RUN(0, "group", "reset", "--to", "2", "--execute").output, "weir.handled");
-    ck_assert_str_eq(
-        sql_text("SELECT string_agg(next_offset || metadata, ' ') FROM weir.positions"), "2 2");
+    ck_assert_str_eq(sql_text("SELECT string_agg(next_offset::text, ' ') FROM weir.positions"
+                              " WHERE metadata NOT LIKE '%%finished%%'"),
+                     "2 2");
     stop_postgres();
     RUN(1, "group", "reset", "--to", "latest", "--execute");
     assert_committed(2, 2);
