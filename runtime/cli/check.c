@@ -38,6 +38,9 @@ static enum exit_status check_all(struct check *check, bool offline) {
             check_redis(check);
         } else if (check->config->dedup_store == STORE_POSTGRES) {
             check_postgres(check);
+            if (check->findings[FINDING_ERROR] == 0) {
+                check_positions(check);
+            }
         }
         check_handler(check);
     }

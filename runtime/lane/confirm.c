@@ -111,7 +111,7 @@ static void ask(void *context) {
                            await_earlier_heartbeats(lane, confirmation) != 0 ||
                            keep_those_listed(lane, confirmation) != 0 ||
                            (confirmation->positions->cnt > 0 &&
-                            offset_source_read(&lane->group.lookup.offsets, confirmation->positions,
+                            offset_source_take(&lane->group.lookup.offsets, confirmation->positions,
                                                &confirmation->error) != 0);
 }
 
@@ -164,6 +164,8 @@ static void on_asked(void *context) {
     confirmation->next_at_ms = lane_now_ms(lane) + AGAIN_AFTER_MS;
     if (group->membership == MEMBERSHIP_NONE) {
         /* Every claim is about to be revoked. */
+    } else if (confirmation->failed && group->lookup.offsets.in_doubt) {
+        commons_fail(lane->commons, &lane->about, confirmation->error.text);
     } else if (confirmation->failed) {
         error_wrap(&confirmation->error, "cannot confirm the assignment");
         log_warn(&lane->about, "%s; trying again", confirmation->error.text);

@@ -280,7 +280,7 @@ static void look_up_starts(void *context) {
     struct start_lookup *lookup = &lane->group.lookup;
     rd_kafka_topic_partition_list_t *positions = lookup->positions;
 
-    lookup->failed = offset_source_read(&lookup->offsets, positions, &lookup->error) != 0;
+    lookup->failed = offset_source_take(&lookup->offsets, positions, &lookup->error) != 0;
     char *cluster_id = rd_kafka_clusterid(lane->consumer, lookup->failed ? 0 : LOOKUP_TIMEOUT_MS);
     lookup->cluster = cluster_number(cluster_id);
     rd_kafka_mem_free(lane->consumer, cluster_id);
@@ -317,6 +317,9 @@ static void on_starts_known(void *context) {
     struct start_lookup *lookup = &group->lookup;
     if (group->parting != PARTING_NOT) {
         /* The event has been answered without them. */
+    } else if (lookup->failed && lookup->offsets.in_doubt) {
+        commons_fail(lane->commons, &lane->about, lookup->error.text);
+        lookup->next_at_ms = NEVER;
     } else if (lookup->failed) {
         error_wrap(&lookup->error, "cannot read where the assigned partitions start");
         log_warn(&lane->about, "%s; trying again", lookup->error.text);

@@ -343,6 +343,7 @@ static int open_instance(struct instance *instance, const bool chosen[LANE_COUNT
         }
     }
     instance->janitor = janitor_start(commons->loop, commons->config);
+    auditor_start(&instance->auditor, commons);
     set_time(instance);
     instance->started_at_ms = instance->now_ms;
     instance->watch = watch_open(instance, error);
@@ -352,8 +353,8 @@ static int open_instance(struct instance *instance, const bool chosen[LANE_COUNT
 /* A client can be destroyed only when no errand is using it and the broker owes it nothing. */
 static bool can_free(const struct instance *instance) {
     return is_at_rest(instance) && !instance->survey.errand.is_out &&
-           !instance->reload.errand.is_out && every_lane(instance, lane_is_idle) &&
-           rd_kafka_outq_len(instance->commons.producer) == 0;
+           !instance->reload.errand.is_out && !instance->auditor.errand.is_out &&
+           every_lane(instance, lane_is_idle) && rd_kafka_outq_len(instance->commons.producer) == 0;
 }
 
 int instance_run(const struct config *config, const bool chosen[LANE_COUNT]) {

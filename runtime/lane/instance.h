@@ -3,6 +3,7 @@
 #define WEIR_LANE_INSTANCE_H
 
 #include "admin/server.h"
+#include "lane/auditor.h"
 #include "lane/lane.h"
 #include "lane/reload.h"
 #include "lane/survey.h"
@@ -22,6 +23,7 @@ struct instance {
     struct inbox reports;
     struct survey survey;
     struct janitor *janitor;
+    struct auditor auditor;
     struct reload reload;
     struct admin *admin;
     struct watch *watch;
