@@ -6,19 +6,14 @@
 #include <strings.h>
 
 #include "base/alloc.h"
+#include "http/content_type.h"
 
+#define CONTENT_TYPE "Content-Type"
 #define USER_PREFIX "Weir-Header-"
 #define PASSED_ON_MAX 1024
 
 /* A record's header of such a name is also sent under that name, in place of a static one. */
-static const struct {
-    const char *name;
-    const char *fallback; /* a whole line */
-} passed_on[] = {
-    {"Content-Type", "Content-Type: application/octet-stream"},
-    {"traceparent", NULL},
-    {"tracestate", NULL},
-};
+static const char *const passed_on[] = {CONTENT_TYPE, "traceparent", "tracestate"};
 
 struct builder {
     struct curl_slist *first, *last;
@@ -139,7 +134,7 @@ static void pass_on(struct builder *builder, const weir_record *record, const ch
 }
 
 static void add_unless_present(struct builder *builder, const char *line) {
-    if (line != NULL && !has_line(builder, line, strcspn(line, ":;"))) {
+    if (!has_line(builder, line, strcspn(line, ":;"))) {
         add_line(builder, line);
     }
 }
@@ -147,13 +142,16 @@ static void add_unless_present(struct builder *builder, const char *line) {
 static void add_standard(struct builder *builder, const weir_record *record,
                          const struct curl_slist *static_headers) {
     for (size_t i = 0; i < COUNT_OF(passed_on); i++) {
-        pass_on(builder, record, passed_on[i].name);
+        pass_on(builder, record, passed_on[i]);
     }
     for (; static_headers != NULL; static_headers = static_headers->next) {
         add_unless_present(builder, static_headers->data);
     }
-    for (size_t i = 0; i < COUNT_OF(passed_on); i++) {
-        add_unless_present(builder, passed_on[i].fallback);
+    /* An app's JSON parser passes over a body of any other type, often without a word. */
+    if (!has_line(builder, CONTENT_TYPE, strlen(CONTENT_TYPE))) {
+        add_line(builder, is_json_document(record->value) ? CONTENT_TYPE ": application/json"
+                                                          : CONTENT_TYPE
+                              ": application/octet-stream");
     }
     /* Otherwise libcurl asks leave to send a large body, and waits a second for it. */
     add_line(builder, "Expect:");

@@ -141,6 +141,47 @@ START_TEST(content_type_and_trace_context_are_passed_on) {
 }
 END_TEST
 
+static const struct {
+    const char *member;
+    bool is_json;
+} untyped[] = {
+    {"\"value\":{\"total\":19.99}", true},
+    {"\"value\":\" \\n[]\\r\\n\"", true},
+    {"\"value\":\"\\ufeff{}\"", true},
+    {"\"value\":[18446744073709551616,1e999,\"\\u0000\\ud800\",{\"a\":1,\"a\":2}]", true},
+    {"\"value\":[\"\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80\"]", true},
+    {"\"value\":[\"\xe9\"]", false},
+    {"\"value\":[\"\xed\xa0\x80\"]", false},
+    {"\"value\":\"{\\\"cut\\\":\"", false},
+    {"\"value\":\"{} {}\"", false},
+    {"\"value\":\"[INFO] started\"", false},
+    {"\"value\":\"\\\"text\\\"\"", false},
+    {"\"value\":42", false},
+    {"\"value\":\"\"", false},
+    {"\"value\":null", false},
+};
+
+START_TEST(json_goes_as_json_unless_a_type_is_named) {
+    START_APP(0);
+    const char *lines = "";
+    for (size_t i = 0; i < COUNT_OF(untyped); i++) {
+        lines = formatted("%s{%s}\n", lines, untyped[i].member);
+    }
+    try_lines(lines);
+    int count = COUNT_OF(untyped);
+    for (int i = 0; i < count; i++) {
+        expect_header(i, untyped[i].is_json ? "Content-Type: application/json"
+                                            : "Content-Type: application/octet-stream");
+    }
+    try_lines("{\"value\":{},\"headers\":{\"content-type\":\"text/plain\"}}");
+    expect_header(count, "Content-Type: text/plain");
+    configure("handler", "header.content-type = text/csv");
+    try_value("{}");
+    expect_header(count + 1, "content-type: text/csv");
+    ASSERT_LACKS(app_request(count + 1).head, "json");
+}
+END_TEST
+
 START_TEST(static_headers_and_credentials_are_sent) {
     const char *url = app_start((struct app_options){0});
     use_url(formatted("http://ann:hunter2@%s?a=1", url + strlen("http://")));
@@ -338,6 +379,7 @@ Suite *test_suite(void) {
     add_scenario(suite, no_byte_of_a_record_adds_a_line, "");
     add_scenario(suite, huge_keys_and_headers_arrive_whole_or_are_rejected, "");
     add_scenario(suite, content_type_and_trace_context_are_passed_on, "");
+    add_scenario(suite, json_goes_as_json_unless_a_type_is_named, "");
     add_scenario(suite, static_headers_and_credentials_are_sent, "");
     add_scenario(suite, the_handler_option_takes_a_url, "");
     add_scenario_loop(suite, statuses_become_verdicts, "", 2);
