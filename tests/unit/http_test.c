@@ -314,6 +314,16 @@ START_TEST(the_error_text_is_capped_or_left_out) {
 }
 END_TEST
 
+START_TEST(a_redirect_does_not_show_a_url_that_came_from_a_variable) {
+    setenv("HOOK", "swordfish", 1);
+    use_url(formatted("%s/${HOOK}", app_start((struct app_options){0})));
+    app_force_reply("HTTP/1.1 308 X\r\nLocation: /new/swordfish/\r\nContent-Length: 0\r\n\r\n");
+    const char *output = try_value("");
+    expect_outcome(output, 1, "unavailable", "/new/*/;");
+    ASSERT_LACKS(output, "swordfish");
+}
+END_TEST
+
 /* The connection. */
 
 START_TEST(a_silent_app_is_left_at_the_deadline) {
@@ -385,6 +395,7 @@ Suite *test_suite(void) {
     add_scenario_loop(suite, statuses_become_verdicts, "", 2);
     add_scenario_loop(suite, odd_replies_get_a_verdict, "", COUNT_OF(replies));
     add_scenario(suite, the_error_text_is_capped_or_left_out, "");
+    add_scenario(suite, a_redirect_does_not_show_a_url_that_came_from_a_variable, "");
     add_scenario_loop(suite, a_silent_app_is_left_at_the_deadline, "", 2);
     add_scenario(suite, a_stale_connection_costs_nothing, "");
     add_scenario(suite, at_most_once_sends_no_request_again, "");
