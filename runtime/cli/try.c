@@ -38,6 +38,7 @@ struct session {
     struct trial *trial;
     struct committer *committer; /* NULL without --commit */
     struct try_ids ids;          /* its rule is NULL without dedup */
+    bool rehearses;              /* Postgres holds the writes of earlier lines, uncommitted */
     struct assignment assignment;
     size_t records, bad_lines;
     size_t outcomes[COUNT_OF(outcome_names)];
@@ -177,6 +178,18 @@ static bool claim(struct session *session, const struct record *record,
     return true;
 }
 
+/* A host that is replaced takes the open transaction with it. */
+static void warn_of_lost_writes(const struct session *session, enum outcome outcome) {
+    if (session->rehearses && session->outcomes[OUTCOME_OK] > 0 &&
+        (outcome == OUTCOME_CRASH || outcome == OUTCOME_TIMEOUT)) {
+        fprintf(
+            stderr,
+            "weir: line %zu may have cost the connection to Postgres; if so, later lines do not "
+            "see what earlier ones wrote\n",
+            session->lines.number);
+    }
+}
+
 static int run_record(struct session *session, struct error *error) {
     const struct record *record = &session->lines.parsed.record;
     struct trial *trial = session->trial;
@@ -195,6 +208,7 @@ static int run_record(struct session *session, struct error *error) {
         return -1;
     }
     print_result(session, &result, (double)(shared_now_us() - started_us) / 1000);
+    warn_of_lost_writes(session, result.outcome);
     session->records++;
     session->outcomes[result.outcome]++;
     if (session->ids.rule != NULL && result.outcome == OUTCOME_OK) {
@@ -284,6 +298,7 @@ static enum exit_status run_session(struct session *session, const struct config
     if (commit) {
         session->committer = committer_open(config);
     } else {
+        session->rehearses = config->dedup_store == STORE_POSTGRES;
         say_what_is_real(config);
     }
     enum exit_status status = run_lines(session);

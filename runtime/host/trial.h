@@ -21,7 +21,7 @@ struct trial {
     void (*end)(struct trial *trial, const struct topic_partition *partitions, size_t count);
 };
 
-/* In a rehearsal, Postgres claims nothing and rolls everything back. */
+/* In a rehearsal, Postgres claims nothing and rolls everything back at the end. */
 
 /* As the main lane would, but with one worker. */
 struct trial *trial_in_host(const struct config *config, bool rehearsal, struct error *error);
