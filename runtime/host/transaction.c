@@ -5,7 +5,6 @@
 weir_verdict database_open(struct database *database, const struct ledger_options *options,
                            struct error *error) {
     database->ledger = ledger_open(options);
-    database->rehearsal = options->without_claims;
     enum postgres_status status = ledger_probe(database->ledger, error);
     if (status != POSTGRES_OK) {
         return status == POSTGRES_OUTAGE ? WEIR_UNAVAILABLE : WEIR_REJECT;
@@ -134,16 +133,6 @@ static bool is_sound(struct ledger_session *session) {
     return PQtransactionStatus(ledger_connection(session)) == PQTRANS_INTRANS;
 }
 
-/* Meets the errors that a commit would. The ledger commits nothing that is not sound. */
-static enum outcome rehearse_commit(struct transaction *transaction) {
-    struct ledger_session *session = transaction->session;
-    if (is_sound(session)) {
-        PQclear(PQexec(ledger_connection(session), "SET CONSTRAINTS ALL IMMEDIATE"));
-    }
-    return is_sound(session) ? ledger_rollback(session, &transaction->error)
-                             : ledger_commit(session, NULL, 0, &transaction->error);
-}
-
 /* A connection that an overdue call has lost counts as its timeout, since shutting the socket is
  * one way to keep a deadline. A commit that got no answer never does: it may have happened. */
 static void commit(struct transaction *transaction, struct batch *batch, bool late) {
@@ -151,10 +140,8 @@ static void commit(struct transaction *transaction, struct batch *batch, bool la
         transaction->entries[i].emits = emits_bytes(&batch->parts[i].emits);
     }
     bool spoiled_late = late && !is_sound(transaction->session);
-    enum outcome outcome = transaction->database->rehearsal
-                               ? rehearse_commit(transaction)
-                               : ledger_commit(transaction->session, transaction->entries,
-                                               batch->count, &transaction->error);
+    enum outcome outcome = ledger_commit(transaction->session, transaction->entries, batch->count,
+                                         &transaction->error);
     if (outcome == OUTCOME_OUTAGE && !spoiled_late) {
         end_all(batch, ENDING_OUTAGE, transaction->error.text);
     } else if (outcome != OUTCOME_OK) {

@@ -9,7 +9,6 @@
 /* What the transactions of a process share. */
 struct database {
     struct ledger *ledger;
-    bool rehearsal; /* nothing is claimed, and nothing committed */
     _Atomic int64_t connected;
 };
 

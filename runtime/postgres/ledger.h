@@ -22,7 +22,7 @@ struct ledger_options {
     const char *group;   /* the main group, in both lanes */
     int64_t connections; /* MIN([postgres] connections, this host's workers) */
     int64_t deadline_ms, grace_ms;
-    bool without_claims; /* for `weir try`: every record is new, and no schema is needed */
+    bool without_claims; /* a rehearsal: every record is new, and no schema is needed */
 };
 
 enum ledger_claim {

@@ -6,6 +6,7 @@
 
 #include "base/list.h"
 #include "postgres/ledger.h"
+#include "postgres/rehearsal.h"
 
 /* A cursor WITH HOLD runs when its transaction commits, and this one fails. So the handler cannot
  * commit a record's row by itself; and if it rolls back and begins again, the cursor is missed. */
@@ -25,6 +26,8 @@ struct ledger_session {
     bool is_spent;     /* the connection: a cancel may still be on its way to it */
     void **emits;      /* given out with duplicates */
     size_t emit_count;
+
+    struct rehearsal rehearsal; /* used without claims */
 
     /* Shared with whoever cancels. */
     pthread_mutex_t cancel_lock;

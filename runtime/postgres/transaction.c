@@ -10,10 +10,6 @@
 /* weir's own statements run under the handler's limits, so those cannot be tiny. */
 #define SHORTEST_LIMIT_MS 3000
 
-enum {
-    STATEMENTS_WITHOUT_CLAIMS = 4,
-};
-
 static const struct statement preparations[] = {
     {.name = "weir_begin", .sql = "BEGIN"},
     {.name = "weir_set_guard", .sql = SQL_SET_GUARD},
@@ -28,6 +24,7 @@ void session_init(struct ledger_session *session, struct ledger *ledger,
     int64_t stuck_ms = options->deadline_ms + options->grace_ms;
     session->ledger = ledger;
     session->group = options->group;
+    session->rehearsal.connection = &session->connection;
     session->connection = (struct connection){
         .url = options->url,
         .purpose = "handler",
@@ -36,8 +33,7 @@ void session_init(struct ledger_session *session, struct ledger *ledger,
         .statement_ms = MAX(stuck_ms, SHORTEST_LIMIT_MS),
         .idle_ms = MAX(2 * stuck_ms, SHORTEST_LIMIT_MS), /* by when its host should be dead */
         .preparations = preparations,
-        .preparation_count =
-            options->without_claims ? STATEMENTS_WITHOUT_CLAIMS : COUNT_OF(preparations),
+        .preparation_count = options->without_claims ? 0 : COUNT_OF(preparations),
     };
     pthread_mutex_init(&session->cancel_lock, NULL);
 }
@@ -102,16 +98,24 @@ static bool is_mid_exchange(const PGconn *pg) {
     return PQtransactionStatus(pg) == PQTRANS_ACTIVE || PQpipelineStatus(pg) != PQ_PIPELINE_OFF;
 }
 
-/* Leaves the connection outside any transaction, or closed, which also rolls back. */
-static void end_transaction(struct ledger_session *session) {
+/* False if the connection is of no more use. */
+static bool roll_back(struct ledger_session *session) {
     static const struct statement rollback = {.sql = "ROLLBACK"};
     struct connection *connection = &session->connection;
     struct error unused;
+    if (session->group == NULL) {
+        return rehearsal_end(&session->rehearsal);
+    }
+    return (PQtransactionStatus(connection->pg) == PQTRANS_IDLE ||
+            connection_run(connection, &rollback, 1, NULL, &unused) == POSTGRES_OK) &&
+           !session->is_spent;
+}
+
+/* Leaves the connection outside the records' transaction, or closed, which also rolls back. */
+static void end_transaction(struct ledger_session *session) {
+    struct connection *connection = &session->connection;
     if (connection->pg == NULL || connection_met_outage(connection) ||
-        is_mid_exchange(connection->pg) ||
-        (PQtransactionStatus(connection->pg) != PQTRANS_IDLE &&
-         connection_run(connection, &rollback, 1, NULL, &unused) != POSTGRES_OK) ||
-        session->is_spent) {
+        is_mid_exchange(connection->pg) || !roll_back(session)) {
         connection_close(connection);
     }
     session->is_open = false;
@@ -163,7 +167,7 @@ static enum outcome judge_transaction(const struct connection *connection, struc
 /* The server's message is left out, since a deferred constraint's can quote the record. */
 static enum outcome explain_refusal(struct ledger_session *session, struct error *error) {
     const char *code = session->connection.sqlstate;
-    if (strcmp(code, "34000") == 0) { /* no such cursor */
+    if (strcmp(code, "34000") == 0 || strcmp(code, "3B001") == 0) { /* no cursor, or savepoint */
         error_set(error, "the handler ended weir's transaction; it may use only savepoints");
     } else if (strcmp(code, "26000") == 0) { /* no such statement */
         error_set(error, "the handler deallocated weir's prepared statements");
@@ -178,7 +182,7 @@ static enum outcome send_commit(struct ledger_session *session, const struct led
                                 size_t count, struct error *error) {
     struct array outbox[] = {{.type = ELEMENT_UUID}, {.type = ELEMENT_BYTEA}};
     for (const struct ledger_entry *entry = entries; entry < entries + count; entry++) {
-        if (session->group != NULL && entry->claim == LEDGER_NEW && entry->emits.size > 0) {
+        if (entry->claim == LEDGER_NEW && entry->emits.size > 0) {
             array_add_bytes(&outbox[0], &entry->identity, sizeof entry->identity);
             array_add_bytes(&outbox[1], entry->emits.data, entry->emits.size);
         }
@@ -203,6 +207,14 @@ static enum outcome send_commit(struct ledger_session *session, const struct led
     return committed ? OUTCOME_OK : explain_refusal(session, error);
 }
 
+static enum outcome rehearse_commit(struct ledger_session *session, struct error *error) {
+    enum postgres_status status = rehearsal_keep(&session->rehearsal, error);
+    if (status == POSTGRES_MISCONFIGURED) {
+        return explain_refusal(session, error);
+    }
+    return status == POSTGRES_OK ? OUTCOME_OK : OUTCOME_OUTAGE;
+}
+
 enum outcome ledger_commit(struct ledger_session *session, const struct ledger_entry *entries,
                            size_t count, struct error *error) {
     if (!session->is_open) {
@@ -219,7 +231,8 @@ enum outcome ledger_commit(struct ledger_session *session, const struct ledger_e
         outcome = OUTCOME_OUTAGE;
     }
     if (outcome == OUTCOME_OK) {
-        outcome = send_commit(session, entries, count, error);
+        outcome = session->group != NULL ? send_commit(session, entries, count, error)
+                                         : rehearse_commit(session, error);
     }
     end_transaction(session);
     return outcome;
@@ -260,8 +273,7 @@ static enum postgres_status send_claims(struct ledger_session *session,
     struct statement steps[] = {{.name = "weir_begin"},
                                 {.name = "weir_set_guard"},
                                 {.name = "weir_claim", .values = {session->group}}};
-    bool claims = session->group != NULL;
-    for (size_t i = 0; claims && i < count; i++) {
+    for (size_t i = 0; i < count; i++) {
         array_add_bytes(&columns[0], &entries[i].identity, sizeof entries[i].identity);
         array_add_text(&columns[1], entries[i].topic);
         array_add_number(&columns[2], entries[i].partition);
@@ -270,7 +282,7 @@ static enum postgres_status send_claims(struct ledger_session *session,
     arrays_bind(columns, COUNT_OF(columns), &steps[2]);
     PGresult *result = NULL;
     enum postgres_status status =
-        connection_ask(&session->connection, steps, claims ? 3 : 2, &result, error);
+        connection_ask(&session->connection, steps, COUNT_OF(steps), &result, error);
     if (status == POSTGRES_OK) {
         read_claims(session, result, entries, count);
     }
@@ -290,7 +302,9 @@ enum postgres_status ledger_begin(struct ledger_session *session, struct ledger_
                                   size_t count, struct error *error) {
     session_tidy(session);
     mark_all(entries, count, LEDGER_NEW);
-    enum postgres_status status = send_claims(session, entries, count, error);
+    enum postgres_status status = session->group != NULL
+                                      ? send_claims(session, entries, count, error)
+                                      : rehearsal_begin(&session->rehearsal, error);
     if (status == POSTGRES_OK) {
         session->is_open = true;
         allow_cancel(session);

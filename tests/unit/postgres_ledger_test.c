@@ -201,7 +201,8 @@ START_TEST(without_claims_it_needs_no_schema_and_finds_no_duplicates) {
     ck_assert(run_sql(session, EFFECT));
     one.emits = (struct bytes){"emitted", 7};
     ck_assert_int_eq(commit_on_ledger(session, &one, 1), OUTCOME_OK);
-    ck_assert_int_eq(effect_rows(), 2);
+    ck_assert_int_eq(handle_with(1, "SELECT 1 / (count(*) = 2)::int FROM effects"), OUTCOME_OK);
+    ck_assert_int_eq(effect_rows(), 0);
 }
 
 Suite *test_suite(void) {
