@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/versions.h"
+#include "host/limits.h"
 
 #define COMMAND_ENTRY(name) &name##_command,
 static const struct command *const commands[] = {COMMANDS(COMMAND_ENTRY)};
@@ -21,6 +22,7 @@ static void print_usage(FILE *stream) {
 }
 
 int main(int argc, char **argv) {
+    limits_adapt();
     if (argc < 2) {
         print_usage(stderr);
         return EXIT_USAGE;

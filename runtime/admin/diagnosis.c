@@ -92,6 +92,12 @@ static const struct plain_rule {
      "Correct the file; `weir check --offline` tests it."},
     {PROBLEM_POOL, true, "handler_down", "The handler is not ready to take records.",
      "Start the app, or fix what keeps the plugin from opening."},
+    {PROBLEM_OPENING, true, "host_opening",
+     "The handler's host is opening, and the lane starts no record until it has.",
+     "Work starts by itself. A crash or a stuck call costs this wait, so keep the open hook "
+     "short."},
+    {PROBLEM_OPENING_BESIDE, false, "host_opening_beside",
+     "A new host is opening, while an earlier one runs records.", "The log says why it is needed."},
     {PROBLEM_GROUP, false, "group_trouble", "The lane has trouble with its consumer group.",
      "Check the coordinator, and the other members with `weir group describe`."},
     {PROBLEM_UNREADABLE, false, "partition_unreadable", "A partition cannot be read.",
@@ -215,7 +221,7 @@ static bool find_refused_forward(struct inquiry *inquiry) {
     return advise(inquiry, "%s", advice);
 }
 
-static bool find_waiting_for_retries(struct inquiry *inquiry) {
+static bool find_waiting_for_retries(struct inquiry *inquiry, bool stopped) {
     const struct snapshot *snapshot = inquiry->snapshot;
     const struct lane_view *lane = inquiry->lane;
     if (lane->id != LANE_MAIN || snapshot->retry_topic == NULL) {
@@ -232,8 +238,9 @@ static bool find_waiting_for_retries(struct inquiry *inquiry) {
     } else if (held != NULL) {
         conclude(inquiry, "key_parked",
                  "%s[%d] is held at offset %" PRId64 " because an earlier record of the same key "
-                 "is still being retried. Other keys go on.",
-                 held->topic, held->partition, held->holder.offset);
+                 "is still being retried.%s",
+                 held->topic, held->partition, held->holder.offset,
+                 stopped ? "" : " Other keys go on.");
         cite_holder(inquiry, &held->holder);
         advise(inquiry, "Look at the retry lane's status for that record and its error.");
     }
@@ -318,7 +325,7 @@ static void diagnose_lane(struct inquiry *inquiry, bool stopped) {
     find_damage(inquiry);
     bool outage = find_outage(inquiry);
     bool held = find_refused_forward(inquiry);
-    held |= find_waiting_for_retries(inquiry);
+    held |= find_waiting_for_retries(inquiry, stopped || outage);
     if (!outage && !find_failing_handler(inquiry)) {
         held |= find_poison(inquiry);
         if (!stopped) {

@@ -68,6 +68,8 @@ enum problem_kind {
     PROBLEM_TOPICS,
     PROBLEM_RELOAD,
     PROBLEM_POOL,
+    PROBLEM_OPENING,        /* no host takes calls until this one has opened */
+    PROBLEM_OPENING_BESIDE, /* another takes them meanwhile */
     PROBLEM_SUSPECTS,
     PROBLEM_GROUP,
     PROBLEM_PARKING,

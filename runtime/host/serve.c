@@ -14,7 +14,6 @@
 #include "base/alloc.h"
 #include "host/crash.h"
 #include "host/image.h"
-#include "host/limits.h"
 #include "host/plugin.h"
 #include "host/shortage.h"
 #include "host/workers.h"
@@ -109,7 +108,6 @@ static void prepare_process(void) {
     }
     prctl(PR_SET_NAME, "weir-host");
     leave_signals_to_parent();
-    limits_adapt();
     for (int fd = HOST_SOCKET_FD; fd < HOST_FD_END; fd++) {
         fcntl(fd, F_SETFD, FD_CLOEXEC);
     }

@@ -57,10 +57,9 @@ static int run(struct trial *trial, const struct record *record, int32_t attempt
 
 static void end(struct trial *trial, const struct topic_partition *partitions, size_t count) {
     struct host_trial *self = host_trial_of(trial);
-    const struct lane_config *lane = &self->config.lanes[LANE_MAIN];
     if (!self->running) {
         pool_revoke(self->pool, partitions, count, false);
-        pool_stop(self->pool, 2 * (lane->deadline_ms + lane->grace_ms));
+        pool_stop(self->pool, pool_close_ms(&self->config));
         while (pool_state(self->pool) != POOL_STOPPED) {
             ev_run(EV_DEFAULT, EVRUN_ONCE);
         }

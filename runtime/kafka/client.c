@@ -5,6 +5,7 @@
 #include <syslog.h>
 
 #include "base/invariant.h"
+#include "base/threads.h"
 #include "config/kafka_catalog.h"
 #include "config/kafka_presets.h"
 #include "config/words.h"
@@ -15,6 +16,8 @@
 /* The library triples its buffer for a zstd batch until the batch fits, or until the buffer would
  * pass receive.message.max.bytes (librdkafka issue 5260). */
 #define ZSTD_GROWTH 3
+/* The library aborts if it is refused one of these while it makes a client. */
+#define FIRST_THREADS 6
 
 /* Every failed connection is logged as FAIL, and as ERROR too by a client without error events;
  * the lanes report outages from their error events, once. A fresh broker always makes the first
@@ -175,6 +178,11 @@ rd_kafka_t *client_open(const struct config *config, enum client_role role, stru
 
 rd_kafka_t *client_open_with(const struct config *config, enum client_role role,
                              const char *const *overrides, struct error *error) {
+    if (threads_room(FIRST_THREADS, 0) < FIRST_THREADS) {
+        error_set(error, "no threads are left for a Kafka client; raise the limits on processes "
+                         "(ulimit -u) and address space (ulimit -v)");
+        return NULL;
+    }
     bool producer = role == CLIENT_PRODUCER;
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     rd_kafka_conf_set_log_cb(conf, forward_log);

@@ -360,7 +360,6 @@ static bool can_free(const struct instance *instance) {
 int instance_run(const struct config *config, const bool chosen[LANE_COUNT]) {
     struct instance instance = {
         .commons = {.config = config, .first_config = config, .loop = ev_default_loop(0)}};
-    limits_adapt();
     log_start_writer();
     log_info(NULL, "weir %s starting, with librdkafka %s and handler %s", WEIR_RELEASE,
              rd_kafka_version_str(), config->plugin);

@@ -157,6 +157,9 @@ static void add_lane_problems(const struct lane *lane, struct problems *problems
     const struct group *group = &lane->group;
     bool unsettled = group->membership == MEMBERSHIP_JOINING || !list_is_empty(&group->events) ||
                      group->confirmation.wanted;
+    struct error opening;
+    bool is_opening =
+        pool_problem(lane->pool) == NULL && pool_describe_opening(lane->pool, &opening);
     const char *open_breaker =
         "the breaker is open: a dependency seems to be down, and one record at a time probes it";
     const struct {
@@ -164,6 +167,8 @@ static void add_lane_problems(const struct lane *lane, struct problems *problems
         const char *text;
     } candidates[] = {
         {PROBLEM_POOL, pool_problem(lane->pool)},
+        {pool_is_serving(lane->pool) ? PROBLEM_OPENING_BESIDE : PROBLEM_OPENING,
+         is_opening ? opening.text : NULL},
         {PROBLEM_SUSPECTS, pool_suspects_problem(lane->pool)},
         {PROBLEM_GROUP, unsettled ? group->problem : NULL},
         {PROBLEM_GROUP, group->join_is_slow ? "still waiting to join the group" : NULL},

@@ -83,6 +83,16 @@ START_TEST(a_limit_that_cannot_work_is_named_at_start) {
     struct instance *weir = start_limited(hopeless[_i].limit);
     ck_assert_int_eq(exit_status_of(weir), 1);
     ck_assert(has_logged(weir, hopeless[_i].named));
+
+    const char *program = BUILD_DIR "/weir";
+    struct child check = child_start((struct child_options){
+        .arguments =
+            WORDS("prlimit", hopeless[_i].limit, program, "check", "-c", weir->config_path),
+        .output = in_folder("check"),
+    });
+    ck_assert_int_eq(child_wait(&check), 1);
+    const char *printed = keep(file_contents(in_folder("check"), 0));
+    ck_assert_msg(strstr(printed, hopeless[_i].named) != NULL, "%.2000s", strstr(printed, "error"));
 }
 END_TEST
 
