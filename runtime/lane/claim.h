@@ -13,7 +13,6 @@
 #include "kafka/echo.h"
 #include "kafka/inbox.h"
 #include "lane/confirm.h"
-#include "lane/continuity.h"
 #include "lane/damage.h"
 #include "lane/database_commit.h"
 #include "lane/prefetch.h"

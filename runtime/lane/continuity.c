@@ -24,6 +24,7 @@ static void note_new_topic(const struct claim *claim) {
  * offsets are the same. */
 static void forget_commits_from(struct claim *claim, int64_t offset) {
     claim->sent_digest = claim->committed_digest = 0;
+    commit_request(claim->lane, lane_now_ms(claim->lane));
     if (claim->lane->config->commit_mode == COMMIT_AT_MOST_ONCE) {
         claim->spent_offset = MIN(claim->spent_offset, offset);
         claim->sent_offset = MIN(claim->sent_offset, offset);
@@ -69,7 +70,7 @@ void continuity_fix_start(struct claim *claim, rd_kafka_topic_partition_t *posit
     parting_note_topic_id(lane, claim->name.topic, topic_id);
 }
 
-void claim_check_topic_id(struct claim *claim, const char *topic_id, int64_t asked_at_ms) {
+void continuity_check_topic_id(struct claim *claim, const char *topic_id, int64_t asked_at_ms) {
     if (claim->stage == CLAIM_NEW || topic_id[0] == '\0' || asked_at_ms <= claim->topic_id_at_ms) {
         return;
     }

@@ -14,7 +14,7 @@ struct claim;
 void continuity_fix_start(struct claim *claim, rd_kafka_topic_partition_t *position,
                           int64_t cluster, const char *topic_id);
 /* Starts over if the topic has been deleted and created again. */
-void claim_check_topic_id(struct claim *claim, const char *topic_id, int64_t asked_at_ms);
+void continuity_check_topic_id(struct claim *claim, const char *topic_id, int64_t asked_at_ms);
 /* Takes each record and each end of the log. False means that the claim is reading again, and that
  * this message and all that were fetched with it are void. */
 bool continuity_accepts(struct claim *claim, const rd_kafka_message_t *message);

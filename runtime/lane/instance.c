@@ -24,8 +24,8 @@
  * at the second a signal ends it, wherever the library may hang. */
 #define GIVE_UP_MS 1500
 #define WATCHDOG_MS 1850
-/* Leaving the group is a courtesy: not worth the rest of a long drain. */
-#define CLOSE_MS 5000
+/* Leaving the group may have to wait for a rebalance, but is not worth the rest of a long drain. */
+#define CLOSE_MS 10000
 /* Hooks are cancelled this long before the process gives up, so that they can return. */
 #define HOOKS_MARGIN_MS 300
 #define DRAIN_AFTER_FAILURE_MS 1000

@@ -5,6 +5,7 @@
 #include "core/trace.h"
 #include "kafka/client.h"
 #include "lane/claim.h"
+#include "lane/continuity.h"
 #include "lane/forward.h"
 
 /* The consumer is polled this often even when nothing happens or nothing can be taken, so that
@@ -187,7 +188,7 @@ void lane_note_topics(struct lane *lane, const struct topics *topics, int64_t as
         struct claim *claim = claim_by_link(link);
         const struct topic_info *topic = topics_find(topics, claim->name.topic);
         if (topic != NULL) {
-            claim_check_topic_id(claim, topic->id, asked_at_ms);
+            continuity_check_topic_id(claim, topic->id, asked_at_ms);
         }
     }
 }
@@ -235,6 +236,21 @@ void lane_adopt_config(struct lane *lane) {
     lane->router.settings = routing_of(lane);
 }
 
+int lane_open_consumer(struct lane *lane, struct error *error) {
+    rd_kafka_t *consumer =
+        client_open(lane->config, lane->id == LANE_MAIN ? CLIENT_MAIN : CLIENT_RETRY, error);
+    if (consumer == NULL) {
+        return -1;
+    }
+    if (lane->consumer != NULL) {
+        inbox_close(&lane->events);
+    }
+    lane->group.lookup.offsets.consumer = lane->consumer = consumer;
+    rd_kafka_poll_set_consumer(consumer);
+    inbox_open(&lane->events, rd_kafka_queue_get_consumer(consumer), &lane->commons->doorbell);
+    return 0;
+}
+
 struct lane *lane_open(struct commons *commons, enum lane_id id, struct error *error) {
     const struct config *config = commons->config;
     const char *name = id == LANE_MAIN ? "main" : "retry";
@@ -255,12 +271,9 @@ struct lane *lane_open(struct commons *commons, enum lane_id id, struct error *e
     if (unpark_open(lane, error) != 0) {
         goto free_lane;
     }
-    lane->consumer = client_open(config, id == LANE_MAIN ? CLIENT_MAIN : CLIENT_RETRY, error);
-    if (lane->consumer == NULL) {
+    if (lane_open_consumer(lane, error) != 0) {
         goto close_unparker;
     }
-    rd_kafka_poll_set_consumer(lane->consumer);
-    inbox_open(&lane->events, rd_kafka_queue_get_consumer(lane->consumer), &commons->doorbell);
     lane->group.lookup.offsets = offset_source_open(config, id, lane->consumer);
     lane->paused_partitions = rd_kafka_topic_partition_list_new(0);
     prefetch_init(lane);

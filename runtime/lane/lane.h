@@ -96,6 +96,8 @@ static inline int64_t lane_now_ms(const struct lane *lane) {
 bool lane_reached(struct lane *lane, int64_t time_ms);
 void lane_wake_at(struct lane *lane, int64_t time_ms);
 
+/* Any consumer that it had before is left to the caller to destroy. */
+int lane_open_consumer(struct lane *lane, struct error *error);
 bool lane_has_paused(const struct lane *lane, const struct topic_partition *name);
 /* Reports that claims are being given up with progress that was not committed. */
 void lane_note_uncommitted(struct lane *lane);

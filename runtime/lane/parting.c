@@ -1,7 +1,6 @@
 #include "lane/parting.h"
 
 #include "config/kafka_presets.h"
-#include "kafka/client.h"
 #include "lane/claim.h"
 #include "lane/lane.h"
 
@@ -89,17 +88,11 @@ static void on_old_consumer_destroyed(void *context) {
 static void replace_consumer(struct lane *lane) {
     struct group *group = &lane->group;
     struct error error;
-    rd_kafka_t *consumer =
-        client_open(lane->config, lane->id == LANE_MAIN ? CLIENT_MAIN : CLIENT_RETRY, &error);
-    if (consumer == NULL) {
+    group->lookup.old_consumer = lane->consumer;
+    if (lane_open_consumer(lane, &error) != 0) {
         commons_fail(lane->commons, &lane->about, error.text);
         return;
     }
-    inbox_close(&lane->events);
-    group->lookup.old_consumer = lane->consumer;
-    group->lookup.offsets.consumer = lane->consumer = consumer;
-    rd_kafka_poll_set_consumer(consumer);
-    inbox_open(&lane->events, rd_kafka_queue_get_consumer(consumer), &lane->commons->doorbell);
     group->parting = PARTING_NOT;
     group->assignment_follows = false;
     group->rebalancing = false;

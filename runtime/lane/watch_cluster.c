@@ -7,6 +7,7 @@
 
 #define TIMEOUT_MS 2000
 #define GROUP_PERIOD_MS 3000
+#define ALL_ENDS_PERIOD_MS 10000
 #define LAST_WAIT_MS 100
 
 void lookout_init(struct lookout *lookout) {
@@ -78,10 +79,11 @@ static void on_answered(void *context) {
     }
 }
 
-static void list_unfetched(struct lookout *lookout, const struct lane_view *lane) {
+/* A partition whose fetches fail in silence looks idle, until its leader is asked. */
+static void list_unfetched(struct lookout *lookout, const struct lane_view *lane, bool all) {
     for (size_t i = 0; i < lane->partition_count; i++) {
         const struct partition_view *partition = &lane->partitions[i];
-        if (!partition->fetching) {
+        if (all || !partition->fetching || known_end(lookout, partition) > partition->position) {
             if (lookout->asked_ends == NULL) {
                 lookout->asked_ends = rd_kafka_topic_partition_list_new(0);
             }
@@ -98,8 +100,10 @@ void lookout_ask(struct lookout *lookout, const struct commons *commons,
         return;
     }
     bool retries_elsewhere = snapshot->retry_topic != NULL;
+    bool all = snapshot->uptime_ms >= lookout->all_asked_at_ms + ALL_ENDS_PERIOD_MS;
+    lookout->all_asked_at_ms = all ? snapshot->uptime_ms : lookout->all_asked_at_ms;
     for (size_t i = 0; i < snapshot->lane_count; i++) {
-        list_unfetched(lookout, &snapshot->lanes[i]);
+        list_unfetched(lookout, &snapshot->lanes[i], all);
         retries_elsewhere &= snapshot->lanes[i].id != LANE_RETRY;
     }
     if (retries_elsewhere && snapshot->now_ms >= lookout->group_due_at_ms) {

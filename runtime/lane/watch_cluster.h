@@ -1,6 +1,6 @@
 /* Asks the cluster for what an instance cannot see by itself: where the logs end that it has
  * stopped fetching, and whether any process runs the retry lane. An instance that keeps up and runs
- * both lanes asks nothing. */
+ * both lanes asks only for every end, now and then. */
 #ifndef WEIR_LANE_WATCH_CLUSTER_H
 #define WEIR_LANE_WATCH_CLUSTER_H
 
@@ -11,6 +11,7 @@
 struct lookout {
     struct errand errand;
     int64_t group_due_at_ms;
+    int64_t all_asked_at_ms;               /* of uptime */
     rd_kafka_topic_partition_list_t *ends; /* sorted, or NULL */
     int64_t retry_members;                 /* -1 when unknown */
 

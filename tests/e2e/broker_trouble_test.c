@@ -3,6 +3,7 @@
 #include "tests/support/e2e/members.h"
 
 enum {
+    API_FETCH = 1,
     API_OFFSET_COMMIT = 8,
     API_JOIN_GROUP = 11,
 };
@@ -79,6 +80,26 @@ START_TEST(refused_commits_are_sent_again) {
     ck_assert_int_eq(count_calls(), 1);
 }
 
+/* The library tries such a fetch again and again, and says nothing. */
+START_TEST(a_partition_that_kafka_does_not_deliver_is_named) {
+    use_mock_cluster();
+    create_topics();
+    struct instance *weir = START_WEIR(.lane = "main");
+    PRODUCE(.value = "");
+    WAIT_FOR_VALUE(committed_offset(the.group, the.topic, 0), 1);
+    for (int i = 0; i < 1000; i++) {
+        rd_kafka_mock_push_request_errors(mock_cluster(), API_FETCH, 1,
+                                          RD_KAFKA_RESP_ERR_UNKNOWN_LEADER_EPOCH);
+    }
+    HOLDS_FOR(500, count_calls() == 1);
+    PRODUCE(.value = "");
+    flush_produced();
+    WAIT_UNTIL(status_mentions(weir, "Kafka is delivering nothing"));
+    ck_assert(!status_mentions(weir, "CPU"));
+    rd_kafka_mock_clear_request_errors(mock_cluster(), API_FETCH);
+    WAIT_FOR_VALUE(count_succeeded(), 2);
+}
+
 static void set_coordinator(rd_kafka_mock_cluster_t *cluster, int32_t broker) {
     rd_kafka_mock_coordinator_set(cluster, "group", the.group, broker);
     rd_kafka_mock_coordinator_set(cluster, "group", the.retry_group, broker);
@@ -149,5 +170,6 @@ Suite *test_suite(void) {
     add_scenario(suite, a_group_that_is_forbidden_ends_the_run_with_the_remedy, "");
     add_scenario(suite, a_session_timeout_that_the_broker_refuses_ends_the_run_with_the_remedy,
                  "sanitize");
+    add_scenario(suite, a_partition_that_kafka_does_not_deliver_is_named, "slow");
     return suite;
 }
