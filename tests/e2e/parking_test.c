@@ -63,6 +63,29 @@ START_TEST(a_dead_letter_releases_its_key_and_null_keys_never_wait) {
     ck_assert_int_eq(written_to(the.dlq_topic), 1);
 }
 
+/* Open, it would hide the forward after it. Committed, its marker is the last thing in the log. */
+START_TEST(a_transaction_in_the_retry_topic_neither_cuts_nor_stalls_the_scan) {
+    begin(1);
+    create_topic(the.retry_topic, 1);
+    rd_kafka_t *other =
+        new_client(RD_KAFKA_PRODUCER, WORDS(formatted("transactional.id=%s", the.group)));
+    ck_assert_ptr_null(rd_kafka_init_transactions(other, -1));
+    ck_assert_ptr_null(rd_kafka_begin_transaction(other));
+    rd_kafka_producev(other, RD_KAFKA_V_TOPIC(the.retry_topic),
+                      RD_KAFKA_V_HEADER("weir.group", "another", -1), RD_KAFKA_V_END);
+    rd_kafka_flush(other, -1);
+    struct instance *first = START_WEIR(.lane = "main");
+    park_a_key(0);
+    stop_weir(first);
+    if (_i == 1) {
+        ck_assert_ptr_null(rd_kafka_commit_transaction(other, -1));
+        WAIT_FOR_VALUE(end_offset(the.retry_topic, 0), 3);
+    }
+    START_WEIR(.lane = "main");
+    assert_key_is_parked(0);
+    rd_kafka_destroy(other);
+}
+
 START_TEST(a_key_stays_parked_across_kills_of_separate_lanes) {
     begin(1);
     struct instance *main_lane = start_static("main", "main");
@@ -225,6 +248,8 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("parking");
     add_scenario(suite, a_key_waits_for_its_retry_while_others_go_on, "sanitize");
     add_scenario(suite, a_dead_letter_releases_its_key_and_null_keys_never_wait, "");
+    add_scenario_loop(suite, a_transaction_in_the_retry_topic_neither_cuts_nor_stalls_the_scan,
+                      "slow", 2);
     add_scenario(suite, a_key_stays_parked_across_kills_of_separate_lanes, "");
     add_scenario(suite, a_key_stays_parked_when_its_partitions_move, "sanitize");
     add_scenario(suite, a_stuck_retry_does_not_keep_other_keys_parked, "");
