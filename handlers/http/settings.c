@@ -124,7 +124,7 @@ static bool read_switch(bool *on, weir_call *call, const char *key) {
     }
     *on = strcasecmp(value, "true") == 0;
     if (!*on && strcasecmp(value, "false") != 0) {
-        weir_error(call, "[handler] %s = %.40s: write true or false", key, value);
+        weir_error(call, "[handler] %s: write true or false", key);
         return false;
     }
     return true;

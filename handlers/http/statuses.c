@@ -40,10 +40,12 @@ static bool read_list(struct claims *claims, const struct list *list, const char
         length = strcspn(text, SEPARATORS);
         const struct list **claim = claim_for(claims, text, length);
         if (claim == NULL) {
+            /* A word longer than a range may be a secret from the wrong variable. */
+            bool shown = length <= strlen("400-499");
             weir_error(call,
                        "[handler] %s: \"%.*s\" is not a status; list ones from 200 to 599, or "
                        "classes, such as \"409, 5xx\"",
-                       list->key, (int)MIN(length, 40), text);
+                       list->key, shown ? (int)length : 3, shown ? text : "...");
             return false;
         }
         if (*claim != NULL && *claim != list) {

@@ -67,6 +67,7 @@ static struct config *default_config(void) {
 static struct config *load_config_for_url(struct invocation invocation, const char *url,
                                           bool has_file) {
     setenv("WEIR_MAIN_HANDLER", url, true);
+    setenv("WEIR_HANDLER_URL_SECRET", "false", false); /* it was typed, so errors may show it */
     if (!has_file) {
         setenv("KAFKA_BOOTSTRAP_SERVERS", "unused:9092", false);
         setenv("KAFKA_GROUP_ID", DEFAULT_NAME, false);
