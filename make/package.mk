@@ -14,7 +14,7 @@ install: all $(BUILD)/weir.1
 	install -D -m 644 -t '$(INTO)/include' handlers/weir.h
 	install -D -m 644 -t '$(INTO)/share/weir/sql' sql/*.sql
 	install -D -m 644 -t '$(INTO)/share/weir/examples' handlers/orders.*
-	install -D -m 644 -t '$(INTO)/share/doc/weir' README.md
+	install -D -m 644 -t '$(INTO)/share/doc/weir' README.md CHANGELOG.md
 	install -D -m 644 -t '$(INTO)/share/doc/weir/docs' docs/*
 	install -D -m 644 -t '$(INTO)/share/man/man1' $(BUILD)/weir.1
 	@$(call fill,packaging/weir.pc,lib/pkgconfig/weir.pc)

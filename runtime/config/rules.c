@@ -49,6 +49,9 @@ static int check_combinations(const struct config *config, struct error *error) 
          "kafka", "isolation.level",
          "[commit] mode = transaction would commit the output of records that were aborted; "
          "remove this line"},
+        {transaction && kafka_uses_consumer_protocol(config), "kafka", "group.protocol",
+         "under it two members can hold a partition for a moment, and [commit] mode = transaction "
+         "would commit the output of both; remove this line"},
         {config->commit_mode == COMMIT_POSTGRES && !postgres, "commit", "mode",
          "records past the stored position run again unless the same database remembers them; "
          "set [dedup] store = postgres"},

@@ -132,11 +132,23 @@ START_TEST(a_member_that_cannot_read_its_starts_can_still_leave) {
     ck_assert_int_eq(count_hooks(0, "revoked"), 0);
 }
 
+START_TEST(transactions_are_refused_under_the_consumer_protocol) {
+    if (!use_protocol(PROTOCOL_CONSUMER)) {
+        return;
+    }
+    configure("commit", "mode = transaction");
+    configure("retry", "topic = none");
+    struct printed check = weir_command(NULL, WORDS("check", "--offline"));
+    ck_assert_int_eq(check.exit_status, 2);
+    ck_assert_ptr_nonnull(strstr(check.errors, "would commit the output of both"));
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("void_assignment");
     add_scenario(suite, partitions_that_went_to_another_member_never_start, "slow");
     add_scenario(suite, a_commit_made_before_the_answer_is_not_overlooked, "sanitize");
     add_scenario_loop(suite, a_member_that_cannot_read_its_starts_can_still_leave, "slow",
                       PROTOCOL_RANGE + 1);
+    add_scenario(suite, transactions_are_refused_under_the_consumer_protocol, "");
     return suite;
 }
