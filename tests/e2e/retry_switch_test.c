@@ -56,7 +56,7 @@ static void expect_refusal_until_cured(const char *topic) {
     ck_assert_int_eq(count_succeeded(), 2);
     struct instance *weir = start_weir();
     WAIT_FOR_VALUE(count_succeeded(), 3);
-    ck_assert_uint_eq(json_array_size(json_object_get(status_of(weir), "risks")), 0);
+    ck_assert(!has_logged(weir, "no lane"));
     stop_weir(weir);
 }
 
