@@ -10,6 +10,8 @@
 #define NULL_COUNT UINT32_MAX
 #define TOPIC_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 #define OWN_PREFIX "weir."
+#define EMIT_COST 256
+#define HEADER_COST 64
 
 static bool is_topic_name(const char *name) {
     size_t length = strspn(name, TOPIC_CHARACTERS);
@@ -190,6 +192,17 @@ bool emits_valid(struct bytes emits) {
     }
     emits_close(&reader);
     return valid;
+}
+
+int64_t emits_cost(struct bytes emits) {
+    size_t cost = emits.size;
+    struct emits_reader reader;
+    emits_open(&reader, emits);
+    for (struct emit emit; emits_next(&reader, &emit);) {
+        cost += EMIT_COST + emit.header_count * HEADER_COST;
+    }
+    emits_close(&reader);
+    return (int64_t)cost;
 }
 
 void emits_open(struct emits_reader *reader, struct bytes emits) {

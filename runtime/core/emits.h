@@ -43,6 +43,10 @@ void emits_free(struct emits_builder *builder);
 /* Whether a builder could have made these bytes. Null and empty are valid, and hold no record. */
 bool emits_valid(struct bytes emits);
 
+/* The memory that they take while they are being written: their bytes, and the producer's
+ * bookkeeping for each record and header, which dwarfs a small one. */
+int64_t emits_cost(struct bytes emits);
+
 struct emits_reader {
     const unsigned char *next;
     size_t left;

@@ -4,10 +4,17 @@
 
 #include "base/alloc.h"
 #include "base/invariant.h"
+#include "core/emits.h"
+
+/* How many staged tasks may lie before one that starts beyond the limit on emits. */
+#define MOST_STAGED_BEFORE 64
 
 void scheduler_init(struct scheduler *scheduler, const struct scheduler_settings *settings) {
-    *scheduler =
-        (struct scheduler){.ordering = settings->ordering, .buffer.limit = settings->buffer};
+    *scheduler = (struct scheduler){
+        .ordering = settings->ordering,
+        .buffer.limit = settings->buffer,
+        .emitted.limit = {INT64_MAX, settings->buffer.bytes / 2},
+    };
     scheduler_retune(scheduler, settings);
     list_init(&scheduler->partitions);
     list_init(&scheduler->turns);
@@ -98,6 +105,9 @@ static void task_count_in_key(const struct task *task, int sign) {
 static void task_count(const struct task *task, int sign) {
     struct partition *partition = task->partition;
     buffer_count(&partition->scheduler->buffer, &partition->load, sign, task->size);
+    if (task->emits_cost > 0) {
+        buffer_count(&partition->scheduler->emitted, &partition->emitted, sign, task->emits_cost);
+    }
     if (task->key != NULL) {
         task_count_in_key(task, sign);
     } else if (task->state == TASK_STAGED) {
@@ -164,7 +174,9 @@ void task_stage(struct task *task, enum destination destination) {
 
 void task_set_emits(struct task *task, struct bytes emits) {
     task_count(task, -1);
-    task->size += (int64_t)emits.size - (int64_t)task->emits.size;
+    int64_t cost = emits_cost(emits);
+    task->size += cost - task->emits_cost;
+    task->emits_cost = cost;
     free((void *)task->emits.data);
     task->emits.data = emits.size > 0 ? memcpy(xmalloc(emits.size), emits.data, emits.size) : NULL;
     task->emits.size = emits.size;
@@ -207,8 +219,10 @@ static void divide_buffer(struct scheduler *scheduler) {
         count++;
     }
     buffer_divide(&scheduler->buffer, count);
+    buffer_divide(&scheduler->emitted, count);
     LIST_EACH (link, &scheduler->partitions) {
         buffer_enter(&scheduler->buffer, partition_by_link(link)->load);
+        buffer_enter(&scheduler->emitted, partition_by_link(link)->emitted);
     }
 }
 
@@ -274,7 +288,7 @@ int64_t scheduler_next_ms(const struct scheduler *scheduler) {
     const struct task *waiting = timers_first(&scheduler->timers);
     int64_t due_ms = waiting != NULL ? waiting->due_ms : NEVER;
     int64_t call_ms = next_call_ms(scheduler);
-    /* A call that could start now is waiting for a worker, not for the time. */
+    /* A call that could start now is waiting for a worker or a write, not for the time. */
     return call_ms > scheduler->now_ms ? MIN(call_ms, due_ms) : due_ms;
 }
 
@@ -298,12 +312,56 @@ static struct task *least_tried(const struct scheduler *scheduler, struct task *
     return best;
 }
 
+/* Staged emits are written only once every earlier task is staged too, so the first that is not
+ * must be able to run. Those before it go with the next transaction; while they are few, it need
+ * not wait for that. Returns NULL unless that task is ready. */
+static struct task *task_that_staged_emits_await(const struct partition *partition) {
+    struct load before = {0};
+    LIST_EACH (link, &partition->progress.unfinished) {
+        struct task *task = task_by_offset(link);
+        if (task->state != TASK_STAGED) {
+            task = task->key != NULL ? task->key->first : task; /* which may be a detached one */
+            return task->state == TASK_READY ? task : NULL;
+        }
+        load_add(&before, 1, (struct load){1, task->emits_cost});
+        if (before.records > MOST_STAGED_BEFORE ||
+            before.bytes > partition->scheduler->emitted.reserve.bytes) {
+            break;
+        }
+    }
+    return NULL;
+}
+
+/* The ready task that the partition may start, given its emits, or NULL. One that holds none runs a
+ * call at a time even when the others have filled the limit. */
+static struct task *task_within_emit_limit(const struct partition *partition) {
+    const struct buffer *emitted = &partition->scheduler->emitted;
+    bool has_room = partition->emitted.records > 0 ? buffer_has_room(emitted, partition->emitted)
+                                                   : emitted->used.bytes < emitted->limit.bytes ||
+                                                         list_is_empty(&partition->running);
+    return has_room ? task_by_state(partition->ready.next)
+                    : task_that_staged_emits_await(partition);
+}
+
+static struct task *next_in_turn(const struct scheduler *scheduler) {
+    LIST_EACH (turn, &scheduler->turns) {
+        const struct partition *partition = CONTAINER_OF(turn, struct partition, turn);
+        struct task *task = scheduler->emitted.used.records == 0
+                                ? task_by_state(partition->ready.next)
+                                : task_within_emit_limit(partition);
+        if (task != NULL) {
+            return task;
+        }
+    }
+    return NULL;
+}
+
 struct task *scheduler_next_call(struct scheduler *scheduler) {
-    if (next_call_ms(scheduler) > scheduler->now_ms) {
+    struct task *task =
+        next_call_ms(scheduler) <= scheduler->now_ms ? next_in_turn(scheduler) : NULL;
+    if (task == NULL) {
         return NULL;
     }
-    struct partition *partition = CONTAINER_OF(scheduler->turns.next, struct partition, turn);
-    struct task *task = task_by_state(partition->ready.next);
     if (scheduler->breaker.state == BREAKER_OPEN) {
         task = least_tried(scheduler, task);
     }

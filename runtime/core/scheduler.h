@@ -2,7 +2,11 @@
  * the time and what happened, and asks what to do.
  *
  * Only the first task of a key ever leaves TASK_QUEUED, and it stays first until it is finished.
- * Order within a lane, one call per key and one unacknowledged forward per key follow from that. */
+ * Order within a lane, one call per key and one unacknowledged forward per key follow from that.
+ *
+ * Leaving records unread cannot bound what those in the buffer emit. So unwritten emits have a
+ * limit of their own, shared like the buffer, and a partition that has had its share starts only
+ * the call that it cannot do without. */
 #ifndef WEIR_CORE_SCHEDULER_H
 #define WEIR_CORE_SCHEDULER_H
 
@@ -24,6 +28,7 @@ struct partition {
     struct keys keys;
     struct load load;
     struct load held_load; /* the part that belongs to held keys */
+    struct load emitted;   /* the part that is emits */
     int64_t held_keys;
 
     /* Its tasks by state. */
@@ -44,6 +49,7 @@ struct scheduler {
     int64_t now_ms;
     enum ordering ordering;
     struct buffer buffer;
+    struct buffer emitted;
     struct breaker breaker;
     struct pace pace;
     struct timers timers;
@@ -89,7 +95,7 @@ void task_forward_after(struct task *task, enum destination destination, int64_t
 /* or lets its key go on, but stays unfinished. */
 void task_stage(struct task *task, enum destination destination);
 
-/* Replaces them with a copy, which counts toward the buffer. */
+/* Replaces them with a copy, which counts toward the buffer and the limit on emits. */
 void task_set_emits(struct task *task, struct bytes emits);
 
 /* A key may be held only while its first task, if any, is being forwarded or already held. */

@@ -47,7 +47,7 @@ void task_free(struct task *task) {
     free(task->quote);
     free(task->obstacle);
     free((void *)task->emits.data);
-    spares_give(task, (size_t)task->size - task->emits.size);
+    spares_give(task, (size_t)(task->size - task->emits_cost));
 }
 
 void task_set_text(char **field, const char *text) {

@@ -69,6 +69,7 @@ struct task {
     char *quote;        /* the rest of that error: see ERROR_QUOTE_MARK */
     char *obstacle;     /* why it cannot be forwarded */
     struct bytes emits; /* its own copy */
+    int64_t emits_cost; /* their part of its size */
 
     struct record record; /* points into the same allocation */
 };

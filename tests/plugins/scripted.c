@@ -15,6 +15,7 @@
  *   fail-while=FLAG  unavailable-while=FLAG
  *   wait-for=FLAG               until it is raised; fails if it is cancelled meanwhile
  *   stall-until=FLAG            the same, ignoring cancellation
+ *   emit=BYTES                  emits the key with that many zeros to `[handler] output`
  *   as=LABEL                    names the call in the ledger
  *
  * Flags and the ledger are files in `[handler] folder`. `[handler] open` is a script for the open
@@ -197,7 +198,18 @@ static bool pass_time(weir_call *call, const char *name, const char *argument) {
     return true;
 }
 
-static weir_verdict follow(weir_call *call, char *script, int attempt) {
+static void emit_zeros(weir_call *call, const weir_record *record, size_t size) {
+    void *zeros = calloc(size + 1, 1);
+    weir_emit(call, record,
+              &(weir_message){.topic = weir_setting(call, "output"),
+                              .key = record->key,
+                              .value = {zeros, size}});
+    free(zeros);
+}
+
+/* The open hook has no record. */
+static weir_verdict follow(weir_call *call, char *script, const weir_record *record) {
+    int attempt = record != NULL ? record->attempt : 1;
     int error_size = 0;
     for (char *step; (step = strsep(&script, separators)) != NULL;) {
         char *argument = strsep(&step, "*");
@@ -207,6 +219,9 @@ static weir_verdict follow(weir_call *call, char *script, int attempt) {
             continue;
         }
         error_size = strcmp(name, "error") == 0 ? atoi(value) : error_size;
+        if (record != NULL && strcmp(name, "emit") == 0) {
+            emit_zeros(call, record, (size_t)atoi(value));
+        }
         misbehave(name);
         weir_verdict verdict =
             pass_time(call, name, value) ? decide(call, name, value) : WEIR_RETRY;
@@ -233,7 +248,7 @@ static weir_verdict handle(weir_call *call, const weir_record *record, void *sta
              record->value.data != NULL ? (const char *)record->value.data : "");
     int64_t started_us = now_us();
     note_start(call, record, script, started_us);
-    weir_verdict verdict = follow(call, script, record->attempt);
+    weir_verdict verdict = follow(call, script, record);
     note(call, "end", now_us(), "%s %d %" PRId64 " verdict %d cancel %d started %" PRId64,
          record->topic, record->partition, record->offset, verdict, weir_cancel_reason(call),
          started_us);
@@ -244,7 +259,7 @@ static weir_verdict open_worker(weir_call *call, void **state) {
     (void)state;
     char script[SCRIPT_MAX];
     snprintf(script, sizeof script, "%s", setting_or_empty(call, "open"));
-    return follow(call, script, 1);
+    return follow(call, script, NULL);
 }
 
 static void assigned(weir_call *call, const weir_partition *partitions, size_t count) {
