@@ -1,15 +1,18 @@
 /* Bounds what the library holds in the claims' queues. Its own limit is looked at only before a
- * fetch and counts only payload, which leaves two ways for memory to follow the backlog:
+ * fetch and counts only values, which leaves three ways for memory to follow the backlog:
  *
  * - One fetch can decompress to hundreds of times its size, in every partition at once.
+ * - Records whose bytes are in keys or headers never reach the limit.
  * - An unread message pins its whole fetch response, other partitions' records included.
  *
- * A queue that does either is shed: its partition is paused, which discards the queue, and fetched
- * again later. That is costly, so it never happens to an ordinary backlog. */
+ * A queue that does any of these is shed: its partition is paused, which discards the queue, and
+ * fetched again later. That is costly, so it never happens to an ordinary backlog. */
 #ifndef WEIR_LANE_PREFETCH_H
 #define WEIR_LANE_PREFETCH_H
 
 #include "base/list.h"
+#include "core/record.h"
+#include "kafka/traffic.h"
 
 struct lane;
 struct claim;
@@ -25,17 +28,22 @@ struct intake {
     enum intake_state state;
     struct list link; /* in `fetching` or `shed` */
     int64_t reads;
-    int64_t record_bytes; /* a moving average */
-    int64_t queued_bytes; /* an estimate, as of the last look */
+    int64_t record_bytes, value_bytes; /* moving averages */
+    int64_t queued_bytes;              /* an estimate, as of the last look */
 
     /* The queue has turned over when `reads` gets there. */
     int64_t turnover_reads;
-    int64_t turnover_from_bytes; /* what the lane had read when that turnover began */
+    int64_t turnover_from_read, turnover_from_fetched; /* the lane's bytes when that began */
+
+    int64_t buffered_when_shed; /* bytes */
 };
 
 struct prefetch {
-    struct list fetching, shed; /* each the longest there first */
-    int64_t allowance_bytes;    /* of each claim */
+    struct list fetching, shed;         /* each the longest there first */
+    int64_t limit_bytes, limit_records; /* the library's, for each queue */
+    int64_t read_bytes;
+    struct traffic traffic;
+    int64_t fetched_at_look;
     int64_t look_at_ms, resumed_at_ms;
 };
 
@@ -47,8 +55,7 @@ void prefetch_enter(struct claim *claim);
 void prefetch_begin(struct claim *claim);
 void prefetch_leave(struct claim *claim);
 
-static inline void intake_note_read(struct intake *intake, int64_t bytes) {
-    intake->record_bytes += (bytes - intake->record_bytes) / (intake->reads++ == 0 ? 1 : 8);
-}
+/* Takes a record as it was read, with all its headers, and returns its size. */
+size_t prefetch_note_read(struct claim *claim, const struct record *record);
 
 #endif

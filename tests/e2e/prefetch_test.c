@@ -62,9 +62,101 @@ START_TEST(a_stuck_queue_does_not_pin_what_passes_it) {
 }
 END_TEST
 
+enum place {
+    IN_A_HEADER,
+    IN_THE_KEY,
+    IN_MANY_HEADERS,
+    PLACES
+};
+
+static void produce_bulk(const char *topic, int count, enum place place) {
+    enum {
+        SMALL_HEADERS = 1000
+    };
+    const char *bulk = padded("");
+    struct message_header *headers = keep(calloc(SMALL_HEADERS + 1, sizeof *headers));
+    if (place == IN_A_HEADER) {
+        headers[0] = (struct message_header){"bulk", bulk, RECORD_BYTES};
+    }
+    for (int i = 0; place == IN_MANY_HEADERS && i < SMALL_HEADERS; i++) {
+        headers[i] = (struct message_header){"bulk", bulk, RECORD_BYTES / SMALL_HEADERS};
+    }
+    for (int i = 0; i < count; i++) {
+        PRODUCE(.topic = topic, .key = place == IN_THE_KEY ? bulk : "k", .value = "wait-for=go",
+                .headers = headers);
+    }
+}
+
+static void use_small_buffers(void) {
+    create_topic(the.topic, 1);
+    configure("log", "level = debug");
+    configure("main", "buffer.bytes = 2MB");
+    configure("retry", "buffer.bytes = 2MB");
+}
+
+START_TEST(bytes_that_the_library_does_not_count_are_bounded_too) {
+    use_small_buffers();
+    produce_bulk(the.topic, 200, (enum place)_i);
+    struct instance *weir = start_weir();
+    WAIT_UNTIL(has_logged(weir, "large keys or headers"));
+    finish(weir, 200);
+}
+END_TEST
+
+START_TEST(the_retry_lane_bounds_them_as_well) {
+    use_small_buffers();
+    create_topic(the.retry_topic, 1);
+    produce_bulk(the.retry_topic, 200, IN_A_HEADER);
+    struct instance *weir = start_weir();
+    WAIT_UNTIL(has_logged(weir, "large keys or headers"));
+    finish(weir, 200);
+}
+END_TEST
+
+/* What has been read says nothing of what follows, in a full partition and in a paused one. */
+START_TEST(large_headers_behind_small_records_are_bounded) {
+    use_small_buffers();
+    configure("main", "buffer.records = 8");
+    int small = _i == 0 ? 20 : 1;
+    for (int i = 0; i < small; i++) {
+        PRODUCE(.key = "k", .value = _i == 0 ? "wait-for=go" : "");
+    }
+    struct instance *weir = start_weir();
+    WAIT_UNTIL(count_calls() > 0);
+    if (_i == 1) {
+        ck_assert_int_eq(weir_command(weir, WORDS("pause")).exit_status, 0);
+    }
+    produce_bulk(the.topic, 500, IN_A_HEADER);
+    flush_produced();
+    WAIT_UNTIL(has_logged(weir, "dropping prefetched records"));
+    ck_assert_int_eq(weir_command(weir, WORDS("resume")).exit_status, 0);
+    finish(weir, small + 500);
+}
+END_TEST
+
+START_TEST(an_ordinary_backlog_is_never_dropped) {
+    use_small_buffers();
+    configure("main", "buffer.records = 100");
+    char *value = (char *)padded("wait-for=go");
+    value[1000] = '\0';
+    for (int i = 0; i < 3000; i++) {
+        PRODUCE(.value = value, .headers = HEADERS({"trace", value, 200}));
+    }
+    struct instance *weir = start_weir();
+    WAIT_UNTIL(count_calls() > 0);
+    HOLDS_FOR(300, !has_logged(weir, "dropping prefetched records"));
+    finish(weir, 3000);
+    ck_assert(!has_logged(weir, "dropping prefetched records"));
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("prefetch");
     add_scenario(suite, queues_that_decompress_to_too_much_take_turns, "sanitize");
     add_scenario(suite, a_stuck_queue_does_not_pin_what_passes_it, "");
+    add_scenario_loop(suite, bytes_that_the_library_does_not_count_are_bounded_too, "slow", PLACES);
+    add_scenario(suite, the_retry_lane_bounds_them_as_well, "");
+    add_scenario_loop(suite, large_headers_behind_small_records_are_bounded, "slow", 2);
+    add_scenario(suite, an_ordinary_backlog_is_never_dropped, "slow");
     return suite;
 }
