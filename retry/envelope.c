@@ -31,11 +31,15 @@ const char *reason_name(enum reason reason) {
 
 void envelope_take(struct envelope *envelope, struct record *record, struct header *headers) {
     memset(envelope->fields, 0, sizeof envelope->fields);
+    envelope->written_to = (struct bytes){0};
     size_t kept = 0;
     for (size_t i = 0; i < record->header_count; i++) {
         if (strncmp(headers[i].name, PREFIX, strlen(PREFIX)) != 0) {
             headers[kept++] = headers[i];
             continue;
+        }
+        if (strcmp(headers[i].name, WRITTEN_TO_HEADER) == 0) {
+            envelope->written_to = headers[i].value;
         }
         for (size_t field = 0; field < ENVELOPE_FIELDS; field++) {
             if (strcmp(headers[i].name, field_names[field]) == 0) {

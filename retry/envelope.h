@@ -5,6 +5,10 @@
 
 #include "core/task.h"
 
+/* The topic that weir wrote the record to, which a copy in another topic still names. It follows
+ * the stamp's headers. */
+#define WRITTEN_TO_HEADER "weir.written.to"
+
 enum envelope_field {
     ENVELOPE_GROUP,
     ENVELOPE_TOPIC,
@@ -22,6 +26,7 @@ enum envelope_field {
 /* Borrows from the headers it was taken from. A field that is absent is null. */
 struct envelope {
     struct bytes fields[ENVELOPE_FIELDS];
+    struct bytes written_to;
     char topic[TOPIC_NAME_SIZE];
 };
 

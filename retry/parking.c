@@ -101,7 +101,7 @@ struct task *parking_next_follower(const struct partition *partition, int32_t re
     }
     LIST_EACH (link, &partition->held) {
         struct task *task = task_by_state(link);
-        if (!task->too_big && parking_keeps_order(task->key, retry_partition) &&
+        if (!task->refused && parking_keeps_order(task->key, retry_partition) &&
             task->key->holds->patient_until_ms <= scheduler->now_ms) {
             return task;
         }

@@ -1,11 +1,18 @@
 #include "retry/router.h"
 
+#include <inttypes.h>
+
+#include "base/error.h"
 #include "base/invariant.h"
+#include "retry/foreign.h"
 
 /* Attempts that a header or a commit may claim, with room left to count on. */
 #define MOST_ATTEMPTS (INT32_MAX / 2)
 /* A copy that runs elsewhere is asked after at least this often. */
 #define LONGEST_BUSY_WAIT_MS 1000
+/* Refused records are sent again this far apart, however many they are, to leave room for others.
+ */
+#define RESEND_SPACING_MS 5
 /* A follower's fate is seen after its call, a commit and a look at that commit. */
 #define PATIENCE_MS(commit_interval_ms) (3 * (commit_interval_ms) + 1000)
 
@@ -35,6 +42,10 @@ struct task *router_admit(struct router *router, struct partition *partition,
 
     struct envelope envelope;
     envelope_take(&envelope, record, arrival->headers);
+    if (partition->by_pattern && is_weirs_own(record, &envelope)) {
+        router->metrics->records_foreign_total++;
+        return NULL;
+    }
     struct attempt_note history = {0};
     enum reason reason = REASON_FAILED;
     if (router->settings.reads_retry_topic) {
@@ -73,14 +84,30 @@ static void send_out(const struct router *router, struct task *task, enum destin
     }
 }
 
-static void send_skipped(const struct router *router, struct task *task) {
-    task->reason = REASON_SKIPPED;
-    if (task->destination == TO_OUTPUT) {
+/* From now on, an obstacle is one to the skip. That to its emits goes into the letter. */
+static void forget_obstacle(struct task *task) {
+    if (task->destination == TO_OUTPUT && task->obstacle != NULL) {
         task_set_error(task, task->obstacle);
-        task_set_emits(task, (struct bytes){0});
     }
     task_set_text(&task->obstacle, NULL);
+}
+
+static void send_skipped(const struct router *router, struct task *task) {
+    task->reason = REASON_SKIPPED;
+    forget_obstacle(task);
+    task_set_emits(task, (struct bytes){0});
     send_out(router, task, TO_DLQ);
+}
+
+/* A transaction writes nothing that lies behind a record which cannot be written. */
+static void note_earlier_obstacle(struct task *task) {
+    const struct task *oldest = progress_oldest(&task->partition->progress);
+    if (oldest != NULL && oldest != task && oldest->obstacle != NULL) {
+        struct error obstacle;
+        error_set(&obstacle, "it waits for the record at offset %" PRId64 ": %s", oldest->offset,
+                  oldest->obstacle);
+        task_set_text(&task->obstacle, obstacle.text);
+    }
 }
 
 bool router_skip(struct router *router, struct task *task) {
@@ -90,8 +117,13 @@ bool router_skip(struct router *router, struct task *task) {
     task->skipped = true;
     bool under_way = task->state == TASK_RUNNING || task->state == TASK_FORWARDING ||
                      (task->state == TASK_STAGED && task->ticket != NULL);
-    if (!under_way) {
+    if (under_way) {
+        forget_obstacle(task);
+    } else {
         send_skipped(router, task);
+    }
+    if (router->settings.transactional) {
+        note_earlier_obstacle(task);
     }
     return true;
 }
@@ -108,7 +140,7 @@ static void spend_attempt(struct router *router, struct task *task, enum reason 
     if (reason == REASON_REJECTED || task->attempts >= router->settings.attempts ||
         router->settings.never_twice) {
         send_out(router, task, TO_DLQ);
-    } else if (router->settings.retries_in_place || task->too_big) {
+    } else if (router->settings.retries_in_place || task->refused) {
         retry_in_place(router, task);
     } else {
         send_out(router, task, TO_RETRY);
@@ -276,15 +308,31 @@ static void count_written(struct metrics *metrics, const struct task *task) {
     }
 }
 
-/* Returns whether a skipped task has another way out than the write that has just failed. */
-static bool reroute_skipped(const struct router *router, struct task *task, bool too_big) {
-    bool shrinks = too_big && task->destination == TO_DLQ && !task->as_pointer;
-    if (!task->skipped || (task->reason == REASON_SKIPPED && !shrinks)) {
+/* Returns whether a skipped task has another way out than the write that has just failed. After a
+ * pointer has failed too, the record itself is tried again. */
+static bool reroute_skipped(const struct router *router, struct task *task, bool refused,
+                            const char *cause) {
+    if (!task->skipped) {
         return false;
     }
-    task->as_pointer = shrinks;
-    send_skipped(router, task);
-    return true;
+    task->as_pointer = refused && task->destination == TO_DLQ && !task->as_pointer;
+    if (task->reason != REASON_SKIPPED) {
+        task_set_text(&task->obstacle, cause);
+        send_skipped(router, task);
+        return true;
+    }
+    if (task->as_pointer && !router->settings.transactional) {
+        task_forward_after(task, TO_DLQ, 0);
+    }
+    return task->as_pointer;
+}
+
+static void space_out(struct router *router, struct task *task) {
+    int64_t now_ms = router->scheduler->now_ms;
+    router->next_resend_ms = MAX(router->next_resend_ms, now_ms) + RESEND_SPACING_MS;
+    if (router->next_resend_ms > task->due_ms) {
+        task_forward_after(task, task->destination, router->next_resend_ms - now_ms);
+    }
 }
 
 void router_forward_acknowledged(struct router *router, struct task *task,
@@ -302,18 +350,21 @@ void router_forward_acknowledged(struct router *router, struct task *task,
     task_finish(task);
 }
 
-void router_forward_failed(struct router *router, struct task *task, bool too_big,
+void router_forward_failed(struct router *router, struct task *task, bool refused,
                            const char *cause) {
     end_forward(router, task);
     router->metrics->forward_failures_total++;
-    if (reroute_skipped(router, task, too_big)) {
+    if (reroute_skipped(router, task, refused, cause)) {
         return;
     }
-    if (!too_big || task->destination != TO_RETRY) {
+    if (!refused || task->destination != TO_RETRY) {
         postpone_forward(task, cause);
+        if (refused) {
+            space_out(router, task);
+        }
         return;
     }
-    task->too_big = true;
+    task->refused = true;
     task_set_text(&task->obstacle, NULL);
     if (task->reason == REASON_FOLLOWS) {
         task_run_after(task, 0);
@@ -322,16 +373,25 @@ void router_forward_failed(struct router *router, struct task *task, bool too_bi
     }
 }
 
+void router_forward_again(struct router *router, struct task *task, int64_t wait_ms) {
+    end_forward(router, task);
+    if (task->skipped && task->reason != REASON_SKIPPED) {
+        send_skipped(router, task);
+    } else {
+        task_forward_after(task, task->destination, wait_ms);
+    }
+}
+
 void router_staged_committed(struct router *router, struct task *task) {
     count_written(router->metrics, task);
     task_finish(task);
 }
 
-void router_staged_failed(struct router *router, struct task *task, bool too_big,
+void router_staged_failed(struct router *router, struct task *task, bool refused,
                           const char *cause) {
     router->metrics->forward_failures_total++;
-    task_set_text(&task->obstacle, cause);
-    if (!reroute_skipped(router, task, too_big)) {
+    if (!reroute_skipped(router, task, refused, cause)) {
+        task_set_text(&task->obstacle, cause);
         task->due_ms = router->scheduler->now_ms + probe_delay_ms(task->setbacks++);
     }
 }

@@ -30,6 +30,7 @@ struct router {
     struct metrics *metrics;
     struct parking parking;
     int64_t keys_about_to_park;
+    int64_t next_resend_ms; /* of a record that its topic has refused */
     /* Of each destination's topic; 0 while it is missing. The caller keeps them current. */
     int32_t partition_counts[TO_DLQ + 1];
 };
@@ -67,18 +68,22 @@ bool router_skip(struct router *router, struct task *task);
 
 /* Sends records after their parked keys where they crowd the buffer. */
 void router_relieve(struct router *router);
-/* Each forward must be answered by one of the two calls below, unless its partition goes first. */
+/* Each forward must be answered by one of the three calls below, unless its partition goes first.
+ */
 bool router_next_forward(struct router *router, int64_t wall_ms, struct forward *forward);
 void router_forward_acknowledged(struct router *router, struct task *task,
                                  struct retry_position at);
-void router_forward_failed(struct router *router, struct task *task, bool too_big,
+/* `refused` means that the topic does not take this record, though it may take others. */
+void router_forward_failed(struct router *router, struct task *task, bool refused,
                            const char *cause);
+/* The write says nothing about the task, and is repeated after the wait. */
+void router_forward_again(struct router *router, struct task *task, int64_t wait_ms);
 
 /* The same three steps for a staged task, which its transaction takes through them. */
 void router_describe_forward(struct router *router, struct task *task, int64_t wall_ms,
                              struct forward *forward);
 void router_staged_committed(struct router *router, struct task *task);
-void router_staged_failed(struct router *router, struct task *task, bool too_big,
+void router_staged_failed(struct router *router, struct task *task, bool refused,
                           const char *cause);
 
 /* Drops all that the router and the scheduler know of the partition. */

@@ -91,6 +91,11 @@ static bool is_unfinished(const json_t *reply) {
     return json_is_true(json_object_get(reply, "unfinished"));
 }
 
+/* Why the write that the skip asked for has failed, or NULL. */
+static const char *obstacle_in(const json_t *reply) {
+    return json_string_value(json_object_get(reply, "obstacle"));
+}
+
 static json_int_t skipped_so_far(const json_t *reply) {
     return json_integer_value(json_object_get(reply, "skipped"));
 }
@@ -98,15 +103,15 @@ static json_int_t skipped_so_far(const json_t *reply) {
 static enum exit_status conclude_skip(const struct config *config, const json_t *reply,
                                       json_int_t skipped_before) {
     if (is_unfinished(reply)) {
-        const char *obstacle = json_string_value(json_object_get(reply, "obstacle"));
-        return cli_fail(EXIT_FAILED, "the record is still on its way to %s: %s", config->dlq.topic,
-                        obstacle != NULL ? obstacle : "`weir status` shows why");
+        const char *obstacle = obstacle_in(reply);
+        return cli_fail(EXIT_FAILED, "the record is not in %s yet, and weir keeps trying: %s",
+                        config->dlq.topic, obstacle != NULL ? obstacle : "`weir status` shows why");
     }
     if (skipped_so_far(reply) == skipped_before) {
         puts("Not skipped: in the meantime the record finished or went to the retry topic, or its "
              "partition moved. If `weir status` still shows it, skip it again.");
     } else {
-        printf("Skipped: the record is in %s.\n", config->dlq.topic);
+        printf("Skipped: the record, or a pointer to it, is in %s.\n", config->dlq.topic);
     }
     return EXIT_DONE;
 }
@@ -117,7 +122,7 @@ static enum exit_status send_skip(const struct config *config, json_t *request) 
     json_int_t skipped_before = skipped_so_far(reply);
     json_object_set_new(request, "look", json_true());
     int64_t give_up_ms = clock_now_ms() + longest_call_ms(config) + WRITE_MS;
-    while (is_unfinished(reply) && clock_now_ms() < give_up_ms) {
+    while (is_unfinished(reply) && obstacle_in(reply) == NULL && clock_now_ms() < give_up_ms) {
         json_decref(reply);
         usleep(POLL_US);
         reply = admin_request(config, json_incref(request), &error);
@@ -164,8 +169,8 @@ const struct command skip_command = {
     .name = "skip",
     .summary = "Send a blocking record to the dead-letter topic",
     .details =
-        "Returns once it is there. A running call is left to end first. A record that is too\n"
-        "big for that topic is written as a pointer to the original.",
+        "Returns once it is there, or says why it is not. A running call is left to end first.\n"
+        "A record that the topic refuses is written as a pointer to the original.",
     .operands = "TOPIC PARTITION OFFSET",
     .min_operands = 3,
     .max_operands = 3,

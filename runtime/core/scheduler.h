@@ -23,6 +23,7 @@ struct partition {
     struct list link;
     struct list turn; /* in the scheduler's turns while it is open and has ready tasks */
     bool open;        /* its tasks may start */
+    bool by_pattern;  /* its topic was matched, not named */
 
     struct progress progress;
     struct keys keys;

@@ -57,12 +57,15 @@ struct task {
 
     int32_t attempts; /* spent */
     int32_t setbacks; /* unavailable calls or failed forwards since the last attempt */
+    int32_t doubts;   /* refused batches that it was in */
     enum destination destination;
     enum reason reason;
     bool retried_in_place; /* so only the commit can tell the next owner its attempts */
-    bool too_big;          /* for the retry topic */
+    bool refused;          /* by the retry topic */
+    bool suspect;          /* of having had a batch refused, so it is written apart from others */
     bool skipped;          /* by an operator: it gets no further attempt */
-    bool as_pointer;       /* skipped, and too big for the dead-letter topic */
+    bool as_pointer;       /* skipped, and refused by the dead-letter topic */
+    bool needs_key;        /* that topic takes nothing without one */
     bool started;          /* a handler has seen it */
     struct breaker_mark mark;
     char *error;        /* from its last call */

@@ -20,6 +20,7 @@ struct receipt {
 struct delivery {
     struct task *task; /* NULL once abandoned */
     struct retry_position at;
+    bool alone; /* no other task's record shared a batch with it */
     size_t count, unreported;
     struct receipt receipts[];
 };
@@ -31,8 +32,15 @@ struct delivery *delivery_send(struct lane *lane, rd_kafka_t *producer,
 /* Touches nothing but the report's delivery, which it returns. */
 struct delivery *delivery_note_report(const rd_kafka_message_t *report);
 
+/* Whether any record that would be written for the task has no key. */
+bool delivery_lacks_key(const struct task *task);
+/* Whether a record went in a batch that the broker refused for what one of its records is like. */
+bool delivery_was_refused(const struct delivery *delivery);
+bool delivery_was_too_big(const struct delivery *delivery);
+
 struct delivery_failure {
-    bool too_big;
+    bool refused; /* for what the record is like */
+    bool lasting; /* it will fail again until somebody changes the topic or the record */
     struct error cause;
 };
 

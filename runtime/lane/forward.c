@@ -6,17 +6,30 @@
 #include "lane/delivery.h"
 #include "lane/lane.h"
 
+/* While the second producer starts, or is busy. */
+#define ASK_AGAIN_MS 50
+
 static void report_to_router(const struct delivery *delivery) {
     struct task *task = delivery->task;
     struct lane *lane = claim_of(task->partition)->lane;
     task->ticket = NULL;
+    if (!delivery->alone && delivery_was_refused(delivery)) {
+        delivery_drop_acknowledged(delivery);
+        single_file_note_refusal(lane, task, delivery_was_too_big(delivery));
+        router_forward_again(&lane->router, task, 0);
+        return;
+    }
     struct delivery_failure failure;
     if (delivery_failed(lane, delivery, &failure)) {
+        task->suspect |= delivery->alone && failure.refused;
         delivery_drop_acknowledged(delivery);
-        router_forward_failed(&lane->router, task, failure.too_big, failure.cause.text);
+        router_forward_failed(&lane->router, task, failure.refused, failure.cause.text);
         return;
     }
     delivery_note_success(lane, delivery);
+    if (delivery->alone) {
+        single_file_note_success(lane, task);
+    }
     bool emitted = task->destination == TO_OUTPUT;
     calls_end_lease(task, emitted);
     /* Nothing depends on where emitted records are. */
@@ -34,9 +47,19 @@ static void end_if_reported(struct delivery *delivery) {
 }
 
 void forward_turn(struct lane *lane) {
+    single_file_turn(lane);
     router_relieve(&lane->router);
     for (struct forward forward; router_next_forward(&lane->router, lane->wall_ms, &forward);) {
-        end_if_reported(delivery_send(lane, lane->commons->producer, &forward));
+        bool alone = single_file_is_for(lane, forward.task);
+        rd_kafka_t *producer =
+            alone ? single_file_producer(lane, forward.task) : lane->commons->producer;
+        if (producer == NULL) {
+            router_forward_again(&lane->router, forward.task, ASK_AGAIN_MS);
+            continue;
+        }
+        struct delivery *delivery = delivery_send(lane, producer, &forward);
+        delivery->alone = alone;
+        end_if_reported(delivery);
     }
 }
 

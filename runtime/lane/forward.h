@@ -9,7 +9,7 @@ struct lane;
 struct task;
 
 void forward_turn(struct lane *lane);
-/* Takes a delivery report event of the producer. */
+/* Takes a delivery report event of either producer. */
 void forward_note_reports(rd_kafka_event_t *event);
 /* The task is not running, and about to go: any reports on it will be ignored. */
 void forward_abandon(struct task *task);

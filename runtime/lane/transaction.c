@@ -114,18 +114,34 @@ static bool was_committed(const struct lane *lane) {
     return false;
 }
 
-static void settle(struct lane *lane, const struct delivery *delivery, bool committed) {
+/* A suspect in an ordinary round is a detached one, which gets no trial. */
+static bool may_be_innocent(const struct transaction *transaction,
+                            const struct delivery *delivery) {
+    return transaction->delivery_count > 1 && delivery_was_refused(delivery) &&
+           (!delivery->task->suspect || transaction->suspects.on_trial);
+}
+
+/* Returns whether the task was refused. */
+static bool settle(struct lane *lane, const struct delivery *delivery, bool committed) {
     struct task *task = delivery->task;
     task->ticket = NULL;
     struct delivery_failure failure;
     if (committed) {
         delivery_note_success(lane, delivery);
         router_staged_committed(&lane->router, task);
-    } else if (delivery_failed(lane, delivery, &failure)) {
-        router_staged_failed(&lane->router, task, failure.too_big, failure.cause.text);
-    } else if (task->skipped && task->reason != REASON_SKIPPED) {
+        return false;
+    }
+    bool in_doubt = may_be_innocent(&lane->commits.transaction, delivery);
+    if (!in_doubt && delivery_failed(lane, delivery, &failure)) {
+        task->suspect |= failure.lasting;
+        router_staged_failed(&lane->router, task, failure.refused, failure.cause.text);
+        return failure.lasting;
+    }
+    task->suspect |= in_doubt;
+    if (task->skipped && task->reason != REASON_SKIPPED) {
         router_skip(&lane->router, task);
     }
+    return in_doubt;
 }
 
 static void on_concluded(void *context) {
@@ -133,13 +149,15 @@ static void on_concluded(void *context) {
     struct commits *commits = &lane->commits;
     struct transaction *transaction = &commits->transaction;
     bool committed = was_committed(lane);
+    bool accused = false;
     for (size_t i = 0; i < transaction->delivery_count; i++) {
         if (transaction->deliveries[i]->task != NULL) {
-            settle(lane, transaction->deliveries[i], committed);
+            accused |= settle(lane, transaction->deliveries[i], committed);
         }
         free(transaction->deliveries[i]);
     }
     transaction->delivery_count = 0;
+    suspects_note_round(lane, committed, accused);
     LIST_EACH (link, &lane->scheduler.partitions) {
         if (committed && claim_by_link(link)->commit_sent) {
             commit_note_acknowledged(claim_by_link(link));

@@ -5,16 +5,18 @@
 #define WEIR_LANE_TRANSACTION_H
 
 #include "kafka/transactor.h"
+#include "lane/suspects.h"
 
 struct lane;
 
-/* All of it is the errand's while that is out, but for the deliveries' tasks. */
+/* All of it is the errand's while that is out, but for the deliveries' tasks and the suspects. */
 struct transaction {
     struct transactor transactor;
     rd_kafka_consumer_group_metadata_t *member; /* NULL makes it abort */
     bool offered;                               /* its commit was asked for */
     struct delivery **deliveries;
     size_t delivery_count, delivery_capacity;
+    struct suspects suspects;
 };
 
 /* Starts the producer, as the first round. */
