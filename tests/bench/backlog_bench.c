@@ -54,11 +54,12 @@ static int64_t formula(const struct config *config, struct backlog backlog) {
     int64_t queue = kafka_number(config, "queued.max.messages.kbytes") * KILOBYTE;
     int64_t response = MIN(kafka_number(config, "fetch.max.bytes"),
                            PARTITIONS * kafka_number(config, "max.partition.fetch.bytes"));
-    int64_t prefetch = PARTITIONS * 4 * queue + lane->buffer_bytes +
-                       llround((double)response * backlog.compression);
-    int64_t buffer = lane->buffer_bytes + PARTITIONS * RECORD_BYTES;
+    int64_t prefetch =
+        PARTITIONS * (4 * queue + 400 * kafka_number(config, "queued.min.messages")) +
+        lane->buffer_bytes + llround((double)response * backlog.compression);
+    int64_t buffer = lane->buffer_bytes + PARTITIONS * RECORD_BYTES + MEGABYTE;
     int64_t slots = MAX(2 * lane->workers, MIN(64 * lane->workers, 512));
-    return 32 * MEGABYTE + buffer + slots * 33 * KILOBYTE + MIN(slots * RECORD_BYTES, buffer) +
+    return 32 * MEGABYTE + buffer + slots * 35 * KILOBYTE + MIN(slots * RECORD_BYTES, 2 * buffer) +
            MIN(prefetch, backlog.records * RECORD_BYTES);
 }
 
