@@ -6,7 +6,6 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "config/subscription.h"
 #include "dlq/letter.h"
 #include "kafka/client.h"
 #include "kafka/topics_create.h"
@@ -196,11 +195,6 @@ static int read_once_it_appears(struct journal *journal, struct error *error) {
 
 int journal_create(struct journal *journal, struct error *error) {
     const struct reader *reader = &journal->reader;
-    const char *consumer = subscription_find(&reader->config->topics, journal->topic);
-    if (consumer != NULL) {
-        return error_set(error, "[main] topics would consume the journal %s; narrow %s",
-                         journal->topic, consumer);
-    }
     int result = client_is_on_mock(reader->client, reader->timeout_ms)
                      ? create_on_mock(journal, error)
                      : create_on_broker(journal, error);

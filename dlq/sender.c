@@ -19,6 +19,7 @@
 #include "base/text.h"
 #include "kafka/client.h"
 #include "kafka/convert.h"
+#include "retry/foreign.h"
 
 #define WRITE_TIMEOUT "8000"
 #define SEND_WINDOW_MS (LEASE_MS - 8000)
@@ -234,6 +235,9 @@ static rd_kafka_headers_t *headers_for(const struct scan *scan, struct receipt r
     rd_kafka_headers_t *headers = rd_kafka_headers_new(record->header_count + stamp.count + 1);
     headers_append(headers, record->headers, record->header_count);
     headers_append(headers, stamp.headers, stamp.count);
+    if (needs_written_to(scan->config->retry.topic, scan->config->lanes[LANE_MAIN].group)) {
+        rd_kafka_header_add(headers, WRITTEN_TO_HEADER, -1, scan->config->retry.topic, -1);
+    }
     rd_kafka_header_add(headers, RECEIPT_HEADER, -1, text, -1);
     return headers;
 }

@@ -58,8 +58,8 @@ spec:
             periodSeconds: 2
           # docs/kubernetes.md works this out.
           resources:
-            requests: {cpu: 250m, memory: 512Mi}
-            limits: {memory: 512Mi}
+            requests: {cpu: 250m, memory: 768Mi}
+            limits: {memory: 768Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -18,7 +18,7 @@
     X(records_dead_lettered_total, "Records that the dead-letter topic acknowledged.")             \
     X(records_already_finished_total,                                                              \
       "Records not run because the last commit had them finished.")                                \
-    X(records_foreign_total, "Records of other groups that the retry lane passed over.")           \
+    X(records_foreign_total, "Other groups' retries, letters and journal entries passed over.")    \
     X(records_expired_total, "Offsets that were deleted before they could be read.")               \
     X(records_large_total, "Records of more than 100 KB.")                                         \
     X(records_skipped_total, "Records that `weir skip` sent to the dead-letter topic.")            \

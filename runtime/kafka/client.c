@@ -176,15 +176,17 @@ rd_kafka_t *client_open(const struct config *config, enum client_role role, stru
     return client_open_with(config, role, (const char *const[]){NULL}, error);
 }
 
-rd_kafka_t *client_open_with(const struct config *config, enum client_role role,
-                             const char *const *overrides, struct error *error) {
+/* Takes over `conf`. */
+static rd_kafka_t *open_from(rd_kafka_conf_t *conf, const struct config *config,
+                             enum client_role role, const char *const *overrides,
+                             struct error *error) {
     if (threads_room(FIRST_THREADS, 0) < FIRST_THREADS) {
         error_set(error, "no threads are left for a Kafka client; raise the limits on processes "
                          "(ulimit -u) and address space (ulimit -v)");
+        rd_kafka_conf_destroy(conf);
         return NULL;
     }
     bool producer = role == CLIENT_PRODUCER;
-    rd_kafka_conf_t *conf = rd_kafka_conf_new();
     rd_kafka_conf_set_log_cb(conf, forward_log);
     rd_kafka_conf_set_events(conf, events_of(role));
     rd_kafka_t *client = NULL;
@@ -201,6 +203,18 @@ rd_kafka_t *client_open_with(const struct config *config, enum client_role role,
         serve_in_background(client);
     }
     return client;
+}
+
+rd_kafka_t *client_open_with(const struct config *config, enum client_role role,
+                             const char *const *overrides, struct error *error) {
+    return open_from(rd_kafka_conf_new(), config, role, overrides, error);
+}
+
+rd_kafka_t *client_open_watched(const struct config *config, enum client_role role,
+                                struct traffic *traffic, struct error *error) {
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+    traffic_watch(conf, traffic);
+    return open_from(conf, config, role, (const char *const[]){NULL}, error);
 }
 
 int client_await_cluster(rd_kafka_t *client, int timeout_ms, struct error *error) {

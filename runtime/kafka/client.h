@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "config/config.h"
+#include "kafka/traffic.h"
 
 enum client_role {
     CLIENT_MAIN,         /* member of G; delivers rebalance, commit, error and EOF events */
@@ -27,6 +28,9 @@ rd_kafka_t *client_open(const struct config *config, enum client_role role, stru
  * this version of the library lacks is left out. */
 rd_kafka_t *client_open_with(const struct config *config, enum client_role role,
                              const char *const *overrides, struct error *error);
+/* A consumer that counts what it fetches. */
+rd_kafka_t *client_open_watched(const struct config *config, enum client_role role,
+                                struct traffic *traffic, struct error *error);
 
 /* Waits until a broker answers, and else says so more plainly than a request's timeout would. */
 int client_await_cluster(rd_kafka_t *client, int timeout_ms, struct error *error);

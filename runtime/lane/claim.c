@@ -34,7 +34,7 @@ struct claim *claim_open(struct lane *lane, const char *topic, int32_t partition
     rd_kafka_queue_t *queue = rd_kafka_queue_get_partition(lane->consumer, topic, partition);
     rd_kafka_queue_forward(queue, NULL);
     inbox_open(&claim->inbox, queue, &lane->commons->doorbell);
-    list_append(&lane->reading.line, &claim->in_line);
+    reading_enter(claim);
     prefetch_enter(claim);
     return claim;
 }
@@ -94,9 +94,8 @@ void claim_update(struct claim *claim) {
 static void take_record(struct claim *claim, const rd_kafka_message_t *message) {
     struct lane *lane = claim->lane;
     struct arrival arrival = arrival_from_message(message, claim->name.topic, &lane->headers);
+    size_t size = prefetch_note_read(claim, &arrival.record);
     struct task *task = router_admit(&lane->router, &claim->partition, &arrival, lane->wall_ms);
-    size_t size = message->key_len + message->len;
-    intake_note_read(&claim->intake, (int64_t)size);
     if (task == NULL) {
         return;
     }

@@ -174,6 +174,7 @@ static void count_round(struct lane *lane) {
 static void begin_round(struct lane *lane) {
     struct commits *commits = &lane->commits;
     count_round(lane);
+    suspects_plan_round(lane);
     commits->positions = rd_kafka_topic_partition_list_new(0);
     bool renew = lane_now_ms(lane) >= commits->renew_at_ms;
     commits->renewing = renew;

@@ -28,8 +28,7 @@ static void hold(struct claim *claim, const rd_kafka_message_t *message) {
     damage->state = DAMAGE_HOLDING;
     damage->may_be_too_large = bad_batch_may_be_too_large(message);
     damage->held_at_ms = lane_now_ms(claim->lane);
-    prefetch_leave(claim);
-    prefetch_enter(claim);
+    prefetch_stop(claim);
     lane_wake_at(claim->lane, damage->held_at_ms);
 }
 

@@ -238,7 +238,8 @@ void lane_adopt_config(struct lane *lane) {
 
 int lane_open_consumer(struct lane *lane, struct error *error) {
     rd_kafka_t *consumer =
-        client_open(lane->config, lane->id == LANE_MAIN ? CLIENT_MAIN : CLIENT_RETRY, error);
+        client_open_watched(lane->config, lane->id == LANE_MAIN ? CLIENT_MAIN : CLIENT_RETRY,
+                            &lane->prefetch.traffic, error);
     if (consumer == NULL) {
         return -1;
     }
@@ -296,11 +297,13 @@ bool lane_is_closed(const struct lane *lane) {
 
 bool lane_is_idle(const struct lane *lane) {
     return !lane->group.lookup.errand.is_out && !lane->unparker.errand.is_out &&
-           !lane->commits.errand.is_out && !lane->nudge.errand.is_out;
+           !lane->commits.errand.is_out && !lane->nudge.errand.is_out && single_file_is_idle(lane);
 }
 
 void lane_free(struct lane *lane) {
     commit_close(lane);
+    single_file_close(lane);
+    reading_close(lane);
     calls_close(lane);
     shifts_free(lane);
     rd_kafka_topic_partition_list_destroy(lane->paused_partitions);

@@ -18,6 +18,7 @@
 #include "lane/prefetch.h"
 #include "lane/reading.h"
 #include "lane/shifts.h"
+#include "lane/single_file.h"
 #include "lane/unpark.h"
 #include "lane/winddown.h"
 
@@ -44,6 +45,7 @@ struct lane {
     struct reading reading;
     struct prefetch prefetch;
     struct nudge nudge;
+    struct single_file single_file;
     struct group group;
     struct commits commits;
     struct unparker unparker;

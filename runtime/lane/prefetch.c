@@ -75,6 +75,10 @@ void prefetch_begin(struct claim *claim) {
     }
 }
 
+void prefetch_stop(struct claim *claim) {
+    set_state(claim, INTAKE_NOT_BEGUN);
+}
+
 /* A pause would outlive the assignment. */
 void prefetch_leave(struct claim *claim) {
     set_state(claim, INTAKE_FETCHING);

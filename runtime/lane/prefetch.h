@@ -54,6 +54,8 @@ void prefetch_turn(struct lane *lane);
 void prefetch_enter(struct claim *claim);
 void prefetch_begin(struct claim *claim);
 void prefetch_leave(struct claim *claim);
+/* Drops its queue, and fetches nothing until it begins again. */
+void prefetch_stop(struct claim *claim);
 
 /* Takes a record as it was read, with all its headers, and returns its size. */
 size_t prefetch_note_read(struct claim *claim, const struct record *record);
