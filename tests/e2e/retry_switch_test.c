@@ -132,6 +132,19 @@ START_TEST(finished_retries_and_those_of_other_groups_stop_nothing) {
     WAIT_UNTIL(has_succeeded(0, 0));
 }
 
+START_TEST(the_cure_runs_while_the_new_topic_holds_retries_too) {
+    leave_retries(the.retry_topic, NULL);
+    const char *second = formatted("%s-new", the.retry_topic);
+    create_topic(second, 1);
+    PRODUCE(.topic = second, .key = "c", .value = "",
+            .headers = HEADERS({.name = "weir.group", .value = the.group}));
+    set_committed(the.retry_group, second, 0, 0, NULL);
+    configure("retry", "topic = %s", second);
+    apply_cure(expect_refusal("2 retries wait"), the.retry_topic);
+    start_weir();
+    WAIT_FOR_VALUE(count_verdicts(WEIR_OK), 4);
+}
+
 START_TEST(a_waiting_replay_does_not_stop_partition_order) {
     create_all_topics(1);
     write_retry(the.group, "replay", 0);
@@ -160,6 +173,7 @@ Suite *test_suite(void) {
     add_scenario(suite, retries_are_found_by_their_positions_in_postgres, "slow");
     add_scenario(suite, a_rolling_switch_is_refused_until_the_old_instances_are_gone, "");
     add_scenario(suite, finished_retries_and_those_of_other_groups_stop_nothing, "");
+    add_scenario(suite, the_cure_runs_while_the_new_topic_holds_retries_too, "slow");
     add_scenario(suite, a_waiting_replay_does_not_stop_partition_order, "");
     add_scenario(suite, retries_whose_commit_may_have_expired_are_only_a_risk, "");
     return suite;
