@@ -325,6 +325,7 @@ static int open_instance(struct instance *instance, const bool chosen[LANE_COUNT
     start_watchers(instance);
     reload_init(instance);
     survey_init(&instance->survey, commons, on_survey, instance);
+    instance->survey.vetting.retry_lane_only = !chosen[LANE_MAIN];
     if (open_admin(instance, error) != 0) {
         return -1;
     }

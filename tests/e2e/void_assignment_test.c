@@ -4,9 +4,12 @@
 #include "tests/support/e2e/members.h"
 #include "tests/support/e2e/postgres.h"
 
+/* Before it joins, weir lists the retry group's positions, and goes on if that fails. */
 static bool start_is_being_read(void) {
+    sql("SELECT pg_cancel_backend(pid) FROM pg_stat_activity"
+        " WHERE state = 'active' AND query LIKE 'SELECT next_offset%%ORDER BY topic, partition'");
     return sql_number("SELECT count(*) FROM pg_stat_activity"
-                      " WHERE state = 'active' AND query LIKE 'SELECT next_offset%%'") > 0;
+                      " WHERE state = 'active' AND query LIKE 'SELECT next_offset%%unnest%%'") > 0;
 }
 
 /* Asks for the lock, which is held until the connection is closed. */
@@ -73,6 +76,8 @@ START_TEST(partitions_that_went_to_another_member_never_start) {
     PGconn *lock;
     struct instance *first = start_locked_out(&lock);
     configure("commit", "mode = watermark");
+    unconfigure("dedup", "store");
+    unconfigure("dedup", "id");
     configure("kafka", "client.id = the-second");
     struct instance *second = START_WEIR(.lane = "main");
     WAIT_UNTIL(is_member("the-second"));
