@@ -12,6 +12,7 @@ struct hold {
     struct retry_position last; /* the retry lane finishes a key's records in order */
     int64_t milestone;          /* an earlier one: when it finishes, the key is on the move */
     int64_t patient_until_ms;
+    int64_t parked_at_ms; /* when `last` was */
 };
 
 static struct hold *hold_by_link(const struct list *link) {
@@ -28,6 +29,7 @@ void parking_park(struct parking *parking, struct partition *partition, struct k
     for (struct hold *hold = key->holds; hold != NULL; hold = hold->next_of_key) {
         if (hold->last.partition == at.partition) {
             hold->last.offset = MAX(hold->last.offset, at.offset);
+            hold->parked_at_ms = partition->scheduler->now_ms;
             return;
         }
     }
@@ -38,6 +40,7 @@ void parking_park(struct parking *parking, struct partition *partition, struct k
         .key = key,
         .last = at,
         .milestone = at.offset,
+        .parked_at_ms = partition->scheduler->now_ms,
     };
     list_append(&parking->holds, &hold->link);
     parking->keys += key->holds == NULL;
@@ -76,6 +79,19 @@ void parking_observe(struct parking *parking, const struct checkpoint *commits, 
             hold->patient_until_ms = hold->partition->scheduler->now_ms + parking->patience_ms;
         }
     }
+}
+
+int64_t parking_note_cut(struct parking *parking, struct retry_position end, int64_t since_ms) {
+    int64_t count = 0;
+    LIST_EACH (link, &parking->holds) {
+        struct hold *hold = hold_by_link(link);
+        if (hold->last.partition == end.partition && hold->last.offset >= end.offset &&
+            hold->parked_at_ms < since_ms) {
+            hold->last.offset = hold->milestone = end.offset - 1;
+            count++;
+        }
+    }
+    return count;
 }
 
 void parking_forget(struct parking *parking, const struct partition *partition) {

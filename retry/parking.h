@@ -30,6 +30,9 @@ void parking_park(struct parking *parking, struct partition *partition, struct k
 /* Takes in the retry lane's commits, indexed by retry partition, and releases the keys that they
  * show finished. */
 void parking_observe(struct parking *parking, const struct checkpoint *commits, size_t count);
+/* The retry partition was cut, and ends there. Keys that were parked beyond that before `since_ms`
+ * now wait only for what is left. Returns how many. */
+int64_t parking_note_cut(struct parking *parking, struct retry_position end, int64_t since_ms);
 /* Call it before the partition is removed. */
 void parking_forget(struct parking *parking, const struct partition *partition);
 

@@ -4,7 +4,6 @@
 
 #include "check/access.h"
 #include "check/check.h"
-#include "config/kafka_presets.h"
 #include "config/subscription.h"
 #include "kafka/topics_audit.h"
 #include "kafka/topics_create.h"
@@ -32,16 +31,13 @@ static void check_pattern(struct check *check, const struct topics *topics, cons
         check_report(check, FINDING_ERROR, "%s", error.text);
         return;
     }
-    bool whole_name = kafka_uses_consumer_protocol(check->config);
     bool matched = false;
     for (size_t i = 0; i < topics->source_count && !matched; i++) {
-        matched = pattern_matches(&pattern, topics->sources[i].name, whole_name);
+        matched = pattern_matches(&pattern, topics->sources[i].name);
     }
     regfree(&pattern);
     if (!matched) {
-        check_report(check, FINDING_WARNING, "the pattern %s matches no topic yet%s", text,
-                     whole_name ? "; with group.protocol = consumer it must match a whole name"
-                                : "");
+        check_report(check, FINDING_WARNING, "the pattern %s matches no topic yet", text);
     }
 }
 

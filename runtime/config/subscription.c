@@ -29,10 +29,8 @@ int pattern_compile(regex_t *pattern, const char *text, struct error *error) {
     return 0;
 }
 
-bool pattern_matches(const regex_t *pattern, const char *name, bool whole_name) {
-    regmatch_t match;
-    return regexec(pattern, name, 1, &match, 0) == 0 &&
-           (!whole_name || (match.rm_so == 0 && name[match.rm_eo] == '\0'));
+bool pattern_matches(const regex_t *pattern, const char *name) {
+    return regexec(pattern, name, 0, NULL, 0) == 0;
 }
 
 static int prepare_item(char **item, struct error *error) {
@@ -73,7 +71,7 @@ static bool item_covers(const char *item, const char *name) {
         return strcmp(item, name) == 0;
     }
     /* Whatever matches the whole name also matches its start. */
-    bool covers = pattern_matches(&pattern, name, false);
+    bool covers = pattern_matches(&pattern, name);
     regfree(&pattern);
     return covers;
 }

@@ -13,9 +13,7 @@ int subscription_prepare(struct strings *topics, struct error *error);
 bool is_pattern(const char *topic);
 /* Takes an item of a prepared list. The caller calls regfree. */
 int pattern_compile(regex_t *pattern, const char *text, struct error *error);
-/* The classic group protocol is content with a match at the start of the name; the consumer
- * protocol wants the whole name. */
-bool pattern_matches(const regex_t *pattern, const char *name, bool whole_name);
+bool pattern_matches(const regex_t *pattern, const char *name);
 
 /* The item that would consume `name` under either protocol, or NULL. */
 const char *subscription_find(const struct strings *topics, const char *name);

@@ -9,6 +9,7 @@
 #include "config/kafka_catalog.h"
 #include "config/kafka_presets.h"
 #include "config/words.h"
+#include "core/checkpoint.h"
 
 /* The bounds of a consumer's message.max.bytes: the library's least, and its default. */
 #define LEAST_REQUEST_BYTES 1000
@@ -226,6 +227,13 @@ int client_await_cluster(rd_kafka_t *client, int timeout_ms, struct error *error
     }
     rd_kafka_metadata_destroy(metadata);
     return 0;
+}
+
+int64_t client_cluster(rd_kafka_t *client, int timeout_ms) {
+    char *id = rd_kafka_clusterid(client, timeout_ms);
+    int64_t cluster = cluster_number(id);
+    rd_kafka_mem_free(client, id);
+    return cluster;
 }
 
 bool client_is_on_mock(rd_kafka_t *client, int timeout_ms) {

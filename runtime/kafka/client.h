@@ -34,6 +34,8 @@ rd_kafka_t *client_open_watched(const struct config *config, enum client_role ro
 
 /* Waits until a broker answers, and else says so more plainly than a request's timeout would. */
 int client_await_cluster(rd_kafka_t *client, int timeout_ms, struct error *error);
+/* As a checkpoint names it. Waits for the network, unless the client has had any metadata. */
+int64_t client_cluster(rd_kafka_t *client, int timeout_ms);
 /* Whether the cluster is librdkafka's mock, which lacks most admin requests. Waits for the
  * network. */
 bool client_is_on_mock(rd_kafka_t *client, int timeout_ms);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "kafka/client.h"
 #include "kafka/convert.h"
 #include "kafka/topics.h"
 
@@ -56,6 +57,7 @@ int extent_read(struct extent *extent, rd_kafka_t *client, const char *topic, in
     if (read_spans(extent, client, timeout_ms, error) != 0) {
         return -1;
     }
+    extent->cluster = client_cluster(client, timeout_ms);
     return topics_read_id(client, topic, extent->id, timeout_ms, error);
 }
 

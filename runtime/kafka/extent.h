@@ -12,6 +12,7 @@ struct span {
 struct extent {
     const char *topic;      /* borrowed */
     char id[TOPIC_ID_SIZE]; /* as in topic_info */
+    int64_t cluster;        /* as in a checkpoint */
     int32_t partitions;     /* 0 if the topic is missing */
     struct span *spans;     /* by partition */
 };

@@ -76,8 +76,8 @@ struct checkpoint retry_group_commit(const struct retry_group *group, const stru
             rd_kafka_topic_partition_list_find(lists[i], extent->topic, partition);
         struct checkpoint commit =
             position != NULL ? checkpoint_from_position(position) : NO_CHECKPOINT;
-        if (commit.offset >= best.offset && commit.offset <= extent->spans[partition].end &&
-            !topic_ids_differ(commit.topic_id, extent->id)) {
+        checkpoint_match_log(&commit, extent->cluster, extent->id, lists[i] == group->in_kafka);
+        if (commit.offset >= best.offset && commit.offset <= extent->spans[partition].end) {
             checkpoint_clear(&best);
             best = commit;
         } else {

@@ -1,22 +1,50 @@
 #include "kafka/retry_reader.h"
 
+#include <string.h>
+
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "kafka/client.h"
+#include "kafka/compat.h"
+#include "kafka/extent.h"
 
 #define TIMEOUT_MS 5000
+#define ENDS_PERIOD_MS 2000
+#define ENDS_TIMEOUT_MS 250
+#define NO_END ((struct retry_end){.leader_epoch = -1})
+
+/* A follower may lag, and anyone's open transaction would hide the forwards after it. */
+static rd_kafka_t *open_client(const struct config *config, struct error *error) {
+    static const char *const settings[] = {"client.rack", "", "isolation.level", "read_uncommitted",
+                                           NULL};
+    return client_open_with(config, CLIENT_RETRY_READER, settings, error);
+}
 
 int retry_reader_open(struct retry_reader *reader, const struct config *config,
                       struct error *error) {
-    /* A follower may lag, and anyone's open transaction would hide the forwards after it. */
-    static const char *const settings[] = {"client.rack", "", "isolation.level", "read_uncommitted",
-                                           NULL};
-    *reader = (struct retry_reader){.config = config};
-    reader->client = client_open_with(config, CLIENT_RETRY_READER, settings, error);
+    *reader = (struct retry_reader){.config = config, .client = open_client(config, error)};
     if (reader->client == NULL) {
         return -1;
     }
     reader->offsets = offset_source_open(config, LANE_RETRY, reader->client);
     reader->findings = xreallocarray(NULL, RETRY_READER_MAX_FINDINGS, sizeof(struct finding));
+    return 0;
+}
+
+/* A client never fetches from a new topic whose leader epochs are lower than the old one's. */
+static int follow_new_topic(struct retry_reader *reader, struct error *error) {
+    if (topic_ids_differ(reader->known_topic_id, reader->topic_id)) {
+        rd_kafka_t *client = open_client(reader->config, error);
+        if (client == NULL) {
+            return -1;
+        }
+        rd_kafka_destroy(reader->client);
+        reader->offsets.consumer = reader->client = client;
+        for (int32_t i = 0; i < reader->partition_count; i++) {
+            reader->ends[i] = NO_END;
+        }
+    }
+    memcpy(reader->known_topic_id, reader->topic_id, TOPIC_ID_SIZE);
     return 0;
 }
 
@@ -33,6 +61,7 @@ void retry_reader_close(struct retry_reader *reader) {
     }
     free(reader->findings);
     free(reader->commits);
+    free(reader->ends);
     free(reader->scan_ends);
     free(reader->headers.items);
     offset_source_close(&reader->offsets);
@@ -44,9 +73,11 @@ static void widen(struct retry_reader *reader, int32_t count) {
         return;
     }
     reader->commits = xreallocarray(reader->commits, (size_t)count, sizeof *reader->commits);
+    reader->ends = xreallocarray(reader->ends, (size_t)count, sizeof *reader->ends);
     reader->scan_ends = xreallocarray(reader->scan_ends, (size_t)count, sizeof *reader->scan_ends);
     for (; reader->partition_count < count; reader->partition_count++) {
         reader->commits[reader->partition_count] = NO_CHECKPOINT;
+        reader->ends[reader->partition_count] = NO_END;
         reader->scan_ends[reader->partition_count] = 0;
     }
 }
@@ -64,22 +95,64 @@ static int check(rd_kafka_resp_err_t code, const char *what, struct error *error
                : error_set(error, "cannot read %s: %s", what, rd_kafka_err2str(code));
 }
 
+static void note_end(struct retry_end *end, int64_t offset, int32_t leader_epoch) {
+    if (leader_epoch > end->leader_epoch) {
+        *end = (struct retry_end){leader_epoch, offset, offset, offset < end->latest};
+    } else if (leader_epoch == end->leader_epoch) {
+        end->latest = offset;
+    }
+}
+
+/* Sets `offsets`, by partition, unless that is NULL. */
+static int read_ends(struct retry_reader *reader, int32_t count, int64_t *offsets, int timeout_ms,
+                     struct error *error) {
+    rd_kafka_topic_partition_list_t *list = first_partitions(reader, count);
+    int result = offsets_look_up(reader->client, list, RD_KAFKA_OFFSET_END, timeout_ms, error);
+    for (int i = 0; result == 0 && i < list->cnt; i++) {
+        const rd_kafka_topic_partition_t *end = &list->elems[i];
+        note_end(&reader->ends[end->partition], end->offset, compat_position_epoch(end));
+        if (offsets != NULL) {
+            offsets[end->partition] = end->offset;
+        }
+    }
+    rd_kafka_topic_partition_list_destroy(list);
+    reader->ends_due_at_ms = clock_now_ms() + ENDS_PERIOD_MS;
+    return result;
+}
+
+/* What an earlier leader's records reached, a later leader has too, unless the log was cut. Until
+ * the retry lane has seen that, its commit would call new forwards finished. */
+static void drop_what_was_cut(struct checkpoint *commit, const struct retry_end *end) {
+    if (commit->log_epoch >= 0 && commit->log_epoch < end->leader_epoch &&
+        (commit->offset > end->first || checkpoint_reaches(commit, end->first))) {
+        checkpoint_clear(commit);
+        commit->offset = commit->offset > end->first ? -1 : commit->offset;
+    }
+}
+
 int retry_reader_read_commits(struct retry_reader *reader, int32_t partition_count,
                               struct error *error) {
     widen(reader, partition_count);
+    if (follow_new_topic(reader, error) != 0) {
+        return -1;
+    }
     if (reader->partition_count == 0) {
         return 0;
     }
+    if (clock_now_ms() >= reader->ends_due_at_ms) {
+        /* Keys are released all the same while a leader is away. */
+        read_ends(reader, reader->partition_count, NULL, ENDS_TIMEOUT_MS, error);
+    }
     rd_kafka_topic_partition_list_t *list = first_partitions(reader, reader->partition_count);
     int result = offset_source_read(&reader->offsets, list, error);
+    int64_t cluster = client_cluster(reader->client, 0);
     for (int i = 0; result == 0 && i < list->cnt; i++) {
         struct checkpoint *commit = &reader->commits[list->elems[i].partition];
         checkpoint_clear(commit);
         *commit = checkpoint_from_position(&list->elems[i]);
-        if (topic_ids_differ(commit->topic_id, reader->topic_id)) {
-            checkpoint_clear(commit);
-            *commit = NO_CHECKPOINT;
-        }
+        checkpoint_match_log(commit, cluster, reader->topic_id,
+                             reader->config->commit_mode != COMMIT_POSTGRES);
+        drop_what_was_cut(commit, &reader->ends[list->elems[i].partition]);
     }
     rd_kafka_topic_partition_list_destroy(list);
     return result == 0 ? 0 : error_wrap(error, "cannot read the retry group's commits");
@@ -103,33 +176,19 @@ static int count_partitions(const struct retry_reader *reader, int32_t *count,
     return check(code, "the retry topic's partitions", error);
 }
 
-static int read_ends(struct retry_reader *reader, int32_t count, struct error *error) {
-    rd_kafka_topic_partition_list_t *list = first_partitions(reader, count);
-    for (int i = 0; i < list->cnt; i++) {
-        list->elems[i].offset = RD_KAFKA_OFFSET_END;
-    }
-    rd_kafka_resp_err_t code = rd_kafka_offsets_for_times(reader->client, list, TIMEOUT_MS);
-    code = positions_error(code, list);
-    for (int i = 0; i < list->cnt; i++) {
-        reader->scan_ends[list->elems[i].partition] = list->elems[i].offset;
-    }
-    rd_kafka_topic_partition_list_destroy(list);
-    return check(code, "the retry topic's end offsets", error);
-}
-
 int retry_reader_begin_scan(struct retry_reader *reader, struct error *error) {
     reader->partitions_to_scan = 0;
     rd_kafka_assign(reader->client, NULL); /* an earlier scan may have failed halfway */
 
     int32_t count = 0;
-    if (count_partitions(reader, &count, error) != 0) {
+    if (follow_new_topic(reader, error) != 0 || count_partitions(reader, &count, error) != 0) {
         return -1;
     }
     if (count == 0) {
         return 0;
     }
     widen(reader, count);
-    if (read_ends(reader, count, error) != 0 ||
+    if (read_ends(reader, count, reader->scan_ends, TIMEOUT_MS, error) != 0 ||
         retry_reader_read_commits(reader, count, error) != 0) {
         return -1;
     }

@@ -20,16 +20,26 @@ struct finding {
     struct retry_position at;
 };
 
+/* Where a retry partition ended, as its newest leader has told. */
+struct retry_end {
+    int32_t leader_epoch;  /* -1 until known */
+    int64_t first, latest; /* of that leader's answers */
+    bool was_cut; /* it ends sooner than under the leader before; for the caller to clear */
+};
+
 struct retry_reader {
     const struct config *config;
     rd_kafka_t *client;
     struct offset_source offsets;
     struct header_space headers;
     char topic_id[TOPIC_ID_SIZE]; /* commits for an earlier topic of that name count as none */
+    char known_topic_id[TOPIC_ID_SIZE]; /* to the client */
+    int64_t ends_due_at_ms;
 
     /* By retry partition. */
     int32_t partition_count;
     struct checkpoint *commits;
+    struct retry_end *ends;
     int64_t *scan_ends; /* 0 once the scan has got there */
 
     int32_t partitions_to_scan;

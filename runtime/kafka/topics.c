@@ -7,7 +7,6 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "config/kafka_presets.h"
 #include "config/subscription.h"
 #include "kafka/client.h"
 #include "kafka/compat.h"
@@ -85,13 +84,13 @@ static void add_source(struct topics *topics, struct topic_info source) {
 }
 
 static int add_matches(struct topics *topics, const rd_kafka_metadata_t *metadata, const char *text,
-                       bool whole_name, struct error *error) {
+                       struct error *error) {
     regex_t pattern;
     if (pattern_compile(&pattern, text, error) != 0) {
         return -1;
     }
     for (int i = 0; i < metadata->topic_cnt; i++) {
-        if (pattern_matches(&pattern, metadata->topics[i].topic, whole_name)) {
+        if (pattern_matches(&pattern, metadata->topics[i].topic)) {
             add_source(topics, describe(&metadata->topics[i]));
         }
     }
@@ -107,12 +106,11 @@ static int read_metadata(struct topics *topics, const rd_kafka_metadata_t *metad
         topics->retry = look_up(metadata, config->retry.topic);
     }
     topics->dlq = look_up(metadata, config->dlq.topic);
-    bool whole_name = kafka_uses_consumer_protocol(config);
     for (size_t i = 0; i < config->topics.count; i++) {
         const char *item = config->topics.items[i];
         if (!is_pattern(item)) {
             add_source(topics, look_up(metadata, item));
-        } else if (add_matches(topics, metadata, item, whole_name, error) != 0) {
+        } else if (add_matches(topics, metadata, item, error) != 0) {
             return -1;
         }
     }

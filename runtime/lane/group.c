@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "config/kafka_presets.h"
+#include "kafka/client.h"
 #include "lane/claim.h"
 #include "lane/continuity.h"
 #include "lane/lane.h"
@@ -281,9 +282,7 @@ static void look_up_starts(void *context) {
     rd_kafka_topic_partition_list_t *positions = lookup->positions;
 
     lookup->failed = offset_source_take(&lookup->offsets, positions, &lookup->error) != 0;
-    char *cluster_id = rd_kafka_clusterid(lane->consumer, lookup->failed ? 0 : LOOKUP_TIMEOUT_MS);
-    lookup->cluster = cluster_number(cluster_id);
-    rd_kafka_mem_free(lane->consumer, cluster_id);
+    lookup->cluster = client_cluster(lane->consumer, lookup->failed ? 0 : LOOKUP_TIMEOUT_MS);
     for (int i = 0; i < positions->cnt && !lookup->failed; i++) {
         const char *topic = positions->elems[i].topic;
         if (i > 0 && strcmp(topic, positions->elems[i - 1].topic) == 0) {

@@ -1,5 +1,6 @@
 #include "lane/unpark.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -69,6 +70,22 @@ static void park_findings(struct lane *lane, const struct retry_reader *reader) 
     }
 }
 
+static void note_cuts(struct lane *lane) {
+    struct unparker *unparker = &lane->unparker;
+    for (int32_t i = 0; i < unparker->reader.partition_count; i++) {
+        struct retry_end *end = &unparker->reader.ends[i];
+        if (end->was_cut) {
+            end->was_cut = false;
+            struct retry_position at = {i, end->first};
+            int64_t keys = parking_note_cut(&lane->router.parking, at, unparker->asked_at_ms);
+            log_error(&lane->about,
+                      "%s[%d] was truncated at offset %" PRId64 ", and the retries after it are "
+                      "lost; %" PRId64 " parked keys go on without theirs",
+                      lane->config->retry.topic, i, at.offset, keys);
+        }
+    }
+}
+
 static void note_failure(struct lane *lane) {
     struct unparker *unparker = &lane->unparker;
     error_wrap(&unparker->error, "%s wait for %s",
@@ -89,6 +106,7 @@ static void on_retry_topic_read(void *context) {
     struct lane *lane = context;
     struct unparker *unparker = &lane->unparker;
     const struct retry_reader *reader = &unparker->reader;
+    note_cuts(lane);
     if (unparker->failed) {
         note_failure(lane);
         return;
@@ -127,6 +145,7 @@ void unpark_turn(struct lane *lane) {
         unparker->scan = SCAN_BEGINNING;
         move_claims(lane, CLAIM_UNSCANNED, CLAIM_SCANNING);
     }
+    unparker->asked_at_ms = lane_now_ms(lane);
     unparker->partition_count = lane->router.partition_counts[TO_RETRY];
     memcpy(unparker->reader.topic_id, unparker->topic_id, TOPIC_ID_SIZE);
     errand_start(&unparker->errand, lane->commons->loop, read_retry_topic, on_retry_topic_read,

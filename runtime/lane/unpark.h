@@ -18,7 +18,7 @@ enum scan_state {
 struct unparker {
     bool in_use; /* only the main lane parks keys, and only with key order and a retry topic */
     struct errand errand;
-    int64_t next_at_ms;
+    int64_t asked_at_ms, next_at_ms;
     bool scan_wanted;
     char *problem;
     char topic_id[TOPIC_ID_SIZE];

@@ -150,6 +150,36 @@ START_TEST(a_truncation_ahead_of_a_running_lane_skips_nothing_below_it) {
     ck_assert_int_eq(calls_labelled(1, "old"), 50);
 }
 
+/* The retry lane has committed past the cut, and is away while the log grows again. */
+START_TEST(a_truncated_retry_topic_neither_strands_a_key_nor_frees_one_early) {
+    if (!compat_has_topic_ids()) {
+        return;
+    }
+    use_private_broker();
+    configure("kafka", "session.timeout.ms = 120000");
+    create_topic(the.topic, 1);
+    struct instance *weir = START_WEIR(.lane = "main");
+    struct instance *retries = START_WEIR(.lane = "retry");
+    write_records(0, 5, "fail*1");
+    WAIT_UNTIL(all_is_committed());
+    stop_weir(retries);
+    PRODUCE(.key = "lost", .value = "fail*1");
+    PRODUCE(.key = "lost", .value = "");
+    WAIT_FOR_VALUE(end_offset(the.retry_topic, 0), 6);
+    HOLDS_FOR(2500, calls_on(0, 6).count == 0);
+
+    stop_broker();
+    cut_log(the.retry_topic, 0, 0);
+    restart_broker();
+    WAIT_UNTIL(has_logged(weir, "1 parked keys go on without theirs"));
+    PRODUCE(.key = "new", .value = "fail*1");
+    PRODUCE(.key = "new", .value = "");
+    WAIT_FOR_VALUE(end_offset(the.retry_topic, 0), 1);
+    HOLDS_FOR(1000, calls_on(0, 8).count == 0);
+    START_WEIR(.lane = "retry");
+    WAIT_UNTIL(has_succeeded(0, 6) && has_succeeded(0, 7) && has_succeeded(0, 8));
+}
+
 static void create_again(const char *topic) {
     close_producer();
     close_admin();
@@ -232,6 +262,7 @@ Suite *test_suite(void) {
     add_scenario(suite, finished_ranges_hold_only_for_the_records_that_they_were_written_for,
                  "slow");
     add_scenario(suite, a_truncation_ahead_of_a_running_lane_skips_nothing_below_it, "slow");
+    add_scenario(suite, a_truncated_retry_topic_neither_strands_a_key_nor_frees_one_early, "slow");
     add_scenario_loop(suite, a_new_topic_with_a_lower_leader_epoch_is_read, "slow", 2);
     add_scenario(suite, a_commit_that_was_copied_to_a_mirror_is_trusted_for_its_offset, "slow");
     add_scenario(suite, a_stored_commit_of_version_2_counts_whole, "sanitize");
