@@ -28,13 +28,22 @@ START_TEST(a_member_that_holds_nothing_leaves) {
     expect_a_newcomer_to_work(1);
 }
 
+static const struct {
+    enum protocol protocol;
+    const char *logged;
+} moments[] = {
+    {PROTOCOL_COOPERATIVE, "main: rebalance: assigned nothing"},
+    {PROTOCOL_COOPERATIVE, "main: joining group"},
+    {PROTOCOL_RANGE, "main: joining group"},
+};
+
 START_TEST(a_member_that_is_still_joining_leaves) {
-    begin(classic[_i], 2);
+    begin(moments[_i].protocol, 2);
     configure("kafka", "heartbeat.interval.ms = 1500");
     struct instance *first = start_weir();
     wait_for_shares("retry", 2, MEMBERS(first));
     struct instance *second = start_weir();
-    WAIT_UNTIL(has_logged(second, "joining group"));
+    WAIT_UNTIL(has_logged(second, moments[_i].logged));
     stop_weir(second);
     stop_weir(first);
     expect_a_newcomer_to_work(2);
@@ -43,6 +52,6 @@ START_TEST(a_member_that_is_still_joining_leaves) {
 Suite *test_suite(void) {
     Suite *suite = suite_create("leaving");
     add_scenario_loop(suite, a_member_that_holds_nothing_leaves, "sanitize", COUNT_OF(classic));
-    add_scenario_loop(suite, a_member_that_is_still_joining_leaves, "", COUNT_OF(classic));
+    add_scenario_loop(suite, a_member_that_is_still_joining_leaves, "", COUNT_OF(moments));
     return suite;
 }
