@@ -239,10 +239,17 @@ void commit_turn(struct lane *lane) {
     }
 }
 
+static void set_metadata_size(struct lane *lane, size_t size) {
+    lane->commits.metadata_size = size;
+    if (lane->config->commit_mode == COMMIT_AT_MOST_ONCE) {
+        lane->scheduler.give_back_size = size;
+    }
+}
+
 /* Halving finds the limit, or ends at no metadata. */
 void commit_shrink_metadata(struct lane *lane) {
     if (lane->commits.metadata_size > 1) {
-        lane->commits.metadata_size /= 2;
+        set_metadata_size(lane, lane->commits.metadata_size / 2);
         lane->commits.refused_round = lane->commits.rounds_begun;
         commit_request(lane, lane_now_ms(lane));
     }
@@ -286,7 +293,7 @@ static bool starts_at_end(rd_kafka_t *consumer) {
 
 void commit_open(struct lane *lane) {
     lane->commits.starts_at_end = starts_at_end(lane->consumer);
-    lane->commits.metadata_size = CHECKPOINT_TEXT_SIZE;
+    set_metadata_size(lane, CHECKPOINT_TEXT_SIZE);
     if (lane->config->commit_mode == COMMIT_TRANSACTION) {
         count_round(lane);
         transaction_open(lane);

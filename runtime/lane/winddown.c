@@ -1,5 +1,7 @@
 #include "lane/winddown.h"
 
+#include <inttypes.h>
+
 #include "lane/claim.h"
 #include "lane/lane.h"
 
@@ -27,7 +29,7 @@ static bool is_busy(const struct claim *claim) {
     return claim->lost ? is_calling(claim) : !partition_is_quiet(&claim->partition);
 }
 
-bool winddown_is_behind(const struct lane *lane, const struct winddown *winddown) {
+static bool is_behind(const struct lane *lane, const struct winddown *winddown) {
     return any(lane, winddown, commit_is_behind);
 }
 
@@ -85,7 +87,7 @@ static bool is_through_committing(struct lane *lane, struct winddown *winddown) 
     if (lane->commits.rounds_ended < winddown->commit_round) {
         return false;
     }
-    if (is_worth_repeating(lane, winddown) && winddown_is_behind(lane, winddown)) {
+    if (is_worth_repeating(lane, winddown) && is_behind(lane, winddown)) {
         winddown->commit_round = commit_request(lane, lane_now_ms(lane) + RECOMMIT_AFTER_MS);
         return false;
     }
@@ -101,7 +103,7 @@ void winddown_turn(struct lane *lane, struct winddown *winddown) {
         has_come_to_rest(lane, winddown)) {
         /* With nothing new to say, do not wait for a broker that may be away. */
         winddown->commit_round =
-            winddown_is_behind(lane, winddown) ? commit_request(lane, lane_now_ms(lane)) : 0;
+            is_behind(lane, winddown) ? commit_request(lane, lane_now_ms(lane)) : 0;
         winddown->phase = WINDDOWN_COMMITTING;
     }
     if (winddown->phase == WINDDOWN_COMMITTING &&
@@ -109,4 +111,67 @@ void winddown_turn(struct lane *lane, struct winddown *winddown) {
          (is_through_committing(lane, winddown) && !any(lane, winddown, has_unwritten)))) {
         winddown->phase = WINDDOWN_DONE;
     }
+}
+
+static const char *why_behind(const struct lane *lane) {
+    return commit_is_under_way(lane)       ? "it was not answered in time"
+           : lane->commits.problem != NULL ? lane->commits.problem
+                                           : "the partitions are no longer this member's";
+}
+
+static bool report_repeats(const struct lane *lane, const struct winddown *winddown) {
+    if (!is_behind(lane, winddown)) {
+        return false;
+    }
+    if (lane->drain.phase == WINDDOWN_IDLE) {
+        log_warn(&lane->about,
+                 "released partitions without a commit (%s); some records will repeat",
+                 why_behind(lane));
+    } else if (!lane->drain_failed) {
+        log_error(&lane->about, "the final commit failed (%s); some records will repeat",
+                  why_behind(lane));
+    }
+    return true;
+}
+
+static bool report_losses(struct lane *lane, const struct winddown *winddown) {
+    struct losses total = {0};
+    LIST_EACH (link, &lane->scheduler.partitions) {
+        if (covers(winddown, claim_by_link(link))) {
+            struct losses losses = commit_losses(claim_by_link(link));
+            total.unstarted += losses.unstarted;
+            total.unwritten += losses.unwritten;
+        }
+    }
+    if (total.unstarted > 0 && is_behind(lane, winddown)) {
+        log_error(&lane->about,
+                  "records lost: up to %" PRId64 " that had not started, since the commit that "
+                  "gives them back failed (%s)",
+                  total.unstarted, why_behind(lane));
+    } else if (total.unstarted > 0) {
+        log_error(&lane->about,
+                  "records lost: %" PRId64 " that had not started, since the commit's metadata "
+                  "cannot list them; set the brokers' offset.metadata.max.bytes to 4096 or more",
+                  total.unstarted);
+    }
+    if (total.unwritten > 0) {
+        log_error(&lane->about,
+                  "records lost: %" PRId64 " that ran, but whose dead letter or emitted records "
+                  "Kafka did not acknowledge in time",
+                  total.unwritten);
+    }
+    /* A drained lane still has them, and may yet be resumed. */
+    if (winddown->reason != CANCEL_SHUTDOWN) {
+        lane->metrics.records_lost_total += total.unstarted + total.unwritten;
+    }
+    return total.unstarted + total.unwritten > 0;
+}
+
+void winddown_report(struct lane *lane, const struct winddown *winddown) {
+    if (lane->drain_failed && lane->group.closing) {
+        return; /* the drain has reported the same claims */
+    }
+    bool failed = lane->config->commit_mode == COMMIT_AT_MOST_ONCE ? report_losses(lane, winddown)
+                                                                   : report_repeats(lane, winddown);
+    lane->drain_failed |= failed && lane->drain.phase != WINDDOWN_IDLE;
 }

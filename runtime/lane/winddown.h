@@ -29,7 +29,7 @@ struct winddown {
 /* The reason and the times must be set, and the claims it covers marked. */
 void winddown_begin(struct lane *lane, struct winddown *winddown);
 void winddown_turn(struct lane *lane, struct winddown *winddown);
-/* Whether a claim that it covers has progress that is not committed. */
-bool winddown_is_behind(const struct lane *lane, const struct winddown *winddown);
+/* Once it is done: reports what will repeat or is lost, which fails a drain. */
+void winddown_report(struct lane *lane, const struct winddown *winddown);
 
 #endif

@@ -66,6 +66,43 @@ START_TEST(a_call_that_is_killed_is_dead_lettered_and_the_rest_given_back) {
 }
 END_TEST
 
+START_TEST(a_dead_letter_that_cannot_be_written_is_the_only_loss_and_is_reported) {
+    use_at_most_once(1);
+    create_topic_with(the.dlq_topic, 1, WORDS("max.message.bytes=100"));
+    configure("main", "drain = 300ms");
+    produce_one_that_waits(0, "fail");
+    struct instance *weir = start_weir();
+    WAIT_FOR_VALUE(count_calls(), 2);
+    WAIT_UNTIL(metric_of(weir, "main", "forward_failures_total") > 0);
+    signal_weir(weir, SIGTERM);
+    int status = exit_status_of(weir);
+    ck_assert_int_eq(committed_offset(the.group, the.topic, 0), 1);
+    ck_assert_int_eq(status, 1);
+    ck_assert(has_logged(weir, "records lost: 1 that ran"));
+
+    weir = start_weir();
+    WAIT_UNTIL(has_succeeded(0, 1));
+    stop_weir(weir);
+    ck_assert_int_eq(count_calls(), 3);
+}
+END_TEST
+
+START_TEST(a_last_commit_that_cannot_be_made_is_reported_as_a_loss) {
+    use_mock_cluster();
+    use_at_most_once(1);
+    create_topic(the.dlq_topic, 1);
+    configure("main", "drain = 300ms");
+    produce_one_that_waits(0, "wait-for=go");
+    struct instance *weir = start_weir();
+    WAIT_FOR_VALUE(count_calls(), 2);
+    refuse_commits(200, RD_KAFKA_RESP_ERR_REBALANCE_IN_PROGRESS);
+    signal_weir(weir, SIGTERM);
+    ck_assert_int_eq(exit_status_of(weir), 1);
+    ck_assert(has_logged(weir, "records lost: up to 1 that had not started"));
+    ck_assert(!has_logged(weir, "repeat"));
+}
+END_TEST
+
 START_TEST(a_pause_gives_back_at_once) {
     use_at_most_once(1);
     produce_one_that_waits(0, "wait-for=go");
@@ -77,6 +114,31 @@ START_TEST(a_pause_gives_back_at_once) {
     ck_assert_int_eq(weir_command(weir, WORDS("resume")).exit_status, 0);
     assert_each_started_once(3);
     stop_weir(weir);
+}
+END_TEST
+
+static bool has_handled_every_other(struct instance *weir, int at_least) {
+    json_t *metrics = json_object_get(lane_status(weir, "main"), "metrics");
+    int64_t handled = number_in(metrics, "records_handled_total");
+    return handled >= at_least && handled == number_in(metrics, "records_consumed_total") / 2;
+}
+
+START_TEST(no_more_is_passed_than_the_metadata_can_give_back) {
+    enum {
+        RECORDS = 6000
+    };
+    use_at_most_once(1);
+    configure("main", "drain = 300ms");
+    configure("main", "workers = 64");
+    configure("main", "buffer.records = 2500");
+    for (int i = 0; i < RECORDS; i++) {
+        PRODUCE(.key = i % 2 == 0 ? "slow" : NULL, .value = i == 0 ? "wait-for=go" : "");
+    }
+    struct instance *weir = start_weir();
+    WAIT_UNTIL(has_handled_every_other(weir, 1500));
+    stop_weir(weir);
+    configure("main", "ordering = none");
+    finish_with_another_instance(RECORDS);
 }
 END_TEST
 
@@ -143,7 +205,10 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("giving back");
     add_scenario(suite, a_stop_waits_for_the_commit_in_flight_and_takes_it_back, "");
     add_scenario(suite, a_call_that_is_killed_is_dead_lettered_and_the_rest_given_back, "sanitize");
+    add_scenario(suite, a_dead_letter_that_cannot_be_written_is_the_only_loss_and_is_reported, "");
+    add_scenario(suite, a_last_commit_that_cannot_be_made_is_reported_as_a_loss, "slow");
     add_scenario(suite, a_pause_gives_back_at_once, "");
+    add_scenario(suite, no_more_is_passed_than_the_metadata_can_give_back, "");
     add_scenario(suite, a_refused_commit_is_repeated_before_the_partition_moves, "slow");
     add_scenario_loop(suite, restarts_and_hand_overs_under_load_lose_nothing, "slow",
                       PROTOCOL_RANGE + 1);

@@ -52,6 +52,27 @@ START_TEST(where_latest_begins_is_committed_at_once) {
 }
 END_TEST
 
+START_TEST(where_latest_begins_is_committed_for_a_paused_lane) {
+    create_topic(the.topic, 1);
+    use_mode("watermark");
+    configure("kafka", "auto.offset.reset = latest");
+    configure("kafka", "topic.metadata.refresh.interval.ms = 200");
+    struct instance *weir = start_weir();
+    WAIT_FOR_VALUE(committed_offset(the.group, the.topic, 0), 0);
+    ck_assert_int_eq(weir_command(weir, WORDS("pause")).exit_status, 0);
+    grow_topic(the.topic, 2);
+    WAIT_FOR_VALUE(committed_offset(the.group, the.topic, 1), 0);
+    PRODUCE(.partition = 1, .value = "");
+    flush_produced();
+    stop_weir(weir);
+    ck_assert_int_eq(count_calls(), 0);
+
+    weir = start_weir();
+    WAIT_UNTIL(has_succeeded(1, 0));
+    stop_weir(weir);
+}
+END_TEST
+
 static void use_broker_that_keeps_offsets_for_a_minute(void) {
     use_private_broker();
     kill_broker();
@@ -107,6 +128,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("idle offsets");
     add_scenario_loop(suite, a_new_owner_renews_the_commit_that_it_found, "", COUNT_OF(modes));
     add_scenario_loop(suite, where_latest_begins_is_committed_at_once, "", 3);
+    add_scenario(suite, where_latest_begins_is_committed_for_a_paused_lane, "slow");
     add_scenario(suite, idle_offsets_outlast_the_brokers_retention, "slow");
     return suite;
 }

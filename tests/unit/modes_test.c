@@ -105,28 +105,6 @@ START_TEST(a_transaction_covers_the_staged_prefix) {
 }
 END_TEST
 
-START_TEST(unstarted_records_are_given_back_only_if_the_started_ones_fit_the_metadata) {
-    fake_open(1);
-    fake_read(0, "stuck");
-    struct task *stuck = fake_start();
-    for (int i = 0; i < 40; i++) {
-        fake_read(0, NULL);
-        fake_call(OUTCOME_OK);
-        fake_read(0, "stuck");
-    }
-    stuck->started = true;
-    ck_assert(!progress_can_give_back(progress(), CHECKPOINT_TEXT_SIZE));
-    fake_end(stuck, OUTCOME_OK);
-    ck_assert(progress_can_give_back(progress(), CHECKPOINT_TEXT_SIZE));
-    ck_assert(!progress_can_give_back(progress(), 64));
-
-    struct checkpoint spent = progress_spent_checkpoint(progress(), 80);
-    ck_assert_int_eq(spent.offset, 80);
-    ck_assert_uint_eq(spent.finished_count, 0);
-    checkpoint_clear(&spent);
-}
-END_TEST
-
 static const struct {
     const char *header, *id;
 } traces[] = {
@@ -152,8 +130,6 @@ Suite *test_suite(void) {
     tcase_add_test(cases, a_dependency_can_ask_for_rest);
     tcase_add_test(cases, emits_hold_the_key_and_count_toward_the_buffer_until_acknowledged);
     tcase_add_test(cases, a_transaction_covers_the_staged_prefix);
-    tcase_add_test(cases,
-                   unstarted_records_are_given_back_only_if_the_started_ones_fit_the_metadata);
     TCase *tracing = tcase_create("trace");
     tcase_add_loop_test(tracing, only_a_well_formed_trace_id_is_taken, 0, COUNT_OF(traces));
     Suite *suite = suite_create("modes");
