@@ -62,6 +62,24 @@ groups:
         annotations:
           summary: "More than 1% of the commits of the {{ $labels.lane }} lane of {{ $labels.group }} fail."
 
+      # A record that the last commit had finished is read, but not asked for its id.
+      - alert: WeirIdsMissing
+        expr: >
+          sum by (group, lane) (rate(weir_dedup_fallbacks_total{lane="main"}[30m]))
+          / sum by (group, lane) (
+            rate(weir_records_consumed_total[30m]) - rate(weir_records_already_finished_total[30m])
+          ) > 0.95
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.group }} finds no dedup id in nearly any record, so copies take effect again."
+
+      - alert: WeirRecordsLost
+        expr: sum by (group, lane) (increase(weir_records_lost_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.group }} runs records at most once, and has lost some with their partition."
+
   - name: weir-retry-lane
     rules:
       # Records wait here on purpose, so a backlog means less than in the main lane.

@@ -216,3 +216,51 @@ tests:
           - exp_labels: {group: shop, lane: retry, severity: critical}
             exp_annotations:
               summary: "shop has records to retry, and no instance runs its retry lane."
+
+  - name: no record has an id until that is mended, while another group lacks only some
+    interval: 1m
+    input_series:
+      - series: 'weir_records_consumed_total{group="shop", lane="main", instance="a"}'
+        values: 0+200x30
+      - series: 'weir_records_already_finished_total{group="shop", lane="main", instance="a"}'
+        values: 0+100x30
+      - series: 'weir_dedup_fallbacks_total{group="shop", lane="main", instance="a"}'
+        values: 0+100x20 2000x9
+      - series: 'weir_records_consumed_total{group="mixed", lane="main", instance="a"}'
+        values: 0+100x30
+      - series: 'weir_records_already_finished_total{group="mixed", lane="main", instance="a"}'
+        values: 0x30
+      - series: 'weir_dedup_fallbacks_total{group="mixed", lane="main", instance="a"}'
+        values: 0+60x30
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: WeirIdsMissing
+        exp_alerts: []
+      - eval_time: 10m
+        alertname: WeirIdsMissing
+        exp_alerts:
+          - exp_labels: {group: shop, lane: main, severity: warning}
+            exp_annotations:
+              summary: "shop finds no dedup id in nearly any record, so copies take effect again."
+      - eval_time: 25m
+        alertname: WeirIdsMissing
+        exp_alerts: []
+
+  - name: an eviction loses records
+    interval: 1m
+    input_series:
+      - series: 'weir_records_lost_total{group="shop", lane="main", instance="a"}'
+        values: 0x4 12x70
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: WeirRecordsLost
+        exp_alerts: []
+      - eval_time: 6m
+        alertname: WeirRecordsLost
+        exp_alerts:
+          - exp_labels: {group: shop, lane: main, severity: warning}
+            exp_annotations:
+              summary: "shop runs records at most once, and has lost some with their partition."
+      - eval_time: 70m
+        alertname: WeirRecordsLost
+        exp_alerts: []
