@@ -49,6 +49,22 @@ BREAKS = [
         (1, ["restart_in_turn", "handlers_fail"]),
         "out of order",
     ),
+    (
+        "ignore commit metadata",
+        "runtime/core/progress.c",
+        "!checkpoint_has_finished(&progress->inherited, offset)",
+        "offset >= progress->inherited.offset",
+        (1, ["kill_weir", "handlers_hang"]),
+        "finished and run",
+    ),
+    (
+        "stop with an at-most-once commit in flight",
+        "runtime/lane/commit.c",
+        "claim->committed_digest = UNKNOWN_DIGEST;",
+        "",
+        (5, ["restart_in_turn"]),
+        "lost",
+    ),
 ]
 
 
@@ -61,10 +77,12 @@ def build_with(folder, file, old, new):
 
 
 def main():
+    """Arguments pick the builds whose names contain them."""
+    chosen = [each for each in BREAKS if any(word in each[0] for word in sys.argv[1:] or [""])]
     missed = 0
     with ExitStack() as stack:
         cluster = Cluster(stack)
-        for name, file, old, new, (seed, faults), breach in BREAKS:
+        for name, file, old, new, (seed, faults), breach in chosen:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             program = build_with(folder, file, old, new)
             options = SimpleNamespace(program=program, minutes=0.25, faults=faults, keep=False)

@@ -16,11 +16,13 @@ from pathlib import Path
 
 import check
 import evidence
+from commits import history_of
 from faults import FAULTS, schedules
 from fleet import BUILD, PROTOCOLS, Fleet, Setup
 from load import Load
 from nodes import CAN_PARTITION, Network, run, wait_for
 from servers import Kafka, Postgres, Redis
+from tenures import tenures_in
 
 MODES = [
     ("watermark", "none"),
@@ -37,9 +39,12 @@ STILL_S = 90  # with every fault healed, a lag that stands this long is stuck
 
 
 def setup_of(seed):
-    """Any 21 seeds in a row cover each mode under each protocol."""
+    """Any 21 seeds in a row cover each mode under each protocol that weir allows for it."""
     mode, store = MODES[(seed - 1) % len(MODES)]
-    return Setup(mode, store, list(PROTOCOLS)[(seed - 1) % len(PROTOCOLS)], static=seed % 4 == 0)
+    protocol = list(PROTOCOLS)[(seed - 1) % len(PROTOCOLS)]
+    if (mode, protocol) == ("transaction", "kip-848"):
+        protocol = "cooperative"
+    return Setup(mode, store, protocol, static=seed % 4 == 0)
 
 
 class Cluster:
@@ -61,6 +66,7 @@ class Run:
         self.folder = Path(tempfile.mkdtemp(prefix=f"seed{seed}-", dir=cluster.folder))
         self.topic = self.folder.name.replace("_", "x")
         self.group = f"{self.topic}-service"
+        self.groups = [self.group, f"{self.group}.retry"]
         self.topics = [self.topic] + [f"{self.topic}.retry"] * self.setup.has_retry_topic
         self.frozen, self.faults = set(), []
 
@@ -115,8 +121,7 @@ class Run:
         self.load.finish()
 
     def lag(self):
-        groups = [self.group, f"{self.group}.retry"]
-        return sum(map(evidence.lag_of, [self.kafka] * 2, groups, self.topics))
+        return sum(map(evidence.lag_of, [self.kafka] * 2, self.groups, self.topics))
 
     def settle(self):
         """Returns how many records are stuck."""
@@ -150,6 +155,9 @@ class Run:
             [check.parse_effect(row) for row in rows],
             self.frozen,
             self.faults,
+            self.topic,
+            history_of(evidence.read_topic(self.kafka, "__consumer_offsets"), self.groups),
+            tenures_in(self.fleet.lives),
         )
 
 

@@ -1,21 +1,27 @@
 """Holds a run's evidence against docs/guarantees.md and docs/delivery.md. It shares no code with
-weir, and believes nothing that weir says about itself.
+weir, and takes weir's word only for which instance held a partition when.
 
 A place is a record's (partition, offset). Copies of an event have one id and different places."""
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
 from fleet import ATTEMPTS, BUFFER_RECORDS
+from tenures import NEVER
 
 DEATH_US = 2 * (1_000_000 + 300_000)  # twice the deadline and the grace
 SLACK_US = 3_000_000  # for a loaded machine
-NEVER = float("inf")
 STORM_ONE_IN = 20  # as in tests/plugins/chaos.c
 # These can kill or stall a call that has done nothing wrong, where it cannot be told from a culprit.
 INDISCRIMINATE = {"kill_hosts", "freeze_hosts", "freeze_weir", "freeze_store", "cut_off_weir"}
+# These can cost an instance its session, or hold a commit back for longer than a drain.
+CUTTING = {"freeze_weir", "cut_off_weir", "kill_broker", "freeze_broker", "cut_off_broker"}
+# So can a rebalance that waits for a dead member, and a coordinator that is being looked for.
+DISORDERLY = CUTTING | {"kill_weir", "restart_broker", "move_coordinators", "refuse_dead_letters"}
+AFTERMATH_US = 15_000_000  # a session, and a revoke that runs out of time
 
 
 def place_of(letter):
@@ -44,6 +50,16 @@ class Evidence:
     rows: list  # places, in the order of the table
     frozen: set  # process ids of weirs that were frozen at some time
     faults: list  # (name, lane of the schedule, start, end), in microseconds
+    topic: str
+    commits: dict  # by (topic, partition), oldest first
+    tenures: dict  # likewise
+
+    def follows(self, names, moment_us):
+        """Whether the moment is in one of those faults, or in its aftermath."""
+        return any(
+            name in names and start <= moment_us <= end + AFTERMATH_US
+            for name, _, start, end in self.faults
+        )
 
     def ids(self, places):
         return [self.events[place].id for place in places]
@@ -74,13 +90,93 @@ def without_effect(run):
     return [at for at, event in run.events.items() if event.id not in done and at not in dead]
 
 
+def passed_at(run, place):
+    """When the commits came to call it finished for good, or None if the last gave it back."""
+    moment = None
+    for commit in reversed(run.commits.get((run.topic, place[0]), [])):
+        if not commit.covers(place[1]):
+            break
+        moment = commit.at_us
+    return moment
+
+
+def owners_at(run, partition, moment_us):
+    """The latest to be assigned it, and any other that still thought so."""
+    begun = [each for each in run.tenures[run.topic, partition] if each.from_us <= moment_us]
+    return begun[-1:] + [each for each in begun[:-1] if moment_us <= each.to_us]
+
+
+def may_lose(run, tenure):
+    """It was killed; or a fault kept it from its last commit or dead letter, and it said so."""
+    return tenure.ending == "killed" or (
+        tenure.owned_up_us is not None and run.follows(DISORDERLY, tenure.owned_up_us)
+    )
+
+
+def given_up(run):
+    """For at-most-once: by place, when a record without an effect was passed."""
+    moments = {place: passed_at(run, place) for place in without_effect(run)}
+    return {place: moment for place, moment in moments.items() if moment is not None}
+
+
 def lost(run):
-    """At-most-once may give up a buffer for each fault of an instance."""
-    missing = without_effect(run)
-    if run.setup.mode == "at-most-once":
-        upsets = sum(lane == "weir" for _, lane, _, _ in run.faults)
-        return missing[BUFFER_RECORDS * max(upsets, 1) :]
-    return missing
+    """At-most-once may give up a buffer for each fault of an instance, but nothing when it stops or
+    hands over in order."""
+    if run.setup.mode != "at-most-once":
+        return without_effect(run)
+    missing = given_up(run)
+    upsets = sum(lane == "weir" for _, lane, _, _ in run.faults)
+    return [
+        place
+        for count, (place, moment) in enumerate(missing.items())
+        if count >= BUFFER_RECORDS * max(upsets, 1)
+        or not any(may_lose(run, tenure) for tenure in owners_at(run, place[0], moment))
+    ]
+
+
+def was_told_finished(run, call, name, offset):
+    """Whether a commit had called that offset finished when the call's instance took over, or None
+    if the instance never held the partition."""
+    own = [each for each in run.tenures.get(name, []) if each.weir == call.lane[0]]
+    tenure = next((each for each in reversed(own) if each.from_us <= call.started_us), None)
+    if tenure is None:
+        return None
+    if (tenure.ending == "lost" or tenure.weir in run.frozen) and run.follows(
+        {"freeze_weir", "cut_off_weir"}, tenure.from_us
+    ):
+        return False  # it may have read the commit long before it could say so
+
+    def count_before(moment_us):
+        return bisect_left(commits, moment_us, key=lambda commit: commit.at_us)
+
+    commits = run.commits.get(name, [])
+    earlier = range(count_before(tenure.from_us - 1000))
+    last = next((i for i in reversed(earlier) if commits[i].covers(offset)), None)
+    if last is None:
+        return False
+    # At-most-once gives records back. Otherwise only a commit that comes late may undo another.
+    later = commits[last + 1 : count_before(call.started_us)]
+    undone = next((commit for commit in later if not commit.covers(offset)), None)
+    return undone is None or not (
+        run.setup.mode == "at-most-once" or run.follows(CUTTING, undone.at_us)
+    )
+
+
+def finished_and_run(run):
+    """A record that a commit calls finished, by its offset or its ranges, is not run by a later
+    owner. The retry topic may hold several copies of a record, and a call may be for any."""
+    copies = defaultdict(list)
+    for message in run.retries:
+        copies[place_of(message)].append(((message.topic(), message.partition()), message.offset()))
+
+    def is_wrong(call):
+        partition, offset = call.place
+        main = [((run.topic, partition), offset)]
+        sources = main if call.lane[1] == "main" else copies[call.place]
+        verdicts = {was_told_finished(run, call, *source) for source in sources}
+        return verdicts - {None} == {True}
+
+    return [call for call in run.calls if is_wrong(call)]
 
 
 def repeated_effects(run):
@@ -257,6 +353,7 @@ CHECKS = {
     "repeated effects": repeated_effects,
     "outlived deadline": outlived_deadline,
     "forwarded while running": forwarded_while_running,
+    "finished and run": finished_and_run,
     "needlessly repeated": needlessly_repeated,
     "wrongly charged": wrongly_charged,
     "wrongly dead-lettered": wrongly_dead_lettered,
@@ -273,5 +370,5 @@ def allowed(run):
     successes = [call.place for call in run.calls if call.ending == "ok"]
     return {
         "repeated calls": len(successes) - len(set(run.ids(successes))),
-        "waived": len(without_effect(run)) if run.setup.mode == "at-most-once" else 0,
+        "waived": len(given_up(run)) if run.setup.mode == "at-most-once" else 0,
     }

@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 import threading
 import time
 from dataclasses import dataclass
@@ -76,6 +75,16 @@ class Setup:
         return self.mode in ("watermark", "postgres")
 
 
+@dataclass
+class Life:
+    """Of one process."""
+
+    pid: int
+    log: str
+    ended_us: float
+    killed: bool
+
+
 class Weir(Service):
     def __init__(self, stack, node, fleet, name):
         command = [fleet.program, "run", "-c", fleet.config_path]
@@ -88,6 +97,11 @@ class Weir(Service):
         }
         if fleet.setup.static:
             self.variables["KAFKA_GROUP_INSTANCE_ID"] = name
+
+    def end_life(self, killed=False):
+        self.process.wait()
+        self.fleet.lives.append(Life(self.process.pid, self.log(), time.time() * 1e6, killed))
+        self.stop()
 
     def ask(self, *words):
         socket = f"WEIR_ADMIN_SOCKET={self.variables['WEIR_ADMIN_SOCKET']}"
@@ -104,9 +118,11 @@ class Weir(Service):
             self.fleet.complaints.append(f"{self.log_path.name} ended with {status}: {cause}")
 
     def kill(self):
-        if self.process.poll() is not None:
+        runs = self.process.poll() is None
+        if not runs:
             self.note_exit()
-        self.stop()
+        self.process.kill()
+        self.end_life(killed=runs)
 
     def terminate(self):
         began = time.monotonic()
@@ -118,7 +134,7 @@ class Weir(Service):
             self.note_exit(asked=runs)
         if time.monotonic() - began > DRAIN_S + 2 + self.fleet.SLACK_S:
             self.fleet.complaints.append(f"{self.log_path.name} outlived its drain")
-        self.stop(signal.SIGKILL)
+        self.end_life()
 
 
 class Fleet(threading.Thread):
@@ -129,7 +145,7 @@ class Fleet(threading.Thread):
         super().__init__(daemon=True)
         self.folder, self.setup, self.settings, self.program = folder, setup, settings, program
         self.config_path = folder / "runtime.conf"
-        self.complaints, self.exits = [], []
+        self.complaints, self.exits, self.lives = [], [], []
         self.stopping = threading.Event()
         self.configure(workers=16)
         self.all = [Weir(stack, node, self, f"weir{i}") for i, node in enumerate(nodes)]
@@ -163,6 +179,7 @@ class Fleet(threading.Thread):
                 if weir.lock.acquire(blocking=False):
                     if weir.process.poll() is not None:
                         weir.note_exit()
+                        weir.end_life()
                         weir.start()
                     weir.lock.release()
 

@@ -1,0 +1,72 @@
+"""Every commit that the brokers accepted, read from their own topic, with the metadata decoded as
+docs/formats.md describes it."""
+
+import re
+import struct
+from dataclasses import dataclass
+from io import BytesIO
+
+ALPHABET = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+METADATA = re.compile(r"weir[12]:(\d+):[^:]*:([^:]*):.*")
+
+
+@dataclass(frozen=True)
+class Commit:
+    at_us: int
+    offset: int
+    ranges: tuple = ()
+
+    def covers(self, offset):
+        if offset < self.offset:
+            return True
+        within = self.ranges and offset < self.ranges[-1].stop
+        return bool(within) and any(offset in each for each in self.ranges)
+
+
+def numbers_in(text):
+    number = shift = 0
+    for digit in map(ALPHABET.index, text):
+        number, shift = number | digit % 32 << shift, shift + 5
+        if digit < 32:
+            yield number
+            number = shift = 0
+
+
+def ranges_in(offset, metadata):
+    match = METADATA.fullmatch(metadata)
+    assert match and int(match[1]) == offset, f"a commit at {offset} has the metadata {metadata!r}"
+    numbers, ranges = list(numbers_in(match[2])), []
+    for gap, length in zip(numbers[::2], numbers[1::2], strict=True):
+        ranges.append(range(offset + gap, offset := offset + gap + length))
+    return tuple(ranges)
+
+
+class Fields(BytesIO):
+    """Of Kafka's OffsetCommitKey and OffsetCommitValue."""
+
+    def number(self, kind):
+        return struct.unpack(f">{kind}", self.read(struct.calcsize(f">{kind}")))[0]
+
+    def text(self):
+        return self.read(self.number("h")).decode()
+
+    def compact_text(self):
+        size = shift = 0
+        while (byte := self.number("B")) >= 128:
+            size, shift = size | byte - 128 << shift, shift + 7
+        return self.read((size | byte << shift) - 1).decode()
+
+
+def history_of(messages, groups):
+    """By (topic, partition), oldest first. No two of the groups may read one topic."""
+    history = {}
+    for message in messages:
+        key = Fields(message.key())
+        if key.number("h") > 1 or key.text() not in groups or message.value() is None:
+            continue
+        value = Fields(message.value())
+        version, offset, _epoch = value.number("h"), value.number("q"), value.number("i")
+        metadata = value.compact_text() if version >= 4 else value.text()
+        commit = Commit(value.number("q") * 1000, offset, ranges_in(offset, metadata))
+        history.setdefault((key.text(), key.number("i")), []).append(commit)
+    return history
