@@ -109,8 +109,11 @@ def scale_up_and_down(run, chance, seconds):
 
 @fault("handler", weight=2)
 def kill_hosts(run, chance, seconds):
-    process = chance.choice(run.fleet.steady).process
-    send(children_of(process.pid) if process else [], signal.SIGKILL)
+    """A first host that dies while it opens ends its instance, as a bad release should."""
+    weir = chance.choice(run.fleet.steady)
+    process = weir.process
+    if process and "joining group" in weir.log():
+        send(children_of(process.pid), signal.SIGKILL)
 
 
 @fault("handler")
