@@ -66,9 +66,10 @@ static bool is_in_transaction(const struct claim *claim) {
     return claim->commit_sent && claim->lane->config->commit_mode == COMMIT_TRANSACTION;
 }
 
-/* Nobody will run these again, so their dead letters and emitted records are waited for. */
+/* Nobody will run these again, so their dead letters and emitted records are waited for. A closing
+ * lane has waited in its drain, and must now leave the group. */
 static bool has_unwritten(const struct claim *claim) {
-    return commit_losses(claim).unwritten > 0;
+    return !claim->lane->group.closing && commit_losses(claim).unwritten > 0;
 }
 
 /* A drain can wait for the group to settle. A revoke holds up the whole group, which only a loss of
@@ -76,7 +77,7 @@ static bool has_unwritten(const struct claim *claim) {
 static bool is_worth_repeating(const struct lane *lane, const struct winddown *winddown) {
     const struct commits *commits = &lane->commits;
     return winddown->reason == CANCEL_SHUTDOWN || commits->refused_round == commits->rounds_ended ||
-           (lane->config->commit_mode == COMMIT_AT_MOST_ONCE &&
+           (lane->config->commit_mode == COMMIT_AT_MOST_ONCE && !lane->group.closing &&
             commits->evicted_round != commits->rounds_ended);
 }
 

@@ -208,7 +208,7 @@ Suite *test_suite(void) {
     add_scenario(suite, a_dead_letter_that_cannot_be_written_is_the_only_loss_and_is_reported, "");
     add_scenario(suite, a_last_commit_that_cannot_be_made_is_reported_as_a_loss, "slow");
     add_scenario(suite, a_pause_gives_back_at_once, "");
-    add_scenario(suite, no_more_is_passed_than_the_metadata_can_give_back, "");
+    add_scenario(suite, no_more_is_passed_than_the_metadata_can_give_back, "slow");
     add_scenario(suite, a_refused_commit_is_repeated_before_the_partition_moves, "slow");
     add_scenario_loop(suite, restarts_and_hand_overs_under_load_lose_nothing, "slow",
                       PROTOCOL_RANGE + 1);
