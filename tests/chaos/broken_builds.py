@@ -25,9 +25,9 @@ BREAKS = [
     (
         "finish before the forward is acknowledged",
         "runtime/lane/forward.c",
-        "end_if_reported(delivery_send(lane, lane->commons->producer, &forward));",
+        "end_if_reported(delivery);",
         (
-            "delivery_send(lane, lane->commons->producer, &forward)->task = NULL;"
+            "delivery->task = NULL;"
             "router_forward_acknowledged(&lane->router, forward.task, (struct retry_position){0});"
         ),
         (1, ["refuse_dead_letters"]),
