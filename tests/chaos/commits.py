@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from io import BytesIO
 
 ALPHABET = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
-METADATA = re.compile(r"weir[12]:(\d+):[^:]*:([^:]*):.*")
+METADATA = re.compile(r"(?:weir-copy:)?weir[12]:(\d+):[^:]*:([^:]*):.*")
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ def numbers_in(text):
 
 
 def ranges_in(offset, metadata):
+    if not metadata:  # as in the retry group's first commit
+        return ()
     match = METADATA.fullmatch(metadata)
     assert match and int(match[1]) == offset, f"a commit at {offset} has the metadata {metadata!r}"
     numbers, ranges = list(numbers_in(match[2])), []

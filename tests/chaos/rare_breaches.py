@@ -38,7 +38,7 @@ def evidence(calls, retries=(), faults=(), mode="watermark", commits=(), lives=(
 
 
 def judge_ranges():
-    for metadata in "weir1:1:id:BBhBC:", "weir2:1:id:BBhBC::xyB:C":
+    for metadata in "weir1:1:id:BBhBC:", "weir-copy:weir2:1:id:BBhBC::xyB:C":
         assert ranges_in(1, metadata) == (range(2, 3), range(36, 38))
 
     def runs_again(offset, *commits):
