@@ -58,11 +58,11 @@ BREAKS = [
         "finished and run",
     ),
     (
-        "stop with an at-most-once commit in flight",
+        "stop without taking back an at-most-once commit in flight",
         "runtime/lane/commit.c",
-        "claim->committed_digest = UNKNOWN_DIGEST;",
-        "",
-        (5, ["restart_in_turn"]),
+        "claim->partition.open ? claim->spent_offset : 0",
+        "claim->spent_offset",
+        (5, ["restart_in_a_commit"]),
         "lost",
     ),
 ]

@@ -5,6 +5,7 @@ once it has healed. Faults overlap, except those that need the same thing."""
 
 import random
 import signal
+import threading
 import time
 from contextlib import ExitStack, contextmanager
 
@@ -98,6 +99,19 @@ def restart_in_turn(run, chance, seconds):
             weir.terminate()
             weir.start()
         time.sleep(seconds / 3)
+
+
+@fault("weir", only_if=lambda setup: setup.mode == "at-most-once")
+def restart_in_a_commit(run, chance, seconds):
+    """The coordinator stalls for a moment, far too short to excuse a loss."""
+    process = run.kafka.brokers[run.kafka.coordinator(run.group)].process
+    stall = threading.Thread(target=freeze, args=([process.pid] if process else [], 0.6))
+    with some_weir(run, chance) as weir:
+        stall.start()
+        time.sleep(0.3)
+        weir.terminate()
+        stall.join()
+        weir.start()
 
 
 @fault("weir")
