@@ -18,6 +18,7 @@ static const struct counted_event {
     {COUNTER(records_dead_lettered_total), LOG_LEVEL_WARN, "record(s) dead-lettered"},
     {COUNTER(records_skipped_total), LOG_LEVEL_INFO, "record(s) skipped by command"},
     {COUNTER(records_expired_total), LOG_LEVEL_ERROR, "record(s) expired unread"},
+    {COUNTER(records_lost_total), LOG_LEVEL_ERROR, "record(s) lost with their partition"},
     {COUNTER(calls_timed_out_total), LOG_LEVEL_WARN, "call(s) overran the deadline"},
     {COUNTER(calls_crashed_total), LOG_LEVEL_WARN, "call(s) crashed"},
     {COUNTER(host_restarts_total), LOG_LEVEL_WARN, "host(s) replaced"},

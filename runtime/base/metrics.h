@@ -20,6 +20,7 @@
       "Records not run because the last commit had them finished.")                                \
     X(records_foreign_total, "Other groups' retries, letters and journal entries passed over.")    \
     X(records_expired_total, "Offsets that were deleted before they could be read.")               \
+    X(records_lost_total, "Records that at-most-once mode gave up with their partition.")          \
     X(records_large_total, "Records of more than 100 KB.")                                         \
     X(records_skipped_total, "Records that `weir skip` sent to the dead-letter topic.")            \
     X(records_emitted_total, "Records from weir_emit that Kafka acknowledged.")                    \

@@ -35,7 +35,10 @@ static json_t *await_drain(const struct config *config, struct error *error) {
 }
 
 static enum exit_status conclude(const struct config *config, const json_t *status, bool leave) {
-    if (has_failed(status)) {
+    if (has_failed(status) && config->commit_mode == COMMIT_AT_MOST_ONCE) {
+        cli_fail(EXIT_FAILED,
+                 "the drain failed; stopping now loses the records that its log counts");
+    } else if (has_failed(status)) {
         cli_fail(EXIT_FAILED, "the drain failed; what was not committed will run again");
     } else if (has_state(status, "drained")) {
         puts(leave ? "Drained, and out of the group. The process can be stopped."

@@ -163,30 +163,3 @@ struct checkpoint progress_staged_checkpoint(const struct progress *progress, in
     checkpoint_advance(&checkpoint, checkpoint.offset);
     return checkpoint;
 }
-
-struct checkpoint progress_spent_checkpoint(const struct progress *progress, int64_t spent) {
-    struct checkpoint checkpoint = progress_checkpoint(progress, 0);
-    spent = MIN(spent, progress->position);
-    if (spent > checkpoint.offset) {
-        checkpoint_advance(&checkpoint, spent);
-        checkpoint.leader_epoch = spent == progress->position ? progress->leader_epoch : -1;
-    }
-    return checkpoint;
-}
-
-bool progress_can_give_back(const struct progress *progress, size_t metadata_size) {
-    LIST_EACH (link, &progress->unfinished) {
-        if (task_by_offset(link)->started) {
-            return false;
-        }
-    }
-    /* Half, so that the ranges still fit when the next owner passes them on. */
-    char text[CHECKPOINT_TEXT_SIZE];
-    struct checkpoint whole = progress_checkpoint(progress, 0);
-    checkpoint_write(&whole, text, MAX(1, MIN(metadata_size, sizeof text) / 2));
-    struct checkpoint stored = checkpoint_read(whole.offset, text, strlen(text));
-    bool fits = stored.finished_count == whole.finished_count;
-    checkpoint_clear(&stored);
-    checkpoint_clear(&whole);
-    return fits;
-}

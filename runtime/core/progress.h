@@ -49,9 +49,5 @@ struct checkpoint progress_checkpoint(const struct progress *progress, int64_t n
 /* For a transaction, which finishes the staged tasks below the checkpoint's offset: it stops at the
  * first task that is not staged or not due, and has no finished ranges. */
 struct checkpoint progress_staged_checkpoint(const struct progress *progress, int64_t now_ms);
-/* For at-most-once delivery: everything below `spent` counts as finished. */
-struct checkpoint progress_spent_checkpoint(const struct progress *progress, int64_t spent);
-/* Whether a plain checkpoint, in metadata of that size, would repeat no task that has started. */
-bool progress_can_give_back(const struct progress *progress, size_t metadata_size);
 
 #endif

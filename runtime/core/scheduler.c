@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/invariant.h"
 #include "core/emits.h"
+#include "core/spending.h"
 
 /* How many staged tasks may lie before one that starts beyond the limit on emits. */
 #define MOST_STAGED_BEFORE 64
@@ -258,7 +259,10 @@ void partition_set_open(struct partition *partition, bool open) {
 }
 
 bool partition_has_room(const struct partition *partition) {
-    return buffer_has_room(&partition->scheduler->buffer, partition->load);
+    size_t give_back_size = partition->scheduler->give_back_size;
+    return buffer_has_room(&partition->scheduler->buffer, partition->load) &&
+           (give_back_size == 0 ||
+            spending_has_room(&partition->progress, partition->load.records, give_back_size));
 }
 
 bool partition_is_quiet(const struct partition *partition) {

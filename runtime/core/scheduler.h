@@ -59,6 +59,7 @@ struct scheduler {
     struct list outbox;
     int64_t running;
     struct load staged;
+    size_t give_back_size; /* of a commit's metadata in at-most-once mode; otherwise 0 */
 };
 
 void scheduler_init(struct scheduler *scheduler, const struct scheduler_settings *settings);

@@ -86,7 +86,8 @@ void claim_update(struct claim *claim) {
     partition_set_open(&claim->partition, open);
     if (!open) {
         calls_withdraw(claim->lane, &claim->partition);
-    } else if (claim->damage.state != DAMAGE_HOLDING) {
+    }
+    if ((open || commit_lacks_start(claim)) && claim->damage.state != DAMAGE_HOLDING) {
         prefetch_begin(claim);
     }
 }
@@ -153,7 +154,8 @@ static bool take_message(struct claim *claim, const rd_kafka_message_t *message)
 }
 
 static bool claim_can_read(const struct claim *claim) {
-    return inbox_is_stirred(&claim->inbox) && claim->partition.open &&
+    return inbox_is_stirred(&claim->inbox) &&
+           (claim->partition.open || commit_lacks_start(claim)) &&
            partition_has_room(&claim->partition) && claim->damage.state != DAMAGE_HOLDING;
 }
 

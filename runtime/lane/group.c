@@ -402,9 +402,7 @@ static void revoke_turn(struct lane *lane, struct rebalance_event *event) {
         return;
     }
 
-    if (winddown_is_behind(lane, &group->revoke)) {
-        lane_note_uncommitted(lane);
-    }
+    winddown_report(lane, &group->revoke);
     answer(lane, event, event->partitions);
     LIST_EACH (link, &lane->scheduler.partitions) {
         if (claim_by_link(link)->revoking) {

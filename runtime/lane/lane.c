@@ -65,27 +65,13 @@ static void poll_consumer(struct lane *lane) {
     lane_wake_at(lane, lane->poll_at_ms);
 }
 
-void lane_note_uncommitted(struct lane *lane) {
-    const char *cause = commit_is_under_way(lane) ? "it was not answered in time"
-                        : lane->commits.problem != NULL
-                            ? lane->commits.problem
-                            : "the partitions are no longer this member's";
-    if (lane->drain.phase == WINDDOWN_IDLE) {
-        log_warn(&lane->about,
-                 "released partitions without a commit (%s); some records will repeat", cause);
-    } else if (!lane->drain_failed) {
-        lane->drain_failed = true;
-        log_error(&lane->about, "the final commit failed (%s); some records will repeat", cause);
-    }
-}
-
 static void drain_turn(struct lane *lane) {
     if (lane->drain.phase == WINDDOWN_IDLE || lane->drain.phase == WINDDOWN_DONE) {
         return;
     }
     winddown_turn(lane, &lane->drain);
-    if (lane->drain.phase == WINDDOWN_DONE && winddown_is_behind(lane, &lane->drain)) {
-        lane_note_uncommitted(lane);
+    if (lane->drain.phase == WINDDOWN_DONE) {
+        winddown_report(lane, &lane->drain);
     }
 }
 

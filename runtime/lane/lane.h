@@ -101,8 +101,6 @@ void lane_wake_at(struct lane *lane, int64_t time_ms);
 /* Any consumer that it had before is left to the caller to destroy. */
 int lane_open_consumer(struct lane *lane, struct error *error);
 bool lane_has_paused(const struct lane *lane, const struct topic_partition *name);
-/* Reports that claims are being given up with progress that was not committed. */
-void lane_note_uncommitted(struct lane *lane);
 struct log_about lane_about_task(const struct lane *lane, const struct task *task);
 
 #endif
