@@ -122,18 +122,21 @@ static void pass_on_inherited(const struct progress *progress, struct checkpoint
 }
 
 struct checkpoint progress_checkpoint(const struct progress *progress, int64_t now_ms) {
-    const struct task *oldest = progress_oldest(progress);
+    const struct list *unfinished = &progress->unfinished;
     struct checkpoint checkpoint = {
         .offset = progress_watermark(progress),
-        .leader_epoch = oldest != NULL ? oldest->leader_epoch : progress->leader_epoch,
+        .leader_epoch = progress->leader_epoch,
         .cluster = progress->inherited.cluster,
         .log_epoch = progress->log_epoch,
     };
     memcpy(checkpoint.topic_id, progress->inherited.topic_id, sizeof checkpoint.topic_id);
 
     int64_t finished_from = checkpoint.offset;
-    LIST_EACH (link, &progress->unfinished) {
+    LIST_EACH (link, unfinished) {
         const struct task *task = task_by_offset(link);
+        if (link == unfinished->next) {
+            checkpoint.leader_epoch = task->leader_epoch;
+        }
         checkpoint_add_range(&checkpoint, (struct range){finished_from, task->offset});
         finished_from = task->offset + 1;
         if (task->retried_in_place) {
