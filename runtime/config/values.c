@@ -178,7 +178,7 @@ static int parse_topic(const struct setting *setting, const char *text, char **t
     if (strcasecmp(text, "none") == 0) {
         return optional ? 0 : error_set(error, "this topic cannot be turned off; name one");
     }
-    if (strcasecmp(text, "off") == 0) {
+    if (strcasecmp(text, "off") == 0 || strcasecmp(text, "false") == 0) {
         return expected(setting, error);
     }
     *topic = xstrdup(text);

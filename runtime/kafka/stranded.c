@@ -143,7 +143,7 @@ static char *cure_for(const struct config *config, const struct suspect *suspect
 static void tell_of_waiting(struct stranded_search *search, const struct suspect *suspect) {
     char *cure = cure_for(search->config, suspect);
     hazards_add(&search->hazards, HAZARD_REFUSAL,
-                "%s%" PRId64 " %s in topic %s, %s; first run `%s` until `weir status` shows no "
+                "%s%" PRId64 " %s in topic %s, %s; first run `%s` until its status shows no "
                 "lag, and stop it",
                 suspect->waiting == ENOUGH ? "at least " : "", suspect->waiting,
                 suspect->waiting == 1 ? "retry waits" : "retries wait", suspect->extent.topic,

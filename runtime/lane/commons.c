@@ -51,3 +51,9 @@ void commons_set_risks(struct commons *commons, enum risk_source source, json_t 
     json_decref(commons->risks[source]);
     commons->risks[source] = texts;
 }
+
+void commons_free(struct commons *commons) {
+    for (size_t source = 0; source < RISK_SOURCE_COUNT; source++) {
+        json_decref(commons->risks[source]);
+    }
+}

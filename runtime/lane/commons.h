@@ -30,6 +30,7 @@ struct commons {
  * takes over an array of sentences, or NULL, in place of the source's last, and logs the new ones.
  * Anyone may see them, so they hold no secret and nothing of a record. */
 void commons_set_risks(struct commons *commons, enum risk_source source, json_t *texts);
+void commons_free(struct commons *commons);
 
 /* Logs the cause, if it is the first, and makes the process end. */
 void commons_fail(struct commons *commons, const struct log_about *about, const char *cause);

@@ -15,7 +15,7 @@
 #define LOOKUP_AGAIN_MS 500
 #define REVOKE_COMMIT_MS 5000
 #define REFUSAL_MS 1000
-#define SLOW_JOIN_MS 15000
+#define SLOW_JOIN_MS 5000
 
 const struct cause_words rebalance_causes[CAUSE_COUNT] = {
     [CAUSE_OTHERS] = {"others", "a member joined or left, or the topics changed"},
@@ -463,8 +463,7 @@ void group_turn(struct lane *lane) {
     if (group->membership == MEMBERSHIP_JOINING && !group->join_is_slow &&
         lane_reached(lane, group->joining_since_ms + SLOW_JOIN_MS)) {
         group->join_is_slow = true;
-        log_warn(&lane->about,
-                 "still waiting to join group %s: its coordinator is away, or waits for a member",
+        log_warn(&lane->about, "still waiting to join group %s: " SLOW_JOIN_CAUSE,
                  lane->settings->group);
     }
 }

@@ -40,6 +40,9 @@ struct cause_words {
 extern const struct cause_words rebalance_causes[CAUSE_COUNT];
 
 #define REBALANCES_REMEMBERED 16
+#define SLOW_JOIN_CAUSE                                                                            \
+    "its coordinator is away, or waits for a member. One that was killed is waited for until its " \
+    "session.timeout.ms is over"
 
 /* A revoke or an assignment that is over. */
 struct past_rebalance {

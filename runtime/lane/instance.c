@@ -391,6 +391,7 @@ int instance_run(const struct config *config, const bool chosen[LANE_COUNT]) {
     each_lane(&instance, lane_free);
     reload_free(&instance);
     survey_free(&instance.survey);
+    commons_free(&instance.commons);
     inbox_close(&instance.reports);
     rd_kafka_destroy(instance.commons.producer);
     return exit_status;

@@ -2,19 +2,14 @@
 #include "tests/support/e2e.h"
 #include "tests/support/e2e/members.h"
 
-static bool metadata_ends_with(const char *ending) {
-    const char *metadata = committed_metadata(the.group, the.topic, 0);
-    size_t length = strlen(metadata);
-    return length >= strlen(ending) && strcmp(metadata + length - strlen(ending), ending) == 0;
-}
-
 START_TEST(after_a_crash_only_unfinished_records_run_again) {
     create_topic(the.topic, 1);
     for (int i = 0; i < 100; i++) {
         PRODUCE(.value = i == 10 || i == 50 ? "wait-for=end" : "");
     }
     struct instance *weir = start_static("only", NULL);
-    WAIT_UNTIL(metadata_ends_with(":BnBBxB:")); /* the example in docs/formats.md */
+    /* The ranges of the example in docs/formats.md, and no notes. */
+    WAIT_UNTIL(strstr(committed_metadata(the.group, the.topic, 0), ":BnBBxB::") != NULL);
     ck_assert_int_eq(committed_offset(the.group, the.topic, 0), 10);
 
     for (int crashes = 1; crashes <= 2; crashes++) {

@@ -49,9 +49,19 @@ START_TEST(a_member_that_is_still_joining_leaves) {
     expect_a_newcomer_to_work(2);
 }
 
+START_TEST(a_newcomer_says_that_it_waits_for_a_member_that_was_killed) {
+    begin(PROTOCOL_COOPERATIVE, 1);
+    struct instance *killed = START_WEIR(.lane = "main");
+    wait_for_shares("main", 1, MEMBERS(killed));
+    kill_weir(killed);
+    struct instance *newcomer = START_WEIR(.lane = "main");
+    WAIT_UNTIL(status_mentions(newcomer, "until its session.timeout.ms is over"));
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("leaving");
     add_scenario_loop(suite, a_member_that_holds_nothing_leaves, "sanitize", COUNT_OF(classic));
     add_scenario_loop(suite, a_member_that_is_still_joining_leaves, "", COUNT_OF(moments));
+    add_scenario(suite, a_newcomer_says_that_it_waits_for_a_member_that_was_killed, "slow");
     return suite;
 }

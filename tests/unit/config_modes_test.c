@@ -17,6 +17,7 @@
 static const struct {
     const char *text, *where, *remedy;
 } mistakes[] = {
+    {BASE "[retry]\ntopic = false", ":8:", "or none"},
     {BASE "[dedup]\nstore = redis", ":8:", "add [dedup] id"},
     {BASE "[dedup]\nstore = postgres\nid = key", ":8:", "add [postgres] url"},
     {BASE MODE("postgres"), ":8:", "set [dedup] store = postgres"},

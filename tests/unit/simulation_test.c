@@ -54,9 +54,12 @@ END_TEST
 Suite *test_suite(void) {
     TCase *cases = tcase_create("seeds");
     tcase_set_timeout(cases, 0); /* every seed is bounded in steps */
-    tcase_add_test(cases, every_record_runs_whatever_becomes_of_the_log);
     tcase_add_test(cases, guarantees_hold_under_random_faults);
     Suite *suite = suite_create("simulation");
+    suite_add_tcase(suite, cases);
+    cases = tcase_create("logs");
+    tcase_set_timeout(cases, 0);
+    tcase_add_test(cases, every_record_runs_whatever_becomes_of_the_log);
     suite_add_tcase(suite, cases);
     return suite;
 }
