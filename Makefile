@@ -73,7 +73,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1))
 plugins = $(patsubst %.c,$(BUILD)/%.so,$(wildcard $1))
 programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $1))
 
-LIBRARY_OBJECTS := $(call objects,runtime/*/*.c retry/*.c dlq/*.c)
+LIBRARY_OBJECTS := $(call objects,runtime/*/*.c runtime/*/*/*.c retry/*.c dlq/*.c)
 SUPPORT_OBJECTS := $(call objects,tests/support/*.c tests/support/*/*.c)
 HANDLERS := $(call plugins,handlers/*.c)
 BENCHES := $(call programs,tests/bench/*_bench.c)

@@ -3,7 +3,7 @@
 #define WEIR_DLQ_AUDIT_H
 
 #include "dlq/chronicle.h"
-#include "dlq/reader.h"
+#include "kafka/topic_reader.h"
 
 /* Each replayed record names its dead letter in this header, so that the copy in the retry topic is
  * proof of its own sending. */

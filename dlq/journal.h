@@ -4,7 +4,7 @@
 #define WEIR_DLQ_JOURNAL_H
 
 #include "dlq/chronicle.h"
-#include "dlq/reader.h"
+#include "kafka/topic_reader.h"
 
 #define JOURNAL_SUFFIX ".replays"
 

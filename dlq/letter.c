@@ -7,8 +7,8 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/strings.h"
 #include "base/text.h"
-#include "config/words.h"
 
 #define SPRING_GROUP "kafka_dlt-original-consumer-group"
 

@@ -3,7 +3,7 @@
 #include <poll.h>
 
 #include "base/clock.h"
-#include "core/pace.h"
+#include "core/rate_limit.h"
 #include "dlq/sender.h"
 #include "kafka/topics_audit.h"
 
@@ -12,7 +12,7 @@
 struct run {
     struct replay *replay;
     struct sender *sender; /* NULL in a dry run */
-    struct pace pace;
+    struct rate_limit rate_limit;
     int64_t shown_at_ms;
 };
 
@@ -32,13 +32,13 @@ static int keep_house(struct run *run, struct error *error) {
 }
 
 static int send_in_turn(struct run *run, struct error *error) {
-    for (int64_t wait_ms; (wait_ms = pace_next_ms(&run->pace) - clock_now_ms()) > 0;) {
+    for (int64_t wait_ms; (wait_ms = rate_limit_next_ms(&run->rate_limit) - clock_now_ms()) > 0;) {
         poll(NULL, 0, (int)MIN(wait_ms, PROGRESS_EVERY_MS));
         if (keep_house(run, error) != 0) {
             return -1;
         }
     }
-    pace_spend(&run->pace, clock_now_ms());
+    rate_limit_spend(&run->rate_limit, clock_now_ms());
     return sender_send(run->sender, error);
 }
 
@@ -61,7 +61,7 @@ static int take_letter(struct run *run, struct error *error) {
 }
 
 static int take_letters(struct replay *replay, struct sender *sender, struct error *error) {
-    struct run run = {.replay = replay, .sender = sender, .pace = {.rate = replay->rate}};
+    struct run run = {.replay = replay, .sender = sender, .rate_limit = {.rate = replay->rate}};
     while (!*replay->interrupted && !replay->complete) {
         enum reading reading = scan_poll(replay->scan, error);
         if (reading == READ_FAILED || (reading == READ_RECORD && take_letter(&run, error) != 0) ||

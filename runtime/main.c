@@ -4,7 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/versions.h"
-#include "host/limits.h"
+#include "ipc/limits.h"
 
 #define COMMAND_ENTRY(name) &name##_command,
 static const struct command *const commands[] = {COMMANDS(COMMAND_ENTRY)};

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "host/pool.h"
 
 const char *const instance_state_names[] = {"starting", "running",  "draining",
                                             "drained",  "stopping", NULL};

@@ -6,12 +6,12 @@
 #include "admin/table.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/strings.h"
 #include "cli/commands.h"
 #include "cli/moment.h"
 #include "cli/toolkit.h"
 #include "config/subscription.h"
 #include "config/units.h"
-#include "config/words.h"
 
 enum exit_status dlq_visit(struct scan *scan, void (*take)(struct scan *, void *), void *context) {
     struct error error;

@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "cli/commands.h"
 #include "kafka/client.h"
-#include "postgres/positions.h"
+#include "kafka/postgres_positions.h"
 
 static enum exit_status group_list_job(struct group_job *job) {
     struct properties states = {0};

@@ -23,7 +23,7 @@ struct group_job {
     int timeout_ms;
     bool json, execute;
     rd_kafka_t *client;
-    struct positions *database; /* with `[dedup] store = postgres` */
+    struct position_table *database; /* with `[dedup] store = postgres` */
     /* The group that was named, or else the config's, followed by its retry group. */
     struct standing groups[LANE_COUNT];
     size_t group_count;

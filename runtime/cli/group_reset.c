@@ -11,7 +11,7 @@
 #include "config/units.h"
 #include "kafka/convert.h"
 #include "kafka/extent.h"
-#include "postgres/positions.h"
+#include "kafka/postgres_positions.h"
 
 enum origin {
     ORIGIN_TYPED,

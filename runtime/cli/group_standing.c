@@ -4,7 +4,7 @@
 #include "base/alloc.h"
 #include "cli/group.h"
 #include "config/units.h"
-#include "postgres/positions.h"
+#include "kafka/postgres_positions.h"
 
 static bool is_configured(const struct config *config, const char *name) {
     return strcmp(name, config->lanes[LANE_MAIN].group) == 0 ||
@@ -26,7 +26,7 @@ static void add_assigned(struct standing *group) {
 }
 
 /* In the other modes the database seldom matters, and the command works without it. */
-static struct positions *database_of(const struct group_job *job, const char *name) {
+static struct position_table *database_of(const struct group_job *job, const char *name) {
     if (job->database == NULL || !is_configured(job->config, name)) {
         return NULL;
     }

@@ -8,8 +8,8 @@
 #include <time.h>
 
 #include "base/alloc.h"
+#include "base/strings.h"
 #include "config/units.h"
-#include "config/words.h"
 
 #define DIGITS "0123456789"
 #define EXAMPLES                                                                                   \

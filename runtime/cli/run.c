@@ -1,7 +1,7 @@
 #include <strings.h>
 
 #include "cli/commands.h"
-#include "lane/instance.h"
+#include "server/server.h"
 
 static void log_warning(void *context, const char *text) {
     (void)context;

@@ -6,14 +6,14 @@
 
 #include "base/alloc.h"
 #include "base/bundle.h"
+#include "base/strings.h"
 #include "config/defaults.h"
 #include "config/entries.h"
 #include "config/kafka_section.h"
 #include "config/rules.h"
 #include "config/settings.h"
 #include "config/subscription.h"
-#include "config/words.h"
-#include "dedup/identity.h"
+#include "core/identity.h"
 
 #define GROUP_PLACEHOLDER "{group}"
 

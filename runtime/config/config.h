@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/strings.h"
 #include "core/record.h"
 
 enum lane_id {
@@ -25,11 +26,6 @@ enum dedup_store {
     STORE_NONE,
     STORE_REDIS,
     STORE_POSTGRES,
-};
-
-struct strings {
-    char **items;
-    size_t count;
 };
 
 struct durations {

@@ -2,11 +2,11 @@
 
 #include <strings.h>
 
+#include "base/strings.h"
 #include "config/entries.h"
 #include "config/kafka_presets.h"
 #include "config/settings.h"
 #include "config/units.h"
-#include "config/words.h"
 
 /* 0 for a wrong value, which is reported when its own setting is read. */
 static int64_t duration_of(const struct entries *entries, const char *section, const char *key) {

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/strings.h"
 #include "config/kafka_catalog.h"
-#include "config/words.h"
 
 struct entry *entries_add(struct entries *entries, const char *section, const char *key) {
     entries->items = xreallocarray(entries->items, entries->count + 1, sizeof *entries->items);

@@ -6,12 +6,12 @@
 
 #include "base/alloc.h"
 #include "base/invariant.h"
+#include "base/strings.h"
 #include "config/entries.h"
 #include "config/kafka_catalog.h"
 #include "config/settings.h"
 #include "config/slips.h"
 #include "config/variables.h"
-#include "config/words.h"
 
 #define HANDLER_PREFIX "WEIR_HANDLER_"
 #define FILE_PREFIX "file:"

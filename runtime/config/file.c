@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/strings.h"
 #include "config/entries.h"
-#include "config/words.h"
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 

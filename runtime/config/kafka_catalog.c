@@ -8,7 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/invariant.h"
-#include "config/words.h"
+#include "base/strings.h"
 
 #define ALIAS_MARK "Alias for `"
 #define TYPE_MARK "*Type: "
@@ -100,4 +100,8 @@ const struct kafka_property *kafka_catalog_find(const char *name) {
 const char *kafka_canonical_name(const char *name) {
     const struct kafka_property *property = kafka_catalog_find(name);
     return property != NULL ? property->canonical : name;
+}
+
+bool kafka_has_consumer_protocol(void) {
+    return rd_kafka_version() >= 0x020c0000; /* 2.12.0 */
 }

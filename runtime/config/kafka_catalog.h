@@ -27,4 +27,7 @@ const struct kafka_property *kafka_catalog_find(const char *name);
 /* `name` itself if the catalog lacks it. */
 const char *kafka_canonical_name(const char *name);
 
+/* Whether `group.protocol = consumer` (KIP-848) is fit for production. */
+bool kafka_has_consumer_protocol(void);
+
 #endif

@@ -6,7 +6,7 @@
 #include <strings.h>
 
 #include "base/alloc.h"
-#include "config/words.h"
+#include "base/strings.h"
 
 #define JAVA_PACKAGE "org.apache.kafka.clients.consumer."
 

@@ -9,14 +9,13 @@
 #include <strings.h>
 
 #include "base/alloc.h"
+#include "base/strings.h"
 #include "config/entries.h"
 #include "config/kafka_catalog.h"
 #include "config/kafka_java.h"
 #include "config/kafka_presets.h"
 #include "config/settings.h"
 #include "config/slips.h"
-#include "config/words.h"
-#include "kafka/compat.h"
 
 /* What a fetch response holds besides its records, as librdkafka reckons it. */
 #define FETCH_OVERHEAD 512
@@ -48,7 +47,7 @@ static int check_allowed(const struct entry *entry, struct error *error) {
         }
     }
     if (is_named(entry, "group.protocol") && strcasecmp(entry->value, "consumer") == 0 &&
-        !compat_has_consumer_protocol()) {
+        !kafka_has_consumer_protocol()) {
         return error_set(error,
                          "this needs librdkafka 2.12 or later, not %s; upgrade, or use classic",
                          rd_kafka_version_str());

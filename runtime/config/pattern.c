@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "base/invariant.h"
-#include "config/words.h"
+#include "base/strings.h"
 #include "core/record.h"
 
 /* libc writes out every repeat, and then needs memory by the square of the choices. */

@@ -3,13 +3,13 @@
 #include <libpq-fe.h>
 #include <strings.h>
 
+#include "base/strings.h"
 #include "config/entries.h"
 #include "config/kafka_presets.h"
 #include "config/pattern.h"
+#include "config/redis_endpoint.h"
 #include "config/subscription.h"
-#include "config/words.h"
-#include "dedup/endpoint.h"
-#include "dedup/identity.h"
+#include "core/identity.h"
 
 static int blame(const struct config *config, const char *section, const char *key,
                  struct error *error) {

@@ -5,9 +5,9 @@
 #include <strings.h>
 
 #include "base/alloc.h"
+#include "base/strings.h"
 #include "config/entries.h"
 #include "config/kafka_catalog.h"
-#include "config/words.h"
 
 #define HIDDEN "(hidden)"
 

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/strings.h"
 #include "config/units.h"
-#include "config/words.h"
 
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789._-"
 

@@ -5,12 +5,12 @@
 
 #include "base/alloc.h"
 #include "base/invariant.h"
+#include "base/strings.h"
 #include "config/config.h"
 #include "config/settings.h"
 #include "config/slips.h"
 #include "config/subscription.h"
 #include "config/units.h"
-#include "config/words.h"
 
 #define MAX_LIST_ITEMS 2000
 
@@ -127,14 +127,6 @@ static size_t item_length(const char *text) {
         in_braces = text[length] == '{' || (in_braces && text[length] != '}');
     }
     return length;
-}
-
-static void strings_clear(struct strings *list) {
-    for (size_t i = 0; i < list->count; i++) {
-        free(list->items[i]);
-    }
-    free(list->items);
-    *list = (struct strings){0};
 }
 
 static int split_list(const struct setting *setting, const char *text, struct strings *list,

@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/strings.h"
 #include "config/kafka_catalog.h"
 #include "config/kafka_java.h"
 #include "config/settings.h"
-#include "config/words.h"
 
 #define KAFKA_START "KAFKA_"
 #define WEIR_START "WEIR_"

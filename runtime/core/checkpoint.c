@@ -290,7 +290,7 @@ static bool take_fields(struct checkpoint *checkpoint, int version, const char *
     }
     size_t id_length = (size_t)(ends[FIELD_TOPIC_ID] - starts[FIELD_TOPIC_ID]);
     int64_t epoch = -1;
-    if (id_length >= CHECKPOINT_ID_SIZE ||
+    if (id_length >= TOPIC_ID_SIZE ||
         !take_ranges(checkpoint, starts[FIELD_RANGES], ends[FIELD_RANGES]) ||
         !take_notes(checkpoint, starts[FIELD_NOTES], ends[FIELD_NOTES]) ||
         !take_optional(starts[FIELD_CLUSTER], ends[FIELD_CLUSTER], CLUSTER_MASK,

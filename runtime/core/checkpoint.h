@@ -11,7 +11,7 @@
 #define CHECKPOINT_TEXT_SIZE 4097
 /* No more ranges or notes than this can fit that text. */
 #define CHECKPOINT_MAX_ENTRIES 2048
-#define CHECKPOINT_ID_SIZE 24
+#define TOPIC_ID_SIZE 24
 
 struct range {
     int64_t start, end; /* end is excluded */
@@ -30,9 +30,9 @@ struct checkpoint {
 
     /* Which log it speaks of. Every record that it calls finished has a leader epoch of at most
      * `log_epoch`, and any record written after a truncation has a higher one. */
-    int64_t cluster;                   /* see cluster_number; 0 when unknown */
-    char topic_id[CHECKPOINT_ID_SIZE]; /* empty when unknown */
-    int32_t log_epoch;                 /* -1 when unknown */
+    int64_t cluster;              /* see cluster_number; 0 when unknown */
+    char topic_id[TOPIC_ID_SIZE]; /* empty when unknown */
+    int32_t log_epoch;            /* -1 when unknown */
 
     struct range *finished; /* ascending, apart, and none below the offset */
     size_t finished_count;

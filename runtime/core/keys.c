@@ -4,7 +4,7 @@
 #include <xxhash.h>
 
 #include "base/alloc.h"
-#include "base/spares.h"
+#include "base/freelist.h"
 
 #define MIN_BUCKETS 16
 #define KEPT_BUCKETS 512
@@ -53,7 +53,7 @@ struct key *keys_get(struct keys *keys, uint64_t hash) {
             return key;
         }
     }
-    struct key *key = spares_take(sizeof *key);
+    struct key *key = freelist_take(sizeof *key);
     *key = (struct key){.hash = hash};
     insert(keys, key);
     keys->count++;
@@ -69,7 +69,7 @@ void keys_tidy(struct keys *keys, struct key *key) {
         link = &(*link)->next_in_bucket;
     }
     *link = key->next_in_bucket;
-    spares_give(key, sizeof *key);
+    freelist_give(key, sizeof *key);
 
     /* Any partition may borrow half the buffer for a while. It must not keep the table for that. */
     if (--keys->count == 0 && keys->bucket_count > KEPT_BUCKETS) {
@@ -81,7 +81,7 @@ void keys_free(struct keys *keys) {
     for (size_t i = 0; i < keys->bucket_count; i++) {
         for (struct key *key = keys->buckets[i], *next; key != NULL; key = next) {
             next = key->next_in_bucket;
-            spares_give(key, sizeof *key);
+            freelist_give(key, sizeof *key);
         }
     }
     free(keys->buckets);

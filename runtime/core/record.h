@@ -23,6 +23,11 @@ struct header {
     struct bytes value;
 };
 
+struct topic_partition {
+    const char *topic;
+    int32_t partition;
+};
+
 /* Copies of a record have the same one. Zero without a dedup store. */
 struct identity {
     uint8_t bytes[16];

@@ -25,7 +25,7 @@ void scheduler_init(struct scheduler *scheduler, const struct scheduler_settings
 void scheduler_retune(struct scheduler *scheduler, const struct scheduler_settings *settings) {
     scheduler->breaker.failure_limit = settings->breaker;
     scheduler->breaker.workers = settings->workers;
-    scheduler->pace = (struct pace){.rate = settings->rate};
+    scheduler->rate_limit = (struct rate_limit){.rate = settings->rate};
 }
 
 void scheduler_free(struct scheduler *scheduler) {
@@ -284,8 +284,8 @@ static int64_t next_call_ms(const struct scheduler *scheduler) {
         return NEVER;
     }
     int64_t breaker_ms = breaker_next_ms(&scheduler->breaker, scheduler->running);
-    int64_t pace_ms = pace_next_ms(&scheduler->pace);
-    return MAX(breaker_ms, pace_ms);
+    int64_t rate_limit_ms = rate_limit_next_ms(&scheduler->rate_limit);
+    return MAX(breaker_ms, rate_limit_ms);
 }
 
 int64_t scheduler_next_ms(const struct scheduler *scheduler) {
@@ -371,7 +371,7 @@ struct task *scheduler_next_call(struct scheduler *scheduler) {
     }
     list_move_to_end(&scheduler->turns, &task->partition->turn);
     breaker_note_start(&scheduler->breaker);
-    pace_spend(&scheduler->pace, scheduler->now_ms);
+    rate_limit_spend(&scheduler->rate_limit, scheduler->now_ms);
     task_move(task, TASK_RUNNING);
     return task;
 }

@@ -13,8 +13,8 @@
 #include "core/breaker.h"
 #include "core/buffer.h"
 #include "core/keys.h"
-#include "core/pace.h"
 #include "core/progress.h"
+#include "core/rate_limit.h"
 #include "core/task.h"
 #include "core/timers.h"
 
@@ -52,7 +52,7 @@ struct scheduler {
     struct buffer buffer;
     struct buffer emitted;
     struct breaker breaker;
-    struct pace pace;
+    struct rate_limit rate_limit;
     struct timers timers;
     struct list partitions;
     struct list turns;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/spares.h"
+#include "base/freelist.h"
 
 static const void *copy(char **space, const void *data, size_t size) {
     if (data == NULL) {
@@ -22,7 +22,7 @@ struct task *task_new(const struct record *record) {
         size += sizeof *header + strlen(header->name) + 1 + header->value.size;
     }
 
-    struct task *task = spares_take(size);
+    struct task *task = freelist_take(size);
     *task = (struct task){.size = (int64_t)size, .record = *record};
     list_init(&task->by_offset);
     list_init(&task->by_state);
@@ -47,7 +47,7 @@ void task_free(struct task *task) {
     free(task->quote);
     free(task->obstacle);
     free((void *)task->emits.data);
-    spares_give(task, (size_t)(task->size - task->emits_cost));
+    freelist_give(task, (size_t)(task->size - task->emits_cost));
 }
 
 void task_set_text(char **field, const char *text) {

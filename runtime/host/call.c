@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "core/trace.h"
-#include "host/pool.h"
-#include "host/shared.h"
+#include "ipc/shared.h"
+#include "pool/pool.h"
 
 _Static_assert(WEIR_TEXT_MAX == RECORD_ERROR_MAX, "a call's error becomes its record's");
 _Static_assert((int)CANCEL_DEADLINE == WEIR_CANCEL_DEADLINE &&

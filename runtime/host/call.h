@@ -9,7 +9,7 @@
 
 #include "config/config.h"
 #include "core/emits.h"
-#include "host/verdict.h"
+#include "ipc/verdict.h"
 
 /* One record of a call, and what becomes of it. */
 struct part {

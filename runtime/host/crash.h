@@ -5,7 +5,7 @@
 
 #include <signal.h>
 
-#include "host/shared.h"
+#include "ipc/shared.h"
 
 /* Call it before the plugin loads, so that a language runtime can put its handlers in front. */
 void crash_watch_signals(struct signals *signals);

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "base/threads.h"
-#include "host/limits.h"
-#include "host/protocol.h"
+#include "ipc/limits.h"
+#include "ipc/protocol.h"
 
 /* A host is short when it has less room left than this, and than it has taken since it opened. */
 #define THREADS_MARGIN 64

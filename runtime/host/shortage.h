@@ -3,7 +3,7 @@
 #ifndef WEIR_HOST_SHORTAGE_H
 #define WEIR_HOST_SHORTAGE_H
 
-#include "host/shared.h"
+#include "ipc/shared.h"
 
 #define SHORTAGE_PERIOD_MS 200
 

@@ -6,8 +6,8 @@
 
 #include "base/alloc.h"
 #include "host/crash.h"
-#include "host/parcel.h"
 #include "host/shortage.h"
+#include "ipc/parcel.h"
 
 struct seat {
     uint32_t slot, ticket;

@@ -2,9 +2,9 @@
 #ifndef WEIR_HOST_TURN_H
 #define WEIR_HOST_TURN_H
 
-#include "host/protocol.h"
-#include "host/shared.h"
 #include "host/transaction.h"
+#include "ipc/protocol.h"
+#include "ipc/shared.h"
 
 /* A worker keeps one for all its turns. */
 struct turn {

@@ -1,6 +1,6 @@
 /* Workers take slots from the ring, call the plugin and report. None waits for another: a worker
  * that is frozen or killed at any instruction holds up only its own slots and, for a millisecond, a
- * handful more; see host/handful.h. */
+ * handful more; see ipc/handful.h. */
 #include "host/workers.h"
 
 #include <semaphore.h>

@@ -3,9 +3,9 @@
 #define WEIR_HOST_WORKERS_H
 
 #include "host/call.h"
-#include "host/protocol.h"
-#include "host/shared.h"
 #include "host/transaction.h"
+#include "ipc/protocol.h"
+#include "ipc/shared.h"
 
 #define WORKER_STACK_SIZE ((size_t)8 * 1024 * 1024)
 /* One large frame can leap over the usual single page, into another thread's stack. */

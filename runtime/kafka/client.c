@@ -5,10 +5,10 @@
 #include <syslog.h>
 
 #include "base/invariant.h"
+#include "base/strings.h"
 #include "base/threads.h"
 #include "config/kafka_catalog.h"
 #include "config/kafka_presets.h"
-#include "config/words.h"
 #include "core/checkpoint.h"
 
 /* The bounds of a consumer's message.max.bytes: the library's least, and its default. */

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "config/config.h"
-#include "kafka/traffic.h"
+#include "kafka/fetch_counter.h"
 
 enum client_role {
     CLIENT_MAIN,         /* member of G; delivers rebalance, commit, error and EOF events */

@@ -1,4 +1,3 @@
-/* The only file that looks at librdkafka's version. */
 #include "kafka/compat.h"
 
 #include <string.h>
@@ -25,10 +24,6 @@ const char *compat_warning(void) {
         return "librdkafka 2.10.0 can loop while it looks for brokers; upgrade to 2.10.1 or later";
     }
     return NULL;
-}
-
-bool compat_has_consumer_protocol(void) {
-    return rd_kafka_version() >= VERSION(2, 12, 0);
 }
 
 bool compat_has_batch_reads(void) {

@@ -1,4 +1,4 @@
-/* Every difference between the librdkafka versions that weir builds against, 2.0.2 and later. */
+/* The differences between the librdkafka versions that weir builds against, 2.0.2 and later. */
 #ifndef WEIR_KAFKA_COMPAT_H
 #define WEIR_KAFKA_COMPAT_H
 
@@ -13,8 +13,6 @@ int32_t compat_message_epoch(const rd_kafka_message_t *message);
 int32_t compat_position_epoch(const rd_kafka_topic_partition_t *position);
 void compat_set_position_epoch(rd_kafka_topic_partition_t *position, int32_t epoch);
 
-/* Whether `group.protocol = consumer` (KIP-848) is fit for production. */
-bool compat_has_consumer_protocol(void);
 bool compat_has_topic_ids(void);
 /* In older versions a batch can move the position past a record, which a resume then skips. */
 bool compat_has_batch_reads(void);

@@ -3,14 +3,14 @@
 #ifndef WEIR_KAFKA_GROUP_POSITIONS_H
 #define WEIR_KAFKA_GROUP_POSITIONS_H
 
-#include "postgres/choice.h"
-#include "postgres/positions.h"
+#include "kafka/position_choice.h"
+#include "kafka/postgres_positions.h"
 
 /* Fill in the first part and zero the rest. */
 struct group_positions {
     const char *group;
     enum commit_mode mode;
-    struct positions *database; /* NULL if only Kafka counts */
+    struct position_table *database; /* NULL if only Kafka counts */
 
     /* These name the same partitions, sorted. An offset is negative where there is none. */
     rd_kafka_topic_partition_list_t *commits, *rows;

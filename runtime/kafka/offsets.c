@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "kafka/convert.h"
-#include "postgres/choice.h"
-#include "postgres/positions.h"
+#include "kafka/position_choice.h"
+#include "kafka/postgres_positions.h"
 
 #define TIMEOUT_MS 5000
 

@@ -1,5 +1,5 @@
-/* Reads a group's positions from wherever they count: postgres/choice.h has the rule. It waits for
- * the network. */
+/* Reads a group's positions from wherever they count: kafka/position_choice.h has the rule. It
+ * waits for the network. */
 #ifndef WEIR_KAFKA_OFFSETS_H
 #define WEIR_KAFKA_OFFSETS_H
 
@@ -10,7 +10,7 @@
 struct offset_source {
     rd_kafka_t *consumer; /* of that group */
     const char *group;
-    struct positions *database; /* NULL unless the dedup store is Postgres */
+    struct position_table *database; /* NULL unless the dedup store is Postgres */
     enum commit_mode mode;
     bool in_doubt; /* the last take failed, and asking again will not help */
 };

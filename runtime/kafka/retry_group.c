@@ -4,7 +4,7 @@
 
 #include "kafka/convert.h"
 #include "kafka/group_positions.h"
-#include "postgres/positions.h"
+#include "kafka/postgres_positions.h"
 
 static int read_commits(struct retry_group *group, const struct config *config, int timeout_ms,
                         struct error *error) {
@@ -19,7 +19,7 @@ static int read_commits(struct retry_group *group, const struct config *config, 
 
 static void read_rows(struct retry_group *group, const struct config *config) {
     if (config->dedup_store == STORE_POSTGRES) {
-        struct positions *database = positions_open(config->postgres_url);
+        struct position_table *database = positions_open(config->postgres_url);
         struct error unused;
         group->lacks_postgres =
             positions_list(database, group->name, &group->in_postgres, &unused) != POSITIONS_OK;

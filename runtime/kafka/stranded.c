@@ -11,9 +11,9 @@
 #include "config/kafka_presets.h"
 #include "config/subscription.h"
 #include "config/units.h"
-#include "dlq/reader.h"
 #include "kafka/client.h"
 #include "kafka/retry_group.h"
+#include "kafka/topic_reader.h"
 
 /* Counting stops here. */
 #define ENOUGH 1000

@@ -7,9 +7,9 @@
 
 #include "base/error.h"
 #include "config/config.h"
+#include "core/checkpoint.h"
 #include "kafka/topics_settings.h"
 
-#define TOPIC_ID_SIZE 24
 
 struct topic_info {
     char *name;

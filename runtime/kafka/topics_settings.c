@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/strings.h"
 #include "config/units.h"
-#include "config/words.h"
 #include "kafka/request.h"
 #include "kafka/topics.h"
 

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "dedup/identity.h"
-#include "dedup/redis.h"
+#include "core/identity.h"
 #include "lane/claim.h"
 #include "lane/lane.h"
+#include "redis/redis.h"
 
 /* A call is dead by twice its deadline and grace. A lease outlasts that by this much. */
 #define LEASE_MARGIN_MS 2000

@@ -8,8 +8,8 @@
 #define WEIR_LANE_CALLS_H
 
 #include "core/scheduler.h"
-#include "host/pool.h"
 #include "lane/id_watch.h"
+#include "pool/pool.h"
 
 struct lane;
 struct claim;

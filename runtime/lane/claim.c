@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/invariant.h"
-#include "host/assignment.h"
+#include "core/partition_set.h"
 #include "kafka/compat.h"
 #include "lane/continuity.h"
 #include "lane/forward.h"

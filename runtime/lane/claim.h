@@ -9,13 +9,13 @@
 
 #include "base/log.h"
 #include "core/scheduler.h"
-#include "host/pool.h"
-#include "kafka/echo.h"
 #include "kafka/inbox.h"
+#include "kafka/redelivery_filter.h"
 #include "lane/confirm.h"
 #include "lane/damage.h"
 #include "lane/database_commit.h"
 #include "lane/prefetch.h"
+#include "pool/pool.h"
 
 struct lane;
 

@@ -8,7 +8,7 @@
 #include <librdkafka/rdkafka.h>
 #include <stdbool.h>
 
-#include "base/errand.h"
+#include "base/background.h"
 #include "core/spending.h"
 #include "lane/database_commit.h"
 #include "lane/transaction.h"
@@ -33,7 +33,7 @@ struct commits {
     bool lacks_first;   /* and some claim may have no commit yet */
 
     /* For the modes that have to wait for the network. */
-    struct errand errand;
+    struct background background;
     int result;
     struct error error;
     struct transaction transaction;

@@ -1,6 +1,6 @@
 #include "lane/commons.h"
 
-#include "kafka/trouble.h"
+#include "kafka/errors.h"
 
 void commons_fail(struct commons *commons, const struct log_about *about, const char *cause) {
     if (!commons->failed) {

@@ -185,7 +185,7 @@ static void on_asked(void *context) {
 void confirm_turn(struct lane *lane) {
     struct group *group = &lane->group;
     struct confirmation *confirmation = &group->confirmation;
-    if (!confirmation->wanted || group->lookup.errand.is_out ||
+    if (!confirmation->wanted || group->lookup.background.is_busy ||
         group->membership == MEMBERSHIP_NONE || !lane_reached(lane, confirmation->next_at_ms)) {
         return;
     }
@@ -201,7 +201,7 @@ void confirm_turn(struct lane *lane) {
     }
     confirmation->wanted = confirmation->positions->cnt > 0;
     if (confirmation->wanted) {
-        errand_start(&group->lookup.errand, lane->commons->loop, ask, on_asked, lane);
+        background_start(&group->lookup.background, lane->commons->loop, ask, on_asked, lane);
     } else {
         rd_kafka_topic_partition_list_destroy(confirmation->positions);
     }

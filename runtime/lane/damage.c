@@ -86,7 +86,8 @@ static void look_for_end(struct claim *claim) {
     *search = (struct end_search){
         .lane = lane, .partition = claim->name.partition, .offset = claim->damage.offset};
     snprintf(search->topic, sizeof search->topic, "%s", claim->name.topic);
-    errand_start(&lane->group.lookup.errand, lane->commons->loop, find_end, on_end_found, search);
+    background_start(&lane->group.lookup.background, lane->commons->loop, find_end, on_end_found,
+                     search);
 }
 
 /* The pointer is an empty record that is skipped as soon as it is read. */
@@ -129,7 +130,7 @@ void damage_turn(struct claim *claim) {
                       progress->log_epoch, DAMAGE_READING_AGAIN);
         }
     } else if (damage->end == 0) {
-        if (!lane->group.lookup.errand.is_out) {
+        if (!lane->group.lookup.background.is_busy) {
             look_for_end(claim);
         }
     } else if (lane_reached(lane, damage->held_at_ms + SETTLE_MS)) {

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "kafka/position_choice.h"
 #include "lane/claim.h"
 #include "lane/lane.h"
-#include "postgres/choice.h"
 
 void database_commit_open(struct lane *lane) {
     lane->commits.database.store = positions_open(lane->config->postgres_url);
@@ -65,5 +65,5 @@ void database_commit_begin_round(struct lane *lane) {
     for (int i = 0; i < commits->positions->cnt; i++) {
         database->from[i] = MAX(claim_at(lane, i)->stored.offset, -1);
     }
-    errand_start(&commits->errand, lane->commons->loop, write_positions, on_written, lane);
+    background_start(&commits->background, lane->commons->loop, write_positions, on_written, lane);
 }

@@ -3,13 +3,13 @@
 #ifndef WEIR_LANE_DATABASE_COMMIT_H
 #define WEIR_LANE_DATABASE_COMMIT_H
 
-#include "postgres/positions.h"
+#include "kafka/postgres_positions.h"
 
 struct lane;
 
 /* The errand's, while that is out. */
 struct database_commit {
-    struct positions *store;
+    struct position_table *store;
     int64_t *from; /* by position: what this lane knows the database to have held */
 };
 

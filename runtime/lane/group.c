@@ -354,12 +354,13 @@ static void assignment_turn(struct lane *lane, struct rebalance_event *event) {
         group_leave(lane);
         lane->group.cause = CAUSE_OTHERS;
     } else if (event->partitions->cnt == 0 || lane->group.parting != PARTING_NOT ||
-               (lane->group.membership == MEMBERSHIP_NONE && !lookup->errand.is_out)) {
+               (lane->group.membership == MEMBERSHIP_NONE && !lookup->background.is_busy)) {
         finish_assignment(lane, event, event->partitions);
-    } else if (!lookup->errand.is_out && lane_reached(lane, lookup->next_at_ms)) {
+    } else if (!lookup->background.is_busy && lane_reached(lane, lookup->next_at_ms)) {
         lookup->positions = rd_kafka_topic_partition_list_copy(event->partitions);
         lookup->topic_ids = xcalloc((size_t)event->partitions->cnt, TOPIC_ID_SIZE);
-        errand_start(&lookup->errand, lane->commons->loop, look_up_starts, on_starts_known, lane);
+        background_start(&lookup->background, lane->commons->loop, look_up_starts, on_starts_known,
+                         lane);
     }
 }
 

@@ -7,7 +7,7 @@
 #include <jansson.h>
 #include <librdkafka/rdkafka.h>
 
-#include "base/errand.h"
+#include "base/background.h"
 #include "base/error.h"
 #include "base/list.h"
 #include "kafka/offsets.h"
@@ -54,7 +54,7 @@ struct past_rebalance {
 
 /* The errand that reads where newly assigned partitions start. */
 struct start_lookup {
-    struct errand errand;
+    struct background background;
     struct offset_source offsets;
     rd_kafka_topic_partition_list_t *positions;
     char (*topic_ids)[TOPIC_ID_SIZE]; /* by position */

@@ -282,8 +282,9 @@ bool lane_is_closed(const struct lane *lane) {
 }
 
 bool lane_is_idle(const struct lane *lane) {
-    return !lane->group.lookup.errand.is_out && !lane->unparker.errand.is_out &&
-           !lane->commits.errand.is_out && !lane->nudge.errand.is_out && single_file_is_idle(lane);
+    return !lane->group.lookup.background.is_busy && !lane->unparker.background.is_busy &&
+           !lane->commits.background.is_busy && !lane->nudge.background.is_busy &&
+           single_file_is_idle(lane);
 }
 
 void lane_free(struct lane *lane) {

@@ -6,7 +6,6 @@
 #define WEIR_LANE_LANE_H
 
 #include "config/config.h"
-#include "host/pool.h"
 #include "kafka/convert.h"
 #include "kafka/inbox.h"
 #include "kafka/topics.h"
@@ -17,10 +16,11 @@
 #include "lane/nudge.h"
 #include "lane/prefetch.h"
 #include "lane/reading.h"
-#include "lane/shifts.h"
 #include "lane/single_file.h"
 #include "lane/unpark.h"
 #include "lane/winddown.h"
+#include "pool/generations.h"
+#include "pool/pool.h"
 
 struct lane {
     enum lane_id id;

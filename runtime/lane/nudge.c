@@ -17,7 +17,7 @@ static void on_answered(void *context) {
 
 void nudge_turn(struct lane *lane) {
     struct nudge *nudge = &lane->nudge;
-    if (!nudge->wanted || nudge->errand.is_out || lane->drain.phase != WINDDOWN_IDLE ||
+    if (!nudge->wanted || nudge->background.is_busy || lane->drain.phase != WINDDOWN_IDLE ||
         lane->group.closing || list_is_empty(&lane->prefetch.fetching)) {
         return;
     }
@@ -28,5 +28,5 @@ void nudge_turn(struct lane *lane) {
         rd_kafka_topic_partition_list_add(nudge->partitions, name->topic, name->partition)->offset =
             RD_KAFKA_OFFSET_END;
     }
-    errand_start(&nudge->errand, lane->commons->loop, ask, on_answered, lane);
+    background_start(&nudge->background, lane->commons->loop, ask, on_answered, lane);
 }

@@ -6,13 +6,13 @@
 
 #include <librdkafka/rdkafka.h>
 
-#include "base/errand.h"
+#include "base/background.h"
 
 struct lane;
 
 struct nudge {
     bool wanted; /* set it after a resume */
-    struct errand errand;
+    struct background background;
     rd_kafka_topic_partition_list_t *partitions;
 };
 

@@ -96,8 +96,8 @@ static void replace_consumer(struct lane *lane) {
     group->parting = PARTING_NOT;
     group->assignment_follows = false;
     group->rebalancing = false;
-    errand_start(&group->lookup.errand, lane->commons->loop, destroy_old_consumer,
-                 on_old_consumer_destroyed, lane);
+    background_start(&group->lookup.background, lane->commons->loop, destroy_old_consumer,
+                     on_old_consumer_destroyed, lane);
 }
 
 static bool is_unused(const struct lane *lane) {

@@ -12,7 +12,7 @@
 
 #include "base/list.h"
 #include "core/record.h"
-#include "kafka/traffic.h"
+#include "kafka/fetch_counter.h"
 
 struct lane;
 struct claim;

@@ -53,8 +53,8 @@ void single_file_note_success(struct lane *lane, const struct task *task) {
 
 rd_kafka_t *single_file_producer(struct lane *lane, const struct task *task) {
     struct single_file *file = &lane->single_file;
-    if (file->producer == NULL && !file->errand.is_out && !lane->commons->failed) {
-        errand_start(&file->errand, lane->commons->loop, open_producer, on_opened, lane);
+    if (file->producer == NULL && !file->background.is_busy && !lane->commons->failed) {
+        background_start(&file->background, lane->commons->loop, open_producer, on_opened, lane);
     }
     if (file->producer == NULL || (task->skipped && task->obstacle == NULL)) {
         return file->producer;
@@ -83,7 +83,7 @@ void single_file_turn(struct lane *lane) {
 
 bool single_file_is_idle(const struct lane *lane) {
     const struct single_file *file = &lane->single_file;
-    return !file->errand.is_out &&
+    return !file->background.is_busy &&
            (file->producer == NULL || rd_kafka_outq_len(file->producer) == 0);
 }
 

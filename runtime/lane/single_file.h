@@ -4,7 +4,7 @@
 #ifndef WEIR_LANE_SINGLE_FILE_H
 #define WEIR_LANE_SINGLE_FILE_H
 
-#include "base/errand.h"
+#include "base/background.h"
 #include "base/error.h"
 #include "core/task.h"
 #include "kafka/inbox.h"
@@ -17,7 +17,7 @@ struct single_file {
     /* By destination: a record without a key was refused, and none has been taken since. */
     bool demands_keys[TO_OUTPUT + 1];
 
-    struct errand errand;
+    struct background background;
     rd_kafka_t *opened; /* the errand's result */
     struct error error;
 };

@@ -34,8 +34,8 @@ static void on_producer_started(void *context) {
 
 void transaction_open(struct lane *lane) {
     transactor_init(&lane->commits.transaction.transactor, lane->config, on_report);
-    errand_start(&lane->commits.errand, lane->commons->loop, start_producer, on_producer_started,
-                 lane);
+    background_start(&lane->commits.background, lane->commons->loop, start_producer,
+                     on_producer_started, lane);
 }
 
 void transaction_close(struct lane *lane) {
@@ -234,5 +234,5 @@ void transaction_begin_round(struct lane *lane) {
     commits->transaction.member = whole ? present_member(lane->consumer) : NULL;
     error_set(&commits->error, "%s",
               whole ? "this member is no longer in the group" : "a record cannot be written");
-    errand_start(&commits->errand, lane->commons->loop, conclude, on_concluded, lane);
+    background_start(&commits->background, lane->commons->loop, conclude, on_concluded, lane);
 }

@@ -130,7 +130,7 @@ static void on_retry_topic_read(void *context) {
 
 void unpark_turn(struct lane *lane) {
     struct unparker *unparker = &lane->unparker;
-    if (unparker->errand.is_out || lane->drain.phase != WINDDOWN_IDLE) {
+    if (unparker->background.is_busy || lane->drain.phase != WINDDOWN_IDLE) {
         return;
     }
     bool needed =
@@ -148,8 +148,8 @@ void unpark_turn(struct lane *lane) {
     unparker->asked_at_ms = lane_now_ms(lane);
     unparker->partition_count = lane->router.partition_counts[TO_RETRY];
     memcpy(unparker->reader.topic_id, unparker->topic_id, TOPIC_ID_SIZE);
-    errand_start(&unparker->errand, lane->commons->loop, read_retry_topic, on_retry_topic_read,
-                 lane);
+    background_start(&unparker->background, lane->commons->loop, read_retry_topic,
+                     on_retry_topic_read, lane);
 }
 
 void unpark_check_topic_id(struct lane *lane, const char *topic_id) {

@@ -3,7 +3,7 @@
 #ifndef WEIR_LANE_UNPARK_H
 #define WEIR_LANE_UNPARK_H
 
-#include "base/errand.h"
+#include "base/background.h"
 #include "kafka/retry_reader.h"
 #include "kafka/topics.h"
 
@@ -17,7 +17,7 @@ enum scan_state {
 
 struct unparker {
     bool in_use; /* only the main lane parks keys, and only with key order and a retry topic */
-    struct errand errand;
+    struct background background;
     int64_t asked_at_ms, next_at_ms;
     bool scan_wanted;
     char *problem;

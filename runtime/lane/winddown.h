@@ -4,7 +4,7 @@
 #ifndef WEIR_LANE_WINDDOWN_H
 #define WEIR_LANE_WINDDOWN_H
 
-#include "host/pool.h"
+#include "pool/pool.h"
 
 struct lane;
 

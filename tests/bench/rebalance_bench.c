@@ -1,5 +1,5 @@
 /* How long the partitions that stay where they are pause when the group changes. */
-#include "kafka/compat.h"
+#include "config/kafka_catalog.h"
 #include "tests/support/bench.h"
 #include "tests/support/e2e/members.h"
 
@@ -101,7 +101,7 @@ static struct sample run(const void *argument) {
 
 START_TEST(partitions_that_stay) {
     use_weir_defaults();
-    size_t count = CHANGE_COUNT * (COUNT_OF(protocols) - !compat_has_consumer_protocol());
+    size_t count = CHANGE_COUNT * (COUNT_OF(protocols) - !kafka_has_consumer_protocol());
     struct trial trials[CHANGE_COUNT * COUNT_OF(protocols)];
     struct contender contenders[COUNT_OF(trials)];
     for (size_t i = 0; i < count; i++) {

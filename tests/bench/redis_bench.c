@@ -1,7 +1,7 @@
 /* What Redis dedup costs: weir with a handler that does nothing, beside a client that only sends
  * the same claims and marks. The bare client reads no Kafka and hashes no records. */
 #include "admin/table.h"
-#include "dedup/commands.h"
+#include "redis/commands.h"
 #include "tests/support/bench.h"
 #include "tests/support/e2e/redis.h"
 

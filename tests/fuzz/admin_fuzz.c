@@ -6,8 +6,8 @@
 
 #include "admin/socket.h"
 #include "lane/claim.h"
-#include "lane/control.h"
-#include "lane/instance.h"
+#include "server/control.h"
+#include "server/server.h"
 #include "tests/fuzz/fuzz.h"
 
 static char socket_path[64];

@@ -1,5 +1,5 @@
 /* Input: a line with `[dedup] id`, and then a record's value. */
-#include "dedup/identity.h"
+#include "core/identity.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

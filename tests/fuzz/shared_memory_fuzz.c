@@ -1,6 +1,6 @@
 /* Input: steps of a wild host on the memory that it shares, between those of the parent. */
 #include "core/emits.h"
-#include "host/slots.h"
+#include "pool/slots.h"
 #include "tests/fuzz/fuzz.h"
 
 #define SLOT_COUNT 4

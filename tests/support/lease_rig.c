@@ -1,7 +1,7 @@
 #include "tests/support/lease_rig.h"
 
 #include "base/alloc.h"
-#include "dedup/commands.h"
+#include "redis/commands.h"
 
 static struct redis *clients[8];
 static size_t client_count;

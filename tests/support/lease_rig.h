@@ -2,7 +2,7 @@
 #ifndef WEIR_TESTS_LEASE_RIG_H
 #define WEIR_TESTS_LEASE_RIG_H
 
-#include "dedup/redis.h"
+#include "redis/redis.h"
 #include "tests/support/config_text.h"
 #include "tests/support/e2e.h"
 #include "tests/support/e2e/redis.h"

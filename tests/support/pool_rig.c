@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "host/spawn.h"
+#include "pool/spawn.h"
 
 struct rig rig;
 

@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "core/emits.h"
-#include "host/pool.h"
+#include "pool/pool.h"
 #include "tests/support/suite.h"
 
 #define RIG_PLUGIN(name) BUILD_DIR "/tests/plugins/pool_" name ".so"

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "config/kafka_catalog.h"
 #include "config/kafka_presets.h"
 #include "config/print.h"
 #include "config/units.h"
-#include "kafka/compat.h"
 #include "tests/support/config_text.h"
 #include "tests/support/e2e.h"
 
@@ -339,7 +339,7 @@ START_TEST(java_assignors_and_harmless_restatements_are_accepted) {
 
 START_TEST(the_consumer_protocol_takes_no_classic_settings) {
     const char *text = MAIN KAFKA "group.protocol = consumer\n";
-    if (!compat_has_consumer_protocol()) {
+    if (!kafka_has_consumer_protocol()) {
         ASSERT_HAS(config_error_from(text), "2.12 or later");
         return;
     }

@@ -1,5 +1,5 @@
 /* How many jobs the parent lets a worker keep to itself, and when it takes that back. */
-#include "host/handful.h"
+#include "ipc/handful.h"
 
 #include "tests/support/suite.h"
 

@@ -1,7 +1,7 @@
 /* Which records are copies of each other. */
 #include "base/alloc.h"
-#include "dedup/commands.h"
-#include "dedup/identity.h"
+#include "core/identity.h"
+#include "redis/commands.h"
 #include "tests/support/config_text.h"
 #include "tests/support/e2e.h"
 

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "dedup/lease.h"
+#include "redis/lease.h"
 #include "tests/support/lease_rig.h"
 
 #define ASSERT_ANSWER(ticket, expected) ck_assert_int_eq((ticket)->answer, expected)

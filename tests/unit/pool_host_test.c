@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "host/spawn.h"
+#include "pool/spawn.h"
 #include "tests/support/pool_rig.h"
 
 static const struct {

@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "host/crew.h"
+#include "pool/crew.h"
 #include "tests/support/limited.h"
 #include "tests/support/pool_rig.h"
 

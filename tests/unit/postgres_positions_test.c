@@ -1,9 +1,9 @@
 /* Positions in the database, and the pruning that goes by them. */
 #include "base/alloc.h"
 #include "kafka/compat.h"
-#include "postgres/janitor.h"
-#include "postgres/positions.h"
+#include "kafka/postgres_positions.h"
 #include "postgres/prune.h"
+#include "server/pruner.h"
 #include "tests/support/config_text.h"
 #include "tests/support/e2e.h"
 #include "tests/support/e2e/postgres.h"
@@ -11,7 +11,7 @@
 #define HOUR_MS INT64_C(3600000)
 
 static struct error error;
-static struct positions *positions;
+static struct position_table *positions;
 static rd_kafka_topic_partition_list_t *list; /* orders[0] and orders[1] */
 
 static void tear_down(void) {

@@ -3,7 +3,7 @@
 #include <weir.h>
 
 #include "core/emits.h"
-#include "host/slots.h"
+#include "pool/slots.h"
 #include "tests/support/suite.h"
 
 enum damage {

@@ -2,7 +2,7 @@
 
 #include <regex.h>
 
-#include "kafka/compat.h"
+#include "config/kafka_catalog.h"
 #include "tests/support/e2e.h"
 
 bool use_protocol(enum protocol protocol) {
@@ -10,7 +10,7 @@ bool use_protocol(enum protocol protocol) {
         configure("kafka", "group.protocol = consumer");
         unconfigure("kafka", "session.timeout.ms");
         unconfigure("kafka", "heartbeat.interval.ms");
-        return compat_has_consumer_protocol();
+        return kafka_has_consumer_protocol();
     }
     if (protocol != PROTOCOL_COOPERATIVE) {
         configure("kafka", "partition.assignment.strategy = %s",

@@ -41,7 +41,7 @@ struct log_world {
     int64_t end;
     int32_t epoch;
     int64_t cluster;
-    char topic_id[CHECKPOINT_ID_SIZE];
+    char topic_id[TOPIC_ID_SIZE];
     int last_id, last_topic;
 
     int64_t committed_offset;

@@ -1,0 +1,58 @@
+#include "base/freelist.h"
+
+#include "base/alloc.h"
+
+#define KEPT_BYTES_MAX ((size_t)1024 * 1024)
+#define GRAIN ((size_t)64)
+/* ASan must see each block freed. */
+#ifdef WITH_ASAN
+#define BLOCK_MAX 0
+#else
+#define BLOCK_MAX 2048
+#endif
+
+struct spare {
+    struct spare *next;
+};
+
+static struct spare *shelves[BLOCK_MAX / GRAIN + 1];
+static size_t kept_bytes;
+
+void *freelist_take(size_t size) {
+    if (size > BLOCK_MAX) {
+        return xmalloc(size);
+    }
+    size_t grains = howmany(size, GRAIN);
+    struct spare *spare = shelves[grains];
+    if (spare == NULL) {
+        return xmalloc(grains * GRAIN);
+    }
+    shelves[grains] = spare->next;
+    kept_bytes -= grains * GRAIN;
+    return spare;
+}
+
+/* All of them, or sizes that are no longer asked for would keep the room for good. */
+static void free_all(void) {
+    for (size_t i = 0; i < COUNT_OF(shelves); i++) {
+        for (struct spare *spare; (spare = shelves[i]) != NULL; free(spare)) {
+            shelves[i] = spare->next;
+        }
+    }
+    kept_bytes = 0;
+}
+
+void freelist_give(void *block, size_t size) {
+    if (size > BLOCK_MAX) {
+        free(block);
+        return;
+    }
+    size_t grains = howmany(size, GRAIN);
+    if (kept_bytes + grains * GRAIN > KEPT_BYTES_MAX) {
+        free_all();
+    }
+    struct spare *spare = block;
+    spare->next = shelves[grains];
+    shelves[grains] = spare;
+    kept_bytes += grains * GRAIN;
+}

@@ -1,0 +1,38 @@
+/* Small operations on strings, and lists of them. */
+#ifndef WEIR_BASE_STRINGS_H
+#define WEIR_BASE_STRINGS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* A list that owns its strings. It starts zeroed. */
+struct strings {
+    char **items;
+    size_t count;
+};
+
+bool strings_have(const struct strings *strings, const char *wanted);
+/* Appends a copy. */
+void strings_add(struct strings *strings, const char *text);
+void strings_clear(struct strings *strings);
+
+bool starts_with(const char *text, const char *prefix);
+bool ends_with(const char *text, const char *suffix);
+bool is_http_url(const char *text);
+bool is_blank(const char *text);
+void lower_case(char *text);
+/* `api.url` for API_URL, for the caller to free. */
+char *dotted_name(const char *name);
+/* A copy of the first `length` bytes, without the space around them. */
+char *trimmed_copy(const char *text, size_t length);
+
+/* Finds what a misspelt name was meant to be. Set `wanted`, offer each candidate, read `best`. */
+struct nearest {
+    const char *wanted;
+    const char *best;
+    size_t distance;
+};
+
+void nearest_offer(struct nearest *nearest, const char *candidate);
+
+#endif

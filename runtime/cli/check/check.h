@@ -1,0 +1,46 @@
+/* The tests behind `weir check`. They change no topic or group, and print as they go. */
+#ifndef WEIR_CLI_CHECK_CHECK_H
+#define WEIR_CLI_CHECK_CHECK_H
+
+#include <librdkafka/rdkafka.h>
+
+#include "config/config.h"
+#include "kafka/hazards.h"
+#include "kafka/topics.h"
+
+enum finding {
+    FINDING_OK,
+    FINDING_WARNING, /* weir runs, but perhaps not as its owner expects */
+    FINDING_ERROR,   /* weir cannot do its job */
+    FINDING_COUNT,
+};
+
+struct check {
+    const struct config *config;
+    int timeout_ms; /* for each request */
+    int findings[FINDING_COUNT];
+};
+
+/* One line: errors on standard error, the rest on standard output. */
+void check_report(struct check *check, enum finding finding, const char *format, ...)
+    PRINTF_LIKE(3);
+/* Reports each, and clears them. */
+void check_report_hazards(struct check *check, struct hazards *hazards);
+/* One line on standard output, escaped. */
+void check_print(const char *format, ...) PRINTF_LIKE(1);
+
+/* These two need neither broker nor handler. */
+void check_list_acls(const struct check *check);
+void check_settings(struct check *check);
+
+/* Opens and closes the clients other than CLIENT_PRODUCER. */
+int check_clients_open(const struct config *config, struct error *error);
+void check_transactions(struct check *check);
+/* `client` is a CLIENT_PRODUCER whose events nobody else serves. */
+void check_cluster(struct check *check, rd_kafka_t *client);
+void check_topics(struct check *check, rd_kafka_t *client, struct topics *topics);
+void check_redis(struct check *check);
+/* Runs libev's default loop. */
+void check_handler(struct check *check);
+
+#endif

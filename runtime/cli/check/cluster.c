@@ -1,0 +1,127 @@
+/* Whether the cluster answers, and whether an instance could join its groups to any purpose. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "cli/check/access.h"
+#include "cli/check/check.h"
+#include "config/entries.h"
+#include "config/kafka_presets.h"
+#include "kafka/errors.h"
+#include "kafka/groups.h"
+#include "kafka/stranded.h"
+
+#define STRATEGY "partition.assignment.strategy"
+
+/* A failed request says only that it timed out. The error events say why. Returns whether a broker
+ * turned this client away, in which case the cause has its remedy. */
+static bool find_cause(rd_kafka_t *client, struct error *cause) {
+    bool refused = false;
+    rd_kafka_queue_t *queue = rd_kafka_queue_get_main(client);
+    for (rd_kafka_event_t *event; !refused && (event = rd_kafka_queue_poll(queue, 0)) != NULL;) {
+        rd_kafka_resp_err_t code = rd_kafka_event_error(event);
+        if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_ERROR &&
+            code != RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN) {
+            refused = trouble_explain(client, code, rd_kafka_event_error_string(event), cause) !=
+                      TROUBLE_NETWORK;
+        }
+        rd_kafka_event_destroy(event);
+    }
+    rd_kafka_queue_destroy(queue);
+    return refused;
+}
+
+static bool list_has(const char *list, const char *word) {
+    for (size_t length; *list != '\0'; list += length + (list[length] == ',')) {
+        length = strcspn(list, ",");
+        if (length == strlen(word) && strncmp(list, word, length) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A group on the consumer protocol reports the broker's assignor, and admits classic members. */
+static void check_assignor(struct check *check, const char *name, const struct group_info *group) {
+    const char *given = kafka_given(check->config, STRATEGY);
+    const char *ours = given != NULL ? given : kafka_preset_find(STRATEGY)->value;
+    if (kafka_uses_consumer_protocol(check->config) || group->assignor[0] == '\0' ||
+        strcmp(group->assignor, "uniform") == 0 || list_has(ours, group->assignor)) {
+        return;
+    }
+    bool available = list_has("range,roundrobin,cooperative-sticky", group->assignor);
+    check_report(check, FINDING_WARNING,
+                 "the members of group %s use the assignor %s, and admit %s only if all of them "
+                 "list it; %s%s",
+                 name, group->assignor, ours,
+                 available ? "set [kafka] " STRATEGY " = " : "move them to range, or stop them",
+                 available ? group->assignor : "");
+}
+
+static void check_group(struct check *check, rd_kafka_t *client, enum lane_id lane,
+                        int64_t partitions) {
+    const char *name = check->config->lanes[lane].group;
+    struct group_info group;
+    struct error error;
+    if (group_describe(client, name, &group, check->timeout_ms, &error) != 0) {
+        bool denied = group.error == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED;
+        check_report(check, denied ? FINDING_ERROR : FINDING_WARNING,
+                     "cannot describe group %s: %s%s", name, error.text,
+                     denied ? "; grant the ACLs above" : "");
+        return;
+    }
+    check_group_access(check, client, name);
+    if (partitions > 0 && (int64_t)group.members > partitions) {
+        check_report(check, FINDING_WARNING,
+                     "group %s has more members (%zu) than partitions (%" PRId64 "), so some are "
+                     "idle; add partitions, or raise workers rather than instances",
+                     name, group.members, partitions);
+    } else {
+        check_report(check, FINDING_OK, "group %s has %zu member%s", name, group.members,
+                     group.members == 1 ? "" : "s");
+    }
+    if (group.members > 0) {
+        check_assignor(check, name, &group);
+    }
+}
+
+static void check_earlier_retries(struct check *check, rd_kafka_t *client) {
+    struct stranded_search search = {
+        .client = client, .config = check->config, .timeout_ms = check->timeout_ms};
+    struct error error;
+    if (stranded_find(&search, &error) != 0) {
+        check_report(check, FINDING_ERROR, "%s", error.text);
+    }
+    check_report_hazards(check, &search.hazards);
+}
+
+void check_cluster(struct check *check, rd_kafka_t *client) {
+    const char *servers =
+        entry_shown(entries_find(check->config->entries, "kafka", "bootstrap.servers"));
+    struct error error;
+    struct topics *topics = topics_survey(client, check->config, check->timeout_ms, &error);
+    if (topics == NULL) {
+        const char *remedy =
+            "; start it, or correct [kafka] bootstrap.servers and security.protocol";
+        bool refused = find_cause(client, &error);
+        check_report(check, FINDING_ERROR, "cannot reach the cluster at %s: %s%s", servers,
+                     error.text, refused ? "" : remedy);
+        return;
+    }
+    check_report(check, FINDING_OK, "the cluster at %s answers", servers);
+    check_topics(check, client, topics);
+    check_topic_access(check, client, topics);
+
+    int64_t partitions = 0;
+    for (size_t i = 0; i < topics->source_count; i++) {
+        partitions += topics->sources[i].partitions;
+    }
+    check_group(check, client, LANE_MAIN, partitions);
+    if (topics->retry.name != NULL) {
+        check_group(check, client, LANE_RETRY, topics->retry.partitions);
+    }
+    topics_free(topics);
+    check_earlier_retries(check, client);
+    if (check->config->commit_mode == COMMIT_TRANSACTION) {
+        check_transactions(check);
+    }
+}

@@ -1,0 +1,83 @@
+/* weir check: the effective settings, then whether weir could run with them. */
+#include "cli/check/check.h"
+#include "cli/check/postgres.h"
+#include "cli/commands.h"
+#include "config/print.h"
+#include "config/units.h"
+#include "kafka/client.h"
+
+#define DEFAULT_TIMEOUT "10s"
+
+static enum exit_status conclude(const struct check *check) {
+    int errors = check->findings[FINDING_ERROR];
+    int warnings = check->findings[FINDING_WARNING];
+    check_print("%s: %d error%s, %d warning%s", errors > 0 ? "failed" : "passed", errors,
+                errors == 1 ? "" : "s", warnings, warnings == 1 ? "" : "s");
+    return errors > 0 ? EXIT_FAILED : EXIT_DONE;
+}
+
+static enum exit_status check_all(struct check *check, bool offline) {
+    config_print(check->config, stdout);
+    putchar('\n');
+    check_list_acls(check);
+    putchar('\n');
+    check_settings(check);
+    if (!offline) {
+        struct error error;
+        rd_kafka_t *client = client_open(check->config, CLIENT_PRODUCER, &error);
+        if (client == NULL) {
+            return cli_fail(EXIT_USAGE, "%s", error.text);
+        }
+        if (check_clients_open(check->config, &error) != 0) {
+            rd_kafka_destroy(client);
+            return cli_fail(EXIT_USAGE, "%s", error.text);
+        }
+        check_cluster(check, client);
+        rd_kafka_destroy(client);
+        if (check->config->dedup_store == STORE_REDIS) {
+            check_redis(check);
+        } else if (check->config->dedup_store == STORE_POSTGRES) {
+            check_postgres(check);
+            if (check->findings[FINDING_ERROR] == 0) {
+                check_positions(check);
+            }
+        }
+        check_handler(check);
+    }
+    return conclude(check);
+}
+
+static enum exit_status run_check(const struct invocation *invocation) {
+    if (cli_option(invocation, "reference") != NULL) {
+        config_print_reference(stdout);
+        return EXIT_DONE;
+    }
+    const char *timeout = cli_option(invocation, "timeout");
+    int64_t timeout_ms = 0;
+    if (!amount_parse(MEASURE_TIME, timeout != NULL ? timeout : DEFAULT_TIMEOUT, &timeout_ms) ||
+        timeout_ms == 0 || timeout_ms > HOUR) {
+        return cli_fail(EXIT_USAGE, "--timeout takes a duration from 1ms to 1h, such as 30s");
+    }
+    struct config *config = cli_load_config(invocation);
+    if (config == NULL) {
+        return EXIT_USAGE;
+    }
+    struct check check = {.config = config, .timeout_ms = (int)timeout_ms};
+    enum exit_status status = check_all(&check, cli_option(invocation, "offline") != NULL);
+    config_free(config);
+    return status;
+}
+
+const struct command check_command = {
+    .name = "check",
+    .summary = "Print the effective settings, and test the cluster, the stores and the handler",
+    .details = "Creates no topic and consumes nothing. Warnings leave the exit status at 0.",
+    .options =
+        {
+            {"offline", NULL, "test only the config file"},
+            {"timeout", "TIME",
+             "how long to wait for each of the cluster's answers (" DEFAULT_TIMEOUT ")"},
+            {"reference", NULL, "list every setting, as Markdown"},
+        },
+    .run = run_check,
+};

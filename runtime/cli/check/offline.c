@@ -1,0 +1,104 @@
+/* What follows from the config alone. */
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+
+#include "cli/check/check.h"
+#include "config/kafka_presets.h"
+#include "config/subscription.h"
+#include "config/units.h"
+#include "kafka/compat.h"
+
+static void list_output(const struct output_config *output, const char *operations) {
+    if (output->topic != NULL) {
+        check_print("  topic %s: %s%s", output->topic, operations,
+                    output->create ? ", and Create while it is missing" : "");
+    }
+}
+
+void check_list_acls(const struct check *check) {
+    const struct config *config = check->config;
+    check_print("ACLs needed, if the cluster has an authorizer:");
+    for (size_t i = 0; i < config->topics.count; i++) {
+        const char *item = config->topics.items[i];
+        check_print("  %s %s: Read, Describe, DescribeConfigs",
+                    is_pattern(item) ? "topics that match" : "topic", item);
+    }
+    list_output(&config->retry, "Read, Write, Describe, DescribeConfigs");
+    list_output(&config->dlq, "Write, Describe, DescribeConfigs");
+    check_print("  group %s: Read, Describe", config->lanes[LANE_MAIN].group);
+    if (config->retry.topic != NULL) {
+        check_print("  group %s: Read, Describe", config->lanes[LANE_RETRY].group);
+    }
+    if (config->commit_mode == COMMIT_TRANSACTION) {
+        check_print("  transactional ids that start with %s: Write, Describe",
+                    config->lanes[LANE_MAIN].group);
+    }
+    check_print("  topics that the handler emits to: Write, Describe");
+    check_print("  for weir dlq, topic %s: Read", config->dlq.topic);
+    check_print("  for weir dlq, topic %s.replays: Read, Write, Describe, and Create while it is "
+                "missing",
+                config->dlq.topic);
+    check_print("  cluster: IdempotentWrite, on brokers before 2.8");
+}
+
+static void check_heartbeat(struct check *check) {
+    int64_t heartbeat = kafka_number(check->config, "heartbeat.interval.ms");
+    int64_t session = kafka_number(check->config, "session.timeout.ms");
+    if (!kafka_uses_consumer_protocol(check->config) && heartbeat > session / 3) {
+        check_report(check, FINDING_WARNING,
+                     "heartbeat.interval.ms (%" PRId64 ") is above a third of session.timeout.ms "
+                     "(%" PRId64
+                     "), so a late heartbeat can cause a rebalance; lower it to %" PRId64,
+                     heartbeat, session, session / 3);
+    }
+}
+
+static void check_drain(struct check *check, const char *key, int64_t drain_ms) {
+    int64_t interval = kafka_number(check->config, "max.poll.interval.ms");
+    if (drain_ms >= interval) {
+        check_report(check, FINDING_WARNING,
+                     "[main] %s (%s) does not fit max.poll.interval.ms (%" PRId64 "), so the group "
+                     "may move on before the last commit; shorten it or raise the interval",
+                     key, amount_format(MEASURE_TIME, drain_ms).text, interval);
+    }
+}
+
+static void check_retry_deadline(struct check *check) {
+    int64_t main_ms = check->config->lanes[LANE_MAIN].deadline_ms;
+    int64_t retry_ms = check->config->lanes[LANE_RETRY].deadline_ms;
+    if (check->config->retry.topic != NULL && retry_ms < main_ms) {
+        check_report(check, FINDING_WARNING,
+                     "[retry] deadline (%s) is shorter than [main] deadline (%s), so a slow record "
+                     "that fails once may never finish; remove it, or raise it",
+                     amount_format(MEASURE_TIME, retry_ms).text,
+                     amount_format(MEASURE_TIME, main_ms).text);
+    }
+}
+
+static void check_reset(struct check *check) {
+    const char *reset = kafka_given(check->config, "auto.offset.reset");
+    if (reset != NULL && (strcasecmp(reset, "latest") == 0 || strcasecmp(reset, "largest") == 0 ||
+                          strcasecmp(reset, "end") == 0)) {
+        check_report(check, FINDING_WARNING,
+                     "auto.offset.reset = %s skips records in a partition without a valid commit, "
+                     "such as one that was just added; earliest skips none",
+                     reset);
+    }
+}
+
+static void report_warning(void *check, const char *text) {
+    check_report(check, FINDING_WARNING, "%s", text);
+}
+
+void check_settings(struct check *check) {
+    if (compat_warning() != NULL) {
+        check_report(check, FINDING_WARNING, "%s", compat_warning());
+    }
+    config_warn(check->config, report_warning, check);
+    check_heartbeat(check);
+    check_drain(check, "drain", check->config->drain_ms);
+    check_drain(check, "revoke.drain", check->config->revoke_drain_ms);
+    check_retry_deadline(check);
+    check_reset(check);
+}

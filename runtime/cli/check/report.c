@@ -1,0 +1,47 @@
+/* Findings quote names and errors that others wrote, so every line is escaped. */
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "cli/check/check.h"
+
+__attribute__((format(printf, 3, 0))) static void
+print_line(FILE *out, const char *label, const char *format, va_list arguments) {
+    char line[2048];
+    vsnprintf(line, sizeof line, format, arguments);
+    char *safe = text_escape(line, strlen(line));
+    fflush(stdout);
+    fprintf(out, "%s%s\n", label, safe);
+    fflush(out);
+    free(safe);
+}
+
+void check_report(struct check *check, enum finding finding, const char *format, ...) {
+    static const char *const labels[] = {
+        [FINDING_OK] = "ok: ",
+        [FINDING_WARNING] = "warning: ",
+        [FINDING_ERROR] = "error: ",
+    };
+    check->findings[finding]++;
+    va_list arguments;
+    va_start(arguments, format);
+    print_line(finding == FINDING_ERROR ? stderr : stdout, labels[finding], format, arguments);
+    va_end(arguments);
+}
+
+void check_report_hazards(struct check *check, struct hazards *hazards) {
+    for (size_t i = 0; i < hazards->count; i++) {
+        const struct hazard *hazard = &hazards->items[i];
+        check_report(check, hazard->gravity == HAZARD_REFUSAL ? FINDING_ERROR : FINDING_WARNING,
+                     "%s", hazard->text);
+    }
+    hazards_clear(hazards);
+}
+
+void check_print(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    print_line(stdout, "", format, arguments);
+    va_end(arguments);
+}

@@ -1,0 +1,303 @@
+/* weir demo: the real runtime, as a child process, against a broker embedded in this one. Progress
+ * comes from the child's admin socket; the verdict comes from the broker and the handler's ledger.
+ */
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+
+#include "admin/client.h"
+#include "admin/report.h"
+#include "admin/screen.h"
+#include "admin/table.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "cli/commands.h"
+#include "cli/demo/instance.h"
+#include "cli/demo/orders.h"
+#include "config/settings.h"
+
+#define TICK_MS 100
+#define PLAIN_LINE_MS 1000
+/* About three times what it takes. What is unfinished by then is reported as missing. */
+#define GIVE_UP_MS 24000
+#define BAR_WIDTH 30
+#define STAY_EVENTS_PER_TICK 15
+
+struct progress {
+    bool joined; /* both lanes have their partitions */
+    int64_t handled, dead_lettered;
+    int64_t failed, timed_out, crashed, rejected;
+    int64_t busy, parked, host_restarts, rebalances;
+};
+
+struct demo {
+    struct demo_options options;
+    struct demo_broker broker;
+    struct demo_instance instance;
+    sigset_t stop_signals;
+    bool interrupted;
+    bool in_place;
+    struct screen screen;
+    int64_t started_ms, next_line_ms;
+    int64_t sent;
+    struct progress progress;
+    int64_t rebalances_to_join;
+};
+
+static struct progress read_progress(const json_t *status) {
+    const json_t *lanes = json_object_get(status, "lanes");
+    struct progress progress = {.joined = json_array_size(lanes) == LANE_COUNT};
+    size_t i = 0;
+    const json_t *lane = NULL;
+    json_array_foreach (lanes, i, lane) {
+        progress.joined &= json_array_size(json_object_get(lane, "partitions")) > 0;
+        progress.handled += report_metric(lane, "records_handled_total");
+        progress.dead_lettered += report_metric(lane, "records_dead_lettered_total");
+        progress.failed += report_metric(lane, "calls_failed_total");
+        progress.timed_out += report_metric(lane, "calls_timed_out_total");
+        progress.crashed += report_metric(lane, "calls_crashed_total");
+        progress.rejected += report_metric(lane, "calls_rejected_total");
+        progress.busy += report_metric(lane, "busy_workers");
+        progress.parked += report_metric(lane, "parked_keys");
+        progress.host_restarts += report_metric(lane, "host_restarts_total");
+        progress.rebalances += report_metric(lane, "rebalances_total");
+    }
+    return progress;
+}
+
+/* The socket is not there at first, and a child that has died is noticed elsewhere. */
+static void refresh_progress(struct demo *demo) {
+    struct error ignored;
+    json_t *status = admin_ask(demo->instance.config, "status", &ignored);
+    if (status != NULL) {
+        bool had_joined = demo->progress.joined;
+        demo->progress = read_progress(status);
+        demo->progress.joined |= had_joined;
+        if (!had_joined) {
+            demo->rebalances_to_join = demo->progress.rebalances;
+        }
+        json_decref(status);
+    }
+}
+
+static void draw_headline(FILE *out, const struct demo *demo, int64_t elapsed_ms) {
+    int64_t done = demo->progress.handled + demo->progress.dead_lettered;
+    fputs("  ", out);
+    if (!demo->options.stay) {
+        fputc('[', out);
+        for (int64_t i = 1; i <= BAR_WIDTH; i++) {
+            fputc(done * BAR_WIDTH >= i * demo->sent ? '#' : '.', out);
+        }
+        fputs("] ", out);
+    }
+    fprintf(out, "%s of %s in %s%s\n", phrase_count(done).text, phrase_count(demo->sent).text,
+            phrase_duration(elapsed_ms).text, demo->progress.joined ? "" : ", joining the group");
+}
+
+static void draw_progress(FILE *out, const struct progress *progress) {
+    fprintf(out, "  events   %s handled, %s dead-lettered\n", phrase_count(progress->handled).text,
+            phrase_count(progress->dead_lettered).text);
+    fprintf(out, "  calls    %s running, %s failed, %s timed out, %s crashed, %s rejected\n",
+            phrase_count(progress->busy).text, phrase_count(progress->failed).text,
+            phrase_count(progress->timed_out).text, phrase_count(progress->crashed).text,
+            phrase_count(progress->rejected).text);
+    fprintf(out, "  orders   %s waiting for a retry, while the others go on\n",
+            phrase_count(progress->parked).text);
+}
+
+static void print_progress(const struct progress *progress, int64_t elapsed_ms) {
+    printf("  %4.1fs  ", (double)elapsed_ms / 1000);
+    if (progress->joined) {
+        printf("%s handled, %s dead-lettered, %s waiting for a retry\n",
+               phrase_count(progress->handled).text, phrase_count(progress->dead_lettered).text,
+               phrase_count(progress->parked).text);
+    } else {
+        puts("joining the group");
+    }
+    fflush(stdout);
+}
+
+static void show_progress(struct demo *demo, bool last) {
+    int64_t elapsed_ms = clock_now_ms() - demo->started_ms;
+    if (demo->in_place) {
+        FILE *frame = screen_begin(&demo->screen);
+        draw_headline(frame, demo, elapsed_ms);
+        draw_progress(frame, &demo->progress);
+        screen_show(&demo->screen);
+    } else if (last || elapsed_ms >= demo->next_line_ms) {
+        print_progress(&demo->progress, elapsed_ms);
+        demo->next_line_ms = (elapsed_ms / PLAIN_LINE_MS + 1) * PLAIN_LINE_MS;
+    }
+}
+
+/* The main lane first: until it is done, the retry topic can grow. */
+static bool is_all_committed(struct demo_broker *broker) {
+    for (enum lane_id lane = LANE_MAIN; lane < LANE_COUNT; lane++) {
+        struct demo_offsets offsets;
+        struct error ignored; /* if it lasts, the audit reports it */
+        if (demo_broker_offsets(broker, lane, &offsets, &ignored) != 0 ||
+            memcmp(offsets.committed, offsets.end, sizeof offsets.end) != 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static int send_events(struct demo *demo, int64_t count, struct error *error) {
+    demo->sent += count;
+    return demo_orders_send(&demo->broker, demo->sent - count, demo->sent, error);
+}
+
+static int await_tick(struct demo *demo, struct error *error) {
+    const struct timespec tick = {.tv_nsec = TICK_MS * 1000000L};
+    if (sigtimedwait(&demo->stop_signals, NULL, &tick) > 0) {
+        demo->interrupted = true;
+        return error_set(error, "the demo was interrupted");
+    }
+    return demo_instance_check(&demo->instance, error);
+}
+
+static int follow(struct demo *demo, struct error *error) {
+    for (bool last = false; !last;) {
+        if (await_tick(demo, error) != 0) {
+            return -1;
+        }
+        last = (demo->progress.joined && is_all_committed(&demo->broker)) ||
+               clock_now_ms() - demo->started_ms >= GIVE_UP_MS;
+        refresh_progress(demo);
+        show_progress(demo, last);
+    }
+    return 0;
+}
+
+/* Here an interruption is the good end. */
+static int stay(struct demo *demo, struct error *error) {
+    while (await_tick(demo, error) == 0) {
+        if (demo->progress.joined && send_events(demo, STAY_EVENTS_PER_TICK, error) != 0) {
+            return -1;
+        }
+        refresh_progress(demo);
+        show_progress(demo, false);
+    }
+    if (!demo->interrupted || demo_instance_stop(&demo->instance, error) != 0) {
+        return -1;
+    }
+    puts("\nweir drained and stopped.");
+    return 0;
+}
+
+static void introduce(const struct demo *demo) {
+    puts("weir is running against a Kafka broker embedded in this demo.");
+    if (demo->options.stay) {
+        puts("Orders keep coming until Ctrl-C, and some payments go wrong.\n");
+    } else {
+        printf("%s orders are each created, paid and shipped, and some payments go wrong.\n\n",
+               phrase_count(DEMO_ORDERS).text);
+    }
+    const char *listen = demo->instance.config->admin_listen;
+    if (listen != NULL) {
+        printf("  In a browser:   http://%s%s/\n", listen[0] == ':' ? "localhost" : "", listen);
+    }
+    printf("  In a terminal:  %s status -c %s\n\n", program_invocation_name,
+           demo->instance.config_path);
+    fflush(stdout);
+}
+
+static int conclude(struct demo *demo, struct error *error) {
+    struct demo_audit *audit = xcalloc(1, sizeof *audit);
+    int result = demo_audit_gather(audit, &demo->broker, demo->instance.ledger_path, error);
+    if (result == 0) {
+        puts("\nRead back from the topics, the committed offsets and the handler's ledger:\n");
+        result = demo_audit_print(audit, stdout, error);
+    }
+    free(audit);
+    if (result == 0) {
+        printf("\nNothing was lost, and each order's events were handled in order.\n"
+               "Handler processes replaced: %s. Rebalances since joining: %s.\n",
+               phrase_count(demo->progress.host_restarts).text,
+               phrase_count(demo->progress.rebalances - demo->rebalances_to_join).text);
+    }
+    return result;
+}
+
+static int play(struct demo *demo, struct error *error) {
+    if (demo_broker_start(&demo->broker, error) != 0 ||
+        demo_instance_start(&demo->instance, demo->broker.address, &demo->options, error) != 0) {
+        return -1;
+    }
+    introduce(demo);
+    if (demo->options.stay) {
+        return stay(demo, error);
+    }
+    if (send_events(demo, DEMO_EVENTS, error) != 0 || follow(demo, error) != 0 ||
+        demo_instance_stop(&demo->instance, error) != 0) {
+        return -1;
+    }
+    return conclude(demo, error);
+}
+
+/* Before any thread starts. The signals are then taken between ticks, so clean-up always runs. */
+static void hold_signals(sigset_t *signals) {
+    sigemptyset(signals);
+    sigaddset(signals, SIGINT);
+    sigaddset(signals, SIGTERM);
+    sigaddset(signals, SIGHUP);
+    sigaddset(signals, SIGPIPE);
+    sigprocmask(SIG_BLOCK, signals, NULL);
+}
+
+static int read_options(const struct invocation *invocation, struct demo_options *options,
+                        struct error *error) {
+    const struct setting *listen = setting_find("admin", "listen");
+    options->stay = cli_option(invocation, "stay") != NULL;
+    options->show_log = cli_option(invocation, "log") != NULL;
+    options->listen = cli_option(invocation, "listen");
+    if (options->listen == NULL) {
+        options->listen = options->stay ? listen->fallback : "off";
+    }
+    char *address = NULL;
+    int result = setting_parse(listen, options->listen, (void *)&address, error);
+    if (address != NULL && strtol(strrchr(address, ':') + 1, NULL, 10) == 0) {
+        result = error_set(error, "name a port other than 0, so that its address can be shown");
+    }
+    free(address);
+    return result;
+}
+
+static enum exit_status run_demo(const struct invocation *invocation) {
+    struct demo demo = {.started_ms = clock_now_ms()};
+    struct error error;
+    if (read_options(invocation, &demo.options, &error) != 0) {
+        return cli_fail(EXIT_USAGE, "--listen: %s", error.text);
+    }
+    demo.in_place = !demo.options.show_log && screen_is_available();
+    demo_instance_forget_overrides();
+    hold_signals(&demo.stop_signals);
+
+    enum exit_status status = EXIT_DONE;
+    if (play(&demo, &error) != 0) {
+        putchar('\n');
+        fflush(stdout);
+        status = cli_fail(EXIT_FAILED, "%s", error.text);
+        if (!demo.interrupted) {
+            demo_instance_print_log_end(&demo.instance, stderr);
+            if (!demo.progress.joined && strcmp(demo.options.listen, "off") != 0) {
+                fputs("If the port is taken, choose another with --listen.\n", stderr);
+            }
+        }
+    }
+    demo_instance_remove(&demo.instance);
+    demo_broker_stop(&demo.broker);
+    return status;
+}
+
+const struct command demo_command = {
+    .name = "demo",
+    .summary = "Watch weir deal with slow, flaky, poisonous and crashing records",
+    .details = "Runs for about ten seconds on an embedded broker. It reads no config file and\n"
+               "leaves nothing behind.",
+    .options = {{"stay", NULL, "keep orders coming until Ctrl-C, and serve the status page"},
+                {"listen", "ADDRESS", "where to serve that page (with --stay: 127.0.0.1:9464)"},
+                {"log", NULL, "also show the runtime's log"}},
+    .run = run_demo,
+};

@@ -1,0 +1,24 @@
+/* What `weir try --commit` does around a call: dedup, and producing what was emitted. It blocks. */
+#ifndef WEIR_CLI_TRY_COMMIT_H
+#define WEIR_CLI_TRY_COMMIT_H
+
+#include "cli/try/record_json.h"
+#include "pool/trial.h"
+
+struct committer;
+
+struct committer *committer_open(const struct config *config);
+void committer_close(struct committer *committer);
+
+/* Refuses a record whose identity rests on a position that was made up, since the real record at
+ * that position would then be skipped. */
+int committer_check_identity(const struct committer *committer, const struct record_json *parsed,
+                             struct error *error);
+/* Asks Redis, if that is the store. False, with a result, if the handler is not to run. */
+bool committer_claim(struct committer *committer, const struct record *record,
+                     struct trial_result *result);
+/* Waits until the result's emits are in Kafka, and only then marks a success as done in Redis. */
+int committer_finish(struct committer *committer, const struct trial_result *result,
+                     struct error *error);
+
+#endif

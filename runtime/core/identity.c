@@ -1,0 +1,230 @@
+/* An identity is XXH3-128 of a series of fields: each part's name, then its value. A field is a
+ * type letter and eight bytes, which are a number or the length of the bytes that follow, so no two
+ * series give the same input. */
+#include "core/identity.h"
+
+#include <endian.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "core/identity_rule.h"
+
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+
+enum field_type {
+    FIELD_NAME = 'p',
+    FIELD_NULL = 'n',
+    FIELD_BYTES = 's',
+    FIELD_INTEGER = 'i',
+    FIELD_BOOLEAN = 'b',
+};
+
+struct digest {
+    XXH3_state_t state;
+    const struct record *record;
+    json_t *document; /* the value, from the first pointer on */
+};
+
+static void add_number(struct digest *digest, enum field_type type, int64_t number) {
+    uint64_t big_endian = htobe64((uint64_t)number);
+    uint8_t field[1 + sizeof big_endian] = {(uint8_t)type};
+    memcpy(field + 1, &big_endian, sizeof big_endian);
+    XXH3_128bits_update(&digest->state, field, sizeof field);
+}
+
+static void add_bytes(struct digest *digest, enum field_type type, struct bytes bytes) {
+    if (bytes.data == NULL) {
+        add_number(digest, FIELD_NULL, 0);
+        return;
+    }
+    add_number(digest, type, (int64_t)bytes.size);
+    XXH3_128bits_update(&digest->state, bytes.data, bytes.size);
+}
+
+static void add_text(struct digest *digest, enum field_type type, const char *text) {
+    add_bytes(digest, type, (struct bytes){text, strlen(text)});
+}
+
+/* More than the offset, since a topic that is created again reuses its offsets. */
+static void add_position(struct digest *digest) {
+    const struct record *record = digest->record;
+    add_text(digest, FIELD_BYTES, record->topic);
+    add_number(digest, FIELD_INTEGER, record->partition);
+    add_number(digest, FIELD_INTEGER, record->offset);
+    add_number(digest, FIELD_INTEGER, record->timestamp_ms);
+    add_bytes(digest, FIELD_BYTES, record->key);
+    add_bytes(digest, FIELD_BYTES, record->value);
+}
+
+#define LITERAL(text)                                                                              \
+    { text, sizeof(text) - 1 }
+
+/* What a UUID or a time that was never set is written as. No producer picks these for an event,
+ * as it may pick 0 or false. */
+static bool is_zero_value(struct bytes bytes) {
+    static const struct bytes zero_values[] = {
+        LITERAL("00000000-0000-0000-0000-000000000000"),
+        LITERAL("00000000000000000000000000000000"),
+        LITERAL("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"),
+        LITERAL("0001-01-01T00:00:00Z"),
+        LITERAL("0001-01-01T00:00:00"),
+        LITERAL("0001-01-01T00:00:00+00:00"),
+    };
+    for (size_t i = 0; i < COUNT_OF(zero_values); i++) {
+        if (bytes.size == zero_values[i].size &&
+            memcmp(bytes.data, zero_values[i].data, bytes.size) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The functions that return text return NULL, or what is wrong with the part. */
+
+static const char *add_if_set(struct digest *digest, struct bytes bytes) {
+    if (bytes.data == NULL) {
+        return "it is null";
+    }
+    if (bytes.size == 0) {
+        return "it is empty";
+    }
+    if (is_zero_value(bytes)) {
+        return "it is the zero value of a UUID or a time";
+    }
+    add_bytes(digest, FIELD_BYTES, bytes);
+    return NULL;
+}
+
+static const char *add_header(struct digest *digest, const char *name) {
+    const struct record *record = digest->record;
+    for (size_t i = record->header_count; i-- > 0;) {
+        if (strcmp(record->headers[i].name, name) == 0) {
+            return add_if_set(digest, record->headers[i].value);
+        }
+    }
+    return "it is missing";
+}
+
+/* jansson's own words quote the input. */
+static const char *describe(const json_error_t *error) {
+    switch (json_error_code(error)) {
+    case json_error_stack_overflow:
+        return "the value is nested too deeply";
+    case json_error_duplicate_key:
+        return "the value has an object in which a name repeats";
+    case json_error_numeric_overflow:
+        return "the value has a number that is out of range";
+    default:
+        return "the value is not valid JSON";
+    }
+}
+
+static const char *parse_value(struct digest *digest) {
+    const char *text = digest->record->value.data;
+    size_t size = digest->record->value.size;
+    if (text == NULL) {
+        return "the value is null";
+    }
+    if (size > IDENTITY_MAX_JSON_BYTES) {
+        return "the value is over the limit of 1MB; put the id in a header";
+    }
+    size_t mark = strlen(BYTE_ORDER_MARK);
+    if (size >= mark && memcmp(text, BYTE_ORDER_MARK, mark) == 0) {
+        text += mark;
+        size -= mark;
+    }
+    const size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES;
+    json_error_t error;
+    digest->document = json_loadb(text, size, flags, &error);
+    if (digest->document == NULL && json_error_code(&error) == json_error_numeric_overflow) {
+        /* One huge integer spoils the document's numbers, but need not spoil its strings. */
+        digest->document = json_loadb(text, size, flags | JSON_DECODE_INT_AS_REAL, &error);
+    }
+    return digest->document != NULL ? NULL : describe(&error);
+}
+
+static const json_t *follow(const json_t *node, const char *step) {
+    if (!json_is_array(node)) {
+        return json_object_get(node, step);
+    }
+    size_t digits = strspn(step, "0123456789");
+    bool is_index = digits > 0 && step[digits] == '\0' && (step[0] != '0' || digits == 1);
+    return is_index ? json_array_get(node, strtoul(step, NULL, 10)) : NULL;
+}
+
+static const char *add_node(struct digest *digest, const json_t *node) {
+    switch (json_typeof(node)) {
+    case JSON_STRING:
+        return add_if_set(digest,
+                          (struct bytes){json_string_value(node), json_string_length(node)});
+    case JSON_INTEGER:
+        add_number(digest, FIELD_INTEGER, json_integer_value(node));
+        return NULL;
+    case JSON_TRUE:
+    case JSON_FALSE:
+        add_number(digest, FIELD_BOOLEAN, json_is_true(node));
+        return NULL;
+    case JSON_REAL: /* different texts round to the same double */
+        return "the number cannot be read exactly; send it as a string";
+    case JSON_NULL:
+        return "it is null";
+    default:
+        return "it is an object or an array; point at its members";
+    }
+}
+
+static const char *add_pointer(struct digest *digest, const struct part *part) {
+    const char *problem = digest->document == NULL ? parse_value(digest) : NULL;
+    if (problem != NULL) {
+        return problem;
+    }
+    const json_t *node = digest->document;
+    for (size_t i = 0; i < part->step_count && node != NULL; i++) {
+        node = follow(node, part->steps[i]);
+    }
+    return node != NULL ? add_node(digest, node) : "it is missing";
+}
+
+static const char *add_part(struct digest *digest, const struct part *part) {
+    add_text(digest, FIELD_NAME, part->name);
+    switch (part->kind) {
+    case PART_KEY:
+        return add_if_set(digest, digest->record->key);
+    case PART_HEADER:
+        return add_header(digest, part->argument);
+    case PART_JSON:
+        return add_pointer(digest, part);
+    case PART_TOPIC:
+        add_text(digest, FIELD_BYTES, digest->record->topic);
+        break;
+    case PART_POSITION:
+        add_position(digest);
+        break;
+    }
+    return NULL;
+}
+
+bool identity_of(const struct identity_rule *rule, const struct record *record,
+                 struct identity *identity, struct error *why) {
+    struct digest digest = {.record = record};
+    XXH3_128bits_reset(&digest.state);
+    const char *problem = NULL;
+    for (size_t i = 0; i < rule->count && problem == NULL; i++) {
+        problem = add_part(&digest, &rule->parts[i]);
+        if (problem != NULL) {
+            error_set(why, "%s: %s", rule->parts[i].name, problem);
+            XXH3_128bits_reset(&digest.state);
+            add_part(&digest, &(struct part){.kind = PART_POSITION, .name = "position"});
+        }
+    }
+    json_decref(digest.document);
+
+    XXH128_canonical_t hash;
+    XXH128_canonicalFromHash(&hash, XXH3_128bits_digest(&digest.state));
+    memcpy(identity->bytes, hash.digest, sizeof identity->bytes);
+    return problem == NULL;
+}

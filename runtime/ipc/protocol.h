@@ -1,0 +1,73 @@
+/* What the parent and a host say to each other over their socket, one struct per packet. Both are
+ * the same binary, so none of it has a version. */
+#ifndef WEIR_IPC_PROTOCOL_H
+#define WEIR_IPC_PROTOCOL_H
+
+#include <sys/types.h>
+
+#include "config/config.h"
+#include "core/trace.h"
+
+/* The descriptors that a host starts with, after the standard three. */
+enum {
+    HOST_SOCKET_FD = 3,
+    HOST_MEMORY_FD,
+    HOST_BELL_FD,  /* an eventfd that tells the parent of ended calls */
+    HOST_IMAGE_FD, /* the pool's copy of the plugin */
+    HOST_FD_END,
+};
+
+/* The parent sends one request at a time and waits for NOTICE_DONE. What has no fixed size goes as
+ * mail: NUL-terminated strings in the shared file. */
+enum request_kind {
+    REQUEST_OPEN,   /* mail: an enum opening_word each, then each setting's name and value */
+    REQUEST_ASSIGN, /* mail: each partition's topic and number */
+    REQUEST_REVOKE, /* likewise */
+    REQUEST_LOSE,   /* likewise */
+    REQUEST_CLOSE,  /* answered by exiting */
+};
+
+enum opening_word {
+    OPENING_PLUGIN,
+    OPENING_GROUP,
+    OPENING_POSTGRES_URL,
+    OPENING_WORD_COUNT,
+};
+
+struct host_setup {
+    int64_t deadline_ms, grace_ms;
+    int64_t file_limit;
+    uint32_t workers;
+    uint32_t batch;
+    enum dedup_store store;
+    bool rehearsal;
+    uint32_t slot_count;
+    int32_t log_level;
+    pid_t parent;
+};
+
+struct request {
+    uint64_t kind;
+    uint64_t mail_size;
+    int64_t hook_due_ms; /* when the hook is cancelled */
+    struct host_setup setup;
+};
+
+enum notice_kind {
+    NOTICE_DONE = 1,
+    NOTICE_FAILED,      /* the plugin did not open; `text` says why */
+    NOTICE_UNAVAILABLE, /* likewise, but it may later */
+    NOTICE_LOG,
+};
+
+struct notice {
+    int32_t kind;
+    int32_t level;
+    int64_t partition;
+    int64_t offset;
+    char topic[256]; /* empty outside a record's call */
+    char trace[TRACE_ID_SIZE];
+    char text[RECORD_ERROR_MAX + 8];
+};
+
+#endif

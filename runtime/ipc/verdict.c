@@ -1,0 +1,57 @@
+/* Success counts however late it comes, and so does an outage. Any other late verdict may be the
+ * cancellation's doing, so it is a timeout and never a rejection. */
+#include "ipc/verdict.h"
+
+#include <inttypes.h>
+#include <weir.h>
+
+#include "base/alloc.h"
+
+static char *explain(const char *text, const char *verdict_name) {
+    return text[0] != '\0' ? xstrdup(text) : xasprintf("the handler returned %s", verdict_name);
+}
+
+static enum outcome judge_return(int32_t verdict, const char *text, bool late, int64_t deadline_ms,
+                                 char **error) {
+    const char *colon = text[0] != '\0' ? ": " : "";
+    if (verdict == WEIR_OK) {
+        *error = NULL;
+        return OUTCOME_OK;
+    }
+    if (verdict == WEIR_UNAVAILABLE) {
+        *error = explain(text, "WEIR_UNAVAILABLE");
+        return OUTCOME_UNAVAILABLE;
+    }
+    if (late) {
+        *error = xasprintf("cancelled at the %" PRId64 "ms deadline%s%s", deadline_ms, colon, text);
+        return OUTCOME_TIMEOUT;
+    }
+    if (verdict == WEIR_REJECT) {
+        *error = explain(text, "WEIR_REJECT");
+        return OUTCOME_REJECTED;
+    }
+    *error = verdict == WEIR_RETRY
+                 ? explain(text, "WEIR_RETRY")
+                 : xasprintf("the handler returned %" PRId32 ", which is not a verdict%s%s",
+                             verdict, colon, text);
+    return OUTCOME_FAILED;
+}
+
+enum outcome verdict_judge(enum ending ending, int32_t verdict, const char *text, bool late,
+                           int64_t deadline_ms, char **error) {
+    *error = NULL;
+    if (ending == ENDING_DUPLICATE) {
+        return OUTCOME_DUPLICATE;
+    }
+    if (ending == ENDING_BUSY) {
+        return OUTCOME_BUSY;
+    }
+    if (ending == ENDING_OUTAGE) {
+        *error = xstrdup(text);
+        return OUTCOME_OUTAGE;
+    }
+    if (ending != ENDING_VERDICT && verdict == WEIR_OK) {
+        return judge_return(WEIR_RETRY, "its batch was rolled back", late, deadline_ms, error);
+    }
+    return judge_return(verdict, text, late, deadline_ms, error);
+}

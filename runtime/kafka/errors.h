@@ -1,0 +1,19 @@
+/* What an error from librdkafka means for the runtime, and what the operator can do about it. */
+#ifndef WEIR_KAFKA_ERRORS_H
+#define WEIR_KAFKA_ERRORS_H
+
+#include <librdkafka/rdkafka.h>
+
+#include "base/error.h"
+
+enum trouble {
+    TROUBLE_NETWORK, /* a broker is out of reach; the library keeps trying */
+    TROUBLE_PASSING, /* worth a warning, and may be mended from outside */
+    TROUBLE_FATAL,   /* this process cannot work again */
+};
+
+/* `detail` is the library's own text. */
+enum trouble trouble_explain(rd_kafka_t *client, rd_kafka_resp_err_t code, const char *detail,
+                             struct error *explanation);
+
+#endif

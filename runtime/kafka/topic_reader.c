@@ -1,0 +1,166 @@
+/* A partition is finished by its position alone. Its EOF event only moves that past transaction
+ * markers, since a replica that lags reports one early. */
+#include "kafka/topic_reader.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "config/kafka_catalog.h"
+#include "kafka/client.h"
+
+#define POLL_MS 100
+
+/* The queue bounds memory, and a short one stays in the cache. But where the pause after it has
+ * filled cannot be set, it lasts a second, and the queue has to cover that. */
+static rd_kafka_t *open_client(const struct reader *reader, struct error *error) {
+    bool pauses_long = kafka_catalog_find("fetch.queue.backoff.ms") == NULL;
+    // clang-format off
+    const char *const settings[] = {
+        "queued.min.messages", pauses_long ? "50000" : "4000",
+        "queued.max.messages.kbytes", pauses_long ? "32768" : "4096",
+        "fetch.queue.backoff.ms", "1",
+        "fetch.wait.max.ms", "20",
+        reader->reads_uncommitted ? "isolation.level" : NULL, "read_uncommitted",
+        NULL,
+    };
+    // clang-format on
+    return client_open_with(reader->config, CLIENT_BROWSER, settings, error);
+}
+
+int reader_measure(struct reader *reader, const char *topic, struct extent *extent,
+                   struct error *error) {
+    *extent = (struct extent){0};
+    if (reader->client == NULL) {
+        reader->client = open_client(reader, error);
+        if (reader->client == NULL) {
+            return -1;
+        }
+        reader->queue = rd_kafka_queue_new(reader->client);
+    }
+    return extent_read(extent, reader->client, topic, reader->timeout_ms, error);
+}
+
+static void drop_message(struct reader *reader) {
+    if (reader->message != NULL) {
+        rd_kafka_message_destroy(reader->message);
+        reader->message = NULL;
+    }
+}
+
+static void advance(struct reader *reader, int32_t partition, int64_t position) {
+    struct span *left = &reader->left[partition];
+    if (left->start >= left->end || position <= left->start) {
+        return;
+    }
+    left->start = MIN(position, left->end);
+    if (left->start == left->end) {
+        rd_kafka_consume_stop(reader->topic, partition);
+        reader->unfinished--;
+    }
+}
+
+static void stop(struct reader *reader) {
+    drop_message(reader);
+    for (int32_t i = 0; i < reader->partitions; i++) {
+        advance(reader, i, INT64_MAX);
+    }
+    reader->partitions = 0;
+    if (reader->topic != NULL) {
+        rd_kafka_topic_destroy(reader->topic);
+        reader->topic = NULL;
+    }
+}
+
+static int explain(const char *topic, const char *cause, struct error *error) {
+    return error_set(error, "cannot read topic %s (%s); check its brokers, and the Read ACL on it",
+                     topic, cause);
+}
+
+int reader_start(struct reader *reader, const struct extent *extent, struct error *error) {
+    stop(reader);
+    reader->silent_ms = 0;
+    reader->is_denied = false;
+    if (extent->partitions == 0) {
+        return 0;
+    }
+    reader->topic = rd_kafka_topic_new(reader->client, extent->topic, NULL);
+    if (reader->topic == NULL) {
+        return explain(extent->topic, rd_kafka_err2str(rd_kafka_last_error()), error);
+    }
+    reader->left = xreallocarray(reader->left, (size_t)extent->partitions, sizeof *reader->left);
+    for (int32_t i = 0; i < extent->partitions; i++) {
+        struct span span = extent->spans[i];
+        if (span.start < span.end &&
+            rd_kafka_consume_start_queue(reader->topic, i, span.start, reader->queue) != 0) {
+            return explain(extent->topic, rd_kafka_err2str(rd_kafka_last_error()), error);
+        }
+        reader->left[reader->partitions++] = span;
+        reader->unfinished += span.start < span.end;
+    }
+    return 0;
+}
+
+static enum reading note_silence(struct reader *reader, struct error *error) {
+    reader->silent_ms += POLL_MS;
+    if (reader->silent_ms < reader->timeout_ms) {
+        return READ_NOTHING_YET;
+    }
+    explain(rd_kafka_topic_name(reader->topic), "nothing came in time", error);
+    return READ_FAILED;
+}
+
+/* The library reads the clock for any timeout but 0, which shows at a million records a second. */
+static const rd_kafka_message_t *take_message(struct reader *reader) {
+    reader->message = rd_kafka_consume_queue(reader->queue, 0);
+    if (reader->message == NULL) {
+        reader->message = rd_kafka_consume_queue(reader->queue, POLL_MS);
+    }
+    return reader->message;
+}
+
+enum reading reader_poll(struct reader *reader, struct arrival *arrival, struct error *error) {
+    drop_message(reader);
+    if (reader->unfinished == 0) {
+        return READ_END;
+    }
+    const rd_kafka_message_t *message = take_message(reader);
+    if (message == NULL) {
+        return note_silence(reader, error);
+    }
+    const char *topic = rd_kafka_topic_name(reader->topic);
+    bool at_end = message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
+    if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR && !at_end) {
+        reader->is_denied = message->err == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED;
+        explain(topic, rd_kafka_err2str(message->err), error);
+        return READ_FAILED;
+    }
+    if (message->rkt != reader->topic) {
+        return READ_NOTHING_YET;
+    }
+    reader->silent_ms = 0;
+    struct span left = reader->left[message->partition];
+    advance(reader, message->partition, message->offset + !at_end);
+    if (at_end || message->offset < left.start || message->offset >= left.end) {
+        return READ_NOTHING_YET;
+    }
+    *arrival = arrival_from_message(message, topic, &reader->headers);
+    return READ_RECORD;
+}
+
+enum reading reader_next(struct reader *reader, struct arrival *arrival, struct error *error) {
+    enum reading reading;
+    do {
+        reading = reader_poll(reader, arrival, error);
+    } while (reading == READ_NOTHING_YET);
+    return reading;
+}
+
+void reader_close(struct reader *reader) {
+    if (reader->client != NULL) {
+        stop(reader);
+        rd_kafka_queue_destroy(reader->queue);
+        rd_kafka_destroy(reader->client);
+    }
+    free(reader->left);
+    free(reader->headers.items);
+}

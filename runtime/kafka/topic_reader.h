@@ -1,0 +1,44 @@
+/* Reads given spans of one topic, in no group and committing nothing. Each reader has a connection
+ * of its own, so that one that waits for new records does not hold up another. */
+#ifndef WEIR_KAFKA_TOPIC_READER_H
+#define WEIR_KAFKA_TOPIC_READER_H
+
+#include "kafka/convert.h"
+#include "kafka/extent.h"
+
+/* Set `config`, `timeout_ms` and `reads_uncommitted`, and zero the rest. It connects when it is
+ * first used. */
+struct reader {
+    const struct config *config;
+    int timeout_ms;
+    bool reads_uncommitted; /* so that an open transaction does not hide the records after it */
+
+    rd_kafka_t *client;
+    rd_kafka_queue_t *queue;
+    rd_kafka_topic_t *topic;
+    struct span *left; /* by partition: what is still to be read */
+    int32_t partitions, unfinished;
+    int silent_ms;
+    bool is_denied; /* a failure was for want of the Read ACL */
+    rd_kafka_message_t *message;
+    struct header_space headers;
+};
+
+enum reading {
+    READ_RECORD,
+    READ_NOTHING_YET,
+    READ_END,
+    READ_FAILED,
+};
+
+int reader_measure(struct reader *reader, const char *topic, struct extent *extent,
+                   struct error *error);
+/* Drops whatever it was reading. The reader has measured a topic before. */
+int reader_start(struct reader *reader, const struct extent *extent, struct error *error);
+/* Waits only briefly. The record lasts until the reader is next used. */
+enum reading reader_poll(struct reader *reader, struct arrival *arrival, struct error *error);
+/* The same, but never gives READ_NOTHING_YET. */
+enum reading reader_next(struct reader *reader, struct arrival *arrival, struct error *error);
+void reader_close(struct reader *reader);
+
+#endif

@@ -1,9 +1,0 @@
-/* The admin socket's commands that steer an instance. */
-#ifndef WEIR_LANE_CONTROL_H
-#define WEIR_LANE_CONTROL_H
-
-struct instance;
-
-void control_register(struct instance *instance);
-
-#endif

@@ -1,0 +1,66 @@
+/* The parent's handle on one host process: its slots, its requests and its death. It decides
+ * nothing; what happens to the host and its jobs is up to the pool. */
+#ifndef WEIR_POOL_HOST_H
+#define WEIR_POOL_HOST_H
+
+#include "ipc/handful.h"
+#include "ipc/protocol.h"
+#include "pool/slots.h"
+
+struct host;
+
+struct host_plan {
+    struct ev_loop *loop;
+    const struct config *config;
+    enum lane_id lane;
+    uint32_t workers, slot_count;
+    bool rehearsal;
+    int *image_fd; /* the first host's start creates it, and the caller closes it */
+    /* Calls have ended, a request was answered, or the process is gone. It may free the host. */
+    void (*changed)(struct host *host);
+};
+
+struct host {
+    struct host_plan plan;
+    pid_t pid;
+    struct slots slots;
+    struct handful handful;
+    ev_io socket, bell;
+    ev_child child;
+
+    struct list requests;   /* the first is under way */
+    int64_t request_due_ms; /* when it should have been answered, or NEVER */
+    int64_t hooks_end_ms;   /* no hook is given longer, and `close` just that long; or NEVER */
+    bool opened;
+    struct error failure; /* why the plugin did not open, if the host could say */
+    bool unavailable;     /* the failure may pass */
+
+    int64_t killed_us; /* NEVER unless host_kill was called */
+    bool reaped;
+    int wait_status;
+};
+
+int host_start(struct host *host, const struct host_plan *plan, struct error *error);
+/* Kills it if it still runs. */
+void host_destroy(struct host *host);
+
+/* Shows the workers the slots that were filled. Returns false if there were none; call it even
+ * then, so that an idle host can rest. */
+bool host_publish(struct host *host);
+
+/* Queues a request other than REQUEST_OPEN. */
+void host_request(struct host *host, enum request_kind kind,
+                  const struct topic_partition *partitions, size_t count);
+bool host_has_requests(const struct host *host);
+bool host_runs_hook(const struct host *host);
+/* Kills the host and whatever its plugin has started. */
+void host_kill(struct host *host);
+
+/* For a host that was reaped: whether host_kill is what ended it, and such words as "died of
+ * SIGSEGV (Segmentation fault)", for the caller to free. */
+bool host_was_killed(const struct host *host);
+char *host_describe_end(const struct host *host);
+
+const char *host_lane_name(enum lane_id lane);
+
+#endif

@@ -1,0 +1,138 @@
+/* How a job leaves a slot. Poll thread only. */
+#include <stdlib.h>
+#include <weir.h>
+
+#include "ipc/verdict.h"
+#include "pool/crew.h"
+
+/* Calls this fast would empty a short queue many times over in one turn of the loop. */
+#define FAST_CALL_US 100
+#define BURST_PER_WORKER 64
+#define BURST_MAX 512
+/* About how many calls it takes to forget a long one. */
+#define LONG_CALL_MEMORY 256
+
+static int64_t burst_limit(const struct pool *pool) {
+    return MIN(BURST_PER_WORKER * pool->workers, BURST_MAX);
+}
+
+/* A batch in each worker's hands, and one waiting for it. */
+int64_t job_supply(const struct pool *pool) {
+    return MIN(2 * pool->workers * pool->batch, SLOT_COUNT_MAX);
+}
+
+int64_t job_capacity(const struct pool *pool) {
+    return MAX(job_supply(pool), burst_limit(pool));
+}
+
+/* Grows by ones and shrinks by halves, so that a few slow calls are enough to shorten the queue. */
+static void measure(struct pool *pool, int64_t took_us) {
+    pool->burst =
+        took_us < FAST_CALL_US ? MIN(pool->burst + 1, burst_limit(pool)) : pool->burst / 2;
+}
+
+static void leave_crew(struct job *job) {
+    job->crew->job_count--;
+    job->crew = NULL;
+    job->member = NULL;
+    job->slot = NULL;
+    list_remove(&job->link);
+}
+
+void job_end(struct job *job, enum outcome outcome, char *error) {
+    struct pool *pool = job->crew->pool;
+    leave_crew(job);
+    job->end = (struct call_end){.outcome = outcome, .error = error, .duration_us = -1};
+    list_append(&pool->ended, &job->link);
+}
+
+void job_clear(struct job *job) {
+    if (job->end.error != NULL || job->end.emits.data != NULL) {
+        free((void *)job->end.error);
+        free((void *)job->end.emits.data);
+    }
+}
+
+bool job_may_repeat(const struct job *job) {
+    return job->pool->config->commit_mode != COMMIT_AT_MOST_ONCE;
+}
+
+static void end_as_reported(struct member *member, struct slot *slot) {
+    struct pool *pool = member->crew->pool;
+    struct job *job = slot->job;
+    char text[RECORD_ERROR_MAX + 1];
+    text[0] = '\0';
+    if (slot->verdict != WEIR_OK || slot->ending == ENDING_OUTAGE) {
+        slots_copy_error(&member->host.slots, slot, text);
+    }
+    int64_t took_us = slot->ended_us - slot->started_us;
+    int64_t deadline_ms = pool->limits->deadline_ms;
+    char *error;
+    enum outcome outcome = verdict_judge(slot->ending, slot->verdict, text,
+                                         took_us >= deadline_ms * 1000, deadline_ms, &error);
+    job_end(job, outcome, error);
+    if (outcome == OUTCOME_OK || outcome == OUTCOME_DUPLICATE) {
+        job->end.emits = slot->emits;
+        slot->emits = (struct bytes){0};
+    } else if (outcome != OUTCOME_REJECTED) {
+        job->end.retry_after_ms = slot->retry_after_ms;
+    }
+    if (slot->ending < ENDING_DUPLICATE) {
+        job->end.duration_us = took_us;
+        pool->long_call_us =
+            MAX(took_us, pool->long_call_us - pool->long_call_us / LONG_CALL_MEMORY);
+    }
+    /* With Postgres, a call is the lesser part of a worker's time. */
+    if (pool->config->dedup_store != STORE_POSTGRES) {
+        measure(pool, took_us);
+        handful_note_call(&member->host.handful, took_us);
+    }
+}
+
+/* A job gets one more batch. If it got any number, a handler that fails now and then would be
+ * asked about the same records until it had failed nearly all of them. */
+static void run_again(struct job *job, enum ending ending) {
+    job->singly = ending == ENDING_UNCLEAR || job->undone;
+    job->undone = true;
+    job_requeue(job, job->crew);
+}
+
+/* The record is to blame only if it has used up a fresh host by itself. */
+static void finish_starved(struct member *member, struct slot *slot) {
+    struct job *job = slot->job;
+    member->starved = true;
+    if (!job_may_repeat(job) || (member->crew->alone && slot->ticket == 0)) {
+        end_as_reported(member, slot);
+    } else {
+        job_requeue(job, job->starved ? &job->pool->suspects : member->crew);
+        job->starved = true;
+    }
+}
+
+void job_finish(struct member *member, struct slot *slot) {
+    if (slot->job != NULL) {
+        if (slot->ending == ENDING_STARVED) {
+            finish_starved(member, slot);
+        } else if ((slot->ending == ENDING_UNDONE || slot->ending == ENDING_UNCLEAR) &&
+                   job_may_repeat(slot->job)) {
+            run_again(slot->job, slot->ending);
+        } else {
+            end_as_reported(member, slot);
+        }
+        if (member != member->crew->stand_in) {
+            member->crew->failures = 0;
+        }
+    }
+    slots_release(&member->host.slots, slot);
+}
+
+void job_requeue(struct job *job, struct crew *crew) {
+    if (job->withdrawn || crew->pool->stopping) {
+        job_end(job, OUTCOME_VOID, NULL);
+        return;
+    }
+    leave_crew(job);
+    job->crew = crew;
+    crew->job_count++;
+    list_append(crew->queue.next, &job->link);
+}

@@ -1,0 +1,322 @@
+/* The pool as its lane sees it. Ended jobs gather in one list and are reported only from
+ * pool_settle, when no other list is being walked, so the callback may call back in. */
+#include "pool/pool.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "ipc/limits.h"
+#include "pool/crew.h"
+
+static void report_job(struct pool *pool, struct job *job) {
+    struct call_end end = job->end;
+    char text[RECORD_ERROR_MAX + 1];
+    if (job->cancelled && end.outcome != OUTCOME_OK && end.outcome != OUTCOME_DUPLICATE &&
+        job_may_repeat(job)) {
+        end = (struct call_end){.outcome = OUTCOME_VOID, .duration_us = end.duration_us};
+    } else if (end.error != NULL) {
+        text_clean(text, sizeof text, end.error);
+        end.error = text;
+    }
+    list_remove(&job->link);
+    pool->report(pool->context, job->owner, &end);
+    job_clear(job);
+    list_append(&pool->spare, &job->link);
+}
+
+static void notice_stopped(struct pool *pool) {
+    if (pool->stopping && list_is_empty(&pool->members) && list_is_empty(&pool->ended)) {
+        pool->state = POOL_STOPPED;
+    }
+}
+
+static void report_soon(struct pool *pool) {
+    if (!list_is_empty(&pool->ended)) {
+        ev_async_send(pool->loop, &pool->nudge);
+    }
+}
+
+void pool_settle(struct pool *pool) {
+    while (!list_is_empty(&pool->ended)) {
+        report_job(pool, CONTAINER_OF(pool->ended.next, struct job, link));
+    }
+    pool_flush(pool);
+    notice_stopped(pool);
+}
+
+void pool_wake_at(struct pool *pool, int64_t due_ms) {
+    if (due_ms < pool->timer_due_ms) {
+        pool->timer_due_ms = due_ms;
+        ev_timer_stop(pool->loop, &pool->timer);
+        ev_now_update(pool->loop);
+        ev_timer_set(&pool->timer, (double)MAX(due_ms - clock_now_ms(), 0) / 1000, 0);
+        ev_timer_start(pool->loop, &pool->timer);
+    }
+}
+
+static void on_timer(struct ev_loop *loop, ev_timer *watcher, int events) {
+    (void)loop, (void)events;
+    struct pool *pool = CONTAINER_OF(watcher, struct pool, timer);
+    pool->timer_due_ms = NEVER;
+    LIST_EACH (link, &pool->members) {
+        triage_inspect(CONTAINER_OF(link, struct member, link));
+    }
+    pool_settle(pool);
+}
+
+static void on_nudge(struct ev_loop *loop, ev_async *watcher, int events) {
+    (void)loop, (void)events;
+    pool_settle(CONTAINER_OF(watcher, struct pool, nudge));
+}
+
+static struct pool *create(struct ev_loop *loop, const struct config *config, enum lane_id lane,
+                           pool_ended_fn *ended, void *context) {
+    struct pool *pool = xmalloc(sizeof *pool);
+    *pool = (struct pool){
+        .loop = loop,
+        .config = config,
+        .lane = lane,
+        .limits = &config->lanes[lane],
+        .workers = limits_useful_workers(config, lane),
+        .batch = MAX(config->batch, 1),
+        .image_fd = -1,
+        .report = ended,
+        .context = context,
+        .ordinary = {.pool = pool},
+        .suspects = {.pool = pool, .alone = true},
+        .hooks_end_ms = NEVER,
+        .timer_due_ms = NEVER,
+    };
+    list_init(&pool->ordinary.queue);
+    list_init(&pool->suspects.queue);
+    list_init(&pool->members);
+    list_init(&pool->ended);
+    list_init(&pool->spare);
+    ev_init(&pool->timer, on_timer);
+    ev_async_init(&pool->nudge, on_nudge);
+    ev_async_start(loop, &pool->nudge);
+    return pool;
+}
+
+struct pool *pool_start(struct ev_loop *loop, const struct config *config, enum lane_id lane,
+                        pool_ended_fn *ended, void *context) {
+    struct pool *pool = create(loop, config, lane, ended, context);
+    pool_flush(pool);
+    return pool;
+}
+
+struct pool *pool_start_dry_run(struct ev_loop *loop, const struct config *config,
+                                enum lane_id lane, pool_ended_fn *ended, void *context) {
+    struct pool *pool = create(loop, config, lane, ended, context);
+    pool->rehearsal = true;
+    pool_flush(pool);
+    return pool;
+}
+
+int64_t pool_close_ms(const struct config *config) {
+    return MAX(config->drain_ms, POOL_CLOSE_MIN_MS);
+}
+
+void pool_limit_hooks(struct pool *pool, int64_t end_ms) {
+    pool->hooks_end_ms = end_ms;
+    LIST_EACH (link, &pool->members) {
+        struct host *host = &CONTAINER_OF(link, struct member, link)->host;
+        host->hooks_end_ms = MIN(host->hooks_end_ms, end_ms);
+    }
+}
+
+void pool_stop(struct pool *pool, int64_t within_ms) {
+    pool->stopping = true;
+    LIST_EACH (link, &pool->members) {
+        member_close(CONTAINER_OF(link, struct member, link), within_ms);
+    }
+    pool_flush(pool);
+    notice_stopped(pool);
+}
+
+static void free_jobs(struct list *jobs) {
+    LIST_EACH (link, jobs) {
+        free(CONTAINER_OF(link, struct job, link));
+    }
+}
+
+void pool_free(struct pool *pool) {
+    if (pool == NULL) {
+        return;
+    }
+    LIST_EACH (link, &pool->members) {
+        struct member *member = CONTAINER_OF(link, struct member, link);
+        LIST_EACH (taken, &member->host.slots.taken) {
+            free(CONTAINER_OF(taken, struct slot, link)->job);
+        }
+        member_free(member);
+    }
+    LIST_EACH (link, &pool->ended) {
+        job_clear(CONTAINER_OF(link, struct job, link));
+    }
+    free_jobs(&pool->ended);
+    free_jobs(&pool->spare);
+    free_jobs(&pool->ordinary.queue);
+    free_jobs(&pool->suspects.queue);
+    partition_set_free(&pool->assignment);
+    if (pool->image_fd >= 0) {
+        close(pool->image_fd);
+    }
+    ev_timer_stop(pool->loop, &pool->timer);
+    ev_async_stop(pool->loop, &pool->nudge);
+    free(pool);
+}
+
+enum pool_state pool_state(const struct pool *pool) {
+    return pool->state;
+}
+
+static bool is_serving(const struct crew *crew) {
+    return crew_server(crew) != NULL;
+}
+
+bool pool_is_serving(const struct pool *pool) {
+    return is_serving(&pool->ordinary);
+}
+
+static bool is_opening(const struct crew *crew) {
+    return crew->in_service != NULL && crew->in_service->standing != STANDING_SERVING;
+}
+
+bool pool_describe_opening(const struct pool *pool, struct error *text) {
+    const struct crew *crew = is_opening(&pool->ordinary) ? &pool->ordinary : &pool->suspects;
+    if (!is_opening(crew) || (crew->alone && !pool_is_serving(pool))) {
+        return false;
+    }
+    const struct member *member = crew->in_service;
+    error_set(text, "host %d%s was started %" PRId64 "ms ago, and is %s", (int)member->host.pid,
+              crew->alone ? ", for records that are suspected of a crash," : "",
+              clock_now_ms() - member->started_ms,
+              member->standing == STANDING_OPENING ? "loading the handler or in its open hook"
+                                                   : "in the handler's assigned hook");
+    return true;
+}
+
+static const char *crew_problem(const struct crew *crew) {
+    return is_serving(crew) || crew->problem.text[0] == '\0' ? NULL : crew->problem.text;
+}
+
+const char *pool_problem(const struct pool *pool) {
+    return crew_problem(&pool->ordinary);
+}
+
+const char *pool_suspects_problem(const struct pool *pool) {
+    return pool->suspects.job_count > 0 ? crew_problem(&pool->suspects) : NULL;
+}
+
+struct pool_stats pool_stats(const struct pool *pool) {
+    struct pool_stats stats = {.host_restarts = pool->host_restarts};
+    LIST_EACH (link, &pool->members) {
+        stats.busy_workers +=
+            slots_count_running(&CONTAINER_OF(link, struct member, link)->host.slots);
+    }
+    return stats;
+}
+
+int64_t pool_room(const struct pool *pool) {
+    if (pool->stopping || pool->state == POOL_FAILED) {
+        return 0;
+    }
+    return MAX(0, MAX(job_supply(pool), pool->burst) - pool->ordinary.job_count);
+}
+
+int64_t pool_room_to_start(const struct pool *pool) {
+    int64_t hands = is_serving(&pool->ordinary) ? pool->workers * pool->batch : 1;
+    return MIN(pool_room(pool), MAX(0, hands - pool->ordinary.job_count));
+}
+
+bool pool_is_racing(const struct pool *pool) {
+    return pool->burst > job_supply(pool) && pool_room(pool) == 0;
+}
+
+struct pool *job_pool(const struct job *job) {
+    return job->pool;
+}
+
+struct job *pool_submit(struct pool *pool, const struct record *record, int32_t attempt,
+                        bool suspect, void *owner) {
+    struct job *job;
+    if (list_is_empty(&pool->spare)) {
+        job = xmalloc(sizeof *job);
+    } else {
+        job = CONTAINER_OF(pool->spare.previous, struct job, link);
+        list_remove(&job->link);
+    }
+    struct crew *crew = suspect ? &pool->suspects : &pool->ordinary;
+    *job = (struct job){.pool = pool,
+                        .record = record,
+                        .attempt = attempt,
+                        .owner = owner,
+                        .crew = crew,
+                        .kill_at_ms = NEVER};
+    list_append(&crew->queue, &job->link);
+    crew->job_count++;
+    return job;
+}
+
+void pool_flush(struct pool *pool) {
+    crew_tend(&pool->ordinary);
+    crew_tend(&pool->suspects);
+    report_soon(pool);
+}
+
+void pool_withdraw(struct pool *pool, struct job *job) {
+    job->withdrawn = true;
+    if (job->crew != NULL &&
+        (job->slot == NULL || slots_withdraw(&job->member->host.slots, job->slot))) {
+        job_end(job, OUTCOME_VOID, NULL);
+        report_soon(pool);
+    }
+}
+
+void pool_cancel(struct pool *pool, struct job *job, enum cancel_reason reason, int64_t within_ms) {
+    pool_withdraw(pool, job);
+    job->cancelled = true;
+    if (job->slot != NULL) {
+        slots_cancel(&job->member->host.slots, job->slot, reason);
+        int64_t kill_at_ms = clock_now_ms() + MIN(pool->limits->grace_ms, within_ms);
+        job->kill_at_ms = MIN(job->kill_at_ms, kill_at_ms);
+        pool_wake_at(pool, job->kill_at_ms);
+    }
+}
+
+/* A host that is still opening gets the whole assignment afterwards. */
+static void fire_hook(struct pool *pool, enum request_kind kind,
+                      const struct topic_partition *partitions, size_t count) {
+    LIST_EACH (link, &pool->members) {
+        struct member *member = CONTAINER_OF(link, struct member, link);
+        if (count > 0 &&
+            (member->standing == STANDING_BRIEFING || member->standing == STANDING_SERVING)) {
+            host_request(&member->host, kind, partitions, count);
+            pool_wake_at(pool, member->host.request_due_ms);
+        }
+    }
+}
+
+void pool_assign(struct pool *pool, const struct topic_partition *partitions, size_t count) {
+    partition_set_add(&pool->assignment, partitions, count);
+    fire_hook(pool, REQUEST_ASSIGN, partitions, count);
+}
+
+void pool_revoke(struct pool *pool, const struct topic_partition *partitions, size_t count,
+                 bool lost) {
+    partition_set_remove(&pool->assignment, partitions, count);
+    fire_hook(pool, lost ? REQUEST_LOSE : REQUEST_REVOKE, partitions, count);
+}
+
+bool pool_hooks_pending(const struct pool *pool) {
+    LIST_EACH (link, &pool->members) {
+        if (host_runs_hook(&CONTAINER_OF(link, struct member, link)->host)) {
+            return true;
+        }
+    }
+    return false;
+}

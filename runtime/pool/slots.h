@@ -1,0 +1,82 @@
+/* The parent's side of a host's shared memory: which job is in which slot, and how far it is. This
+ * is the only code that reads what a host wrote there, and it hands out nothing unchecked. */
+#ifndef WEIR_POOL_SLOTS_H
+#define WEIR_POOL_SLOTS_H
+
+#include "base/list.h"
+#include "ipc/shared.h"
+#include "pool/pool.h"
+
+struct slot {
+    struct list link;
+    struct job *job; /* NULL once withdrawn: the slot stays taken until a worker has passed it */
+    uint32_t index, ticket;
+    bool taken, spilled;
+    struct berth berth; /* of a record that has spilled from its order */
+
+    /* As of the last slots_read. */
+    enum slot_phase phase;
+    int64_t ledger_since_us; /* when it was first seen to be claiming, or settling */
+    /* Once a worker has it */
+    int64_t started_us;
+    uint32_t leader;
+    bool batched;
+    /* Once done */
+    int64_t ended_us;
+    int64_t retry_after_ms;
+    int32_t verdict;
+    enum ending ending;
+    struct bytes emits; /* a valid copy, which the slot owns unless someone clears this */
+};
+
+struct slots {
+    struct shared shared;
+    struct slot *all;
+    struct list taken; /* oldest first */
+    struct list spare; /* the last used is the next used, which keeps few pages resident */
+    struct list berths;
+    uint64_t tail, published;
+    int64_t created_us;
+    bool garbled; /* the host has written nonsense, and nothing more from it counts */
+};
+
+/* Returns -1 and sets errno on failure. */
+int slots_init(struct slots *slots, uint32_t count);
+void slots_destroy(struct slots *slots);
+
+/* There must be a spare slot. Workers see the job after slots_publish. Returns NULL if the limit on
+ * file size leaves no room for the record beside those that are there. */
+struct slot *slots_fill(struct slots *slots, struct job *job, const struct record *record,
+                        int32_t attempt, bool singly);
+/* Whether there would be room for it alone. */
+bool slots_could_hold(const struct slots *slots, const struct record *record);
+bool slots_have_news(const struct slots *slots);
+void slots_publish(struct slots *slots);
+void slots_release(struct slots *slots, struct slot *slot);
+
+/* Takes the job out of the slot, unless its call has started. */
+bool slots_withdraw(struct slots *slots, struct slot *slot);
+/* Cancels the slot's call, and so the rest of its batch. */
+void slots_cancel(struct slots *slots, struct slot *slot, enum cancel_reason reason);
+
+/* Brings the slot up to date and returns its phase. */
+enum slot_phase slots_read(struct slots *slots, struct slot *slot);
+/* Reads the slots that the host has announced, and passes on those that are done. */
+void slots_collect(struct slots *slots, void (*done)(void *context, struct slot *slot),
+                   void *context);
+void slots_copy_error(const struct slots *slots, const struct slot *slot,
+                      char out[RECORD_ERROR_MAX + 1]);
+enum shortage slots_shortage(struct slots *slots);
+/* Calls, not records. */
+int64_t slots_count_running(const struct slots *slots);
+
+struct last_words {
+    int64_t crashed_us;         /* NEVER if the host reported no crash */
+    const struct slot *culprit; /* the leader of a call, or NULL */
+    bool in_hook;
+};
+
+/* For a host that is dead. */
+struct last_words slots_last_words(struct slots *slots);
+
+#endif

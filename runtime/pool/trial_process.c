@@ -1,0 +1,186 @@
+/* A trial with the plugin loaded into this process: no threads, no signal handlers and no hosts
+ * stand between a debugger and the handler. */
+#include "base/alloc.h"
+#include "base/text.h"
+#include "host/plugin.h"
+#include "host/transaction.h"
+#include "ipc/shared.h"
+#include "ipc/verdict.h"
+#include "pool/trial.h"
+
+/* Outlasts any breakpoint, and still fits the int that poll takes. */
+#define DEADLINE_MS INT64_C(86400000)
+
+struct process_trial {
+    struct trial trial;
+    struct call_services services;
+    weir_plugin plugin;
+    weir_call call;
+    struct batch batch;
+    struct database database; /* its ledger is NULL without Postgres */
+    struct transaction transaction;
+    void *state;
+};
+
+static struct process_trial *process_trial_of(struct trial *trial) {
+    return CONTAINER_OF(trial, struct process_trial, trial);
+}
+
+static void write_log(enum log_level level, const struct log_about *about, const char *text) {
+    log_write(level, about, "handler: %s", text);
+}
+
+/* With the batch's record, if it has one. */
+static weir_call *next_call(struct process_trial *self) {
+    call_end(&self->call);
+    call_begin(&self->call, self->batch.parts, self->batch.count, NULL,
+               shared_now_us() + DEADLINE_MS * 1000);
+    return &self->call;
+}
+
+static int assign(struct trial *trial, const struct topic_partition *partition,
+                  struct error *error) {
+    (void)error;
+    struct process_trial *self = process_trial_of(trial);
+    if (self->plugin.assigned != NULL) {
+        self->plugin.assigned(next_call(self),
+                              &(weir_partition){partition->topic, partition->partition}, 1);
+    }
+    return 0;
+}
+
+/* A block of exactly the right size, so that valgrind sees a read past its end. */
+static weir_bytes copy_bytes(struct bytes bytes) {
+    if (bytes.data == NULL) {
+        return (weir_bytes){0};
+    }
+    return (weir_bytes){memcpy(xmalloc(bytes.size), bytes.data, bytes.size), bytes.size};
+}
+
+static weir_record copy_record(const struct record *record, int32_t attempt) {
+    weir_header *headers = xcalloc(record->header_count, sizeof *headers);
+    for (size_t i = 0; i < record->header_count; i++) {
+        headers[i] = (weir_header){record->headers[i].name, copy_bytes(record->headers[i].value)};
+    }
+    return (weir_record){
+        .topic = record->topic,
+        .partition = record->partition,
+        .attempt = attempt,
+        .offset = record->offset,
+        .timestamp_ms = record->timestamp_ms,
+        .key = copy_bytes(record->key),
+        .value = copy_bytes(record->value),
+        .headers = headers,
+        .header_count = record->header_count,
+    };
+}
+
+static void free_record(const weir_record *record) {
+    for (size_t i = 0; i < record->header_count; i++) {
+        free((void *)record->headers[i].value.data);
+    }
+    free((void *)record->headers);
+    free((void *)record->key.data);
+    free((void *)record->value.data);
+}
+
+static void describe_result(const struct part *part, struct trial_result *result) {
+    char *text;
+    result->outcome =
+        verdict_judge(part->ending, part->verdict, part->error, false, DEADLINE_MS, &text);
+    text_clean(result->error, sizeof result->error, text != NULL ? text : "");
+    free(text);
+    if (result->outcome == OUTCOME_OK || result->outcome == OUTCOME_DUPLICATE) {
+        emits_assign(&result->emits, emits_bytes(&part->emits));
+    }
+}
+
+static void run_in_transaction(struct process_trial *self) {
+    struct transaction *transaction = &self->transaction;
+    transaction_acquire(transaction);
+    transaction_claim(transaction, &self->batch);
+    if (self->batch.parts->ending == ENDING_VERDICT) {
+        transaction_lend(transaction, next_call(self));
+        batch_run(&self->batch, &self->plugin, &self->call, self->state);
+        transaction_reclaim(transaction);
+        transaction_settle(transaction, &self->batch, false);
+    }
+    transaction_release(transaction);
+}
+
+static int run(struct trial *trial, const struct record *record, int32_t attempt,
+               struct trial_result *result, struct error *error) {
+    (void)error;
+    struct process_trial *self = process_trial_of(trial);
+    struct part *part = batch_add(&self->batch);
+    part->record = copy_record(record, attempt);
+    part->identity = record->identity;
+    if (self->database.ledger != NULL) {
+        run_in_transaction(self);
+    } else {
+        batch_run(&self->batch, &self->plugin, next_call(self), self->state);
+    }
+    call_end(&self->call);
+    describe_result(part, result);
+    free_record(&part->record);
+    batch_clear(&self->batch);
+    return 0;
+}
+
+static void destroy(struct process_trial *self) {
+    transaction_free(&self->transaction);
+    database_close(&self->database);
+    batch_free(&self->batch);
+    call_destroy(&self->call);
+    free(self);
+}
+
+static void end(struct trial *trial, const struct topic_partition *partitions, size_t count) {
+    struct process_trial *self = process_trial_of(trial);
+    if (self->plugin.revoked != NULL && count > 0) {
+        weir_partition *revoked = xcalloc(count, sizeof *revoked);
+        for (size_t i = 0; i < count; i++) {
+            revoked[i] = (weir_partition){partitions[i].topic, partitions[i].partition};
+        }
+        self->plugin.revoked(next_call(self), revoked, count, false);
+        free(revoked);
+    }
+    if (self->plugin.close != NULL) {
+        self->plugin.close(next_call(self), self->state);
+    }
+    destroy(self);
+}
+
+static int open_database(struct process_trial *self, const struct config *config, bool rehearsal,
+                         struct error *error) {
+    if (config->dedup_store != STORE_POSTGRES) {
+        return 0;
+    }
+    struct ledger_options options = {
+        .url = config->postgres_url,
+        .group = config->lanes[LANE_MAIN].group,
+        .connections = 1,
+        .deadline_ms = DEADLINE_MS,
+        .without_claims = rehearsal,
+    };
+    transaction_init(&self->transaction, &self->database, 1);
+    return database_open(&self->database, &options, error) == WEIR_OK ? 0 : -1;
+}
+
+struct trial *trial_in_process(const struct config *config, bool rehearsal, struct error *error) {
+    struct process_trial *self = xmalloc(sizeof *self);
+    *self = (struct process_trial){
+        .trial = {assign, run, end},
+        .services = {.settings = &config->handler_settings, .log = write_log},
+    };
+    call_init(&self->call, &self->services);
+    batch_init(&self->batch, (size_t)config->batch);
+    if (plugin_check_file(config->plugin, error) != 0 ||
+        plugin_load(&self->plugin, config->plugin, config->plugin, config->batch, error) != 0 ||
+        open_database(self, config, rehearsal, error) != 0 ||
+        plugin_open(&self->plugin, next_call(self), &self->state, error) != WEIR_OK) {
+        destroy(self);
+        return NULL;
+    }
+    return &self->trial;
+}

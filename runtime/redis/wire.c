@@ -1,0 +1,294 @@
+#include "redis/wire.h"
+
+#include <curl/curl.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/invariant.h"
+#include "base/strings.h"
+#include "config/units.h"
+
+struct output {
+    char *bytes;
+    size_t size, capacity;
+};
+
+struct wire {
+    CURL *curl;
+    curl_socket_t socket;
+    int64_t timeout_ms;
+    redisReader *reader;
+    /* TLS wants an unfinished write repeated from the same address, so new commands go apart. */
+    struct output sending, queued;
+    size_t sent;
+    bool has_replied;
+    char curl_error[CURL_ERROR_SIZE];
+};
+
+static const struct {
+    const char *start, *remedy;
+} remedies[] = {
+    {"NOAUTH", "set [redis] password"},
+    {"WRONGPASS", "correct [redis] user and password"},
+    {"ERR invalid password", "correct [redis] password"},
+    {"NOPERM", "allow this user that command, on the keys ~weir:*"},
+    {"ERR DB index", "correct the database number in [redis] url"},
+    {"LOADING", "wait until it has loaded its data"},
+    {"READONLY", "point [redis] url at the primary"},
+    {"OOM", "raise its maxmemory, or shorten [dedup] keep"},
+    {"MOVED", "weir does not follow Redis Cluster; give it a single server or a proxy"},
+};
+
+int wire_explain(const redisReply *reply, struct error *error) {
+    if (reply->type != REDIS_REPLY_ERROR) {
+        return error_set(error, "its reply makes no sense; check [redis] url");
+    }
+    /* This one repeats the command's arguments, which may be a password. */
+    const char *arguments = strstr(reply->str, ", with args");
+    int length = (int)MIN(arguments != NULL ? (size_t)(arguments - reply->str) : reply->len, 200);
+    for (size_t i = 0; i < COUNT_OF(remedies); i++) {
+        if (starts_with(reply->str, remedies[i].start)) {
+            return error_set(error, "it says \"%.*s\"; %s", length, reply->str, remedies[i].remedy);
+        }
+    }
+    return error_set(error, "it says \"%.*s\"", length, reply->str);
+}
+
+static int curl_failure(const struct wire *wire, CURLcode code, struct error *error) {
+    return error_set(error, "%s",
+                     wire->curl_error[0] != '\0' ? wire->curl_error : curl_easy_strerror(code));
+}
+
+static int add_remedy(const char *remedy, struct error *error) {
+    struct error cause = *error;
+    return error_set(error, "%s; %s", cause.text, remedy);
+}
+
+char *put_decimal(char *out, uint64_t number) {
+    size_t length = 1;
+    for (uint64_t rest = number / 10; rest > 0; rest /= 10) {
+        length++;
+    }
+    out[length] = '\0';
+    for (size_t i = length; i-- > 0; number /= 10) {
+        out[i] = (char)('0' + number % 10);
+    }
+    return out + length;
+}
+
+static void queue_line(struct output *queued, const char *text, size_t length) {
+    size_t needed = queued->size + length + 2;
+    if (needed > queued->capacity) {
+        queued->capacity = 2 * needed;
+        queued->bytes = xreallocarray(queued->bytes, queued->capacity, 1);
+    }
+    char *end = mempcpy(queued->bytes + queued->size, text, length);
+    end[0] = '\r';
+    end[1] = '\n';
+    queued->size = needed;
+}
+
+static void queue_count(struct output *queued, char type, size_t count) {
+    char line[1 + DECIMAL_SIZE] = {type};
+    queue_line(queued, line, (size_t)(put_decimal(line + 1, count) - line));
+}
+
+/* Not redisFormatCommandArgv, which allocates, and calls sprintf for every word. */
+void wire_queue(struct wire *wire, const char *const *command) {
+    size_t count = 0;
+    while (command[count] != NULL) {
+        count++;
+    }
+    queue_count(&wire->queued, '*', count);
+    for (size_t i = 0; i < count; i++) {
+        size_t length = strlen(command[i]);
+        queue_count(&wire->queued, '$', length);
+        queue_line(&wire->queued, command[i], length);
+    }
+}
+
+bool wire_has_output(const struct wire *wire) {
+    return wire->sent < wire->sending.size || wire->queued.size > 0;
+}
+
+int wire_flush(struct wire *wire, struct error *error) {
+    while (wire_has_output(wire)) {
+        if (wire->sent == wire->sending.size) {
+            struct output spent = wire->sending;
+            wire->sending = wire->queued;
+            wire->queued = (struct output){.bytes = spent.bytes, .capacity = spent.capacity};
+            wire->sent = 0;
+        }
+        size_t count = 0;
+        CURLcode code = curl_easy_send(wire->curl, wire->sending.bytes + wire->sent,
+                                       wire->sending.size - wire->sent, &count);
+        if (code != CURLE_OK) {
+            return code == CURLE_AGAIN ? 0 : curl_failure(wire, code, error);
+        }
+        wire->sent += count;
+    }
+    return 0;
+}
+
+int wire_receive(struct wire *wire, redisReply **reply, struct error *error) {
+    for (;;) {
+        void *parsed = NULL;
+        if (redisReaderGetReply(wire->reader, &parsed) != REDIS_OK) {
+            return error_set(error, "it does not speak Redis's protocol; check [redis] url");
+        }
+        *reply = parsed;
+        if (parsed != NULL) {
+            wire->has_replied = true;
+            return 0;
+        }
+        char bytes[16384];
+        size_t count = 0;
+        CURLcode code = curl_easy_recv(wire->curl, bytes, sizeof bytes, &count);
+        if (code != CURLE_OK) {
+            return code == CURLE_AGAIN ? 0 : curl_failure(wire, code, error);
+        }
+        if (count == 0) {
+            return error_set(error, "it closed the connection");
+        }
+        redisReaderFeed(wire->reader, bytes, count);
+    }
+}
+
+redisReply *wire_await(struct wire *wire, struct error *error) {
+    int64_t until_ms = clock_now_ms() + wire->timeout_ms;
+    redisReply *reply = NULL;
+    while (wire_flush(wire, error) == 0 && wire_receive(wire, &reply, error) == 0 && !reply) {
+        struct pollfd ready = {wire->socket, wire_has_output(wire) ? POLLIN | POLLOUT : POLLIN, 0};
+        int64_t left_ms = until_ms - clock_now_ms();
+        if (left_ms <= 0) {
+            error_set(error, "no reply within [redis] timeout (%s)",
+                      amount_format(MEASURE_TIME, wire->timeout_ms).text);
+            return NULL;
+        }
+        poll(&ready, 1, (int)left_ms);
+    }
+    if (reply != NULL && reply->type == REDIS_REPLY_ERROR) {
+        wire_explain(reply, error);
+        freeReplyObject(reply);
+        return NULL;
+    }
+    return reply;
+}
+
+/* Closed on exec from the start, since hosts are spawned at any time. */
+static curl_socket_t open_socket(void *context, curlsocktype use, struct curl_sockaddr *address) {
+    (void)context;
+    (void)use;
+    return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+}
+
+static void set_tls_options(CURL *curl, const struct endpoint *endpoint) {
+    curl_easy_setopt(curl, CURLOPT_SSL_ENABLE_ALPN, 0L);
+    curl_easy_setopt(curl, CURLOPT_SSLCERT, endpoint->tls_cert);
+    curl_easy_setopt(curl, CURLOPT_SSLKEY, endpoint->tls_key);
+    if (endpoint->tls_ca != NULL) {
+        curl_easy_setopt(curl, CURLOPT_CAINFO, endpoint->tls_ca);
+        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    }
+}
+
+/* The scheme only says whether to use TLS: with CONNECT_ONLY, libcurl sends no request. */
+static int connect_to(struct wire *wire, const struct endpoint *endpoint, struct error *error) {
+    CURL *curl = wire->curl;
+    char *url = xasprintf("%s://%s", endpoint->uses_tls ? "https" : "http",
+                          endpoint->is_socket ? "localhost" : endpoint->address);
+    curl_easy_setopt(curl, CURLOPT_URL, url);
+    free(url);
+    curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH,
+                     endpoint->is_socket ? endpoint->address : NULL);
+    curl_easy_setopt(curl, CURLOPT_CONNECT_ONLY, 1L);
+    curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)endpoint->timeout_ms);
+    curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_socket);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, wire->curl_error);
+    set_tls_options(curl, endpoint);
+
+    CURLcode code = curl_easy_perform(curl);
+    if (code == CURLE_COULDNT_CONNECT) {
+        long cause = 0;
+        curl_easy_getinfo(curl, CURLINFO_OS_ERRNO, &cause);
+        return error_set(error, "cannot connect: %s; start it, or correct [redis] url",
+                         cause != 0 ? strerror((int)cause) : "no such server");
+    }
+    if (code != CURLE_OK) {
+        curl_failure(wire, code, error);
+        return add_remedy(endpoint->uses_tls ? "check [redis] tls.ca, tls.cert, tls.key and url"
+                                             : "check [redis] url",
+                          error);
+    }
+    wire->curl_error[0] = '\0';
+    curl_easy_getinfo(curl, CURLINFO_ACTIVESOCKET, &wire->socket);
+    return 0;
+}
+
+int wire_run(struct wire *wire, const char *const *command, struct error *error) {
+    wire_queue(wire, command);
+    redisReply *reply = wire_await(wire, error);
+    if (reply == NULL) {
+        return -1;
+    }
+    freeReplyObject(reply);
+    return 0;
+}
+
+static int greet(struct wire *wire, const struct endpoint *endpoint, struct error *error) {
+    const char *const *login = endpoint->user != NULL
+                                   ? COMMAND("AUTH", endpoint->user, endpoint->password)
+                                   : COMMAND("AUTH", endpoint->password);
+    char database[DECIMAL_SIZE];
+    put_decimal(database, (uint64_t)endpoint->database);
+    const char *const *hello =
+        endpoint->database != 0 ? COMMAND("SELECT", database) : COMMAND("PING");
+    if ((endpoint->password == NULL || wire_run(wire, login, error) == 0) &&
+        wire_run(wire, hello, error) == 0) {
+        return 0;
+    }
+    if (wire->has_replied || endpoint->is_socket) {
+        return -1;
+    }
+    /* A server that dislikes how it was approached just hangs up. */
+    return add_remedy(endpoint->uses_tls
+                          ? "if it wants a client certificate, check [redis] tls.cert"
+                          : "if it wants TLS, start [redis] url with rediss://",
+                      error);
+}
+
+struct wire *wire_open(const struct endpoint *endpoint, struct error *error) {
+    struct wire *wire = xcalloc(1, sizeof *wire);
+    wire->socket = CURL_SOCKET_BAD;
+    wire->timeout_ms = endpoint->timeout_ms;
+    wire->curl = curl_easy_init();
+    wire->reader = redisReaderCreate();
+    INVARIANT(wire->curl != NULL && wire->reader != NULL);
+    if (connect_to(wire, endpoint, error) != 0 || greet(wire, endpoint, error) != 0) {
+        wire_close(wire);
+        return NULL;
+    }
+    return wire;
+}
+
+void wire_close(struct wire *wire) {
+    if (wire == NULL) {
+        return;
+    }
+    shutdown(wire->socket, SHUT_RD); /* or TLS might wait for the server's farewell */
+    curl_easy_cleanup(wire->curl);
+    redisReaderFree(wire->reader);
+    free(wire->sending.bytes);
+    free(wire->queued.bytes);
+    free(wire);
+}
+
+int wire_socket(const struct wire *wire) {
+    return wire->socket;
+}

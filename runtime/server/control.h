@@ -1,0 +1,9 @@
+/* The admin socket's commands that steer an instance. */
+#ifndef WEIR_SERVER_CONTROL_H
+#define WEIR_SERVER_CONTROL_H
+
+struct instance;
+
+void control_register(struct instance *instance);
+
+#endif

@@ -1,0 +1,34 @@
+/* Asks the cluster for what an instance cannot see by itself: where the logs end that it has
+ * stopped fetching, and whether any process runs the retry lane. An instance that keeps up and runs
+ * both lanes asks only for every end, now and then. */
+#ifndef WEIR_SERVER_LAG_PROBE_H
+#define WEIR_SERVER_LAG_PROBE_H
+
+#include "admin/snapshot.h"
+#include "base/background.h"
+#include "lane/commons.h"
+
+struct lookout {
+    struct background background;
+    int64_t group_due_at_ms;
+    int64_t all_asked_at_ms;               /* of uptime */
+    rd_kafka_topic_partition_list_t *ends; /* sorted, or NULL */
+    int64_t retry_members;                 /* -1 when unknown */
+
+    /* The errand's. Either question may be NULL. */
+    rd_kafka_t *client;
+    rd_kafka_topic_partition_list_t *asked_ends;
+    char *asked_group;
+    int64_t found_members;
+};
+
+void lookout_init(struct lookout *lookout);
+/* Starts on the questions that the snapshot leaves open, unless it is still busy. */
+void lookout_ask(struct lookout *lookout, const struct commons *commons,
+                 const struct snapshot *snapshot);
+/* Adds the latest answers to a new snapshot. */
+void lookout_tell(const struct lookout *lookout, struct snapshot *snapshot);
+/* False if the errand is still out: then neither the lookout nor the producer may be freed. */
+bool lookout_close(struct lookout *lookout);
+
+#endif

@@ -1,0 +1,16 @@
+/* How an instance is seen from outside. It reads the instance and never changes it. */
+#ifndef WEIR_SERVER_MONITOR_H
+#define WEIR_SERVER_MONITOR_H
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+struct instance;
+struct watch;
+
+struct watch *watch_open(const struct instance *instance, struct error *error);
+/* Takes NULL. Returns false if a question to the cluster is still using the producer. */
+bool watch_close(struct watch *watch);
+
+#endif

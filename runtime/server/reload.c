@@ -1,0 +1,245 @@
+#include "server/reload.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <xxhash.h>
+
+#include "base/alloc.h"
+#include "config/entries.h"
+#include "server/server.h"
+
+/* The file is opened afresh each time, which follows a swapped symlink where a watch would not. A
+ * change counts once two looks agree, so that a half-written file is passed over. */
+#define LOOK_PERIOD_MS 1000
+#define SECOND_LOOK_MS 250
+/* An edit whose plugin did not open is tried again, since what it needs may only have been down. */
+#define FIRST_PATIENCE_MS 2000
+#define LONGEST_PATIENCE_MS 60000
+
+struct kept_config {
+    struct list link;
+    struct config *config;
+};
+
+static uint64_t digest_more(uint64_t digest, const char *text) {
+    return XXH3_64bits_withSeed(text, strlen(text), digest);
+}
+
+/* Of the values with the files that they name. Where one cannot be had, of the reason too. */
+static uint64_t text_digest(const struct config *config) {
+    struct error error;
+    struct entries *entries = entries_read(config->entries->path, &error);
+    if (entries != NULL) {
+        entries_override(entries);
+    }
+    bool whole = entries != NULL && entries_expand(entries, &error) == 0;
+    uint64_t digest = whole ? 0 : digest_more(0, error.text);
+    for (size_t i = 0; entries != NULL && i < entries->count; i++) {
+        const struct entry *entry = &entries->items[i];
+        digest = digest_more(digest_more(digest, entry->section), entry->key);
+        digest = digest_more(digest, entry->value);
+    }
+    entries_free(entries);
+    return digest;
+}
+
+static uint64_t plugin_mark(const struct config *config) {
+    struct stat file = {0};
+    stat(config->plugin, &file);
+    int64_t facts[] = {(int64_t)file.st_ino, file.st_size, file.st_ctim.tv_sec,
+                       file.st_ctim.tv_nsec};
+    return XXH3_64bits(facts, sizeof facts);
+}
+
+void reload_init(struct instance *instance) {
+    struct reload *reload = &instance->reload;
+    list_init(&reload->configs);
+    reload->again_at_ms = NEVER;
+    reload->seen_text = reload->tried_text = text_digest(instance->commons.first_config);
+    reload->plugin_mark = plugin_mark(instance->commons.first_config);
+}
+
+static void look(void *context) {
+    struct instance *instance = context;
+    struct reload *reload = &instance->reload;
+    const struct config *first = instance->commons.first_config;
+    uint64_t text = text_digest(first);
+    reload->text_changed = reload->again || text != reload->tried_text;
+    reload->tried = reload->demanded || (reload->text_changed && text == reload->seen_text);
+    reload->seen_text = text;
+    if (reload->tried) {
+        reload->tried_text = text;
+        reload->fresh = config_load(first->entries->path, &reload->error);
+        reload->fresh_plugin_mark = reload->fresh != NULL ? plugin_mark(reload->fresh) : 0;
+    }
+}
+
+static void refuse(struct instance *instance, const char *cause) {
+    log_error(NULL, "reload refused, and nothing has changed: %s", cause);
+    task_set_text(&instance->reload_problem, cause);
+    instance->reload.pending = NULL;
+    for (size_t i = 0; i < instance->lane_count; i++) {
+        instance->lanes[i]->metrics.reload_failures_total++;
+        shifts_dismiss_next(instance->lanes[i]);
+    }
+}
+
+static void apply(struct instance *instance, const struct config *config) {
+    bool new_hosts = instance->reload.pending != NULL;
+    enum log_level old_level = instance->commons.config->log_level;
+    instance->commons.config = config;
+    instance->reload.pending = NULL;
+    instance->reload.plugin_mark = instance->reload.fresh_plugin_mark;
+    task_set_text(&instance->reload_problem, NULL);
+    for (size_t i = 0; i < instance->lane_count; i++) {
+        lane_adopt_config(instance->lanes[i]);
+        instance->lanes[i]->metrics.reloads_total++;
+        if (new_hosts) {
+            shifts_change(instance->lanes[i]);
+        }
+    }
+    /* The line is written if either level allows it. */
+    log_configure(MIN(config->log_level, old_level), config->log_format);
+    log_info(NULL, "reloaded %s%s", config->entries->path,
+             new_hosts ? "; new hosts take over" : "");
+    log_configure(config->log_level, config->log_format);
+}
+
+static bool same_properties(const struct properties *a, const struct properties *b) {
+    for (size_t i = 0; i < a->count; i++) {
+        const char *value = properties_find(b, a->items[i].name);
+        if (value == NULL || strcmp(value, a->items[i].value) != 0) {
+            return false;
+        }
+    }
+    return a->count == b->count;
+}
+
+/* Keeping the hosts lets a rate or a backoff change even while the plugin could not open. */
+static bool hosts_can_stay(const struct config *old, const struct config *fresh) {
+    for (size_t id = 0; id < LANE_COUNT; id++) {
+        const struct lane_config *a = &old->lanes[id];
+        const struct lane_config *b = &fresh->lanes[id];
+        if (a->workers != b->workers || a->deadline_ms != b->deadline_ms ||
+            a->grace_ms != b->grace_ms) {
+            return false;
+        }
+    }
+    return old->batch == fresh->batch && old->open_timeout_ms == fresh->open_timeout_ms &&
+           old->log_level == fresh->log_level && strcmp(old->plugin, fresh->plugin) == 0 &&
+           same_properties(&old->handler_settings, &fresh->handler_settings);
+}
+
+static void consider(struct instance *instance, struct config *fresh) {
+    struct reload *reload = &instance->reload;
+    const struct config *old = instance->commons.config;
+    char *fixed = config_restart_needed(old, fresh);
+    if (fixed != NULL) {
+        error_set(&reload->error, "changing %s needs a restart; restart, or undo that change",
+                  fixed);
+        refuse(instance, reload->error.text);
+        free(fixed);
+    } else if (reload->text_changed && reload->fresh_plugin_mark == reload->plugin_mark &&
+               hosts_can_stay(old, fresh)) {
+        apply(instance, fresh);
+    } else {
+        reload->pending = fresh;
+        reload->give_up_at_ms = instance->now_ms + fresh->open_timeout_ms + LOOK_PERIOD_MS;
+        for (size_t i = 0; i < instance->lane_count; i++) {
+            shifts_prepare(instance->lanes[i], fresh);
+        }
+    }
+}
+
+static void on_looked(void *context) {
+    struct instance *instance = context;
+    struct reload *reload = &instance->reload;
+    bool unsure = reload->text_changed && !reload->tried;
+    reload->look_at_ms = instance->now_ms + (unsure ? SECOND_LOOK_MS : LOOK_PERIOD_MS);
+    if (!reload->tried) {
+        return;
+    }
+    reload->again_at_ms = NEVER;
+    reload->patience_ms =
+        reload->again ? MIN(2 * reload->patience_ms, LONGEST_PATIENCE_MS) : FIRST_PATIENCE_MS;
+    if (reload->fresh == NULL) {
+        refuse(instance, reload->error.text);
+        return;
+    }
+    struct kept_config *kept = xmalloc(sizeof *kept);
+    kept->config = reload->fresh;
+    list_append(&reload->configs, &kept->link);
+    if (!instance->stopping) {
+        consider(instance, reload->fresh);
+    }
+}
+
+static void follow_new_hosts(struct instance *instance) {
+    bool overdue = instance->now_ms >= instance->reload.give_up_at_ms;
+    bool all_ready = true;
+    for (size_t i = 0; i < instance->lane_count; i++) {
+        const struct pool *pool = instance->lanes[i]->shifts.next->pool;
+        const char *problem = pool_problem(pool);
+        if (pool_state(pool) == POOL_STARTING ? overdue : problem != NULL) {
+            refuse(instance, problem != NULL ? problem : "the plugin did not open in time");
+            if (instance->reload.text_changed) {
+                instance->reload.again_at_ms = instance->now_ms + instance->reload.patience_ms;
+            }
+            return;
+        }
+        all_ready = all_ready && pool_is_serving(pool);
+    }
+    if (all_ready) {
+        apply(instance, instance->reload.pending);
+    }
+}
+
+static void forget(struct kept_config *kept) {
+    list_remove(&kept->link);
+    config_free(kept->config);
+    free(kept);
+}
+
+static void forget_unused_configs(struct instance *instance) {
+    LIST_EACH (link, &instance->reload.configs) {
+        struct kept_config *kept = CONTAINER_OF(link, struct kept_config, link);
+        bool used = kept->config == instance->commons.config;
+        for (size_t i = 0; i < instance->lane_count; i++) {
+            used = used || shifts_use_config(instance->lanes[i], kept->config);
+        }
+        if (!used) {
+            forget(kept);
+        }
+    }
+}
+
+int64_t reload_turn(struct instance *instance) {
+    struct reload *reload = &instance->reload;
+    if (reload->pending != NULL) {
+        follow_new_hosts(instance);
+        if (reload->pending == NULL) {
+            return instance->now_ms;
+        }
+        /* A host in its assigned hook has a time limit of its own. */
+        return instance->now_ms < reload->give_up_at_ms ? reload->give_up_at_ms : NEVER;
+    }
+    if (reload->background.is_busy) {
+        return NEVER;
+    }
+    if (!reload->signalled && instance->now_ms < reload->look_at_ms) {
+        return reload->look_at_ms;
+    }
+    forget_unused_configs(instance);
+    reload->demanded = reload->signalled;
+    reload->signalled = false;
+    reload->again = instance->now_ms >= reload->again_at_ms;
+    background_start(&reload->background, instance->commons.loop, look, on_looked, instance);
+    return NEVER;
+}
+
+void reload_free(struct instance *instance) {
+    LIST_EACH (link, &instance->reload.configs) {
+        forget(CONTAINER_OF(link, struct kept_config, link));
+    }
+    free(instance->reload_problem);
+}

@@ -1,0 +1,39 @@
+/* Applies a changed config without leaving the group, all of it or nothing. The file is read in an
+ * errand; new hosts, if they are needed, open beside the old; and only then does anything change.
+ *
+ * The config that the process started with is never freed. Errands keep to that one, and read only
+ * settings that a reload cannot change. */
+#ifndef WEIR_SERVER_RELOAD_H
+#define WEIR_SERVER_RELOAD_H
+
+#include "base/background.h"
+#include "base/list.h"
+#include "config/config.h"
+
+struct instance;
+
+struct reload {
+    struct list configs; /* that reloads have brought, while they are in use */
+    bool signalled;
+    int64_t look_at_ms;
+    struct config *pending; /* whose hosts are opening */
+    int64_t give_up_at_ms;
+    int64_t again_at_ms, patience_ms; /* for an edit whose hosts did not open */
+    uint64_t plugin_mark;             /* of the file that the hosts run */
+
+    /* The errand's. */
+    struct background background;
+    bool demanded, again;
+    uint64_t seen_text, tried_text; /* digests */
+    bool tried, text_changed;
+    struct config *fresh;
+    uint64_t fresh_plugin_mark;
+    struct error error;
+};
+
+void reload_init(struct instance *instance);
+void reload_free(struct instance *instance);
+/* Returns when it next needs a turn. */
+int64_t reload_turn(struct instance *instance);
+
+#endif

@@ -1,0 +1,18 @@
+/* Audits the dedup store at start and now and then, from errands, and shows the risks in status. */
+#ifndef WEIR_SERVER_STORE_AUDIT_H
+#define WEIR_SERVER_STORE_AUDIT_H
+
+#include "base/background.h"
+#include "lane/commons.h"
+
+struct auditor {
+    struct commons *commons;
+    ev_timer pause;
+    struct background background;
+    json_t *risks; /* the errand's result; NULL if the store was out of reach */
+};
+
+/* Does nothing without a store. It needs no stopping: the loop's end is enough. */
+void auditor_start(struct auditor *auditor, struct commons *commons);
+
+#endif
