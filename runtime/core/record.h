@@ -61,6 +61,24 @@ enum outcome {
     OUTCOME_OUTAGE,    /* the store gave no answer */
 };
 
+/* How a call ended. It owns nothing. */
+struct call_end {
+    enum outcome outcome;
+    const char *error;   /* NULL unless it failed, or was unavailable or met an outage */
+    struct bytes emits;  /* to be sent before the record is finished; see core/emits.h */
+    int64_t duration_us; /* of the handler's call; -1 if there was none */
+    /* The least wait that the handler asked for before the next try; 0 for none. */
+    int64_t retry_after_ms;
+};
+
+/* The numbers are those of weir.h. */
+enum cancel_reason {
+    CANCEL_DEADLINE = 1,
+    CANCEL_REVOKED,
+    CANCEL_LOST,
+    CANCEL_SHUTDOWN,
+};
+
 enum ordering {
     ORDERING_KEY,
     ORDERING_PARTITION,

@@ -6,7 +6,6 @@
 
 #include "core/trace.h"
 #include "ipc/shared.h"
-#include "pool/pool.h"
 
 _Static_assert(WEIR_TEXT_MAX == RECORD_ERROR_MAX, "a call's error becomes its record's");
 _Static_assert((int)CANCEL_DEADLINE == WEIR_CANCEL_DEADLINE &&

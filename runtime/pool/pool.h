@@ -23,13 +23,6 @@
 struct pool;
 struct job;
 
-enum cancel_reason {
-    CANCEL_DEADLINE = 1,
-    CANCEL_REVOKED,
-    CANCEL_LOST,
-    CANCEL_SHUTDOWN,
-};
-
 enum pool_state {
     POOL_STARTING, /* with a pool_problem, it waits for a dependency, however long that takes */
     POOL_READY,    /* the plugin opened once; hosts that fail later are replaced, with backoff */
@@ -40,16 +33,6 @@ enum pool_state {
 struct pool_stats {
     int64_t busy_workers;
     int64_t host_restarts;
-};
-
-/* How a job ended. It owns nothing. */
-struct call_end {
-    enum outcome outcome;
-    const char *error;   /* NULL unless it failed, or was unavailable or met an outage */
-    struct bytes emits;  /* to be sent before the record is finished; see core/emits.h */
-    int64_t duration_us; /* of the handler's call; -1 if there was none */
-    /* The least wait that the handler asked for before the next try; 0 for none. */
-    int64_t retry_after_ms;
 };
 
 /* Called from the loop, never from inside a pool function, and may itself call any of them but
