@@ -79,6 +79,7 @@ HANDLERS := $(call plugins,handlers/*.c)
 BENCHES := $(call programs,tests/bench/*_bench.c)
 TEST_PLUGINS := $(call plugins,tests/plugins/*.c)
 UNIT_SUITES := $(call programs,tests/unit/*_test.c)
+INTEGRATION_SUITES := $(call programs,tests/integration/*_test.c)
 E2E_SUITES := $(call programs,tests/e2e/*_test.c)
 FILES ?= $(shell find $(wildcard runtime retry dlq handlers tests) -name '*.[ch]')
 
@@ -126,7 +127,8 @@ $(BUILD)/tests/%_bench: $(BUILD)/obj/tests/%_bench.o $(BUILD)/libsupport.a $(BUI
 
 plugins: $(TEST_PLUGINS)
 unit-suites: all plugins $(UNIT_SUITES)
-suites: unit-suites $(E2E_SUITES)
+integration-suites: unit-suites $(INTEGRATION_SUITES)
+suites: integration-suites $(E2E_SUITES)
 
 clean:
 	rm -rf $(BUILD)
@@ -151,7 +153,7 @@ test test-all: deps-test
 
 every-build: suites
 	@$(MAKE) suites BUILD=$(BUILD)/sanitize SANITIZE=1
-	@$(if $(KAFKA_PREFIX),$(MAKE) unit-suites BUILD=$(BUILD)/system KAFKA_PREFIX=)
+	@$(if $(KAFKA_PREFIX),$(MAKE) integration-suites BUILD=$(BUILD)/system KAFKA_PREFIX=)
 
 run-suites:
 	@scripts/run-tests $(SLOW) $(BUILD) $(BUILD)/sanitize $(if $(KAFKA_PREFIX),$(BUILD)/system)
@@ -180,7 +182,7 @@ $(BUILD)/obj/%.tidy: %.c $(BUILD)/obj/%.o $(wildcard .clang-tidy tests/.clang-ti
 
 include $(wildcard make/*.mk)
 
-.PHONY: all plugins unit-suites suites clean deps deps-test deps-lint demo test test-all \
+.PHONY: all plugins unit-suites integration-suites suites clean deps deps-test deps-lint demo test test-all \
 	every-build run-suites bench broker format lint tidy FORCE
 .SECONDARY:
 .DELETE_ON_ERROR:
