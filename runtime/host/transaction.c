@@ -38,7 +38,7 @@ static void recount(struct transaction *transaction) {
 }
 
 bool transaction_acquire(struct transaction *transaction) {
-    struct ledger_session *session = ledger_acquire(transaction->database->ledger, NULL, NULL);
+    struct ledger_session *session = ledger_acquire(transaction->database->ledger);
     transaction->session = session;
     transaction->counted = ledger_connection(session) != NULL;
     /* Claiming nothing opens the connection. */

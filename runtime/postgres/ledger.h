@@ -1,5 +1,6 @@
 /* Dedup in Postgres: a record's row and its handler's writes share one transaction. It runs in a
- * host process, whose workers share a few connections. Every call blocks, for a bounded time.
+ * host process, where each worker borrows a session for a call. Every call blocks, for a bounded
+ * time.
  *
  *     session = ledger_acquire(...)
  *     if (ledger_begin(session, entries, count, &error) == POSTGRES_OK) {
@@ -14,15 +15,22 @@
 #include "core/record.h"
 #include "postgres/connection.h"
 
+/* A cursor WITH HOLD runs when its transaction commits, and this one fails. So the handler cannot
+ * commit a record's row by itself; and if it rolls back and begins again, the cursor is missed. */
+#define SQL_SET_GUARD                                                                              \
+    "DECLARE weir_guard NO SCROLL CURSOR WITH HOLD FOR"                                            \
+    " SELECT current_setting('weir commits this transaction, and the handler must not')"
+#define SQL_LIFT_GUARD "CLOSE weir_guard"
+
 struct ledger;
 struct ledger_session;
 
 struct ledger_options {
     const char *url;
     const char *group;   /* the main group, in both lanes */
-    int64_t connections; /* MIN([postgres] connections, this host's workers) */
+    int64_t connections; /* one for each of this host's workers */
     int64_t deadline_ms, grace_ms;
-    bool without_claims; /* a rehearsal: every record is new, and no schema is needed */
+    bool without_claims; /* a dry run: every record is new, and no schema is needed */
 };
 
 enum ledger_claim {
@@ -49,16 +57,13 @@ struct ledger_entry {
 /* Copies the options. Connections are made when they are first needed. */
 struct ledger *ledger_open(const struct ledger_options *options);
 /* Every session must have been released. */
-void ledger_close(struct ledger *ledger);
+void ledger_close(struct ledger *table);
 /* Connects once, so that a wrong url or a missing schema can stop a start. */
-enum postgres_status ledger_probe(struct ledger *ledger, struct error *error);
+enum postgres_status ledger_probe(struct ledger *table, struct error *error);
 
-typedef bool ledger_give_up_fn(void *context);
-
-/* Waits its turn for a session. Meanwhile it asks `give_up`, if there is one, every few
- * milliseconds, and returns NULL once that says yes. */
-struct ledger_session *ledger_acquire(struct ledger *ledger, ledger_give_up_fn *give_up,
-                                      void *context);
+/* Lends a session. One must be free: each worker holds one at most, and has one in `connections`.
+ */
+struct ledger_session *ledger_acquire(struct ledger *table);
 /* Rolls back a transaction that is still open, as when no record was new. */
 void ledger_release(struct ledger_session *session);
 
@@ -79,10 +84,10 @@ enum outcome ledger_commit(struct ledger_session *session, const struct ledger_e
  * that its verdict should not count. Otherwise OUTCOME_OK. */
 enum outcome ledger_rollback(struct ledger_session *session, struct error *error);
 
-/* Names the transaction that ledger_begin opened. */
+/* Identifies the transaction that ledger_begin opened, so that a late cancel spares the next. */
 uint64_t ledger_ticket(struct ledger_session *session);
 /* From any thread, at any time before ledger_close; it does not block. Cancels the handler's
  * statements from now until its commit or rollback. Once those have begun, it does nothing. */
-void ledger_cancel(struct ledger_session *session, uint64_t ticket);
+void ledger_cancel(struct ledger_session *session, uint64_t number);
 
 #endif

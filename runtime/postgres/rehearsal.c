@@ -1,7 +1,7 @@
 #include "postgres/rehearsal.h"
 
 #include "base/log.h"
-#include "postgres/session.h"
+#include "postgres/ledger.h"
 
 #define SQL_MARK "SAVEPOINT weir_record"
 

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "admin/table.h"
-#include "postgres/session.h"
+#include "postgres/ledger.h"
 #include "tests/support/bench.h"
 #include "tests/support/config_text.h"
 #include "tests/support/e2e/postgres.h"

@@ -144,7 +144,7 @@ static pid_t start_host(int64_t deadline_ms, const char *statements) {
     pid_t host = fork();
     if (host == 0) {
         struct ledger_entry one = entry_for(1, 1);
-        struct ledger_session *session = ledger_acquire(ledger_open(&with), NULL, NULL);
+        struct ledger_session *session = ledger_acquire(ledger_open(&with));
         ledger_begin(session, &one, 1, &ledger_error);
         run_sql(session, statements);
         pause();

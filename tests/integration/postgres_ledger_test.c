@@ -1,5 +1,6 @@
 /* Claims and their answers, against a real server. */
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 
 #include "base/alloc.h"
@@ -35,7 +36,7 @@ START_TEST(groups_do_not_share_ids) {
     struct ledger_options other_options = ledger_defaults();
     other_options.group = "it's \"another\", {group}";
     struct ledger *other = ledger_open(&other_options);
-    struct ledger_session *session = ledger_acquire(other, NULL, NULL);
+    struct ledger_session *session = ledger_acquire(other);
     struct ledger_entry both[] = {entry_for(1, 1), entry_for(2, 2)};
     both[0].topic = "not \xff UTF-8, \"quoted\"";
     ck_assert_int_eq(ledger_begin(session, both, 2, &ledger_error), POSTGRES_OK);
@@ -115,26 +116,11 @@ START_TEST(an_idle_connection_is_lent_before_another_is_opened) {
     use_ledger();
     struct ledger_entry one = entry_for(1, 1);
     struct ledger_session *connected = begin_on_ledger(&one, 1);
-    struct ledger_session *unused = ledger_acquire(ledger, NULL, NULL);
+    struct ledger_session *unused = ledger_acquire(ledger);
     ledger_release(connected);
     ledger_release(unused);
     ck_assert_int_eq(claim_of_id(1), LEDGER_NEW);
     ck_assert_int_eq(ledger_backends("true"), 1);
-}
-
-static bool after_three_asks(void *asks) {
-    return ++*(int *)asks > 3;
-}
-
-START_TEST(waiting_for_a_session_can_be_given_up) {
-    struct ledger *alone = ledger_open(&(struct ledger_options){.group = "g", .connections = 1});
-    struct ledger_session *only = ledger_acquire(alone, NULL, NULL);
-    int asks = 0;
-    ck_assert_ptr_null(ledger_acquire(alone, after_three_asks, &asks));
-    ledger_release(only);
-    ck_assert_ptr_eq(ledger_acquire(alone, after_three_asks, &asks), only);
-    ledger_release(only);
-    ledger_close(alone);
 }
 
 enum {
@@ -143,6 +129,7 @@ enum {
 };
 
 static _Atomic int race_failures;
+static sem_t free_sessions;
 
 /* Offers every id, in batches of its own size and order, until each is done. */
 static void *race(void *argument) {
@@ -154,7 +141,8 @@ static void *race(void *argument) {
         for (uint32_t i = 0; i < size; i++) {
             batch[i] = entry_for(racer % 2 == 0 ? first + i : RACED_IDS - 1 - first - i, 0);
         }
-        struct ledger_session *session = ledger_acquire(ledger, NULL, NULL);
+        sem_wait(&free_sessions);
+        struct ledger_session *session = ledger_acquire(ledger);
         race_failures += ledger_begin(session, batch, size, &own) != POSTGRES_OK;
         bool any_busy = false;
         for (uint32_t i = 0; i < size; i++) {
@@ -163,6 +151,7 @@ static void *race(void *argument) {
         }
         race_failures += ledger_commit(session, batch, size, &own) != OUTCOME_OK;
         ledger_release(session);
+        sem_post(&free_sessions);
         first += any_busy ? 0 : size;
     }
     return NULL;
@@ -173,6 +162,7 @@ START_TEST(racing_batches_apply_each_id_once_on_few_connections) {
     sql("ALTER DATABASE postgres SET deadlock_timeout = '10ms';"
         "ALTER DATABASE postgres SET default_transaction_isolation = '%s'",
         _i == 0 ? "read committed" : "repeatable read");
+    sem_init(&free_sessions, 0, (unsigned)ledger_defaults().connections);
     pthread_t threads[RACERS];
     uint32_t racers[RACERS];
     for (uint32_t i = 0; i < RACERS; i++) {
@@ -206,14 +196,13 @@ START_TEST(without_claims_it_needs_no_schema_and_finds_no_duplicates) {
 }
 
 Suite *test_suite(void) {
-    Suite *suite = suite_create("postgres ledger");
+    Suite *suite = suite_create("postgres dedup");
     add_scenario(suite, a_copy_is_busy_until_its_twin_ends_and_a_duplicate_only_after_a_commit, "");
     add_scenario(suite, groups_do_not_share_ids, "");
     add_scenario(suite, a_batch_gets_an_answer_for_each_record, "");
     add_scenario(suite, the_largest_batch_takes_few_locks_and_is_still_exclusive, "");
     add_scenario(suite, emits_come_back_only_for_the_same_position, "");
     add_scenario(suite, an_idle_connection_is_lent_before_another_is_opened, "");
-    add_scenario(suite, waiting_for_a_session_can_be_given_up, "");
     add_scenario_loop(suite, racing_batches_apply_each_id_once_on_few_connections, "", 2);
     add_scenario(suite, without_claims_it_needs_no_schema_and_finds_no_duplicates, "");
     return suite;

@@ -30,7 +30,7 @@ struct ledger_entry entry_for(uint32_t id, int64_t offset) {
 }
 
 struct ledger_session *begin_on_ledger(struct ledger_entry *entries, size_t count) {
-    struct ledger_session *session = ledger_acquire(ledger, NULL, NULL);
+    struct ledger_session *session = ledger_acquire(ledger);
     ck_assert_msg(ledger_begin(session, entries, count, &ledger_error) == POSTGRES_OK, "%s",
                   ledger_error.text);
     return session;
