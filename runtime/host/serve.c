@@ -128,7 +128,7 @@ static int load_plugin(const char *path, struct error *error) {
 }
 
 static weir_verdict open_database(char **words, struct error *error) {
-    struct ledger_options options = {
+    struct dedup_options options = {
         .url = words[OPENING_POSTGRES_URL],
         .group = words[OPENING_GROUP],
         .connections = setup.workers,

@@ -2,10 +2,10 @@
 
 #include "base/alloc.h"
 
-weir_verdict database_open(struct database *database, const struct ledger_options *options,
+weir_verdict database_open(struct database *database, const struct dedup_options *options,
                            struct error *error) {
-    database->ledger = ledger_open(options);
-    enum postgres_status status = ledger_probe(database->ledger, error);
+    database->ledger = dedup_table_open(options);
+    enum postgres_status status = dedup_table_probe(database->ledger, error);
     if (status != POSTGRES_OK) {
         return status == POSTGRES_OUTAGE ? WEIR_UNAVAILABLE : WEIR_REJECT;
     }
@@ -15,14 +15,14 @@ weir_verdict database_open(struct database *database, const struct ledger_option
 
 void database_close(struct database *database) {
     if (database->ledger != NULL) {
-        ledger_close(database->ledger);
+        dedup_table_close(database->ledger);
     }
 }
 
 void transaction_init(struct transaction *transaction, struct database *database, size_t capacity) {
     *transaction = (struct transaction){
         .database = database,
-        .entries = xreallocarray(NULL, capacity, sizeof(struct ledger_entry)),
+        .entries = xreallocarray(NULL, capacity, sizeof(struct dedup_entry)),
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
 }
@@ -32,26 +32,26 @@ void transaction_free(struct transaction *transaction) {
 }
 
 static void recount(struct transaction *transaction) {
-    bool connected = ledger_connection(transaction->session) != NULL;
+    bool connected = dedup_connection(transaction->session) != NULL;
     transaction->database->connected += connected - transaction->counted;
     transaction->counted = connected;
 }
 
 bool transaction_acquire(struct transaction *transaction) {
-    struct ledger_session *session = ledger_acquire(transaction->database->ledger);
+    struct dedup_session *session = dedup_acquire(transaction->database->ledger);
     transaction->session = session;
-    transaction->counted = ledger_connection(session) != NULL;
+    transaction->counted = dedup_connection(session) != NULL;
     /* Claiming nothing opens the connection. */
     transaction->unreachable =
-        !transaction->counted && ledger_begin(session, NULL, 0, &transaction->error) != POSTGRES_OK;
+        !transaction->counted && dedup_begin(session, NULL, 0, &transaction->error) != POSTGRES_OK;
     recount(transaction);
     return !transaction->unreachable;
 }
 
 void transaction_release(struct transaction *transaction) {
-    ledger_rollback(transaction->session, &transaction->error);
+    dedup_rollback(transaction->session, &transaction->error);
     recount(transaction);
-    ledger_release(transaction->session);
+    dedup_release(transaction->session);
 }
 
 static void end_part(struct part *part, enum ending ending, const char *error) {
@@ -66,8 +66,8 @@ static void end_all(struct batch *batch, enum ending ending, const char *error) 
     }
 }
 
-static void end_as_copy(struct part *part, const struct ledger_entry *entry) {
-    if (entry->claim == LEDGER_BUSY) {
+static void end_as_copy(struct part *part, const struct dedup_entry *entry) {
+    if (entry->claim == DEDUP_BUSY) {
         part->ending = ENDING_BUSY;
     } else if (emits_valid(entry->emits)) {
         part->ending = ENDING_DUPLICATE;
@@ -80,23 +80,23 @@ static void end_as_copy(struct part *part, const struct ledger_entry *entry) {
 }
 
 void transaction_claim(struct transaction *transaction, struct batch *batch) {
-    struct ledger_entry *entries = transaction->entries;
+    struct dedup_entry *entries = transaction->entries;
     for (size_t i = 0; i < batch->count; i++) {
         const struct part *part = &batch->parts[i];
-        entries[i] = (struct ledger_entry){
+        entries[i] = (struct dedup_entry){
             .identity = part->identity,
             .topic = part->record.topic,
             .partition = part->record.partition,
             .offset = part->record.offset,
         };
     }
-    if (transaction->unreachable || ledger_begin(transaction->session, entries, batch->count,
-                                                 &transaction->error) != POSTGRES_OK) {
+    if (transaction->unreachable || dedup_begin(transaction->session, entries, batch->count,
+                                                &transaction->error) != POSTGRES_OK) {
         end_all(batch, ENDING_OUTAGE, transaction->error.text);
         return;
     }
     for (size_t i = 0, kept = 0; i < batch->count; i++) {
-        if (entries[i].claim == LEDGER_NEW) {
+        if (entries[i].claim == DEDUP_NEW) {
             entries[kept++] = entries[i];
         } else {
             end_as_copy(&batch->parts[i], &entries[i]);
@@ -105,10 +105,10 @@ void transaction_claim(struct transaction *transaction, struct batch *batch) {
 }
 
 void transaction_lend(struct transaction *transaction, weir_call *call) {
-    call->postgres = ledger_connection(transaction->session);
+    call->postgres = dedup_connection(transaction->session);
     pthread_mutex_lock(&transaction->lock);
     transaction->watched = call;
-    transaction->ticket = ledger_ticket(transaction->session);
+    transaction->ticket = dedup_transaction_number(transaction->session);
     pthread_mutex_unlock(&transaction->lock);
 }
 
@@ -121,7 +121,7 @@ void transaction_reclaim(struct transaction *transaction) {
 int64_t transaction_watch(struct transaction *transaction) {
     pthread_mutex_lock(&transaction->lock);
     if (transaction->watched != NULL && weir_cancelled(transaction->watched)) {
-        ledger_cancel(transaction->session, transaction->ticket);
+        dedup_cancel(transaction->session, transaction->ticket);
         transaction->watched = NULL;
     }
     int64_t next_us = transaction->watched != NULL ? transaction->watched->deadline_us : NEVER;
@@ -129,8 +129,8 @@ int64_t transaction_watch(struct transaction *transaction) {
     return next_us;
 }
 
-static bool is_sound(struct ledger_session *session) {
-    return PQtransactionStatus(ledger_connection(session)) == PQTRANS_INTRANS;
+static bool is_sound(struct dedup_session *session) {
+    return PQtransactionStatus(dedup_connection(session)) == PQTRANS_INTRANS;
 }
 
 /* A connection that an overdue call has lost counts as its timeout, since shutting the socket is
@@ -140,8 +140,8 @@ static void commit(struct transaction *transaction, struct batch *batch, bool la
         transaction->entries[i].emits = emits_bytes(&batch->parts[i].emits);
     }
     bool spoiled_late = late && !is_sound(transaction->session);
-    enum outcome outcome = ledger_commit(transaction->session, transaction->entries, batch->count,
-                                         &transaction->error);
+    enum outcome outcome =
+        dedup_commit(transaction->session, transaction->entries, batch->count, &transaction->error);
     if (outcome == OUTCOME_OUTAGE && !spoiled_late) {
         end_all(batch, ENDING_OUTAGE, transaction->error.text);
     } else if (outcome != OUTCOME_OK) {
@@ -152,7 +152,7 @@ static void commit(struct transaction *transaction, struct batch *batch, bool la
 /* After an SQL error every later statement fails too, so no verdict says whose fault it was. */
 static void roll_back(struct transaction *transaction, struct batch *batch, bool late) {
     bool unclear = batch->count > 1 && (late || !is_sound(transaction->session));
-    if (ledger_rollback(transaction->session, &transaction->error) == OUTCOME_OUTAGE && !late) {
+    if (dedup_rollback(transaction->session, &transaction->error) == OUTCOME_OUTAGE && !late) {
         end_all(batch, ENDING_OUTAGE, transaction->error.text);
         return;
     }

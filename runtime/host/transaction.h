@@ -4,28 +4,28 @@
 #define WEIR_HOST_TRANSACTION_H
 
 #include "host/batch.h"
-#include "postgres/ledger.h"
+#include "postgres/dedup.h"
 
 /* What the transactions of a process share. */
 struct database {
-    struct ledger *ledger;
+    struct dedup_table *ledger;
     _Atomic int64_t connected;
 };
 
 /* Connects once. Returns WEIR_OK, or else WEIR_UNAVAILABLE or WEIR_REJECT with an error; close the
  * database in any case. There must be a connection for each transaction. */
-weir_verdict database_open(struct database *database, const struct ledger_options *options,
+weir_verdict database_open(struct database *database, const struct dedup_options *options,
                            struct error *error);
 void database_close(struct database *database);
 
 /* A worker keeps one for all its calls. */
 struct transaction {
     struct database *database;
-    struct ledger_session *session;
+    struct dedup_session *session;
     bool counted; /* among the connected */
     bool unreachable;
     struct error error;
-    struct ledger_entry *entries; /* for the new parts, after the claim */
+    struct dedup_entry *entries; /* for the new parts, after the claim */
 
     pthread_mutex_t lock;
     weir_call *watched; /* while the handler runs and has not been cancelled */

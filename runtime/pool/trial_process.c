@@ -156,7 +156,7 @@ static int open_database(struct process_trial *self, const struct config *config
     if (config->dedup_store != STORE_POSTGRES) {
         return 0;
     }
-    struct ledger_options options = {
+    struct dedup_options options = {
         .url = config->postgres_url,
         .group = config->lanes[LANE_MAIN].group,
         .connections = 1,

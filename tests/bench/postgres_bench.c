@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "admin/table.h"
-#include "postgres/ledger.h"
+#include "postgres/dedup.h"
 #include "tests/support/bench.h"
 #include "tests/support/config_text.h"
 #include "tests/support/e2e/postgres.h"

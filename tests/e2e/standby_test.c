@@ -1,9 +1,9 @@
 /* A Postgres whose commits wait for a synchronous standby that is not there. */
 #include <glob.h>
 
+#include "tests/support/dedup_rig.h"
 #include "tests/support/e2e/effects.h"
 #include "tests/support/e2e/letters.h"
-#include "tests/support/ledger_rig.h"
 
 #define CAUSE "synchronous standby"
 
@@ -78,17 +78,17 @@ static size_t open_descriptors(void) {
 
 /* The postmaster takes requests to cancel, and backends work without it. */
 START_TEST(no_commit_is_sent_while_a_cancel_could_still_reach_it) {
-    use_ledger();
+    use_dedup_table();
     pid_t postmaster = (pid_t)sql_number("SELECT pg_read_file('postmaster.pid')");
-    struct ledger_entry entry = entry_for(1, 0);
-    struct ledger_session *session = begin_on_ledger(&entry, 1);
+    struct dedup_entry entry = entry_for(1, 0);
+    struct dedup_session *session = begin_session(&entry, 1);
     ck_assert(run_sql(session, EFFECT));
     size_t before = open_descriptors();
     ck_assert_int_gt(postmaster, 1);
     kill(postmaster, SIGSTOP);
-    ledger_cancel(session, ledger_ticket(session));
+    dedup_cancel(session, dedup_transaction_number(session));
     WAIT_UNTIL(open_descriptors() > before);
-    enum outcome outcome = commit_on_ledger(session, &entry, 1);
+    enum outcome outcome = commit_session(session, &entry, 1);
     kill(postmaster, SIGCONT);
     ck_assert_int_eq(outcome, OUTCOME_OUTAGE);
     ck_assert_int_eq(effect_rows(), 0);

@@ -1,4 +1,4 @@
-#include "postgres/ledger.h"
+#include "postgres/dedup.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -7,24 +7,24 @@
 #include "base/invariant.h"
 #include "base/list.h"
 #include "postgres/array.h"
-#include "postgres/canceller.h"
-#include "postgres/rehearsal.h"
+#include "postgres/cancel_thread.h"
+#include "postgres/dry_run.h"
 
 /* weir's own statements run under the handler's limits, so those cannot be tiny. */
 #define SHORTEST_LIMIT_MS 3000
 
-struct ledger {
+struct dedup_table {
     char *url;
     char *group; /* NULL without claims */
-    struct ledger_session *sessions;
+    struct dedup_session *sessions;
     size_t session_count;
 
     pthread_mutex_t lock;
     struct list free; /* connected ones first, so that a quiet lane opens few connections */
 };
 
-struct ledger_session {
-    struct ledger *table;
+struct dedup_session {
+    struct dedup_table *table;
     struct list link; /* while it is free */
 
     /* Owned by the worker that has acquired the session. */
@@ -33,13 +33,13 @@ struct ledger_session {
     bool must_reconnect; /* a cancel may still arrive, or the prepared statements are gone */
     void **emits;        /* given out with duplicates */
     size_t emit_count;
-    struct rehearsal rehearsal; /* used without claims */
+    struct postgres_dry_run dry_run; /* used without claims */
 
     /* Shared with the thread that cancels. */
     pthread_mutex_t cancel_lock;
     uint64_t transaction_number;
-    PGcancel *cancel_key; /* while the handler may be running, until a canceller takes it */
-    struct canceller *canceller;
+    PGcancel *cancel_key; /* while the handler may be running, until a cancel_thread takes it */
+    struct cancel_thread *cancel_thread;
 };
 
 static const struct statement preparations[] = {
@@ -53,8 +53,8 @@ static const struct statement preparations[] = {
 
 /* Lending sessions. */
 
-struct ledger *ledger_open(const struct ledger_options *options) {
-    struct ledger *table = xcalloc(1, sizeof *table);
+struct dedup_table *dedup_table_open(const struct dedup_options *options) {
+    struct dedup_table *table = xcalloc(1, sizeof *table);
     table->url = options->url != NULL ? xstrdup(options->url) : NULL;
     table->group = options->without_claims ? NULL : xstrdup(options->group);
     pthread_mutex_init(&table->lock, NULL);
@@ -63,9 +63,9 @@ struct ledger *ledger_open(const struct ledger_options *options) {
     table->sessions = xcalloc(table->session_count, sizeof *table->sessions);
     int64_t stuck_ms = options->deadline_ms + options->grace_ms;
     for (size_t i = 0; i < table->session_count; i++) {
-        struct ledger_session *session = &table->sessions[i];
+        struct dedup_session *session = &table->sessions[i];
         session->table = table;
-        session->rehearsal.connection = &session->connection;
+        session->dry_run.connection = &session->connection;
         session->connection = (struct connection){
             .url = table->url,
             .purpose = "handler",
@@ -82,7 +82,7 @@ struct ledger *ledger_open(const struct ledger_options *options) {
     return table;
 }
 
-void ledger_close(struct ledger *table) {
+void dedup_table_close(struct dedup_table *table) {
     for (size_t i = 0; i < table->session_count; i++) {
         connection_close(&table->sessions[i].connection);
         pthread_mutex_destroy(&table->sessions[i].cancel_lock);
@@ -94,25 +94,25 @@ void ledger_close(struct ledger *table) {
     free(table);
 }
 
-enum postgres_status ledger_probe(struct ledger *table, struct error *error) {
-    struct ledger_session *session = ledger_acquire(table);
-    enum postgres_status status = ledger_begin(session, NULL, 0, error);
-    ledger_release(session);
+enum postgres_status dedup_table_probe(struct dedup_table *table, struct error *error) {
+    struct dedup_session *session = dedup_acquire(table);
+    enum postgres_status status = dedup_begin(session, NULL, 0, error);
+    dedup_release(session);
     return status;
 }
 
-struct ledger_session *ledger_acquire(struct ledger *table) {
+struct dedup_session *dedup_acquire(struct dedup_table *table) {
     pthread_mutex_lock(&table->lock);
     INVARIANT(!list_is_empty(&table->free));
-    struct ledger_session *session = CONTAINER_OF(table->free.next, struct ledger_session, link);
+    struct dedup_session *session = CONTAINER_OF(table->free.next, struct dedup_session, link);
     list_remove(&session->link);
     pthread_mutex_unlock(&table->lock);
     return session;
 }
 
-static void reset_session(struct ledger_session *session) {
+static void reset_session(struct dedup_session *session) {
     struct error unused;
-    ledger_rollback(session, &unused);
+    dedup_rollback(session, &unused);
     while (session->emit_count > 0) {
         PQfreemem(session->emits[--session->emit_count]);
     }
@@ -120,21 +120,21 @@ static void reset_session(struct ledger_session *session) {
     session->emits = NULL;
 }
 
-void ledger_release(struct ledger_session *session) {
-    struct ledger *table = session->table;
+void dedup_release(struct dedup_session *session) {
+    struct dedup_table *table = session->table;
     reset_session(session);
     pthread_mutex_lock(&table->lock);
     list_append(session->connection.pg != NULL ? table->free.next : &table->free, &session->link);
     pthread_mutex_unlock(&table->lock);
 }
 
-PGconn *ledger_connection(struct ledger_session *session) {
+PGconn *dedup_connection(struct dedup_session *session) {
     return session->connection.pg;
 }
 
 /* Cancelling. */
 
-static void allow_cancel(struct ledger_session *session) {
+static void allow_cancel(struct dedup_session *session) {
     pthread_mutex_lock(&session->cancel_lock);
     session->transaction_number++;
     session->cancel_key = PQgetCancel(session->connection.pg);
@@ -142,25 +142,25 @@ static void allow_cancel(struct ledger_session *session) {
 }
 
 /* False if a request may still arrive. */
-static bool forbid_cancel(struct ledger_session *session) {
+static bool forbid_cancel(struct dedup_session *session) {
     pthread_mutex_lock(&session->cancel_lock);
-    struct canceller *canceller = session->canceller;
+    struct cancel_thread *cancel_thread = session->cancel_thread;
     PQfreeCancel(session->cancel_key);
     session->cancel_key = NULL;
-    session->canceller = NULL;
+    session->cancel_thread = NULL;
     pthread_mutex_unlock(&session->cancel_lock);
-    session->must_reconnect |= canceller != NULL;
-    return canceller == NULL || canceller_stop(canceller);
+    session->must_reconnect |= cancel_thread != NULL;
+    return cancel_thread == NULL || cancel_thread_stop(cancel_thread);
 }
 
-uint64_t ledger_ticket(struct ledger_session *session) {
+uint64_t dedup_transaction_number(struct dedup_session *session) {
     return session->transaction_number;
 }
 
-void ledger_cancel(struct ledger_session *session, uint64_t number) {
+void dedup_cancel(struct dedup_session *session, uint64_t number) {
     pthread_mutex_lock(&session->cancel_lock);
     if (number == session->transaction_number && session->cancel_key != NULL) {
-        session->canceller = canceller_start(session->cancel_key);
+        session->cancel_thread = cancel_thread_start(session->cancel_key);
         session->cancel_key = NULL;
     }
     pthread_mutex_unlock(&session->cancel_lock);
@@ -174,12 +174,12 @@ static bool is_mid_exchange(const PGconn *pg) {
 }
 
 /* False if the connection is of no more use. */
-static bool roll_back(struct ledger_session *session) {
+static bool roll_back(struct dedup_session *session) {
     static const struct statement rollback = {.sql = "ROLLBACK"};
     struct connection *connection = &session->connection;
     struct error unused;
     if (session->table->group == NULL) {
-        return rehearsal_end(&session->rehearsal);
+        return postgres_dry_run_end(&session->dry_run);
     }
     return (PQtransactionStatus(connection->pg) == PQTRANS_IDLE ||
             connection_run(connection, &rollback, 1, NULL, &unused) == POSTGRES_OK) &&
@@ -187,7 +187,7 @@ static bool roll_back(struct ledger_session *session) {
 }
 
 /* Leaves the connection outside the records' transaction, or closed, which also rolls back. */
-static void end_transaction(struct ledger_session *session) {
+static void end_transaction(struct dedup_session *session) {
     struct connection *connection = &session->connection;
     if (connection->pg == NULL || connection_met_outage(connection) ||
         is_mid_exchange(connection->pg) || !roll_back(session)) {
@@ -210,7 +210,7 @@ static bool handler_met_outage(const struct connection *connection, struct error
     return false;
 }
 
-enum outcome ledger_rollback(struct ledger_session *session, struct error *error) {
+enum outcome dedup_rollback(struct dedup_session *session, struct error *error) {
     if (!session->is_open) {
         return OUTCOME_OK;
     }
@@ -240,7 +240,7 @@ static enum outcome check_transaction(const struct connection *connection, struc
 }
 
 /* The server's message is left out, since a deferred constraint's can quote the record. */
-static enum outcome explain_refusal(struct ledger_session *session, struct error *error) {
+static enum outcome explain_refusal(struct dedup_session *session, struct error *error) {
     const char *code = session->connection.sqlstate;
     if (strcmp(code, "34000") == 0 || strcmp(code, "3B001") == 0) { /* no cursor, or savepoint */
         error_set(error, "the handler ended weir's transaction; it may use only savepoints");
@@ -253,11 +253,11 @@ static enum outcome explain_refusal(struct ledger_session *session, struct error
     return OUTCOME_FAILED;
 }
 
-static enum outcome send_commit(struct ledger_session *session, const struct ledger_entry *entries,
+static enum outcome send_commit(struct dedup_session *session, const struct dedup_entry *entries,
                                 size_t count, struct error *error) {
     struct array outbox[] = {{.type = ELEMENT_UUID}, {.type = ELEMENT_BYTEA}};
-    for (const struct ledger_entry *entry = entries; entry < entries + count; entry++) {
-        if (entry->claim == LEDGER_NEW && entry->emits.size > 0) {
+    for (const struct dedup_entry *entry = entries; entry < entries + count; entry++) {
+        if (entry->claim == DEDUP_NEW && entry->emits.size > 0) {
             array_add_bytes(&outbox[0], &entry->identity, sizeof entry->identity);
             array_add_bytes(&outbox[1], entry->emits.data, entry->emits.size);
         }
@@ -283,19 +283,19 @@ static enum outcome send_commit(struct ledger_session *session, const struct led
     return committed ? OUTCOME_OK : explain_refusal(session, error);
 }
 
-static enum outcome commit_dry_run(struct ledger_session *session, struct error *error) {
-    enum postgres_status status = rehearsal_keep(&session->rehearsal, error);
+static enum outcome commit_dry_run(struct dedup_session *session, struct error *error) {
+    enum postgres_status status = postgres_dry_run_keep(&session->dry_run, error);
     if (status == POSTGRES_MISCONFIGURED) {
         return explain_refusal(session, error);
     }
     return status == POSTGRES_OK ? OUTCOME_OK : OUTCOME_OUTAGE;
 }
 
-enum outcome ledger_commit(struct ledger_session *session, const struct ledger_entry *entries,
-                           size_t count, struct error *error) {
+enum outcome dedup_commit(struct dedup_session *session, const struct dedup_entry *entries,
+                          size_t count, struct error *error) {
     if (!session->is_open) {
         for (size_t i = 0; i < count; i++) {
-            INVARIANT(entries[i].claim == LEDGER_BUSY); /* OK must not hide a lost row */
+            INVARIANT(entries[i].claim == DEDUP_BUSY); /* OK must not hide a lost row */
         }
         return OUTCOME_OK;
     }
@@ -316,7 +316,7 @@ enum outcome ledger_commit(struct ledger_session *session, const struct ledger_e
 
 /* Beginning. */
 
-static struct bytes keep_emits(struct ledger_session *session, const PGresult *result, int row) {
+static struct bytes keep_emits(struct dedup_session *session, const PGresult *result, int row) {
     size_t size = 0;
     void *data = PQunescapeBytea((const unsigned char *)PQgetvalue(result, row, 2), &size);
     INVARIANT(data != NULL);
@@ -327,21 +327,20 @@ static struct bytes keep_emits(struct ledger_session *session, const PGresult *r
     return (struct bytes){data, size};
 }
 
-static void read_claims(struct ledger_session *session, const PGresult *result,
-                        struct ledger_entry *entries, size_t count) {
+static void read_claims(struct dedup_session *session, const PGresult *result,
+                        struct dedup_entry *entries, size_t count) {
     for (int row = 0; row < PQntuples(result); row++) {
         size_t place = (size_t)result_number(result, row, 0) - 1;
         INVARIANT(place < count);
-        entries[place].claim = *PQgetvalue(result, row, 1) == 't' ? LEDGER_DUPLICATE : LEDGER_BUSY;
+        entries[place].claim = *PQgetvalue(result, row, 1) == 't' ? DEDUP_DUPLICATE : DEDUP_BUSY;
         if (!PQgetisnull(result, row, 2)) {
             entries[place].emits = keep_emits(session, result, row);
         }
     }
 }
 
-static enum postgres_status send_claims(struct ledger_session *session,
-                                        struct ledger_entry *entries, size_t count,
-                                        struct error *error) {
+static enum postgres_status send_claims(struct dedup_session *session, struct dedup_entry *entries,
+                                        size_t count, struct error *error) {
     struct array columns[] = {{.type = ELEMENT_UUID},
                               {.type = ELEMENT_TEXT},
                               {.type = ELEMENT_INTEGER},
@@ -367,20 +366,20 @@ static enum postgres_status send_claims(struct ledger_session *session,
     return status;
 }
 
-static void mark_all(struct ledger_entry *entries, size_t count, enum ledger_claim claim) {
+static void mark_all(struct dedup_entry *entries, size_t count, enum dedup_claim claim) {
     for (size_t i = 0; i < count; i++) {
         entries[i].claim = claim;
         entries[i].emits = (struct bytes){0};
     }
 }
 
-enum postgres_status ledger_begin(struct ledger_session *session, struct ledger_entry *entries,
-                                  size_t count, struct error *error) {
+enum postgres_status dedup_begin(struct dedup_session *session, struct dedup_entry *entries,
+                                 size_t count, struct error *error) {
     reset_session(session);
-    mark_all(entries, count, LEDGER_NEW);
+    mark_all(entries, count, DEDUP_NEW);
     enum postgres_status status = session->table->group != NULL
                                       ? send_claims(session, entries, count, error)
-                                      : rehearsal_begin(&session->rehearsal, error);
+                                      : postgres_dry_run_begin(&session->dry_run, error);
     if (status == POSTGRES_OK) {
         session->is_open = true;
         allow_cancel(session);
@@ -388,7 +387,7 @@ enum postgres_status ledger_begin(struct ledger_session *session, struct ledger_
     }
     bool is_busy =
         session->connection.pg != NULL && connection_met_contention(&session->connection);
-    mark_all(entries, count, LEDGER_BUSY);
+    mark_all(entries, count, DEDUP_BUSY);
     end_transaction(session);
     return is_busy ? POSTGRES_OK : status;
 }
