@@ -1,11 +1,12 @@
 # make              build/weir and the example handlers
 # make deps         install what the build lacks (deps-test and deps-lint: what those need too)
 # make demo         the whole story on an embedded broker
-# make test         every suite but the slow cases; test-all runs those as well
+# make test-quick   the unit tests and the simulation
+# make test         every suite but the slow cases; test-all adds those, and more builds
 # make chaos, soak, fuzz   the evidence of docs/evidence.md
 # make bench        weir beside the bare clients; BENCH="a b" picks from tests/bench
 # make broker       a Kafka broker on 127.0.0.1:9092, until Ctrl-C
-# make lint         formatting, warnings, clang-tidy and shellcheck; FILES="a.c b.c" narrows it
+# make lint         formatting, warnings, clang-tidy, shellcheck, layers; FILES="a.c b.c" narrows it
 # make format       reformat the source
 # make install      into DESTDIR and PREFIX; make deb and make image-root package that
 #
@@ -147,16 +148,29 @@ demo: deps
 	@$(MAKE) $(PARALLEL) all
 	@$(BUILD)/weir demo
 
-test test-all: deps-test
-	@$(MAKE) $(PARALLEL) every-build
-	@$(MAKE) run-suites $(if $(filter test-all,$@),SLOW=--slow)
+test-quick: deps
+	@pkg-config --exists check openssl && command -v openssl >/dev/null || scripts/deps test
+	@$(MAKE) $(PARALLEL) unit-suites
+	@scripts/run-tests quick $(BUILD)
 
-every-build: suites
+test test-all: deps-test
+	@$(MAKE) $(PARALLEL) build-for-$@
+	@$(MAKE) run-$@
+
+# The system's librdkafka is older. `test` shows that weir builds on it, and `test-all` runs it.
+build-for-test: suites
+	@$(MAKE) unit-suites BUILD=$(BUILD)/sanitize SANITIZE=1
+	@$(if $(KAFKA_PREFIX),$(MAKE) all BUILD=$(BUILD)/system-O0 KAFKA_PREFIX= CFLAGS=-O0 LTO=)
+
+build-for-test-all: suites
 	@$(MAKE) suites BUILD=$(BUILD)/sanitize SANITIZE=1
 	@$(if $(KAFKA_PREFIX),$(MAKE) integration-suites BUILD=$(BUILD)/system KAFKA_PREFIX=)
 
-run-suites:
-	@scripts/run-tests $(SLOW) $(BUILD) $(BUILD)/sanitize $(if $(KAFKA_PREFIX),$(BUILD)/system)
+run-test:
+	@scripts/run-tests usual $(BUILD)
+
+run-test-all:
+	@WITH_SYSTEM_BUILD=$(if $(KAFKA_PREFIX),1) scripts/run-tests all $(BUILD)
 
 bench: deps-test
 	@$(MAKE) $(PARALLEL) all $(TEST_PLUGINS) $(BENCHES)
@@ -174,6 +188,7 @@ lint: deps-lint
 	@clang-format --dry-run -Werror $(FILES)
 	@shellcheck .ci/run $$(grep -rlE '^#(!/.*sh$$| shellcheck shell)' scripts tests packaging)
 	@$(MAKE) $(PARALLEL) --keep-going tidy BUILD=$(BUILD)/lint WERROR=1
+	@$(if $(filter file,$(origin FILES)),scripts/check-shape $(BUILD)/lint)
 
 tidy: $(patsubst %.c,$(BUILD)/obj/%.tidy,$(filter %.c,$(FILES)))
 
@@ -182,8 +197,9 @@ $(BUILD)/obj/%.tidy: %.c $(BUILD)/obj/%.o $(wildcard .clang-tidy tests/.clang-ti
 
 include $(wildcard make/*.mk)
 
-.PHONY: all plugins unit-suites integration-suites suites clean deps deps-test deps-lint demo test test-all \
-	every-build run-suites bench broker format lint tidy FORCE
+.PHONY: all plugins unit-suites integration-suites suites clean deps deps-test deps-lint demo \
+	test-quick test test-all build-for-test build-for-test-all run-test run-test-all bench broker \
+	format lint tidy FORCE
 .SECONDARY:
 .DELETE_ON_ERROR:
 .SUFFIXES:

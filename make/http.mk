@@ -12,8 +12,4 @@ $(BUILD)/pic/%.o: %.c $(BUILD)/flags
 $(BUILD)/handlers/http.so: $(HTTP_OBJECTS)
 	$(call step,LD) $(LINK) -shared $^ $(LIBS) -o $@
 
-# The app that these post to speaks TLS.
-$(addprefix $(BUILD)/tests/,unit/http_test unit/http_settings_test e2e/http_test bench/http_bench): \
-	private LIBS += -lssl -lcrypto
-
 -include $(HTTP_OBJECTS:.o=.d)

@@ -1,7 +1,6 @@
 /* A log that is not the one that the commit spoke of: truncated, created again, or a mirror. */
 #include <signal.h>
 
-#include "kafka/compat.h"
 #include "tests/support/e2e.h"
 #include "tests/support/e2e/members.h"
 #include "tests/support/e2e/segments.h"
@@ -41,7 +40,7 @@ static const struct {
 /* The new log ends after the commit, before it and at it. The last partition is not cut. */
 START_TEST(records_written_after_a_truncation_all_run) {
     static const int new_records[] = {70, 20, 50, 5};
-    if (!compat_has_topic_ids() || !use_protocol(setups[_i].protocol)) {
+    if (!use_topic_ids() || !use_protocol(setups[_i].protocol)) {
         return;
     }
     use_private_broker();
@@ -83,7 +82,7 @@ START_TEST(records_written_after_a_truncation_all_run) {
 
 /* The second partition has a new leader epoch too, but is not cut. */
 START_TEST(finished_ranges_hold_only_for_the_records_that_they_were_written_for) {
-    if (!compat_has_topic_ids()) {
+    if (!use_topic_ids()) {
         return;
     }
     use_private_broker();
@@ -119,7 +118,7 @@ START_TEST(finished_ranges_hold_only_for_the_records_that_they_were_written_for)
 /* The library has fetched up to 100, and the lane has read up to 10. Only the first partition gets
  * new records. */
 START_TEST(a_truncation_ahead_of_a_running_lane_skips_nothing_below_it) {
-    if (!compat_has_topic_ids()) {
+    if (!use_topic_ids()) {
         return;
     }
     use_private_broker();
@@ -152,7 +151,7 @@ START_TEST(a_truncation_ahead_of_a_running_lane_skips_nothing_below_it) {
 
 /* The retry lane has committed past the cut, and is away while the log grows again. */
 START_TEST(a_truncated_retry_topic_neither_strands_a_key_nor_frees_one_early) {
-    if (!compat_has_topic_ids()) {
+    if (!use_topic_ids()) {
         return;
     }
     use_private_broker();
@@ -188,7 +187,7 @@ static void create_again(const char *topic) {
 }
 
 START_TEST(a_new_topic_with_a_lower_leader_epoch_is_read) {
-    if (!compat_has_topic_ids() || !use_protocol(_i)) {
+    if (!use_topic_ids() || !use_protocol(_i)) {
         return;
     }
     use_private_broker();

@@ -1,5 +1,4 @@
 /* Key order through the retry topic. */
-#include "kafka/compat.h"
 #include "tests/support/e2e.h"
 #include "tests/support/e2e/members.h"
 
@@ -207,7 +206,7 @@ START_TEST(a_key_does_not_follow_into_another_retry_partition) {
 
 /* The parked records went with the topic. That is a loss, and must not pass in silence. */
 START_TEST(a_new_retry_topic_stops_weir_and_a_restart_releases_the_keys) {
-    if (!compat_has_topic_ids()) {
+    if (!use_topic_ids()) {
         return;
     }
     begin(1);
@@ -223,7 +222,7 @@ START_TEST(a_new_retry_topic_stops_weir_and_a_restart_releases_the_keys) {
 
 /* Such a commit outlives its topic in Postgres, or comes back late from an old owner. */
 START_TEST(a_commit_for_an_old_retry_topic_releases_no_key) {
-    if (!compat_has_topic_ids()) {
+    if (!use_topic_ids()) {
         return;
     }
     begin(1);

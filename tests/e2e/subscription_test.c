@@ -136,7 +136,7 @@ static void create_again(int new_records) {
 /* The new log may be shorter than the old position, or longer. */
 START_TEST(a_topic_that_is_created_again_is_read_from_its_start) {
     int new_records = _i % 2 == 0 ? 50 : 150;
-    if (!begin(_i / 2) || (new_records > 100 && !compat_has_topic_ids())) {
+    if (!begin(_i / 2) || (new_records > 100 && !use_topic_ids())) {
         return;
     }
     create_topic(the.topic, 1);
@@ -173,7 +173,7 @@ START_TEST(a_topic_that_is_missing_for_a_while_is_reported_and_read_afresh) {
 
 /* A broker drops a deleted topic's commits, but a late one from an old owner can bring one back. */
 START_TEST(a_commit_for_the_old_topic_suppresses_nothing_in_the_new_one) {
-    if (!compat_has_topic_ids()) {
+    if (!use_topic_ids()) {
         return;
     }
     create_topic(the.topic, 1);

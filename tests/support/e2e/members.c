@@ -3,6 +3,7 @@
 #include <regex.h>
 
 #include "config/kafka_catalog.h"
+#include "kafka/compat.h"
 #include "tests/support/e2e.h"
 
 bool use_protocol(enum protocol protocol) {
@@ -10,13 +11,17 @@ bool use_protocol(enum protocol protocol) {
         configure("kafka", "group.protocol = consumer");
         unconfigure("kafka", "session.timeout.ms");
         unconfigure("kafka", "heartbeat.interval.ms");
-        return kafka_has_consumer_protocol();
+        return test_needs(kafka_has_consumer_protocol(), "a librdkafka with the consumer protocol");
     }
     if (protocol != PROTOCOL_COOPERATIVE) {
         configure("kafka", "partition.assignment.strategy = %s",
                   protocol == PROTOCOL_RANGE ? "range" : "roundrobin");
     }
     return true;
+}
+
+bool use_topic_ids(void) {
+    return test_needs(compat_has_topic_ids(), "a librdkafka that tells topic ids");
 }
 
 struct instance *start_static(const char *id, const char *lane) {

@@ -13,8 +13,10 @@ enum protocol {
     PROTOCOL_COUNT,
 };
 
-/* For the instances started from now on. False if this librdkafka lacks it. */
+/* For the instances started from now on. False, and the test is skipped, if librdkafka lacks it. */
 bool use_protocol(enum protocol protocol);
+/* False, and the test is skipped, if the library does not tell topic ids. */
+bool use_topic_ids(void);
 /* A member that takes the place of the last one with that id at once, even after kill -9. `lane`
  * is NULL for both. */
 struct instance *start_static(const char *id, const char *lane);

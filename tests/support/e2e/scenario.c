@@ -39,6 +39,14 @@ void when_done(void (*function)(void)) {
     finishers[finisher_count++] = function;
 }
 
+/* scripts/run-tests counts these lines. */
+bool test_needs(bool available, const char *what) {
+    if (!available) {
+        dprintf(STDOUT_FILENO, "SKIPPED %s: it needs %s\n", tcase_name(), what);
+    }
+    return available;
+}
+
 const char *formatted(const char *format, ...) {
     char *text = NULL;
     va_list arguments;

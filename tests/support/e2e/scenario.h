@@ -6,6 +6,7 @@
 #define WEIR_TESTS_E2E_SCENARIO_H
 
 #include <check.h>
+#include <stdbool.h>
 
 #include "base/util.h"
 
@@ -21,10 +22,13 @@ extern struct scenario {
 void name_group(const char *group);
 
 /* Adds a test as a case of the same name, for CK_RUN_CASE. Tags, separated by spaces: "slow" runs
- * only in `make test-all`, and "sanitize" also against the sanitized weir. */
+ * only in `make test-all`, which also runs "sanitize" against the sanitized weir. */
 void add_scenario(Suite *suite, const TTest *test, const char *tags);
 /* The same, run `count` times with Check's `_i` counting from 0. */
 TCase *add_scenario_loop(Suite *suite, const TTest *test, const char *tags, int count);
+
+/* Returns `available`. If that is false the test counts as skipped, and must return at once. */
+bool test_needs(bool available, const char *what);
 
 /* The text that printf would print. */
 const char *formatted(const char *format, ...) PRINTF_LIKE(1);
