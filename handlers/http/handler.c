@@ -5,8 +5,8 @@
 
 #include "base/alloc.h"
 #include "core/record.h"
+#include "http/client.h"
 #include "http/headers.h"
-#include "http/link.h"
 #include "http/location.h"
 
 #define PROBE_TIMEOUT_MS 5000

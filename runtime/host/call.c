@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "core/trace.h"
-#include "ipc/shared.h"
 
 _Static_assert(WEIR_TEXT_MAX == RECORD_ERROR_MAX, "a call's error becomes its record's");
 _Static_assert((int)CANCEL_DEADLINE == WEIR_CANCEL_DEADLINE &&

@@ -9,7 +9,7 @@
 
 #include "config/config.h"
 #include "core/emits.h"
-#include "ipc/verdict.h"
+#include "ipc/shared.h"
 
 /* One record of a call, and what becomes of it. */
 struct part {

@@ -13,10 +13,10 @@
 
 #include "base/alloc.h"
 #include "host/crash.h"
-#include "host/image.h"
 #include "host/plugin.h"
+#include "host/plugin_copy.h"
 #include "host/shortage.h"
-#include "host/workers.h"
+#include "host/worker_threads.h"
 
 struct mail {
     char *text;
@@ -121,7 +121,7 @@ static int load_plugin(const char *path, struct error *error) {
     char source[64];
     ssize_t size = readlink("/proc/self", process, sizeof process - 1);
     snprintf(source, sizeof source, "/proc/%s/fd/%d", size > 0 ? process : "self", HOST_IMAGE_FD);
-    if (image_fill(HOST_IMAGE_FD, path, error) != 0) {
+    if (plugin_copy_make(HOST_IMAGE_FD, path, error) != 0) {
         return -1;
     }
     return plugin_load(&plugin, path, source, setup.batch, error);

@@ -4,18 +4,15 @@
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/threads.h"
-#include "ipc/limits.h"
 #include "ipc/protocol.h"
 
 /* A host is short when it has less room left than this, and than it has taken since it opened. */
 #define THREADS_MARGIN 64
 #define DESCRIPTORS_MARGIN 64
-#define PROBE_STACK_SIZE ((size_t)256 * 1024)
 /* While the count of threads stays the same, a burst of failures shares one probe. */
 #define PROBE_LASTS_US 50000
 #define SETTLE_STEPS 20
@@ -39,7 +36,7 @@ static int64_t count_threads(void) {
 static int64_t lowest_free_descriptor(void) {
     int fd = fcntl(HOST_BELL_FD, F_DUPFD_CLOEXEC, 0);
     if (fd < 0) {
-        return limit_on(RLIMIT_NOFILE);
+        return getdtablesize();
     }
     close(fd);
     return fd;
@@ -47,7 +44,7 @@ static int64_t lowest_free_descriptor(void) {
 
 /* The lowest free number is always the next to be used, so a high one says how many are open. */
 static bool lacks_descriptors(void) {
-    int64_t limit = MIN(limit_on(RLIMIT_NOFILE), INT32_MAX);
+    int64_t limit = getdtablesize();
     int64_t mark = limit - MIN((limit - watch.first_descriptors) / 4, DESCRIPTORS_MARGIN);
     return mark > watch.first_descriptors &&
            (fcntl((int)mark, F_GETFD) >= 0 || lowest_free_descriptor() >= mark);

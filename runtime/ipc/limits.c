@@ -2,12 +2,13 @@
 
 #include <inttypes.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "base/strings.h"
 #include "base/threads.h"
-#include "host/workers.h"
+#include "ipc/protocol.h"
 #include "ipc/shared.h"
 
 #define MB ((int64_t)1 << 20)
@@ -22,7 +23,6 @@
 #define HOST_HEAP (16 * MB)
 /* A connection, the pair that wakes libcurl, and weir_cancel_fd. */
 #define HTTP_WORKER_DESCRIPTORS 4
-#define PROBE_STACK_SIZE ((size_t)256 * 1024)
 
 int64_t limit_on(int resource) {
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};

@@ -8,6 +8,12 @@
 #include "config/config.h"
 #include "core/trace.h"
 
+#define WORKER_STACK_SIZE ((size_t)8 * 1024 * 1024)
+/* One large frame can leap over the usual single page, into another thread's stack. */
+#define WORKER_GUARD_SIZE ((size_t)1024 * 1024)
+/* For threads that are started only to see how many the system allows. */
+#define PROBE_STACK_SIZE ((size_t)256 * 1024)
+
 /* The descriptors that a host starts with, after the standard three. */
 enum {
     HOST_SOCKET_FD = 3,

@@ -5,12 +5,9 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
-
-#include "ipc/limits.h"
 
 #define CACHE_LINE ((size_t)64)
 
@@ -64,7 +61,7 @@ static int map(struct shared *shared, int fd, uint32_t slot_count, int64_t file_
     return 0;
 }
 
-int shared_create(struct shared *shared, uint32_t slot_count) {
+int shared_create(struct shared *shared, uint32_t slot_count, int64_t file_limit) {
     int fd = memfd_create("weir-host", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0) {
         return -1;
@@ -72,7 +69,7 @@ int shared_create(struct shared *shared, uint32_t slot_count) {
     /* Without the seal, a host could shrink the file and so kill the parent with SIGBUS. */
     if (ftruncate(fd, (off_t)plan(slot_count).size) != 0 ||
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) != 0 ||
-        map(shared, fd, slot_count, limit_on(RLIMIT_FSIZE)) != 0) {
+        map(shared, fd, slot_count, file_limit) != 0) {
         int cause = errno;
         close(fd);
         errno = cause;

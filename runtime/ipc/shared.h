@@ -12,8 +12,7 @@
 
 #include "base/util.h"
 #include "core/record.h"
-#include "ipc/extents.h"
-#include "ipc/verdict.h"
+#include "ipc/spill.h"
 
 #define SHARED_CANARY UINT64_C(0x776569722d737461)
 
@@ -27,7 +26,7 @@
 #define BLAME_NOBODY 0
 #define BLAME_HOOK UINT32_MAX
 
-/* What a host is running out of; see host/shortage.h. */
+/* What a host is running out of. */
 enum shortage {
     SHORTAGE_NONE,
     SHORTAGE_OF_THREADS,
@@ -60,6 +59,19 @@ enum slot_phase {
     SLOT_DONE = 0x44,
 };
 
+/* What became of a record that a worker took. Only with the first does its verdict stand. */
+enum ending {
+    ENDING_VERDICT,
+    ENDING_UNDONE,  /* rolled back or cancelled on another's account: it should run again */
+    ENDING_UNCLEAR, /* its batch failed as a whole: it should run again, singly */
+    ENDING_STARVED, /* it failed in a host that is short of threads or descriptors */
+    ENDING_DUPLICATE,
+    ENDING_UNREADABLE, /* a duplicate whose stored emits are not valid */
+    ENDING_BUSY,
+    ENDING_OUTAGE,
+    ENDING_COUNT,
+};
+
 /* The slots of one call have one leader, whose cancel word is the call's and which is the last of
  * them to be done. */
 struct report {
@@ -87,7 +99,7 @@ struct order {
 
 struct ring {
     _Atomic uint64_t tail;
-    _Atomic uint32_t handful; /* see ipc/handful.h */
+    _Atomic uint32_t handful; /* how many jobs a worker may run without waking anyone */
     _Atomic uint32_t cancels; /* a futex; rises with every cancellation */
     _Alignas(64) _Atomic uint32_t slots[];
 };
@@ -112,7 +124,7 @@ struct shared {
 size_t shared_size(uint32_t slot_count);
 
 /* Both return -1 and set errno on failure. */
-int shared_create(struct shared *shared, uint32_t slot_count);
+int shared_create(struct shared *shared, uint32_t slot_count, int64_t file_limit);
 int shared_attach(struct shared *shared, int fd, uint32_t slot_count, int64_t file_limit);
 void shared_destroy(struct shared *shared);
 

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <weir.h>
 
-#include "ipc/verdict.h"
-#include "pool/crew.h"
+#include "pool/internal.h"
+#include "pool/verdict.h"
 
 /* Calls this fast would empty a short queue many times over in one turn of the loop. */
 #define FAST_CALL_US 100

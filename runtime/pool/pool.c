@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "ipc/limits.h"
-#include "pool/crew.h"
+#include "pool/internal.h"
 
 static void report_job(struct pool *pool, struct job *job) {
     struct call_end end = job->end;

@@ -3,16 +3,18 @@
 #include "pool/slots.h"
 
 #include <limits.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/invariant.h"
 #include "core/emits.h"
-#include "ipc/parcel.h"
+#include "ipc/limits.h"
+#include "ipc/wire_record.h"
 
 int slots_init(struct slots *slots, uint32_t count) {
     *slots = (struct slots){.created_us = shared_now_us()};
-    if (shared_create(&slots->shared, count) != 0) {
+    if (shared_create(&slots->shared, count, limit_on(RLIMIT_FSIZE)) != 0) {
         return -1;
     }
     list_init(&slots->taken);

@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "pool/crew.h"
+#include "pool/internal.h"
 #include "tests/support/limited.h"
 #include "tests/support/pool_rig.h"
 

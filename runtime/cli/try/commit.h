@@ -3,7 +3,7 @@
 #define WEIR_CLI_TRY_COMMIT_H
 
 #include "cli/try/record_json.h"
-#include "pool/trial.h"
+#include "cli/try/runner.h"
 
 struct committer;
 

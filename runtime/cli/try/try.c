@@ -11,11 +11,11 @@
 #include "cli/try/commit.h"
 #include "cli/try/ids.h"
 #include "cli/try/record_lines.h"
+#include "cli/try/runner.h"
 #include "config/settings.h"
 #include "config/subscription.h"
 #include "core/partition_set.h"
 #include "ipc/shared.h"
-#include "pool/trial.h"
 
 #define DEFAULT_NAME "try"
 

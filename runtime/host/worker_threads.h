@@ -1,15 +1,11 @@
 /* The threads of a host that run the handler. A process has one set, for its whole life. */
-#ifndef WEIR_HOST_WORKERS_H
-#define WEIR_HOST_WORKERS_H
+#ifndef WEIR_HOST_WORKER_THREADS_H
+#define WEIR_HOST_WORKER_THREADS_H
 
 #include "host/call.h"
 #include "host/transaction.h"
 #include "ipc/protocol.h"
 #include "ipc/shared.h"
-
-#define WORKER_STACK_SIZE ((size_t)8 * 1024 * 1024)
-/* One large frame can leap over the usual single page, into another thread's stack. */
-#define WORKER_GUARD_SIZE ((size_t)1024 * 1024)
 
 /* Returns once every worker has opened, or the first has failed, with what plugin_open returned.
  * The arguments must last; `database` is NULL without Postgres. */

@@ -1,17 +1,27 @@
 /* The loader takes $ORIGIN from the name that it is given, which for a file in memory is in /proc.
- * The texts that replace it are longer than the old ones, so they go in a new segment at the end of
- * the file, after a table of segments that has room for one more. */
-#include "host/origin.h"
+ * So $ORIGIN is replaced in the copy by the plugin's folder. The new texts are longer, and go in a
+ * new segment at the end of the file, after a table of segments that has room for one more.
+ *
+ * glibc has no call that sets an origin. A copy beside the plugin would need none, but that folder
+ * is often read-only, and a killed weir would leave the copy behind. LD_LIBRARY_PATH would change
+ * the order of the search, and would reach every program that the handler starts. */
+#include "host/plugin_copy.h"
 
 #include <argz.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
+#include <limits.h>
 #include <link.h>
-#include <stdbool.h>
-#include <string.h>
+#include <signal.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "host/plugin.h"
+
+#define SEALS (F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL)
 
 typedef ElfW(Ehdr) elf_header;
 typedef ElfW(Phdr) elf_segment;
@@ -138,7 +148,8 @@ static int rewrite(const struct object *object, int fd, const char *folder) {
     return result;
 }
 
-int origin_pin(int fd, const char *path) {
+/* A file that is no shared object for this machine is left for the loader to refuse. */
+static int pin_origin(int fd, const char *path) {
     struct object object = {.size = (size_t)lseek(fd, 0, SEEK_END)};
     if (object.size < sizeof(elf_header)) {
         return 0;
@@ -152,4 +163,39 @@ int origin_pin(int fd, const char *path) {
     free(copy);
     munmap(object.bytes, object.size);
     return result;
+}
+
+static int copy_file(int image_fd, const char *path) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) {
+        return -1;
+    }
+    ssize_t copied;
+    do {
+        copied = sendfile(image_fd, fd, NULL, INT_MAX);
+    } while (copied > 0);
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return (int)copied;
+}
+
+int plugin_copy_make(int image_fd, const char *path, struct error *error) {
+    if (fcntl(image_fd, F_GET_SEALS) & F_SEAL_WRITE) {
+        return 0;
+    }
+    if (plugin_check_file(path, error) != 0) {
+        return -1;
+    }
+    /* Past the limit on file size, a write should fail and not end the process. */
+    sighandler_t usual = signal(SIGXFSZ, SIG_IGN);
+    bool copied = copy_file(image_fd, path) == 0 && pin_origin(image_fd, path) == 0;
+    signal(SIGXFSZ, usual);
+    if (!copied || fcntl(image_fd, F_ADD_SEALS, SEALS) != 0) {
+        return error_set(error,
+                         "cannot copy the handler %s into memory: %s; check the file, and the "
+                         "limits on memory and file size",
+                         path, strerror(errno));
+    }
+    return 0;
 }

@@ -1,6 +1,6 @@
 /* Runs a handler on one record at a time and waits for each. It blocks, so it is for commands. */
-#ifndef WEIR_POOL_TRIAL_H
-#define WEIR_POOL_TRIAL_H
+#ifndef WEIR_CLI_TRY_RUNNER_H
+#define WEIR_CLI_TRY_RUNNER_H
 
 #include "core/emits.h"
 #include "pool/pool.h"

@@ -1,6 +1,6 @@
 /* libcurl's multi interface runs the one transfer, because only it can wait for the call's cancel
  * descriptor too. */
-#include "http/link.h"
+#include "http/client.h"
 
 #include "base/util.h"
 #include "base/version.h"

@@ -1,4 +1,4 @@
-#include "ipc/extents.h"
+#include "ipc/spill.h"
 
 #include <fcntl.h>
 #include <unistd.h>

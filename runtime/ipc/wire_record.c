@@ -1,7 +1,7 @@
 /* A parcel is a label and then fields: topic, key, value, and each header's name and value. A field
  * is its size, its bytes and a NUL, padded so that the next one is aligned. Only the parent can
  * write a parcel, so the host believes it. */
-#include "ipc/parcel.h"
+#include "ipc/wire_record.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -107,7 +107,7 @@ void parcel_pack(struct shared *shared, uint32_t slot, const struct record *reco
 }
 
 void parcel_open(struct parcel *parcel, const struct shared *shared, uint32_t slot,
-                 struct part *part) {
+                 weir_record *record, struct identity *identity) {
     const struct order *order = &shared->orders[slot];
     const unsigned char *in = order->parcel;
     if (order->size > ORDER_INLINE_SIZE) {
@@ -123,8 +123,7 @@ void parcel_open(struct parcel *parcel, const struct shared *shared, uint32_t sl
         parcel->header_capacity = label.header_count;
     }
 
-    part->identity = label.identity;
-    weir_record *record = &part->record;
+    *identity = label.identity;
     *record = (weir_record){
         .partition = label.partition,
         .attempt = label.attempt,

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "pool/crew.h"
+#include "pool/internal.h"
 
 #define INSPECTION_MS 1000
 /* A free worker takes a job in microseconds; the rest is for a machine under great load. */

@@ -1,6 +1,6 @@
 /* A worker's turn: from taking slots off the ring to reporting on each. */
-#ifndef WEIR_HOST_TURN_H
-#define WEIR_HOST_TURN_H
+#ifndef WEIR_HOST_WORKER_H
+#define WEIR_HOST_WORKER_H
 
 #include "host/transaction.h"
 #include "ipc/protocol.h"

@@ -1,6 +1,6 @@
 /* One worker's connection to the app, kept open between calls. */
-#ifndef WEIR_HTTP_LINK_H
-#define WEIR_HTTP_LINK_H
+#ifndef WEIR_HTTP_CLIENT_H
+#define WEIR_HTTP_CLIENT_H
 
 #include "http/settings.h"
 

@@ -1,6 +1,6 @@
 /* Success counts however late it comes, and so does an outage. Any other late verdict may be the
  * cancellation's doing, so it is a timeout and never a rejection. */
-#include "ipc/verdict.h"
+#include "pool/verdict.h"
 
 #include <inttypes.h>
 #include <weir.h>

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
-#include "pool/trial.h"
+#include "cli/try/runner.h"
 
 struct host_trial {
     struct trial trial;

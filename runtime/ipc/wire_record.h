@@ -1,9 +1,10 @@
 /* A record packed into a slot. A big one goes to an extent of the file instead, which exists only
  * while its job does. */
-#ifndef WEIR_IPC_PARCEL_H
-#define WEIR_IPC_PARCEL_H
+#ifndef WEIR_IPC_WIRE_RECORD_H
+#define WEIR_IPC_WIRE_RECORD_H
 
-#include "host/call.h"
+#include <weir.h>
+
 #include "ipc/shared.h"
 
 /* The parent's side. `offset` counts only if the size is above ORDER_INLINE_SIZE. */
@@ -19,9 +20,9 @@ struct parcel {
     size_t extent_size;
 };
 
-/* Fills in the part's record and identity, which last until the parcel is closed. */
+/* Fills in the record and its identity, which last until the parcel is closed. */
 void parcel_open(struct parcel *parcel, const struct shared *shared, uint32_t slot,
-                 struct part *part);
+                 weir_record *record, struct identity *identity);
 void parcel_close(struct parcel *parcel);
 void parcel_free(struct parcel *parcel);
 

@@ -4,11 +4,11 @@
  * runs suspects alone. Each has at most one host in service. One that has to go, but can still run
  * calls, stands in while its successor opens. A host that leaves service stays a member of the pool
  * until its process has been reaped. */
-#ifndef WEIR_POOL_CREW_H
-#define WEIR_POOL_CREW_H
+#ifndef WEIR_POOL_INTERNAL_H
+#define WEIR_POOL_INTERNAL_H
 
 #include "core/partition_set.h"
-#include "pool/host.h"
+#include "pool/host_process.h"
 
 /* A job is in its crew's queue, in a slot, or in the pool's `ended` or `spare` list. */
 struct job {
@@ -76,7 +76,8 @@ struct pool {
     enum lane_id lane;
     const struct lane_config *limits;
     int64_t workers, batch; /* of an ordinary host */
-    int image_fd;           /* see host/image.h; -1 until the first host starts */
+    int image_fd; /* the copy of the plugin that all its hosts load; -1 until the first host starts
+                   */
     pool_ended_fn *report;
     void *context;
 

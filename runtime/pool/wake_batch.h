@@ -3,8 +3,8 @@
  * last. One of them may turn out slow. The parent hears that as a lull, and ends the arrangement.
  *
  * This is the parent's side, which sets the size. Poll thread only. */
-#ifndef WEIR_IPC_HANDFUL_H
-#define WEIR_IPC_HANDFUL_H
+#ifndef WEIR_POOL_WAKE_BATCH_H
+#define WEIR_POOL_WAKE_BATCH_H
 
 #include <ev.h>
 

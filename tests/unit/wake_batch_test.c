@@ -1,5 +1,5 @@
 /* How many jobs the parent lets a worker keep to itself, and when it takes that back. */
-#include "ipc/handful.h"
+#include "pool/wake_batch.h"
 
 #include "tests/support/suite.h"
 
@@ -13,7 +13,7 @@ static void collect(struct handful *unused) {
 }
 
 static void set_up(void) {
-    ck_assert_int_eq(shared_create(&shared, 1), 0);
+    ck_assert_int_eq(shared_create(&shared, 1, INT64_MAX), 0);
     handful_init(&handful, EV_DEFAULT, &shared, collect);
 }
 

@@ -1,5 +1,5 @@
 /* Starts, feeds and replaces a crew's host. Poll thread only. */
-#include "pool/crew.h"
+#include "pool/internal.h"
 
 #include <inttypes.h>
 

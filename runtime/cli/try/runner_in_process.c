@@ -2,11 +2,11 @@
  * stand between a debugger and the handler. */
 #include "base/alloc.h"
 #include "base/text.h"
+#include "cli/try/runner.h"
 #include "host/plugin.h"
 #include "host/transaction.h"
 #include "ipc/shared.h"
-#include "ipc/verdict.h"
-#include "pool/trial.h"
+#include "pool/verdict.h"
 
 /* Outlasts any breakpoint, and still fits the int that poll takes. */
 #define DEADLINE_MS INT64_C(86400000)

@@ -1,4 +1,4 @@
-#include "ipc/handful.h"
+#include "pool/wake_batch.h"
 
 /* A handful is as many calls as take this long. */
 #define HANDFUL_NS 100000

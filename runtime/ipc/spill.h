@@ -2,8 +2,8 @@
  * under way, emits that are too big for their reply, and records that are too big for their order.
  *
  * The limit on file size counts offsets, not the pages in use, so all this is laid out below it. */
-#ifndef WEIR_IPC_EXTENTS_H
-#define WEIR_IPC_EXTENTS_H
+#ifndef WEIR_IPC_SPILL_H
+#define WEIR_IPC_SPILL_H
 
 #include <sys/types.h>
 

@@ -1,11 +1,11 @@
 /* The parent's handle on one host process: its slots, its requests and its death. It decides
  * nothing; what happens to the host and its jobs is up to the pool. */
-#ifndef WEIR_POOL_HOST_H
-#define WEIR_POOL_HOST_H
+#ifndef WEIR_POOL_HOST_PROCESS_H
+#define WEIR_POOL_HOST_PROCESS_H
 
-#include "ipc/handful.h"
 #include "ipc/protocol.h"
 #include "pool/slots.h"
+#include "pool/wake_batch.h"
 
 struct host;
 

@@ -1,10 +1,11 @@
 /* Poll thread only. No descriptor here is ever waited on, whatever state the host is in. */
-#include "pool/host.h"
+#include "pool/host_process.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,7 +13,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/invariant.h"
-#include "host/image.h"
 #include "ipc/limits.h"
 #include "pool/spawn.h"
 
@@ -269,7 +269,7 @@ int host_start(struct host *host, const struct host_plan *plan, struct error *er
         return -1;
     }
     if (*plan->image_fd < 0) {
-        *plan->image_fd = image_create();
+        *plan->image_fd = memfd_create("weir-plugin", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     }
     if (*plan->image_fd < 0 || slots_init(&host->slots, plan->slot_count) != 0) {
         return cannot_start(error);

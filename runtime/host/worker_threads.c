@@ -1,7 +1,7 @@
 /* Workers take slots from the ring, call the plugin and report. None waits for another: a worker
  * that is frozen or killed at any instruction holds up only its own slots and, for a millisecond, a
- * handful more; see ipc/handful.h. */
-#include "host/workers.h"
+ * handful more; see pool/wake_batch.h. */
+#include "host/worker_threads.h"
 
 #include <semaphore.h>
 #include <signal.h>
@@ -11,7 +11,7 @@
 #include "base/alloc.h"
 #include "host/crash.h"
 #include "host/plugin.h"
-#include "host/turn.h"
+#include "host/worker.h"
 
 #define RECONNECT_PAUSE_US 500000
 #define LINGER_US 25

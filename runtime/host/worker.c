@@ -1,4 +1,4 @@
-#include "host/turn.h"
+#include "host/worker.h"
 
 #include <errno.h>
 #include <sys/eventfd.h>
@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "host/crash.h"
 #include "host/shortage.h"
-#include "ipc/parcel.h"
+#include "ipc/wire_record.h"
 
 struct seat {
     uint32_t slot, ticket;
@@ -77,7 +77,8 @@ static void seize(struct turn *turn, size_t count, enum slot_phase phase) {
         if (atomic_compare_exchange_strong(&report->status, &status,
                                            status_make(seat->ticket, phase, 0))) {
             crash_blame(turn->seats[0].slot + 1);
-            parcel_open(&seat->parcel, turn->shared, slot, batch_add(batch));
+            struct part *part = batch_add(batch);
+            parcel_open(&seat->parcel, turn->shared, slot, &part->record, &part->identity);
             continue;
         }
         if (status_phase(status) == SLOT_WITHDRAWN) {
