@@ -41,7 +41,7 @@ static const char transition_sql[] =
     "  RETURNING order_id)"
     " SELECT EXISTS (TABLE noted), (SELECT state FROM orders WHERE order_id = $1)";
 
-struct event {
+struct order_event {
     const weir_record *record;
     json_t *json;
     const char *id, *order;
@@ -56,7 +56,7 @@ static int state_named(const char *name) {
     return state;
 }
 
-static bool read_field(weir_call *call, const struct event *event, const char *name,
+static bool read_field(weir_call *call, const struct order_event *event, const char *name,
                        const char **text) {
     const json_t *field = json_object_get(event->json, name);
     size_t length = json_string_length(field);
@@ -69,8 +69,8 @@ static bool read_field(weir_call *call, const struct event *event, const char *n
     return true;
 }
 
-static struct event read_event(weir_call *call, const weir_record *record) {
-    struct event event = {.record = record};
+static struct order_event read_event(weir_call *call, const weir_record *record) {
+    struct order_event event = {.record = record};
     if (record->value.data == NULL) {
         weir_record_error(call, record, "the record is a tombstone, not an order event");
         return event;
@@ -106,7 +106,7 @@ static weir_verdict judge_failure(weir_call *call, const PGresult *result) {
     return WEIR_RETRY;
 }
 
-static weir_verdict judge_transition(weir_call *call, const struct event *event,
+static weir_verdict judge_transition(weir_call *call, const struct order_event *event,
                                      const PGresult *result) {
     if (strcmp(PQgetvalue(result, 0, 0), "t") == 0) {
         return WEIR_OK;
@@ -121,10 +121,10 @@ static weir_verdict judge_transition(weir_call *call, const struct event *event,
 }
 
 /* All the transitions go to the server together, as one pipeline. */
-static void apply(weir_call *call, PGconn *pg, const struct event *events, size_t count,
+static void apply(weir_call *call, PGconn *pg, const struct order_event *events, size_t count,
                   weir_verdict *verdicts) {
     PQenterPipelineMode(pg);
-    for (const struct event *event = events; event < events + count; event++) {
+    for (const struct order_event *event = events; event < events + count; event++) {
         if (event->state != NO_STATE) {
             const char *values[] = {event->order, states[event->state - 1], states[event->state],
                                     event->id};
@@ -151,7 +151,7 @@ static void apply(weir_call *call, PGconn *pg, const struct event *events, size_
 }
 
 /* Keyed by order, so that the readers of that topic see each order's changes in sequence. */
-static void pass_on(weir_call *call, const char *topic, const struct event *event) {
+static void pass_on(weir_call *call, const char *topic, const struct order_event *event) {
     const weir_message change = {
         .topic = topic, .key = {event->order, strlen(event->order)}, .value = event->record->value};
     weir_emit(call, event->record, &change);
@@ -160,7 +160,7 @@ static void pass_on(weir_call *call, const char *topic, const struct event *even
 static void handle_batch(weir_call *call, const weir_record *const *records, size_t count,
                          weir_verdict *verdicts, void *state) {
     (void)state;
-    struct event *events = calloc(count, sizeof *events);
+    struct order_event *events = calloc(count, sizeof *events);
     if (events == NULL) {
         weir_error(call, "out of memory");
         return; /* a verdict that is left at zero is a failure */

@@ -11,7 +11,7 @@ enum {
 };
 
 /* How one exchange went. */
-struct reply {
+struct http_reply {
     CURLcode result;             /* CURLE_OK also when the body was left at REPLY_READ_MAX */
     char cause[CURL_ERROR_SIZE]; /* otherwise, libcurl's words */
     bool connected;              /* if not, the last try brought the app nothing */
@@ -22,20 +22,21 @@ struct reply {
     size_t body_size; /* all that was read, of which `body` has the start */
 };
 
-struct link {
+struct http_client {
     CURLM *multi;
     CURL *easy;
-    struct reply reply;
+    struct http_reply reply;
 };
 
-/* Makes no connection yet. The link must not move. Close it even after a failure. */
-bool link_open(struct link *link, const struct settings *settings);
-void link_close(struct link *link);
+/* Makes no connection yet. The client must not move. Close it even after a failure. */
+bool http_client_open(struct http_client *client, const struct http_settings *settings);
+void http_client_close(struct http_client *client);
 
 /* Both return as soon as the call is cancelled. */
-const struct reply *link_post(struct link *link, weir_call *call, struct curl_slist *headers,
-                              weir_bytes body);
-/* Connects, with the TLS handshake if there is one, and sends nothing. It uses the link up. */
-const struct reply *link_probe(struct link *link, weir_call *call, long timeout_ms);
+const struct http_reply *http_client_post(struct http_client *client, weir_call *call,
+                                          struct curl_slist *headers, weir_bytes body);
+/* Connects, with the TLS handshake if there is one, and sends nothing. It uses the client up. */
+const struct http_reply *http_client_probe(struct http_client *client, weir_call *call,
+                                           long timeout_ms);
 
 #endif

@@ -11,22 +11,22 @@
 
 #define PROBE_TIMEOUT_MS 5000
 
-struct worker {
-    struct settings settings;
-    struct link link;
+struct http_worker {
+    struct http_settings settings;
+    struct http_client client;
 };
 
 /* In TLS 1.3 the app refuses a client's certificate only after the handshake seems complete. */
-static bool was_refused_by_tls(const struct reply *reply) {
+static bool was_refused_by_tls(const struct http_reply *reply) {
     return reply->result == CURLE_SSL_CLIENTCERT || strstr(reply->cause, " alert ") != NULL;
 }
 
-static bool is_bad_tls_file(const struct reply *reply) {
+static bool is_bad_tls_file(const struct http_reply *reply) {
     return reply->result == CURLE_SSL_CACERT_BADFILE || reply->result == CURLE_SSL_CERTPROBLEM ||
            reply->result == CURLE_BAD_FUNCTION_ARGUMENT;
 }
 
-static const char *remedy_for(const struct reply *reply) {
+static const char *remedy_for(const struct http_reply *reply) {
     if (is_bad_tls_file(reply)) {
         return "correct [handler] tls.ca, tls.cert, tls.key or tls.key.password";
     }
@@ -44,15 +44,15 @@ static const char *remedy_for(const struct reply *reply) {
     return "start it, or correct [main] handler";
 }
 
-static void report_unreachable(weir_call *call, const struct settings *settings,
-                               const struct reply *reply) {
+static void report_unreachable(weir_call *call, const struct http_settings *settings,
+                               const struct http_reply *reply) {
     const char *socket = settings->socket;
     weir_error(call, "cannot reach the app%s%s: %s; %s", socket != NULL ? " on " : "",
                socket != NULL ? socket : "", reply->cause, remedy_for(reply));
 }
 
 /* The start of the body on one line. weir escapes whatever else is not fit to print. */
-static void quote_body(char out[REPLY_KEPT_MAX + 1], const struct reply *reply) {
+static void quote_body(char out[REPLY_KEPT_MAX + 1], const struct http_reply *reply) {
     size_t length = 0;
     bool after_gap = false;
     for (size_t i = 0; i < MIN(reply->body_size, sizeof reply->body); i++) {
@@ -69,8 +69,8 @@ static void quote_body(char out[REPLY_KEPT_MAX + 1], const struct reply *reply) 
     out[length] = '\0';
 }
 
-static void report_status(weir_call *call, const struct settings *settings,
-                          const weir_record *record, const struct reply *reply) {
+static void report_status(weir_call *call, const struct http_settings *settings,
+                          const weir_record *record, const struct http_reply *reply) {
     struct location location = {0};
     char redirect[2 * LOCATION_SHOWN_MAX] = "";
     if (reply->location != NULL && location_read(&location, reply->location, settings, record)) {
@@ -93,8 +93,8 @@ static void report_status(weir_call *call, const struct settings *settings,
     }
 }
 
-static weir_verdict judge(weir_call *call, const struct settings *settings,
-                          const weir_record *record, const struct reply *reply) {
+static weir_verdict judge(weir_call *call, const struct http_settings *settings,
+                          const weir_record *record, const struct http_reply *reply) {
     if (reply->status >= FIRST_STATUS) {
         weir_verdict verdict = statuses_verdict(&settings->statuses, reply->status);
         if (verdict != WEIR_OK) {
@@ -121,7 +121,7 @@ static weir_verdict judge(weir_call *call, const struct settings *settings,
 }
 
 static weir_verdict post_record(weir_call *call, const weir_record *record, void *state) {
-    struct worker *worker = state;
+    struct http_worker *worker = state;
     struct curl_slist *headers =
         headers_for(record, weir_time_left(call), worker->settings.headers);
     if (headers == NULL) {
@@ -131,33 +131,34 @@ static weir_verdict post_record(weir_call *call, const weir_record *record, void
                    RECORD_HEADERS_MAX / 1024);
         return WEIR_REJECT;
     }
-    const struct reply *reply = link_post(&worker->link, call, headers, record->value);
+    const struct http_reply *reply =
+        http_client_post(&worker->client, call, headers, record->value);
     curl_slist_free_all(headers);
     return judge(call, &worker->settings, record, reply);
 }
 
-static weir_verdict report_no_link(weir_call *call) {
+static weir_verdict report_no_client(weir_call *call) {
     weir_error(call, "libcurl cannot start; raise the limit on open files, or lower `workers`");
     return WEIR_RETRY;
 }
 
-static weir_verdict probe(weir_call *call, const struct settings *settings) {
+static weir_verdict probe(weir_call *call, const struct http_settings *settings) {
     /* Within the hook's time, or an app that is slow to appear would count as a broken plugin. */
     long timeout_ms = (long)MIN(PROBE_TIMEOUT_MS, weir_time_left(call) / 2 + 1);
-    struct link link;
+    struct http_client client;
     weir_verdict verdict = WEIR_OK;
-    if (!link_open(&link, settings)) {
-        verdict = report_no_link(call);
-    } else if (link_probe(&link, call, timeout_ms)->result != CURLE_OK) {
-        report_unreachable(call, settings, &link.reply);
-        verdict = is_bad_tls_file(&link.reply) ? WEIR_RETRY : WEIR_UNAVAILABLE;
+    if (!http_client_open(&client, settings)) {
+        verdict = report_no_client(call);
+    } else if (http_client_probe(&client, call, timeout_ms)->result != CURLE_OK) {
+        report_unreachable(call, settings, &client.reply);
+        verdict = is_bad_tls_file(&client.reply) ? WEIR_RETRY : WEIR_UNAVAILABLE;
     }
-    link_close(&link);
+    http_client_close(&client);
     return verdict;
 }
 
 /* One worker's success serves the whole host. */
-static weir_verdict find_app(weir_call *call, const struct settings *settings) {
+static weir_verdict find_app(weir_call *call, const struct http_settings *settings) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static bool found;
     pthread_mutex_lock(&lock);
@@ -172,8 +173,8 @@ static weir_verdict find_app(weir_call *call, const struct settings *settings) {
 
 static void close_worker(weir_call *call, void *state) {
     (void)call;
-    struct worker *worker = state;
-    link_close(&worker->link);
+    struct http_worker *worker = state;
+    http_client_close(&worker->client);
     settings_free(&worker->settings);
     free(worker);
 }
@@ -186,11 +187,11 @@ static weir_verdict open_worker(weir_call *call, void **state) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_libcurl);
 
-    struct worker *worker = xcalloc(1, sizeof *worker);
+    struct http_worker *worker = xcalloc(1, sizeof *worker);
     weir_verdict verdict =
         settings_read(&worker->settings, call) ? find_app(call, &worker->settings) : WEIR_RETRY;
-    if (verdict == WEIR_OK && !link_open(&worker->link, &worker->settings)) {
-        verdict = report_no_link(call);
+    if (verdict == WEIR_OK && !http_client_open(&worker->client, &worker->settings)) {
+        verdict = report_no_client(call);
     }
     if (verdict == WEIR_OK) {
         *state = worker;

@@ -76,7 +76,7 @@ static char *bare_url(const char *url) {
     return decoded;
 }
 
-bool location_read(struct location *location, const char *url, const struct settings *settings,
+bool location_read(struct location *location, const char *url, const struct http_settings *settings,
                    const weir_record *record) {
     char *target = bare_url(url), *own = bare_url(settings->url);
     bool is_url = target != NULL && own != NULL;

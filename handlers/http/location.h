@@ -17,7 +17,7 @@ struct location {
 };
 
 /* Both forms lack the login, query and fragment. False unless `url` is an absolute URL. */
-bool location_read(struct location *location, const char *url, const struct settings *settings,
+bool location_read(struct location *location, const char *url, const struct http_settings *settings,
                    const weir_record *record);
 
 #endif

@@ -44,7 +44,7 @@ static const char *given(weir_call *call, const char *key) {
     return value != NULL && value[0] != '\0' ? value : NULL;
 }
 
-static bool read_url(struct settings *settings, weir_call *call) {
+static bool read_url(struct http_settings *settings, weir_call *call) {
     settings->url = given(call, "url");
     if (settings->url == NULL) {
         weir_error(call,
@@ -69,7 +69,7 @@ static char *given_path(weir_call *call, const char *key) {
     return value[0] == '/' || folder == NULL ? xstrdup(value) : xasprintf("%s/%s", folder, value);
 }
 
-static bool read_socket(struct settings *settings, weir_call *call) {
+static bool read_socket(struct http_settings *settings, weir_call *call) {
     const size_t longest = sizeof((struct sockaddr_un){0}.sun_path) - 1;
     settings->socket = given_path(call, "socket");
     if (settings->socket != NULL && strlen(settings->socket) > longest) {
@@ -102,7 +102,7 @@ static bool read_tls_file(char **path, const char *url, weir_call *call, const c
     return true;
 }
 
-static bool read_tls(struct settings *settings, weir_call *call) {
+static bool read_tls(struct http_settings *settings, weir_call *call) {
     settings->tls_key_password = given(call, "tls.key.password");
     if (!read_tls_file(&settings->tls_ca, settings->url, call, "tls.ca") ||
         !read_tls_file(&settings->tls_cert, settings->url, call, "tls.cert") ||
@@ -146,7 +146,7 @@ static const char *header_problem(const char *name, const char *value) {
     return NULL;
 }
 
-static bool read_headers(struct settings *settings, weir_call *call) {
+static bool read_headers(struct http_settings *settings, weir_call *call) {
     const char *key;
     for (size_t i = 0; (key = weir_setting_name(call, i)) != NULL; i++) {
         if (!has_prefix(key, HEADER_PREFIX)) {
@@ -163,8 +163,8 @@ static bool read_headers(struct settings *settings, weir_call *call) {
     return true;
 }
 
-bool settings_read(struct settings *settings, weir_call *call) {
-    *settings = (struct settings){.error_body = true};
+bool settings_read(struct http_settings *settings, weir_call *call) {
+    *settings = (struct http_settings){.error_body = true};
     return read_url(settings, call) && read_socket(settings, call) && read_tls(settings, call) &&
            read_switch(&settings->url_is_secret, call, "url.secret") &&
            read_switch(&settings->error_body, call, "error.body") &&
@@ -172,7 +172,7 @@ bool settings_read(struct settings *settings, weir_call *call) {
            statuses_read(&settings->statuses, call);
 }
 
-void settings_free(struct settings *settings) {
+void settings_free(struct http_settings *settings) {
     free(settings->socket);
     free(settings->tls_ca);
     free(settings->tls_cert);

@@ -7,7 +7,7 @@
 
 #include "http/statuses.h"
 
-struct settings {
+struct http_settings {
     const char *url;    /* may hold a password: keep it out of messages */
     bool url_is_secret; /* any part of it may be one */
     /* Absolute paths, or NULL. */
@@ -20,8 +20,8 @@ struct settings {
 };
 
 /* On failure it has called weir_error. Either way, free the settings. */
-bool settings_read(struct settings *settings, weir_call *call);
-void settings_free(struct settings *settings);
+bool settings_read(struct http_settings *settings, weir_call *call);
+void settings_free(struct http_settings *settings);
 
 /* Only a warning, since any WEIR_HANDLER_* variable in the environment becomes a key. */
 void settings_warn_of_unknown(weir_call *call);

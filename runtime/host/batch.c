@@ -4,7 +4,7 @@
 
 void batch_init(struct batch *batch, size_t capacity) {
     *batch = (struct batch){
-        .parts = xreallocarray(NULL, capacity, sizeof(struct part)),
+        .items = xreallocarray(NULL, capacity, sizeof(struct call_item)),
         .capacity = capacity,
         .records = xreallocarray(NULL, capacity, sizeof(const weir_record *)),
         .verdicts = xreallocarray(NULL, capacity, sizeof(weir_verdict)),
@@ -13,27 +13,27 @@ void batch_init(struct batch *batch, size_t capacity) {
 
 void batch_free(struct batch *batch) {
     batch_clear(batch);
-    free(batch->parts);
+    free(batch->items);
     free(batch->records);
     free(batch->verdicts);
 }
 
 /* Member by member, since clearing the whole text would cost as much as an empty call. */
-struct part *batch_add(struct batch *batch) {
-    struct part *part = &batch->parts[batch->count++];
-    part->ending = ENDING_VERDICT;
-    part->verdict = 0;
-    part->refused = false;
-    part->emits = (struct emits_builder){0};
-    part->error[0] = '\0';
-    return part;
+struct call_item *batch_add(struct batch *batch) {
+    struct call_item *item = &batch->items[batch->count++];
+    item->ending = ENDING_VERDICT;
+    item->verdict = 0;
+    item->refused = false;
+    item->emits = (struct emits_builder){0};
+    item->error[0] = '\0';
+    return item;
 }
 
 void batch_clear(struct batch *batch) {
     for (; batch->count > 0; batch->count--) {
-        struct part *part = &batch->parts[batch->count - 1];
-        if (part->emits.data != NULL) {
-            emits_free(&part->emits);
+        struct call_item *item = &batch->items[batch->count - 1];
+        if (item->emits.data != NULL) {
+            emits_free(&item->emits);
         }
     }
 }
@@ -41,11 +41,11 @@ void batch_clear(struct batch *batch) {
 static void call_plugin(struct batch *batch, const weir_plugin *plugin, weir_call *call,
                         void *state) {
     if (batch->capacity == 1 && plugin->handle != NULL) {
-        batch->verdicts[0] = plugin->handle(call, &batch->parts->record, state);
+        batch->verdicts[0] = plugin->handle(call, &batch->items->record, state);
         return;
     }
     for (size_t i = 0; i < batch->count; i++) {
-        batch->records[i] = &batch->parts[i].record;
+        batch->records[i] = &batch->items[i].record;
         batch->verdicts[i] = 0;
     }
     plugin->handle_batch(call, batch->records, batch->count, batch->verdicts, state);
@@ -63,15 +63,15 @@ static enum ending ending_of_failure(const struct batch *batch, weir_call *call,
 void batch_run(struct batch *batch, const weir_plugin *plugin, weir_call *call, void *state) {
     call_plugin(batch, plugin, call, state);
     for (size_t i = 0; i < batch->count; i++) {
-        struct part *part = &batch->parts[i];
-        part->verdict = batch->verdicts[i];
-        if (part->verdict == WEIR_OK && part->refused) {
-            part->verdict = WEIR_RETRY;
+        struct call_item *item = &batch->items[i];
+        item->verdict = batch->verdicts[i];
+        if (item->verdict == WEIR_OK && item->refused) {
+            item->verdict = WEIR_RETRY;
         }
-        if (part->verdict != WEIR_OK) {
-            part->ending = ending_of_failure(batch, call, part->verdict);
-            if (part->error[0] == '\0') {
-                memcpy(part->error, call->error, sizeof part->error);
+        if (item->verdict != WEIR_OK) {
+            item->ending = ending_of_failure(batch, call, item->verdict);
+            if (item->error[0] == '\0') {
+                memcpy(item->error, call->error, sizeof item->error);
             }
         }
     }
@@ -79,9 +79,9 @@ void batch_run(struct batch *batch, const weir_plugin *plugin, weir_call *call, 
 
 void batch_skip(struct batch *batch) {
     for (size_t i = 0; i < batch->count; i++) {
-        struct part *part = &batch->parts[i];
-        part->ending = ENDING_UNDONE;
-        part->verdict = WEIR_RETRY;
-        snprintf(part->error, sizeof part->error, "cancelled before the handler was called");
+        struct call_item *item = &batch->items[i];
+        item->ending = ENDING_UNDONE;
+        item->verdict = WEIR_RETRY;
+        snprintf(item->error, sizeof item->error, "cancelled before the handler was called");
     }
 }

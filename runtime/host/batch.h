@@ -5,7 +5,7 @@
 #include "host/call.h"
 
 struct batch {
-    struct part *parts;
+    struct call_item *items;
     size_t count, capacity;
 
     /* What handle_batch is given. */
@@ -16,15 +16,15 @@ struct batch {
 void batch_init(struct batch *batch, size_t capacity);
 void batch_free(struct batch *batch);
 
-/* The caller fills in the part's record and identity. */
-struct part *batch_add(struct batch *batch);
-/* Drops the parts, with what they emitted. */
+/* The caller fills in the item's record and identity. */
+struct call_item *batch_add(struct batch *batch);
+/* Drops the items, with what they emitted. */
 void batch_clear(struct batch *batch);
 
-/* Runs the handler, in a call that has begun with these parts, and gives each its verdict, its
+/* Runs the handler, in a call that has begun with these items, and gives each its verdict, its
  * error and its ending. */
 void batch_run(struct batch *batch, const weir_plugin *plugin, weir_call *call, void *state);
-/* In place of that, for a call that was cancelled before it could start. */
+/* In place of batch_run, for a call that was cancelled before it could start. */
 void batch_skip(struct batch *batch);
 
 #endif

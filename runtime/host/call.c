@@ -85,43 +85,43 @@ static void set_error(weir_call *call, const char *text, size_t size) {
     copy_text(call->error, text, size);
 }
 
-/* The count of parts for a record that is not this call's. A lone record needs no telling apart,
- * so a binding may pass a copy of it. */
+/* Returns item_count for a record that is not this call's. With one item, any pointer means that
+ * item, so a binding may pass a copy of the record. */
 static size_t index_of(const weir_call *call, const weir_record *record) {
-    if (call->part_count <= 1) {
+    if (call->item_count <= 1) {
         return 0;
     }
-    size_t index = ((uintptr_t)record - (uintptr_t)call->parts) / sizeof *call->parts;
-    return index < call->part_count && record == &call->parts[index].record ? index
-                                                                            : call->part_count;
+    size_t index = ((uintptr_t)record - (uintptr_t)call->items) / sizeof *call->items;
+    return index < call->item_count && record == &call->items[index].record ? index
+                                                                            : call->item_count;
 }
 
 static void set_record_error(weir_call *call, const weir_record *record, const char *text,
                              size_t size) {
     size_t index = index_of(call, record);
-    if (index == call->part_count || call->part_count == 1) {
+    if (index == call->item_count || call->item_count == 1) {
         set_error(call, text, size);
-    } else if (!call->parts[index].refused) {
-        copy_text(call->parts[index].error, text, size);
+    } else if (!call->items[index].refused) {
+        copy_text(call->items[index].error, text, size);
     }
 }
 
-static void refuse_emit(struct part *part, const char *cause) {
-    part->refused = true;
-    snprintf(part->error, sizeof part->error, "weir_emit refused a message: %.900s", cause);
+static void refuse_emit(struct call_item *item, const char *cause) {
+    item->refused = true;
+    snprintf(item->error, sizeof item->error, "weir_emit refused a message: %.900s", cause);
 }
 
 static int32_t emit(weir_call *call, const weir_record *record, const weir_message *message,
                     size_t message_size) {
     size_t index = index_of(call, record);
-    if (index == call->part_count) {
-        for (size_t i = 0; i < call->part_count; i++) {
-            refuse_emit(&call->parts[i],
+    if (index == call->item_count) {
+        for (size_t i = 0; i < call->item_count; i++) {
+            refuse_emit(&call->items[i],
                         "its record is not one of this call's; pass a pointer from `records`");
         }
         return 0;
     }
-    struct part *part = &call->parts[index];
+    struct call_item *item = &call->items[index];
     weir_message known = {0};
     if (message != NULL) {
         memcpy(&known, message, MIN(message_size, sizeof known));
@@ -134,8 +134,8 @@ static int32_t emit(weir_call *call, const weir_record *record, const weir_messa
         .header_count = known.header_count,
     };
     struct error error;
-    if (emits_add(&part->emits, &copy, &error) != 0) {
-        refuse_emit(part, error.text);
+    if (emits_add(&item->emits, &copy, &error) != 0) {
+        refuse_emit(item, error.text);
         return 0;
     }
     return 1;
@@ -150,10 +150,10 @@ static void retry_after(weir_call *call, int64_t ms) {
 }
 
 static struct log_about describe_call(const weir_call *call) {
-    if (call->part_count != 1) {
+    if (call->item_count != 1) {
         return (struct log_about){0};
     }
-    const weir_record *record = &call->parts->record;
+    const weir_record *record = &call->items->record;
     struct log_about about = {
         .topic = record->topic, .partition = record->partition, .offset = record->offset};
     trace_id_of(&(struct record){.headers = (const struct header *)record->headers,
@@ -214,10 +214,10 @@ void call_destroy(weir_call *call) {
     }
 }
 
-void call_begin(weir_call *call, struct part *parts, size_t part_count, _Atomic uint32_t *cancel,
-                int64_t deadline_us) {
-    call->parts = parts;
-    call->part_count = part_count;
+void call_begin(weir_call *call, struct call_item *items, size_t item_count,
+                _Atomic uint32_t *cancel, int64_t deadline_us) {
+    call->items = items;
+    call->item_count = item_count;
     call->retry_after_ms = 0;
     call->cancel = cancel != NULL ? cancel : &never_cancelled;
     call->deadline_us = deadline_us;
@@ -225,7 +225,7 @@ void call_begin(weir_call *call, struct part *parts, size_t part_count, _Atomic 
 }
 
 void call_end(weir_call *call) {
-    call->part_count = 0;
+    call->item_count = 0;
     call->postgres = NULL;
     if (call->timer_armed) {
         pthread_mutex_lock(&call->lock);

@@ -12,12 +12,12 @@
 #include "ipc/shared.h"
 
 /* One record of a call, and what becomes of it. */
-struct part {
+struct call_item {
     weir_record record;
     struct identity identity;
     enum ending ending;
     weir_verdict verdict;
-    bool refused; /* weir_emit was, and `error` says why */
+    bool refused; /* weir_emit refused a message; `error` says why */
     struct emits_builder emits;
     char error[WEIR_TEXT_MAX + 1];
 };
@@ -35,8 +35,8 @@ struct call_services {
 struct weir_call {
     const weir_host *host;
     const struct call_services *services;
-    struct part *parts;
-    size_t part_count; /* 0 in a hook */
+    struct call_item *items;
+    size_t item_count; /* 0 in a hook */
     struct pg_conn *postgres;
     int64_t retry_after_ms;
     _Atomic uint32_t *cancel;
@@ -52,9 +52,9 @@ struct weir_call {
 void call_init(weir_call *call, const struct call_services *services);
 void call_destroy(weir_call *call);
 
-/* `parts` and `cancel` may be NULL, and `deadline_us` NEVER. */
-void call_begin(weir_call *call, struct part *parts, size_t part_count, _Atomic uint32_t *cancel,
-                int64_t deadline_us);
+/* `items` and `cancel` may be NULL, and `deadline_us` NEVER. */
+void call_begin(weir_call *call, struct call_item *items, size_t item_count,
+                _Atomic uint32_t *cancel, int64_t deadline_us);
 void call_end(weir_call *call);
 
 /* Any thread. Makes the call's descriptor readable if it has been cancelled. */

@@ -7,7 +7,7 @@
 
 #define SIGNAL_STACK_SIZE ((size_t)128 * 1024)
 
-static struct signals *report_to;
+static struct host_flags *report_to;
 static pid_t host_pid;
 static _Atomic bool exit_allowed;
 static _Thread_local volatile uint32_t thread_blame;
@@ -35,9 +35,9 @@ static void on_exit_called(int status, void *unused) {
     }
 }
 
-void crash_watch_signals(struct signals *signals) {
+void crash_watch_signals(struct host_flags *flags) {
     static const int fatal[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS, SIGXFSZ};
-    report_to = signals;
+    report_to = flags;
     host_pid = getpid();
     struct sigaction action = {.sa_handler = on_fatal_signal, .sa_flags = SA_ONSTACK};
     for (size_t i = 0; i < COUNT_OF(fatal); i++) {

@@ -8,7 +8,7 @@
 #include "ipc/shared.h"
 
 /* Call it before the plugin loads, so that a language runtime can put its handlers in front. */
-void crash_watch_signals(struct signals *signals);
+void crash_watch_signals(struct host_flags *flags);
 /* Call it after the plugin has opened. From then on exit() is a crash, and ends the process before
  * the plugin's destructors can fail other calls. */
 void crash_watch_exit(void);

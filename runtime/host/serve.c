@@ -18,7 +18,7 @@
 #include "host/shortage.h"
 #include "host/worker_threads.h"
 
-struct mail {
+struct payload {
     char *text;
     char **words;
     size_t word_count;
@@ -27,7 +27,7 @@ struct mail {
 /* Workers use these until the process ends. */
 static struct host_setup setup;
 static struct shared shared;
-static struct mail opening_mail;
+static struct payload opening_payload;
 static struct properties settings;
 static weir_plugin plugin;
 static struct database database;
@@ -51,7 +51,7 @@ static void forward_log(enum log_level level, const struct log_about *about, con
 }
 
 static struct call_services services = {
-    .settings = &settings, .log = forward_log, .descriptor_wanted = workers_relay_cancels};
+    .settings = &settings, .log = forward_log, .descriptor_wanted = worker_threads_relay_cancels};
 
 static _Noreturn void fail(weir_verdict verdict, const struct error *error) {
     struct notice notice = {.kind =
@@ -61,7 +61,7 @@ static _Noreturn void fail(weir_verdict verdict, const struct error *error) {
     _exit(EXIT_FAILURE);
 }
 
-static bool receive(struct request *request) {
+static bool receive(struct host_request *request) {
     ssize_t size;
     do {
         size = recv(HOST_SOCKET_FD, request, sizeof *request, 0);
@@ -72,21 +72,21 @@ static bool receive(struct request *request) {
 static void await_request(void) {
     struct pollfd socket = {.fd = HOST_SOCKET_FD, .events = POLLIN};
     while (poll(&socket, 1, SHORTAGE_PERIOD_MS) <= 0) {
-        if (shortage_look()) {
-            eventfd_write(HOST_BELL_FD, 1);
+        if (shortage_check()) {
+            eventfd_write(HOST_WAKEUP_FD, 1);
         }
     }
 }
 
-static struct mail read_mail(size_t size) {
-    struct mail mail = {.text = xmalloc(size)};
-    if (pread(HOST_MEMORY_FD, mail.text, size, shared.extents.mail.offset) != (ssize_t)size) {
+static struct payload read_payload(size_t size) {
+    struct payload payload = {.text = xmalloc(size)};
+    if (pread(HOST_MEMORY_FD, payload.text, size, shared.spill.payload.offset) != (ssize_t)size) {
         _exit(EXIT_FAILURE);
     }
-    mail.word_count = argz_count(mail.text, size);
-    mail.words = xcalloc(mail.word_count + 1, sizeof *mail.words);
-    argz_extract(mail.text, size, mail.words);
-    return mail;
+    payload.word_count = argz_count(payload.text, size);
+    payload.words = xcalloc(payload.word_count + 1, sizeof *payload.words);
+    argz_extract(payload.text, size, payload.words);
+    return payload;
 }
 
 /* The parent decides when calls stop, even if a signal goes to every process of the service. It
@@ -129,17 +129,17 @@ static int load_plugin(const char *path, struct error *error) {
 
 static weir_verdict open_database(char **words, struct error *error) {
     struct dedup_options options = {
-        .url = words[OPENING_POSTGRES_URL],
-        .group = words[OPENING_GROUP],
+        .url = words[OPEN_POSTGRES_URL],
+        .group = words[OPEN_GROUP],
         .connections = setup.workers,
         .deadline_ms = setup.deadline_ms,
         .grace_ms = setup.grace_ms,
-        .without_claims = setup.rehearsal,
+        .without_claims = setup.dry_run,
     };
     return database_open(&database, &options, error);
 }
 
-static weir_verdict open_plugin(const struct request *request, struct error *error) {
+static weir_verdict open_plugin(const struct host_request *request, struct error *error) {
     if (shared_attach(&shared, HOST_MEMORY_FD, setup.slot_count, setup.file_limit) != 0) {
         error_set(error,
                   "a host cannot map its shared memory: %s; raise the limit on address space "
@@ -147,18 +147,18 @@ static weir_verdict open_plugin(const struct request *request, struct error *err
                   strerror(errno));
         return WEIR_REJECT;
     }
-    crash_watch_signals(shared.signals);
+    crash_watch_signals(shared.flags);
 
-    opening_mail = read_mail(request->mail_size);
-    char **words = opening_mail.words;
-    settings.count = (opening_mail.word_count - OPENING_WORD_COUNT) / 2;
+    opening_payload = read_payload(request->payload_size);
+    char **words = opening_payload.words;
+    settings.count = (opening_payload.word_count - OPEN_FIELD_COUNT) / 2;
     settings.items = xcalloc(settings.count, sizeof *settings.items);
     for (size_t i = 0; i < settings.count; i++) {
-        char **pair = &words[OPENING_WORD_COUNT + 2 * i];
+        char **pair = &words[OPEN_FIELD_COUNT + 2 * i];
         settings.items[i] = (struct property){.name = pair[0], .value = pair[1]};
     }
     services.log_level = (enum log_level)setup.log_level;
-    if (load_plugin(words[OPENING_PLUGIN], error) != 0) {
+    if (load_plugin(words[OPEN_PLUGIN], error) != 0) {
         return WEIR_REJECT;
     }
     bool has_database = setup.store == STORE_POSTGRES;
@@ -166,17 +166,17 @@ static weir_verdict open_plugin(const struct request *request, struct error *err
     if (verdict != WEIR_OK) {
         return verdict;
     }
-    return workers_start(&plugin, &shared, &setup, has_database ? &database : NULL, &services,
-                         request->hook_due_ms, error);
+    return worker_threads_start(&plugin, &shared, &setup, has_database ? &database : NULL,
+                                &services, request->hook_due_ms, error);
 }
 
-static void run_hook(const struct request *request) {
-    struct mail mail = read_mail(request->mail_size);
-    size_t count = mail.word_count / 2;
+static void run_hook(const struct host_request *request) {
+    struct payload payload = read_payload(request->payload_size);
+    size_t count = payload.word_count / 2;
     weir_partition *partitions = xcalloc(count, sizeof *partitions);
     for (size_t i = 0; i < count; i++) {
-        partitions[i].topic = mail.words[2 * i];
-        partitions[i].partition = (int32_t)strtol(mail.words[2 * i + 1], NULL, 10);
+        partitions[i].topic = payload.words[2 * i];
+        partitions[i].partition = (int32_t)strtol(payload.words[2 * i + 1], NULL, 10);
     }
     weir_call call;
     call_init(&call, &services);
@@ -190,12 +190,12 @@ static void run_hook(const struct request *request) {
     crash_blame(BLAME_NOBODY);
     call_destroy(&call);
     free(partitions);
-    free(mail.words);
-    free(mail.text);
+    free(payload.words);
+    free(payload.text);
 }
 
 int serve_parent(struct error *error) {
-    struct request request;
+    struct host_request request;
     if (!receive(&request) || request.kind != REQUEST_OPEN) {
         return error_set(error, "weir starts its own hosts; use `weir run` or `weir try`");
     }
@@ -207,7 +207,7 @@ int serve_parent(struct error *error) {
         fail(verdict, error);
     }
     crash_watch_exit();
-    shortage_watch(shared.signals);
+    shortage_watch(shared.flags);
     for (;;) {
         notify(&(struct notice){.kind = NOTICE_DONE});
         await_request();
@@ -219,7 +219,7 @@ int serve_parent(struct error *error) {
         }
         run_hook(&request);
     }
-    workers_stop(request.hook_due_ms);
+    worker_threads_stop(request.hook_due_ms);
     database_close(&database);
     crash_allow_exit();
     crash_leave_thread(previous);

@@ -20,7 +20,7 @@
 
 static struct {
     pthread_mutex_t lock; /* also so that no probe counts another's threads */
-    struct signals *signals;
+    struct host_flags *flags;
     int64_t first_descriptors;
     int64_t first_threads, most_threads;
     int64_t probed_threads, probed_us;
@@ -34,7 +34,7 @@ static int64_t count_threads(void) {
 }
 
 static int64_t lowest_free_descriptor(void) {
-    int fd = fcntl(HOST_BELL_FD, F_DUPFD_CLOEXEC, 0);
+    int fd = fcntl(HOST_WAKEUP_FD, F_DUPFD_CLOEXEC, 0);
     if (fd < 0) {
         return getdtablesize();
     }
@@ -81,7 +81,7 @@ static bool lacks_threads(bool after_failure) {
 
 static bool is_short(bool after_failure) {
     pthread_mutex_lock(&watch.lock);
-    _Atomic uint32_t *shortage = &watch.signals->shortage;
+    _Atomic uint32_t *shortage = &watch.flags->shortage;
     if (*shortage == SHORTAGE_NONE && lacks_descriptors()) {
         *shortage = SHORTAGE_OF_DESCRIPTORS;
     } else if (*shortage == SHORTAGE_NONE && lacks_threads(after_failure)) {
@@ -91,15 +91,15 @@ static bool is_short(bool after_failure) {
     return *shortage != SHORTAGE_NONE;
 }
 
-void shortage_watch(struct signals *signals) {
+void shortage_watch(struct host_flags *flags) {
     pthread_mutex_lock(&watch.lock);
-    watch.signals = signals;
+    watch.flags = flags;
     watch.first_descriptors = lowest_free_descriptor();
     watch.first_threads = watch.most_threads = count_threads();
     pthread_mutex_unlock(&watch.lock);
 }
 
-bool shortage_look(void) {
+bool shortage_check(void) {
     return is_short(false);
 }
 

@@ -4,8 +4,8 @@
 
 weir_verdict database_open(struct database *database, const struct dedup_options *options,
                            struct error *error) {
-    database->ledger = dedup_table_open(options);
-    enum postgres_status status = dedup_table_probe(database->ledger, error);
+    database->table = dedup_table_open(options);
+    enum postgres_status status = dedup_table_probe(database->table, error);
     if (status != POSTGRES_OK) {
         return status == POSTGRES_OUTAGE ? WEIR_UNAVAILABLE : WEIR_REJECT;
     }
@@ -14,31 +14,32 @@ weir_verdict database_open(struct database *database, const struct dedup_options
 }
 
 void database_close(struct database *database) {
-    if (database->ledger != NULL) {
-        dedup_table_close(database->ledger);
+    if (database->table != NULL) {
+        dedup_table_close(database->table);
     }
 }
 
-void transaction_init(struct transaction *transaction, struct database *database, size_t capacity) {
-    *transaction = (struct transaction){
+void transaction_init(struct call_transaction *transaction, struct database *database,
+                      size_t capacity) {
+    *transaction = (struct call_transaction){
         .database = database,
         .entries = xreallocarray(NULL, capacity, sizeof(struct dedup_entry)),
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
 }
 
-void transaction_free(struct transaction *transaction) {
+void transaction_free(struct call_transaction *transaction) {
     free(transaction->entries);
 }
 
-static void recount(struct transaction *transaction) {
+static void recount(struct call_transaction *transaction) {
     bool connected = dedup_connection(transaction->session) != NULL;
     transaction->database->connected += connected - transaction->counted;
     transaction->counted = connected;
 }
 
-bool transaction_acquire(struct transaction *transaction) {
-    struct dedup_session *session = dedup_acquire(transaction->database->ledger);
+bool transaction_acquire(struct call_transaction *transaction) {
+    struct dedup_session *session = dedup_acquire(transaction->database->table);
     transaction->session = session;
     transaction->counted = dedup_connection(session) != NULL;
     /* Claiming nothing opens the connection. */
@@ -48,46 +49,46 @@ bool transaction_acquire(struct transaction *transaction) {
     return !transaction->unreachable;
 }
 
-void transaction_release(struct transaction *transaction) {
+void transaction_release(struct call_transaction *transaction) {
     dedup_rollback(transaction->session, &transaction->error);
     recount(transaction);
     dedup_release(transaction->session);
 }
 
-static void end_part(struct part *part, enum ending ending, const char *error) {
-    part->ending = ending;
-    part->verdict = WEIR_RETRY;
-    snprintf(part->error, sizeof part->error, "%s", error);
+static void end_item(struct call_item *item, enum ending ending, const char *error) {
+    item->ending = ending;
+    item->verdict = WEIR_RETRY;
+    snprintf(item->error, sizeof item->error, "%s", error);
 }
 
 static void end_all(struct batch *batch, enum ending ending, const char *error) {
     for (size_t i = 0; i < batch->count; i++) {
-        end_part(&batch->parts[i], ending, error);
+        end_item(&batch->items[i], ending, error);
     }
 }
 
-static void end_as_copy(struct part *part, const struct dedup_entry *entry) {
+static void end_as_duplicate(struct call_item *item, const struct dedup_entry *entry) {
     if (entry->claim == DEDUP_BUSY) {
-        part->ending = ENDING_BUSY;
+        item->ending = ENDING_BUSY;
     } else if (emits_valid(entry->emits)) {
-        part->ending = ENDING_DUPLICATE;
-        emits_assign(&part->emits, entry->emits);
+        item->ending = ENDING_DUPLICATE;
+        emits_assign(&item->emits, entry->emits);
     } else {
-        end_part(part, ENDING_UNREADABLE,
+        end_item(item, ENDING_UNREADABLE,
                  "it was handled before, but what it emitted is stored in a form that this weir "
                  "cannot read; upgrade weir");
     }
 }
 
-void transaction_claim(struct transaction *transaction, struct batch *batch) {
+void transaction_claim(struct call_transaction *transaction, struct batch *batch) {
     struct dedup_entry *entries = transaction->entries;
     for (size_t i = 0; i < batch->count; i++) {
-        const struct part *part = &batch->parts[i];
+        const struct call_item *item = &batch->items[i];
         entries[i] = (struct dedup_entry){
-            .identity = part->identity,
-            .topic = part->record.topic,
-            .partition = part->record.partition,
-            .offset = part->record.offset,
+            .identity = item->identity,
+            .topic = item->record.topic,
+            .partition = item->record.partition,
+            .offset = item->record.offset,
         };
     }
     if (transaction->unreachable || dedup_begin(transaction->session, entries, batch->count,
@@ -99,29 +100,29 @@ void transaction_claim(struct transaction *transaction, struct batch *batch) {
         if (entries[i].claim == DEDUP_NEW) {
             entries[kept++] = entries[i];
         } else {
-            end_as_copy(&batch->parts[i], &entries[i]);
+            end_as_duplicate(&batch->items[i], &entries[i]);
         }
     }
 }
 
-void transaction_lend(struct transaction *transaction, weir_call *call) {
+void transaction_attach(struct call_transaction *transaction, weir_call *call) {
     call->postgres = dedup_connection(transaction->session);
     pthread_mutex_lock(&transaction->lock);
     transaction->watched = call;
-    transaction->ticket = dedup_transaction_number(transaction->session);
+    transaction->number = dedup_transaction_number(transaction->session);
     pthread_mutex_unlock(&transaction->lock);
 }
 
-void transaction_reclaim(struct transaction *transaction) {
+void transaction_detach(struct call_transaction *transaction) {
     pthread_mutex_lock(&transaction->lock);
     transaction->watched = NULL;
     pthread_mutex_unlock(&transaction->lock);
 }
 
-int64_t transaction_watch(struct transaction *transaction) {
+int64_t transaction_watch(struct call_transaction *transaction) {
     pthread_mutex_lock(&transaction->lock);
     if (transaction->watched != NULL && weir_cancelled(transaction->watched)) {
-        dedup_cancel(transaction->session, transaction->ticket);
+        dedup_cancel(transaction->session, transaction->number);
         transaction->watched = NULL;
     }
     int64_t next_us = transaction->watched != NULL ? transaction->watched->deadline_us : NEVER;
@@ -129,17 +130,17 @@ int64_t transaction_watch(struct transaction *transaction) {
     return next_us;
 }
 
-static bool is_sound(struct dedup_session *session) {
+static bool can_commit(struct dedup_session *session) {
     return PQtransactionStatus(dedup_connection(session)) == PQTRANS_INTRANS;
 }
 
 /* A connection that an overdue call has lost counts as its timeout, since shutting the socket is
  * one way to keep a deadline. A commit that got no answer never does: it may have happened. */
-static void commit(struct transaction *transaction, struct batch *batch, bool late) {
+static void commit(struct call_transaction *transaction, struct batch *batch, bool late) {
     for (size_t i = 0; i < batch->count; i++) {
-        transaction->entries[i].emits = emits_bytes(&batch->parts[i].emits);
+        transaction->entries[i].emits = emits_bytes(&batch->items[i].emits);
     }
-    bool spoiled_late = late && !is_sound(transaction->session);
+    bool spoiled_late = late && !can_commit(transaction->session);
     enum outcome outcome =
         dedup_commit(transaction->session, transaction->entries, batch->count, &transaction->error);
     if (outcome == OUTCOME_OUTAGE && !spoiled_late) {
@@ -150,25 +151,25 @@ static void commit(struct transaction *transaction, struct batch *batch, bool la
 }
 
 /* After an SQL error every later statement fails too, so no verdict says whose fault it was. */
-static void roll_back(struct transaction *transaction, struct batch *batch, bool late) {
-    bool unclear = batch->count > 1 && (late || !is_sound(transaction->session));
+static void roll_back(struct call_transaction *transaction, struct batch *batch, bool late) {
+    bool unclear = batch->count > 1 && (late || !can_commit(transaction->session));
     if (dedup_rollback(transaction->session, &transaction->error) == OUTCOME_OUTAGE && !late) {
         end_all(batch, ENDING_OUTAGE, transaction->error.text);
         return;
     }
     for (size_t i = 0; i < batch->count; i++) {
-        struct part *part = &batch->parts[i];
+        struct call_item *item = &batch->items[i];
         if (unclear) {
-            part->ending = ENDING_UNCLEAR;
-        } else if (part->verdict == WEIR_OK) {
-            part->ending = ENDING_UNDONE;
+            item->ending = ENDING_UNCLEAR;
+        } else if (item->verdict == WEIR_OK) {
+            item->ending = ENDING_UNDONE;
         }
     }
 }
 
-void transaction_settle(struct transaction *transaction, struct batch *batch, bool late) {
+void transaction_finish(struct call_transaction *transaction, struct batch *batch, bool late) {
     for (size_t i = 0; i < batch->count; i++) {
-        if (batch->parts[i].verdict != WEIR_OK) {
+        if (batch->items[i].verdict != WEIR_OK) {
             roll_back(transaction, batch, late);
             return;
         }

@@ -9,240 +9,245 @@
 #include "host/shortage.h"
 #include "ipc/wire_record.h"
 
-struct seat {
-    uint32_t slot, ticket;
-    struct parcel parcel;
+struct item_source {
+    uint32_t slot, sequence;
+    struct wire_record wire_record;
 };
 
-#define ANNOUNCE_AGAIN_US 10000
+#define WAKE_AGAIN_US 10000
 #define PUT(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
 
-void turn_init(struct turn *turn, const weir_plugin *plugin, const struct host_setup *setup,
-               struct shared *shared, struct database *database,
-               const struct call_services *services) {
-    *turn = (struct turn){
+void worker_init(struct worker *worker, const weir_plugin *plugin, const struct host_setup *setup,
+                 struct shared *shared, struct database *database,
+                 const struct call_services *services) {
+    *worker = (struct worker){
         .plugin = plugin,
         .setup = setup,
         .shared = shared,
-        .taken = xcalloc(setup->batch, sizeof *turn->taken),
-        .seats = xcalloc(setup->batch, sizeof *turn->seats),
+        .taken = xcalloc(setup->batch, sizeof *worker->taken),
+        .sources = xcalloc(setup->batch, sizeof *worker->sources),
     };
-    call_init(&turn->call, services);
-    batch_init(&turn->batch, setup->batch);
-    transaction_init(&turn->transaction, database, setup->batch);
+    call_init(&worker->call, services);
+    batch_init(&worker->batch, setup->batch);
+    transaction_init(&worker->transaction, database, setup->batch);
 }
 
-void turn_free(struct turn *turn) {
-    for (size_t i = 0; i < turn->batch.capacity; i++) {
-        parcel_free(&turn->seats[i].parcel);
+void worker_free(struct worker *worker) {
+    for (size_t i = 0; i < worker->batch.capacity; i++) {
+        wire_record_free(&worker->sources[i].wire_record);
     }
-    batch_free(&turn->batch);
-    transaction_free(&turn->transaction);
-    free(turn->seats);
-    free(turn->taken);
+    batch_free(&worker->batch);
+    transaction_free(&worker->transaction);
+    free(worker->sources);
+    free(worker->taken);
 }
 
 static void mark_done(struct shared *shared, uint32_t slot) {
     shared->done[slot / 64] |= UINT64_C(1) << slot % 64;
 }
 
-void turn_announce(const struct turn *turn) {
-    struct signals *signals = turn->shared->signals;
-    if (signals->rung == 0 && atomic_exchange(&signals->rung, 1) == 0 &&
-        eventfd_write(HOST_BELL_FD, 1) != 0) {
+void worker_wake_parent(const struct worker *worker) {
+    struct host_flags *flags = worker->shared->flags;
+    if (flags->wakeup_sent == 0 && atomic_exchange(&flags->wakeup_sent, 1) == 0 &&
+        eventfd_write(HOST_WAKEUP_FD, 1) != 0) {
         fputs("weir: the handler has closed a descriptor that is not its own\n", stderr);
         abort();
     }
 }
 
-static void report_start(const struct turn *turn, uint32_t slot, uint32_t leader, bool batched) {
-    struct report *report = &turn->shared->reports[slot];
-    PUT(report->started_us, turn->started_us);
-    PUT(report->leader, (uint16_t)leader);
-    PUT(report->batched, batched);
+static void report_start(const struct worker *worker, uint32_t slot, uint32_t leader,
+                         bool batched) {
+    struct result_slot *result = &worker->shared->results[slot];
+    PUT(result->started_us, worker->started_us);
+    PUT(result->leader, (uint16_t)leader);
+    PUT(result->batched, batched);
 }
 
-/* Makes parts of the slots that the parent has not withdrawn first. */
-static void seize(struct turn *turn, size_t count, enum slot_phase phase) {
-    struct batch *batch = &turn->batch;
-    turn->started_us = turn->ended_us = shared_now_us();
+/* Makes items of the slots that the parent has not withdrawn first. */
+static void start_slots(struct worker *worker, size_t count, enum slot_phase phase) {
+    struct batch *batch = &worker->batch;
+    worker->started_us = worker->ended_us = shared_now_us();
     for (size_t i = 0; i < count; i++) {
-        uint32_t slot = turn->taken[i];
-        struct report *report = &turn->shared->reports[slot];
-        struct seat *seat = &turn->seats[batch->count];
-        seat->slot = slot;
-        seat->ticket = status_ticket(report->status);
-        report_start(turn, slot, turn->seats[0].slot, count > 1);
-        uint64_t status = status_make(seat->ticket, SLOT_QUEUED, 0);
-        if (atomic_compare_exchange_strong(&report->status, &status,
-                                           status_make(seat->ticket, phase, 0))) {
-            crash_blame(turn->seats[0].slot + 1);
-            struct part *part = batch_add(batch);
-            parcel_open(&seat->parcel, turn->shared, slot, &part->record, &part->identity);
+        uint32_t slot = worker->taken[i];
+        struct result_slot *result = &worker->shared->results[slot];
+        struct item_source *source = &worker->sources[batch->count];
+        source->slot = slot;
+        source->sequence = status_sequence(result->status);
+        report_start(worker, slot, worker->sources[0].slot, count > 1);
+        uint64_t status = status_make(source->sequence, SLOT_QUEUED, 0);
+        if (atomic_compare_exchange_strong(&result->status, &status,
+                                           status_make(source->sequence, phase, 0))) {
+            crash_blame(worker->sources[0].slot + 1);
+            struct call_item *item = batch_add(batch);
+            wire_record_open(&source->wire_record, worker->shared, slot, &item->record,
+                             &item->identity);
             continue;
         }
         if (status_phase(status) == SLOT_WITHDRAWN) {
-            report->status = status_make(seat->ticket, SLOT_DONE, 0);
+            result->status = status_make(source->sequence, SLOT_DONE, 0);
         }
-        mark_done(turn->shared, slot);
+        mark_done(worker->shared, slot);
     }
 }
 
-static weir_call *begin_call(struct turn *turn) {
-    call_begin(&turn->call, turn->batch.parts, turn->batch.count,
-               &turn->shared->orders[turn->seats[0].slot].cancel,
-               turn->started_us + turn->setup->deadline_ms * 1000);
-    return &turn->call;
+static weir_call *begin_call(struct worker *worker) {
+    call_begin(&worker->call, worker->batch.items, worker->batch.count,
+               &worker->shared->jobs[worker->sources[0].slot].cancel,
+               worker->started_us + worker->setup->deadline_ms * 1000);
+    return &worker->call;
 }
 
-static void end_call(struct turn *turn) {
-    call_end(&turn->call);
-    turn->ended_us = shared_now_us();
+static void end_call(struct worker *worker) {
+    call_end(&worker->call);
+    worker->ended_us = shared_now_us();
 }
 
 /* The parent empties the overflow as soon as it hears of the job whose emits are there. */
-static void spill_emits(const struct turn *turn, uint32_t slot, struct bytes emits) {
-    struct shared *shared = turn->shared;
-    while (extents_overflow(&shared->extents, emits.size) &&
-           atomic_exchange(&shared->signals->overflowing, 1) != 0) {
-        turn_announce(turn);
-        futex_wait(&shared->signals->overflowing, 1, shared_now_us() + ANNOUNCE_AGAIN_US);
+static void spill_emits(const struct worker *worker, uint32_t slot, struct bytes emits) {
+    struct shared *shared = worker->shared;
+    while (spill_overflows(&shared->spill, emits.size) &&
+           atomic_exchange(&shared->flags->overflowing, 1) != 0) {
+        worker_wake_parent(worker);
+        futex_wait(&shared->flags->overflowing, 1, shared_now_us() + WAKE_AGAIN_US);
     }
-    struct extent extent = extents_for_emits(&shared->extents, slot, emits.size);
-    if (pwrite(shared->fd, emits.data, emits.size, extent.offset) != (ssize_t)emits.size) {
+    struct file_range range = spill_range_for_emits(&shared->spill, slot, emits.size);
+    if (pwrite(shared->fd, emits.data, emits.size, range.offset) != (ssize_t)emits.size) {
         fprintf(stderr, "weir: no shared memory for emitted records: %s\n", strerror(errno));
         abort();
     }
 }
 
-/* Returns the size of the emits that it holds. */
-static uint32_t write_reply(const struct turn *turn, uint32_t slot, const struct part *part) {
-    struct shared *shared = turn->shared;
-    bool succeeded = part->ending == ENDING_VERDICT && part->verdict == WEIR_OK;
-    if (!succeeded && part->ending != ENDING_DUPLICATE) {
-        memcpy(shared->replies[slot].bytes, part->error, REPLY_SIZE);
+/* Returns the size of the emits that it wrote. */
+static uint32_t write_result_data(const struct worker *worker, uint32_t slot,
+                                  const struct call_item *item) {
+    struct shared *shared = worker->shared;
+    bool succeeded = item->ending == ENDING_VERDICT && item->verdict == WEIR_OK;
+    if (!succeeded && item->ending != ENDING_DUPLICATE) {
+        memcpy(shared->result_data[slot].bytes, item->error, RESULT_DATA_SIZE);
         return 0;
     }
-    struct bytes emits = emits_bytes(&part->emits);
-    if (emits.size > REPLY_SIZE) {
-        spill_emits(turn, slot, emits);
+    struct bytes emits = emits_bytes(&item->emits);
+    if (emits.size > RESULT_DATA_SIZE) {
+        spill_emits(worker, slot, emits);
     } else if (emits.size > 0) {
-        memcpy(shared->replies[slot].bytes, emits.data, emits.size);
+        memcpy(shared->result_data[slot].bytes, emits.data, emits.size);
     }
     return (uint32_t)emits.size;
 }
 
-static void report_end(struct turn *turn, size_t index) {
-    struct seat *seat = &turn->seats[index];
-    const struct part *part = &turn->batch.parts[index];
-    struct report *report = &turn->shared->reports[seat->slot];
-    parcel_close(&seat->parcel);
-    PUT(report->emits_size, write_reply(turn, seat->slot, part));
-    PUT(report->ending, (uint8_t)part->ending);
-    PUT(report->ended_us, turn->ended_us);
-    if (part->verdict != WEIR_OK) {
-        PUT(turn->shared->replies[seat->slot].retry_after_ms, (uint32_t)turn->call.retry_after_ms);
+static void report_end(struct worker *worker, size_t index) {
+    struct item_source *source = &worker->sources[index];
+    const struct call_item *item = &worker->batch.items[index];
+    struct result_slot *result = &worker->shared->results[source->slot];
+    wire_record_close(&source->wire_record);
+    PUT(result->emits_size, write_result_data(worker, source->slot, item));
+    PUT(result->ending, (uint8_t)item->ending);
+    PUT(result->ended_us, worker->ended_us);
+    if (item->verdict != WEIR_OK) {
+        PUT(worker->shared->result_data[source->slot].retry_after_ms,
+            (uint32_t)worker->call.retry_after_ms);
     }
-    atomic_store_explicit(&report->status, status_make(seat->ticket, SLOT_DONE, part->verdict),
+    atomic_store_explicit(&result->status, status_make(source->sequence, SLOT_DONE, item->verdict),
                           memory_order_release);
-    mark_done(turn->shared, seat->slot);
+    mark_done(worker->shared, source->slot);
 }
 
-/* Reports on the parts that the claim has ended, and closes up the rest. */
-static void dismiss_ended(struct turn *turn) {
-    struct batch *batch = &turn->batch;
+/* Reports on the items that the claim has ended, and removes them from the batch. */
+static void drop_ended_items(struct worker *worker) {
+    struct batch *batch = &worker->batch;
     size_t kept = 0;
     for (size_t i = 0; i < batch->count; i++) {
-        if (batch->parts[i].ending != ENDING_VERDICT) {
-            report_end(turn, i);
-            emits_free(&batch->parts[i].emits);
+        if (batch->items[i].ending != ENDING_VERDICT) {
+            report_end(worker, i);
+            emits_free(&batch->items[i].emits);
         } else if (kept++ != i) {
-            struct seat vacant = turn->seats[kept - 1];
-            turn->seats[kept - 1] = turn->seats[i];
-            turn->seats[i] = vacant;
-            batch->parts[kept - 1] = batch->parts[i];
+            struct item_source vacant = worker->sources[kept - 1];
+            worker->sources[kept - 1] = worker->sources[i];
+            worker->sources[i] = vacant;
+            batch->items[kept - 1] = batch->items[i];
         }
     }
     if (kept > 0 && kept < batch->count) {
-        turn_announce(turn);
+        worker_wake_parent(worker);
     }
     batch->count = kept;
 }
 
-static void enter_phase(struct turn *turn, enum slot_phase phase) {
-    for (size_t i = 0; i < turn->batch.count; i++) {
-        const struct seat *seat = &turn->seats[i];
-        turn->shared->reports[seat->slot].status = status_make(seat->ticket, phase, 0);
+static void enter_phase(struct worker *worker, enum slot_phase phase) {
+    for (size_t i = 0; i < worker->batch.count; i++) {
+        const struct item_source *source = &worker->sources[i];
+        worker->shared->results[source->slot].status = status_make(source->sequence, phase, 0);
     }
 }
 
-static void start_clock(struct turn *turn) {
-    turn->started_us = turn->ended_us = shared_now_us();
-    for (size_t i = 0; i < turn->batch.count; i++) {
-        report_start(turn, turn->seats[i].slot, turn->seats[0].slot, turn->batch.count > 1);
+static void start_clock(struct worker *worker) {
+    worker->started_us = worker->ended_us = shared_now_us();
+    for (size_t i = 0; i < worker->batch.count; i++) {
+        report_start(worker, worker->sources[i].slot, worker->sources[0].slot,
+                     worker->batch.count > 1);
     }
-    crash_blame(turn->seats[0].slot + 1);
-    enter_phase(turn, SLOT_RUNNING);
+    crash_blame(worker->sources[0].slot + 1);
+    enter_phase(worker, SLOT_RUNNING);
 }
 
-static bool any_is_cancelled(const struct turn *turn) {
-    for (size_t i = 0; i < turn->batch.count; i++) {
-        if (turn->shared->orders[turn->seats[i].slot].cancel != 0) {
+static bool any_is_cancelled(const struct worker *worker) {
+    for (size_t i = 0; i < worker->batch.count; i++) {
+        if (worker->shared->jobs[worker->sources[i].slot].cancel != 0) {
             return true;
         }
     }
     return false;
 }
 
-static void run_in_transaction(struct turn *turn) {
-    struct transaction *transaction = &turn->transaction;
-    struct batch *batch = &turn->batch;
-    turn->call.retry_after_ms = 0;
+static void run_in_transaction(struct worker *worker) {
+    struct call_transaction *transaction = &worker->transaction;
+    struct batch *batch = &worker->batch;
+    worker->call.retry_after_ms = 0;
     transaction_claim(transaction, batch);
-    dismiss_ended(turn);
+    drop_ended_items(worker);
     if (batch->count == 0) {
         return;
     }
-    start_clock(turn);
-    transaction_lend(transaction, begin_call(turn));
-    if (any_is_cancelled(turn)) {
+    start_clock(worker);
+    transaction_attach(transaction, begin_call(worker));
+    if (any_is_cancelled(worker)) {
         batch_skip(batch);
     } else {
-        batch_run(batch, turn->plugin, &turn->call, turn->state);
+        batch_run(batch, worker->plugin, &worker->call, worker->state);
     }
-    transaction_reclaim(transaction);
-    end_call(turn);
-    enter_phase(turn, SLOT_SETTLING);
-    transaction_settle(transaction, batch, turn->ended_us >= turn->call.deadline_us);
+    transaction_detach(transaction);
+    end_call(worker);
+    enter_phase(worker, SLOT_FINISHING);
+    transaction_finish(transaction, batch, worker->ended_us >= worker->call.deadline_us);
 }
 
-static void excuse_failures(struct batch *batch) {
+static void mark_starved(struct batch *batch) {
     bool asked = false;
-    for (struct part *part = batch->parts; part < batch->parts + batch->count; part++) {
-        if (part->verdict != WEIR_OK && part->verdict != WEIR_UNAVAILABLE &&
-            part->ending == ENDING_VERDICT) {
+    for (struct call_item *item = batch->items; item < batch->items + batch->count; item++) {
+        if (item->verdict != WEIR_OK && item->verdict != WEIR_UNAVAILABLE &&
+            item->ending == ENDING_VERDICT) {
             if (!asked && !shortage_explains_failure()) {
                 return;
             }
             asked = true;
-            part->ending = ENDING_STARVED;
+            item->ending = ENDING_STARVED;
         }
     }
 }
 
-void turn_run(struct turn *turn, size_t count) {
-    bool has_database = turn->transaction.database != NULL;
-    seize(turn, count, has_database ? SLOT_CLAIMING : SLOT_RUNNING);
-    if (turn->batch.count > 0 && has_database) {
-        run_in_transaction(turn);
-    } else if (turn->batch.count > 0) {
-        batch_run(&turn->batch, turn->plugin, begin_call(turn), turn->state);
-        end_call(turn);
+void worker_run(struct worker *worker, size_t count) {
+    bool has_database = worker->transaction.database != NULL;
+    start_slots(worker, count, has_database ? SLOT_CLAIMING : SLOT_RUNNING);
+    if (worker->batch.count > 0 && has_database) {
+        run_in_transaction(worker);
+    } else if (worker->batch.count > 0) {
+        batch_run(&worker->batch, worker->plugin, begin_call(worker), worker->state);
+        end_call(worker);
     }
-    excuse_failures(&turn->batch);
-    for (size_t i = turn->batch.count; i > 0; i--) {
-        report_end(turn, i - 1);
+    mark_starved(&worker->batch);
+    for (size_t i = worker->batch.count; i > 0; i--) {
+        report_end(worker, i - 1);
     }
-    batch_clear(&turn->batch);
+    batch_clear(&worker->batch);
     crash_blame(BLAME_NOBODY);
 }

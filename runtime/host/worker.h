@@ -1,4 +1,5 @@
-/* A worker's turn: from taking slots off the ring to reporting on each. */
+/* One worker's handling of the slots that it has taken off the ring: it calls the handler and
+ * writes each result. Only on that worker's thread, once it has started. */
 #ifndef WEIR_HOST_WORKER_H
 #define WEIR_HOST_WORKER_H
 
@@ -6,31 +7,31 @@
 #include "ipc/protocol.h"
 #include "ipc/shared.h"
 
-/* A worker keeps one for all its turns. */
-struct turn {
+struct worker {
+    pthread_t thread;
     const weir_plugin *plugin;
     const struct host_setup *setup;
     struct shared *shared;
     weir_call call;
     void *state;
 
-    uint32_t *taken;    /* for the worker to fill in, with up to a batch of slots */
-    struct seat *seats; /* where each part of the batch came from */
+    uint32_t *taken;             /* up to a batch of slots, from the ring */
+    struct item_source *sources; /* where each item of the batch came from */
     struct batch batch;
-    struct transaction transaction; /* unused without a database */
+    struct call_transaction transaction; /* unused without a database */
     int64_t started_us, ended_us;
 };
 
 /* `database` is NULL without Postgres. */
-void turn_init(struct turn *turn, const weir_plugin *plugin, const struct host_setup *setup,
-               struct shared *shared, struct database *database,
-               const struct call_services *services);
-void turn_free(struct turn *turn);
+void worker_init(struct worker *worker, const weir_plugin *plugin, const struct host_setup *setup,
+                 struct shared *shared, struct database *database,
+                 const struct call_services *services);
+void worker_free(struct worker *worker);
 
 /* Runs the first `count` slots of `taken`, except those that were withdrawn. With a database, the
  * transaction has been acquired. */
-void turn_run(struct turn *turn, size_t count);
-/* Rings the bell, so that the parent collects what has been reported. */
-void turn_announce(const struct turn *turn);
+void worker_run(struct worker *worker, size_t count);
+/* Has the parent collect the results that have been written. */
+void worker_wake_parent(const struct worker *worker);
 
 #endif

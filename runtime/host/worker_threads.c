@@ -1,6 +1,6 @@
 /* Workers take slots from the ring, call the plugin and report. None waits for another: a worker
- * that is frozen or killed at any instruction holds up only its own slots and, for a millisecond, a
- * handful more; see pool/wake_batch.h. */
+ * that is frozen or killed at any instruction holds up only its own slots and, for a millisecond,
+ * one wake batch more. */
 #include "host/worker_threads.h"
 
 #include <semaphore.h>
@@ -14,13 +14,8 @@
 #include "host/worker.h"
 
 #define RECONNECT_PAUSE_US 500000
-#define LINGER_US 25
-#define NAPS_MAX 1023U
-
-struct worker {
-    pthread_t thread;
-    struct turn turn;
-};
+#define SPIN_US 25
+#define SLEEPS_MAX 1023U
 
 static struct {
     const weir_plugin *plugin;
@@ -34,18 +29,18 @@ static struct {
     _Atomic weir_verdict verdict;
     struct error failure;
 
-    _Atomic uint32_t naps, naps_due; /* since a worker lingered, and before the next one does */
+    _Atomic uint32_t sleeps, sleeps_due; /* since a worker last spun; before the next does */
     _Atomic bool stopping;
     _Alignas(64) _Atomic uint64_t head; /* of the ring; the parent has no use for it */
-} team = {.failure_claimed = ATOMIC_FLAG_INIT, .verdict = WEIR_OK};
+} threads = {.failure_claimed = ATOMIC_FLAG_INIT, .verdict = WEIR_OK};
 
 static int64_t after_ms(int64_t ms) {
     return shared_now_us() + ms * 1000;
 }
 
 static uint64_t jobs_waiting(void) {
-    uint64_t head = team.head; /* first, so that it is not past the tail */
-    return team.shared->ring->tail - head;
+    uint64_t head = threads.head; /* first, so that it is not past the tail */
+    return threads.shared->ring->tail - head;
 }
 
 static bool work_waits(void) {
@@ -55,19 +50,19 @@ static bool work_waits(void) {
 /* Takes what is there, up to a batch, and returns how many. If another worker takes any of them
  * first, what was read may be stale, and the swap fails. */
 static size_t take_slots(uint32_t *taken) {
-    const struct shared *shared = team.shared;
-    uint64_t head = team.head;
+    const struct shared *shared = threads.shared;
+    uint64_t head = threads.head;
     for (uint64_t tail; (tail = shared->ring->tail) != head;) {
-        size_t most = (size_t)MIN(tail - head, team.setup->batch);
+        size_t most = (size_t)MIN(tail - head, threads.setup->batch);
         size_t count = 1;
         taken[0] = shared->ring->slots[head & shared->ring_mask];
-        for (; count < most && !shared->orders[taken[0]].singly; count++) {
+        for (; count < most && !shared->jobs[taken[0]].singly; count++) {
             taken[count] = shared->ring->slots[(head + count) & shared->ring_mask];
-            if (shared->orders[taken[count]].singly) {
+            if (shared->jobs[taken[count]].singly) {
                 break;
             }
         }
-        if (atomic_compare_exchange_weak(&team.head, &head, head + count)) {
+        if (atomic_compare_exchange_weak(&threads.head, &head, head + count)) {
             return count;
         }
     }
@@ -77,102 +72,102 @@ static size_t take_slots(uint32_t *taken) {
 /* A waker publishes work and then reads `sleepers`; this does the reverse, so one of the two sees
  * the other. Whoever clears `waking` looks for work afterwards. */
 static void sleep_until_woken(void) {
-    struct signals *signals = team.shared->signals;
-    signals->sleepers++;
-    if (!work_waits() && !team.stopping) {
-        futex_wait(&signals->waking, 0, NEVER);
+    struct host_flags *flags = threads.shared->flags;
+    flags->sleepers++;
+    if (!work_waits() && !threads.stopping) {
+        futex_wait(&flags->waking, 0, NEVER);
     }
-    signals->sleepers--;
-    signals->waking = 0;
+    flags->sleepers--;
+    flags->waking = 0;
 }
 
 /* The next record of a busy key is a round trip to the parent away, which is shorter than falling
  * asleep and waking. One worker at a time waits for it, and less often each time that none comes.
  */
-static bool linger(void) {
-    struct signals *signals = team.shared->signals;
-    if (team.shared->ring->handful == 0 || atomic_exchange(&signals->lingering, 1) != 0) {
+static bool spin(void) {
+    struct host_flags *flags = threads.shared->flags;
+    if (threads.shared->ring->wake_batch == 0 || atomic_exchange(&flags->spinning, 1) != 0) {
         return false;
     }
     bool found = false;
-    if (++team.naps >= team.naps_due) {
-        for (int64_t until_us = shared_now_us() + LINGER_US;
-             !found && shared_now_us() < until_us;) {
+    if (++threads.sleeps >= threads.sleeps_due) {
+        for (int64_t until_us = shared_now_us() + SPIN_US; !found && shared_now_us() < until_us;) {
             found = work_waits();
         }
-        team.naps = 0;
-        team.naps_due = found ? team.naps_due / 2 : MIN(2 * team.naps_due + 1, NAPS_MAX);
+        threads.sleeps = 0;
+        threads.sleeps_due =
+            found ? threads.sleeps_due / 2 : MIN(2 * threads.sleeps_due + 1, SLEEPS_MAX);
     }
-    signals->lingering = 0;
+    flags->spinning = 0;
     return found;
 }
 
-static void take_turn(struct turn *turn) {
-    size_t count = take_slots(turn->taken);
+static void run_next(struct worker *worker) {
+    size_t count = take_slots(worker->taken);
     if (count > 0) {
-        if (jobs_waiting() > team.shared->ring->handful) {
-            shared_wake_worker(team.shared);
+        if (jobs_waiting() > threads.shared->ring->wake_batch) {
+            shared_wake_worker(threads.shared);
         }
-        turn_run(turn, count);
+        worker_run(worker, count);
         uint64_t left = jobs_waiting();
-        if (left == 0 || left > team.shared->ring->handful) {
-            turn_announce(turn);
+        if (left == 0 || left > threads.shared->ring->wake_batch) {
+            worker_wake_parent(worker);
         }
     }
 }
 
 /* The connection comes first, so that jobs can be withdrawn while it is being made. A server that
  * is merely out of connections is no outage: the workers that have one do the work. */
-static void take_turn_with_connection(struct turn *turn) {
-    struct transaction *transaction = &turn->transaction;
+static void run_next_with_connection(struct worker *worker) {
+    struct call_transaction *transaction = &worker->transaction;
     if (transaction_acquire(transaction) || transaction->database->connected == 0) {
-        take_turn(turn);
+        run_next(worker);
     } else {
-        shared_wake_worker(team.shared);
+        shared_wake_worker(threads.shared);
         usleep(RECONNECT_PAUSE_US);
     }
     transaction_release(transaction);
 }
 
-static void serve(struct turn *turn) {
-    while (!team.stopping) {
+static void serve(struct worker *worker) {
+    while (!threads.stopping) {
         if (!work_waits()) {
-            if (!linger()) {
+            if (!spin()) {
                 sleep_until_woken();
             }
-        } else if (turn->transaction.database != NULL) {
-            take_turn_with_connection(turn);
+        } else if (worker->transaction.database != NULL) {
+            run_next_with_connection(worker);
         } else {
-            take_turn(turn);
+            run_next(worker);
         }
     }
-    shared_wake_worker(team.shared);
+    shared_wake_worker(threads.shared);
 }
 
-static bool open_worker(struct turn *turn) {
+static bool open_worker(struct worker *worker) {
     struct error error;
-    call_begin(&turn->call, NULL, 0, NULL, team.hook_due_us);
-    weir_verdict verdict = plugin_open(team.plugin, &turn->call, &turn->state, &error);
-    call_end(&turn->call);
+    call_begin(&worker->call, NULL, 0, NULL, threads.hook_due_us);
+    weir_verdict verdict = plugin_open(threads.plugin, &worker->call, &worker->state, &error);
+    call_end(&worker->call);
     bool opened = verdict == WEIR_OK;
-    if (!opened && !atomic_flag_test_and_set(&team.failure_claimed)) {
-        team.failure = error;
-        team.verdict = verdict;
+    if (!opened && !atomic_flag_test_and_set(&threads.failure_claimed)) {
+        threads.failure = error;
+        threads.verdict = verdict;
     } else if (!opened) {
         return false; /* uncounted, so that the first failure is what ends the wait */
     }
-    sem_post(&team.opened);
+    sem_post(&threads.opened);
     return opened;
 }
 
-static void close_worker(struct turn *turn) {
-    if (team.plugin->close != NULL) {
+static void close_worker(struct worker *worker) {
+    if (threads.plugin->close != NULL) {
         crash_blame(BLAME_HOOK);
-        call_begin(&turn->call, NULL, 0, NULL, team.hook_due_us);
-        team.plugin->close(&turn->call, turn->state);
-        call_end(&turn->call);
+        call_begin(&worker->call, NULL, 0, NULL, threads.hook_due_us);
+        threads.plugin->close(&worker->call, worker->state);
+        call_end(&worker->call);
     }
-    turn_free(turn);
+    worker_free(worker);
 }
 
 /* Otherwise the host would go on a worker short, with a call that never ends. */
@@ -182,13 +177,13 @@ static void on_thread_exit(void *unused) {
     raise(SIGABRT); /* abort would trip ASan over the frames that were just unwound */
 }
 
-static void *run_worker(void *turn) {
+static void *run_worker(void *worker) {
     prctl(PR_SET_NAME, "weir-worker");
     stack_t previous = crash_enter_thread();
     pthread_cleanup_push(on_thread_exit, NULL);
-    if (open_worker(turn)) {
-        serve(turn);
-        close_worker(turn);
+    if (open_worker(worker)) {
+        serve(worker);
+        close_worker(worker);
     }
     pthread_cleanup_pop(0);
     crash_leave_thread(previous);
@@ -201,78 +196,78 @@ static int start_threads(struct error *error) {
     pthread_attr_setstacksize(&attributes, WORKER_STACK_SIZE);
     pthread_attr_setguardsize(&attributes, WORKER_GUARD_SIZE);
     int result = 0;
-    for (uint32_t i = 0; i < team.setup->workers && result == 0; i++) {
-        int cause =
-            pthread_create(&team.workers[i].thread, &attributes, run_worker, &team.workers[i].turn);
+    for (uint32_t i = 0; i < threads.setup->workers && result == 0; i++) {
+        int cause = pthread_create(&threads.workers[i].thread, &attributes, run_worker,
+                                   &threads.workers[i]);
         if (cause != 0) {
             result = error_set(error,
                                "cannot start worker %u of %u: %s; lower `workers`, or raise the "
                                "limits on processes (ulimit -u) and address space (ulimit -v)",
-                               i + 1, team.setup->workers, strerror(cause));
+                               i + 1, threads.setup->workers, strerror(cause));
         }
     }
     pthread_attr_destroy(&attributes);
     return result;
 }
 
-weir_verdict workers_start(const weir_plugin *plugin, struct shared *shared,
-                           const struct host_setup *setup, struct database *database,
-                           const struct call_services *services, int64_t open_due_ms,
-                           struct error *error) {
-    team.hook_due_us = open_due_ms * 1000;
-    team.plugin = plugin;
-    team.shared = shared;
-    team.setup = setup;
-    team.workers = xcalloc(setup->workers, sizeof *team.workers);
+weir_verdict worker_threads_start(const weir_plugin *plugin, struct shared *shared,
+                                  const struct host_setup *setup, struct database *database,
+                                  const struct call_services *services, int64_t open_due_ms,
+                                  struct error *error) {
+    threads.hook_due_us = open_due_ms * 1000;
+    threads.plugin = plugin;
+    threads.shared = shared;
+    threads.setup = setup;
+    threads.workers = xcalloc(setup->workers, sizeof *threads.workers);
     for (uint32_t i = 0; i < setup->workers; i++) {
-        turn_init(&team.workers[i].turn, plugin, setup, shared, database, services);
+        worker_init(&threads.workers[i], plugin, setup, shared, database, services);
     }
-    sem_init(&team.opened, 0, 0);
+    sem_init(&threads.opened, 0, 0);
     if (database != NULL) {
-        workers_relay_cancels();
+        worker_threads_relay_cancels();
     }
     if (start_threads(error) != 0) {
         return WEIR_REJECT;
     }
     for (uint32_t opened = 0; opened < setup->workers;) {
-        opened += sem_wait(&team.opened) == 0;
-        if (team.verdict != WEIR_OK) {
-            *error = team.failure;
-            return team.verdict;
+        opened += sem_wait(&threads.opened) == 0;
+        if (threads.verdict != WEIR_OK) {
+            *error = threads.failure;
+            return threads.verdict;
         }
     }
     return WEIR_OK;
 }
 
-void workers_stop(int64_t close_due_ms) {
-    team.hook_due_us = close_due_ms * 1000;
-    team.stopping = true;
-    shared_wake_worker(team.shared);
-    for (uint32_t i = 0; i < team.setup->workers; i++) {
-        pthread_join(team.workers[i].thread, NULL);
+void worker_threads_stop(int64_t close_due_ms) {
+    threads.hook_due_us = close_due_ms * 1000;
+    threads.stopping = true;
+    shared_wake_worker(threads.shared);
+    for (uint32_t i = 0; i < threads.setup->workers; i++) {
+        pthread_join(threads.workers[i].thread, NULL);
     }
 }
 
 static _Noreturn void *relay_cancels(void *unused) {
     (void)unused;
     prctl(PR_SET_NAME, "weir-cancel");
-    _Atomic uint32_t *cancels = &team.shared->ring->cancels;
+    _Atomic uint32_t *cancels = &threads.shared->ring->cancels;
     for (;;) {
         uint32_t seen = *cancels;
         /* No call that starts from now on is due sooner. */
         int64_t next_us =
-            team.setup->store == STORE_POSTGRES ? after_ms(team.setup->deadline_ms) : NEVER;
-        for (uint32_t i = 0; i < team.setup->workers; i++) {
-            struct turn *turn = &team.workers[i].turn;
-            call_notice_cancel(&turn->call);
-            int64_t due_us = transaction_watch(&turn->transaction);
+            threads.setup->store == STORE_POSTGRES ? after_ms(threads.setup->deadline_ms) : NEVER;
+        for (uint32_t i = 0; i < threads.setup->workers; i++) {
+            struct worker *worker = &threads.workers[i];
+            call_notice_cancel(&worker->call);
+            int64_t due_us = transaction_watch(&worker->transaction);
             next_us = MIN(next_us, due_us);
         }
         futex_wait(cancels, seen, next_us);
     }
 }
 
-void workers_relay_cancels(void) {
+void worker_threads_relay_cancels(void) {
     static _Atomic bool started;
     pthread_t thread;
     if (!atomic_exchange(&started, true) &&

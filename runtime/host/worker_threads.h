@@ -9,15 +9,15 @@
 
 /* Returns once every worker has opened, or the first has failed, with what plugin_open returned.
  * The arguments must last; `database` is NULL without Postgres. */
-weir_verdict workers_start(const weir_plugin *plugin, struct shared *shared,
-                           const struct host_setup *setup, struct database *database,
-                           const struct call_services *services, int64_t open_due_ms,
-                           struct error *error);
+weir_verdict worker_threads_start(const weir_plugin *plugin, struct shared *shared,
+                                  const struct host_setup *setup, struct database *database,
+                                  const struct call_services *services, int64_t open_due_ms,
+                                  struct error *error);
 /* Returns once the running calls and the close hooks have. */
-void workers_stop(int64_t close_due_ms);
+void worker_threads_stop(int64_t close_due_ms);
 
 /* Starts the thread that makes cancel descriptors readable and cancels queries, if it is not
  * running yet. */
-void workers_relay_cancels(void);
+void worker_threads_relay_cancels(void);
 
 #endif

@@ -124,7 +124,7 @@ static int64_t worker_descriptors(const struct config *config) {
 
 int limits_check_host(const struct config *config, uint32_t workers, uint32_t slot_count,
                       struct error *error) {
-    int64_t file_size = extents_least_limit(shared_size(slot_count));
+    int64_t file_size = spill_least_limit(shared_size(slot_count));
     if (limit_on(RLIMIT_FSIZE) < file_size) {
         return error_set(error,
                          "the limit on file size is %" PRId64 "MB, and the memory that weir shares "

@@ -18,26 +18,26 @@
 enum {
     HOST_SOCKET_FD = 3,
     HOST_MEMORY_FD,
-    HOST_BELL_FD,  /* an eventfd that tells the parent of ended calls */
-    HOST_IMAGE_FD, /* the pool's copy of the plugin */
+    HOST_WAKEUP_FD, /* an eventfd that tells the parent of ended calls */
+    HOST_IMAGE_FD,  /* the pool's copy of the plugin */
     HOST_FD_END,
 };
 
-/* The parent sends one request at a time and waits for NOTICE_DONE. What has no fixed size goes as
- * mail: NUL-terminated strings in the shared file. */
+/* The parent sends one request at a time and waits for NOTICE_DONE. What has no fixed size goes in
+ * its payload: NUL-terminated strings in the shared file. */
 enum request_kind {
-    REQUEST_OPEN,   /* mail: an enum opening_word each, then each setting's name and value */
-    REQUEST_ASSIGN, /* mail: each partition's topic and number */
+    REQUEST_OPEN,   /* payload: each enum open_field, then each setting's name and value */
+    REQUEST_ASSIGN, /* payload: each partition's topic and number */
     REQUEST_REVOKE, /* likewise */
     REQUEST_LOSE,   /* likewise */
     REQUEST_CLOSE,  /* answered by exiting */
 };
 
-enum opening_word {
-    OPENING_PLUGIN,
-    OPENING_GROUP,
-    OPENING_POSTGRES_URL,
-    OPENING_WORD_COUNT,
+enum open_field {
+    OPEN_PLUGIN,
+    OPEN_GROUP,
+    OPEN_POSTGRES_URL,
+    OPEN_FIELD_COUNT,
 };
 
 struct host_setup {
@@ -46,15 +46,15 @@ struct host_setup {
     uint32_t workers;
     uint32_t batch;
     enum dedup_store store;
-    bool rehearsal;
+    bool dry_run;
     uint32_t slot_count;
     int32_t log_level;
     pid_t parent;
 };
 
-struct request {
+struct host_request {
     uint64_t kind;
-    uint64_t mail_size;
+    uint64_t payload_size;
     int64_t hook_due_ms; /* when the hook is cancelled */
     struct host_setup setup;
 };

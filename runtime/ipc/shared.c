@@ -12,7 +12,7 @@
 #define CACHE_LINE ((size_t)64)
 
 struct layout {
-    size_t done, reports, replies, ring, orders, size;
+    size_t done, results, result_data, ring, jobs, size;
     uint32_t ring_length;
 };
 
@@ -22,12 +22,12 @@ static struct layout plan(uint32_t slot_count) {
     while (at.ring_length < slot_count) {
         at.ring_length *= 2;
     }
-    at.done = sizeof(struct signals);
-    at.reports = roundup(at.done + howmany(slot_count, 64) * sizeof(uint64_t), CACHE_LINE);
-    at.replies = at.reports + slot_count * sizeof(struct report);
-    at.ring = roundup(at.replies + slot_count * sizeof(struct reply), page);
-    at.orders = at.ring + sizeof(struct ring) + at.ring_length * sizeof(uint32_t);
-    at.size = roundup(at.orders + slot_count * sizeof(struct order), page);
+    at.done = sizeof(struct host_flags);
+    at.results = roundup(at.done + howmany(slot_count, 64) * sizeof(uint64_t), CACHE_LINE);
+    at.result_data = at.results + slot_count * sizeof(struct result_slot);
+    at.ring = roundup(at.result_data + slot_count * sizeof(struct result_data), page);
+    at.jobs = at.ring + sizeof(struct ring) + at.ring_length * sizeof(uint32_t);
+    at.size = roundup(at.jobs + slot_count * sizeof(struct job_slot), page);
     return at;
 }
 
@@ -49,14 +49,14 @@ static int map(struct shared *shared, int fd, uint32_t slot_count, int64_t file_
         .size = at.size,
         .slot_count = slot_count,
         .ring_mask = at.ring_length - 1,
-        .signals = (void *)base,
+        .flags = (void *)base,
         .done = (void *)(base + at.done),
-        .reports = (void *)(base + at.reports),
-        .replies = (void *)(base + at.replies),
+        .results = (void *)(base + at.results),
+        .result_data = (void *)(base + at.result_data),
         .ring = (void *)(base + at.ring),
-        .orders = (void *)(base + at.orders),
+        .jobs = (void *)(base + at.jobs),
         .file_limit = file_limit,
-        .extents = extents_plan(at.size, slot_count, file_limit),
+        .spill = spill_plan(at.size, slot_count, file_limit),
     };
     return 0;
 }
@@ -75,7 +75,7 @@ int shared_create(struct shared *shared, uint32_t slot_count, int64_t file_limit
         errno = cause;
         return -1;
     }
-    shared->signals->canary = SHARED_CANARY;
+    shared->flags->canary = SHARED_CANARY;
     return 0;
 }
 
@@ -92,11 +92,11 @@ void shared_destroy(struct shared *shared) {
 }
 
 void shared_wake_worker(struct shared *shared) {
-    struct signals *signals = shared->signals;
-    bool is_watched = signals->lingering != 0 && shared->ring->handful > 0;
-    if (!is_watched && signals->sleepers != 0 && signals->waking == 0 &&
-        atomic_exchange(&signals->waking, 1) == 0) {
-        futex_wake(&signals->waking, 1);
+    struct host_flags *flags = shared->flags;
+    bool is_watched = flags->spinning != 0 && shared->ring->wake_batch > 0;
+    if (!is_watched && flags->sleepers != 0 && flags->waking == 0 &&
+        atomic_exchange(&flags->waking, 1) == 0) {
+        futex_wake(&flags->waking, 1);
     }
 }
 

@@ -1,6 +1,6 @@
-/* A parcel is a label and then fields: topic, key, value, and each header's name and value. A field
- * is its size, its bytes and a NUL, padded so that the next one is aligned. Only the parent can
- * write a parcel, so the host believes it. */
+/* A wire record is a head and then fields: topic, key, value, and each header's name and value. A
+ * field is its size, its bytes and a NUL, padded so that the next one is aligned. Only the parent
+ * can write one, so the host does not check it. */
 #include "ipc/wire_record.h"
 
 #include <errno.h>
@@ -12,7 +12,7 @@
 
 #define NULL_SIZE UINT64_MAX
 
-struct label {
+struct wire_head {
     int64_t offset, timestamp_ms;
     int32_t partition, attempt;
     uint64_t header_count;
@@ -48,8 +48,8 @@ static weir_bytes take_field(const unsigned char **in) {
     return (weir_bytes){bytes.data, bytes.size};
 }
 
-size_t parcel_size(const struct record *record) {
-    size_t size = sizeof(struct label) + field_size(text_bytes(record->topic)) +
+size_t wire_record_size(const struct record *record) {
+    size_t size = sizeof(struct wire_head) + field_size(text_bytes(record->topic)) +
                   field_size(record->key) + field_size(record->value);
     for (size_t i = 0; i < record->header_count; i++) {
         size += field_size(text_bytes(record->headers[i].name));
@@ -59,10 +59,10 @@ size_t parcel_size(const struct record *record) {
 }
 
 static void put_record(unsigned char *out, const struct record *record, int32_t attempt) {
-    struct label label = {record->offset, record->timestamp_ms, record->partition,
-                          attempt,        record->header_count, record->identity};
-    memcpy(out, &label, sizeof label);
-    out = put_field(out + sizeof label, text_bytes(record->topic));
+    struct wire_head head = {record->offset, record->timestamp_ms, record->partition,
+                             attempt,        record->header_count, record->identity};
+    memcpy(out, &head, sizeof head);
+    out = put_field(out + sizeof head, text_bytes(record->topic));
     out = put_field(out, record->key);
     out = put_field(out, record->value);
     for (size_t i = 0; i < record->header_count; i++) {
@@ -78,77 +78,78 @@ static _Noreturn void out_of_memory(size_t size) {
     abort();
 }
 
-static void *map_extent(const struct shared *shared, const struct order *order, int protection) {
-    void *extent =
-        mmap(NULL, order->size, protection, MAP_SHARED | MAP_POPULATE, shared->fd, order->offset);
-    if (extent == MAP_FAILED) {
-        out_of_memory(order->size);
+static void *map_range(const struct shared *shared, const struct job_slot *job, int protection) {
+    void *range =
+        mmap(NULL, job->size, protection, MAP_SHARED | MAP_POPULATE, shared->fd, job->offset);
+    if (range == MAP_FAILED) {
+        out_of_memory(job->size);
     }
-    return extent;
+    return range;
 }
 
-void parcel_pack(struct shared *shared, uint32_t slot, const struct record *record, int32_t attempt,
-                 size_t size, off_t offset) {
-    struct order *order = &shared->orders[slot];
-    order->size = size;
-    if (size <= ORDER_INLINE_SIZE) {
-        put_record(order->parcel, record, attempt);
+void wire_record_pack(struct shared *shared, uint32_t slot, const struct record *record,
+                      int32_t attempt, size_t size, off_t offset) {
+    struct job_slot *job = &shared->jobs[slot];
+    job->size = size;
+    if (size <= RECORD_INLINE_SIZE) {
+        put_record(job->record, record, attempt);
         return;
     }
-    order->offset = offset;
+    job->offset = offset;
     while (fallocate(shared->fd, 0, offset, (off_t)size) != 0) {
         if (errno != EINTR) {
             out_of_memory(size);
         }
     }
-    void *extent = map_extent(shared, order, PROT_READ | PROT_WRITE);
-    put_record(extent, record, attempt);
-    munmap(extent, size);
+    void *range = map_range(shared, job, PROT_READ | PROT_WRITE);
+    put_record(range, record, attempt);
+    munmap(range, size);
 }
 
-void parcel_open(struct parcel *parcel, const struct shared *shared, uint32_t slot,
-                 weir_record *record, struct identity *identity) {
-    const struct order *order = &shared->orders[slot];
-    const unsigned char *in = order->parcel;
-    if (order->size > ORDER_INLINE_SIZE) {
-        parcel->extent_size = order->size;
-        parcel->extent = map_extent(shared, order, PROT_READ);
-        in = parcel->extent;
+void wire_record_open(struct wire_record *wire_record, const struct shared *shared, uint32_t slot,
+                      weir_record *record, struct identity *identity) {
+    const struct job_slot *job = &shared->jobs[slot];
+    const unsigned char *in = job->record;
+    if (job->size > RECORD_INLINE_SIZE) {
+        wire_record->range_size = job->size;
+        wire_record->range = map_range(shared, job, PROT_READ);
+        in = wire_record->range;
     }
-    struct label label;
-    memcpy(&label, in, sizeof label);
-    in += sizeof label;
-    if (label.header_count > parcel->header_capacity) {
-        parcel->headers = xreallocarray(parcel->headers, label.header_count, sizeof(weir_header));
-        parcel->header_capacity = label.header_count;
+    struct wire_head head;
+    memcpy(&head, in, sizeof head);
+    in += sizeof head;
+    if (head.header_count > wire_record->header_capacity) {
+        wire_record->headers =
+            xreallocarray(wire_record->headers, head.header_count, sizeof(weir_header));
+        wire_record->header_capacity = head.header_count;
     }
 
-    *identity = label.identity;
+    *identity = head.identity;
     *record = (weir_record){
-        .partition = label.partition,
-        .attempt = label.attempt,
-        .offset = label.offset,
-        .timestamp_ms = label.timestamp_ms,
-        .headers = parcel->headers,
-        .header_count = label.header_count,
+        .partition = head.partition,
+        .attempt = head.attempt,
+        .offset = head.offset,
+        .timestamp_ms = head.timestamp_ms,
+        .headers = wire_record->headers,
+        .header_count = head.header_count,
     };
     record->topic = take_field(&in).data;
     record->key = take_field(&in);
     record->value = take_field(&in);
-    for (size_t i = 0; i < label.header_count; i++) {
-        parcel->headers[i].name = take_field(&in).data;
-        parcel->headers[i].value = take_field(&in);
+    for (size_t i = 0; i < head.header_count; i++) {
+        wire_record->headers[i].name = take_field(&in).data;
+        wire_record->headers[i].value = take_field(&in);
     }
 }
 
-void parcel_close(struct parcel *parcel) {
-    if (parcel->extent != NULL) {
-        munmap(parcel->extent, parcel->extent_size);
-        parcel_free(parcel);
+void wire_record_close(struct wire_record *wire_record) {
+    if (wire_record->range != NULL) {
+        munmap(wire_record->range, wire_record->range_size);
+        wire_record_free(wire_record);
     }
 }
 
-void parcel_free(struct parcel *parcel) {
-    free(parcel->headers);
-    *parcel = (struct parcel){0};
+void wire_record_free(struct wire_record *wire_record) {
+    free(wire_record->headers);
+    *wire_record = (struct wire_record){0};
 }

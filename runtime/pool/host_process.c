@@ -25,34 +25,34 @@
 struct queued_request {
     struct list link;
     enum request_kind kind;
-    char *mail;
-    size_t mail_size;
+    char *payload;
+    size_t payload_size;
 };
 
 const char *host_lane_name(enum lane_id lane) {
     return lane == LANE_MAIN ? "main" : "retry";
 }
 
-bool host_has_requests(const struct host *host) {
+bool host_has_requests(const struct host_process *host) {
     return !list_is_empty(&host->requests);
 }
 
-static struct queued_request *first_request(const struct host *host) {
+static struct queued_request *first_request(const struct host_process *host) {
     return CONTAINER_OF(host->requests.next, struct queued_request, link);
 }
 
-bool host_runs_hook(const struct host *host) {
+bool host_runs_hook(const struct host_process *host) {
     return host->opened && host_has_requests(host) && first_request(host)->kind != REQUEST_CLOSE;
 }
 
-static void drop_first_request(struct host *host) {
+static void drop_first_request(struct host_process *host) {
     struct queued_request *request = first_request(host);
     list_remove(&request->link);
-    free(request->mail);
+    free(request->payload);
     free(request);
 }
 
-static int64_t hook_due_ms(const struct host *host, enum request_kind kind) {
+static int64_t hook_due_ms(const struct host_process *host, enum request_kind kind) {
     const struct config *config = host->plan.config;
     int64_t open_ms = config->open_timeout_ms - MIN(config->open_timeout_ms / 10, OPEN_MARGIN_MS);
     int64_t allowed_ms =
@@ -61,7 +61,7 @@ static int64_t hook_due_ms(const struct host *host, enum request_kind kind) {
                                  : MIN(clock_now_ms() + allowed_ms, host->hooks_end_ms);
 }
 
-static int64_t answer_due_ms(const struct host *host, enum request_kind kind) {
+static int64_t answer_due_ms(const struct host_process *host, enum request_kind kind) {
     const struct config *config = host->plan.config;
     const struct lane_config *lane = &config->lanes[host->plan.lane];
     if (kind == REQUEST_CLOSE) {
@@ -72,16 +72,16 @@ static int64_t answer_due_ms(const struct host *host, enum request_kind kind) {
 }
 
 /* A request that cannot be sent goes unanswered, and is dealt with as such. */
-static void send_first_request(struct host *host) {
+static void send_first_request(struct host_process *host) {
     const struct host_plan *plan = &host->plan;
     const struct queued_request *queued = first_request(host);
-    struct request request = {
+    struct host_request request = {
         .kind = queued->kind,
-        .mail_size = queued->mail_size,
+        .payload_size = queued->payload_size,
         .hook_due_ms = hook_due_ms(host, queued->kind),
         .setup = {.deadline_ms = plan->config->lanes[plan->lane].deadline_ms,
                   .grace_ms = plan->config->lanes[plan->lane].grace_ms,
-                  .rehearsal = plan->rehearsal,
+                  .dry_run = plan->dry_run,
                   .file_limit = host->slots.shared.file_limit,
                   .workers = plan->workers,
                   .batch = (uint32_t)MAX(plan->config->batch, 1),
@@ -91,58 +91,58 @@ static void send_first_request(struct host *host) {
                   .parent = getpid()},
     };
     const struct shared *shared = &host->slots.shared;
-    if (queued->mail_size <= shared->extents.mail.size &&
-        pwrite(shared->fd, queued->mail, queued->mail_size, shared->extents.mail.offset) ==
-            (ssize_t)queued->mail_size) {
+    if (queued->payload_size <= shared->spill.payload.size &&
+        pwrite(shared->fd, queued->payload, queued->payload_size, shared->spill.payload.offset) ==
+            (ssize_t)queued->payload_size) {
         send(host->socket.fd, &request, sizeof request, MSG_DONTWAIT | MSG_NOSIGNAL);
     }
     host->request_due_ms = answer_due_ms(host, queued->kind);
 }
 
-static FILE *begin_request(struct host *host, enum request_kind kind) {
+static FILE *begin_request(struct host_process *host, enum request_kind kind) {
     struct queued_request *request = xcalloc(1, sizeof *request);
     request->kind = kind;
     list_append(&host->requests, &request->link);
-    FILE *mail = open_memstream(&request->mail, &request->mail_size);
-    INVARIANT(mail != NULL);
-    return mail;
+    FILE *payload = open_memstream(&request->payload, &request->payload_size);
+    INVARIANT(payload != NULL);
+    return payload;
 }
 
-static void end_request(struct host *host, FILE *mail) {
-    fclose(mail);
+static void end_request(struct host_process *host, FILE *payload) {
+    fclose(payload);
     if (host->requests.next == host->requests.previous) {
         send_first_request(host);
     }
 }
 
-static void request_open(struct host *host) {
+static void request_open(struct host_process *host) {
     const struct config *config = host->plan.config;
-    FILE *mail = begin_request(host, REQUEST_OPEN);
-    const char *words[OPENING_WORD_COUNT] = {
-        [OPENING_PLUGIN] = config->plugin,
-        [OPENING_GROUP] = config->lanes[LANE_MAIN].group,
-        [OPENING_POSTGRES_URL] = config->postgres_url,
+    FILE *payload = begin_request(host, REQUEST_OPEN);
+    const char *words[OPEN_FIELD_COUNT] = {
+        [OPEN_PLUGIN] = config->plugin,
+        [OPEN_GROUP] = config->lanes[LANE_MAIN].group,
+        [OPEN_POSTGRES_URL] = config->postgres_url,
     };
     for (size_t i = 0; i < COUNT_OF(words); i++) {
-        fprintf(mail, "%s%c", words[i] != NULL ? words[i] : "", '\0');
+        fprintf(payload, "%s%c", words[i] != NULL ? words[i] : "", '\0');
     }
     for (size_t i = 0; i < config->handler_settings.count; i++) {
         const struct property *setting = &config->handler_settings.items[i];
-        fprintf(mail, "%s%c%s%c", setting->name, '\0', setting->value, '\0');
+        fprintf(payload, "%s%c%s%c", setting->name, '\0', setting->value, '\0');
     }
-    end_request(host, mail);
+    end_request(host, payload);
 }
 
-void host_request(struct host *host, enum request_kind kind,
-                  const struct topic_partition *partitions, size_t count) {
-    FILE *mail = begin_request(host, kind);
+void host_queue_request(struct host_process *host, enum request_kind kind,
+                        const struct topic_partition *partitions, size_t count) {
+    FILE *payload = begin_request(host, kind);
     for (size_t i = 0; i < count; i++) {
-        fprintf(mail, "%s%c%d%c", partitions[i].topic, '\0', partitions[i].partition, '\0');
+        fprintf(payload, "%s%c%d%c", partitions[i].topic, '\0', partitions[i].partition, '\0');
     }
-    end_request(host, mail);
+    end_request(host, payload);
 }
 
-static void take_answer(struct host *host) {
+static void take_answer(struct host_process *host) {
     host->opened = true;
     host->request_due_ms = NEVER;
     drop_first_request(host);
@@ -151,7 +151,7 @@ static void take_answer(struct host *host) {
     }
 }
 
-static void take_log_line(const struct host *host, const struct notice *notice) {
+static void take_log_line(const struct host_process *host, const struct notice *notice) {
     struct log_about about = {
         .lane = host_lane_name(host->plan.lane),
         .topic = notice->topic[0] != '\0' ? notice->topic : NULL,
@@ -162,7 +162,7 @@ static void take_log_line(const struct host *host, const struct notice *notice) 
     log_write((enum log_level)notice->level, &about, "handler: %s", notice->text);
 }
 
-static bool take_notice(struct host *host, struct notice *notice) {
+static bool take_notice(struct host_process *host, struct notice *notice) {
     notice->topic[sizeof notice->topic - 1] = '\0';
     notice->text[sizeof notice->text - 1] = '\0';
     if (notice->kind == NOTICE_DONE && host_has_requests(host)) {
@@ -180,7 +180,7 @@ static bool take_notice(struct host *host, struct notice *notice) {
     return true;
 }
 
-static void read_notices(struct host *host, int limit) {
+static void read_notices(struct host_process *host, int limit) {
     for (int i = 0; i < limit; i++) {
         struct notice notice;
         ssize_t size = recv(host->socket.fd, &notice, sizeof notice, MSG_DONTWAIT | MSG_TRUNC);
@@ -195,47 +195,47 @@ static void read_notices(struct host *host, int limit) {
             return;
         }
         if (size != sizeof notice || !take_notice(host, &notice)) {
-            host->slots.garbled = true;
+            host->slots.corrupt = true;
         }
     }
 }
 
 static void on_socket(struct ev_loop *loop, ev_io *watcher, int events) {
     (void)loop, (void)events;
-    struct host *host = CONTAINER_OF(watcher, struct host, socket);
+    struct host_process *host = CONTAINER_OF(watcher, struct host_process, socket);
     read_notices(host, NOTICES_PER_TURN);
     host->plan.changed(host);
 }
 
-static void on_bell(struct ev_loop *loop, ev_io *watcher, int events) {
+static void on_wakeup(struct ev_loop *loop, ev_io *watcher, int events) {
     (void)loop, (void)events;
-    struct host *host = CONTAINER_OF(watcher, struct host, bell);
+    struct host_process *host = CONTAINER_OF(watcher, struct host_process, wakeup);
     eventfd_t count;
     eventfd_read(watcher->fd, &count);
-    handful_note_bell(&host->handful);
+    wake_batch_note_wakeup(&host->wake_batch);
     host->plan.changed(host);
 }
 
-static void collect_unannounced(struct handful *handful) {
-    struct host *host = CONTAINER_OF(handful, struct host, handful);
+static void collect_unannounced(struct wake_batch *wake_batch) {
+    struct host_process *host = CONTAINER_OF(wake_batch, struct host_process, wake_batch);
     host->plan.changed(host);
 }
 
-bool host_publish(struct host *host) {
+bool host_publish(struct host_process *host) {
     if (list_is_empty(&host->slots.taken)) {
-        handful_rest(&host->handful);
+        wake_batch_idle(&host->wake_batch);
     }
-    if (!slots_have_news(&host->slots)) {
+    if (!slots_have_unpublished(&host->slots)) {
         return false;
     }
-    handful_offer(&host->handful);
+    wake_batch_publish(&host->wake_batch);
     slots_publish(&host->slots);
     return true;
 }
 
-static void on_child(struct ev_loop *loop, ev_child *watcher, int events) {
+static void on_exit_reaped(struct ev_loop *loop, ev_child *watcher, int events) {
     (void)events;
-    struct host *host = CONTAINER_OF(watcher, struct host, child);
+    struct host_process *host = CONTAINER_OF(watcher, struct host_process, exit_watcher);
     ev_child_stop(loop, watcher);
     host->reaped = true;
     host->wait_status = watcher->rstatus;
@@ -245,14 +245,14 @@ static void on_child(struct ev_loop *loop, ev_child *watcher, int events) {
     host->plan.changed(host);
 }
 
-static void watch(struct host *host, int socket_fd, int bell_fd) {
+static void watch(struct host_process *host, int socket_fd, int wakeup_fd) {
     ev_io_init(&host->socket, on_socket, socket_fd, EV_READ);
-    ev_io_init(&host->bell, on_bell, bell_fd, EV_READ);
-    ev_child_init(&host->child, on_child, host->pid, 0);
-    handful_init(&host->handful, host->plan.loop, &host->slots.shared, collect_unannounced);
+    ev_io_init(&host->wakeup, on_wakeup, wakeup_fd, EV_READ);
+    ev_child_init(&host->exit_watcher, on_exit_reaped, host->pid, 0);
+    wake_batch_init(&host->wake_batch, host->plan.loop, &host->slots.shared, collect_unannounced);
     ev_io_start(host->plan.loop, &host->socket);
-    ev_io_start(host->plan.loop, &host->bell);
-    ev_child_start(host->plan.loop, &host->child);
+    ev_io_start(host->plan.loop, &host->wakeup);
+    ev_child_start(host->plan.loop, &host->exit_watcher);
 }
 
 static int cannot_start(struct error *error) {
@@ -262,8 +262,8 @@ static int cannot_start(struct error *error) {
                      strerror(errno));
 }
 
-int host_start(struct host *host, const struct host_plan *plan, struct error *error) {
-    *host = (struct host){.plan = *plan, .hooks_end_ms = NEVER, .killed_us = NEVER};
+int host_start(struct host_process *host, const struct host_plan *plan, struct error *error) {
+    *host = (struct host_process){.plan = *plan, .hooks_end_ms = NEVER, .killed_us = NEVER};
     list_init(&host->requests);
     if (limits_check_host(plan->config, plan->workers, plan->slot_count, error) != 0) {
         return -1;
@@ -275,43 +275,43 @@ int host_start(struct host *host, const struct host_plan *plan, struct error *er
         return cannot_start(error);
     }
     int ends[2];
-    int bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (bell_fd < 0) {
+    int wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (wakeup_fd < 0) {
         cannot_start(error);
         goto destroy_slots;
     }
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
         cannot_start(error);
-        goto close_bell;
+        goto close_wakeup;
     }
-    host->pid = spawn_host(host_lane_name(plan->lane), ends[1], host->slots.shared.fd, bell_fd,
+    host->pid = spawn_host(host_lane_name(plan->lane), ends[1], host->slots.shared.fd, wakeup_fd,
                            *plan->image_fd);
     if (host->pid < 0) {
         cannot_start(error);
         goto close_sockets;
     }
     close(ends[1]);
-    watch(host, ends[0], bell_fd);
+    watch(host, ends[0], wakeup_fd);
     request_open(host);
     return 0;
 
 close_sockets:
     close(ends[0]);
     close(ends[1]);
-close_bell:
-    close(bell_fd);
+close_wakeup:
+    close(wakeup_fd);
 destroy_slots:
     slots_destroy(&host->slots);
     return -1;
 }
 
-void host_destroy(struct host *host) {
+void host_destroy(struct host_process *host) {
     host_kill(host);
-    handful_rest(&host->handful);
-    ev_child_stop(host->plan.loop, &host->child);
-    ev_io_stop(host->plan.loop, &host->bell);
+    wake_batch_idle(&host->wake_batch);
+    ev_child_stop(host->plan.loop, &host->exit_watcher);
+    ev_io_stop(host->plan.loop, &host->wakeup);
     ev_io_stop(host->plan.loop, &host->socket);
-    close(host->bell.fd);
+    close(host->wakeup.fd);
     close(host->socket.fd);
     while (host_has_requests(host)) {
         drop_first_request(host);
@@ -319,7 +319,7 @@ void host_destroy(struct host *host) {
     slots_destroy(&host->slots);
 }
 
-void host_kill(struct host *host) {
+void host_kill(struct host_process *host) {
     if (!host->reaped && host->killed_us == NEVER) {
         host->killed_us = shared_now_us();
         kill(host->pid, SIGKILL);
@@ -327,13 +327,13 @@ void host_kill(struct host *host) {
     }
 }
 
-bool host_was_killed(const struct host *host) {
+bool host_was_killed(const struct host_process *host) {
     return host->killed_us != NEVER && WIFSIGNALED(host->wait_status) &&
            WTERMSIG(host->wait_status) == SIGKILL;
 }
 
-char *host_describe_end(const struct host *host) {
-    if (host->slots.garbled) {
+char *host_describe_end(const struct host_process *host) {
+    if (host->slots.corrupt) {
         return xstrdup("overwrote weir's shared memory");
     }
     if (WIFEXITED(host->wait_status)) {

@@ -7,26 +7,26 @@
 #include "pool/slots.h"
 #include "pool/wake_batch.h"
 
-struct host;
+struct host_process;
 
 struct host_plan {
     struct ev_loop *loop;
     const struct config *config;
     enum lane_id lane;
     uint32_t workers, slot_count;
-    bool rehearsal;
+    bool dry_run;
     int *image_fd; /* the first host's start creates it, and the caller closes it */
     /* Calls have ended, a request was answered, or the process is gone. It may free the host. */
-    void (*changed)(struct host *host);
+    void (*changed)(struct host_process *host);
 };
 
-struct host {
+struct host_process {
     struct host_plan plan;
     pid_t pid;
     struct slots slots;
-    struct handful handful;
-    ev_io socket, bell;
-    ev_child child;
+    struct wake_batch wake_batch;
+    ev_io socket, wakeup;
+    ev_child exit_watcher;
 
     struct list requests;   /* the first is under way */
     int64_t request_due_ms; /* when it should have been answered, or NEVER */
@@ -40,26 +40,26 @@ struct host {
     int wait_status;
 };
 
-int host_start(struct host *host, const struct host_plan *plan, struct error *error);
+int host_start(struct host_process *host, const struct host_plan *plan, struct error *error);
 /* Kills it if it still runs. */
-void host_destroy(struct host *host);
+void host_destroy(struct host_process *host);
 
 /* Shows the workers the slots that were filled. Returns false if there were none; call it even
  * then, so that an idle host can rest. */
-bool host_publish(struct host *host);
+bool host_publish(struct host_process *host);
 
 /* Queues a request other than REQUEST_OPEN. */
-void host_request(struct host *host, enum request_kind kind,
-                  const struct topic_partition *partitions, size_t count);
-bool host_has_requests(const struct host *host);
-bool host_runs_hook(const struct host *host);
+void host_queue_request(struct host_process *host, enum request_kind kind,
+                        const struct topic_partition *partitions, size_t count);
+bool host_has_requests(const struct host_process *host);
+bool host_runs_hook(const struct host_process *host);
 /* Kills the host and whatever its plugin has started. */
-void host_kill(struct host *host);
+void host_kill(struct host_process *host);
 
 /* For a host that was reaped: whether host_kill is what ended it, and such words as "died of
  * SIGSEGV (Segmentation fault)", for the caller to free. */
-bool host_was_killed(const struct host *host);
-char *host_describe_end(const struct host *host);
+bool host_was_killed(const struct host_process *host);
+char *host_describe_end(const struct host_process *host);
 
 const char *host_lane_name(enum lane_id lane);
 

@@ -16,13 +16,13 @@ static int64_t burst_limit(const struct pool *pool) {
     return MIN(BURST_PER_WORKER * pool->workers, BURST_MAX);
 }
 
-/* A batch in each worker's hands, and one waiting for it. */
-int64_t job_supply(const struct pool *pool) {
+/* For each worker, one batch that runs and one that waits. */
+int64_t job_target(const struct pool *pool) {
     return MIN(2 * pool->workers * pool->batch, SLOT_COUNT_MAX);
 }
 
 int64_t job_capacity(const struct pool *pool) {
-    return MAX(job_supply(pool), burst_limit(pool));
+    return MAX(job_target(pool), burst_limit(pool));
 }
 
 /* Grows by ones and shrinks by halves, so that a few slow calls are enough to shorten the queue. */
@@ -31,17 +31,17 @@ static void measure(struct pool *pool, int64_t took_us) {
         took_us < FAST_CALL_US ? MIN(pool->burst + 1, burst_limit(pool)) : pool->burst / 2;
 }
 
-static void leave_crew(struct job *job) {
-    job->crew->job_count--;
-    job->crew = NULL;
-    job->member = NULL;
+static void leave_supervisor(struct job *job) {
+    job->supervisor->job_count--;
+    job->supervisor = NULL;
+    job->child = NULL;
     job->slot = NULL;
     list_remove(&job->link);
 }
 
 void job_end(struct job *job, enum outcome outcome, char *error) {
-    struct pool *pool = job->crew->pool;
-    leave_crew(job);
+    struct pool *pool = job->supervisor->pool;
+    leave_supervisor(job);
     job->end = (struct call_end){.outcome = outcome, .error = error, .duration_us = -1};
     list_append(&pool->ended, &job->link);
 }
@@ -57,13 +57,13 @@ bool job_may_repeat(const struct job *job) {
     return job->pool->config->commit_mode != COMMIT_AT_MOST_ONCE;
 }
 
-static void end_as_reported(struct member *member, struct slot *slot) {
-    struct pool *pool = member->crew->pool;
+static void end_as_reported(struct child *child, struct slot *slot) {
+    struct pool *pool = child->supervisor->pool;
     struct job *job = slot->job;
     char text[RECORD_ERROR_MAX + 1];
     text[0] = '\0';
     if (slot->verdict != WEIR_OK || slot->ending == ENDING_OUTAGE) {
-        slots_copy_error(&member->host.slots, slot, text);
+        slots_copy_error(&child->host.slots, slot, text);
     }
     int64_t took_us = slot->ended_us - slot->started_us;
     int64_t deadline_ms = pool->limits->deadline_ms;
@@ -85,7 +85,7 @@ static void end_as_reported(struct member *member, struct slot *slot) {
     /* With Postgres, a call is the lesser part of a worker's time. */
     if (pool->config->dedup_store != STORE_POSTGRES) {
         measure(pool, took_us);
-        handful_note_call(&member->host.handful, took_us);
+        wake_batch_note_call(&child->host.wake_batch, took_us);
     }
 }
 
@@ -94,45 +94,45 @@ static void end_as_reported(struct member *member, struct slot *slot) {
 static void run_again(struct job *job, enum ending ending) {
     job->singly = ending == ENDING_UNCLEAR || job->undone;
     job->undone = true;
-    job_requeue(job, job->crew);
+    job_requeue(job, job->supervisor);
 }
 
 /* The record is to blame only if it has used up a fresh host by itself. */
-static void finish_starved(struct member *member, struct slot *slot) {
+static void finish_starved(struct child *child, struct slot *slot) {
     struct job *job = slot->job;
-    member->starved = true;
-    if (!job_may_repeat(job) || (member->crew->alone && slot->ticket == 0)) {
-        end_as_reported(member, slot);
+    child->starved = true;
+    if (!job_may_repeat(job) || (child->supervisor->alone && slot->sequence == 0)) {
+        end_as_reported(child, slot);
     } else {
-        job_requeue(job, job->starved ? &job->pool->suspects : member->crew);
+        job_requeue(job, job->starved ? &job->pool->suspects : child->supervisor);
         job->starved = true;
     }
 }
 
-void job_finish(struct member *member, struct slot *slot) {
+void job_finish(struct child *child, struct slot *slot) {
     if (slot->job != NULL) {
         if (slot->ending == ENDING_STARVED) {
-            finish_starved(member, slot);
+            finish_starved(child, slot);
         } else if ((slot->ending == ENDING_UNDONE || slot->ending == ENDING_UNCLEAR) &&
                    job_may_repeat(slot->job)) {
             run_again(slot->job, slot->ending);
         } else {
-            end_as_reported(member, slot);
+            end_as_reported(child, slot);
         }
-        if (member != member->crew->stand_in) {
-            member->crew->failures = 0;
+        if (child != child->supervisor->outgoing) {
+            child->supervisor->failures = 0;
         }
     }
-    slots_release(&member->host.slots, slot);
+    slots_release(&child->host.slots, slot);
 }
 
-void job_requeue(struct job *job, struct crew *crew) {
-    if (job->withdrawn || crew->pool->stopping) {
+void job_requeue(struct job *job, struct supervisor *supervisor) {
+    if (job->withdrawn || supervisor->pool->stopping) {
         job_end(job, OUTCOME_VOID, NULL);
         return;
     }
-    leave_crew(job);
-    job->crew = crew;
-    crew->job_count++;
-    list_append(crew->queue.next, &job->link);
+    leave_supervisor(job);
+    job->supervisor = supervisor;
+    supervisor->job_count++;
+    list_append(supervisor->queue.next, &job->link);
 }

@@ -1,5 +1,5 @@
 /* The pool as its lane sees it. Ended jobs gather in one list and are reported only from
- * pool_settle, when no other list is being walked, so the callback may call back in. */
+ * pool_process, when no other list is being walked, so the callback may call back in. */
 #include "pool/pool.h"
 
 #include <inttypes.h>
@@ -22,24 +22,24 @@ static void report_job(struct pool *pool, struct job *job) {
         end.error = text;
     }
     list_remove(&job->link);
-    pool->report(pool->context, job->owner, &end);
+    pool->on_ended(pool->context, job->owner, &end);
     job_clear(job);
     list_append(&pool->spare, &job->link);
 }
 
 static void notice_stopped(struct pool *pool) {
-    if (pool->stopping && list_is_empty(&pool->members) && list_is_empty(&pool->ended)) {
+    if (pool->stopping && list_is_empty(&pool->children) && list_is_empty(&pool->ended)) {
         pool->state = POOL_STOPPED;
     }
 }
 
 static void report_soon(struct pool *pool) {
     if (!list_is_empty(&pool->ended)) {
-        ev_async_send(pool->loop, &pool->nudge);
+        ev_async_send(pool->loop, &pool->jobs_ended);
     }
 }
 
-void pool_settle(struct pool *pool) {
+void pool_process(struct pool *pool) {
     while (!list_is_empty(&pool->ended)) {
         report_job(pool, CONTAINER_OF(pool->ended.next, struct job, link));
     }
@@ -61,15 +61,15 @@ static void on_timer(struct ev_loop *loop, ev_timer *watcher, int events) {
     (void)loop, (void)events;
     struct pool *pool = CONTAINER_OF(watcher, struct pool, timer);
     pool->timer_due_ms = NEVER;
-    LIST_EACH (link, &pool->members) {
-        triage_inspect(CONTAINER_OF(link, struct member, link));
+    LIST_EACH (link, &pool->children) {
+        watchdog_inspect(CONTAINER_OF(link, struct child, link));
     }
-    pool_settle(pool);
+    pool_process(pool);
 }
 
-static void on_nudge(struct ev_loop *loop, ev_async *watcher, int events) {
+static void on_jobs_ended(struct ev_loop *loop, ev_async *watcher, int events) {
     (void)loop, (void)events;
-    pool_settle(CONTAINER_OF(watcher, struct pool, nudge));
+    pool_process(CONTAINER_OF(watcher, struct pool, jobs_ended));
 }
 
 static struct pool *create(struct ev_loop *loop, const struct config *config, enum lane_id lane,
@@ -83,7 +83,7 @@ static struct pool *create(struct ev_loop *loop, const struct config *config, en
         .workers = limits_useful_workers(config, lane),
         .batch = MAX(config->batch, 1),
         .image_fd = -1,
-        .report = ended,
+        .on_ended = ended,
         .context = context,
         .ordinary = {.pool = pool},
         .suspects = {.pool = pool, .alone = true},
@@ -92,12 +92,12 @@ static struct pool *create(struct ev_loop *loop, const struct config *config, en
     };
     list_init(&pool->ordinary.queue);
     list_init(&pool->suspects.queue);
-    list_init(&pool->members);
+    list_init(&pool->children);
     list_init(&pool->ended);
     list_init(&pool->spare);
     ev_init(&pool->timer, on_timer);
-    ev_async_init(&pool->nudge, on_nudge);
-    ev_async_start(loop, &pool->nudge);
+    ev_async_init(&pool->jobs_ended, on_jobs_ended);
+    ev_async_start(loop, &pool->jobs_ended);
     return pool;
 }
 
@@ -111,7 +111,7 @@ struct pool *pool_start(struct ev_loop *loop, const struct config *config, enum 
 struct pool *pool_start_dry_run(struct ev_loop *loop, const struct config *config,
                                 enum lane_id lane, pool_ended_fn *ended, void *context) {
     struct pool *pool = create(loop, config, lane, ended, context);
-    pool->rehearsal = true;
+    pool->dry_run = true;
     pool_flush(pool);
     return pool;
 }
@@ -122,16 +122,16 @@ int64_t pool_close_ms(const struct config *config) {
 
 void pool_limit_hooks(struct pool *pool, int64_t end_ms) {
     pool->hooks_end_ms = end_ms;
-    LIST_EACH (link, &pool->members) {
-        struct host *host = &CONTAINER_OF(link, struct member, link)->host;
+    LIST_EACH (link, &pool->children) {
+        struct host_process *host = &CONTAINER_OF(link, struct child, link)->host;
         host->hooks_end_ms = MIN(host->hooks_end_ms, end_ms);
     }
 }
 
 void pool_stop(struct pool *pool, int64_t within_ms) {
     pool->stopping = true;
-    LIST_EACH (link, &pool->members) {
-        member_close(CONTAINER_OF(link, struct member, link), within_ms);
+    LIST_EACH (link, &pool->children) {
+        child_close(CONTAINER_OF(link, struct child, link), within_ms);
     }
     pool_flush(pool);
     notice_stopped(pool);
@@ -147,12 +147,12 @@ void pool_free(struct pool *pool) {
     if (pool == NULL) {
         return;
     }
-    LIST_EACH (link, &pool->members) {
-        struct member *member = CONTAINER_OF(link, struct member, link);
-        LIST_EACH (taken, &member->host.slots.taken) {
+    LIST_EACH (link, &pool->children) {
+        struct child *child = CONTAINER_OF(link, struct child, link);
+        LIST_EACH (taken, &child->host.slots.taken) {
             free(CONTAINER_OF(taken, struct slot, link)->job);
         }
-        member_free(member);
+        child_free(child);
     }
     LIST_EACH (link, &pool->ended) {
         job_clear(CONTAINER_OF(link, struct job, link));
@@ -166,7 +166,7 @@ void pool_free(struct pool *pool) {
         close(pool->image_fd);
     }
     ev_timer_stop(pool->loop, &pool->timer);
-    ev_async_stop(pool->loop, &pool->nudge);
+    ev_async_stop(pool->loop, &pool->jobs_ended);
     free(pool);
 }
 
@@ -174,49 +174,51 @@ enum pool_state pool_state(const struct pool *pool) {
     return pool->state;
 }
 
-static bool is_serving(const struct crew *crew) {
-    return crew_server(crew) != NULL;
+static bool is_serving(const struct supervisor *supervisor) {
+    return supervisor_serving_child(supervisor) != NULL;
 }
 
 bool pool_is_serving(const struct pool *pool) {
     return is_serving(&pool->ordinary);
 }
 
-static bool is_opening(const struct crew *crew) {
-    return crew->in_service != NULL && crew->in_service->standing != STANDING_SERVING;
+static bool is_opening(const struct supervisor *supervisor) {
+    return supervisor->in_service != NULL && supervisor->in_service->state != CHILD_SERVING;
 }
 
 bool pool_describe_opening(const struct pool *pool, struct error *text) {
-    const struct crew *crew = is_opening(&pool->ordinary) ? &pool->ordinary : &pool->suspects;
-    if (!is_opening(crew) || (crew->alone && !pool_is_serving(pool))) {
+    const struct supervisor *supervisor =
+        is_opening(&pool->ordinary) ? &pool->ordinary : &pool->suspects;
+    if (!is_opening(supervisor) || (supervisor->alone && !pool_is_serving(pool))) {
         return false;
     }
-    const struct member *member = crew->in_service;
-    error_set(text, "host %d%s was started %" PRId64 "ms ago, and is %s", (int)member->host.pid,
-              crew->alone ? ", for records that are suspected of a crash," : "",
-              clock_now_ms() - member->started_ms,
-              member->standing == STANDING_OPENING ? "loading the handler or in its open hook"
-                                                   : "in the handler's assigned hook");
+    const struct child *child = supervisor->in_service;
+    error_set(text, "host %d%s was started %" PRId64 "ms ago, and is %s", (int)child->host.pid,
+              supervisor->alone ? ", for records that are suspected of a crash," : "",
+              clock_now_ms() - child->started_ms,
+              child->state == CHILD_OPENING ? "loading the handler or in its open hook"
+                                            : "in the handler's assigned hook");
     return true;
 }
 
-static const char *crew_problem(const struct crew *crew) {
-    return is_serving(crew) || crew->problem.text[0] == '\0' ? NULL : crew->problem.text;
+static const char *supervisor_problem(const struct supervisor *supervisor) {
+    return is_serving(supervisor) || supervisor->problem.text[0] == '\0' ? NULL
+                                                                         : supervisor->problem.text;
 }
 
 const char *pool_problem(const struct pool *pool) {
-    return crew_problem(&pool->ordinary);
+    return supervisor_problem(&pool->ordinary);
 }
 
 const char *pool_suspects_problem(const struct pool *pool) {
-    return pool->suspects.job_count > 0 ? crew_problem(&pool->suspects) : NULL;
+    return pool->suspects.job_count > 0 ? supervisor_problem(&pool->suspects) : NULL;
 }
 
 struct pool_stats pool_stats(const struct pool *pool) {
     struct pool_stats stats = {.host_restarts = pool->host_restarts};
-    LIST_EACH (link, &pool->members) {
+    LIST_EACH (link, &pool->children) {
         stats.busy_workers +=
-            slots_count_running(&CONTAINER_OF(link, struct member, link)->host.slots);
+            slots_count_running(&CONTAINER_OF(link, struct child, link)->host.slots);
     }
     return stats;
 }
@@ -225,16 +227,16 @@ int64_t pool_room(const struct pool *pool) {
     if (pool->stopping || pool->state == POOL_FAILED) {
         return 0;
     }
-    return MAX(0, MAX(job_supply(pool), pool->burst) - pool->ordinary.job_count);
+    return MAX(0, MAX(job_target(pool), pool->burst) - pool->ordinary.job_count);
 }
 
 int64_t pool_room_to_start(const struct pool *pool) {
-    int64_t hands = is_serving(&pool->ordinary) ? pool->workers * pool->batch : 1;
-    return MIN(pool_room(pool), MAX(0, hands - pool->ordinary.job_count));
+    int64_t capacity = is_serving(&pool->ordinary) ? pool->workers * pool->batch : 1;
+    return MIN(pool_room(pool), MAX(0, capacity - pool->ordinary.job_count));
 }
 
 bool pool_is_racing(const struct pool *pool) {
-    return pool->burst > job_supply(pool) && pool_room(pool) == 0;
+    return pool->burst > job_target(pool) && pool_room(pool) == 0;
 }
 
 struct pool *job_pool(const struct job *job) {
@@ -250,28 +252,28 @@ struct job *pool_submit(struct pool *pool, const struct record *record, int32_t 
         job = CONTAINER_OF(pool->spare.previous, struct job, link);
         list_remove(&job->link);
     }
-    struct crew *crew = suspect ? &pool->suspects : &pool->ordinary;
+    struct supervisor *supervisor = suspect ? &pool->suspects : &pool->ordinary;
     *job = (struct job){.pool = pool,
                         .record = record,
                         .attempt = attempt,
                         .owner = owner,
-                        .crew = crew,
+                        .supervisor = supervisor,
                         .kill_at_ms = NEVER};
-    list_append(&crew->queue, &job->link);
-    crew->job_count++;
+    list_append(&supervisor->queue, &job->link);
+    supervisor->job_count++;
     return job;
 }
 
 void pool_flush(struct pool *pool) {
-    crew_tend(&pool->ordinary);
-    crew_tend(&pool->suspects);
+    supervisor_update(&pool->ordinary);
+    supervisor_update(&pool->suspects);
     report_soon(pool);
 }
 
 void pool_withdraw(struct pool *pool, struct job *job) {
     job->withdrawn = true;
-    if (job->crew != NULL &&
-        (job->slot == NULL || slots_withdraw(&job->member->host.slots, job->slot))) {
+    if (job->supervisor != NULL &&
+        (job->slot == NULL || slots_withdraw(&job->child->host.slots, job->slot))) {
         job_end(job, OUTCOME_VOID, NULL);
         report_soon(pool);
     }
@@ -281,7 +283,7 @@ void pool_cancel(struct pool *pool, struct job *job, enum cancel_reason reason, 
     pool_withdraw(pool, job);
     job->cancelled = true;
     if (job->slot != NULL) {
-        slots_cancel(&job->member->host.slots, job->slot, reason);
+        slots_cancel(&job->child->host.slots, job->slot, reason);
         int64_t kill_at_ms = clock_now_ms() + MIN(pool->limits->grace_ms, within_ms);
         job->kill_at_ms = MIN(job->kill_at_ms, kill_at_ms);
         pool_wake_at(pool, job->kill_at_ms);
@@ -291,12 +293,11 @@ void pool_cancel(struct pool *pool, struct job *job, enum cancel_reason reason, 
 /* A host that is still opening gets the whole assignment afterwards. */
 static void fire_hook(struct pool *pool, enum request_kind kind,
                       const struct topic_partition *partitions, size_t count) {
-    LIST_EACH (link, &pool->members) {
-        struct member *member = CONTAINER_OF(link, struct member, link);
-        if (count > 0 &&
-            (member->standing == STANDING_BRIEFING || member->standing == STANDING_SERVING)) {
-            host_request(&member->host, kind, partitions, count);
-            pool_wake_at(pool, member->host.request_due_ms);
+    LIST_EACH (link, &pool->children) {
+        struct child *child = CONTAINER_OF(link, struct child, link);
+        if (count > 0 && (child->state == CHILD_ASSIGNING || child->state == CHILD_SERVING)) {
+            host_queue_request(&child->host, kind, partitions, count);
+            pool_wake_at(pool, child->host.request_due_ms);
         }
     }
 }
@@ -313,8 +314,8 @@ void pool_revoke(struct pool *pool, const struct topic_partition *partitions, si
 }
 
 bool pool_hooks_pending(const struct pool *pool) {
-    LIST_EACH (link, &pool->members) {
-        if (host_runs_hook(&CONTAINER_OF(link, struct member, link)->host)) {
+    LIST_EACH (link, &pool->children) {
+        if (host_runs_hook(&CONTAINER_OF(link, struct child, link)->host)) {
             return true;
         }
     }

@@ -19,7 +19,7 @@ int slots_init(struct slots *slots, uint32_t count) {
     }
     list_init(&slots->taken);
     list_init(&slots->spare);
-    list_init(&slots->berths);
+    list_init(&slots->spilled_records);
     slots->all = xcalloc(count, sizeof *slots->all);
     for (uint32_t i = count; i > 0; i--) {
         slots->all[i - 1].index = i - 1;
@@ -41,35 +41,36 @@ struct slot *slots_fill(struct slots *slots, struct job *job, const struct recor
     INVARIANT(!list_is_empty(&slots->spare));
     struct shared *shared = &slots->shared;
     struct slot *slot = CONTAINER_OF(slots->spare.previous, struct slot, link);
-    size_t size = parcel_size(record);
-    bool spills = size > ORDER_INLINE_SIZE;
-    if (spills && !extents_find_berth(&shared->extents, &slots->berths, &slot->berth, size)) {
+    size_t size = wire_record_size(record);
+    bool spills = size > RECORD_INLINE_SIZE;
+    if (spills &&
+        !spill_place_record(&shared->spill, &slots->spilled_records, &slot->place, size)) {
         return NULL;
     }
     list_move_to_end(&slots->taken, &slot->link);
     slot->job = job;
     slot->taken = true;
-    slot->ticket = (uint32_t)slots->tail & TICKET_MASK;
+    slot->sequence = (uint32_t)slots->tail & SEQUENCE_MASK;
     slot->phase = SLOT_QUEUED;
     slot->batched = false;
     slot->spilled = spills;
-    parcel_pack(shared, slot->index, record, attempt, size, slot->berth.extent.offset);
+    wire_record_pack(shared, slot->index, record, attempt, size, slot->place.range.offset);
 
     /* Publishing the tail orders these. */
-    shared->orders[slot->index].singly = singly;
-    atomic_store_explicit(&shared->orders[slot->index].cancel, 0, memory_order_relaxed);
-    atomic_store_explicit(&shared->reports[slot->index].status,
-                          status_make(slot->ticket, SLOT_QUEUED, 0), memory_order_relaxed);
+    shared->jobs[slot->index].singly = singly;
+    atomic_store_explicit(&shared->jobs[slot->index].cancel, 0, memory_order_relaxed);
+    atomic_store_explicit(&shared->results[slot->index].status,
+                          status_make(slot->sequence, SLOT_QUEUED, 0), memory_order_relaxed);
     atomic_store_explicit(&shared->ring->slots[slots->tail++ & shared->ring_mask], slot->index,
                           memory_order_relaxed);
     return slot;
 }
 
 bool slots_could_hold(const struct slots *slots, const struct record *record) {
-    return parcel_size(record) <= slots->shared.extents.records.size;
+    return wire_record_size(record) <= slots->shared.spill.records.size;
 }
 
-bool slots_have_news(const struct slots *slots) {
+bool slots_have_unpublished(const struct slots *slots) {
     return slots->published != slots->tail;
 }
 
@@ -79,17 +80,17 @@ void slots_publish(struct slots *slots) {
     shared_wake_worker(&slots->shared);
 }
 
-static void drop_parcel(struct slots *slots, struct slot *slot) {
+static void drop_record(struct slots *slots, struct slot *slot) {
     if (slot->spilled) {
-        extent_discard(slots->shared.fd, slot->berth.extent);
-        list_remove(&slot->berth.link);
+        spill_discard(slots->shared.fd, slot->place.range);
+        list_remove(&slot->place.link);
     }
     slot->spilled = false;
     slot->job = NULL;
 }
 
 void slots_release(struct slots *slots, struct slot *slot) {
-    drop_parcel(slots, slot);
+    drop_record(slots, slot);
     if (slot->emits.data != NULL) {
         free((void *)slot->emits.data);
         slot->emits = (struct bytes){0};
@@ -99,19 +100,19 @@ void slots_release(struct slots *slots, struct slot *slot) {
 }
 
 bool slots_withdraw(struct slots *slots, struct slot *slot) {
-    uint64_t queued = status_make(slot->ticket, SLOT_QUEUED, 0);
+    uint64_t queued = status_make(slot->sequence, SLOT_QUEUED, 0);
     if (slot->phase != SLOT_QUEUED ||
-        !atomic_compare_exchange_strong(&slots->shared.reports[slot->index].status, &queued,
-                                        status_make(slot->ticket, SLOT_WITHDRAWN, 0))) {
+        !atomic_compare_exchange_strong(&slots->shared.results[slot->index].status, &queued,
+                                        status_make(slot->sequence, SLOT_WITHDRAWN, 0))) {
         return false;
     }
     slot->phase = SLOT_WITHDRAWN;
-    drop_parcel(slots, slot);
+    drop_record(slots, slot);
     return true;
 }
 
 static void set_cancel(struct slots *slots, uint32_t index, enum cancel_reason reason) {
-    _Atomic uint32_t *cancel = &slots->shared.orders[index].cancel;
+    _Atomic uint32_t *cancel = &slots->shared.jobs[index].cancel;
     *cancel = reason;
     futex_wake(cancel, INT_MAX);
 }
@@ -128,15 +129,15 @@ void slots_cancel(struct slots *slots, struct slot *slot, enum cancel_reason rea
 }
 
 static void check_canary(struct slots *slots) {
-    if (slots->shared.signals->canary != SHARED_CANARY) {
-        slots->garbled = true;
+    if (slots->shared.flags->canary != SHARED_CANARY) {
+        slots->corrupt = true;
     }
 }
 
 /* How far a job has come; 0 for a phase that no worker puts one in. */
 static int rank(enum slot_phase phase) {
     static const int ranks[UINT8_MAX + 1] = {
-        [SLOT_CLAIMING] = 1, [SLOT_RUNNING] = 2, [SLOT_SETTLING] = 3, [SLOT_DONE] = 4};
+        [SLOT_CLAIMING] = 1, [SLOT_RUNNING] = 2, [SLOT_FINISHING] = 3, [SLOT_DONE] = 4};
     return ranks[phase];
 }
 
@@ -145,21 +146,21 @@ static bool may_follow(enum slot_phase before, enum slot_phase after) {
 }
 
 static bool read_start(struct slots *slots, struct slot *slot, enum slot_phase phase) {
-    const struct report *report = &slots->shared.reports[slot->index];
-    slot->started_us = report->started_us;
-    slot->leader = report->leader;
-    slot->batched = report->batched != 0;
+    const struct result_slot *result = &slots->shared.results[slot->index];
+    slot->started_us = result->started_us;
+    slot->leader = result->leader;
+    slot->batched = result->batched != 0;
     return slot->leader < slots->shared.slot_count && slot->started_us >= slots->created_us &&
            (phase == SLOT_DONE || slot->started_us <= shared_now_us());
 }
 
 static bool take_spilled_emits(struct shared *shared, uint32_t slot, void *copy, size_t size) {
-    struct extent extent = extents_for_emits(&shared->extents, slot, size);
-    bool whole = pread(shared->fd, copy, size, extent.offset) == (ssize_t)size;
-    extent_discard(shared->fd, extent);
-    if (extents_overflow(&shared->extents, size)) {
-        shared->signals->overflowing = 0;
-        futex_wake(&shared->signals->overflowing, 1);
+    struct file_range range = spill_range_for_emits(&shared->spill, slot, size);
+    bool whole = pread(shared->fd, copy, size, range.offset) == (ssize_t)size;
+    spill_discard(shared->fd, range);
+    if (spill_overflows(&shared->spill, size)) {
+        shared->flags->overflowing = 0;
+        futex_wake(&shared->flags->overflowing, 1);
     }
     return whole;
 }
@@ -171,32 +172,32 @@ static bool read_emits(struct slots *slots, struct slot *slot, size_t size) {
     }
     void *copy = xmalloc(size);
     slot->emits = (struct bytes){copy, size};
-    if (size <= REPLY_SIZE) {
-        memcpy(copy, slots->shared.replies[slot->index].bytes, size);
+    if (size <= RESULT_DATA_SIZE) {
+        memcpy(copy, slots->shared.result_data[slot->index].bytes, size);
         return emits_valid(slot->emits);
     }
     return take_spilled_emits(&slots->shared, slot->index, copy, size) && emits_valid(slot->emits);
 }
 
 static bool read_end(struct slots *slots, struct slot *slot, int32_t verdict) {
-    const struct report *report = &slots->shared.reports[slot->index];
-    uint32_t ending = report->ending;
-    uint32_t emits_size = report->emits_size;
+    const struct result_slot *result = &slots->shared.results[slot->index];
+    uint32_t ending = result->ending;
+    uint32_t emits_size = result->emits_size;
     slot->verdict = verdict;
     slot->ending = (enum ending)ending;
-    slot->ended_us = report->ended_us;
+    slot->ended_us = result->ended_us;
     slot->retry_after_ms =
-        verdict == WEIR_OK ? 0 : slots->shared.replies[slot->index].retry_after_ms;
+        verdict == WEIR_OK ? 0 : slots->shared.result_data[slot->index].retry_after_ms;
     return slot->ended_us >= slot->started_us && ending < ENDING_COUNT &&
            slot->retry_after_ms <= RETRY_AFTER_MAX_MS &&
            (emits_size == 0 || read_emits(slots, slot, emits_size));
 }
 
-/* A call's start is believed once, so that a host cannot keep putting off its deadline. */
+/* A call's start is read only once, so that a host cannot keep putting off its deadline. */
 static bool update(struct slots *slots, struct slot *slot) {
-    uint64_t status = slots->shared.reports[slot->index].status;
+    uint64_t status = slots->shared.results[slot->index].status;
     enum slot_phase phase = status_phase(status);
-    if (status_ticket(status) != slot->ticket) {
+    if (status_sequence(status) != slot->sequence) {
         return false;
     }
     if (phase == slot->phase) {
@@ -210,8 +211,8 @@ static bool update(struct slots *slots, struct slot *slot) {
             (phase == SLOT_DONE && !read_end(slots, slot, status_verdict(status)))) {
             return false;
         }
-        if (phase == SLOT_CLAIMING || phase == SLOT_SETTLING) {
-            slot->ledger_since_us = shared_now_us();
+        if (phase == SLOT_CLAIMING || phase == SLOT_FINISHING) {
+            slot->postgres_since_us = shared_now_us();
         }
     }
     slot->phase = phase;
@@ -220,9 +221,9 @@ static bool update(struct slots *slots, struct slot *slot) {
 
 enum slot_phase slots_read(struct slots *slots, struct slot *slot) {
     check_canary(slots);
-    if (slots->garbled || !update(slots, slot)) {
-        slots->garbled = true;
-        return SLOT_GARBLED;
+    if (slots->corrupt || !update(slots, slot)) {
+        slots->corrupt = true;
+        return SLOT_CORRUPT;
     }
     return slot->phase;
 }
@@ -231,14 +232,14 @@ void slots_collect(struct slots *slots, void (*done)(void *context, struct slot 
                    void *context) {
     struct shared *shared = &slots->shared;
     check_canary(slots);
-    shared->signals->rung = 0;
+    shared->flags->wakeup_sent = 0;
     for (uint32_t first = 0; first < shared->slot_count; first += 64) {
         _Atomic uint64_t *word = &shared->done[first / 64];
         for (uint64_t bits = *word != 0 ? atomic_exchange(word, 0) : 0; bits != 0;
              bits &= bits - 1) {
             uint32_t index = first + (uint32_t)__builtin_ctzll(bits);
             if (index >= shared->slot_count) {
-                slots->garbled = true;
+                slots->corrupt = true;
             } else if (slots->all[index].taken &&
                        slots_read(slots, &slots->all[index]) == SLOT_DONE) {
                 done(context, &slots->all[index]);
@@ -249,44 +250,44 @@ void slots_collect(struct slots *slots, void (*done)(void *context, struct slot 
 
 void slots_copy_error(const struct slots *slots, const struct slot *slot,
                       char out[RECORD_ERROR_MAX + 1]) {
-    memcpy(out, slots->shared.replies[slot->index].bytes, RECORD_ERROR_MAX);
+    memcpy(out, slots->shared.result_data[slot->index].bytes, RECORD_ERROR_MAX);
     out[RECORD_ERROR_MAX] = '\0';
 }
 
 enum shortage slots_shortage(struct slots *slots) {
-    uint32_t shortage = slots->shared.signals->shortage;
+    uint32_t shortage = slots->shared.flags->shortage;
     if (shortage >= SHORTAGE_COUNT) {
-        slots->garbled = true;
+        slots->corrupt = true;
     }
-    return slots->garbled ? SHORTAGE_NONE : (enum shortage)shortage;
+    return slots->corrupt ? SHORTAGE_NONE : (enum shortage)shortage;
 }
 
 int64_t slots_count_running(const struct slots *slots) {
     int64_t count = 0;
     LIST_EACH (link, &slots->taken) {
         const struct slot *slot = CONTAINER_OF(link, struct slot, link);
-        const struct report *report = &slots->shared.reports[slot->index];
-        count += status_phase(report->status) == SLOT_RUNNING && report->leader == slot->index;
+        const struct result_slot *result = &slots->shared.results[slot->index];
+        count += status_phase(result->status) == SLOT_RUNNING && result->leader == slot->index;
     }
     return count;
 }
 
-struct last_words slots_last_words(struct slots *slots) {
-    struct last_words words = {.crashed_us = NEVER};
-    int64_t crashed_us = slots->shared.signals->crashed_us;
-    uint32_t blame = slots->shared.signals->blame;
+struct crash_report slots_crash_report(struct slots *slots) {
+    struct crash_report crash = {.crashed_us = NEVER};
+    int64_t crashed_us = slots->shared.flags->crashed_us;
+    uint32_t blame = slots->shared.flags->blame;
     check_canary(slots);
-    if (slots->garbled || crashed_us < slots->created_us || crashed_us > shared_now_us()) {
-        return words;
+    if (slots->corrupt || crashed_us < slots->created_us || crashed_us > shared_now_us()) {
+        return crash;
     }
-    words.crashed_us = crashed_us;
-    words.in_hook = blame == BLAME_HOOK;
+    crash.crashed_us = crashed_us;
+    crash.in_hook = blame == BLAME_HOOK;
     if (blame != BLAME_NOBODY && blame <= slots->shared.slot_count) {
         struct slot *slot = &slots->all[blame - 1];
-        enum slot_phase phase = slot->taken ? slots_read(slots, slot) : SLOT_GARBLED;
-        if (phase == SLOT_RUNNING || phase == SLOT_SETTLING) {
-            words.culprit = slot;
+        enum slot_phase phase = slot->taken ? slots_read(slots, slot) : SLOT_CORRUPT;
+        if (phase == SLOT_RUNNING || phase == SLOT_FINISHING) {
+            crash.culprit = slot;
         }
     }
-    return words;
+    return crash;
 }

@@ -10,13 +10,13 @@
 struct slot {
     struct list link;
     struct job *job; /* NULL once withdrawn: the slot stays taken until a worker has passed it */
-    uint32_t index, ticket;
+    uint32_t index, sequence;
     bool taken, spilled;
-    struct berth berth; /* of a record that has spilled from its order */
+    struct spilled_record place; /* of a record that is in the spill area */
 
     /* As of the last slots_read. */
     enum slot_phase phase;
-    int64_t ledger_since_us; /* when it was first seen to be claiming, or settling */
+    int64_t postgres_since_us; /* when it was first seen to be claiming, or finishing */
     /* Once a worker has it */
     int64_t started_us;
     uint32_t leader;
@@ -34,10 +34,10 @@ struct slots {
     struct slot *all;
     struct list taken; /* oldest first */
     struct list spare; /* the last used is the next used, which keeps few pages resident */
-    struct list berths;
+    struct list spilled_records;
     uint64_t tail, published;
     int64_t created_us;
-    bool garbled; /* the host has written nonsense, and nothing more from it counts */
+    bool corrupt; /* the host has written invalid data; nothing more is read */
 };
 
 /* Returns -1 and sets errno on failure. */
@@ -50,7 +50,7 @@ struct slot *slots_fill(struct slots *slots, struct job *job, const struct recor
                         int32_t attempt, bool singly);
 /* Whether there would be room for it alone. */
 bool slots_could_hold(const struct slots *slots, const struct record *record);
-bool slots_have_news(const struct slots *slots);
+bool slots_have_unpublished(const struct slots *slots);
 void slots_publish(struct slots *slots);
 void slots_release(struct slots *slots, struct slot *slot);
 
@@ -61,7 +61,7 @@ void slots_cancel(struct slots *slots, struct slot *slot, enum cancel_reason rea
 
 /* Brings the slot up to date and returns its phase. */
 enum slot_phase slots_read(struct slots *slots, struct slot *slot);
-/* Reads the slots that the host has announced, and passes on those that are done. */
+/* Reads the slots that the host has marked in the done bits, and passes on those that are done. */
 void slots_collect(struct slots *slots, void (*done)(void *context, struct slot *slot),
                    void *context);
 void slots_copy_error(const struct slots *slots, const struct slot *slot,
@@ -70,13 +70,13 @@ enum shortage slots_shortage(struct slots *slots);
 /* Calls, not records. */
 int64_t slots_count_running(const struct slots *slots);
 
-struct last_words {
+struct crash_report {
     int64_t crashed_us;         /* NEVER if the host reported no crash */
     const struct slot *culprit; /* the leader of a call, or NULL */
     bool in_hook;
 };
 
 /* For a host that is dead. */
-struct last_words slots_last_words(struct slots *slots);
+struct crash_report slots_crash_report(struct slots *slots);
 
 #endif

@@ -49,8 +49,8 @@ static int describe_files(posix_spawn_file_actions_t *actions, const int *fds, i
     return cause;
 }
 
-pid_t spawn_host(const char *lane_name, int socket_fd, int memory_fd, int bell_fd, int image_fd) {
-    const int fds[] = {socket_fd, memory_fd, bell_fd, image_fd};
+pid_t spawn_host(const char *lane_name, int socket_fd, int memory_fd, int wakeup_fd, int image_fd) {
+    const int fds[] = {socket_fd, memory_fd, wakeup_fd, image_fd};
     char *const arguments[] = {"weir", "host", (char *)lane_name, NULL};
     posix_spawnattr_t attributes;
     posix_spawn_file_actions_t actions;

@@ -9,6 +9,6 @@
 void spawn_set_program(const char *path);
 
 /* The host leads a process group of its own. Returns its id, or -1 with errno set. */
-pid_t spawn_host(const char *lane_name, int socket_fd, int memory_fd, int bell_fd, int image_fd);
+pid_t spawn_host(const char *lane_name, int socket_fd, int memory_fd, int wakeup_fd, int image_fd);
 
 #endif

@@ -1,6 +1,6 @@
-/* Waking a thread costs more than several quick calls. So while calls are quick, a worker keeps a
- * *handful* of jobs to itself: it wakes no other worker for them, and rings the bell only after the
- * last. One of them may turn out slow. The parent hears that as a lull, and ends the arrangement.
+/* Waking a thread costs more than several quick calls. So while calls are quick, a worker runs a
+ * *wake batch* of jobs by itself: it wakes no other worker for them, and wakes the parent only
+ * after the last. If one of them is slow, the parent's silence timer fires and sets the size to 0.
  *
  * This is the parent's side, which sets the size. Poll thread only. */
 #ifndef WEIR_POOL_WAKE_BATCH_H
@@ -10,25 +10,25 @@
 
 #include "ipc/shared.h"
 
-struct handful {
+struct wake_batch {
     struct ev_loop *loop;
     struct shared *shared;
-    double call_ns; /* a long average */
-    ev_timer lull;  /* runs whenever workers may be keeping a job or a result to themselves */
-    /* Results may have come without the bell. It may free this. */
-    void (*collect)(struct handful *handful);
+    double call_ns;   /* a long average */
+    ev_timer silence; /* runs whenever workers may be keeping a job or a result to themselves */
+    /* Results may have come without a wake-up. It may free the wake batch. */
+    void (*collect)(struct wake_batch *wake_batch);
 };
 
-void handful_init(struct handful *handful, struct ev_loop *loop, struct shared *shared,
-                  void (*collect)(struct handful *handful));
+void wake_batch_init(struct wake_batch *wake_batch, struct ev_loop *loop, struct shared *shared,
+                     void (*collect)(struct wake_batch *wake_batch));
 
-/* Until it has seen a few thousand quick calls, a handful is no job at all. */
-void handful_note_call(struct handful *handful, int64_t took_us);
-void handful_note_bell(struct handful *handful);
+/* Until it has seen a few thousand quick calls, the size is 0. */
+void wake_batch_note_call(struct wake_batch *wake_batch, int64_t took_us);
+void wake_batch_note_wakeup(struct wake_batch *wake_batch);
 
 /* Before jobs are published. */
-void handful_offer(struct handful *handful);
+void wake_batch_publish(struct wake_batch *wake_batch);
 /* When the host has no jobs left, or is gone. */
-void handful_rest(struct handful *handful);
+void wake_batch_idle(struct wake_batch *wake_batch);
 
 #endif

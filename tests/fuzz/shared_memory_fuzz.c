@@ -33,16 +33,16 @@ static void on_done(void *slots, struct slot *slot) {
 
 /* As an honest worker would write it, so that a scribble can spoil just one part. */
 static void report(struct slots *slots, const struct slot *slot, struct step step) {
-    struct report *report = &slots->shared.reports[slot->index];
-    report->started_us = report->ended_us = slots->created_us;
-    report->emits_size = step.at[0];
-    report->status = status_make(slot->ticket, (enum slot_phase)step.phase, step.byte);
+    struct result_slot *result = &slots->shared.results[slot->index];
+    result->started_us = result->ended_us = slots->created_us;
+    result->emits_size = step.at[0];
+    result->status = status_make(slot->sequence, (enum slot_phase)step.phase, step.byte);
     slots->shared.done[0] |= UINT64_C(1) << slot->index;
 }
 
 static void take_step(struct slots *slots, struct step step) {
     struct slot *slot = &slots->all[step.slot % SLOT_COUNT];
-    unsigned char *writable = (unsigned char *)slots->shared.signals;
+    unsigned char *writable = (unsigned char *)slots->shared.flags;
     size_t writable_size = (size_t)((unsigned char *)slots->shared.ring - writable);
     int kind = step.kind % KIND_COUNT;
     if (kind == FILL && !list_is_empty(&slots->spare)) {
@@ -68,7 +68,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         take_step(&slots, ((const struct step *)data)[i]);
     }
     INVARIANT(slots_count_running(&slots) <= SLOT_COUNT);
-    const struct slot *culprit = slots_last_words(&slots).culprit;
+    const struct slot *culprit = slots_crash_report(&slots).culprit;
     INVARIANT(culprit == NULL || culprit->taken);
     slots_destroy(&slots);
     return 0;

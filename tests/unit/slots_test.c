@@ -25,19 +25,19 @@ START_TEST(a_damaged_report_is_not_believed) {
 
     struct emits_builder emits = {0};
     emits_add(&emits, &(struct emit){.topic = "out"}, &(struct error){0});
-    memcpy(slots.shared.replies[slot->index].bytes, emits.data, emits.size);
-    slots.shared.replies[slot->index].bytes[1] = _i == EMITS;
+    memcpy(slots.shared.result_data[slot->index].bytes, emits.data, emits.size);
+    slots.shared.result_data[slot->index].bytes[1] = _i == EMITS;
 
-    struct report *report = &slots.shared.reports[slot->index];
-    report->started_us = report->ended_us = shared_now_us();
-    report->emits_size = _i == EMITS_SIZE     ? UINT32_MAX
+    struct result_slot *result = &slots.shared.results[slot->index];
+    result->started_us = result->ended_us = shared_now_us();
+    result->emits_size = _i == EMITS_SIZE     ? UINT32_MAX
                          : _i == EMITS_ABSENT ? 5000
                                               : (uint32_t)emits.size;
-    report->ending = _i == ENDING ? ENDING_COUNT : ENDING_VERDICT;
-    report->leader = _i == LEADER ? 2 : (uint16_t)slot->index;
-    slots.shared.replies[slot->index].retry_after_ms = UINT32_MAX;
-    report->status = status_make(slot->ticket, SLOT_DONE, _i == WAIT ? WEIR_RETRY : WEIR_OK);
-    ck_assert_int_eq(slots_read(&slots, slot), _i == NONE ? SLOT_DONE : SLOT_GARBLED);
+    result->ending = _i == ENDING ? ENDING_COUNT : ENDING_VERDICT;
+    result->leader = _i == LEADER ? 2 : (uint16_t)slot->index;
+    slots.shared.result_data[slot->index].retry_after_ms = UINT32_MAX;
+    result->status = status_make(slot->sequence, SLOT_DONE, _i == WAIT ? WEIR_RETRY : WEIR_OK);
+    ck_assert_int_eq(slots_read(&slots, slot), _i == NONE ? SLOT_DONE : SLOT_CORRUPT);
     emits_free(&emits);
     slots_destroy(&slots);
 }

@@ -8,7 +8,7 @@
 #include "kafka/client.h"
 #include "redis/redis.h"
 
-#define PATIENCE_MS 30000
+#define TIMEOUT_MS 30000
 #define POLL_MS 100
 
 struct committer {
@@ -21,7 +21,7 @@ struct committer {
 
 static void on_answer(void *context, void *owner, enum outcome answer, const char *problem) {
     struct committer *committer = context;
-    struct trial_result *result = owner;
+    struct try_result *result = owner;
     committer->answered = true;
     result->outcome = answer;
     snprintf(result->error, sizeof result->error, "%s", problem != NULL ? problem : "");
@@ -66,12 +66,12 @@ int committer_check_identity(const struct committer *committer, const struct rec
 }
 
 bool committer_claim(struct committer *committer, const struct record *record,
-                     struct trial_result *result) {
+                     struct try_result *result) {
     if (committer->redis == NULL) {
         return true;
     }
     committer->answered = false;
-    struct lease *lease = redis_claim(committer->redis, &record->identity, 2 * PATIENCE_MS, result);
+    struct lease *lease = redis_claim(committer->redis, &record->identity, 2 * TIMEOUT_MS, result);
     while (!committer->answered) {
         ev_run(EV_DEFAULT, EVRUN_ONCE);
     }
@@ -100,7 +100,7 @@ static rd_kafka_resp_err_t await_delivery(rd_kafka_t *producer) {
     rd_kafka_queue_t *queue = rd_kafka_queue_get_main(producer);
     rd_kafka_resp_err_t code = RD_KAFKA_RESP_ERR__TIMED_OUT;
     bool reported = false;
-    for (int64_t limit_ms = clock_now_ms() + PATIENCE_MS; !reported && clock_now_ms() < limit_ms;) {
+    for (int64_t limit_ms = clock_now_ms() + TIMEOUT_MS; !reported && clock_now_ms() < limit_ms;) {
         rd_kafka_event_t *event = rd_kafka_queue_poll(queue, POLL_MS);
         reported = rd_kafka_event_type(event) == RD_KAFKA_EVENT_DR;
         if (reported) {
@@ -135,7 +135,7 @@ static int deliver(struct committer *committer, const struct emit *emit, struct 
 static int end_lease(struct committer *committer, bool done, struct error *error) {
     (done ? lease_done : lease_release)(committer->lease);
     committer->lease = NULL;
-    for (int64_t limit_ms = clock_now_ms() + PATIENCE_MS; !redis_is_quiet(committer->redis);) {
+    for (int64_t limit_ms = clock_now_ms() + TIMEOUT_MS; !redis_is_quiet(committer->redis);) {
         if (clock_now_ms() >= limit_ms) {
             return error_set(error, "the handler ran, but Redis has not noted it; check Redis");
         }
@@ -144,7 +144,7 @@ static int end_lease(struct committer *committer, bool done, struct error *error
     return 0;
 }
 
-int committer_finish(struct committer *committer, const struct trial_result *result,
+int committer_finish(struct committer *committer, const struct try_result *result,
                      struct error *error) {
     int status = 0;
     struct emits_reader reader;

@@ -16,9 +16,9 @@ int committer_check_identity(const struct committer *committer, const struct rec
                              struct error *error);
 /* Asks Redis, if that is the store. False, with a result, if the handler is not to run. */
 bool committer_claim(struct committer *committer, const struct record *record,
-                     struct trial_result *result);
+                     struct try_result *result);
 /* Waits until the result's emits are in Kafka, and only then marks a success as done in Redis. */
-int committer_finish(struct committer *committer, const struct trial_result *result,
+int committer_finish(struct committer *committer, const struct try_result *result,
                      struct error *error);
 
 #endif

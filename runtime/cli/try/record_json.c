@@ -14,7 +14,7 @@
 #define DECODED "kcat has decoded this record, so these are not its bytes; run kcat without -s"
 
 /* Each _BASE64 follows its plain form. */
-enum field {
+enum record_field {
     KEY,
     KEY_BASE64,
     VALUE,
@@ -29,13 +29,13 @@ enum field {
     FIELD_COUNT,
 };
 
-struct member {
+struct known_member {
     const char *name;
-    enum field field;
+    enum record_field field;
     const char *refusal; /* of a line that has this member */
 };
 
-static const struct member record_members[] = {
+static const struct known_member record_members[] = {
     {"key", KEY, NULL},
     {"key_base64", KEY_BASE64, NULL},
     {"value", VALUE, NULL},
@@ -62,7 +62,7 @@ static const struct member record_members[] = {
     {0},
 };
 
-static const struct member header_members[] = {
+static const struct known_member header_members[] = {
     {"name", KEY, NULL},
     {"key", KEY, NULL},
     {"value", VALUE, NULL},
@@ -98,7 +98,8 @@ static const char *read_text(struct record_json *parsed, struct raw_json json) {
 }
 
 static int sort_members(struct record_json *parsed, struct raw_json object,
-                        const struct member *known, struct fields *fields, struct error *error) {
+                        const struct known_member *known, struct fields *fields,
+                        struct error *error) {
     *fields = (struct fields){0};
     for (struct raw_json item = {0}; raw_json_next(object, &item);) {
         const char *name = read_text(parsed, item);
@@ -106,7 +107,7 @@ static int sort_members(struct record_json *parsed, struct raw_json object,
             return error_set(error, "a member's name has a \\u0000; remove it");
         }
         raw_json_next(object, &item);
-        const struct member *member = known;
+        const struct known_member *member = known;
         while (member->name != NULL && strcmp(member->name, name) != 0) {
             member++;
         }
@@ -153,8 +154,8 @@ static struct bytes plain_bytes(struct record_json *parsed, struct raw_json json
 }
 
 /* Reads the field or its base64 form. With neither, the bytes are null. */
-static int read_bytes(struct record_json *parsed, const struct fields *fields, enum field field,
-                      struct bytes *bytes, struct error *error) {
+static int read_bytes(struct record_json *parsed, const struct fields *fields,
+                      enum record_field field, struct bytes *bytes, struct error *error) {
     const char *coded_name = fields->names[field + 1];
     struct raw_json coded = fields->values[field + 1];
     if (fields->names[field] != NULL && coded_name != NULL) {
@@ -247,8 +248,8 @@ static int read_headers(struct record_json *parsed, struct raw_json headers, str
 }
 
 /* Leaves `number` alone if the field is absent. */
-static int read_number(const struct fields *fields, enum field field, int64_t least, int64_t most,
-                       int64_t *number, struct error *error) {
+static int read_number(const struct fields *fields, enum record_field field, int64_t least,
+                       int64_t most, int64_t *number, struct error *error) {
     struct raw_json json = fields->values[field];
     if (json.start == NULL) {
         return 0;

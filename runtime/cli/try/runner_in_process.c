@@ -1,5 +1,5 @@
-/* A trial with the plugin loaded into this process: no threads, no signal handlers and no hosts
- * stand between a debugger and the handler. */
+/* Runs the handler with the plugin loaded into this process: no threads, no signal handlers and no
+ * hosts stand between a debugger and the handler. */
 #include "base/alloc.h"
 #include "base/text.h"
 #include "cli/try/runner.h"
@@ -11,19 +11,19 @@
 /* Outlasts any breakpoint, and still fits the int that poll takes. */
 #define DEADLINE_MS INT64_C(86400000)
 
-struct process_trial {
-    struct trial trial;
+struct process_runner {
+    struct try_runner runner;
     struct call_services services;
     weir_plugin plugin;
     weir_call call;
     struct batch batch;
-    struct database database; /* its ledger is NULL without Postgres */
-    struct transaction transaction;
+    struct database database; /* its table is NULL without Postgres */
+    struct call_transaction transaction;
     void *state;
 };
 
-static struct process_trial *process_trial_of(struct trial *trial) {
-    return CONTAINER_OF(trial, struct process_trial, trial);
+static struct process_runner *process_runner_of(struct try_runner *runner) {
+    return CONTAINER_OF(runner, struct process_runner, runner);
 }
 
 static void write_log(enum log_level level, const struct log_about *about, const char *text) {
@@ -31,17 +31,17 @@ static void write_log(enum log_level level, const struct log_about *about, const
 }
 
 /* With the batch's record, if it has one. */
-static weir_call *next_call(struct process_trial *self) {
+static weir_call *next_call(struct process_runner *self) {
     call_end(&self->call);
-    call_begin(&self->call, self->batch.parts, self->batch.count, NULL,
+    call_begin(&self->call, self->batch.items, self->batch.count, NULL,
                shared_now_us() + DEADLINE_MS * 1000);
     return &self->call;
 }
 
-static int assign(struct trial *trial, const struct topic_partition *partition,
+static int assign(struct try_runner *runner, const struct topic_partition *partition,
                   struct error *error) {
     (void)error;
-    struct process_trial *self = process_trial_of(trial);
+    struct process_runner *self = process_runner_of(runner);
     if (self->plugin.assigned != NULL) {
         self->plugin.assigned(next_call(self),
                               &(weir_partition){partition->topic, partition->partition}, 1);
@@ -84,50 +84,50 @@ static void free_record(const weir_record *record) {
     free((void *)record->value.data);
 }
 
-static void describe_result(const struct part *part, struct trial_result *result) {
+static void describe_result(const struct call_item *item, struct try_result *result) {
     char *text;
     result->outcome =
-        verdict_judge(part->ending, part->verdict, part->error, false, DEADLINE_MS, &text);
+        verdict_judge(item->ending, item->verdict, item->error, false, DEADLINE_MS, &text);
     text_clean(result->error, sizeof result->error, text != NULL ? text : "");
     free(text);
     if (result->outcome == OUTCOME_OK || result->outcome == OUTCOME_DUPLICATE) {
-        emits_assign(&result->emits, emits_bytes(&part->emits));
+        emits_assign(&result->emits, emits_bytes(&item->emits));
     }
 }
 
-static void run_in_transaction(struct process_trial *self) {
-    struct transaction *transaction = &self->transaction;
+static void run_in_transaction(struct process_runner *self) {
+    struct call_transaction *transaction = &self->transaction;
     transaction_acquire(transaction);
     transaction_claim(transaction, &self->batch);
-    if (self->batch.parts->ending == ENDING_VERDICT) {
-        transaction_lend(transaction, next_call(self));
+    if (self->batch.items->ending == ENDING_VERDICT) {
+        transaction_attach(transaction, next_call(self));
         batch_run(&self->batch, &self->plugin, &self->call, self->state);
-        transaction_reclaim(transaction);
-        transaction_settle(transaction, &self->batch, false);
+        transaction_detach(transaction);
+        transaction_finish(transaction, &self->batch, false);
     }
     transaction_release(transaction);
 }
 
-static int run(struct trial *trial, const struct record *record, int32_t attempt,
-               struct trial_result *result, struct error *error) {
+static int run(struct try_runner *runner, const struct record *record, int32_t attempt,
+               struct try_result *result, struct error *error) {
     (void)error;
-    struct process_trial *self = process_trial_of(trial);
-    struct part *part = batch_add(&self->batch);
-    part->record = copy_record(record, attempt);
-    part->identity = record->identity;
-    if (self->database.ledger != NULL) {
+    struct process_runner *self = process_runner_of(runner);
+    struct call_item *item = batch_add(&self->batch);
+    item->record = copy_record(record, attempt);
+    item->identity = record->identity;
+    if (self->database.table != NULL) {
         run_in_transaction(self);
     } else {
         batch_run(&self->batch, &self->plugin, next_call(self), self->state);
     }
     call_end(&self->call);
-    describe_result(part, result);
-    free_record(&part->record);
+    describe_result(item, result);
+    free_record(&item->record);
     batch_clear(&self->batch);
     return 0;
 }
 
-static void destroy(struct process_trial *self) {
+static void destroy(struct process_runner *self) {
     transaction_free(&self->transaction);
     database_close(&self->database);
     batch_free(&self->batch);
@@ -135,8 +135,8 @@ static void destroy(struct process_trial *self) {
     free(self);
 }
 
-static void end(struct trial *trial, const struct topic_partition *partitions, size_t count) {
-    struct process_trial *self = process_trial_of(trial);
+static void end(struct try_runner *runner, const struct topic_partition *partitions, size_t count) {
+    struct process_runner *self = process_runner_of(runner);
     if (self->plugin.revoked != NULL && count > 0) {
         weir_partition *revoked = xcalloc(count, sizeof *revoked);
         for (size_t i = 0; i < count; i++) {
@@ -151,7 +151,7 @@ static void end(struct trial *trial, const struct topic_partition *partitions, s
     destroy(self);
 }
 
-static int open_database(struct process_trial *self, const struct config *config, bool rehearsal,
+static int open_database(struct process_runner *self, const struct config *config, bool dry_run,
                          struct error *error) {
     if (config->dedup_store != STORE_POSTGRES) {
         return 0;
@@ -161,26 +161,27 @@ static int open_database(struct process_trial *self, const struct config *config
         .group = config->lanes[LANE_MAIN].group,
         .connections = 1,
         .deadline_ms = DEADLINE_MS,
-        .without_claims = rehearsal,
+        .without_claims = dry_run,
     };
     transaction_init(&self->transaction, &self->database, 1);
     return database_open(&self->database, &options, error) == WEIR_OK ? 0 : -1;
 }
 
-struct trial *trial_in_process(const struct config *config, bool rehearsal, struct error *error) {
-    struct process_trial *self = xmalloc(sizeof *self);
-    *self = (struct process_trial){
-        .trial = {assign, run, end},
+struct try_runner *try_runner_in_process(const struct config *config, bool dry_run,
+                                         struct error *error) {
+    struct process_runner *self = xmalloc(sizeof *self);
+    *self = (struct process_runner){
+        .runner = {assign, run, end},
         .services = {.settings = &config->handler_settings, .log = write_log},
     };
     call_init(&self->call, &self->services);
     batch_init(&self->batch, (size_t)config->batch);
     if (plugin_check_file(config->plugin, error) != 0 ||
         plugin_load(&self->plugin, config->plugin, config->plugin, config->batch, error) != 0 ||
-        open_database(self, config, rehearsal, error) != 0 ||
+        open_database(self, config, dry_run, error) != 0 ||
         plugin_open(&self->plugin, next_call(self), &self->state, error) != WEIR_OK) {
         destroy(self);
         return NULL;
     }
-    return &self->trial;
+    return &self->runner;
 }

@@ -32,13 +32,13 @@ static const char *const outcome_names[] = {
     [OUTCOME_OUTAGE] = "outage",
 };
 
-struct session {
+struct try_session {
     const char *file_name;
     struct record_lines lines;
-    struct trial *trial;
+    struct try_runner *runner;
     struct committer *committer; /* NULL without --commit */
     struct try_ids ids;          /* its rule is NULL without dedup */
-    bool rehearses;              /* Postgres holds the writes of earlier lines, uncommitted */
+    bool holds_writes;           /* Postgres holds the writes of earlier lines, uncommitted */
     struct partition_set assignment;
     size_t records, bad_lines;
     size_t outcomes[COUNT_OF(outcome_names)];
@@ -63,7 +63,7 @@ static struct config *default_config(void) {
 }
 
 /* The URL goes in as an override, since other settings and their defaults follow from it. Without a
- * file, so does what a config requires but a trial does not use. */
+ * file, so does what a config requires but `weir try` does not use. */
 static struct config *load_config_for_url(struct invocation invocation, const char *url,
                                           bool has_file) {
     setenv("WEIR_MAIN_HANDLER", url, true);
@@ -147,7 +147,7 @@ static void print_error(const char *error) {
     }
 }
 
-static void print_result(const struct session *session, const struct trial_result *result,
+static void print_result(const struct try_session *session, const struct try_result *result,
                          double took_ms) {
     printf("line %-4zu %-11s %8.1fms", session->lines.number, outcome_names[result->outcome],
            took_ms);
@@ -167,8 +167,8 @@ static void print_result(const struct session *session, const struct trial_resul
 
 /* False, with a result, if the handler is not to run. Without --commit, the file's own earlier
  * records stand in for the store. */
-static bool claim(struct session *session, const struct record *record,
-                  struct trial_result *result) {
+static bool claim(struct try_session *session, const struct record *record,
+                  struct try_result *result) {
     if (session->committer != NULL) {
         return committer_claim(session->committer, record, result);
     }
@@ -180,8 +180,8 @@ static bool claim(struct session *session, const struct record *record,
 }
 
 /* A host that is replaced takes the open transaction with it. */
-static void warn_of_lost_writes(const struct session *session, enum outcome outcome) {
-    if (session->rehearses && session->outcomes[OUTCOME_OK] > 0 &&
+static void warn_of_lost_writes(const struct try_session *session, enum outcome outcome) {
+    if (session->holds_writes && session->outcomes[OUTCOME_OK] > 0 &&
         (outcome == OUTCOME_CRASH || outcome == OUTCOME_TIMEOUT)) {
         fprintf(
             stderr,
@@ -191,21 +191,21 @@ static void warn_of_lost_writes(const struct session *session, enum outcome outc
     }
 }
 
-static int run_record(struct session *session, struct error *error) {
+static int run_record(struct try_session *session, struct error *error) {
     const struct record *record = &session->lines.parsed.record;
-    struct trial *trial = session->trial;
+    struct try_runner *runner = session->runner;
     struct topic_partition partition = {record->topic, record->partition};
     if (!partition_set_has(&session->assignment, &partition)) {
         partition_set_add(&session->assignment, &partition, 1);
-        if (trial->assign(trial, &partition, error) != 0) {
+        if (runner->assign(runner, &partition, error) != 0) {
             return -1;
         }
     }
-    struct trial_result result = {0};
+    struct try_result result = {0};
     int64_t started_us = shared_now_us();
     struct committer *committer = session->committer;
     if (claim(session, record, &result) &&
-        trial->run(trial, record, session->lines.parsed.attempt, &result, error) != 0) {
+        runner->run(runner, record, session->lines.parsed.attempt, &result, error) != 0) {
         return -1;
     }
     print_result(session, &result, (double)(shared_now_us() - started_us) / 1000);
@@ -220,7 +220,7 @@ static int run_record(struct session *session, struct error *error) {
     return status;
 }
 
-static void print_summary(const struct session *session) {
+static void print_summary(const struct try_session *session) {
     printf("%zu record%s", session->records, session->records == 1 ? "" : "s");
     const char *separator = ": ";
     for (size_t i = 0; i < COUNT_OF(outcome_names); i++) {
@@ -235,7 +235,7 @@ static void print_summary(const struct session *session) {
     putchar('\n');
 }
 
-static enum line_result next_line(struct session *session, struct error *error) {
+static enum line_result next_line(struct try_session *session, struct error *error) {
     enum line_result line = record_lines_next(&session->lines, error);
     if (line == LINE_RECORD && session->ids.rule != NULL) {
         try_ids_identify(&session->ids, &session->lines.parsed.record);
@@ -247,7 +247,7 @@ static enum line_result next_line(struct session *session, struct error *error) 
     return line;
 }
 
-static enum exit_status run_lines(struct session *session) {
+static enum exit_status run_lines(struct try_session *session) {
     struct error error;
     for (enum line_result line; (line = next_line(session, &error)) != LINE_END;) {
         if (line == LINE_RECORD && run_record(session, &error) == 0) {
@@ -289,24 +289,25 @@ static void say_what_is_real(const struct config *config) {
                                                  : "");
 }
 
-static enum exit_status run_session(struct session *session, const struct config *config,
+static enum exit_status run_session(struct try_session *session, const struct config *config,
                                     bool in_process, bool commit) {
     struct error error;
-    session->trial = (in_process ? trial_in_process : trial_in_host)(config, !commit, &error);
-    if (session->trial == NULL) {
+    session->runner =
+        (in_process ? try_runner_in_process : try_runner_in_host)(config, !commit, &error);
+    if (session->runner == NULL) {
         return cli_fail(EXIT_FAILED, "%s", error.text);
     }
     if (commit) {
         session->committer = committer_open(config);
     } else {
-        session->rehearses = config->dedup_store == STORE_POSTGRES;
+        session->holds_writes = config->dedup_store == STORE_POSTGRES;
         say_what_is_real(config);
     }
     enum exit_status status = run_lines(session);
     if (commit) {
         committer_close(session->committer);
     }
-    session->trial->end(session->trial, session->assignment.items, session->assignment.count);
+    session->runner->end(session->runner, session->assignment.items, session->assignment.count);
     partition_set_free(&session->assignment);
     try_ids_free(&session->ids);
     record_lines_free(&session->lines);
@@ -325,7 +326,7 @@ static enum exit_status run_try(const struct invocation *invocation) {
     enum exit_status status = EXIT_USAGE;
     struct config *config = load_config(invocation);
     if (config != NULL) {
-        struct session session = {
+        struct try_session session = {
             .file_name = from_stdin ? "stdin" : path,
             .lines = {.file = file, .default_topic = default_topic(config)},
             .ids.rule = config->dedup_store != STORE_NONE ? config->identity_rule : NULL,
