@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "admin/inquiry.h"
+#include "admin/diagnosis_rules.h"
 #include "admin/table.h"
 
 /* A pool or a rate counts as used up from this share on. */
@@ -10,8 +10,8 @@
 /* A pool is sized to be this busy, which leaves room to catch up. */
 #define TARGET_LOAD 0.7
 
-static bool is_behind(const struct inquiry *inquiry, const struct partition_view *partition) {
-    enum partition_verdict verdict = judge_partition(inquiry->snapshot, inquiry->lane, partition);
+static bool is_behind(const struct rule_context *context, const struct partition_view *partition) {
+    enum partition_verdict verdict = judge_partition(context->snapshot, context->lane, partition);
     return verdict == PARTITION_LAGGING || verdict == PARTITION_STALLED;
 }
 
@@ -19,20 +19,20 @@ static double per_second(const struct trend *trend, int64_t count) {
     return trend->span_ms > 0 ? (double)count * 1000 / (double)trend->span_ms : 0;
 }
 
-static bool find_rate_limit(struct inquiry *inquiry) {
-    const struct lane_view *lane = inquiry->lane;
+static bool find_rate_limit(struct rule_context *context) {
+    const struct lane_view *lane = context->lane;
     const struct trend *trend = &lane->trend;
     int64_t calls = trend->succeeded + trend->failed + trend->timed_out;
     if (lane->rate == 0 || per_second(trend, calls) < SATURATED * (double)lane->rate) {
         return false;
     }
-    conclude(inquiry, "rate_limited", "The lane runs at its limit of %s records a second.",
+    conclude(context, "rate_limited", "The lane runs at its limit of %s records a second.",
              phrase_count(lane->rate).text);
-    return advise(inquiry, "Raise [%s] rate, if what the handler calls can take more.", lane->name);
+    return advise(context, "Raise [%s] rate, if what the handler calls can take more.", lane->name);
 }
 
-static bool find_small_pool(struct inquiry *inquiry) {
-    const struct lane_view *lane = inquiry->lane;
+static bool find_small_pool(struct rule_context *context) {
+    const struct lane_view *lane = context->lane;
     const struct trend *trend = &lane->trend;
     int64_t workers = lane->most_calls;
     /* A single record that keeps the only worker busy is not waiting for another. */
@@ -50,94 +50,94 @@ static bool find_small_pool(struct inquiry *inquiry) {
                   phrase_duration(llround(1000 * trend->call_seconds / (double)trend->calls)).text);
     }
     bool connections = workers < lane->metrics.workers;
-    conclude(inquiry, "pool_too_small",
+    conclude(context, "pool_too_small",
              "The pool is too small: every %s is busy (%s), and %s records wait.%s",
              connections ? "Postgres connection" : "worker", phrase_count(workers).text,
              phrase_count(lane_backlog(lane)).text, calls.text);
     int64_t size = MAX(2 * workers, (int64_t)ceil(needed));
-    if (inquiry->snapshot->store == STORE_POSTGRES) {
-        return advise(inquiry,
+    if (context->snapshot->store == STORE_POSTGRES) {
+        return advise(context,
                       "Raise [postgres] connections to about %" PRId64 ", with at least as many "
                       "[%s] workers, if the database can take more.",
                       size, lane->name);
     }
-    return advise(inquiry, "Raise [%s] workers to about %" PRId64 ", or add instances.", lane->name,
+    return advise(context, "Raise [%s] workers to about %" PRId64 ", or add instances.", lane->name,
                   size);
 }
 
-static bool find_hot_key(struct inquiry *inquiry) {
-    const struct lane_view *lane = inquiry->lane;
+static bool find_hot_key(struct rule_context *context) {
+    const struct lane_view *lane = context->lane;
     for (const struct hot_key *hot = lane->hot_keys; hot < lane->hot_keys + lane->hot_key_count;
          hot++) {
         const struct partition_view *partition = &lane->partitions[hot->partition];
-        if (2 * hot->records >= partition->unfinished && is_behind(inquiry, partition)) {
-            conclude(inquiry, "hot_key",
+        if (2 * hot->records >= partition->unfinished && is_behind(context, partition)) {
+            conclude(context, "hot_key",
                      "A hot key: %s of the %s records in memory for %s[%d] have the same key, and "
                      "must run one at a time.",
                      phrase_count(hot->records).text, phrase_count(partition->unfinished).text,
                      partition->topic, partition->partition);
-            inquiry->last->key = &hot->key;
-            return advise(inquiry, "More workers will not help. Produce with a finer key, make the "
+            context->last->key = &hot->key;
+            return advise(context, "More workers will not help. Produce with a finer key, make the "
                                    "handler faster, or set [main] ordering = none.");
         }
     }
     return false;
 }
 
-static bool find_strict_order(struct inquiry *inquiry) {
-    const struct lane_view *lane = inquiry->lane;
+static bool find_strict_order(struct rule_context *context) {
+    const struct lane_view *lane = context->lane;
     if (2 * lane->queued_behind_keys <= lane->metrics.buffered_records) {
         return false;
     }
-    if (inquiry->snapshot->ordering == ORDERING_PARTITION) {
-        conclude(inquiry, "partition_order",
+    if (context->snapshot->ordering == ORDERING_PARTITION) {
+        conclude(context, "partition_order",
                  "Workers are idle because each partition runs one record at a time.");
-        return advise(inquiry, "Set [main] ordering = key, or add partitions.");
+        return advise(context, "Set [main] ordering = key, or add partitions.");
     }
-    conclude(inquiry, "few_keys",
+    conclude(context, "few_keys",
              "Workers are idle because there are too few keys: %s of the %s records in memory wait "
              "for an earlier one of their key.",
              phrase_count(lane->queued_behind_keys).text,
              phrase_count(lane->metrics.buffered_records).text);
-    return advise(inquiry,
+    return advise(context,
                   "Produce with finer keys, or raise [%s] buffer.records to bring more into view.",
                   lane->name);
 }
 
-void find_bottleneck(struct inquiry *inquiry, bool held) {
-    const struct lane_view *lane = inquiry->lane;
+void find_bottleneck(struct rule_context *context, bool held) {
+    const struct lane_view *lane = context->lane;
     const struct partition_view *behind = NULL;
     for (size_t i = 0; i < lane->partition_count; i++) {
         const struct partition_view *partition = &lane->partitions[i];
-        if (is_behind(inquiry, partition) && (behind == NULL || partition->full)) {
+        if (is_behind(context, partition) && (behind == NULL || partition->full)) {
             behind = partition;
         }
     }
-    if (behind == NULL || find_rate_limit(inquiry) || find_small_pool(inquiry) || held ||
-        find_hot_key(inquiry) || find_strict_order(inquiry)) {
+    if (behind == NULL || find_rate_limit(context) || find_small_pool(context) || held ||
+        find_hot_key(context) || find_strict_order(context)) {
         return;
     }
     int64_t runnable = lane->metrics.buffered_records - lane->queued_behind_keys;
     if (behind->full && (runnable <= 2 * lane->metrics.workers || waits_by_design(lane, behind))) {
-        conclude(inquiry, "buffer_full",
+        conclude(context, "buffer_full",
                  "The buffer is full while workers are idle, so %s[%d] waits.", behind->topic,
                  behind->partition);
-        advise(inquiry, "Raise [%s] buffer.records and buffer.bytes.", lane->name);
+        advise(context, "Raise [%s] buffer.records and buffer.bytes.", lane->name);
     } else if (!behind->full && behind->has_holder && behind->holder.state == TASK_RUNNING) {
-        conclude(inquiry, "slow_call",
+        conclude(context, "slow_call",
                  "%s[%d] is held at offset %" PRId64 " by a call that is still running.",
                  behind->topic, behind->partition, behind->holder.offset);
-        cite_holder(inquiry, &behind->holder);
-        advise(inquiry, "Other keys go on, and [%s] deadline ends the call.", lane->name);
+        cite_holder(context, &behind->holder);
+        advise(context, "Other keys go on, and [%s] deadline ends the call.", lane->name);
     } else if (!behind->has_holder) {
-        conclude(inquiry, "not_delivered",
+        conclude(context, "not_delivered",
                  "Kafka is delivering nothing of %s[%d], although there is room for it.",
                  behind->topic, behind->partition);
-        advise(inquiry, "Check the partition's leader, and any quota on this client.");
+        advise(context, "Check the partition's leader, and any quota on this client.");
     } else {
-        conclude(inquiry, "behind", "%s records wait, although workers are free.",
+        conclude(context, "behind", "%s records wait, although workers are free.",
                  phrase_count(lane_backlog(lane)).text);
-        advise(inquiry, "If that does not shrink, check this process's CPU and the brokers, or add "
+        advise(context, "If that does not shrink, check this process's CPU and the brokers, or add "
                         "instances.");
     }
 }

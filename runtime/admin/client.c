@@ -9,7 +9,7 @@
 #include "admin/socket.h"
 #include "base/alloc.h"
 
-#define PATIENCE_SECONDS 5
+#define TIMEOUT_SECONDS 5
 
 struct exchange {
     int descriptor;
@@ -27,7 +27,7 @@ static void explain(const char *path, int cause, struct error *error) {
                   path);
     } else if (cause == EAGAIN) {
         error_set(error, "the instance on %s did not answer within %d s; is its process stopped?",
-                  path, PATIENCE_SECONDS);
+                  path, TIMEOUT_SECONDS);
     } else if (cause == 0 || cause == ECONNRESET) {
         error_set(error, "the instance on %s gave no complete answer; it may be exiting", path);
     } else {
@@ -42,13 +42,13 @@ static size_t receive(void *buffer, size_t size, void *context) {
     return (size_t)count;
 }
 
-static json_t *converse(struct exchange *exchange, const struct sockaddr_un *address,
-                        const json_t *request) {
-    const struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
+static json_t *send_and_receive(struct exchange *exchange, const struct sockaddr_un *address,
+                                const json_t *request) {
+    const struct timeval timeout = {.tv_sec = TIMEOUT_SECONDS};
     int descriptor = exchange->descriptor;
     if (descriptor < 0 ||
-        setsockopt(descriptor, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) != 0 ||
-        setsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) != 0 ||
+        setsockopt(descriptor, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) != 0 ||
+        setsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) != 0 ||
         connect(descriptor, (const struct sockaddr *)address, sizeof *address) != 0) {
         exchange->failure = errno;
         return NULL;
@@ -65,7 +65,7 @@ static json_t *converse(struct exchange *exchange, const struct sockaddr_un *add
 static json_t *request_at(const struct sockaddr_un *address, const json_t *request,
                           struct error *error) {
     struct exchange exchange = {.descriptor = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
-    json_t *reply = converse(&exchange, address, request);
+    json_t *reply = send_and_receive(&exchange, address, request);
     if (exchange.descriptor >= 0) {
         close(exchange.descriptor);
     }

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "admin/inquiry.h"
+#include "admin/diagnosis_rules.h"
 #include "admin/table.h"
 
 #define CALLS_TO_JUDGE_BY 20
@@ -110,90 +110,90 @@ static const struct plain_rule {
      "Check the group's coordinator. During a rebalance this passes by itself."},
 };
 
-static bool name_problems(struct inquiry *inquiry, const struct problems *problems) {
+static bool name_problems(struct rule_context *context, const struct problems *problems) {
     bool stopped = false;
     for (const struct plain_rule *rule = plain_rules; rule < plain_rules + COUNT_OF(plain_rules);
          rule++) {
         const char *text = problems_find(problems, rule->kind);
         if (text != NULL) {
-            conclude(inquiry, rule->code, "%s", rule->cause);
-            advise(inquiry, "%s", rule->advice);
-            inquiry->last->error = text;
+            conclude(context, rule->code, "%s", rule->cause);
+            advise(context, "%s", rule->advice);
+            context->last->error = text;
             stopped |= rule->stops_work;
         }
     }
     return stopped;
 }
 
-static bool find_drain(struct inquiry *inquiry) {
-    if (strcmp(inquiry->snapshot->state, "drained") != 0) {
+static bool find_drain(struct rule_context *context) {
+    if (strcmp(context->snapshot->state, "drained") != 0) {
         return false;
     }
-    conclude(inquiry, "drained", "The instance is drained: it starts no records.");
-    return advise(inquiry, "Stop it, or run `weir resume`.");
+    conclude(context, "drained", "The instance is drained: it starts no records.");
+    return advise(context, "Stop it, or run `weir resume`.");
 }
 
-static bool find_pause(struct inquiry *inquiry) {
-    const struct lane_view *lane = inquiry->lane;
+static bool find_pause(struct rule_context *context) {
+    const struct lane_view *lane = context->lane;
     size_t paused = 0;
     for (size_t i = 0; i < lane->partition_count; i++) {
         paused += lane->partitions[i].paused;
     }
-    if (strcmp(inquiry->snapshot->state, "running") != 0 ||
+    if (strcmp(context->snapshot->state, "running") != 0 ||
         (paused == 0 && !lane->metrics.paused)) {
         return false;
     }
-    conclude(inquiry, "paused", "Paused by command: %zu of its %zu partitions.", paused,
+    conclude(context, "paused", "Paused by command: %zu of its %zu partitions.", paused,
              lane->partition_count);
-    advise(inquiry, "Run `weir resume`.");
+    advise(context, "Run `weir resume`.");
     return paused == lane->partition_count;
 }
 
-static bool find_outage(struct inquiry *inquiry) {
-    const struct lane_view *lane = inquiry->lane;
+static bool find_outage(struct rule_context *context) {
+    const struct lane_view *lane = context->lane;
     const char *store_problem = problems_find(&lane->problems, PROBLEM_STORE);
     if (store_problem != NULL) {
-        conclude(inquiry, "store_down", "Outage: %s gives no answer, so records wait.",
-                 inquiry->snapshot->store == STORE_REDIS ? "Redis" : "the Postgres database");
-        inquiry->last->error = store_problem;
-        return advise(inquiry, "Bring it back. No attempts are spent, and work resumes by itself.");
+        conclude(context, "store_down", "Outage: %s gives no answer, so records wait.",
+                 context->snapshot->store == STORE_REDIS ? "Redis" : "the Postgres database");
+        context->last->error = store_problem;
+        return advise(context, "Bring it back. No attempts are spent, and work resumes by itself.");
     }
     if (lane->breaker != BREAKER_OPEN) {
         return false;
     }
-    conclude(inquiry, "outage",
+    conclude(context, "outage",
              "Outage: something that the handler needs, such as its database, is down. The breaker "
              "is open, and one record at a time probes it.");
     const struct partition_view *witness = oldest_where(lane, has_error);
-    inquiry->last->error = witness != NULL ? witness->holder.error : NULL;
-    return advise(inquiry, "Bring it back; the lane then resumes by itself. More workers or a "
+    context->last->error = witness != NULL ? witness->holder.error : NULL;
+    return advise(context, "Bring it back; the lane then resumes by itself. More workers or a "
                            "restart will not help.");
 }
 
-static void find_damage(struct inquiry *inquiry) {
-    const struct partition_view *held = inquiry->lane->partitions;
-    const struct partition_view *end = held + inquiry->lane->partition_count;
+static void find_damage(struct rule_context *context) {
+    const struct partition_view *held = context->lane->partitions;
+    const struct partition_view *end = held + context->lane->partition_count;
     while (held < end && held->damage == NULL) {
         held++;
     }
     if (held == end) {
         return;
     }
-    conclude(inquiry, held->may_be_too_large ? "batch_too_large" : "batch_damaged",
+    conclude(context, held->may_be_too_large ? "batch_too_large" : "batch_damaged",
              "%s[%d] is held at offset %" PRId64 ", where a batch %s.", held->topic,
              held->partition, held->damaged_offset,
              held->may_be_too_large ? "decompresses to more than weir allows, or not at all"
                                     : "is damaged");
-    inquiry->last->error = held->damage;
-    advise(inquiry, "%s, or give up its records with `weir skip %s %d %" PRId64 "`.",
+    context->last->error = held->damage;
+    advise(context, "%s, or give up its records with `weir skip %s %d %" PRId64 "`.",
            held->may_be_too_large ? "Raise [kafka] receive.message.max.bytes and restart"
                                   : "Move the partition's leader to a sound replica",
            held->topic, held->partition, held->damaged_offset);
 }
 
-static bool find_refused_forward(struct inquiry *inquiry) {
-    const struct snapshot *snapshot = inquiry->snapshot;
-    const struct partition_view *held = oldest_where(inquiry->lane, is_obstructed);
+static bool find_refused_forward(struct rule_context *context) {
+    const struct snapshot *snapshot = context->snapshot;
+    const struct partition_view *held = oldest_where(context->lane, is_obstructed);
     if (held == NULL) {
         return false;
     }
@@ -205,103 +205,103 @@ static bool find_refused_forward(struct inquiry *inquiry) {
         "Check that the topic exists, its ACLs and its max.message.bytes. Nothing is "
         "lost: the write is repeated until it succeeds.";
     if (holder->destination == TO_DLQ) {
-        conclude(inquiry, "dlq_refuses", "The dead-letter topic %s is not taking writes, so %s.",
+        conclude(context, "dlq_refuses", "The dead-letter topic %s is not taking writes, so %s.",
                  snapshot->dlq_topic, where.text);
     } else if (holder->destination != TO_RETRY) {
-        conclude(inquiry, "output_refuses",
+        conclude(context, "output_refuses",
                  "A topic is not taking the records that the handler emitted, so %s.", where.text);
-    } else if (inquiry->lane->metrics.parked_keys < snapshot->most_parked_keys) {
-        conclude(inquiry, "retry_refuses", "The retry topic %s is not taking writes, so %s.",
+    } else if (context->lane->metrics.parked_keys < snapshot->most_parked_keys) {
+        conclude(context, "retry_refuses", "The retry topic %s is not taking writes, so %s.",
                  snapshot->retry_topic, where.text);
     } else {
-        conclude(inquiry, "parking_full", "No more keys can be parked, so %s.", where.text);
+        conclude(context, "parking_full", "No more keys can be parked, so %s.", where.text);
         advice = "See that the retry lane runs and keeps up, or raise [retry] parked.keys.";
     }
-    cite_holder(inquiry, holder);
-    return advise(inquiry, "%s", advice);
+    cite_holder(context, holder);
+    return advise(context, "%s", advice);
 }
 
-static bool find_waiting_for_retries(struct inquiry *inquiry, bool stopped) {
-    const struct snapshot *snapshot = inquiry->snapshot;
-    const struct lane_view *lane = inquiry->lane;
+static bool find_waiting_for_retries(struct rule_context *context, bool stopped) {
+    const struct snapshot *snapshot = context->snapshot;
+    const struct lane_view *lane = context->lane;
     if (lane->id != LANE_MAIN || snapshot->retry_topic == NULL) {
         return false;
     }
     const struct partition_view *held = oldest_where(lane, is_parked);
     if (snapshot->retry_members == 0) {
-        conclude(inquiry, "retry_lane_absent",
+        conclude(context, "retry_lane_absent",
                  "The retry lane is not running: group %s has no members. Records in %s are not "
                  "retried, and their keys stay parked (%s now).",
                  snapshot->retry_group, snapshot->retry_topic,
                  phrase_count(lane->metrics.parked_keys).text);
-        advise(inquiry, "Start `weir run --lane retry` with the same config, or run both lanes.");
+        advise(context, "Start `weir run --lane retry` with the same config, or run both lanes.");
     } else if (held != NULL) {
-        conclude(inquiry, "key_parked",
+        conclude(context, "key_parked",
                  "%s[%d] is held at offset %" PRId64 " because an earlier record of the same key "
                  "is still being retried.%s",
                  held->topic, held->partition, held->holder.offset,
                  stopped ? "" : " Other keys go on.");
-        cite_holder(inquiry, &held->holder);
-        advise(inquiry, "Look at the retry lane's status for that record and its error.");
+        cite_holder(context, &held->holder);
+        advise(context, "Look at the retry lane's status for that record and its error.");
     }
     return held != NULL;
 }
 
-static bool find_failing_handler(struct inquiry *inquiry) {
-    const struct trend *trend = &inquiry->lane->trend;
+static bool find_failing_handler(struct rule_context *context) {
+    const struct trend *trend = &context->lane->trend;
     int64_t bad = trend->failed + trend->timed_out;
     /* The retry lane sees little but failures at the best of times. */
-    if (inquiry->lane->id != LANE_MAIN || bad < CALLS_TO_JUDGE_BY || bad <= trend->succeeded) {
+    if (context->lane->id != LANE_MAIN || bad < CALLS_TO_JUDGE_BY || bad <= trend->succeeded) {
         return false;
     }
     bool slow = trend->timed_out > trend->failed;
-    conclude(inquiry, slow ? "calls_timing_out" : "calls_failing",
+    conclude(context, slow ? "calls_timing_out" : "calls_failing",
              "Most calls %s: %s of the last %s.", slow ? "overrun the deadline" : "fail",
              phrase_count(bad).text, phrase_count(bad + trend->succeeded).text);
-    return advise(inquiry, slow ? "Find what slows the handler, or raise [main] deadline."
+    return advise(context, slow ? "Find what slows the handler, or raise [main] deadline."
                                 : "The log has the errors. If a release caused them, roll it back; "
                                   "`weir pause` keeps records from spending attempts meanwhile.");
 }
 
-static bool find_poison(struct inquiry *inquiry) {
-    const struct partition_view *held = oldest_where(inquiry->lane, keeps_failing);
+static bool find_poison(struct rule_context *context) {
+    const struct partition_view *held = oldest_where(context->lane, keeps_failing);
     if (held != NULL) {
-        conclude(inquiry, "poison_record",
+        conclude(context, "poison_record",
                  "A poison record: %s[%d] is held at offset %" PRId64
                  ", which has failed %d of its %" PRId64 " attempts.",
                  held->topic, held->partition, held->holder.offset, held->holder.attempts,
-                 inquiry->snapshot->attempts);
-    } else if ((held = oldest_where(inquiry->lane, stays_unavailable)) != NULL) {
-        conclude(inquiry, "record_unavailable",
+                 context->snapshot->attempts);
+    } else if ((held = oldest_where(context->lane, stays_unavailable)) != NULL) {
+        conclude(context, "record_unavailable",
                  "%s[%d] is held at offset %" PRId64 ", for which the handler keeps reporting "
                  "that a dependency is down. That spends no attempts.",
                  held->topic, held->partition, held->holder.offset);
     } else {
         return false;
     }
-    cite_holder(inquiry, &held->holder);
-    return advise(inquiry,
+    cite_holder(context, &held->holder);
+    return advise(context,
                   "Fix the cause of its error, or dead-letter it now with `weir skip %s %d %" PRId64
                   "`.",
                   held->topic, held->partition, held->holder.offset);
 }
 
-static void find_evictions(struct inquiry *inquiry) {
-    const struct lane_view *lane = inquiry->lane;
+static void find_evictions(struct rule_context *context) {
+    const struct lane_view *lane = context->lane;
     for (size_t i = 0; i < lane->rebalance_count; i++) {
-        int64_t ago_ms = inquiry->snapshot->now_ms - lane->rebalances[i].ended_at_ms;
+        int64_t ago_ms = context->snapshot->now_ms - lane->rebalances[i].ended_at_ms;
         if (lane->rebalances[i].cause == CAUSE_EVICTED && ago_ms < HOUR_MS) {
-            conclude(inquiry, "evicted", "The group went on without this member %s ago.",
+            conclude(context, "evicted", "The group went on without this member %s ago.",
                      phrase_duration(ago_ms).text);
-            advise(inquiry, "Look for a network cut or a frozen process, or raise [kafka] "
+            advise(context, "Look for a network cut or a frozen process, or raise [kafka] "
                             "session.timeout.ms.");
             return;
         }
     }
 }
 
-static void find_dead_letters(struct inquiry *inquiry) {
-    const struct snapshot *snapshot = inquiry->snapshot;
+static void find_dead_letters(struct rule_context *context) {
+    const struct snapshot *snapshot = context->snapshot;
     int64_t count = 0;
     int64_t ago_ms = NEVER;
     for (size_t i = 0; i < snapshot->lane_count; i++) {
@@ -312,38 +312,38 @@ static void find_dead_letters(struct inquiry *inquiry) {
         }
     }
     if (ago_ms < DEAD_LETTER_NEWS_MS) {
-        conclude(inquiry, "dead_letters",
+        conclude(context, "dead_letters",
                  "Poison records were dead-lettered to %s: %s since the start, the last %s ago.",
                  snapshot->dlq_topic, phrase_count(count).text, phrase_duration(ago_ms).text);
-        advise(inquiry, "`weir dlq summary` shows why, and `weir dlq replay` runs them again.");
+        advise(context, "`weir dlq summary` shows why, and `weir dlq replay` runs them again.");
     }
 }
 
-static void diagnose_lane(struct inquiry *inquiry, bool stopped) {
-    stopped |= name_problems(inquiry, &inquiry->lane->problems);
-    stopped |= find_pause(inquiry);
-    find_damage(inquiry);
-    bool outage = find_outage(inquiry);
-    bool held = find_refused_forward(inquiry);
-    held |= find_waiting_for_retries(inquiry, stopped || outage);
-    if (!outage && !find_failing_handler(inquiry)) {
-        held |= find_poison(inquiry);
+static void diagnose_lane(struct rule_context *context, bool stopped) {
+    stopped |= name_problems(context, &context->lane->problems);
+    stopped |= find_pause(context);
+    find_damage(context);
+    bool outage = find_outage(context);
+    bool held = find_refused_forward(context);
+    held |= find_waiting_for_retries(context, stopped || outage);
+    if (!outage && !find_failing_handler(context)) {
+        held |= find_poison(context);
         if (!stopped) {
-            find_bottleneck(inquiry, held);
+            find_bottleneck(context, held);
         }
     }
-    find_evictions(inquiry);
+    find_evictions(context);
 }
 
 void diagnose(const struct snapshot *snapshot, struct diagnosis *diagnosis) {
-    struct inquiry inquiry = {.snapshot = snapshot, .diagnosis = diagnosis};
+    struct rule_context context = {.snapshot = snapshot, .diagnosis = diagnosis};
     diagnosis->count = 0;
-    bool stopped = name_problems(&inquiry, &snapshot->problems);
-    stopped |= find_drain(&inquiry);
+    bool stopped = name_problems(&context, &snapshot->problems);
+    stopped |= find_drain(&context);
     for (size_t i = 0; i < snapshot->lane_count; i++) {
-        inquiry.lane = &snapshot->lanes[i];
-        diagnose_lane(&inquiry, stopped);
+        context.lane = &snapshot->lanes[i];
+        diagnose_lane(&context, stopped);
     }
-    inquiry.lane = NULL;
-    find_dead_letters(&inquiry);
+    context.lane = NULL;
+    find_dead_letters(&context);
 }

@@ -31,7 +31,7 @@ struct admin {
     size_t connection_count;
 };
 
-struct connection {
+struct admin_connection {
     struct list link;
     struct admin *admin;
     ev_io ready;
@@ -42,7 +42,7 @@ struct connection {
     char request[ADMIN_MAX_REQUEST];
 };
 
-static void connection_close(struct connection *connection) {
+static void connection_close(struct admin_connection *connection) {
     struct admin *admin = connection->admin;
     ev_io_stop(admin->loop, &connection->ready);
     ev_timer_stop(admin->loop, &connection->idle);
@@ -97,7 +97,7 @@ static char *encode_reply(json_t *reply, const struct error *error) {
     return line;
 }
 
-static void send_reply(struct connection *connection) {
+static void send_reply(struct admin_connection *connection) {
     ssize_t count = send(connection->ready.fd, connection->reply + connection->sent,
                          connection->reply_size - connection->sent, MSG_NOSIGNAL);
     if (count < 0 && (errno == EAGAIN || errno == EINTR)) {
@@ -111,7 +111,8 @@ static void send_reply(struct connection *connection) {
     }
 }
 
-static void start_reply(struct connection *connection, json_t *reply, const struct error *error) {
+static void start_reply(struct admin_connection *connection, json_t *reply,
+                        const struct error *error) {
     struct ev_loop *loop = connection->admin->loop;
     connection->reply = encode_reply(reply, error);
     connection->reply_size = strlen(connection->reply);
@@ -121,7 +122,7 @@ static void start_reply(struct connection *connection, json_t *reply, const stru
     send_reply(connection);
 }
 
-static void receive_request(struct connection *connection) {
+static void receive_request(struct admin_connection *connection) {
     char *fresh = connection->request + connection->received;
     ssize_t count = recv(connection->ready.fd, fresh, ADMIN_MAX_REQUEST - connection->received, 0);
     if (count < 0 && (errno == EAGAIN || errno == EINTR)) {
@@ -147,7 +148,7 @@ static void receive_request(struct connection *connection) {
 
 static void on_ready(struct ev_loop *loop, ev_io *watcher, int events) {
     (void)loop, (void)events;
-    struct connection *connection = CONTAINER_OF(watcher, struct connection, ready);
+    struct admin_connection *connection = CONTAINER_OF(watcher, struct admin_connection, ready);
     if (connection->reply == NULL) {
         receive_request(connection);
     } else {
@@ -157,11 +158,11 @@ static void on_ready(struct ev_loop *loop, ev_io *watcher, int events) {
 
 static void on_idle(struct ev_loop *loop, ev_timer *watcher, int events) {
     (void)loop, (void)events;
-    connection_close(CONTAINER_OF(watcher, struct connection, idle));
+    connection_close(CONTAINER_OF(watcher, struct admin_connection, idle));
 }
 
 static void connection_open(struct admin *admin, int descriptor) {
-    struct connection *connection = xcalloc(1, sizeof *connection);
+    struct admin_connection *connection = xcalloc(1, sizeof *connection);
     connection->admin = admin;
     list_append(&admin->connections, &connection->link);
     admin->connection_count++;
@@ -171,9 +172,10 @@ static void connection_open(struct admin *admin, int descriptor) {
     ev_timer_again(admin->loop, &connection->idle);
 }
 
-static void dismiss_oldest(struct admin *admin) {
+static void evict_oldest(struct admin *admin) {
     static const char busy[] = "{\"error\":\"too many admin connections are open; try again\"}\n";
-    struct connection *oldest = CONTAINER_OF(admin->connections.next, struct connection, link);
+    struct admin_connection *oldest =
+        CONTAINER_OF(admin->connections.next, struct admin_connection, link);
     if (oldest->reply == NULL) {
         send(oldest->ready.fd, busy, sizeof busy - 1, MSG_NOSIGNAL);
     }
@@ -186,7 +188,7 @@ static void on_acceptable(struct ev_loop *loop, ev_io *watcher, int events) {
     int descriptor = accept4(watcher->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (descriptor >= 0) {
         if (admin->connection_count == ADMIN_MAX_CONNECTIONS) {
-            dismiss_oldest(admin);
+            evict_oldest(admin);
         }
         connection_open(admin, descriptor);
     } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
@@ -229,7 +231,7 @@ void admin_close(struct admin *admin) {
         return;
     }
     LIST_EACH (link, &admin->connections) {
-        connection_close(CONTAINER_OF(link, struct connection, link));
+        connection_close(CONTAINER_OF(link, struct admin_connection, link));
     }
     ev_timer_stop(admin->loop, &admin->accept_pause);
     ev_io_stop(admin->loop, &admin->acceptable);

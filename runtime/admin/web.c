@@ -9,8 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "admin/connection_limit.h"
 #include "admin/describe.h"
-#include "admin/guests.h"
 #include "base/alloc.h"
 #include "base/bundle.h"
 #include "base/clock.h"
@@ -21,7 +21,7 @@
 /* After this a request makes do with the last snapshot. */
 #define SNAPSHOT_WAIT_MS 500
 #define HANG_UP_CHECK_MS 500
-#define FAREWELL_MS 300
+#define LAST_REPLIES_MS 300
 /* A connection that has lost its place counts until its thread has ended. */
 #define MOST_THREADS (4U * WEB_MAX_CONNECTIONS)
 #define STACK_BYTES ((size_t)512 * 1024)
@@ -44,11 +44,11 @@ struct web {
     int64_t drains_ended;
     enum drain_result last_drain;
     int unanswered; /* requests for /drained */
-    struct guests guests;
+    struct connection_limit connections;
     bool closing;
 };
 
-struct reply {
+struct web_reply {
     unsigned status;
     const char *type;
     const char *text; /* constant, or else */
@@ -74,13 +74,13 @@ static struct snapshot *fresh_snapshot(struct web *web) {
     return snapshot;
 }
 
-static struct reply say(unsigned status, const char *text) {
-    return (struct reply){.status = status, .type = PLAIN, .text = text};
+static struct web_reply plain_reply(unsigned status, const char *text) {
+    return (struct web_reply){.status = status, .type = PLAIN, .text = text};
 }
 
-static struct reply serve_metrics(struct web *web) {
-    struct reply reply = {.status = MHD_HTTP_OK,
-                          .type = "text/plain; version=0.0.4; charset=utf-8"};
+static struct web_reply serve_metrics(struct web *web) {
+    struct web_reply reply = {.status = MHD_HTTP_OK,
+                              .type = "text/plain; version=0.0.4; charset=utf-8"};
     struct snapshot *snapshot = fresh_snapshot(web);
     size_t size;
     FILE *out = open_memstream(&reply.made, &size);
@@ -91,29 +91,29 @@ static struct reply serve_metrics(struct web *web) {
     return reply;
 }
 
-static struct reply serve_status(struct web *web) {
+static struct web_reply serve_status(struct web *web) {
     struct snapshot *snapshot = fresh_snapshot(web);
     json_t *status = describe_status(snapshot, snapshot->details);
     char *text = json_dumps(status, JSON_COMPACT);
     INVARIANT(text != NULL);
     json_decref(status);
     snapshot_release(snapshot);
-    return (struct reply){.status = MHD_HTTP_OK, .type = "application/json", .made = text};
+    return (struct web_reply){.status = MHD_HTTP_OK, .type = "application/json", .made = text};
 }
 
-static struct reply serve_probe(struct web *web, bool readiness) {
+static struct web_reply serve_probe(struct web *web, bool readiness) {
     pthread_mutex_lock(&web->lock);
     struct vitals vitals = web->vitals;
     pthread_mutex_unlock(&web->lock);
     if (vitals.failed) {
-        return say(MHD_HTTP_SERVICE_UNAVAILABLE, "a fatal error occurred; see the log\n");
+        return plain_reply(MHD_HTTP_SERVICE_UNAVAILABLE, "a fatal error occurred; see the log\n");
     }
     if (clock_now_ms() - vitals.turned_at_ms >= WEB_STUCK_AFTER_MS) {
-        return say(MHD_HTTP_SERVICE_UNAVAILABLE, "the poll loop is stuck\n");
+        return plain_reply(MHD_HTTP_SERVICE_UNAVAILABLE, "the poll loop is stuck\n");
     }
     return readiness && !vitals.ready
-               ? say(MHD_HTTP_SERVICE_UNAVAILABLE, "starting, draining or drained\n")
-               : say(MHD_HTTP_OK, "ok\n");
+               ? plain_reply(MHD_HTTP_SERVICE_UNAVAILABLE, "starting, draining or drained\n")
+               : plain_reply(MHD_HTTP_OK, "ok\n");
 }
 
 static int descriptor_of(struct MHD_Connection *connection) {
@@ -125,20 +125,20 @@ static bool has_hung_up(struct MHD_Connection *connection) {
     return poll(&socket, 1, 0) > 0;
 }
 
-static struct guest *guest_of(struct MHD_Connection *connection) {
+static struct web_peer *peer_of(struct MHD_Connection *connection) {
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
 
 /* A request that comes before the drain has begun waits too: the hooks of a pod start together. */
-static struct reply serve_drained(struct web *web, struct MHD_Connection *connection) {
-    struct guest *guest = guest_of(connection);
+static struct web_reply serve_drained(struct web *web, struct MHD_Connection *connection) {
+    struct web_peer *peer = peer_of(connection);
     pthread_mutex_lock(&web->lock);
     web->unanswered++;
-    guests_renew(&web->guests, guest, GUEST_WAITING);
+    connection_limit_renew(&web->connections, peer, PEER_WAITING);
     /* By count, so that a resume right after the drain cannot hide its end. */
     int64_t awaited = web->drains_ended + (web->vitals.drain == DRAIN_NOT_OVER);
     for (bool gone = false;
-         web->drains_ended < awaited && !web->closing && !gone && !guest->dismissed;) {
+         web->drains_ended < awaited && !web->closing && !gone && !peer->evicted;) {
         if (!await_change(web, clock_now_ms() + HANG_UP_CHECK_MS)) {
             pthread_mutex_unlock(&web->lock);
             gone = has_hung_up(connection);
@@ -147,13 +147,13 @@ static struct reply serve_drained(struct web *web, struct MHD_Connection *connec
     }
     enum drain_result result = web->drains_ended < awaited ? DRAIN_NOT_OVER : web->last_drain;
     pthread_mutex_unlock(&web->lock);
-    return result == DRAIN_SUCCEEDED
-               ? say(MHD_HTTP_OK, "drained\n")
-               : say(MHD_HTTP_SERVICE_UNAVAILABLE, "the drain ended without its final commit\n");
+    return result == DRAIN_SUCCEEDED ? plain_reply(MHD_HTTP_OK, "drained\n")
+                                     : plain_reply(MHD_HTTP_SERVICE_UNAVAILABLE,
+                                                   "the drain ended without its final commit\n");
 }
 
-static struct reply route(struct web *web, struct MHD_Connection *connection, const char *path,
-                          void **request) {
+static struct web_reply route(struct web *web, struct MHD_Connection *connection, const char *path,
+                              void **request) {
     static const struct {
         const char *path, *type, *text;
     } files[] = {
@@ -163,7 +163,7 @@ static struct reply route(struct web *web, struct MHD_Connection *connection, co
     };
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         if (strcmp(path, files[i].path) == 0) {
-            return (struct reply){MHD_HTTP_OK, files[i].type, files[i].text, NULL};
+            return (struct web_reply){MHD_HTTP_OK, files[i].type, files[i].text, NULL};
         }
     }
     if (strcmp(path, "/metrics") == 0) {
@@ -179,10 +179,11 @@ static struct reply route(struct web *web, struct MHD_Connection *connection, co
         *request = &web->unanswered;
         return serve_drained(web, connection);
     }
-    return say(MHD_HTTP_NOT_FOUND, "try /, /status, /metrics, /healthz, /readyz or /drained\n");
+    return plain_reply(MHD_HTTP_NOT_FOUND,
+                       "try /, /status, /metrics, /healthz, /readyz or /drained\n");
 }
 
-static enum MHD_Result send_reply(struct MHD_Connection *connection, struct reply reply) {
+static enum MHD_Result send_reply(struct MHD_Connection *connection, struct web_reply reply) {
     struct MHD_Response *response =
         reply.made != NULL
             ? MHD_create_response_from_buffer(strlen(reply.made), reply.made, MHD_RESPMEM_MUST_FREE)
@@ -209,8 +210,8 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
                                   const char *body, size_t *body_size, void **request) {
     (void)version, (void)body;
     if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0) {
-        return send_reply(connection, say(MHD_HTTP_METHOD_NOT_ALLOWED,
-                                          "this port is read-only; use weir's commands\n"));
+        return send_reply(connection, plain_reply(MHD_HTTP_METHOD_NOT_ALLOWED,
+                                                  "this port is read-only; use weir's commands\n"));
     }
     /* A reply before the whole request has been read would cost the client its connection. */
     if (*request == NULL || *body_size > 0) {
@@ -225,9 +226,9 @@ static void on_request_over(void *context, struct MHD_Connection *connection, vo
                             enum MHD_RequestTerminationCode code) {
     (void)code;
     struct web *web = context;
-    struct guest *guest = guest_of(connection);
+    struct web_peer *peer = peer_of(connection);
     pthread_mutex_lock(&web->lock);
-    guests_renew(&web->guests, guest, GUEST_PASSING);
+    connection_limit_renew(&web->connections, peer, PEER_ORDINARY);
     if (*request == &web->unanswered) {
         web->unanswered--;
         pthread_cond_broadcast(&web->changed);
@@ -241,14 +242,15 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
     struct web *web = context;
     pthread_mutex_lock(&web->lock);
     if (event == MHD_CONNECTION_NOTIFY_STARTED) {
-        struct guest *dismissed = guests_make_room(&web->guests, WEB_MAX_CONNECTIONS);
-        if (dismissed != NULL) {
-            shutdown(dismissed->descriptor, SHUT_RDWR);
+        struct web_peer *evicted =
+            connection_limit_make_room(&web->connections, WEB_MAX_CONNECTIONS);
+        if (evicted != NULL) {
+            shutdown(evicted->descriptor, SHUT_RDWR);
             pthread_cond_broadcast(&web->changed);
         }
-        *kept = guests_admit(&web->guests, descriptor_of(connection));
+        *kept = connection_limit_add(&web->connections, descriptor_of(connection));
     } else {
-        guests_forget(&web->guests, *kept);
+        connection_limit_remove(&web->connections, *kept);
     }
     pthread_mutex_unlock(&web->lock);
 }
@@ -312,7 +314,7 @@ struct web *web_open(const char *address, struct snapshot *snapshot, web_wanted_
         .vitals.turned_at_ms = clock_now_ms(),
         .snapshot = snapshot_share(snapshot),
     };
-    guests_init(&web->guests);
+    connection_limit_init(&web->connections);
     web->daemon = MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD |
                                        MHD_USE_ITC,                                           //
                                    0, NULL, NULL, on_request, web,                            //
@@ -360,7 +362,7 @@ void web_close(struct web *web) {
     if (web == NULL) {
         return;
     }
-    int64_t until_ms = clock_now_ms() + FAREWELL_MS;
+    int64_t until_ms = clock_now_ms() + LAST_REPLIES_MS;
     pthread_mutex_lock(&web->lock);
     web->closing = true;
     pthread_cond_broadcast(&web->changed);

@@ -11,11 +11,11 @@
 #define BLOCK_MAX 2048
 #endif
 
-struct spare {
-    struct spare *next;
+struct free_block {
+    struct free_block *next;
 };
 
-static struct spare *shelves[BLOCK_MAX / GRAIN + 1];
+static struct free_block *by_size[BLOCK_MAX / GRAIN + 1];
 static size_t kept_bytes;
 
 void *freelist_take(size_t size) {
@@ -23,20 +23,20 @@ void *freelist_take(size_t size) {
         return xmalloc(size);
     }
     size_t grains = howmany(size, GRAIN);
-    struct spare *spare = shelves[grains];
-    if (spare == NULL) {
+    struct free_block *head = by_size[grains];
+    if (head == NULL) {
         return xmalloc(grains * GRAIN);
     }
-    shelves[grains] = spare->next;
+    by_size[grains] = head->next;
     kept_bytes -= grains * GRAIN;
-    return spare;
+    return head;
 }
 
 /* All of them, or sizes that are no longer asked for would keep the room for good. */
 static void free_all(void) {
-    for (size_t i = 0; i < COUNT_OF(shelves); i++) {
-        for (struct spare *spare; (spare = shelves[i]) != NULL; free(spare)) {
-            shelves[i] = spare->next;
+    for (size_t i = 0; i < COUNT_OF(by_size); i++) {
+        for (struct free_block *head; (head = by_size[i]) != NULL; free(head)) {
+            by_size[i] = head->next;
         }
     }
     kept_bytes = 0;
@@ -51,8 +51,8 @@ void freelist_give(void *block, size_t size) {
     if (kept_bytes + grains * GRAIN > KEPT_BYTES_MAX) {
         free_all();
     }
-    struct spare *spare = block;
-    spare->next = shelves[grains];
-    shelves[grains] = spare;
+    struct free_block *head = block;
+    head->next = by_size[grains];
+    by_size[grains] = head;
     kept_bytes += grains * GRAIN;
 }

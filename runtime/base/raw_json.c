@@ -11,67 +11,70 @@
 
 static const char escapes[] = "\"\\/bfnrt", escaped[] = "\"\\/\b\f\n\r\t";
 
-struct scan {
+struct json_cursor {
     const char *at, *end;
     char *closers; /* of the open arrays and objects */
     size_t depth, capacity;
     char usual_closers[USUAL_DEPTH];
 };
 
-static bool take(struct scan *scan, char wanted) {
-    bool found = scan->at < scan->end && *scan->at == wanted;
-    scan->at += found;
+static bool take(struct json_cursor *cursor, char wanted) {
+    bool found = cursor->at < cursor->end && *cursor->at == wanted;
+    cursor->at += found;
     return found;
 }
 
-static void skip_blanks(struct scan *scan) {
-    while (scan->at < scan->end &&
-           (*scan->at == ' ' || *scan->at == '\n' || *scan->at == '\r' || *scan->at == '\t')) {
-        scan->at++;
+static void skip_blanks(struct json_cursor *cursor) {
+    while (cursor->at < cursor->end && (*cursor->at == ' ' || *cursor->at == '\n' ||
+                                        *cursor->at == '\r' || *cursor->at == '\t')) {
+        cursor->at++;
     }
 }
 
-static bool take_mark(struct scan *scan, char wanted) {
-    skip_blanks(scan);
-    return take(scan, wanted);
+static bool take_mark(struct json_cursor *cursor, char wanted) {
+    skip_blanks(cursor);
+    return take(cursor, wanted);
 }
 
-static bool take_word(struct scan *scan, const char *word) {
+static bool take_word(struct json_cursor *cursor, const char *word) {
     size_t length = strlen(word);
-    bool found = (size_t)(scan->end - scan->at) >= length && memcmp(scan->at, word, length) == 0;
-    scan->at += found ? length : 0;
+    bool found =
+        (size_t)(cursor->end - cursor->at) >= length && memcmp(cursor->at, word, length) == 0;
+    cursor->at += found ? length : 0;
     return found;
 }
 
-static bool take_digits(struct scan *scan) {
-    const char *start = scan->at;
-    while (scan->at < scan->end && *scan->at >= '0' && *scan->at <= '9') {
-        scan->at++;
+static bool take_digits(struct json_cursor *cursor) {
+    const char *start = cursor->at;
+    while (cursor->at < cursor->end && *cursor->at >= '0' && *cursor->at <= '9') {
+        cursor->at++;
     }
-    return scan->at > start;
+    return cursor->at > start;
 }
 
-static bool take_number(struct scan *scan) {
-    take(scan, '-');
-    if ((!take(scan, '0') && !take_digits(scan)) || (take(scan, '.') && !take_digits(scan))) {
+static bool take_number(struct json_cursor *cursor) {
+    take(cursor, '-');
+    if ((!take(cursor, '0') && !take_digits(cursor)) ||
+        (take(cursor, '.') && !take_digits(cursor))) {
         return false;
     }
-    if (!take(scan, 'e') && !take(scan, 'E')) {
+    if (!take(cursor, 'e') && !take(cursor, 'E')) {
         return true;
     }
-    if (!take(scan, '+')) {
-        take(scan, '-');
+    if (!take(cursor, '+')) {
+        take(cursor, '-');
     }
-    return take_digits(scan);
+    return take_digits(cursor);
 }
 
 /* After the backslash. */
-static bool take_escape(struct scan *scan) {
-    if (!take(scan, 'u')) {
-        return scan->at < scan->end && *scan->at != '\0' && strchr(escapes, *scan->at++) != NULL;
+static bool take_escape(struct json_cursor *cursor) {
+    if (!take(cursor, 'u')) {
+        return cursor->at < cursor->end && *cursor->at != '\0' &&
+               strchr(escapes, *cursor->at++) != NULL;
     }
-    for (int i = 0; i < 4; i++, scan->at++) {
-        if (scan->at == scan->end || !isxdigit((unsigned char)*scan->at)) {
+    for (int i = 0; i < 4; i++, cursor->at++) {
+        if (cursor->at == cursor->end || !isxdigit((unsigned char)*cursor->at)) {
             return false;
         }
     }
@@ -79,96 +82,96 @@ static bool take_escape(struct scan *scan) {
 }
 
 /* After the opening quote. */
-static bool take_string(struct scan *scan) {
+static bool take_string(struct json_cursor *cursor) {
     do {
-        const char *at = scan->at;
-        while (at < scan->end && (unsigned char)*at >= ' ' && *at != '"' && *at != '\\') {
+        const char *at = cursor->at;
+        while (at < cursor->end && (unsigned char)*at >= ' ' && *at != '"' && *at != '\\') {
             at++;
         }
-        scan->at = at;
-        if (take(scan, '"')) {
+        cursor->at = at;
+        if (take(cursor, '"')) {
             return true;
         }
-    } while (take(scan, '\\') && take_escape(scan));
+    } while (take(cursor, '\\') && take_escape(cursor));
     return false;
 }
 
-static bool take_scalar(struct scan *scan) {
-    if (take(scan, '"')) {
-        return take_string(scan);
+static bool take_scalar(struct json_cursor *cursor) {
+    if (take(cursor, '"')) {
+        return take_string(cursor);
     }
-    return take_word(scan, "true") || take_word(scan, "false") || take_word(scan, "null") ||
-           take_number(scan);
+    return take_word(cursor, "true") || take_word(cursor, "false") || take_word(cursor, "null") ||
+           take_number(cursor);
 }
 
-static void descend(struct scan *scan, char closer) {
-    if (scan->depth == scan->capacity) {
-        char *more = memcpy(xmalloc(2 * scan->capacity), scan->closers, scan->depth);
-        if (scan->closers != scan->usual_closers) {
-            free(scan->closers);
+static void descend(struct json_cursor *cursor, char closer) {
+    if (cursor->depth == cursor->capacity) {
+        char *more = memcpy(xmalloc(2 * cursor->capacity), cursor->closers, cursor->depth);
+        if (cursor->closers != cursor->usual_closers) {
+            free(cursor->closers);
         }
-        scan->closers = more;
-        scan->capacity *= 2;
+        cursor->closers = more;
+        cursor->capacity *= 2;
     }
-    scan->closers[scan->depth++] = closer;
+    cursor->closers[cursor->depth++] = closer;
 }
 
 /* Each turn takes the start of one value, and the ends of all that end with it. */
-static bool take_value(struct scan *scan) {
+static bool take_value(struct json_cursor *cursor) {
     for (;;) {
-        if (scan->depth > 0 && scan->closers[scan->depth - 1] == '}' &&
-            !(take_mark(scan, '"') && take_string(scan) && take_mark(scan, ':'))) {
+        if (cursor->depth > 0 && cursor->closers[cursor->depth - 1] == '}' &&
+            !(take_mark(cursor, '"') && take_string(cursor) && take_mark(cursor, ':'))) {
             return false;
         }
-        char closer = take_mark(scan, '{') ? '}' : take(scan, '[') ? ']' : '\0';
-        if (closer != '\0' && !take_mark(scan, closer)) {
-            descend(scan, closer);
+        char closer = take_mark(cursor, '{') ? '}' : take(cursor, '[') ? ']' : '\0';
+        if (closer != '\0' && !take_mark(cursor, closer)) {
+            descend(cursor, closer);
             continue;
         }
-        if (closer == '\0' && !take_scalar(scan)) {
+        if (closer == '\0' && !take_scalar(cursor)) {
             return false;
         }
-        while (scan->depth > 0 && take_mark(scan, scan->closers[scan->depth - 1])) {
-            scan->depth--;
+        while (cursor->depth > 0 && take_mark(cursor, cursor->closers[cursor->depth - 1])) {
+            cursor->depth--;
         }
-        if (scan->depth == 0 || !take(scan, ',')) {
-            return scan->depth == 0;
+        if (cursor->depth == 0 || !take(cursor, ',')) {
+            return cursor->depth == 0;
         }
     }
 }
 
 /* The value that comes next, whatever follows it. */
-static bool read_value(struct scan *scan, struct raw_json *json) {
-    scan->closers = scan->usual_closers;
-    scan->capacity = USUAL_DEPTH;
-    skip_blanks(scan);
-    json->start = scan->at;
-    bool found = take_value(scan);
-    json->end = scan->at;
-    if (scan->closers != scan->usual_closers) {
-        free(scan->closers);
+static bool read_value(struct json_cursor *cursor, struct raw_json *json) {
+    cursor->closers = cursor->usual_closers;
+    cursor->capacity = USUAL_DEPTH;
+    skip_blanks(cursor);
+    json->start = cursor->at;
+    bool found = take_value(cursor);
+    json->end = cursor->at;
+    if (cursor->closers != cursor->usual_closers) {
+        free(cursor->closers);
     }
     return found;
 }
 
 bool raw_json_read(struct raw_json *json, const char *text, size_t size) {
-    struct scan scan = {.at = text, .end = text + size};
-    bool found = read_value(&scan, json);
-    skip_blanks(&scan);
-    if (found && scan.at != scan.end) {
-        json->end = scan.at;
+    struct json_cursor cursor = {.at = text, .end = text + size};
+    bool found = read_value(&cursor, json);
+    skip_blanks(&cursor);
+    if (found && cursor.at != cursor.end) {
+        json->end = cursor.at;
         return false;
     }
     return found;
 }
 
 bool raw_json_next(struct raw_json container, struct raw_json *item) {
-    struct scan scan = {.at = item->start != NULL ? item->end : container.start + 1,
-                        .end = container.end - 1};
-    if (!take_mark(&scan, ',')) {
-        take(&scan, ':');
+    struct json_cursor cursor = {.at = item->start != NULL ? item->end : container.start + 1,
+                                 .end = container.end - 1};
+    if (!take_mark(&cursor, ',')) {
+        take(&cursor, ':');
     }
-    return read_value(&scan, item);
+    return read_value(&cursor, item);
 }
 
 /* The number in a \uXXXX. */

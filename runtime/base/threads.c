@@ -9,7 +9,7 @@
 #include "base/list.h"
 #include "base/log.h"
 
-struct chore {
+struct work_item {
     struct list link;
     void (*work)(void *context);
     void *context;
@@ -17,17 +17,17 @@ struct chore {
 
 struct runner {
     struct runner *next_idle;
-    pthread_cond_t called;
+    pthread_cond_t has_work;
     bool is_idle;
 };
 
 /* The last to become idle is the next to be called, so that few stacks and heaps are in use. */
 static struct {
     pthread_mutex_t lock;
-    struct list chores;
+    struct list queue;
     struct runner *idle;
     size_t count;
-} runners = {.lock = PTHREAD_MUTEX_INITIALIZER, .chores = {&runners.chores, &runners.chores}};
+} runners = {.lock = PTHREAD_MUTEX_INITIALIZER, .queue = {&runners.queue, &runners.queue}};
 
 static void become_idle(struct runner *runner) {
     runner->is_idle = true;
@@ -35,20 +35,20 @@ static void become_idle(struct runner *runner) {
     runners.idle = runner;
 }
 
-static _Noreturn void *run_chores(void *argument) {
+static _Noreturn void *run_queue(void *argument) {
     struct runner *runner = argument;
     pthread_mutex_lock(&runners.lock);
     for (;;) {
         if (runner->is_idle) {
-            pthread_cond_wait(&runner->called, &runners.lock);
-        } else if (list_is_empty(&runners.chores)) {
+            pthread_cond_wait(&runner->has_work, &runners.lock);
+        } else if (list_is_empty(&runners.queue)) {
             become_idle(runner);
         } else {
-            struct chore *chore = CONTAINER_OF(runners.chores.next, struct chore, link);
-            list_remove(&chore->link);
+            struct work_item *item = CONTAINER_OF(runners.queue.next, struct work_item, link);
+            list_remove(&item->link);
             pthread_mutex_unlock(&runners.lock);
-            chore->work(chore->context);
-            free(chore);
+            item->work(item->context);
+            free(item);
             pthread_mutex_lock(&runners.lock);
         }
     }
@@ -57,9 +57,9 @@ static _Noreturn void *run_chores(void *argument) {
 /* The lock is held. Returns 0, or why the system refused. */
 static int add_runner(void) {
     struct runner *runner = xmalloc(sizeof *runner);
-    *runner = (struct runner){.called = PTHREAD_COND_INITIALIZER};
+    *runner = (struct runner){.has_work = PTHREAD_COND_INITIALIZER};
     pthread_t thread;
-    int failure = pthread_create(&thread, NULL, run_chores, runner);
+    int failure = pthread_create(&thread, NULL, run_queue, runner);
     if (failure != 0) {
         free(runner);
         return failure;
@@ -78,16 +78,16 @@ void threads_reserve(void) {
 }
 
 void threads_run(void (*work)(void *context), void *context) {
-    struct chore *chore = xmalloc(sizeof *chore);
-    *chore = (struct chore){.work = work, .context = context};
+    struct work_item *item = xmalloc(sizeof *item);
+    *item = (struct work_item){.work = work, .context = context};
     pthread_mutex_lock(&runners.lock);
-    list_append(&runners.chores, &chore->link);
+    list_append(&runners.queue, &item->link);
     int failure = runners.idle == NULL ? add_runner() : 0;
     if (failure == 0) {
         struct runner *runner = runners.idle;
         runners.idle = runner->next_idle;
         runner->is_idle = false;
-        pthread_cond_signal(&runner->called);
+        pthread_cond_signal(&runner->has_work);
     } else if (runners.count == 0) {
         log_error(NULL, "cannot start a thread: %s; raise the limit on processes",
                   strerror(failure));
@@ -97,9 +97,9 @@ void threads_run(void (*work)(void *context), void *context) {
     pthread_mutex_unlock(&runners.lock);
 }
 
-static void *pass_gate(void *gate) {
-    pthread_mutex_lock(gate);
-    pthread_mutex_unlock(gate);
+static void *wait_for_mutex(void *mutex) {
+    pthread_mutex_lock(mutex);
+    pthread_mutex_unlock(mutex);
     return NULL;
 }
 
@@ -110,20 +110,20 @@ size_t threads_room(size_t wanted, size_t stack_size) {
         pthread_attr_setstacksize(&attributes, stack_size);
     }
     pthread_t *threads = xcalloc(wanted, sizeof *threads);
-    pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     size_t started = 0;
     int failure = 0;
-    pthread_mutex_lock(&gate);
-    while (started < wanted &&
-           (failure = pthread_create(&threads[started], &attributes, pass_gate, &gate)) == 0) {
+    pthread_mutex_lock(&mutex);
+    while (started < wanted && (failure = pthread_create(&threads[started], &attributes,
+                                                         wait_for_mutex, &mutex)) == 0) {
         started++;
     }
-    pthread_mutex_unlock(&gate);
+    pthread_mutex_unlock(&mutex);
     for (size_t i = 0; i < started; i++) {
         pthread_join(threads[i], NULL);
     }
     free(threads);
-    pthread_mutex_destroy(&gate);
+    pthread_mutex_destroy(&mutex);
     pthread_attr_destroy(&attributes);
     /* Any other failure, such as a stack too small for its thread-local data, is not a limit's. */
     return failure == EAGAIN ? started : wanted;

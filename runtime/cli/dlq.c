@@ -8,8 +8,8 @@
 #include "base/clock.h"
 #include "base/strings.h"
 #include "cli/commands.h"
-#include "cli/moment.h"
-#include "cli/toolkit.h"
+#include "cli/datetime.h"
+#include "cli/output.h"
 #include "config/subscription.h"
 #include "config/units.h"
 
@@ -52,15 +52,15 @@ static int read_count(const struct invocation *invocation, const char *name, int
 static int read_time(const struct invocation *invocation, const char *name, int64_t *ms,
                      struct error *error) {
     const char *text = cli_option(invocation, name);
-    struct moment moment;
+    struct datetime datetime;
     if (text == NULL) {
         return 0;
     }
-    if (moment_parse(&moment, text, clock_wall_ms(), error) != 0) {
+    if (datetime_parse(&datetime, text, clock_wall_ms(), error) != 0) {
         return error_wrap(error, "--%s", name);
     }
-    print_line(stderr, "--%s is %s.", name, moment.reading);
-    *ms = moment.ms;
+    print_line(stderr, "--%s is %s.", name, datetime.explanation);
+    *ms = datetime.ms;
     return 0;
 }
 

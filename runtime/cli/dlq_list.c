@@ -4,9 +4,9 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "cli/datetime.h"
 #include "cli/dlq.h"
-#include "cli/moment.h"
-#include "cli/toolkit.h"
+#include "cli/output.h"
 
 #define KEY_BYTES_SHOWN 120
 #define ROW "%-20s  %-8s  %8s  %-24s  %-20s  %s%s"
@@ -118,7 +118,7 @@ static void print_row(struct scan *scan, void *unused) {
     char *source =
         xasprintf("%s/%" PRId32 "/%" PRId64, record->topic, record->partition, record->offset);
     char *key = key_text(record->key);
-    print_line(stdout, ROW, moment_format(letter->stored.timestamp_ms).text, letter->reason,
+    print_line(stdout, ROW, datetime_format(letter->stored.timestamp_ms).text, letter->reason,
                attempts, source, key, remark_on(letter), letter->error);
     free(key);
     free(source);

@@ -5,7 +5,7 @@
 #include "admin/table.h"
 #include "base/clock.h"
 #include "cli/dlq.h"
-#include "cli/toolkit.h"
+#include "cli/output.h"
 #include "dlq/replay.h"
 
 #define BAR_FULL "##############################"

@@ -1,9 +1,9 @@
 /* weir dlq summary. */
 #include "admin/table.h"
 #include "base/alloc.h"
+#include "cli/datetime.h"
 #include "cli/dlq.h"
-#include "cli/moment.h"
-#include "cli/toolkit.h"
+#include "cli/output.h"
 #include "dlq/summary.h"
 
 #define KINDS_ON_SCREEN 30
@@ -42,8 +42,8 @@ static void print_kinds(const struct summary *summary) {
         const struct error_kind *kind = &summary->kinds[i];
         table_add(&table, "%s", phrase_count(kind->count).text);
         table_add(&table, "%s", kind->reason);
-        table_add(&table, "%s", moment_format(kind->first_ms).text);
-        table_add(&table, "%s", moment_format(kind->last_ms).text);
+        table_add(&table, "%s", datetime_format(kind->first_ms).text);
+        table_add(&table, "%s", datetime_format(kind->last_ms).text);
         table_add(&table, "%s", kind->pattern);
         rest -= kind->count;
     }

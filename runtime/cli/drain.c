@@ -34,7 +34,8 @@ static json_t *await_drain(const struct config *config, struct error *error) {
     }
 }
 
-static enum exit_status conclude(const struct config *config, const json_t *status, bool leave) {
+static enum exit_status report_outcome(const struct config *config, const json_t *status,
+                                       bool leave) {
     if (has_failed(status) && config->commit_mode == COMMIT_AT_MOST_ONCE) {
         cli_fail(EXIT_FAILED,
                  "the drain failed; stopping now loses the records that its log counts");
@@ -66,7 +67,7 @@ static enum exit_status drain(const struct config *config, bool leave) {
     if (status == NULL) {
         return cli_fail(EXIT_FAILED, "the drain began, but its end is unknown: %s", error.text);
     }
-    enum exit_status result = conclude(config, status, leave);
+    enum exit_status result = report_outcome(config, status, leave);
     json_decref(status);
     return result;
 }

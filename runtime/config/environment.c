@@ -9,8 +9,8 @@
 #include "base/strings.h"
 #include "config/entries.h"
 #include "config/kafka_catalog.h"
+#include "config/mistakes.h"
 #include "config/settings.h"
-#include "config/slips.h"
 #include "config/variables.h"
 
 #define HANDLER_PREFIX "WEIR_HANDLER_"
@@ -175,7 +175,7 @@ int entry_expand(const struct entries *entries, struct entry *entry, struct erro
     FILE *out = open_memstream(&expanded, &size);
     INVARIANT(out != NULL);
     bool has_reference = false;
-    int result = slips_in_written_value(entry->value, error);
+    int result = mistakes_in_written_value(entry->value, error);
     if (result == 0) {
         result = write_expansion(entries, entry, out, &has_reference, error);
     }

@@ -12,7 +12,7 @@
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
-struct reader {
+struct config_reader {
     struct entries *entries;
     const char *rest;
     int line;
@@ -51,7 +51,7 @@ char *read_text_file(const char *path, struct error *error) {
     return text;
 }
 
-static void reader_fail(struct reader *reader, const char *problem) {
+static void reader_fail(struct config_reader *reader, const char *problem) {
     error_set(reader->error, "%s:%d: %s", reader->entries->path, reader->line, problem);
     reader->failed = true;
 }
@@ -86,7 +86,7 @@ static bool has_invisible_space(const char *line) {
 }
 
 static char *next_line(char *line, int capacity, void *context) {
-    struct reader *reader = context;
+    struct config_reader *reader = context;
     if (reader->failed || *reader->rest == '\0') {
         return NULL;
     }
@@ -106,7 +106,7 @@ static char *next_line(char *line, int capacity, void *context) {
 }
 
 static int take_pair(void *context, const char *heading, const char *key, const char *value) {
-    struct reader *reader = context;
+    struct config_reader *reader = context;
     if (reader->entries->count == CONFIG_MAX_ENTRIES) {
         reader_fail(reader, "more than the limit of 2000 settings");
         return 0;
@@ -138,7 +138,7 @@ static int parse(struct entries *entries, const char *text, struct error *error)
     ini_allow_no_value = false;
     ini_stop_on_first_error = true;
 
-    struct reader reader = {.entries = entries, .rest = text, .error = error};
+    struct config_reader reader = {.entries = entries, .rest = text, .error = error};
     if (ini_parse_stream(next_line, &reader, take_pair, &reader) != 0 && !reader.failed) {
         reader_fail(&reader, "expected `[section]`, `key = value` or a `#` comment; a value "
                              "cannot continue on a second line");

@@ -14,8 +14,8 @@
 #include "config/kafka_catalog.h"
 #include "config/kafka_java.h"
 #include "config/kafka_presets.h"
+#include "config/mistakes.h"
 #include "config/settings.h"
-#include "config/slips.h"
 
 /* What a fetch response holds besides its records, as librdkafka reckons it. */
 #define FETCH_OVERHEAD 512
@@ -72,8 +72,8 @@ static int check_form(const struct entry *entry, const struct kafka_property *pr
     if (bare && value_check_bare(value, error) != 0) {
         return -1;
     }
-    if ((is_named(entry, "bootstrap.servers") && slips_in_brokers(value, error) != 0) ||
-        (property->is_path && slips_in_path(value, error) != 0)) {
+    if ((is_named(entry, "bootstrap.servers") && mistakes_in_brokers(value, error) != 0) ||
+        (property->is_path && mistakes_in_path(value, error) != 0)) {
         return -1;
     }
     bool number = property->type == KAFKA_FLOAT ? value[strspn(value, "0123456789.")] == '\0'
@@ -147,12 +147,12 @@ static int check_guarantees(const struct entry *entry, struct error *error) {
     return 0;
 }
 
-/* `trial` has taken the properties before this one, so it knows those of a library plugin. */
-static int try_on_library(rd_kafka_conf_t *trial, const struct entry *entry,
+/* `conf` has taken the properties before this one, so it knows those of a library plugin. */
+static int try_on_library(rd_kafka_conf_t *conf, const struct entry *entry,
                           const struct kafka_property *property, struct error *error) {
     char cause[512];
     rd_kafka_conf_res_t result =
-        rd_kafka_conf_set(trial, entry->key, entry->value, cause, sizeof cause);
+        rd_kafka_conf_set(conf, entry->key, entry->value, cause, sizeof cause);
     if (result == RD_KAFKA_CONF_OK) {
         return 0;
     }
@@ -166,7 +166,7 @@ static int try_on_library(rd_kafka_conf_t *trial, const struct entry *entry,
     return entry_blame(entry, error);
 }
 
-static int load_property(struct config *config, rd_kafka_conf_t *trial, struct entry *entry,
+static int load_property(struct config *config, rd_kafka_conf_t *conf, struct entry *entry,
                          struct error *error) {
     const struct kafka_property *property = kafka_catalog_find(entry->key);
     if (check_allowed(entry, error) != 0) {
@@ -180,7 +180,7 @@ static int load_property(struct config *config, rd_kafka_conf_t *trial, struct e
                              normalize(config->entries, entry, property, error) != 0)) {
         return entry_blame(entry, error);
     }
-    if (try_on_library(trial, entry, property, error) != 0) {
+    if (try_on_library(conf, entry, property, error) != 0) {
         return -1;
     }
     if (check_guarantees(entry, error) != 0) {
@@ -274,15 +274,15 @@ static int check_limits(const struct config *config, struct error *error) {
 }
 
 int kafka_section_load(struct config *config, struct error *error) {
-    rd_kafka_conf_t *trial = rd_kafka_conf_new();
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
     int result = 0;
     for (size_t i = 0; i < config->entries->count && result == 0; i++) {
         struct entry *entry = &config->entries->items[i];
         if (strcmp(entry->section, "kafka") == 0) {
-            result = load_property(config, trial, entry, error);
+            result = load_property(config, conf, entry, error);
         }
     }
-    rd_kafka_conf_destroy(trial);
+    rd_kafka_conf_destroy(conf);
     if (result != 0 || check_required(config, "bootstrap.servers", "localhost:9092", error) != 0 ||
         check_required(config, "group.id", "orders-service", error) != 0 ||
         check_protocol(config, error) != 0) {

@@ -7,8 +7,8 @@
 #include "base/invariant.h"
 #include "base/strings.h"
 #include "config/config.h"
+#include "config/mistakes.h"
 #include "config/settings.h"
-#include "config/slips.h"
 #include "config/subscription.h"
 #include "config/units.h"
 
@@ -224,9 +224,9 @@ static int check_form(const struct setting *setting, const char *text, struct er
                          setting->type == SETTING_DURATIONS ? ", or 0s, 5s for two waits" : "");
     }
     if (setting->type == SETTING_PATH_OR_URL) {
-        return slips_in_handler(text, error);
+        return mistakes_in_handler(text, error);
     }
-    return setting->type == SETTING_PATH ? slips_in_path(text, error) : 0;
+    return setting->type == SETTING_PATH ? mistakes_in_path(text, error) : 0;
 }
 
 int setting_parse(const struct setting *setting, const char *text, void *field,

@@ -120,7 +120,7 @@ static void explain(const char *name, struct error *cause) {
     free(guess.name);
 }
 
-void variables_warn_of_strays(const struct entries *entries,
+void variables_warn_of_unused(const struct entries *entries,
                               void (*warn)(void *context, const char *text), void *context) {
     for (char **pair = environ; *pair != NULL; pair++) {
         char *name = xasprintf("%.*s", (int)strcspn(*pair, "="), *pair);

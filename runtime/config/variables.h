@@ -11,7 +11,7 @@ bool variable_is_service_link(const char *name);
 
 /* Gives `warn` one sentence for each variable that looks like an override and sets nothing. No
  * sentence quotes a value. */
-void variables_warn_of_strays(const struct entries *entries,
+void variables_warn_of_unused(const struct entries *entries,
                               void (*warn)(void *context, const char *text), void *context);
 
 #endif

@@ -16,19 +16,19 @@
 #include "kafka/topic_reader.h"
 
 /* Counting stops here. */
-#define ENOUGH 1000
+#define MOST_COUNTED 1000
 /* A broker's default offsets.retention.minutes. An older record may have lost its commit. */
 #define COMMITS_LAST_MS (7 * DAY)
 #define PLAIN_IN_A_SHELL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./-"
 
-struct evidence {
+struct search_state {
     struct stranded_search *search;
     struct retry_group group;
     struct reader reader;
 };
 
 /* A topic that may hold stranded retries. */
-struct suspect {
+struct candidate_topic {
     struct extent extent;
     bool is_current; /* so only the ordering has changed */
     bool in_kafka, in_postgres;
@@ -38,61 +38,63 @@ struct suspect {
 
 /* Counting. */
 
-static bool is_stranded(const struct config *config, const struct suspect *suspect,
+static bool is_stranded(const struct config *config, const struct candidate_topic *candidate,
                         struct arrival *arrival) {
     struct envelope envelope;
     envelope_take(&envelope, &arrival->record, arrival->headers);
     if (!envelope_is_for(&envelope, config->lanes[LANE_MAIN].group) ||
-        (envelope.fields[ENVELOPE_GROUP].size == 0 && !suspect->weir_has_read)) {
+        (envelope.fields[ENVELOPE_GROUP].size == 0 && !candidate->weir_has_read)) {
         return false;
     }
-    return !suspect->is_current || envelope_reason(&envelope) != REASON_REPLAY;
+    return !candidate->is_current || envelope_reason(&envelope) != REASON_REPLAY;
 }
 
 /* Leaves out what is so old that its commit may have expired, and says so. */
-static int pass_old_records(struct evidence *evidence, struct extent *extent, struct error *error) {
-    struct stranded_search *search = evidence->search;
+static int skip_old_records(struct search_state *state, struct extent *extent,
+                            struct error *error) {
+    struct stranded_search *search = state->search;
     rd_kafka_topic_partition_list_t *recent = rd_kafka_topic_partition_list_new(extent->partitions);
     rd_kafka_topic_partition_list_add_range(recent, extent->topic, 0, extent->partitions - 1);
-    int result = offsets_look_up(evidence->reader.client, recent, clock_wall_ms() - COMMITS_LAST_MS,
+    int result = offsets_look_up(state->reader.client, recent, clock_wall_ms() - COMMITS_LAST_MS,
                                  search->timeout_ms, error);
-    bool passed = false;
+    bool skipped = false;
     for (int i = 0; result == 0 && i < recent->cnt; i++) {
         struct span *span = &extent->spans[recent->elems[i].partition];
         int64_t first = recent->elems[i].offset >= 0 ? recent->elems[i].offset : span->end;
-        passed |= first > span->start;
+        skipped |= first > span->start;
         span->start = MAX(span->start, first);
     }
     rd_kafka_topic_partition_list_destroy(recent);
-    if (passed) {
+    if (skipped) {
         hazards_add(&search->hazards, HAZARD_RISK,
                     "topic %s, which no lane reads, holds records that are older than any commit "
                     "of group %s, so they may be retries that never ran; delete it if they did",
-                    extent->topic, evidence->group.name);
+                    extent->topic, state->group.name);
     }
     return result;
 }
 
-static int count_waiting(struct evidence *evidence, struct suspect *suspect, struct error *error) {
-    const struct config *config = evidence->search->config;
-    struct extent *extent = &suspect->extent;
+static int count_waiting(struct search_state *state, struct candidate_topic *candidate,
+                         struct error *error) {
+    const struct config *config = state->search->config;
+    struct extent *extent = &candidate->extent;
     struct checkpoint *commits = xcalloc((size_t)extent->partitions, sizeof *commits);
     for (int32_t i = 0; i < extent->partitions; i++) {
-        commits[i] = retry_group_commit(&evidence->group, extent, i);
+        commits[i] = retry_group_commit(&state->group, extent, i);
         extent->spans[i].start = MAX(extent->spans[i].start, commits[i].offset);
     }
-    bool commits_are_current = suspect->in_kafka || suspect->is_current ||
-                               (suspect->in_postgres && config->commit_mode == COMMIT_POSTGRES);
+    bool commits_are_current = candidate->in_kafka || candidate->is_current ||
+                               (candidate->in_postgres && config->commit_mode == COMMIT_POSTGRES);
     enum reading reading = READ_FAILED;
-    if ((commits_are_current || pass_old_records(evidence, extent, error) == 0) &&
-        reader_start(&evidence->reader, extent, error) == 0) {
+    if ((commits_are_current || skip_old_records(state, extent, error) == 0) &&
+        reader_start(&state->reader, extent, error) == 0) {
         struct arrival arrival;
-        while (suspect->waiting < ENOUGH &&
-               (reading = reader_next(&evidence->reader, &arrival, error)) == READ_RECORD) {
+        while (candidate->waiting < MOST_COUNTED &&
+               (reading = reader_next(&state->reader, &arrival, error)) == READ_RECORD) {
             const struct record *record = &arrival.record;
-            suspect->waiting +=
+            candidate->waiting +=
                 !checkpoint_has_finished(&commits[record->partition], record->offset) &&
-                is_stranded(config, suspect, &arrival);
+                is_stranded(config, candidate, &arrival);
         }
     }
     for (int32_t i = 0; i < extent->partitions; i++) {
@@ -120,16 +122,16 @@ static void print_shell_word(FILE *out, const char *word) {
 }
 
 /* The command that runs the retry lane as it was, with the present file. The caller frees it. */
-static char *cure_for(const struct config *config, const struct suspect *suspect) {
+static char *remedy_command(const struct config *config, const struct candidate_topic *candidate) {
     bool in_postgres =
-        suspect->in_postgres && (config->commit_mode == COMMIT_POSTGRES || !suspect->in_kafka);
+        candidate->in_postgres && (config->commit_mode == COMMIT_POSTGRES || !candidate->in_kafka);
     char *text = NULL;
     size_t size = 0;
     FILE *out = open_memstream(&text, &size);
-    if (suspect->is_current) {
+    if (candidate->is_current) {
         fputs("WEIR_MAIN_ORDERING=key", out);
     } else {
-        fprintf(out, "WEIR_RETRY_TOPIC=%s", suspect->extent.topic);
+        fprintf(out, "WEIR_RETRY_TOPIC=%s", candidate->extent.topic);
     }
     if (config->commit_mode != (in_postgres ? COMMIT_POSTGRES : COMMIT_WATERMARK)) {
         fprintf(out, " WEIR_COMMIT_MODE=%s", in_postgres ? "postgres" : "watermark");
@@ -140,30 +142,31 @@ static char *cure_for(const struct config *config, const struct suspect *suspect
     return text;
 }
 
-static void tell_of_waiting(struct stranded_search *search, const struct suspect *suspect) {
-    char *cure = cure_for(search->config, suspect);
+static void report_waiting(struct stranded_search *search,
+                           const struct candidate_topic *candidate) {
+    char *remedy = remedy_command(search->config, candidate);
     hazards_add(&search->hazards, HAZARD_REFUSAL,
                 "%s%" PRId64 " %s in topic %s, %s; first run `%s` until its status shows no "
                 "lag, and stop it",
-                suspect->waiting == ENOUGH ? "at least " : "", suspect->waiting,
-                suspect->waiting == 1 ? "retry waits" : "retries wait", suspect->extent.topic,
-                suspect->is_current ? "and with [main] ordering = partition later records would "
-                                      "overtake them"
-                                    : "which no lane reads with these settings",
-                cure);
-    free(cure);
+                candidate->waiting == MOST_COUNTED ? "at least " : "", candidate->waiting,
+                candidate->waiting == 1 ? "retry waits" : "retries wait", candidate->extent.topic,
+                candidate->is_current ? "and with [main] ordering = partition later records would "
+                                        "overtake them"
+                                      : "which no lane reads with these settings",
+                remedy);
+    free(remedy);
 }
 
 /* An instance of the earlier config may forward more at any moment. A static member with this
  * instance's id is only its predecessor. */
-static void tell_of_readers(const struct evidence *evidence, const char *topic) {
-    const char *own_id = kafka_given(evidence->search->config, "group.instance.id");
-    for (size_t i = 0; i < evidence->group.info.members; i++) {
-        const struct group_member *member = &evidence->group.members[i];
+static void report_readers(const struct search_state *state, const char *topic) {
+    const char *own_id = kafka_given(state->search->config, "group.instance.id");
+    for (size_t i = 0; i < state->group.info.members; i++) {
+        const struct group_member *member = &state->group.members[i];
         bool is_predecessor = own_id != NULL && strcmp(own_id, member->instance_id) == 0;
         for (int j = 0; !is_predecessor && j < member->assignment->cnt; j++) {
             if (strcmp(member->assignment->elems[j].topic, topic) == 0) {
-                hazards_add(&evidence->search->hazards, HAZARD_REFUSAL,
+                hazards_add(&state->search->hazards, HAZARD_REFUSAL,
                             "an instance on %s still uses the retry topic %s, which no lane reads "
                             "with these settings; stop every such instance first (one that was "
                             "killed, or is static, counts until session.timeout.ms is over)",
@@ -174,49 +177,50 @@ static void tell_of_readers(const struct evidence *evidence, const char *topic) 
     }
 }
 
-static int examine(struct evidence *evidence, const char *topic, bool is_current,
+static int examine(struct search_state *state, const char *topic, bool is_current,
                    struct error *error) {
-    struct stranded_search *search = evidence->search;
-    const struct retry_group *group = &evidence->group;
-    struct suspect suspect = {
+    struct stranded_search *search = state->search;
+    const struct retry_group *group = &state->group;
+    struct candidate_topic candidate = {
         .is_current = is_current,
         .in_kafka = commits_include(group->in_kafka, topic, ""),
         .in_postgres = commits_include(group->in_postgres, topic, ""),
     };
-    suspect.weir_has_read = suspect.in_postgres || commits_include(group->in_kafka, topic, "weir");
+    candidate.weir_has_read =
+        candidate.in_postgres || commits_include(group->in_kafka, topic, "weir");
     struct topic_info seen;
     if (topics_describe(search->client, topic, &seen, search->timeout_ms, error) != 0) {
         return -1;
     }
-    bool is_a_guess = !suspect.in_kafka && !suspect.in_postgres;
+    bool is_a_guess = !candidate.in_kafka && !candidate.in_postgres;
     if (topic_is_missing(&seen) || (seen.partitions == 0 && (is_a_guess || is_current))) {
         return 0;
     }
     int result = -1;
     if (seen.partitions > 0) {
-        result = reader_measure(&evidence->reader, topic, &suspect.extent, error);
+        result = reader_measure(&state->reader, topic, &candidate.extent, error);
     }
-    if (result == 0 && suspect.extent.partitions > 0) {
-        result = count_waiting(evidence, &suspect, error);
+    if (result == 0 && candidate.extent.partitions > 0) {
+        result = count_waiting(state, &candidate, error);
     }
-    if ((result != 0 && (seen.partitions == 0 || evidence->reader.is_denied)) ||
-        (suspect.waiting > 0 && group->is_forbidden)) {
+    if ((result != 0 && (seen.partitions == 0 || state->reader.is_denied)) ||
+        (candidate.waiting > 0 && group->is_forbidden)) {
         hazards_add(&search->hazards, HAZARD_RISK,
                     "retries may wait in topic %s, where no lane would run them in order; to "
                     "tell, grant Read on it and Describe on group %s",
-                    topic, evidence->group.name);
-        evidence->reader.is_denied = false;
+                    topic, state->group.name);
+        state->reader.is_denied = false;
         result = 0;
-    } else if (suspect.waiting > 0 && search->is_partial &&
+    } else if (candidate.waiting > 0 && search->is_partial &&
                search->config->commit_mode == COMMIT_POSTGRES) {
         result = error_set(error, "Postgres does not say which of those in %s have run", topic);
-    } else if (suspect.waiting > 0) {
-        tell_of_waiting(search, &suspect);
+    } else if (candidate.waiting > 0) {
+        report_waiting(search, &candidate);
     }
-    if (!is_current && (suspect.weir_has_read || suspect.waiting > 0)) {
-        tell_of_readers(evidence, topic);
+    if (!is_current && (candidate.weir_has_read || candidate.waiting > 0)) {
+        report_readers(state, topic);
     }
-    extent_free(&suspect.extent);
+    extent_free(&candidate.extent);
     return result;
 }
 
@@ -231,27 +235,27 @@ static bool is_read(const struct config *config, const char *topic) {
     return config->retry.topic != NULL && strcmp(config->retry.topic, topic) == 0;
 }
 
-static int examine_all(struct evidence *evidence, struct error *error) {
-    const struct config *config = evidence->search->config;
+static int examine_all(struct search_state *state, struct error *error) {
+    const struct config *config = state->search->config;
     rd_kafka_topic_partition_list_t *named =
-        rd_kafka_topic_partition_list_copy(evidence->group.in_kafka);
-    for (int i = 0; i < evidence->group.in_postgres->cnt; i++) {
-        rd_kafka_topic_partition_list_add(named, evidence->group.in_postgres->elems[i].topic, 0);
+        rd_kafka_topic_partition_list_copy(state->group.in_kafka);
+    for (int i = 0; i < state->group.in_postgres->cnt; i++) {
+        rd_kafka_topic_partition_list_add(named, state->group.in_postgres->elems[i].topic, 0);
     }
-    if (topic_name_check(evidence->group.name, error) == 0) {
-        rd_kafka_topic_partition_list_add(named, evidence->group.name, 0);
+    if (topic_name_check(state->group.name, error) == 0) {
+        rd_kafka_topic_partition_list_add(named, state->group.name, 0);
     }
     rd_kafka_topic_partition_list_sort(named, NULL, NULL);
     int result = 0;
     for (int i = 0; result == 0 && i < named->cnt; i++) {
         const char *topic = named->elems[i].topic;
         if ((i == 0 || strcmp(topic, named->elems[i - 1].topic) != 0) && !is_read(config, topic)) {
-            result = examine(evidence, topic, false, error);
+            result = examine(state, topic, false, error);
         }
     }
     rd_kafka_topic_partition_list_destroy(named);
     if (result == 0 && config->retry.topic != NULL && config->ordering == ORDERING_PARTITION) {
-        result = examine(evidence, config->retry.topic, true, error);
+        result = examine(state, config->retry.topic, true, error);
     }
     return result;
 }
@@ -261,23 +265,23 @@ int stranded_find(struct stranded_search *search, struct error *error) {
     if (client_is_on_mock(search->client, search->timeout_ms)) {
         return 0;
     }
-    struct evidence evidence = {
+    struct search_state state = {
         .search = search,
         .reader = {.config = search->config,
                    .timeout_ms = search->timeout_ms,
                    .reads_uncommitted = true},
     };
-    int result = retry_group_read(&evidence.group, search->client, search->config,
-                                  search->timeout_ms, error);
-    search->is_partial = evidence.group.lacks_postgres;
+    int result =
+        retry_group_read(&state.group, search->client, search->config, search->timeout_ms, error);
+    search->is_partial = state.group.lacks_postgres;
     if (result == 0) {
-        result = examine_all(&evidence, error);
+        result = examine_all(&state, error);
     }
     const char *topic = search->config->retry.topic;
-    if (result == 0 && search->leaves_trace && strcmp(topic, evidence.group.name) != 0) {
-        retry_group_note_topic(&evidence.group, search->client, topic, search->timeout_ms);
+    if (result == 0 && search->leaves_trace && strcmp(topic, state.group.name) != 0) {
+        retry_group_note_topic(&state.group, search->client, topic, search->timeout_ms);
     }
-    reader_close(&evidence.reader);
-    retry_group_free(&evidence.group);
+    reader_close(&state.reader);
+    retry_group_free(&state.group);
     return result == 0 ? 0 : error_wrap(error, "cannot tell whether earlier retries still wait");
 }

@@ -60,14 +60,14 @@ static bool is_refused(const struct creation *creation) {
 }
 
 /* A policy may demand settings as well as forbid them, so the sources' are tried before none. */
-static bool find_footing(struct creation *creation, struct error *error) {
+static bool find_accepted_settings(struct creation *creation, struct error *error) {
     const struct topic_plan *plan = creation->plan;
     const int32_t replications[] = {plan->replication, -1};
     for (size_t i = 0; i < COUNT_OF(replications); i++) {
         creation->replication = replications[i];
         for (int bare = 0; bare < 2 && is_refused(creation); bare++) {
             for (enum topic_setting setting = 0; setting < TOPIC_SETTING_COUNT; setting++) {
-                creation->chosen[setting] = bare ? SETTING_UNSET : plan->modest[setting];
+                creation->chosen[setting] = bare ? SETTING_UNSET : plan->fallback[setting];
             }
             struct error cause;
             if (ask(creation, true, &cause)) {
@@ -85,12 +85,12 @@ static bool find_footing(struct creation *creation, struct error *error) {
 static int improve(struct creation *creation, enum topic_setting setting, struct error *error) {
     const struct topic_plan *plan = creation->plan;
     int64_t accepted = creation->chosen[setting];
-    int64_t modest = plan->modest[setting];
+    int64_t fallback = plan->fallback[setting];
     bool is_limit = setting == TOPIC_RETENTION_MS || setting == TOPIC_RETENTION_BYTES ||
                     setting == TOPIC_MESSAGE_BYTES;
     const int64_t candidates[] = {
         plan->wanted[setting],
-        is_limit && plan->defaults[setting] > modest ? SETTING_UNSET : modest,
+        is_limit && plan->defaults[setting] > fallback ? SETTING_UNSET : fallback,
     };
     for (size_t i = 0; i < COUNT_OF(candidates) && candidates[i] != accepted; i++) {
         creation->chosen[setting] = candidates[i];
@@ -105,7 +105,7 @@ static int improve(struct creation *creation, enum topic_setting setting, struct
     return 0;
 }
 
-static void describe_compromise(struct creation *creation, const char *cause) {
+static void describe_refused(struct creation *creation, const char *cause) {
     char list[512] = "";
     size_t length = 0;
     for (enum topic_setting setting = 0; setting < TOPIC_SETTING_COUNT; setting++) {
@@ -122,13 +122,14 @@ static void describe_compromise(struct creation *creation, const char *cause) {
         snprintf(list + length, sizeof list - length,
                  ", replication %" PRId32 " (it gets the default)", creation->plan->replication);
     }
-    error_set(&creation->compromise, "for topic %s the cluster refuses %s: %s", creation->name,
+    error_set(&creation->refused_settings, "for topic %s the cluster refuses %s: %s",
+              creation->name,
               list[0] != '\0' ? list + strlen(", ") : "weir's first choice of settings", cause);
 }
 
-static bool bargain(struct creation *creation, struct error *error) {
+static bool create_with_fallbacks(struct creation *creation, struct error *error) {
     struct error refusal = *error;
-    if (!find_footing(creation, error)) {
+    if (!find_accepted_settings(creation, error)) {
         return false;
     }
     struct topic_plan *plan = creation->plan;
@@ -141,7 +142,7 @@ static bool bargain(struct creation *creation, struct error *error) {
             return false;
         }
     }
-    describe_compromise(creation, refusal.text);
+    describe_refused(creation, refusal.text);
     return ask(creation, creation->validate_only, error);
 }
 
@@ -149,14 +150,14 @@ int topic_create(struct creation *creation, struct error *error) {
     creation->replication = creation->plan->replication;
     memcpy(creation->chosen, creation->plan->wanted, sizeof creation->chosen);
     if (!ask(creation, creation->validate_only, error) &&
-        !(is_refused(creation) && bargain(creation, error))) {
+        !(is_refused(creation) && create_with_fallbacks(creation, error))) {
         return creation->code == RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS ? 0 : -1;
     }
     if (!creation->validate_only) {
         log_info(NULL, "created topic %s (partitions %" PRId32 ", replication %" PRId32 ")",
                  creation->name, creation->plan->partitions, creation->replication);
-        if (creation->compromise.text[0] != '\0') {
-            log_warn(NULL, "%s", creation->compromise.text);
+        if (creation->refused_settings.text[0] != '\0') {
+            log_warn(NULL, "%s", creation->refused_settings.text);
         }
     }
     return 0;

@@ -14,8 +14,8 @@ struct creation {
 
     int32_t replication; /* -1 for the cluster's default */
     int64_t chosen[TOPIC_SETTING_COUNT];
-    rd_kafka_resp_err_t code; /* the cluster's last word */
-    struct error compromise;  /* what it refused; empty if nothing */
+    rd_kafka_resp_err_t code;      /* the cluster's last word */
+    struct error refused_settings; /* what it refused; empty if nothing */
 };
 
 /* Keeps as much of the plan as the cluster accepts. A topic that exists is no failure. */

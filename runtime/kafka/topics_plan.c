@@ -23,7 +23,7 @@ static void raise_to(int64_t *value, int64_t least) {
 }
 
 /* What a source has only from the cluster, a new topic has too. */
-static void copy_precautions(struct topic_plan *plan, const struct topic_settings *source) {
+static void copy_durability(struct topic_plan *plan, const struct topic_settings *source) {
     static const enum topic_setting lower_is_safer[] = {TOPIC_UNCLEAN_ELECTION,
                                                         TOPIC_FLUSH_MESSAGES, TOPIC_FLUSH_MS};
     for (size_t i = 0; i < COUNT_OF(lower_is_safer); i++) {
@@ -32,12 +32,12 @@ static void copy_precautions(struct topic_plan *plan, const struct topic_setting
         int64_t so_far = plan->wanted[setting];
         if (source->is_own[setting] &&
             value <= (so_far != SETTING_UNSET ? so_far : source->defaults[setting])) {
-            plan->wanted[setting] = plan->modest[setting] = value;
+            plan->wanted[setting] = plan->fallback[setting] = value;
         }
     }
 }
 
-static void widen(struct topic_plan *plan, const struct topic_info *source) {
+static void cover_source(struct topic_plan *plan, const struct topic_info *source) {
     static const enum topic_setting limits[] = {TOPIC_RETENTION_MS, TOPIC_RETENTION_BYTES,
                                                 TOPIC_MESSAGE_BYTES};
     const struct topic_settings *settings = &source->settings;
@@ -55,21 +55,22 @@ static void widen(struct topic_plan *plan, const struct topic_info *source) {
     plan->knows_retention |= !settings->is_own[TOPIC_RETENTION_MS];
     raise_to(&plan->wanted[TOPIC_MIN_INSYNC], MIN(values[TOPIC_MIN_INSYNC], source->replication));
     if (settings->is_own[TOPIC_MIN_INSYNC]) {
-        plan->modest[TOPIC_MIN_INSYNC] = plan->wanted[TOPIC_MIN_INSYNC];
+        plan->fallback[TOPIC_MIN_INSYNC] = plan->wanted[TOPIC_MIN_INSYNC];
     }
     raise_to(&plan->wanted[TOPIC_MESSAGE_BYTES], message_bytes_wanted(values[TOPIC_MESSAGE_BYTES]));
     raise_to(&plan->wanted[TOPIC_RETENTION_MS],
              values[TOPIC_CLEANUP] & CLEANUP_DELETES ? values[TOPIC_RETENTION_MS] : NEVER);
     for (size_t i = 0; i < COUNT_OF(limits); i++) {
         if (settings->is_own[limits[i]] && values[limits[i]] != NEVER) {
-            raise_to(&plan->modest[limits[i]], values[limits[i]]);
+            raise_to(&plan->fallback[limits[i]], values[limits[i]]);
         }
     }
-    copy_precautions(plan, settings);
+    copy_durability(plan, settings);
 }
 
-static void suit(struct topic_plan *plan, const struct config *config, enum topic_purpose purpose) {
-    plan->wanted[TOPIC_CLEANUP] = plan->modest[TOPIC_CLEANUP] = CLEANUP_DELETES;
+static void adapt_to_purpose(struct topic_plan *plan, const struct config *config,
+                             enum topic_purpose purpose) {
+    plan->wanted[TOPIC_CLEANUP] = plan->fallback[TOPIC_CLEANUP] = CLEANUP_DELETES;
     plan->wanted[TOPIC_RETENTION_BYTES] = NEVER;
     if (purpose != FOR_RETRIES) {
         plan->wanted[TOPIC_RETENTION_MS] = NEVER;
@@ -77,9 +78,9 @@ static void suit(struct topic_plan *plan, const struct config *config, enum topi
         raise_to(&plan->wanted[TOPIC_RETENTION_MS],
                  MAX(LEAST_RETRY_RETENTION_MS, 2 * config_total_backoff_ms(config)));
         int64_t needed_ms = retry_retention_needed_ms(config);
-        if (plan->modest[TOPIC_RETENTION_MS] != SETTING_UNSET ||
+        if (plan->fallback[TOPIC_RETENTION_MS] != SETTING_UNSET ||
             plan->defaults[TOPIC_RETENTION_MS] < needed_ms) {
-            raise_to(&plan->modest[TOPIC_RETENTION_MS], needed_ms);
+            raise_to(&plan->fallback[TOPIC_RETENTION_MS], needed_ms);
         }
     }
     if (purpose == FOR_REPLAYS) {
@@ -95,12 +96,12 @@ int topics_plan(const struct config *config, const struct topics *topics,
                 enum topic_purpose purpose, struct topic_plan *plan, struct error *error) {
     *plan = (struct topic_plan){.broker = topics->broker};
     for (enum topic_setting setting = 0; setting < TOPIC_SETTING_COUNT; setting++) {
-        plan->wanted[setting] = plan->modest[setting] = plan->defaults[setting] = SETTING_UNSET;
+        plan->wanted[setting] = plan->fallback[setting] = plan->defaults[setting] = SETTING_UNSET;
     }
     int result = 0;
     for (size_t i = 0; i < topics->source_count; i++) {
         const struct topic_info *source = &topics->sources[i];
-        widen(plan, source);
+        cover_source(plan, source);
         if (topic_is_in_doubt(source)) {
             result = error_set(error, "cannot describe topic %s (%s)", source->name,
                                rd_kafka_err2str(source->error));
@@ -111,9 +112,9 @@ int topics_plan(const struct config *config, const struct topics *topics,
     }
     /* Whoever replays need not be allowed to see the sources. */
     if (purpose == FOR_REPLAYS) {
-        widen(plan, &topics->retry);
-        widen(plan, &topics->dlq);
+        cover_source(plan, &topics->retry);
+        cover_source(plan, &topics->dlq);
     }
-    suit(plan, config, purpose);
+    adapt_to_purpose(plan, config, purpose);
     return result;
 }

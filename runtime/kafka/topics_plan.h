@@ -19,7 +19,7 @@ struct topic_plan {
     int32_t replication;
     int64_t wanted[TOPIC_SETTING_COUNT];
     /* For a cluster that refuses that: what the sources have, which it must once have accepted. */
-    int64_t modest[TOPIC_SETTING_COUNT];
+    int64_t fallback[TOPIC_SETTING_COUNT];
     int64_t defaults[TOPIC_SETTING_COUNT];
     bool knows_retention; /* else its default is only Kafka's usual one */
     int32_t broker;       /* one that could tell */

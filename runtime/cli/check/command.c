@@ -8,7 +8,7 @@
 
 #define DEFAULT_TIMEOUT "10s"
 
-static enum exit_status conclude(const struct check *check) {
+static enum exit_status report_outcome(const struct check *check) {
     int errors = check->findings[FINDING_ERROR];
     int warnings = check->findings[FINDING_WARNING];
     check_print("%s: %d error%s, %d warning%s", errors > 0 ? "failed" : "passed", errors,
@@ -44,7 +44,7 @@ static enum exit_status check_all(struct check *check, bool offline) {
         }
         check_handler(check);
     }
-    return conclude(check);
+    return report_outcome(check);
 }
 
 static enum exit_status run_check(const struct invocation *invocation) {

@@ -10,7 +10,8 @@ static bool is_read(const struct config *config, enum lane_id lane, const char *
                              : strcmp(topic, config->retry.topic) == 0;
 }
 
-static void judge(struct check *check, enum lane_id lane, const struct group_positions *positions) {
+static void report_choices(struct check *check, enum lane_id lane,
+                           const struct group_positions *positions) {
     int adopted = 0;
     for (int i = 0; i < positions->chosen->cnt; i++) {
         if (!is_read(check->config, lane, positions->chosen->elems[i].topic)) {
@@ -46,7 +47,7 @@ void check_positions(struct check *check) {
         struct group_positions positions = {
             .group = config->lanes[lane].group, .mode = config->commit_mode, .database = database};
         if (group_positions_read(&positions, client, check->timeout_ms, &error) == 0) {
-            judge(check, lane, &positions);
+            report_choices(check, lane, &positions);
         } else {
             check_report(check, FINDING_ERROR, "%s", error.text);
         }

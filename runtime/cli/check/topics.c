@@ -64,8 +64,8 @@ static const char *section_of(enum topic_purpose purpose) {
 }
 
 /* Asks what `run` would, with validate-only. */
-static void rehearse(struct check *check, const struct topics *topics, struct creation *creation,
-                     enum topic_purpose purpose) {
+static void check_creation(struct check *check, const struct topics *topics,
+                           struct creation *creation, enum topic_purpose purpose) {
     struct error error;
     int result = topic_create(creation, &error);
     if (creation->code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED) {
@@ -80,8 +80,8 @@ static void rehearse(struct check *check, const struct topics *topics, struct cr
         struct topic_info future = creation_outcome(creation);
         check_report(check, FINDING_OK, "topic %s will be created with %" PRId32 " partition%s",
                      future.name, future.partitions, future.partitions == 1 ? "" : "s");
-        if (creation->compromise.text[0] != '\0') {
-            check_report(check, FINDING_WARNING, "%s", creation->compromise.text);
+        if (creation->refused_settings.text[0] != '\0') {
+            check_report(check, FINDING_WARNING, "%s", creation->refused_settings.text);
         }
         if (creation->chosen[TOPIC_RETENTION_MS] == SETTING_UNSET &&
             !creation->plan->knows_retention) {
@@ -122,7 +122,7 @@ static void check_output(struct check *check, rd_kafka_t *client, const struct t
                                     .plan = &plan,
                                     .validate_only = true,
                                     .timeout_ms = check->timeout_ms};
-        rehearse(check, topics, &creation, purpose);
+        check_creation(check, topics, &creation, purpose);
     }
 }
 

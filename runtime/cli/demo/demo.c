@@ -23,7 +23,7 @@
 #define BAR_WIDTH 30
 #define STAY_EVENTS_PER_TICK 15
 
-struct progress {
+struct demo_progress {
     bool joined; /* both lanes have their partitions */
     int64_t handled, dead_lettered;
     int64_t failed, timed_out, crashed, rejected;
@@ -40,13 +40,13 @@ struct demo {
     struct screen screen;
     int64_t started_ms, next_line_ms;
     int64_t sent;
-    struct progress progress;
+    struct demo_progress progress;
     int64_t rebalances_to_join;
 };
 
-static struct progress read_progress(const json_t *status) {
+static struct demo_progress read_progress(const json_t *status) {
     const json_t *lanes = json_object_get(status, "lanes");
-    struct progress progress = {.joined = json_array_size(lanes) == LANE_COUNT};
+    struct demo_progress progress = {.joined = json_array_size(lanes) == LANE_COUNT};
     size_t i = 0;
     const json_t *lane = NULL;
     json_array_foreach (lanes, i, lane) {
@@ -94,7 +94,7 @@ static void draw_headline(FILE *out, const struct demo *demo, int64_t elapsed_ms
             phrase_duration(elapsed_ms).text, demo->progress.joined ? "" : ", joining the group");
 }
 
-static void draw_progress(FILE *out, const struct progress *progress) {
+static void draw_progress(FILE *out, const struct demo_progress *progress) {
     fprintf(out, "  events   %s handled, %s dead-lettered\n", phrase_count(progress->handled).text,
             phrase_count(progress->dead_lettered).text);
     fprintf(out, "  calls    %s running, %s failed, %s timed out, %s crashed, %s rejected\n",
@@ -105,7 +105,7 @@ static void draw_progress(FILE *out, const struct progress *progress) {
             phrase_count(progress->parked).text);
 }
 
-static void print_progress(const struct progress *progress, int64_t elapsed_ms) {
+static void print_progress(const struct demo_progress *progress, int64_t elapsed_ms) {
     printf("  %4.1fs  ", (double)elapsed_ms / 1000);
     if (progress->joined) {
         printf("%s handled, %s dead-lettered, %s waiting for a retry\n",
@@ -157,7 +157,7 @@ static int await_tick(struct demo *demo, struct error *error) {
     return demo_instance_check(&demo->instance, error);
 }
 
-static int follow(struct demo *demo, struct error *error) {
+static int run_to_end(struct demo *demo, struct error *error) {
     for (bool last = false; !last;) {
         if (await_tick(demo, error) != 0) {
             return -1;
@@ -186,7 +186,7 @@ static int stay(struct demo *demo, struct error *error) {
     return 0;
 }
 
-static void introduce(const struct demo *demo) {
+static void print_introduction(const struct demo *demo) {
     puts("weir is running against a Kafka broker embedded in this demo.");
     if (demo->options.stay) {
         puts("Orders keep coming until Ctrl-C, and some payments go wrong.\n");
@@ -203,7 +203,7 @@ static void introduce(const struct demo *demo) {
     fflush(stdout);
 }
 
-static int conclude(struct demo *demo, struct error *error) {
+static int run_audit(struct demo *demo, struct error *error) {
     struct demo_audit *audit = xcalloc(1, sizeof *audit);
     int result = demo_audit_gather(audit, &demo->broker, demo->instance.ledger_path, error);
     if (result == 0) {
@@ -220,20 +220,20 @@ static int conclude(struct demo *demo, struct error *error) {
     return result;
 }
 
-static int play(struct demo *demo, struct error *error) {
+static int run_steps(struct demo *demo, struct error *error) {
     if (demo_broker_start(&demo->broker, error) != 0 ||
         demo_instance_start(&demo->instance, demo->broker.address, &demo->options, error) != 0) {
         return -1;
     }
-    introduce(demo);
+    print_introduction(demo);
     if (demo->options.stay) {
         return stay(demo, error);
     }
-    if (send_events(demo, DEMO_EVENTS, error) != 0 || follow(demo, error) != 0 ||
+    if (send_events(demo, DEMO_EVENTS, error) != 0 || run_to_end(demo, error) != 0 ||
         demo_instance_stop(&demo->instance, error) != 0) {
         return -1;
     }
-    return conclude(demo, error);
+    return run_audit(demo, error);
 }
 
 /* Before any thread starts. The signals are then taken between ticks, so clean-up always runs. */
@@ -275,7 +275,7 @@ static enum exit_status run_demo(const struct invocation *invocation) {
     hold_signals(&demo.stop_signals);
 
     enum exit_status status = EXIT_DONE;
-    if (play(&demo, &error) != 0) {
+    if (run_steps(&demo, &error) != 0) {
         putchar('\n');
         fflush(stdout);
         status = cli_fail(EXIT_FAILED, "%s", error.text);

@@ -22,21 +22,21 @@ static const struct kind {
     {"crash", "segfaults", 110, 400},       {"hung", "never returns", 60, DEMO_ORDERS},
 };
 
-enum fate {
-    FATE_HANDLED,
-    FATE_HANDLED_ON_RETRY,
-    FATE_DEAD_LETTERED,
-    FATE_UNACCOUNTED,
-    FATE_COUNT,
+enum event_outcome {
+    EVENT_HANDLED,
+    EVENT_HANDLED_ON_RETRY,
+    EVENT_DEAD_LETTERED,
+    EVENT_UNACCOUNTED,
+    EVENT_OUTCOMES,
 };
 
-struct tally {
+struct outcome_counts {
     int64_t sent;
-    int64_t fates[FATE_COUNT];
+    int64_t outcomes[EVENT_OUTCOMES];
     const char *reason;
 };
 
-struct reading {
+struct audit_pass {
     struct demo_audit *audit;
     struct demo_offsets offsets;
 };
@@ -66,36 +66,36 @@ int demo_orders_send(struct demo_broker *broker, int64_t first, int64_t end, str
 }
 
 /* NULL for a damaged value, which leaves its event unaccounted for. */
-static struct demo_evidence *find_event(struct reading *reading,
-                                        const rd_kafka_message_t *message) {
+static struct demo_event_facts *find_event(struct audit_pass *pass,
+                                           const rd_kafka_message_t *message) {
     json_t *value = json_loadb(message->payload, message->len, 0, NULL);
     int id = -1;
     json_unpack(value, "{si}", "id", &id);
     json_decref(value);
-    return id >= 0 && id < DEMO_EVENTS ? &reading->audit->events[id] : NULL;
+    return id >= 0 && id < DEMO_EVENTS ? &pass->audit->events[id] : NULL;
 }
 
-static bool is_committed(const struct reading *reading, const rd_kafka_message_t *message) {
-    return message->offset < reading->offsets.committed[message->partition];
+static bool is_committed(const struct audit_pass *pass, const rd_kafka_message_t *message) {
+    return message->offset < pass->offsets.committed[message->partition];
 }
 
-static void note_source(void *reading, const rd_kafka_message_t *message) {
-    struct demo_evidence *event = find_event(reading, message);
+static void note_source(void *pass, const rd_kafka_message_t *message) {
+    struct demo_event_facts *event = find_event(pass, message);
     if (event != NULL) {
-        event->committed = is_committed(reading, message);
+        event->committed = is_committed(pass, message);
     }
 }
 
-static void note_retry(void *reading, const rd_kafka_message_t *message) {
-    struct demo_evidence *event = find_event(reading, message);
+static void note_retry(void *pass, const rd_kafka_message_t *message) {
+    struct demo_event_facts *event = find_event(pass, message);
     if (event != NULL) {
         event->retried = true;
-        event->awaiting_retry = !is_committed(reading, message);
+        event->awaiting_retry = !is_committed(pass, message);
     }
 }
 
-static void note_dead_letter(void *reading, const rd_kafka_message_t *message) {
-    struct demo_evidence *event = find_event(reading, message);
+static void note_dead_letter(void *pass, const rd_kafka_message_t *message) {
+    struct demo_event_facts *event = find_event(pass, message);
     rd_kafka_headers_t *headers = NULL;
     const void *reason = NULL;
     size_t size = 0;
@@ -124,36 +124,36 @@ static int read_ledger(struct demo_audit *audit, const char *path, struct error 
 
 int demo_audit_gather(struct demo_audit *audit, struct demo_broker *broker, const char *ledger_path,
                       struct error *error) {
-    struct reading reading = {.audit = audit};
-    if (demo_broker_offsets(broker, LANE_MAIN, &reading.offsets, error) != 0 ||
-        demo_broker_read(broker, DEMO_SOURCE, note_source, &reading, error) != 0 ||
-        demo_broker_offsets(broker, LANE_RETRY, &reading.offsets, error) != 0 ||
-        demo_broker_read(broker, DEMO_RETRY, note_retry, &reading, error) != 0 ||
-        demo_broker_read(broker, DEMO_DLQ, note_dead_letter, &reading, error) != 0) {
+    struct audit_pass pass = {.audit = audit};
+    if (demo_broker_offsets(broker, LANE_MAIN, &pass.offsets, error) != 0 ||
+        demo_broker_read(broker, DEMO_SOURCE, note_source, &pass, error) != 0 ||
+        demo_broker_offsets(broker, LANE_RETRY, &pass.offsets, error) != 0 ||
+        demo_broker_read(broker, DEMO_RETRY, note_retry, &pass, error) != 0 ||
+        demo_broker_read(broker, DEMO_DLQ, note_dead_letter, &pass, error) != 0) {
         return -1;
     }
     return read_ledger(audit, ledger_path, error);
 }
 
-static enum fate fate_of(const struct demo_evidence *event) {
+static enum event_outcome outcome_of(const struct demo_event_facts *event) {
     if (!event->committed || event->awaiting_retry) {
-        return FATE_UNACCOUNTED;
+        return EVENT_UNACCOUNTED;
     }
     if (event->dead_lettered) {
-        return FATE_DEAD_LETTERED;
+        return EVENT_DEAD_LETTERED;
     }
     if (event->ledger_line == 0) {
-        return FATE_UNACCOUNTED;
+        return EVENT_UNACCOUNTED;
     }
-    return event->retried ? FATE_HANDLED_ON_RETRY : FATE_HANDLED;
+    return event->retried ? EVENT_HANDLED_ON_RETRY : EVENT_HANDLED;
 }
 
-static void count_event(struct tally *tally, const struct demo_evidence *event) {
-    tally->sent++;
-    tally->fates[fate_of(event)]++;
+static void count_event(struct outcome_counts *counts, const struct demo_event_facts *event) {
+    counts->sent++;
+    counts->outcomes[outcome_of(event)]++;
     if (event->dead_lettered) {
-        bool agrees = tally->reason == NULL || strcmp(tally->reason, event->reason) == 0;
-        tally->reason = agrees ? event->reason : "various";
+        bool agrees = counts->reason == NULL || strcmp(counts->reason, event->reason) == 0;
+        counts->reason = agrees ? event->reason : "various";
     }
 }
 
@@ -172,23 +172,23 @@ static int count_disordered(const struct demo_audit *audit) {
     return disordered;
 }
 
-static void add_tally(struct table *table, const char *name, const char *behaviour,
-                      const struct tally *tally) {
+static void add_counts_row(struct table *table, const char *name, const char *behaviour,
+                           const struct outcome_counts *counts) {
     table_add(table, "%s", name);
     table_add(table, "%s", behaviour);
-    table_add(table, "%s", phrase_count(tally->sent).text);
-    for (size_t fate = 0; fate < FATE_COUNT; fate++) {
-        int64_t count = tally->fates[fate];
-        bool has_reason = fate == FATE_DEAD_LETTERED && count > 0 && tally->reason != NULL;
-        table_add(table, has_reason ? "%s (%s)" : "%s", phrase_count(count).text, tally->reason);
+    table_add(table, "%s", phrase_count(counts->sent).text);
+    for (size_t outcome = 0; outcome < EVENT_OUTCOMES; outcome++) {
+        int64_t count = counts->outcomes[outcome];
+        bool has_reason = outcome == EVENT_DEAD_LETTERED && count > 0 && counts->reason != NULL;
+        table_add(table, has_reason ? "%s (%s)" : "%s", phrase_count(count).text, counts->reason);
     }
 }
 
 int demo_audit_print(const struct demo_audit *audit, FILE *out, struct error *error) {
-    struct tally tallies[COUNT_OF(kinds)] = {0};
-    struct tally total = {0};
+    struct outcome_counts by_kind[COUNT_OF(kinds)] = {0};
+    struct outcome_counts total = {0};
     for (int id = 0; id < DEMO_EVENTS; id++) {
-        count_event(&tallies[kind_of(id)], &audit->events[id]);
+        count_event(&by_kind[kind_of(id)], &audit->events[id]);
         count_event(&total, &audit->events[id]);
     }
     total.reason = NULL;
@@ -197,14 +197,14 @@ int demo_audit_print(const struct demo_audit *audit, FILE *out, struct error *er
     table_add_row(&table, "|||HANDLED|HANDLED"); /* the top halves of two headings */
     table_add_row(&table, "EVENT|THE HANDLER|SENT|AT ONCE|ON RETRY|DEAD-LETTERED|MISSING");
     for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
-        add_tally(&table, kinds[kind].name, kinds[kind].behaviour, &tallies[kind]);
+        add_counts_row(&table, kinds[kind].name, kinds[kind].behaviour, &by_kind[kind]);
     }
-    add_tally(&table, "all", "", &total);
+    add_counts_row(&table, "all", "", &total);
     table_print(&table, out);
 
-    if (total.fates[FATE_UNACCOUNTED] > 0) {
+    if (total.outcomes[EVENT_UNACCOUNTED] > 0) {
         return error_set(error, "%s of the events are unaccounted for",
-                         phrase_count(total.fates[FATE_UNACCOUNTED]).text);
+                         phrase_count(total.outcomes[EVENT_UNACCOUNTED]).text);
     }
     int disordered = count_disordered(audit);
     if (disordered > 0) {

@@ -12,7 +12,7 @@
 #define DEMO_EVENTS (DEMO_ORDERS * DEMO_STEPS)
 
 /* What the topics, the commits and the handler's ledger say about one event. */
-struct demo_evidence {
+struct demo_event_facts {
     bool committed;      /* in the source topic, below the main lane's commit */
     bool retried;        /* in the retry topic */
     bool awaiting_retry; /* there, and not below the retry lane's commit */
@@ -23,7 +23,7 @@ struct demo_evidence {
 
 /* By event id, which is order * DEMO_STEPS + step. */
 struct demo_audit {
-    struct demo_evidence events[DEMO_EVENTS];
+    struct demo_event_facts events[DEMO_EVENTS];
 };
 
 /* Sends the events whose ids are from `first` up to `end`. */

@@ -1,6 +1,6 @@
 /* Habits from shells and other formats that would change a free-form value without a word. */
-#ifndef WEIR_CONFIG_SLIPS_H
-#define WEIR_CONFIG_SLIPS_H
+#ifndef WEIR_CONFIG_MISTAKES_H
+#define WEIR_CONFIG_MISTAKES_H
 
 #include <stdbool.h>
 
@@ -10,9 +10,9 @@
 bool is_quoted(const char *text);
 
 /* None of these quotes the text. The first takes any value as the file has it. */
-int slips_in_written_value(const char *text, struct error *error);
-int slips_in_path(const char *text, struct error *error);
-int slips_in_handler(const char *text, struct error *error);
-int slips_in_brokers(const char *text, struct error *error);
+int mistakes_in_written_value(const char *text, struct error *error);
+int mistakes_in_path(const char *text, struct error *error);
+int mistakes_in_handler(const char *text, struct error *error);
+int mistakes_in_brokers(const char *text, struct error *error);
 
 #endif

@@ -1,10 +1,10 @@
 /* What the rules of a diagnosis share. A rule returns whether it found its cause. */
-#ifndef WEIR_ADMIN_INQUIRY_H
-#define WEIR_ADMIN_INQUIRY_H
+#ifndef WEIR_ADMIN_DIAGNOSIS_RULES_H
+#define WEIR_ADMIN_DIAGNOSIS_RULES_H
 
 #include "admin/diagnosis.h"
 
-struct inquiry {
+struct rule_context {
     const struct snapshot *snapshot;
     const struct lane_view *lane; /* NULL while it is about the instance */
     struct diagnosis *diagnosis;
@@ -12,13 +12,14 @@ struct inquiry {
 };
 
 /* Adds a conclusion about the lane, which the next two complete. */
-void conclude(struct inquiry *inquiry, const char *code, const char *format, ...) PRINTF_LIKE(3);
+void conclude(struct rule_context *context, const char *code, const char *format, ...)
+    PRINTF_LIKE(3);
 /* Returns true, so that a rule can end with it. */
-bool advise(struct inquiry *inquiry, const char *format, ...) PRINTF_LIKE(2);
-void cite_holder(struct inquiry *inquiry, const struct holder *holder);
+bool advise(struct rule_context *context, const char *format, ...) PRINTF_LIKE(2);
+void cite_holder(struct rule_context *context, const struct holder *holder);
 
 /* Why a lane that nothing stops is behind, if it is. With `held`, a single record is already known
  * to hold a watermark, and only limits of the whole lane are news. */
-void find_bottleneck(struct inquiry *inquiry, bool held);
+void find_bottleneck(struct rule_context *context, bool held);
 
 #endif

@@ -1,13 +1,13 @@
 /* What the jobs of `weir group` share. */
-#ifndef WEIR_CLI_GROUP_H
-#define WEIR_CLI_GROUP_H
+#ifndef WEIR_CLI_GROUP_GROUP_H
+#define WEIR_CLI_GROUP_GROUP_H
 
-#include "cli/toolkit.h"
+#include "cli/output.h"
 #include "kafka/group_positions.h"
 #include "kafka/groups.h"
 
 /* A group as it is now. */
-struct standing {
+struct group_description {
     const char *name;
     struct group_info info;
     struct group_member *members;
@@ -17,7 +17,7 @@ struct standing {
     rd_kafka_topic_partition_list_t *positions;
 };
 
-struct group_job {
+struct group_context {
     const struct invocation *invocation;
     const struct config *config;
     int timeout_ms;
@@ -25,26 +25,27 @@ struct group_job {
     rd_kafka_t *client;
     struct position_table *database; /* with `[dedup] store = postgres` */
     /* The group that was named, or else the config's, followed by its retry group. */
-    struct standing groups[LANE_COUNT];
+    struct group_description groups[LANE_COUNT];
     size_t group_count;
 };
 
-enum exit_status group_describe_job(struct group_job *job);
-enum exit_status group_reset_job(struct group_job *job);
+enum exit_status run_group_describe(struct group_context *context);
+enum exit_status run_group_reset(struct group_context *context);
 
 /* Fills in `groups`. */
-int read_standings(struct group_job *job, struct error *error);
-void standing_free(struct standing *group);
+int read_descriptions(struct group_context *context, struct error *error);
+void description_free(struct group_description *group);
 /* Whether a change must reach the database too. In another mode, a row that is left as it was would
  * count again once Kafka's commit has gone. */
-bool standing_has_rows(const struct standing *group);
-bool standing_exists(const struct standing *group);
+bool description_has_rows(const struct group_description *group);
+bool description_exists(const struct group_description *group);
 /* Fails, naming a member, unless the group has none. */
-int standing_check_idle(const struct standing *group, struct error *error);
+int description_check_idle(const struct group_description *group, struct error *error);
 /* Negative if it has none. */
-int64_t standing_position(const struct standing *group, const char *topic, int32_t partition);
+int64_t description_position(const struct group_description *group, const char *topic,
+                             int32_t partition);
 
 /* What dedup will do to records that the config's group reads again. The caller frees it. */
-char *dedup_remark(const struct config *config);
+char *explain_dedup(const struct config *config);
 
 #endif

@@ -1,4 +1,4 @@
-#include "cli/toolkit.h"
+#include "cli/output.h"
 
 #include <stdarg.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* A text is a date, then perhaps a time of day, then perhaps a zone. strptime reads each part. */
-#include "cli/moment.h"
+#include "cli/datetime.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -18,8 +18,8 @@
 #define END_OF_YEAR_9999_MS INT64_C(253402300800000)
 #define DAY_S (DAY / SECOND)
 
-struct moment_text moment_format(int64_t ms) {
-    struct moment_text formatted = {"-"};
+struct datetime_text datetime_format(int64_t ms) {
+    struct datetime_text formatted = {"-"};
     time_t seconds = ms / SECOND;
     struct tm parts;
     if (ms >= 0 && ms < END_OF_YEAR_9999_MS && gmtime_r(&seconds, &parts) != NULL) {
@@ -130,13 +130,14 @@ static int find_local_offset(time_t shown, long *offset, struct error *error) {
     return 0;
 }
 
-static void describe_local(struct moment *moment) {
+static void describe_local(struct datetime *datetime) {
     struct tm parts;
     char local[64];
-    localtime_r(&(time_t){moment->ms / SECOND}, &parts);
+    localtime_r(&(time_t){datetime->ms / SECOND}, &parts);
     strftime(local, sizeof local, "%Y-%m-%d %H:%M:%S %Z (%z)", &parts);
-    snprintf(moment->reading, sizeof moment->reading, "%s, that is %s in this machine's time zone",
-             moment_format(moment->ms).text, local);
+    snprintf(datetime->explanation, sizeof datetime->explanation,
+             "%s, that is %s in this machine's time zone", datetime_format(datetime->ms).text,
+             local);
 }
 
 static int refuse_date(const char *text, struct error *error) {
@@ -151,7 +152,7 @@ static int refuse_date(const char *text, struct error *error) {
     return error_set(error, "that is not a date from 1970 on; " EXAMPLES);
 }
 
-static int parse_calendar(struct moment *moment, const char *text, int64_t now_ms,
+static int parse_calendar(struct datetime *datetime, const char *text, int64_t now_ms,
                           struct error *error) {
     struct tm parts = {0};
     int64_t ms = 0;
@@ -175,9 +176,9 @@ static int parse_calendar(struct moment *moment, const char *text, int64_t now_m
                        : read_zone(zone, &offset, error)) != 0) {
         return -1;
     }
-    moment->ms = MAX((shown - offset) * SECOND + ms, 0);
+    datetime->ms = MAX((shown - offset) * SECOND + ms, 0);
     if (*zone == '\0') {
-        describe_local(moment);
+        describe_local(datetime);
     }
     return 0;
 }
@@ -202,21 +203,23 @@ static bool parse_count(int64_t *ms, char *text, int64_t now_ms) {
     return true;
 }
 
-int moment_parse(struct moment *moment, const char *text, int64_t now_ms, struct error *error) {
-    *moment = (struct moment){0};
+int datetime_parse(struct datetime *datetime, const char *text, int64_t now_ms,
+                   struct error *error) {
+    *datetime = (struct datetime){0};
     tzset();
     char *trimmed = trimmed_copy(text, strlen(text));
     char *scratch = xstrdup(trimmed);
-    int result = parse_count(&moment->ms, scratch, now_ms)
+    int result = parse_count(&datetime->ms, scratch, now_ms)
                      ? 0
-                     : parse_calendar(moment, trimmed, now_ms, error);
+                     : parse_calendar(datetime, trimmed, now_ms, error);
     free(scratch);
     free(trimmed);
     if (result != 0) {
         return error_wrap(error, "cannot read \"%s\" as a time", text);
     }
-    if (moment->reading[0] == '\0') {
-        snprintf(moment->reading, sizeof moment->reading, "%s", moment_format(moment->ms).text);
+    if (datetime->explanation[0] == '\0') {
+        snprintf(datetime->explanation, sizeof datetime->explanation, "%s",
+                 datetime_format(datetime->ms).text);
     }
     return 0;
 }

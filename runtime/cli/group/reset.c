@@ -6,8 +6,8 @@
 
 #include "admin/table.h"
 #include "base/clock.h"
-#include "cli/group.h"
-#include "cli/moment.h"
+#include "cli/datetime.h"
+#include "cli/group/group.h"
 #include "config/units.h"
 #include "kafka/convert.h"
 #include "kafka/extent.h"
@@ -20,13 +20,13 @@ enum origin {
 };
 
 /* Earliest and latest are offsets too, since each is brought within its partition. */
-struct target {
+struct reset_target {
     enum origin origin;
     bool only_in_doubt;
     bool is_time;
     int64_t offset;
     bool offset_was_typed;
-    struct moment time;
+    struct datetime time;
     const char *topic; /* NULL for all */
     int64_t partition; /* -1 for all */
     bool drops_retries;
@@ -40,7 +40,7 @@ enum {
 };
 
 /* For one group. */
-struct plan {
+struct reset_plan {
     rd_kafka_topic_partition_list_t *positions;
     json_t *rows;
     int64_t read_again, skipped;
@@ -48,7 +48,7 @@ struct plan {
     int64_t highest_end;
 };
 
-static int read_place(struct target *target, const char *text, struct error *error) {
+static int read_to_option(struct reset_target *target, const char *text, struct error *error) {
     if (text == NULL) {
         return error_set(error, "say where: --to earliest, latest, an offset, or a date and time");
     }
@@ -62,16 +62,16 @@ static int read_place(struct target *target, const char *text, struct error *err
     }
     target->offset_was_typed = amount_parse(MEASURE_COUNT, text, &target->offset);
     target->is_time = !target->offset_was_typed;
-    if (target->is_time && moment_parse(&target->time, text, clock_wall_ms(), error) != 0) {
+    if (target->is_time && datetime_parse(&target->time, text, clock_wall_ms(), error) != 0) {
         return error_wrap(error, "--to takes earliest, latest, an offset or a time");
     }
     return 0;
 }
 
-static int read_target(struct target *target, const struct invocation *invocation,
+static int read_target(struct reset_target *target, const struct invocation *invocation,
                        struct error *error) {
     const char *partition = cli_option(invocation, "partition");
-    *target = (struct target){
+    *target = (struct reset_target){
         .topic = cli_option(invocation, "topic"),
         .partition = -1,
         .drops_retries = cli_option(invocation, "drop-retries") != NULL,
@@ -79,25 +79,26 @@ static int read_target(struct target *target, const struct invocation *invocatio
     if (partition != NULL && !amount_parse(MEASURE_COUNT, partition, &target->partition)) {
         return error_set(error, "--partition takes the number of one partition, such as 0");
     }
-    return read_place(target, cli_option(invocation, "to"), error);
+    return read_to_option(target, cli_option(invocation, "to"), error);
 }
 
 /* Planning. */
 
-static struct plan new_plan(void) {
-    return (struct plan){.positions = rd_kafka_topic_partition_list_new(0), .rows = json_array()};
+static struct reset_plan new_plan(void) {
+    return (struct reset_plan){.positions = rd_kafka_topic_partition_list_new(0),
+                               .rows = json_array()};
 }
 
-static void plan_free(struct plan *plan) {
+static void plan_free(struct reset_plan *plan) {
     rd_kafka_topic_partition_list_destroy(plan->positions);
     json_decref(plan->rows);
 }
 
-static void add_move(struct plan *plan, const struct standing *group,
+static void add_move(struct reset_plan *plan, const struct group_description *group,
                      const rd_kafka_topic_partition_t *wanted, const struct extent *extent) {
     struct span span = extent->spans[wanted->partition];
     int64_t to = MAX(span.start, MIN(wanted->offset, span.end));
-    int64_t from = standing_position(group, wanted->topic, wanted->partition);
+    int64_t from = description_position(group, wanted->topic, wanted->partition);
     int64_t next = MAX(span.start, MIN(from, span.end));
     plan->read_again += MAX(next - to, 0);
     plan->skipped += MAX(to - next, 0);
@@ -108,7 +109,7 @@ static void add_move(struct plan *plan, const struct standing *group,
     position->offset = to;
     if (to == wanted->offset && wanted->metadata_size > 0) {
         position_assign(position, wanted);
-    } else if (standing_has_rows(group)) {
+    } else if (description_has_rows(group)) {
         /* Unlike a commit, a row outlives its topic, and so it says which that is. */
         struct checkpoint bare = NO_CHECKPOINT;
         bare.offset = to;
@@ -124,7 +125,7 @@ static void add_move(struct plan *plan, const struct standing *group,
 /* Passes over a partition that the origin has nothing for, unless it is in doubt: without a row,
  * only its start is sure to skip nothing. */
 static void want_stored(rd_kafka_topic_partition_list_t *wanted,
-                        const struct group_positions *stored, const struct target *target,
+                        const struct group_positions *stored, const struct reset_target *target,
                         const char *topic, int32_t partition) {
     const rd_kafka_topic_partition_list_t *list =
         target->origin == ORIGIN_KAFKA ? stored->commits : stored->rows;
@@ -142,11 +143,11 @@ static void want_stored(rd_kafka_topic_partition_list_t *wanted,
     }
 }
 
-static int plan_topic(const struct group_job *job, const struct standing *group,
-                      const struct target *target, const char *topic, struct plan *plan,
+static int plan_topic(const struct group_context *context, const struct group_description *group,
+                      const struct reset_target *target, const char *topic, struct reset_plan *plan,
                       struct error *error) {
     struct extent extent;
-    int result = extent_read(&extent, job->client, topic, job->timeout_ms, error);
+    int result = extent_read(&extent, context->client, topic, context->timeout_ms, error);
     rd_kafka_topic_partition_list_t *wanted = rd_kafka_topic_partition_list_new(0);
     for (int32_t i = 0; i < extent.partitions; i++) {
         if (target->partition >= 0 && target->partition != i) {
@@ -159,7 +160,8 @@ static int plan_topic(const struct group_job *job, const struct standing *group,
         }
     }
     if (result == 0 && target->is_time) {
-        result = offsets_look_up(job->client, wanted, target->time.ms, job->timeout_ms, error);
+        result =
+            offsets_look_up(context->client, wanted, target->time.ms, context->timeout_ms, error);
     }
     for (int i = 0; result == 0 && i < wanted->cnt; i++) {
         rd_kafka_topic_partition_t *at = &wanted->elems[i];
@@ -173,14 +175,15 @@ static int plan_topic(const struct group_job *job, const struct standing *group,
     return result;
 }
 
-static int plan_sources(const struct group_job *job, const struct target *target, struct plan *plan,
-                        struct error *error) {
-    struct topics *topics = topics_survey(job->client, job->config, job->timeout_ms, error);
+static int plan_sources(const struct group_context *context, const struct reset_target *target,
+                        struct reset_plan *plan, struct error *error) {
+    struct topics *topics =
+        topics_survey(context->client, context->config, context->timeout_ms, error);
     int result = topics != NULL ? 0 : -1;
     for (size_t i = 0; result == 0 && i < topics->source_count; i++) {
         const char *topic = topics->sources[i].name;
         if (target->topic == NULL || strcmp(target->topic, topic) == 0) {
-            result = plan_topic(job, &job->groups[LANE_MAIN], target, topic, plan, error);
+            result = plan_topic(context, &context->groups[LANE_MAIN], target, topic, plan, error);
         }
     }
     topics_free(topics);
@@ -199,62 +202,64 @@ static int plan_sources(const struct group_job *job, const struct target *target
 }
 
 /* Dropping is always planned, since what it would skip is what waits in the retry topic. */
-static int plan_retries(const struct group_job *job, const struct target *target,
-                        struct plan *plans, struct error *error) {
-    if (job->group_count <= LANE_RETRY) {
+static int plan_retries(const struct group_context *context, const struct reset_target *target,
+                        struct reset_plan *plans, struct error *error) {
+    if (context->group_count <= LANE_RETRY) {
         return 0;
     }
-    const struct target latest = {.offset = INT64_MAX, .partition = -1};
-    const struct target stored = {
+    const struct reset_target latest = {.offset = INT64_MAX, .partition = -1};
+    const struct reset_target stored = {
         .origin = target->origin == ORIGIN_KAFKA ? ORIGIN_KAFKA : ORIGIN_POSTGRES,
         .only_in_doubt =
             target->origin == ORIGIN_TYPED || target->topic != NULL || target->partition >= 0,
         .partition = -1,
     };
-    const struct standing *group = &job->groups[LANE_RETRY];
-    const char *topic = job->config->retry.topic;
-    return plan_topic(job, group, &latest, topic, &plans[PLAN_DROP_RETRIES], error) != 0
+    const struct group_description *group = &context->groups[LANE_RETRY];
+    const char *topic = context->config->retry.topic;
+    return plan_topic(context, group, &latest, topic, &plans[PLAN_DROP_RETRIES], error) != 0
                ? -1
-               : plan_topic(job, group, &stored, topic, &plans[PLAN_SETTLE_RETRIES], error);
+               : plan_topic(context, group, &stored, topic, &plans[PLAN_SETTLE_RETRIES], error);
 }
 
-static const struct plan *retry_plan(const struct target *target, const struct plan *plans) {
+static const struct reset_plan *retry_plan(const struct reset_target *target,
+                                           const struct reset_plan *plans) {
     return &plans[target->drops_retries ? PLAN_DROP_RETRIES : PLAN_SETTLE_RETRIES];
 }
 
 /* Carrying it out. */
 
 /* Kafka goes first, since only the broker can be sure that no member has joined meanwhile. */
-static int move_group(const struct group_job *job, const struct standing *group,
-                      const struct plan *plan, struct error *error) {
+static int move_group(const struct group_context *context, const struct group_description *group,
+                      const struct reset_plan *plan, struct error *error) {
     rd_kafka_topic_partition_list_t *commits = rd_kafka_topic_partition_list_copy(plan->positions);
     for (int i = 0; group->in_database && i < commits->cnt; i++) {
         position_mark_as_copy(&commits->elems[i]);
     }
-    int result = group_set_offsets(job->client, group->name, commits, job->timeout_ms, error);
+    int result =
+        group_set_offsets(context->client, group->name, commits, context->timeout_ms, error);
     rd_kafka_topic_partition_list_destroy(commits);
     if (result != 0) {
         return error_wrap(error, "cannot reset group %s", group->name);
     }
-    if (standing_has_rows(group) && positions_set(group->stored.database, group->name,
-                                                  plan->positions, error) != POSITIONS_OK) {
+    if (description_has_rows(group) && positions_set(group->stored.database, group->name,
+                                                     plan->positions, error) != POSITIONS_OK) {
         return error_wrap(error, "group %s is reset in Kafka but not in Postgres; run this again",
                           group->name);
     }
     return 0;
 }
 
-static void print_moves(const struct plan *plan) {
+static void print_moves(const struct reset_plan *plan) {
     print_rows(plan->rows, "lrrrr", "TOPIC|PARTITION|FROM|TO|LAG",
                (const char *const[]){"topic", "partition", "from", "to", "lag"});
 }
 
-static void print_plan(const struct group_job *job, const struct target *target,
-                       const struct plan *plans, bool executed) {
-    const struct plan *plan = &plans[PLAN_SOURCES];
-    const struct standing *group = &job->groups[LANE_MAIN];
-    char *remark = dedup_remark(job->config);
-    if (job->json) {
+static void print_plan(const struct group_context *context, const struct reset_target *target,
+                       const struct reset_plan *plans, bool executed) {
+    const struct reset_plan *plan = &plans[PLAN_SOURCES];
+    const struct group_description *group = &context->groups[LANE_MAIN];
+    char *remark = explain_dedup(context->config);
+    if (context->json) {
         print_json(json_pack(
             "{so sb so sO sI sI sI sO sb so}", "group", json_clean_string(group->name), "executed",
             executed, "time", json_known(target->is_time ? target->time.ms : -1), "partitions",
@@ -266,8 +271,8 @@ static void print_plan(const struct group_job *job, const struct target *target,
         return;
     }
     print_line(stdout, "%s group %s%s%s%s:", executed ? "Moved" : "Would move", group->name,
-               standing_has_rows(group) ? " in Kafka and Postgres" : "",
-               target->is_time ? " to " : "", target->time.reading);
+               description_has_rows(group) ? " in Kafka and Postgres" : "",
+               target->is_time ? " to " : "", target->time.explanation);
     print_moves(plan);
     printf("\nOffsets to be read again: %s. To be skipped: %s.\n",
            phrase_count(plan->read_again).text, phrase_count(plan->skipped).text);
@@ -276,7 +281,7 @@ static void print_plan(const struct group_job *job, const struct target *target,
                target->offset);
     }
     if (!target->drops_retries && plans[PLAN_SETTLE_RETRIES].positions->cnt > 0) {
-        print_line(stdout, "And group %s:", job->groups[LANE_RETRY].name);
+        print_line(stdout, "And group %s:", context->groups[LANE_RETRY].name);
         print_moves(&plans[PLAN_SETTLE_RETRIES]);
         putchar('\n');
     }
@@ -287,60 +292,61 @@ static void print_plan(const struct group_job *job, const struct target *target,
                                        "them, which still count as replayed."
                                      : "They will still run, unless you add --drop-retries.");
     }
-    if (plan->read_again > 0 || job->config->dedup_store != STORE_NONE) {
+    if (plan->read_again > 0 || context->config->dedup_store != STORE_NONE) {
         print_line(stdout, "%s", remark);
     }
     free(remark);
-    if (!job->execute) {
+    if (!context->execute) {
         puts("This was a dry run; --execute does it.");
     }
 }
 
-static int reset(struct group_job *job, const struct target *target, struct plan *plans,
-                 struct error *error) {
-    if (read_standings(job, error) != 0 ||
-        plan_sources(job, target, &plans[PLAN_SOURCES], error) != 0 ||
-        plan_retries(job, target, plans, error) != 0) {
+static int reset(struct group_context *context, const struct reset_target *target,
+                 struct reset_plan *plans, struct error *error) {
+    if (read_descriptions(context, error) != 0 ||
+        plan_sources(context, target, &plans[PLAN_SOURCES], error) != 0 ||
+        plan_retries(context, target, plans, error) != 0) {
         return -1;
     }
-    const struct plan *moves[LANE_COUNT] = {&plans[PLAN_SOURCES], retry_plan(target, plans)};
+    const struct reset_plan *moves[LANE_COUNT] = {&plans[PLAN_SOURCES], retry_plan(target, plans)};
     size_t count = moves[LANE_RETRY]->positions->cnt > 0 ? LANE_COUNT : 1;
     if (count == 1 && moves[LANE_MAIN]->positions->cnt == 0) {
-        return error_set(error, "group %s has no such position in %s", job->groups[LANE_MAIN].name,
+        return error_set(error, "group %s has no such position in %s",
+                         context->groups[LANE_MAIN].name,
                          target->origin == ORIGIN_KAFKA ? "Kafka" : "Postgres");
     }
     int result = 0;
     for (size_t i = 0; result == 0 && i < count; i++) {
-        result = standing_check_idle(&job->groups[i], error);
+        result = description_check_idle(&context->groups[i], error);
     }
-    for (size_t i = 0; result == 0 && job->execute && i < count; i++) {
+    for (size_t i = 0; result == 0 && context->execute && i < count; i++) {
         if (moves[i]->positions->cnt > 0) {
-            result = move_group(job, &job->groups[i], moves[i], error);
+            result = move_group(context, &context->groups[i], moves[i], error);
         }
     }
-    if (result == 0 || !job->execute) {
-        print_plan(job, target, plans, job->execute);
+    if (result == 0 || !context->execute) {
+        print_plan(context, target, plans, context->execute);
         fflush(stdout);
     }
     return result;
 }
 
-enum exit_status group_reset_job(struct group_job *job) {
-    struct target target;
+enum exit_status run_group_reset(struct group_context *context) {
+    struct reset_target target;
     struct error error;
-    if (read_target(&target, job->invocation, &error) != 0) {
+    if (read_target(&target, context->invocation, &error) != 0) {
         return cli_fail(EXIT_USAGE, "%s", error.text);
     }
     if (target.drops_retries && (target.topic != NULL || target.partition >= 0)) {
         return cli_fail(EXIT_USAGE, "--drop-retries gives up the retries of every partition, so it "
                                     "does not go with --topic or --partition");
     }
-    if (target.origin != ORIGIN_TYPED && job->database == NULL) {
+    if (target.origin != ORIGIN_TYPED && context->database == NULL) {
         return cli_fail(EXIT_USAGE, "--to kafka and --to postgres choose between two positions, "
                                     "and only [dedup] store = postgres has a second");
     }
-    struct plan plans[PLAN_COUNT] = {new_plan(), new_plan(), new_plan()};
-    int result = reset(job, &target, plans, &error);
+    struct reset_plan plans[PLAN_COUNT] = {new_plan(), new_plan(), new_plan()};
+    int result = reset(context, &target, plans, &error);
     for (size_t i = 0; i < PLAN_COUNT; i++) {
         plan_free(&plans[i]);
     }

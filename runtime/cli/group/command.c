@@ -1,5 +1,5 @@
 /* weir group: its options, and the two short jobs, list and delete. */
-#include "cli/group.h"
+#include "cli/group/group.h"
 
 #include <string.h>
 
@@ -8,10 +8,10 @@
 #include "kafka/client.h"
 #include "kafka/postgres_positions.h"
 
-static enum exit_status group_list_job(struct group_job *job) {
+static enum exit_status run_group_list(struct group_context *context) {
     struct properties states = {0};
     struct error error;
-    if (groups_list(job->client, &states, job->timeout_ms, &error) != 0) {
+    if (groups_list(context->client, &states, context->timeout_ms, &error) != 0) {
         return cli_fail(EXIT_FAILED, "cannot list the groups: %s", error.text);
     }
     json_t *groups = json_array();
@@ -20,7 +20,7 @@ static enum exit_status group_list_job(struct group_job *job) {
         json_array_append_new(groups, json_pack("{so ss}", "group", json_clean_string(group->name),
                                                 "state", group->value));
     }
-    if (job->json) {
+    if (context->json) {
         print_json(json_pack("{sO}", "groups", groups));
     } else {
         printf("%zu group%s\n", states.count, states.count == 1 ? "" : "s");
@@ -32,11 +32,12 @@ static enum exit_status group_list_job(struct group_job *job) {
 }
 
 /* Kafka goes first, since only the broker can be sure that no member has joined meanwhile. */
-static int delete_group(struct group_job *job, const struct standing *group, struct error *error) {
-    if (group_delete(job->client, group->name, job->timeout_ms, error) != 0) {
+static int delete_group(struct group_context *context, const struct group_description *group,
+                        struct error *error) {
+    if (group_delete(context->client, group->name, context->timeout_ms, error) != 0) {
         return error_wrap(error, "cannot delete group %s", group->name);
     }
-    if (standing_has_rows(group) &&
+    if (description_has_rows(group) &&
         positions_delete(group->stored.database, group->name, error) != POSITIONS_OK) {
         return error_wrap(error,
                           "group %s is gone from Kafka but not from Postgres; run this again",
@@ -45,69 +46,69 @@ static int delete_group(struct group_job *job, const struct standing *group, str
     return 0;
 }
 
-static void print_deletion(const struct group_job *job) {
+static void print_deletion(const struct group_context *context) {
     json_t *names = json_array();
-    for (const struct standing *group = job->groups; group < job->groups + job->group_count;
-         group++) {
-        if (!standing_exists(group)) {
+    for (const struct group_description *group = context->groups;
+         group < context->groups + context->group_count; group++) {
+        if (!description_exists(group)) {
             continue;
         }
         json_array_append_new(names, json_clean_string(group->name));
-        if (!job->json) {
+        if (!context->json) {
             print_line(stdout, "%s group %s, with its positions in %d partition%s%s.",
-                       job->execute ? "Deleted" : "Would delete", group->name,
+                       context->execute ? "Deleted" : "Would delete", group->name,
                        group->positions->cnt, group->positions->cnt == 1 ? "" : "s",
                        group->in_database ? " (in Postgres)" : "");
         }
     }
-    if (job->json) {
-        print_json(json_pack("{sb so}", "executed", job->execute, "groups", names));
+    if (context->json) {
+        print_json(json_pack("{sb so}", "executed", context->execute, "groups", names));
         return;
     }
     json_decref(names);
-    if (strcmp(job->groups[0].name, job->config->lanes[LANE_MAIN].group) == 0) {
-        char *remark = dedup_remark(job->config);
+    if (strcmp(context->groups[0].name, context->config->lanes[LANE_MAIN].group) == 0) {
+        char *remark = explain_dedup(context->config);
         print_line(stdout, "Started again, it begins where auto.offset.reset says%s.",
-                   job->group_count > 1 ? ", and reads all of the retry topic again" : "");
+                   context->group_count > 1 ? ", and reads all of the retry topic again" : "");
         print_line(stdout, "%s", remark);
         free(remark);
     }
-    if (!job->execute) {
+    if (!context->execute) {
         puts("This was a dry run; --execute does it.");
     }
 }
 
-static enum exit_status group_delete_job(struct group_job *job) {
+static enum exit_status run_group_delete(struct group_context *context) {
     struct error error;
-    int result = read_standings(job, &error);
+    int result = read_descriptions(context, &error);
     bool exists = false;
-    for (size_t i = 0; result == 0 && i < job->group_count; i++) {
-        exists |= standing_exists(&job->groups[i]);
-        result = standing_check_idle(&job->groups[i], &error);
+    for (size_t i = 0; result == 0 && i < context->group_count; i++) {
+        exists |= description_exists(&context->groups[i]);
+        result = description_check_idle(&context->groups[i], &error);
     }
     if (result == 0 && !exists) {
         result = error_set(&error, "group %s does not exist; see `weir group list`",
-                           job->groups[0].name);
+                           context->groups[0].name);
     }
-    for (size_t i = 0; result == 0 && job->execute && i < job->group_count; i++) {
-        result = delete_group(job, &job->groups[i], &error);
+    for (size_t i = 0; result == 0 && context->execute && i < context->group_count; i++) {
+        result = delete_group(context, &context->groups[i], &error);
     }
     if (result != 0) {
         return cli_fail(EXIT_FAILED, "%s", error.text);
     }
-    print_deletion(job);
+    print_deletion(context);
     return EXIT_DONE;
 }
 
 static const struct action {
     const char *name;
     bool takes_name, takes_target;
-    enum exit_status (*run)(struct group_job *job);
+    enum exit_status (*run)(struct group_context *context);
 } actions[] = {
-    {"list", false, false, group_list_job},
-    {"describe", true, false, group_describe_job},
-    {"reset", false, true, group_reset_job},
-    {"delete", true, false, group_delete_job},
+    {"list", false, false, run_group_list},
+    {"describe", true, false, run_group_describe},
+    {"reset", false, true, run_group_reset},
+    {"delete", true, false, run_group_delete},
 };
 
 /* `delete --topic T` must not delete more than it seems to. */
@@ -131,25 +132,26 @@ static int check_usage(const struct action *action, const struct invocation *inv
     return 0;
 }
 
-static enum exit_status run_action(const struct action *action, struct group_job *job) {
+static enum exit_status run_action(const struct action *action, struct group_context *context) {
     struct error error;
-    job->client = group_positions_open_client(job->config, &error);
-    if (job->client == NULL) {
+    context->client = group_positions_open_client(context->config, &error);
+    if (context->client == NULL) {
         return cli_fail(EXIT_USAGE, "%s", error.text);
     }
-    if (job->config->dedup_store == STORE_POSTGRES) {
-        job->database = positions_open(job->config->postgres_url);
+    if (context->config->dedup_store == STORE_POSTGRES) {
+        context->database = positions_open(context->config->postgres_url);
     }
-    enum exit_status status = client_await_cluster(job->client, job->timeout_ms, &error) == 0
-                                  ? action->run(job)
-                                  : cli_fail(EXIT_FAILED, "%s", error.text);
-    for (size_t i = 0; i < job->group_count; i++) {
-        standing_free(&job->groups[i]);
+    enum exit_status status =
+        client_await_cluster(context->client, context->timeout_ms, &error) == 0
+            ? action->run(context)
+            : cli_fail(EXIT_FAILED, "%s", error.text);
+    for (size_t i = 0; i < context->group_count; i++) {
+        description_free(&context->groups[i]);
     }
-    if (job->database != NULL) {
-        positions_close(job->database);
+    if (context->database != NULL) {
+        positions_close(context->database);
     }
-    group_positions_close_client(job->client);
+    group_positions_close_client(context->client);
     return finish_output(status);
 }
 
@@ -161,22 +163,22 @@ static enum exit_status run_group(const struct invocation *invocation) {
                             invocation->operands[0]);
         }
     }
-    struct group_job job = {
+    struct group_context context = {
         .invocation = invocation,
         .json = cli_option(invocation, "json") != NULL,
         .execute = cli_option(invocation, "execute") != NULL,
     };
     struct error error;
     if (check_usage(action, invocation, &error) != 0 ||
-        read_timeout(invocation, &job.timeout_ms, &error) != 0) {
+        read_timeout(invocation, &context.timeout_ms, &error) != 0) {
         return cli_fail(EXIT_USAGE, "%s", error.text);
     }
     struct config *config = cli_load_config(invocation);
     if (config == NULL) {
         return EXIT_USAGE;
     }
-    job.config = config;
-    enum exit_status status = run_action(action, &job);
+    context.config = config;
+    enum exit_status status = run_action(action, &context);
     config_free(config);
     return status;
 }

@@ -11,7 +11,7 @@
 /* Beyond the time that a running call may take: for the write to the dead-letter topic. */
 #define WRITE_MS 30000
 
-typedef enum exit_status steer_fn(const struct config *config, json_t *request);
+typedef enum exit_status send_fn(const struct config *config, json_t *request);
 
 static bool add_number(json_t *request, const char *name, const char *text, int64_t most) {
     char *end;
@@ -46,8 +46,8 @@ static bool add_target(json_t *request, const struct invocation *invocation, con
            (count < 3 || add_number(request, "offset", operands[2], INT64_MAX));
 }
 
-static enum exit_status steer(const struct invocation *invocation, const char *lane,
-                              steer_fn *send) {
+static enum exit_status run_control(const struct invocation *invocation, const char *lane,
+                                    send_fn *send) {
     json_t *request = json_pack("{ss}", "command", invocation->command->name);
     struct config *config =
         add_target(request, invocation, lane) ? cli_load_instance_config(invocation) : NULL;
@@ -57,8 +57,8 @@ static enum exit_status steer(const struct invocation *invocation, const char *l
     return status;
 }
 
-static enum exit_status send_and_say(const struct config *config, json_t *request,
-                                     const char *done) {
+static enum exit_status send_and_print(const struct config *config, json_t *request,
+                                       const char *done) {
     struct error error;
     json_t *reply = admin_request(config, json_incref(request), &error);
     if (reply == NULL) {
@@ -70,12 +70,12 @@ static enum exit_status send_and_say(const struct config *config, json_t *reques
 }
 
 static enum exit_status send_pause(const struct config *config, json_t *request) {
-    return send_and_say(config, request,
-                        "Paused: running calls finish, and no more start until `weir resume`.");
+    return send_and_print(config, request,
+                          "Paused: running calls finish, and no more start until `weir resume`.");
 }
 
 static enum exit_status send_resume(const struct config *config, json_t *request) {
-    return send_and_say(config, request, "Resumed.");
+    return send_and_print(config, request, "Resumed.");
 }
 
 static int64_t longest_call_ms(const struct config *config) {
@@ -100,8 +100,8 @@ static json_int_t skipped_so_far(const json_t *reply) {
     return json_integer_value(json_object_get(reply, "skipped"));
 }
 
-static enum exit_status conclude_skip(const struct config *config, const json_t *reply,
-                                      json_int_t skipped_before) {
+static enum exit_status report_skip(const struct config *config, const json_t *reply,
+                                    json_int_t skipped_before) {
     if (is_unfinished(reply)) {
         const char *obstacle = obstacle_in(reply);
         return cli_fail(EXIT_FAILED, "the record is not in %s yet, and weir keeps trying: %s",
@@ -127,22 +127,22 @@ static enum exit_status send_skip(const struct config *config, json_t *request) 
         usleep(POLL_US);
         reply = admin_request(config, json_incref(request), &error);
     }
-    enum exit_status status = reply != NULL ? conclude_skip(config, reply, skipped_before)
+    enum exit_status status = reply != NULL ? report_skip(config, reply, skipped_before)
                                             : cli_fail(EXIT_FAILED, "%s", error.text);
     json_decref(reply);
     return status;
 }
 
 static enum exit_status run_pause(const struct invocation *invocation) {
-    return steer(invocation, cli_option(invocation, "lane"), send_pause);
+    return run_control(invocation, cli_option(invocation, "lane"), send_pause);
 }
 
 static enum exit_status run_resume(const struct invocation *invocation) {
-    return steer(invocation, cli_option(invocation, "lane"), send_resume);
+    return run_control(invocation, cli_option(invocation, "lane"), send_resume);
 }
 
 static enum exit_status run_skip(const struct invocation *invocation) {
-    return steer(invocation, NULL, send_skip);
+    return run_control(invocation, NULL, send_skip);
 }
 
 const struct command pause_command = {

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "cli/group.h"
+#include "cli/group/group.h"
 #include "config/units.h"
 #include "kafka/postgres_positions.h"
 
@@ -11,7 +11,7 @@ static bool is_configured(const struct config *config, const char *name) {
            strcmp(name, config->lanes[LANE_RETRY].group) == 0;
 }
 
-static void add_assigned(struct standing *group) {
+static void add_assigned(struct group_description *group) {
     for (size_t i = 0; i < group->info.members; i++) {
         const rd_kafka_topic_partition_list_t *assignment = group->members[i].assignment;
         for (int j = 0; j < assignment->cnt; j++) {
@@ -26,34 +26,35 @@ static void add_assigned(struct standing *group) {
 }
 
 /* In the other modes the database seldom matters, and the command works without it. */
-static struct position_table *database_of(const struct group_job *job, const char *name) {
-    if (job->database == NULL || !is_configured(job->config, name)) {
+static struct position_table *database_of(const struct group_context *context, const char *name) {
+    if (context->database == NULL || !is_configured(context->config, name)) {
         return NULL;
     }
-    if (job->config->commit_mode != COMMIT_POSTGRES) {
+    if (context->config->commit_mode != COMMIT_POSTGRES) {
         rd_kafka_topic_partition_list_t *rows = NULL;
         struct error error;
-        if (positions_list(job->database, name, &rows, &error) != POSITIONS_OK) {
+        if (positions_list(context->database, name, &rows, &error) != POSITIONS_OK) {
             log_warn(NULL, "any positions that group %s has in Postgres are left out: %s", name,
                      error.text);
             return NULL;
         }
         rd_kafka_topic_partition_list_destroy(rows);
     }
-    return job->database;
+    return context->database;
 }
 
-static int read_standing(struct group_job *job, const char *name, struct error *error) {
-    struct standing *group = &job->groups[job->group_count++];
+static int read_description(struct group_context *context, const char *name, struct error *error) {
+    struct group_description *group = &context->groups[context->group_count++];
     group->name = name;
-    group->stored = (struct group_positions){
-        .group = name, .mode = job->config->commit_mode, .database = database_of(job, name)};
+    group->stored = (struct group_positions){.group = name,
+                                             .mode = context->config->commit_mode,
+                                             .database = database_of(context, name)};
     group->in_database = group->stored.database != NULL && group->stored.mode == COMMIT_POSTGRES;
-    if (group_describe_members(job->client, name, &group->info, &group->members, job->timeout_ms,
-                               error) != 0) {
+    if (group_describe_members(context->client, name, &group->info, &group->members,
+                               context->timeout_ms, error) != 0) {
         return error_wrap(error, "cannot describe group %s", name);
     }
-    if (group_positions_read(&group->stored, job->client, job->timeout_ms, error) != 0) {
+    if (group_positions_read(&group->stored, context->client, context->timeout_ms, error) != 0) {
         return -1;
     }
     group->positions = rd_kafka_topic_partition_list_copy(group->stored.chosen);
@@ -61,19 +62,19 @@ static int read_standing(struct group_job *job, const char *name, struct error *
     return 0;
 }
 
-int read_standings(struct group_job *job, struct error *error) {
-    const struct lane_config *lanes = job->config->lanes;
-    const char *name =
-        job->invocation->operand_count > 1 ? job->invocation->operands[1] : lanes[LANE_MAIN].group;
-    if (read_standing(job, name, error) != 0) {
+int read_descriptions(struct group_context *context, struct error *error) {
+    const struct lane_config *lanes = context->config->lanes;
+    const char *name = context->invocation->operand_count > 1 ? context->invocation->operands[1]
+                                                              : lanes[LANE_MAIN].group;
+    if (read_description(context, name, error) != 0) {
         return -1;
     }
     bool has_retry_group =
-        strcmp(name, lanes[LANE_MAIN].group) == 0 && job->config->retry.topic != NULL;
-    return has_retry_group ? read_standing(job, lanes[LANE_RETRY].group, error) : 0;
+        strcmp(name, lanes[LANE_MAIN].group) == 0 && context->config->retry.topic != NULL;
+    return has_retry_group ? read_description(context, lanes[LANE_RETRY].group, error) : 0;
 }
 
-void standing_free(struct standing *group) {
+void description_free(struct group_description *group) {
     group_members_free(group->members, group->info.members);
     group_positions_free(&group->stored);
     if (group->positions != NULL) {
@@ -81,7 +82,7 @@ void standing_free(struct standing *group) {
     }
 }
 
-bool standing_has_rows(const struct standing *group) {
+bool description_has_rows(const struct group_description *group) {
     for (int i = 0; i < group->stored.rows->cnt; i++) {
         if (group->stored.rows->elems[i].offset >= 0) {
             return true;
@@ -90,11 +91,11 @@ bool standing_has_rows(const struct standing *group) {
     return group->in_database;
 }
 
-bool standing_exists(const struct standing *group) {
+bool description_exists(const struct group_description *group) {
     return strcmp(group->info.state, "Dead") != 0 || group->positions->cnt > 0;
 }
 
-int standing_check_idle(const struct standing *group, struct error *error) {
+int description_check_idle(const struct group_description *group, struct error *error) {
     size_t count = group->info.members;
     if (count == 0) {
         return 0;
@@ -106,13 +107,14 @@ int standing_check_idle(const struct standing *group, struct error *error) {
                      group->members[0].host);
 }
 
-int64_t standing_position(const struct standing *group, const char *topic, int32_t partition) {
+int64_t description_position(const struct group_description *group, const char *topic,
+                             int32_t partition) {
     const rd_kafka_topic_partition_t *found =
         rd_kafka_topic_partition_list_find(group->positions, topic, partition);
     return found != NULL ? found->offset : -1;
 }
 
-char *dedup_remark(const struct config *config) {
+char *explain_dedup(const struct config *config) {
     if (config->dedup_store == STORE_NONE) {
         return xstrdup("There is no dedup store, so every record that is read again runs again.");
     }

@@ -1,26 +1,27 @@
 /* Dates and times, as people type and read them. */
-#ifndef WEIR_CLI_MOMENT_H
-#define WEIR_CLI_MOMENT_H
+#ifndef WEIR_CLI_DATETIME_H
+#define WEIR_CLI_DATETIME_H
 
 #include <stdint.h>
 
 #include "base/error.h"
 
-struct moment {
+struct datetime {
     int64_t ms; /* since the epoch */
     /* The time and the zone that it was taken to be in, to show to whoever typed it. */
-    char reading[160];
+    char explanation[160];
 };
 
 /* docs/groups.md lists the forms. Without a zone it is the process's local time. A text that could
  * mean two moments is refused. */
-int moment_parse(struct moment *moment, const char *text, int64_t now_ms, struct error *error);
+int datetime_parse(struct datetime *datetime, const char *text, int64_t now_ms,
+                   struct error *error);
 
-struct moment_text {
+struct datetime_text {
     char text[40];
 };
 
 /* "2026-03-01T14:05:09Z", or "-" for a timestamp that is missing or absurd. */
-struct moment_text moment_format(int64_t ms);
+struct datetime_text datetime_format(int64_t ms);
 
 #endif

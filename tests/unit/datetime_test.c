@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "cli/moment.h"
+#include "cli/datetime.h"
 #include "tests/support/suite.h"
 
 /* Central Europe, spelt out so that no zone database is needed. */
@@ -63,44 +63,44 @@ static const struct {
     {"", "not a date"},
 };
 
-static int parse(struct moment *moment, const char *typed, struct error *error) {
+static int parse(struct datetime *datetime, const char *typed, struct error *error) {
     setenv("TZ", ZONE, 1);
-    return moment_parse(moment, typed, NOW_MS, error);
+    return datetime_parse(datetime, typed, NOW_MS, error);
 }
 
 START_TEST(usual_forms_are_understood) {
-    struct moment moment;
+    struct datetime datetime;
     struct error error;
-    ck_assert_msg(parse(&moment, accepted[_i].typed, &error) == 0, "%s", error.text);
-    struct moment_text shown = moment_format(moment.ms);
+    ck_assert_msg(parse(&datetime, accepted[_i].typed, &error) == 0, "%s", error.text);
+    struct datetime_text shown = datetime_format(datetime.ms);
     ck_assert_str_eq(shown.text, accepted[_i].means);
 }
 END_TEST
 
 START_TEST(doubtful_forms_get_a_reason) {
-    struct moment moment;
+    struct datetime datetime;
     struct error error;
-    ck_assert_msg(parse(&moment, refused[_i].typed, &error) != 0, "took %s", refused[_i].typed);
+    ck_assert_msg(parse(&datetime, refused[_i].typed, &error) != 0, "took %s", refused[_i].typed);
     ck_assert_msg(strstr(error.text, refused[_i].says) != NULL, "%s", error.text);
 }
 END_TEST
 
-START_TEST(the_reading_names_the_zone_and_fractions_count) {
-    struct moment moment;
+START_TEST(the_explanation_names_the_zone_and_fractions_count) {
+    struct datetime datetime;
     struct error error;
-    ck_assert_int_eq(parse(&moment, "2026-03-01 15:05:00.123456", &error), 0);
-    ck_assert_int_eq(moment.ms, NOW_MS + 123);
-    ck_assert_ptr_nonnull(strstr(moment.reading, "2026-03-01 15:05:00 CET (+0100)"));
+    ck_assert_int_eq(parse(&datetime, "2026-03-01 15:05:00.123456", &error), 0);
+    ck_assert_int_eq(datetime.ms, NOW_MS + 123);
+    ck_assert_ptr_nonnull(strstr(datetime.explanation, "2026-03-01 15:05:00 CET (+0100)"));
 }
 END_TEST
 
 Suite *test_suite(void) {
-    TCase *cases = tcase_create("moments");
+    TCase *cases = tcase_create("datetimes");
     tcase_set_timeout(cases, 60);
     tcase_add_loop_test(cases, usual_forms_are_understood, 0, COUNT_OF(accepted));
     tcase_add_loop_test(cases, doubtful_forms_get_a_reason, 0, COUNT_OF(refused));
-    tcase_add_test(cases, the_reading_names_the_zone_and_fractions_count);
-    Suite *suite = suite_create("moment");
+    tcase_add_test(cases, the_explanation_names_the_zone_and_fractions_count);
+    Suite *suite = suite_create("datetime");
     suite_add_tcase(suite, cases);
     return suite;
 }

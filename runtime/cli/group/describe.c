@@ -2,10 +2,10 @@
 #include <string.h>
 
 #include "admin/table.h"
-#include "cli/group.h"
+#include "cli/group/group.h"
 #include "kafka/extent.h"
 
-static json_t *members_json(const struct standing *group) {
+static json_t *members_json(const struct group_description *group) {
     json_t *members = json_array();
     for (size_t i = 0; i < group->info.members; i++) {
         const struct group_member *member = &group->members[i];
@@ -19,7 +19,8 @@ static json_t *members_json(const struct standing *group) {
     return members;
 }
 
-static json_t *owner_of(const struct standing *group, const rd_kafka_topic_partition_t *at) {
+static json_t *owner_of(const struct group_description *group,
+                        const rd_kafka_topic_partition_t *at) {
     for (size_t i = 0; i < group->info.members; i++) {
         if (rd_kafka_topic_partition_list_find(group->members[i].assignment, at->topic,
                                                at->partition) != NULL) {
@@ -30,18 +31,20 @@ static json_t *owner_of(const struct standing *group, const rd_kafka_topic_parti
 }
 
 /* What is known of a group is worth showing even while a partition has no leader. */
-static rd_kafka_topic_partition_list_t *read_ends(const struct group_job *job,
-                                                  const struct standing *group) {
+static rd_kafka_topic_partition_list_t *read_ends(const struct group_context *context,
+                                                  const struct group_description *group) {
     rd_kafka_topic_partition_list_t *ends = rd_kafka_topic_partition_list_copy(group->positions);
     struct error error;
-    if (offsets_look_up(job->client, ends, RD_KAFKA_OFFSET_END, job->timeout_ms, &error) != 0) {
+    if (offsets_look_up(context->client, ends, RD_KAFKA_OFFSET_END, context->timeout_ms, &error) !=
+        0) {
         log_warn(NULL, "some lags of group %s are unknown: %s", group->name, error.text);
     }
     return ends;
 }
 
-static json_t *group_json(const struct group_job *job, const struct standing *group) {
-    rd_kafka_topic_partition_list_t *ends = read_ends(job, group);
+static json_t *group_json(const struct group_context *context,
+                          const struct group_description *group) {
+    rd_kafka_topic_partition_list_t *ends = read_ends(context, group);
     json_t *partitions = json_array();
     json_int_t total_lag = 0;
     for (int i = 0; i < ends->cnt; i++) {
@@ -62,7 +65,7 @@ static json_t *group_json(const struct group_job *job, const struct standing *gr
                      "members", members_json(group), "partitions", partitions);
 }
 
-static void print_group(const struct standing *group, const json_t *json) {
+static void print_group(const struct group_description *group, const json_t *json) {
     print_line(stdout, "%s: %s, %zu member%s%s%s, lag %s%s", group->name, group->info.state,
                group->info.members, group->info.members == 1 ? "" : "s",
                group->info.assignor[0] != '\0' ? ", assignor " : "", group->info.assignor,
@@ -86,31 +89,31 @@ static void warn_of_doubt(const struct group_positions *stored) {
     }
 }
 
-enum exit_status group_describe_job(struct group_job *job) {
+enum exit_status run_group_describe(struct group_context *context) {
     struct error error;
-    if (read_standings(job, &error) != 0) {
+    if (read_descriptions(context, &error) != 0) {
         return cli_fail(EXIT_FAILED, "%s", error.text);
     }
     json_t *groups = json_array();
-    for (const struct standing *group = job->groups; group < job->groups + job->group_count;
-         group++) {
-        if (!standing_exists(group)) {
+    for (const struct group_description *group = context->groups;
+         group < context->groups + context->group_count; group++) {
+        if (!description_exists(group)) {
             continue;
         }
         warn_of_doubt(&group->stored);
-        json_t *json = group_json(job, group);
-        if (!job->json) {
+        json_t *json = group_json(context, group);
+        if (!context->json) {
             fputs(json_array_size(groups) > 0 ? "\n" : "", stdout);
             print_group(group, json);
         }
         json_array_append_new(groups, json);
     }
     bool exists = json_array_size(groups) > 0;
-    if (job->json && exists) {
+    if (context->json && exists) {
         print_json(json_pack("{sO}", "groups", groups));
     }
     json_decref(groups);
     return exists ? EXIT_DONE
                   : cli_fail(EXIT_FAILED, "group %s does not exist; see `weir group list`",
-                             job->groups[0].name);
+                             context->groups[0].name);
 }

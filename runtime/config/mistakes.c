@@ -1,4 +1,4 @@
-#include "config/slips.h"
+#include "config/mistakes.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -34,7 +34,7 @@ static bool names_variable(const char *text) {
     return is_set;
 }
 
-int slips_in_written_value(const char *text, struct error *error) {
+int mistakes_in_written_value(const char *text, struct error *error) {
     if (is_quoted(text)) {
         return error_set(error, "values take no quotes; remove them, or if they are part of the "
                                 "value, take it from ${file:PATH} or ${NAME}");
@@ -47,7 +47,7 @@ int slips_in_written_value(const char *text, struct error *error) {
 }
 
 /* Whatever fails to open it would print it. */
-int slips_in_path(const char *text, struct error *error) {
+int mistakes_in_path(const char *text, struct error *error) {
     if (strstr(text, "-----BEGIN") != NULL || strchr(text, '\n') != NULL) {
         return error_set(error, "this is the text of a file; give its path instead");
     }
@@ -57,7 +57,7 @@ int slips_in_path(const char *text, struct error *error) {
     return 0;
 }
 
-int slips_in_handler(const char *text, struct error *error) {
+int mistakes_in_handler(const char *text, struct error *error) {
     if (is_http_url(text)) {
         return 0;
     }
@@ -68,7 +68,7 @@ int slips_in_handler(const char *text, struct error *error) {
     if (has_host && fnmatch("*.so", text, 0) != 0 && fnmatch("*.so.[0-9]*", text, 0) != 0) {
         return error_set(error, "start a URL with http:// or https://, or a path with ./");
     }
-    return slips_in_path(text, error);
+    return mistakes_in_path(text, error);
 }
 
 /* [PROTOCOL://]HOST[:PORT], in lower case. */
@@ -89,7 +89,7 @@ static bool is_broker(const char *item) {
                              port > 0 && port <= UINT16_MAX);
 }
 
-int slips_in_brokers(const char *text, struct error *error) {
+int mistakes_in_brokers(const char *text, struct error *error) {
     if (strchr(text, ';') != NULL) {
         return error_set(error, "separate brokers with commas, not semicolons");
     }

@@ -1,6 +1,6 @@
 /* What the commands that question the cluster share. */
-#ifndef WEIR_CLI_TOOLKIT_H
-#define WEIR_CLI_TOOLKIT_H
+#ifndef WEIR_CLI_OUTPUT_H
+#define WEIR_CLI_OUTPUT_H
 
 #include <jansson.h>
 #include <stdio.h>
