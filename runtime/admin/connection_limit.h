@@ -1,5 +1,5 @@
-/* Which of the port's connections gives way when it is full. A probe needs its place only for a
- * moment, so it is always let in. No I/O and no locking. */
+/* Chooses which connection of the HTTP port to close when the port is full. A new connection is
+ * always accepted, since it may be a health probe. No I/O and no locking. */
 #ifndef WEIR_ADMIN_CONNECTION_LIMIT_H
 #define WEIR_ADMIN_CONNECTION_LIMIT_H
 
@@ -7,7 +7,7 @@
 
 enum peer_kind {
     PEER_ORDINARY,
-    PEER_WAITING, /* for the end of a drain, which rightly takes long */
+    PEER_WAITING, /* for the end of a drain, which may take long */
     PEER_KINDS,
 };
 
@@ -15,7 +15,7 @@ struct web_peer {
     struct list link;
     int descriptor;
     enum peer_kind kind;
-    bool evicted; /* it has lost its place, and is to be closed */
+    bool evicted; /* it no longer counts, and is to be closed */
 };
 
 struct connection_limit {
@@ -24,14 +24,14 @@ struct connection_limit {
 };
 
 void connection_limit_init(struct connection_limit *connections);
-/* If there are `limit`, dismisses and returns the oldest of the more numerous kind, so that neither
- * kind can crowd out the other. Otherwise NULL. */
+/* If there are `limit` connections, evicts and returns the oldest of the more numerous kind, so
+ * that neither kind can crowd out the other. Otherwise NULL. */
 struct web_peer *connection_limit_make_room(struct connection_limit *connections, size_t limit);
 struct web_peer *connection_limit_add(struct connection_limit *connections, int descriptor);
-/* Makes it the youngest of that kind, unless it has been dismissed. */
+/* Makes the peer the newest of that kind, unless it has been evicted. */
 void connection_limit_renew(struct connection_limit *connections, struct web_peer *peer,
                             enum peer_kind kind);
-/* Frees it. */
+/* Frees the peer. */
 void connection_limit_remove(struct connection_limit *connections, struct web_peer *peer);
 
 #endif

@@ -77,7 +77,7 @@ static bool is_parked(const struct holder *holder) {
     return holder->state == TASK_HELD && holder->age_ms >= LAGGING_AFTER_MS;
 }
 
-/* Problems that need no more than naming. */
+/* Problems whose cause and advice are fixed texts. */
 static const struct plain_rule {
     enum problem_kind kind;
     bool stops_work;
@@ -250,7 +250,7 @@ static bool find_waiting_for_retries(struct rule_context *context, bool stopped)
 static bool find_failing_handler(struct rule_context *context) {
     const struct trend *trend = &context->lane->trend;
     int64_t bad = trend->failed + trend->timed_out;
-    /* The retry lane sees little but failures at the best of times. */
+    /* The retry lane sees mostly failures even when all is well. */
     if (context->lane->id != LANE_MAIN || bad < CALLS_TO_JUDGE_BY || bad <= trend->succeeded) {
         return false;
     }

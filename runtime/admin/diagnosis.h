@@ -32,7 +32,7 @@ struct conclusion {
 };
 
 struct diagnosis {
-    struct conclusion items[MOST_CONCLUSIONS]; /* the gravest of each lane first */
+    struct conclusion items[MOST_CONCLUSIONS]; /* the most severe of each lane first */
     size_t count;
 };
 

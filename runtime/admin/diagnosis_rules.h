@@ -19,7 +19,7 @@ bool advise(struct rule_context *context, const char *format, ...) PRINTF_LIKE(2
 void cite_holder(struct rule_context *context, const struct holder *holder);
 
 /* Why a lane that nothing stops is behind, if it is. With `held`, a single record is already known
- * to hold a watermark, and only limits of the whole lane are news. */
+ * to hold a watermark, and only limits of the whole lane are reported. */
 void find_bottleneck(struct rule_context *context, bool held);
 
 #endif

@@ -3,11 +3,11 @@
 #include <stdio.h>
 #include <string.h>
 
-/* More of the same within this time adds to the last event, so that a flood leaves room for others.
+/* A repeat within this time adds to the last event, so that a flood leaves room for others.
  */
 #define EVENT_MERGE_MS 60000
 
-/* Counters whose every step is news. */
+/* Counters for which each increase is an event. */
 static const struct counted_event {
     size_t offset;
     enum log_level level;

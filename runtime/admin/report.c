@@ -205,7 +205,7 @@ static void print_holder(FILE *out, const json_t *partition, const json_t *oldes
     fputc('\n', out);
 }
 
-/* Those of partitions in trouble come first, and only they come without limit. */
+/* Partitions in trouble come first and are all shown; the number of other rows is limited. */
 static void print_holders(FILE *out, const json_t *partitions) {
     size_t shown = 0;
     for (int in_trouble = 1; in_trouble >= 0; in_trouble--) {

@@ -11,7 +11,7 @@
 #include "config/config.h"
 
 #define ADMIN_MAX_REQUEST 16384
-/* One more takes the place of the oldest. */
+/* A connection beyond this limit evicts the oldest. */
 #define ADMIN_MAX_CONNECTIONS 32
 /* How long a client has to send its request, and to take each next part of the reply. */
 #define ADMIN_IDLE_MS 5000

@@ -130,7 +130,7 @@ static int bind_and_listen(struct listener *listener, struct error *error) {
     if (descriptor < 0) {
         return cannot_listen(address, errno, error);
     }
-    /* Nobody can connect before listen, so the umask's mode is never of use to anyone. */
+    /* Nobody can connect before listen, so the mode that the umask gives until then is harmless. */
     if (bind(descriptor, (const struct sockaddr *)address, sizeof *address) != 0 ||
         chmod(address->sun_path, 0600) != 0 || lstat(address->sun_path, &file) != 0 ||
         listen(descriptor, SOMAXCONN) != 0) {

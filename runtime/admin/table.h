@@ -1,4 +1,4 @@
-/* Aligned columns for people to read. Cells are escaped, so they may hold anyone's text. */
+/* Aligned columns for people to read. Cells are escaped, so they may hold untrusted text. */
 #ifndef WEIR_ADMIN_TABLE_H
 #define WEIR_ADMIN_TABLE_H
 

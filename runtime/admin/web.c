@@ -18,11 +18,11 @@
 
 /* Requests share a snapshot this young, so any number of them cost the loop ten copies a second. */
 #define FRESH_MS 100
-/* After this a request makes do with the last snapshot. */
+/* After waiting this long, a request uses the last snapshot. */
 #define SNAPSHOT_WAIT_MS 500
 #define HANG_UP_CHECK_MS 500
 #define LAST_REPLIES_MS 300
-/* A connection that has lost its place counts until its thread has ended. */
+/* An evicted connection counts until its thread has ended. */
 #define MOST_THREADS (4U * WEB_MAX_CONNECTIONS)
 #define STACK_BYTES ((size_t)512 * 1024)
 
@@ -55,7 +55,7 @@ struct web_reply {
     char *made;       /* to be freed */
 };
 
-/* False once that time has come. */
+/* Returns false once `until_ms` has passed. */
 static bool await_change(struct web *web, int64_t until_ms) {
     struct timespec time = {.tv_sec = until_ms / 1000, .tv_nsec = until_ms % 1000 * 1000000};
     return pthread_cond_clockwait(&web->changed, &web->lock, CLOCK_MONOTONIC, &time) == 0;
@@ -135,7 +135,7 @@ static struct web_reply serve_drained(struct web *web, struct MHD_Connection *co
     pthread_mutex_lock(&web->lock);
     web->unanswered++;
     connection_limit_renew(&web->connections, peer, PEER_WAITING);
-    /* By count, so that a resume right after the drain cannot hide its end. */
+    /* Drains are counted, so that a resume right after the drain cannot hide its end. */
     int64_t awaited = web->drains_ended + (web->vitals.drain == DRAIN_NOT_OVER);
     for (bool gone = false;
          web->drains_ended < awaited && !web->closing && !gone && !peer->evicted;) {
@@ -236,7 +236,8 @@ static void on_request_over(void *context, struct MHD_Connection *connection, vo
     pthread_mutex_unlock(&web->lock);
 }
 
-/* The library closes a socket only after it has told of that here, so none is shut by mistake. */
+/* libmicrohttpd closes a socket only after this call reports it, so shutdown never hits a reused
+ * descriptor. */
 static void on_connection(void *context, struct MHD_Connection *connection, void **kept,
                           enum MHD_ConnectionNotificationCode event) {
     struct web *web = context;

@@ -7,7 +7,7 @@
 #include "admin/snapshot.h"
 #include "base/error.h"
 
-/* One more takes the place of an old one. */
+/* A connection beyond this limit evicts an old one. */
 #define WEB_MAX_CONNECTIONS 128
 #define WEB_IDLE_SECONDS 10
 /* The loop turns several times a second, even when idle. */
@@ -32,10 +32,10 @@ struct vitals {
 /* Called on a connection's thread, to ask for a web_publish. */
 typedef void web_wanted_fn(void *context);
 
-/* `address` is HOST:PORT. The server shares `snapshot`, and counts as just turned but not ready. */
+/* `address` is HOST:PORT. The server shares `snapshot`, and starts as live but not ready. */
 struct web *web_open(const char *address, struct snapshot *snapshot, web_wanted_fn *wanted,
                      void *context, struct error *error);
-/* The one that it was given, or the one that the system chose for port 0. */
+/* The port that was asked for, or the one that the system chose for port 0. */
 int web_port(const struct web *web);
 /* Cheap enough for every turn of the loop. */
 void web_note_vitals(struct web *web, struct vitals vitals);

@@ -5,7 +5,7 @@
 #include "base/threads.h"
 #include "base/util.h"
 
-/* A thread holds it for as long as it still needs the struct after its work is over. */
+/* A job's thread holds this lock from the end of its work until its last use of the struct. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t one_has_worked = PTHREAD_COND_INITIALIZER;
 

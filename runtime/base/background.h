@@ -1,8 +1,9 @@
 /* A background job: work that must wait for the network, done on another thread so that the loop
  * never waits.
  *
- * Whatever `work` touches is its alone from background_start until `done` is called on the loop. A
- * job cannot be interrupted: a process that ends while one is under way must not free its data. */
+ * The data that `work` uses is owned by the job from background_start until `done` is called on the
+ * loop. A job cannot be interrupted: a process that ends while one is under way must not free its
+ * data. */
 #ifndef WEIR_BASE_BACKGROUND_H
 #define WEIR_BASE_BACKGROUND_H
 

@@ -32,7 +32,7 @@ void *freelist_take(size_t size) {
     return head;
 }
 
-/* All of them, or sizes that are no longer asked for would keep the room for good. */
+/* Frees every size, or blocks of sizes no longer in use would fill the limit for good. */
 static void free_all(void) {
     for (size_t i = 0; i < COUNT_OF(by_size); i++) {
         for (struct free_block *head; (head = by_size[i]) != NULL; free(head)) {

@@ -288,7 +288,7 @@ _Noreturn static void *run_writer(void *unused) {
     }
 }
 
-/* If no thread can be had, callers go on writing their own lines. */
+/* If the thread cannot start, callers go on writing their own lines. */
 static void start_writer(void) {
     if (logger.has_writer) {
         return;

@@ -1,4 +1,4 @@
-/* Makes other people's bytes safe to show on a terminal or to put in JSON. */
+/* Makes untrusted bytes safe to show on a terminal or to put in JSON. */
 #ifndef WEIR_BASE_TEXT_H
 #define WEIR_BASE_TEXT_H
 

@@ -21,7 +21,7 @@ struct runner {
     bool is_idle;
 };
 
-/* The last to become idle is the next to be called, so that few stacks and heaps are in use. */
+/* The thread that became idle last gets the next work, so that few stacks and heaps are in use. */
 static struct {
     pthread_mutex_t lock;
     struct list queue;

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/alloc.h"
+#include "admin/client.h"
 #include "base/invariant.h"
 #include "base/text.h"
 
@@ -60,14 +60,13 @@ static enum exit_status given_twice(const struct command *command, const char *n
 }
 
 /* Returns false if the option has another value already, and can have only one. */
-static bool add_value(struct invocation *invocation, int index, char *value) {
+static bool add_value(struct invocation *invocation, int index, const char *value) {
     const struct command *command = invocation->command;
     struct strings *values = &invocation->values[index];
     if (values->count > 0 && !is_repeatable(command, command->options[index].name)) {
         return strcmp(values->items[0], value) == 0;
     }
-    values->items = xreallocarray(values->items, values->count + 1, sizeof *values->items);
-    values->items[values->count++] = value;
+    strings_add(values, value);
     return true;
 }
 
@@ -121,7 +120,7 @@ enum exit_status cli_run(const struct command *command, int argc, char **argv) {
     struct invocation invocation = {.command = command, .config_path = "runtime.conf"};
     enum exit_status status = parse_and_run(&invocation, argc, argv);
     for (size_t i = 0; i < COUNT_OF(invocation.values); i++) {
-        free(invocation.values[i].items);
+        strings_clear(&invocation.values[i]);
     }
     return status;
 }
@@ -149,4 +148,32 @@ enum exit_status cli_fail(enum exit_status status, const char *format, ...) {
     va_end(arguments);
     fputc('\n', stderr);
     return status;
+}
+
+struct config *cli_load_config(const struct invocation *invocation) {
+    struct error error;
+    struct config *config = config_load(invocation->config_path, &error);
+    if (config == NULL) {
+        cli_fail(EXIT_USAGE, "%s", error.text);
+        return NULL;
+    }
+    log_configure(config->log_level, config->log_format);
+    return config;
+}
+
+struct config *cli_load_instance_config(const struct invocation *invocation) {
+    struct config *config = cli_load_config(invocation);
+    if (config != NULL) {
+        return config;
+    }
+    config = config_load_whereabouts(invocation->config_path);
+    struct error ignored;
+    json_t *status = config != NULL ? admin_ask(config, "status", &ignored) : NULL;
+    if (status == NULL) {
+        config_free(config);
+        return NULL;
+    }
+    json_decref(status);
+    cli_fail(EXIT_DONE, "going on, since the instance still runs with its earlier settings");
+    return config;
 }

@@ -50,7 +50,8 @@ const char *cli_option(const struct invocation *invocation, const char *name);
 struct strings cli_values(const struct invocation *invocation, const char *name);
 /* Loads the config and applies its [log] section, or prints why it cannot and returns NULL. */
 struct config *cli_load_config(const struct invocation *invocation);
-/* For commands that ask a running instance, which outlives a mistake made in its file. */
+/* For commands that ask a running instance, which keeps running after a mistake is made in its
+ * file. */
 struct config *cli_load_instance_config(const struct invocation *invocation);
 /* Prints "weir: ..." on standard error and returns `status`. */
 enum exit_status cli_fail(enum exit_status status, const char *format, ...) PRINTF_LIKE(2);

@@ -1,4 +1,4 @@
-/* weir pause, resume and skip: steer a running instance without its leaving the group. */
+/* weir pause, resume and skip: control a running instance, which stays in its group. */
 #include <errno.h>
 #include <inttypes.h>
 #include <unistd.h>

@@ -1,4 +1,5 @@
-/* What the commands that question the cluster share. */
+/* Text, tables and JSON for the commands to print, and the --timeout of those that ask the cluster.
+ */
 #ifndef WEIR_CLI_OUTPUT_H
 #define WEIR_CLI_OUTPUT_H
 
@@ -13,15 +14,15 @@
 
 int read_timeout(const struct invocation *invocation, int *timeout_ms, struct error *error);
 
-/* One line, escaped, so it may hold anyone's text. */
+/* One line, escaped, so it may hold untrusted text. */
 void print_line(FILE *out, const char *format, ...) PRINTF_LIKE(2);
 /* Takes over the JSON and prints it on one line, in ASCII, which is safe on a terminal too. */
 void print_json(json_t *json);
-/* Prints an array of objects as a table, after a blank line; nothing if it is empty. The first two
- * are as in admin/table.h, and `members` names what each column shows. */
+/* Prints an array of objects as a table, after a blank line; nothing if it is empty. `alignment`
+ * and `heading` are as in admin/table.h, and `members` names what each column shows. */
 void print_rows(const json_t *rows, const char *alignment, const char *heading,
                 const char *const *members);
-/* A JSON string of anyone's text, with ? for what is not UTF-8. */
+/* A JSON string of untrusted text, with ? for what is not UTF-8. */
 json_t *json_clean_string(const char *text);
 /* Null for a negative number, which means unknown. */
 json_t *json_known(int64_t number);

@@ -1,14 +1,13 @@
 /* weir status: asks a running instance what it is doing. */
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "admin/client.h"
 #include "admin/report.h"
 #include "admin/screen.h"
-#include "base/text.h"
 #include "cli/commands.h"
+#include "cli/output.h"
 
 #define WATCH_SECONDS 1
 
@@ -30,14 +29,13 @@ static void draw_status(struct screen *screen, const json_t *status, const struc
     if (status != NULL) {
         report_print(frame, status);
     } else {
-        char *reason = text_escape(error->text, strlen(error->text));
-        fprintf(frame, "waiting: %s\n", reason);
-        free(reason);
+        print_line(frame, "waiting: %s", error->text);
     }
     screen_show(screen);
 }
 
-/* Outlives the instance, so that a restart can be watched. Takes the first status. */
+/* Goes on after the instance ends, so that a restart can be watched. Takes ownership of `status`.
+ */
 static enum exit_status watch(const struct config *config, json_t *status, bool json) {
     bool in_place = !json && screen_is_available();
     struct screen screen = {0};

@@ -1,4 +1,5 @@
-/* Each is the loaded library's own word, except for hiredis, which tells only its header's. */
+/* Each version comes from the loaded library, except that of hiredis, which only its header gives.
+ */
 #include "cli/versions.h"
 
 #include <curl/curl.h>

@@ -7,10 +7,8 @@
 #include "base/alloc.h"
 #include "base/bundle.h"
 #include "base/strings.h"
-#include "config/defaults.h"
 #include "config/entries.h"
-#include "config/kafka_section.h"
-#include "config/rules.h"
+#include "config/load_steps.h"
 #include "config/settings.h"
 #include "config/subscription.h"
 #include "core/identity.h"
@@ -67,15 +65,6 @@ static int check_key(const struct entries *entries, const struct entry *entry,
     return 0;
 }
 
-static int check_keys(const struct entries *entries, struct error *error) {
-    for (size_t i = 0; i < entries->count; i++) {
-        if (check_key(entries, &entries->items[i], error) != 0) {
-            return -1;
-        }
-    }
-    return 0;
-}
-
 static void insert_group(struct entry *entry, const char *group) {
     const char *at = strstr(entry->value, GROUP_PLACEHOLDER);
     if (at != NULL) {
@@ -126,7 +115,8 @@ static void load_handler_settings(struct config *config) {
     }
 }
 
-static int supply(struct config *config, const char *key, const char *value, struct error *error) {
+static int add_http_setting(struct config *config, const char *key, const char *value,
+                            struct error *error) {
     const struct entry *given = entries_find(config->entries, "handler", key);
     if (given != NULL) {
         error_set(error, "weir sets this when [main] handler is the URL; remove this line");
@@ -144,8 +134,8 @@ static int choose_plugin(struct config *config, struct error *error) {
     }
     config->plugin = bundled_plugin("http.so");
     bool once = config->commit_mode == COMMIT_AT_MOST_ONCE;
-    if (supply(config, "url", config->handler, error) != 0 ||
-        (once && supply(config, "send.once", "true", error) != 0)) {
+    if (add_http_setting(config, "url", config->handler, error) != 0 ||
+        (once && add_http_setting(config, "send.once", "true", error) != 0)) {
         return -1;
     }
     /* An error that names a redirect's target would show what the URL took from outside. */
@@ -153,7 +143,7 @@ static int choose_plugin(struct config *config, struct error *error) {
         entries_find(config->entries, "handler", "url.secret") == NULL) {
         properties_add(&config->handler_settings, "url.secret", "true");
     }
-    return supply(config, "config.folder", config->entries->folder, error);
+    return add_http_setting(config, "config.folder", config->entries->folder, error);
 }
 
 /* A lane that read its own output would fail the same record for ever. */
@@ -182,8 +172,10 @@ static int check_outputs(const struct config *config, struct error *error) {
 }
 
 static int load(struct config *config, struct error *error) {
-    if (check_keys(config->entries, error) != 0) {
-        return -1;
+    for (size_t i = 0; i < config->entries->count; i++) {
+        if (check_key(config->entries, &config->entries->items[i], error) != 0) {
+            return -1;
+        }
     }
     entries_override(config->entries);
     if (entries_expand(config->entries, error) != 0 || kafka_section_load(config, error) != 0) {
@@ -216,7 +208,7 @@ struct config *config_load(const char *path, struct error *error) {
     return load_with(load, path, error);
 }
 
-static int load_whereabouts(struct config *config, struct error *error) {
+static int load_admin_settings(struct config *config, struct error *error) {
     static const char *const needed[][2] = {
         {"admin", "listen"}, {"admin", "socket"}, {"main", "drain"}};
     entries_override(config->entries);
@@ -239,7 +231,7 @@ static int load_whereabouts(struct config *config, struct error *error) {
 
 struct config *config_load_whereabouts(const char *path) {
     struct error ignored;
-    return load_with(load_whereabouts, path, &ignored);
+    return load_with(load_admin_settings, path, &ignored);
 }
 
 void config_free(struct config *config) {

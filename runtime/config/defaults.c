@@ -1,10 +1,10 @@
-#include "config/defaults.h"
-
+/* The defaults that depend on other settings. */
 #include <strings.h>
 
 #include "base/strings.h"
 #include "config/entries.h"
 #include "config/kafka_presets.h"
+#include "config/load_steps.h"
 #include "config/settings.h"
 #include "config/units.h"
 

@@ -18,7 +18,7 @@
 #define VARIABLE_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 /* Manifests set a variable to nothing when they have no value for it. That leaves the key as it is,
- * unless it is a text that can be done without. */
+ * unless it is an optional text. */
 static bool can_be_emptied(const struct entries *entries, const char *section, const char *key) {
     if (strcmp(section, "kafka") != 0) {
         return strcmp(section, "handler") == 0;

@@ -56,7 +56,7 @@ static void reader_fail(struct config_reader *reader, const char *problem) {
     reader->failed = true;
 }
 
-/* inih would drop the rest of such a line without a word. */
+/* inih would drop the rest of such a line silently. */
 static bool has_text_after_heading(const char *line) {
     const char *end = strchr(line, ']');
     if (line[strspn(line, " \t")] != '[' || end == NULL) {

@@ -1,7 +1,5 @@
 /* Refuses, with its line, each property that librdkafka would refuse later or misread, or that
  * would break a guarantee. */
-#include "config/kafka_section.h"
-
 #include <ctype.h>
 #include <inttypes.h>
 #include <librdkafka/rdkafka.h>
@@ -14,6 +12,7 @@
 #include "config/kafka_catalog.h"
 #include "config/kafka_java.h"
 #include "config/kafka_presets.h"
+#include "config/load_steps.h"
 #include "config/mistakes.h"
 #include "config/settings.h"
 
@@ -174,7 +173,7 @@ static int load_property(struct config *config, rd_kafka_conf_t *conf, struct en
     }
     if (property == NULL && is_named(entry, "group.protocol") &&
         strcasecmp(entry->value, "classic") == 0) {
-        return 0; /* all that a library without the property speaks */
+        return 0; /* the only protocol of a library without the property */
     }
     if (property != NULL && (check_form(entry, property, error) != 0 ||
                              normalize(config->entries, entry, property, error) != 0)) {

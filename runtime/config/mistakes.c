@@ -5,7 +5,10 @@
 #include <string.h>
 
 #include "base/strings.h"
+#include "config/config.h"
+#include "config/settings.h"
 #include "config/units.h"
+#include "config/variables.h"
 
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789._-"
 
@@ -46,7 +49,7 @@ int mistakes_in_written_value(const char *text, struct error *error) {
     return 0;
 }
 
-/* Whatever fails to open it would print it. */
+/* A key pasted in place of its path would be printed by the code that fails to open it. */
 int mistakes_in_path(const char *text, struct error *error) {
     if (strstr(text, "-----BEGIN") != NULL || strchr(text, '\n') != NULL) {
         return error_set(error, "this is the text of a file; give its path instead");
@@ -110,4 +113,35 @@ int mistakes_in_brokers(const char *text, struct error *error) {
                ? 0
                : error_set(error, "broker %zu is not HOST:PORT; write a list as a:9092, b:9092",
                            number);
+}
+
+/* Quotes in a variable and a trailing comment in the file are accepted, since a password may hold
+ * either, but they are seldom meant. */
+static bool find_warning(const struct entry *entry, struct error *warning) {
+    if (entry->from_environment && is_quoted(entry->value)) {
+        error_set(warning,
+                  "%s: the quotes are part of the value of [%s] %s; an env file needs none",
+                  entry->origin, entry->section, entry->key);
+        return true;
+    }
+    if (!entry->from_environment &&
+        value_has_comment(entry->written != NULL ? entry->written : entry->value)) {
+        error_set(warning,
+                  "%s: what looks like a comment is part of the value of [%s] %s; a comment needs "
+                  "a line of its own",
+                  entry->origin, entry->section, entry->key);
+        return true;
+    }
+    return false;
+}
+
+void config_warn(const struct config *config, void (*warn)(void *context, const char *text),
+                 void *context) {
+    variables_warn_of_unused(config->entries, warn, context);
+    for (size_t i = 0; i < config->entries->count; i++) {
+        struct error warning;
+        if (find_warning(&config->entries->items[i], &warning)) {
+            warn(context, warning.text);
+        }
+    }
 }

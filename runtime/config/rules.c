@@ -1,11 +1,11 @@
-#include "config/rules.h"
-
+/* The rules that tie the commit mode, the stores and the handler together. */
 #include <libpq-fe.h>
 #include <strings.h>
 
 #include "base/strings.h"
 #include "config/entries.h"
 #include "config/kafka_presets.h"
+#include "config/load_steps.h"
 #include "config/pattern.h"
 #include "config/redis_endpoint.h"
 #include "config/subscription.h"
@@ -115,7 +115,7 @@ static int parse_identity(struct config *config, struct error *error) {
     return 0;
 }
 
-/* There is no telling where the password is in a URL that makes no sense. */
+/* Hides all of the URL, since the password cannot be located in a malformed one. */
 static int blame_url(const struct config *config, const char *section, struct error *error) {
     entries_find(config->entries, section, "url")->secret = true;
     return blame(config, section, "url", error);

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "config/config.h"
-#include "config/defaults.h"
 #include "config/kafka_catalog.h"
 #include "config/units.h"
 

@@ -8,6 +8,9 @@
 
 #include "base/error.h"
 
+/* An app goes on working when weir hangs up, so a call that is cut short takes effect twice. */
+#define HTTP_DEADLINE "30s"
+
 enum setting_type {
     SETTING_NUMBER,        /* int64_t */
     SETTING_NUMBER_OR_OFF, /* int64_t, 0 for off */

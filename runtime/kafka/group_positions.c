@@ -15,8 +15,8 @@ void group_positions_close_client(rd_kafka_t *client) {
     rd_kafka_destroy_flags(client, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
 }
 
-static void add_missing(rd_kafka_topic_partition_list_t *to,
-                        const rd_kafka_topic_partition_list_t *from) {
+void partitions_add_missing(rd_kafka_topic_partition_list_t *to,
+                            const rd_kafka_topic_partition_list_t *from) {
     for (const rd_kafka_topic_partition_t *at = from->elems; at < from->elems + from->cnt; at++) {
         if (rd_kafka_topic_partition_list_find(to, at->topic, at->partition) == NULL) {
             rd_kafka_topic_partition_list_add(to, at->topic, at->partition);
@@ -37,8 +37,8 @@ int group_positions_read(struct group_positions *positions, rd_kafka_t *client, 
     if (positions->rows == NULL) {
         positions->rows = rd_kafka_topic_partition_list_new(0);
     }
-    add_missing(positions->commits, positions->rows);
-    add_missing(positions->rows, positions->commits);
+    partitions_add_missing(positions->commits, positions->rows);
+    partitions_add_missing(positions->rows, positions->commits);
     positions->chosen = rd_kafka_topic_partition_list_copy(positions->rows);
     for (int i = 0; i < positions->chosen->cnt; i++) {
         if (group_positions_choice(positions, i) == CHOICE_COMMIT) {

@@ -1,4 +1,4 @@
-/* All of a group's positions, in Kafka and in the database, for those who are not its members. It
+/* All of a group's positions, in Kafka and in the database, for commands that do not join it. It
  * waits for the network. */
 #ifndef WEIR_KAFKA_GROUP_POSITIONS_H
 #define WEIR_KAFKA_GROUP_POSITIONS_H
@@ -31,5 +31,9 @@ enum choice group_positions_choice(const struct group_positions *positions, int 
 /* Returns -1. */
 int group_positions_explain_doubt(const struct group_positions *positions, int index,
                                   struct error *error);
+
+/* Adds to `to`, without an offset, each partition that only `from` has, and sorts it. */
+void partitions_add_missing(rd_kafka_topic_partition_list_t *to,
+                            const rd_kafka_topic_partition_list_t *from);
 
 #endif

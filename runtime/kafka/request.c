@@ -3,7 +3,7 @@
 
 #include "base/invariant.h"
 
-/* The library reports its own timeout, with the cause, if it is given a moment to. */
+/* The library reports its own timeout, with the cause, if the wait is this much longer. */
 #define REPORT_MARGIN_MS 1000
 
 struct request request_begin(rd_kafka_t *client, rd_kafka_admin_op_t operation, int timeout_ms) {

@@ -88,7 +88,7 @@ struct checkpoint retry_group_commit(const struct retry_group *group, const stru
 }
 
 /* A retry lane commits by itself, and while one is in the group the broker refuses this. So a
- * failure is no cause for alarm. */
+ * failure is only logged. */
 void retry_group_note_topic(const struct retry_group *group, rd_kafka_t *client, const char *topic,
                             int timeout_ms) {
     if (group->info.members > 0 || group->lacks_postgres ||

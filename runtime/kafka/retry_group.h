@@ -24,7 +24,7 @@ void retry_group_free(struct retry_group *group);
 /* Whether there is a commit on the topic whose metadata starts with `prefix`. */
 bool commits_include(const rd_kafka_topic_partition_list_t *commits, const char *topic,
                      const char *prefix);
-/* The further of Kafka's and Postgres's, of those that can speak of this log. */
+/* The higher of Kafka's commit and Postgres's row, of those that were written for this log. */
 struct checkpoint retry_group_commit(const struct retry_group *group, const struct extent *extent,
                                      int32_t partition);
 

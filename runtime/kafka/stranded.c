@@ -104,7 +104,7 @@ static int count_waiting(struct search_state *state, struct candidate_topic *can
     return reading == READ_FAILED ? -1 : 0;
 }
 
-/* Telling. */
+/* Reporting. */
 
 static void print_shell_word(FILE *out, const char *word) {
     if (word[strspn(word, PLAIN_IN_A_SHELL)] == '\0') {
@@ -227,12 +227,8 @@ static int examine(struct search_state *state, const char *topic, bool is_curren
 /* Searching. */
 
 static bool is_read(const struct config *config, const char *topic) {
-    for (size_t i = 0; i < config->topics.count; i++) {
-        if (strcmp(config->topics.items[i], topic) == 0) {
-            return true;
-        }
-    }
-    return config->retry.topic != NULL && strcmp(config->retry.topic, topic) == 0;
+    return strings_have(&config->topics, topic) ||
+           (config->retry.topic != NULL && strcmp(config->retry.topic, topic) == 0);
 }
 
 static int examine_all(struct search_state *state, struct error *error) {

@@ -1,4 +1,4 @@
-/* Old libraries let a broker create a topic that a metadata request names, so with them the survey
+/* Old libraries let a broker create a topic that a metadata request names, so with them this file
  * asks for all topics. One that has topic ids honours allow.auto.create.topics. */
 #include "kafka/topics.h"
 
@@ -40,7 +40,8 @@ static int32_t live_broker(const rd_kafka_metadata_t *metadata) {
     return known ? metadata->orig_broker_id : metadata->brokers[0].id;
 }
 
-/* The least, since a partition that is being moved lists its old and new replicas. */
+/* Keeps the lowest replica count, since a partition that is being moved lists its old and new
+ * replicas. */
 void topic_add_partition(struct topic_info *topic, int32_t replicas) {
     topic->replication = topic->partitions++ == 0 ? replicas : MIN(topic->replication, replicas);
 }

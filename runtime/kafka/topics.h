@@ -10,7 +10,6 @@
 #include "core/checkpoint.h"
 #include "kafka/topics_settings.h"
 
-
 struct topic_info {
     char *name;
     /* Changes when a topic is deleted and created again. Base64, or empty where the library or
@@ -41,7 +40,7 @@ struct topics {
 struct topics *topics_survey(rd_kafka_t *client, const struct config *config, int timeout_ms,
                              struct error *error);
 void topics_free(struct topics *topics);
-/* NULL if the survey did not cover it. */
+/* NULL unless it is one of these topics. */
 const struct topic_info *topics_find(const struct topics *topics, const char *name);
 
 /* The sources, then the retry topic if there is one, then the dead-letter topic. */

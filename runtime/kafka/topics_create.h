@@ -14,13 +14,13 @@ struct creation {
 
     int32_t replication; /* -1 for the cluster's default */
     int64_t chosen[TOPIC_SETTING_COUNT];
-    rd_kafka_resp_err_t code;      /* the cluster's last word */
-    struct error refused_settings; /* what it refused; empty if nothing */
+    rd_kafka_resp_err_t code;      /* the cluster's last answer */
+    struct error refused_settings; /* a warning; empty if none were refused */
 };
 
 /* Keeps as much of the plan as the cluster accepts. A topic that exists is no failure. */
 int topic_create(struct creation *creation, struct error *error);
-/* The topic that came of it, or would. It borrows the name. */
+/* The topic that was created, or would be. It borrows the name. */
 struct topic_info creation_outcome(const struct creation *creation);
 /* What to do about a failure. `section` names the topic in the config. */
 int creation_explain(const struct creation *creation, const char *section, struct error *error);

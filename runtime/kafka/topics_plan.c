@@ -22,7 +22,7 @@ static void raise_to(int64_t *value, int64_t least) {
     *value = MAX(*value, least);
 }
 
-/* What a source has only from the cluster, a new topic has too. */
+/* Copies only a source's own settings, since a new topic gets the cluster's defaults anyway. */
 static void copy_durability(struct topic_plan *plan, const struct topic_settings *source) {
     static const enum topic_setting lower_is_safer[] = {TOPIC_UNCLEAN_ELECTION,
                                                         TOPIC_FLUSH_MESSAGES, TOPIC_FLUSH_MS};

@@ -22,7 +22,7 @@ struct topic_plan {
     int64_t fallback[TOPIC_SETTING_COUNT];
     int64_t defaults[TOPIC_SETTING_COUNT];
     bool knows_retention; /* else its default is only Kafka's usual one */
-    int32_t broker;       /* one that could tell */
+    int32_t broker;       /* a live one, to ask for that default */
 };
 
 /* The topics' settings have been read. Fails if a source's are unknown, and then plans from the

@@ -36,7 +36,7 @@ struct topic_settings {
 
 struct topics;
 
-/* Fills in the settings, or the error, of every topic that the survey found. Waits for the
+/* Fills in the settings, or the error, of each of the topics that exists. Waits for the
  * network: never call it on the poll thread. */
 void topics_read_settings(rd_kafka_t *client, struct topics *topics, int timeout_ms);
 

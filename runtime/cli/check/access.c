@@ -1,5 +1,5 @@
-#include "cli/check/access.h"
-
+/* Asks the broker what this client may do, since seeing a topic or a group takes only Describe. */
+#include "cli/check/check.h"
 #include "kafka/compat.h"
 
 #define READ (1U << RD_KAFKA_ACL_OPERATION_READ)

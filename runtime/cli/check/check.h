@@ -39,6 +39,12 @@ void check_transactions(struct check *check);
 /* `client` is a CLIENT_PRODUCER whose events nobody else serves. */
 void check_cluster(struct check *check, rd_kafka_t *client);
 void check_topics(struct check *check, rd_kafka_t *client, struct topics *topics);
+/* These report what is denied, and say nothing where the library or the broker cannot tell. */
+void check_topic_access(struct check *check, rd_kafka_t *client, const struct topics *topics);
+void check_group_access(struct check *check, rd_kafka_t *client, const char *group);
+void check_report_denied(struct check *check, const char *kind, const char *name,
+                         const char *operations);
+
 void check_redis(struct check *check);
 /* Runs libev's default loop. */
 void check_handler(struct check *check);

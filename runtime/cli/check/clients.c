@@ -8,7 +8,7 @@ static void ignore_report(rd_kafka_t *producer, const rd_kafka_message_t *report
     (void)producer, (void)report, (void)opaque;
 }
 
-/* Under an id of its own, since starting with an instance's would fence that instance. */
+/* Uses a transactional id of its own, since using an instance's id would fence that instance. */
 static rd_kafka_t *open_transactor(const struct config *config, struct error *error) {
     char *id = xasprintf("%s-check", config->lanes[LANE_MAIN].group);
     rd_kafka_t *client = client_open_transactor(config, id, ignore_report, error);

@@ -1,8 +1,7 @@
-/* Whether the cluster answers, and whether an instance could join its groups to any purpose. */
+/* Whether the cluster answers, and whether an instance could join its groups and get partitions. */
 #include <inttypes.h>
 #include <string.h>
 
-#include "cli/check/access.h"
 #include "cli/check/check.h"
 #include "config/entries.h"
 #include "config/kafka_presets.h"
@@ -13,7 +12,7 @@
 #define STRATEGY "partition.assignment.strategy"
 
 /* A failed request says only that it timed out. The error events say why. Returns whether a broker
- * turned this client away, in which case the cause has its remedy. */
+ * refused this client, in which case the cause has its remedy. */
 static bool find_cause(rd_kafka_t *client, struct error *cause) {
     bool refused = false;
     rd_kafka_queue_t *queue = rd_kafka_queue_get_main(client);

@@ -1,20 +1,16 @@
 /* Findings quote names and errors that others wrote, so every line is escaped. */
 #include <stdarg.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/text.h"
 #include "cli/check/check.h"
 
 __attribute__((format(printf, 3, 0))) static void
-print_line(FILE *out, const char *label, const char *format, va_list arguments) {
-    char line[2048];
-    vsnprintf(line, sizeof line, format, arguments);
-    char *safe = text_escape(line, strlen(line));
+print_labelled(FILE *out, const char *label, const char *format, va_list arguments) {
     fflush(stdout);
-    fprintf(out, "%s%s\n", label, safe);
+    fputs(label, out);
+    text_vprint(out, format, arguments);
+    fputc('\n', out);
     fflush(out);
-    free(safe);
 }
 
 void check_report(struct check *check, enum finding finding, const char *format, ...) {
@@ -26,7 +22,7 @@ void check_report(struct check *check, enum finding finding, const char *format,
     check->findings[finding]++;
     va_list arguments;
     va_start(arguments, format);
-    print_line(finding == FINDING_ERROR ? stderr : stdout, labels[finding], format, arguments);
+    print_labelled(finding == FINDING_ERROR ? stderr : stdout, labels[finding], format, arguments);
     va_end(arguments);
 }
 
@@ -42,6 +38,6 @@ void check_report_hazards(struct check *check, struct hazards *hazards) {
 void check_print(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    print_line(stdout, "", format, arguments);
+    print_labelled(stdout, "", format, arguments);
     va_end(arguments);
 }

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "cli/check/access.h"
 #include "cli/check/check.h"
 #include "config/subscription.h"
 #include "kafka/topics_audit.h"
@@ -63,7 +62,7 @@ static const char *section_of(enum topic_purpose purpose) {
     return purpose == FOR_RETRIES ? "retry" : "dlq";
 }
 
-/* Asks what `run` would, with validate-only. */
+/* Sends the request to create the topic that `weir run` would send, as validate-only. */
 static void check_creation(struct check *check, const struct topics *topics,
                            struct creation *creation, enum topic_purpose purpose) {
     struct error error;

@@ -18,7 +18,8 @@
 
 #define TICK_MS 100
 #define PLAIN_LINE_MS 1000
-/* About three times what it takes. What is unfinished by then is reported as missing. */
+/* About three times the usual length of the demo. What is unfinished by then is reported as
+ * missing. */
 #define GIVE_UP_MS 24000
 #define BAR_WIDTH 30
 #define STAY_EVENTS_PER_TICK 15
@@ -134,7 +135,7 @@ static void show_progress(struct demo *demo, bool last) {
 static bool is_all_committed(struct demo_broker *broker) {
     for (enum lane_id lane = LANE_MAIN; lane < LANE_COUNT; lane++) {
         struct demo_offsets offsets;
-        struct error ignored; /* if it lasts, the audit reports it */
+        struct error ignored; /* the audit reports a lasting error */
         if (demo_broker_offsets(broker, lane, &offsets, &ignored) != 0 ||
             memcmp(offsets.committed, offsets.end, sizeof offsets.end) != 0) {
             return false;
@@ -170,7 +171,7 @@ static int run_to_end(struct demo *demo, struct error *error) {
     return 0;
 }
 
-/* Here an interruption is the good end. */
+/* With --stay, an interruption is the normal end. */
 static int stay(struct demo *demo, struct error *error) {
     while (await_tick(demo, error) == 0) {
         if (demo->progress.joined && send_events(demo, STAY_EVENTS_PER_TICK, error) != 0) {

@@ -23,7 +23,7 @@
 #define STOP_POLL_US 20000
 #define LOG_END_BYTES 2000
 
-/* Far hastier than a real config, so that the whole story takes seconds. */
+/* These times are far shorter than a real config has, so that the demo takes seconds. */
 #define CONFIG_FORMAT                                                                              \
     "[kafka]\n"                                                                                    \
     "bootstrap.servers = %s\n"                                                                     \

@@ -1,4 +1,4 @@
-/* weir group: its options, and the two short jobs, list and delete. */
+/* weir group: its options, and the two short subcommands, list and delete. */
 #include "cli/group/group.h"
 
 #include <string.h>

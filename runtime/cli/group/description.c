@@ -11,20 +11,6 @@ static bool is_configured(const struct config *config, const char *name) {
            strcmp(name, config->lanes[LANE_RETRY].group) == 0;
 }
 
-static void add_assigned(struct group_description *group) {
-    for (size_t i = 0; i < group->info.members; i++) {
-        const rd_kafka_topic_partition_list_t *assignment = group->members[i].assignment;
-        for (int j = 0; j < assignment->cnt; j++) {
-            const rd_kafka_topic_partition_t *at = &assignment->elems[j];
-            if (rd_kafka_topic_partition_list_find(group->positions, at->topic, at->partition) ==
-                NULL) {
-                rd_kafka_topic_partition_list_add(group->positions, at->topic, at->partition);
-            }
-        }
-    }
-    rd_kafka_topic_partition_list_sort(group->positions, NULL, NULL);
-}
-
 /* In the other modes the database seldom matters, and the command works without it. */
 static struct position_table *database_of(const struct group_context *context, const char *name) {
     if (context->database == NULL || !is_configured(context->config, name)) {
@@ -58,7 +44,9 @@ static int read_description(struct group_context *context, const char *name, str
         return -1;
     }
     group->positions = rd_kafka_topic_partition_list_copy(group->stored.chosen);
-    add_assigned(group);
+    for (size_t i = 0; i < group->info.members; i++) {
+        partitions_add_missing(group->positions, group->members[i].assignment);
+    }
     return 0;
 }
 

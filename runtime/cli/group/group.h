@@ -1,4 +1,4 @@
-/* What the jobs of `weir group` share. */
+/* What the subcommands of `weir group` share. */
 #ifndef WEIR_CLI_GROUP_GROUP_H
 #define WEIR_CLI_GROUP_GROUP_H
 

@@ -35,7 +35,7 @@ struct reset_target {
 enum {
     PLAN_SOURCES,
     PLAN_DROP_RETRIES,
-    PLAN_SETTLE_RETRIES, /* so that the retry lane knows where to start, too */
+    PLAN_SETTLE_RETRIES, /* gives the retry lane a position that is not in doubt */
     PLAN_COUNT,
 };
 
@@ -122,7 +122,7 @@ static void add_move(struct reset_plan *plan, const struct group_description *gr
                                     (json_int_t)to, "lag", (json_int_t)(span.end - to)));
 }
 
-/* Passes over a partition that the origin has nothing for, unless it is in doubt: without a row,
+/* Skips a partition that the origin has nothing for, unless it is in doubt: without a row,
  * only its start is sure to skip nothing. */
 static void want_stored(rd_kafka_topic_partition_list_t *wanted,
                         const struct group_positions *stored, const struct reset_target *target,
@@ -201,7 +201,8 @@ static int plan_sources(const struct group_context *context, const struct reset_
     return result;
 }
 
-/* Dropping is always planned, since what it would skip is what waits in the retry topic. */
+/* The drop is planned even without --drop-retries, since it counts the records that wait in the
+ * retry topic. */
 static int plan_retries(const struct group_context *context, const struct reset_target *target,
                         struct reset_plan *plans, struct error *error) {
     if (context->group_count <= LANE_RETRY) {
@@ -226,7 +227,7 @@ static const struct reset_plan *retry_plan(const struct reset_target *target,
     return &plans[target->drops_retries ? PLAN_DROP_RETRIES : PLAN_SETTLE_RETRIES];
 }
 
-/* Carrying it out. */
+/* Executing the plan. */
 
 /* Kafka goes first, since only the broker can be sure that no member has joined meanwhile. */
 static int move_group(const struct group_context *context, const struct group_description *group,
