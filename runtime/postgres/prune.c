@@ -44,8 +44,8 @@ enum column {
     COLUMN_UNKNOWN_TOPIC,
 };
 
-/* Whatever the statistics say, the index is the way. And if this process freezes, the server ends
- * its session, and with it its turn. */
+/* The planner must use the age index, whatever its statistics say. If this process freezes, the
+ * server ends its session, which releases the advisory lock for another instance. */
 static const struct statement preparations[] = {
     {.sql = "SELECT set_config('default_transaction_isolation', 'read committed', false),"
             " set_config('idle_session_timeout', '30s', false),"
@@ -90,9 +90,8 @@ int prune_find_cutoff(const char *url, const char *group, int64_t keep_ms, struc
 static void note_unknown_topics(struct prune *prune, const PGresult *result) {
     for (int row = 0; row < PQntuples(result); row++) {
         const char *topic = PQgetvalue(result, row, COLUMN_UNKNOWN_TOPIC);
-        if (*topic != '\0' && rd_kafka_topic_partition_list_find(prune->unknown_topics, topic,
-                                                                 RD_KAFKA_PARTITION_UA) == NULL) {
-            rd_kafka_topic_partition_list_add(prune->unknown_topics, topic, RD_KAFKA_PARTITION_UA);
+        if (*topic != '\0' && !strings_have(&prune->unknown_topics, topic)) {
+            strings_add(&prune->unknown_topics, topic);
         }
     }
 }
@@ -100,10 +99,10 @@ static void note_unknown_topics(struct prune *prune, const PGresult *result) {
 static int prune_batches(struct prune *prune, struct connection *connection, struct error *error) {
     struct array columns[] = {
         {.type = ELEMENT_TEXT}, {.type = ELEMENT_INTEGER}, {.type = ELEMENT_BIGINT}};
-    for (int i = 0; i < prune->starts->cnt; i++) {
-        array_add_text(&columns[0], prune->starts->elems[i].topic);
-        array_add_number(&columns[1], prune->starts->elems[i].partition);
-        array_add_number(&columns[2], prune->starts->elems[i].offset);
+    for (size_t i = 0; i < prune->start_count; i++) {
+        array_add_text(&columns[0], prune->starts[i].topic);
+        array_add_number(&columns[1], prune->starts[i].partition);
+        array_add_number(&columns[2], prune->starts[i].offset);
     }
     char reached[sizeof prune->cutoff.text] = "-infinity";
     struct statement batch = {.sql = prune_sql,
@@ -132,12 +131,12 @@ int prune_rows(struct prune *prune, struct error *error) {
         .sql = "SELECT pg_try_advisory_lock(2003134835, hashtext($1))::integer",
         .values = {prune->group}};
     struct connection connection = connection_to(prune->url);
-    PGresult *turn = NULL;
-    int result = connection_ask(&connection, &lock, 1, &turn, error) == POSTGRES_OK ? 0 : -1;
-    if (result == 0 && result_number(turn, 0, 0) == 1) {
+    PGresult *locked = NULL;
+    int result = connection_ask(&connection, &lock, 1, &locked, error) == POSTGRES_OK ? 0 : -1;
+    if (result == 0 && result_number(locked, 0, 0) == 1) {
         result = prune_batches(prune, &connection, error);
     }
-    PQclear(turn);
+    PQclear(locked);
     connection_close(&connection);
     return result;
 }

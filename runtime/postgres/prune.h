@@ -2,31 +2,40 @@
 #ifndef WEIR_POSTGRES_PRUNE_H
 #define WEIR_POSTGRES_PRUNE_H
 
-#include <librdkafka/rdkafka.h>
-#include <stdbool.h>
+#include <stdint.h>
 
 #include "base/error.h"
+#include "base/strings.h"
 
 /* A time on the server's clock. */
 struct cutoff {
     char text[64];
-    bool has_rows; /* that are older */
+    bool has_rows; /* the group has rows older than this */
 };
 
 int prune_find_cutoff(const char *url, const char *group, int64_t keep_ms, struct cutoff *cutoff,
                       struct error *error);
 
+/* Stands for each partition of a topic that has no start of its own. */
+#define OTHER_PARTITIONS (-1)
+
+/* An old row is deleted if its record lies below this offset. */
+struct prune_start {
+    const char *topic;
+    int32_t partition;
+    int64_t offset;
+};
+
 struct prune {
     const char *url, *group;
     struct cutoff cutoff;
-    /* An old row goes if it lies below its partition's offset here. The entry for the partition
-     * RD_KAFKA_PARTITION_UA serves for those of its topic that have none. */
-    const rd_kafka_topic_partition_list_t *starts;
+    const struct prune_start *starts;
+    size_t start_count;
     const _Atomic bool *is_stopped;
 
-    /* What it adds to. */
+    /* The results, which start zeroed. */
     int64_t deleted;
-    rd_kafka_topic_partition_list_t *unknown_topics; /* of old rows; each as that partition */
+    struct strings unknown_topics; /* that have old rows and no start; the caller clears them */
 };
 
 /* Does nothing while another instance is pruning that group. */

@@ -1,16 +1,13 @@
-/* The settings of a dedup store under which records can be lost or repeated. Each audit blocks, and
- * returns an array of sentences for the caller to free, which is empty if all is well. */
+/* Finds the settings of a Redis server under which records can be repeated. */
 #ifndef WEIR_REDIS_AUDIT_H
 #define WEIR_REDIS_AUDIT_H
 
 #include <jansson.h>
 
-#include "postgres/connection.h"
 #include "redis/wire.h"
 
-/* The wire is open, and can only be closed afterwards. */
+/* Blocks. Returns an array with a sentence for each risk, for the caller to free. The connection
+ * can only be closed afterwards. */
 json_t *audit_redis(struct wire *wire);
-/* NULL if the server cannot be asked. */
-json_t *audit_postgres(struct connection *connection, struct error *error);
 
 #endif

@@ -1,6 +1,7 @@
-/* A sweep notes which rows are old and what the group has yet to read. Those below the main lane's
- * positions go once the retry lane has finished all that its topic held then, which may be in the
- * same sweep or many later: only then can none of their records come again. */
+/* Each pass takes a plan: which rows are old, and what the group has yet to read. The old rows
+ * below the main lane's positions are deleted once the retry lane has finished all that its topic
+ * held when the plan was taken, since only then can none of their records come again. That may be
+ * in the same pass or many later. */
 #include "server/pruner.h"
 
 #include <inttypes.h>
@@ -11,17 +12,16 @@
 #include "base/background.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "postgres/prune.h"
 #include "server/unread_offsets.h"
 
 #define SHORTEST_PAUSE_MS 250
 #define LONGEST_PAUSE_MS 60000
 
-struct note {
-    struct horizon *horizon; /* NULL if there is no note */
+struct prune_plan {
+    struct unread_offsets *unread; /* NULL if there is no plan */
     struct cutoff cutoff;
     int64_t taken_ms;
-    bool is_reported;
+    bool is_reported; /* the warning about its long wait was logged */
 };
 
 struct janitor {
@@ -31,38 +31,39 @@ struct janitor {
     struct background background;
     _Atomic bool is_stopped;
 
-    /* The errand's, while it is out. */
-    struct note note;
-    rd_kafka_topic_partition_list_t *other_topics; /* which have old rows and no position */
+    /* Owned by the background job while it runs. */
+    struct prune_plan plan;
+    struct strings other_topics; /* which have old rows and no position */
     int64_t pruned;
     bool has_failed;
     struct error error;
 };
 
-static void drop_note(struct janitor *janitor) {
-    horizon_free(janitor->note.horizon);
-    janitor->note = (struct note){0};
+static void drop_plan(struct janitor *janitor) {
+    unread_offsets_free(janitor->plan.unread);
+    janitor->plan = (struct prune_plan){0};
 }
 
 static bool has_waited_long(const struct janitor *janitor) {
-    return clock_now_ms() - janitor->note.taken_ms >= janitor->config->dedup_keep_ms;
+    return clock_now_ms() - janitor->plan.taken_ms >= janitor->config->dedup_keep_ms;
 }
 
-/* A backlog may hold a producer's copy of any old record, as after a long stop. It gets another
- * `keep` to be read and no more, or one stuck partition would keep the rows of all. */
-static bool note_is_ripe(const struct janitor *janitor, const struct horizon *now) {
+/* A backlog, as after a long stop, may hold a producer's copy of any old record. Pruning waits for
+ * the backlog to be read, but for one more `keep` at most, or one stuck partition would keep the
+ * rows of all. */
+static bool plan_is_due(const struct janitor *janitor, const struct unread_offsets *now) {
     const struct config *config = janitor->config;
-    const struct horizon *then = janitor->note.horizon;
+    const struct unread_offsets *then = janitor->plan.unread;
     return unread_is_finished(&then->retries, &now->retries, NULL) &&
            (strcmp(config->dedup_id, "position") == 0 || has_waited_long(janitor) ||
             unread_is_finished(&then->sources, &now->sources, &config->topics));
 }
 
-static void report_long_wait(struct janitor *janitor, const struct horizon *now) {
-    struct note *note = &janitor->note;
-    if (!note->is_reported && has_waited_long(janitor) &&
-        !unread_is_finished(&note->horizon->retries, &now->retries, NULL)) {
-        note->is_reported = true;
+static void report_long_wait(struct janitor *janitor, const struct unread_offsets *now) {
+    struct prune_plan *plan = &janitor->plan;
+    if (!plan->is_reported && has_waited_long(janitor) &&
+        !unread_is_finished(&plan->unread->retries, &now->retries, NULL)) {
+        plan->is_reported = true;
         log_warn(NULL,
                  "old dedup rows are kept, since %s has held an unfinished record for longer than "
                  "[dedup] keep; see that a retry lane runs, and what it waits for",
@@ -70,69 +71,70 @@ static void report_long_wait(struct janitor *janitor, const struct horizon *now)
     }
 }
 
-static int prune_if_ripe(struct janitor *janitor, const struct horizon *now) {
-    struct note *note = &janitor->note;
-    if (note->horizon == NULL) {
+static int prune_if_due(struct janitor *janitor, const struct unread_offsets *now) {
+    struct prune_plan *plan = &janitor->plan;
+    if (plan->unread == NULL) {
         return 0;
     }
-    if (!note_is_ripe(janitor, now)) {
+    if (!plan_is_due(janitor, now)) {
         report_long_wait(janitor, now);
         return 0;
     }
-    rd_kafka_topic_partition_list_t *starts =
-        unread_lowest_starts(&note->horizon->sources, &now->sources);
+    size_t count = 0;
+    struct prune_start *starts =
+        unread_lowest_starts(&plan->unread->sources, &now->sources, &count);
     struct prune prune = {.url = janitor->config->postgres_url,
                           .group = janitor->config->lanes[LANE_MAIN].group,
-                          .cutoff = note->cutoff,
+                          .cutoff = plan->cutoff,
                           .starts = starts,
-                          .is_stopped = &janitor->is_stopped,
-                          .unknown_topics = rd_kafka_topic_partition_list_new(0)};
+                          .start_count = count,
+                          .is_stopped = &janitor->is_stopped};
     int result = prune_rows(&prune, &janitor->error);
     janitor->pruned += prune.deleted;
-    rd_kafka_topic_partition_list_destroy(janitor->other_topics);
+    strings_clear(&janitor->other_topics);
     janitor->other_topics = prune.unknown_topics;
-    rd_kafka_topic_partition_list_destroy(starts);
-    drop_note(janitor);
+    free(starts);
+    drop_plan(janitor);
     return result;
 }
 
-static int note_and_prune(struct janitor *janitor) {
+static int plan_and_prune(struct janitor *janitor) {
     const struct config *config = janitor->config;
-    struct note fresh = {.taken_ms = clock_now_ms()};
+    struct prune_plan fresh = {.taken_ms = clock_now_ms()};
     if (prune_find_cutoff(config->postgres_url, config->lanes[LANE_MAIN].group,
                           config->dedup_keep_ms, &fresh.cutoff, &janitor->error) != 0) {
         return -1;
     }
     if (!fresh.cutoff.has_rows) {
-        drop_note(janitor);
+        drop_plan(janitor);
         return 0;
     }
-    fresh.horizon = horizon_read(config, janitor->other_topics, &janitor->error);
-    if (fresh.horizon == NULL) {
+    fresh.unread = unread_offsets_read(config, &janitor->other_topics, &janitor->error);
+    if (fresh.unread == NULL) {
         return -1;
     }
-    int result = prune_if_ripe(janitor, fresh.horizon);
-    if (result != 0 || janitor->note.horizon != NULL) {
-        horizon_free(fresh.horizon);
+    int result = prune_if_due(janitor, fresh.unread);
+    if (result != 0 || janitor->plan.unread != NULL) {
+        unread_offsets_free(fresh.unread);
         return result;
     }
-    janitor->note = fresh;
-    return prune_if_ripe(janitor, fresh.horizon);
+    janitor->plan = fresh;
+    return prune_if_due(janitor, fresh.unread);
 }
 
-static void sweep(void *context) {
+static void run_pass(void *context) {
     struct janitor *janitor = context;
     janitor->pruned = 0;
-    janitor->has_failed = note_and_prune(janitor) != 0;
+    janitor->has_failed = plan_and_prune(janitor) != 0;
 }
 
 static void janitor_free(struct janitor *janitor) {
-    drop_note(janitor);
-    rd_kafka_topic_partition_list_destroy(janitor->other_topics);
+    drop_plan(janitor);
+    strings_clear(&janitor->other_topics);
     free(janitor);
 }
 
-static void on_swept(void *context) {
+static void on_pass_done(void *context) {
     struct janitor *janitor = context;
     if (janitor->is_stopped) {
         janitor_free(janitor);
@@ -152,7 +154,7 @@ static void on_swept(void *context) {
 static void on_pause_over(struct ev_loop *loop, ev_timer *timer, int events) {
     (void)events;
     struct janitor *janitor = CONTAINER_OF(timer, struct janitor, pause);
-    background_start(&janitor->background, loop, sweep, on_swept, janitor);
+    background_start(&janitor->background, loop, run_pass, on_pass_done, janitor);
 }
 
 struct janitor *janitor_start(struct ev_loop *loop, const struct config *config) {
@@ -162,7 +164,6 @@ struct janitor *janitor_start(struct ev_loop *loop, const struct config *config)
     struct janitor *janitor = xcalloc(1, sizeof *janitor);
     janitor->config = config;
     janitor->loop = loop;
-    janitor->other_topics = rd_kafka_topic_partition_list_new(0);
     ev_timer_init(&janitor->pause, on_pause_over, 0, 0);
     ev_timer_start(loop, &janitor->pause);
     return janitor;

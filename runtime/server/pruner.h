@@ -1,6 +1,6 @@
 /* Prunes the group's dedup rows once they are older than `[dedup] keep` and their records cannot be
  * read again. It drives itself from the poll thread's loop, and talks to Postgres and Kafka from
- * errands. Any number of instances may run one. */
+ * a background job. Any number of instances may run one. */
 #ifndef WEIR_SERVER_PRUNER_H
 #define WEIR_SERVER_PRUNER_H
 
@@ -12,11 +12,11 @@ struct janitor;
 
 /* The config must outlast it. NULL unless `[dedup] store = postgres`. */
 struct janitor *janitor_start(struct ev_loop *loop, const struct config *config);
-/* Whether its errand is out. */
+/* Whether its background job is running. */
 bool janitor_is_sweeping(const struct janitor *janitor);
 
-/* Takes NULL too, and never blocks. The janitor frees itself, so forget the pointer: at once if it
- * is idle, or else when its errand comes back to the loop. The result says whether that has
+/* Takes NULL too, and never blocks. The pruner frees itself, so forget the pointer: at once if it
+ * is idle, or else when its background job ends. The result says whether that has
  * already happened. If not, the process may still exit, but must not destroy the loop. */
 bool janitor_stop(struct janitor *janitor);
 

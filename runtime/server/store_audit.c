@@ -1,14 +1,15 @@
 #include "server/store_audit.h"
 
+#include "postgres/audit.h"
 #include "redis/audit.h"
 
 #define PAUSE_S 30
 #define PAUSE_AFTER_FAILURE_S 5
 #define STATEMENT_MS 5000
 
-/* A store that is out of reach is reported by the lanes, so these drop the error. */
+/* A store that is out of reach is reported by the lanes, so the next two drop the error. */
 
-static json_t *visit_redis(const struct config *config) {
+static json_t *risks_of_redis(const struct config *config) {
     struct error error;
     struct endpoint *endpoint = endpoint_new(&config->redis, &error);
     struct wire *wire = wire_open(endpoint, &error);
@@ -18,7 +19,7 @@ static json_t *visit_redis(const struct config *config) {
     return risks;
 }
 
-static json_t *visit_postgres(const struct config *config) {
+static json_t *risks_of_postgres(const struct config *config) {
     struct connection connection = {
         .url = config->postgres_url, .purpose = "audit", .statement_ms = STATEMENT_MS};
     struct error error;
@@ -30,7 +31,8 @@ static json_t *visit_postgres(const struct config *config) {
 static void audit(void *context) {
     struct auditor *auditor = context;
     const struct config *config = auditor->commons->first_config;
-    auditor->risks = (config->dedup_store == STORE_REDIS ? visit_redis : visit_postgres)(config);
+    auditor->risks =
+        (config->dedup_store == STORE_REDIS ? risks_of_redis : risks_of_postgres)(config);
 }
 
 static void on_audited(void *context) {

@@ -1,5 +1,7 @@
 #include "server/unread_offsets.h"
 
+#include <string.h>
+
 #include "base/alloc.h"
 #include "config/subscription.h"
 #include "kafka/convert.h"
@@ -23,10 +25,11 @@ static int64_t start_of(const struct extent *extent, int32_t partition,
     return is_replaced ? span.start : MAX(span.start, position->offset);
 }
 
-static void add_entry(struct unread *unread, const char *topic, int32_t partition,
-                      struct span span) {
-    rd_kafka_topic_partition_list_add(unread->starts, topic, partition)->offset = span.start;
-    rd_kafka_topic_partition_list_add(unread->ends, topic, partition)->offset = span.end;
+static void add_span(struct unread *unread, const char *topic, int32_t partition,
+                     struct span span) {
+    unread->spans = xreallocarray(unread->spans, unread->count + 1, sizeof *unread->spans);
+    unread->spans[unread->count++] =
+        (struct unread_span){xstrdup(topic), partition, span.start, span.end};
 }
 
 static int add_topic(struct unread *unread, rd_kafka_t *client, const char *topic,
@@ -34,10 +37,10 @@ static int add_topic(struct unread *unread, rd_kafka_t *client, const char *topi
     struct extent extent;
     int result = extent_read(&extent, client, topic, TIMEOUT_MS, error);
     if (result == 0) {
-        add_entry(unread, topic, RD_KAFKA_PARTITION_UA, (struct span){INT64_MAX, INT64_MAX});
+        add_span(unread, topic, OTHER_PARTITIONS, (struct span){INT64_MAX, INT64_MAX});
         for (int32_t i = 0; i < extent.partitions; i++) {
-            add_entry(unread, topic, i,
-                      (struct span){start_of(&extent, i, positions), extent.spans[i].end});
+            add_span(unread, topic, i,
+                     (struct span){start_of(&extent, i, positions), extent.spans[i].end});
         }
     }
     extent_free(&extent);
@@ -46,26 +49,28 @@ static int add_topic(struct unread *unread, rd_kafka_t *client, const char *topi
 
 static void add_sources(struct unread *unread, rd_kafka_t *client,
                         const rd_kafka_topic_partition_list_t *positions,
-                        const rd_kafka_topic_partition_list_t *others) {
-    rd_kafka_topic_partition_list_t *topics = rd_kafka_topic_partition_list_copy(others);
+                        const struct strings *others) {
+    struct strings topics = {0};
+    for (size_t i = 0; i < others->count; i++) {
+        strings_add(&topics, others->items[i]);
+    }
     for (int i = 0; i < positions->cnt; i++) {
-        const char *topic = positions->elems[i].topic;
-        if (rd_kafka_topic_partition_list_find(topics, topic, RD_KAFKA_PARTITION_UA) == NULL) {
-            rd_kafka_topic_partition_list_add(topics, topic, RD_KAFKA_PARTITION_UA);
+        if (!strings_have(&topics, positions->elems[i].topic)) {
+            strings_add(&topics, positions->elems[i].topic);
         }
     }
-    for (int i = 0; i < topics->cnt; i++) {
+    for (size_t i = 0; i < topics.count; i++) {
         struct error error;
-        if (add_topic(unread, client, topics->elems[i].topic, positions, &error) != 0) {
-            log_warn(NULL, "the dedup rows of %s are kept for now: %s", topics->elems[i].topic,
+        if (add_topic(unread, client, topics.items[i], positions, &error) != 0) {
+            log_warn(NULL, "the dedup rows of %s are kept for now: %s", topics.items[i],
                      error.text);
         }
     }
-    rd_kafka_topic_partition_list_destroy(topics);
+    strings_clear(&topics);
 }
 
-static int read_lanes(struct horizon *horizon, const struct config *config, rd_kafka_t *client,
-                      const rd_kafka_topic_partition_list_t *others, struct error *error) {
+static int read_lanes(struct unread_offsets *offsets, const struct config *config,
+                      rd_kafka_t *client, const struct strings *others, struct error *error) {
     struct position_table *database = positions_open(config->postgres_url);
     struct group_positions sources = {
         .group = config->lanes[LANE_MAIN].group, .mode = config->commit_mode, .database = database};
@@ -74,13 +79,13 @@ static int read_lanes(struct horizon *horizon, const struct config *config, rd_k
 
     int result = group_positions_read(&sources, client, TIMEOUT_MS, error);
     if (result == 0) {
-        add_sources(&horizon->sources, client, sources.chosen, others);
+        add_sources(&offsets->sources, client, sources.chosen, others);
     }
     if (result == 0 && config->retry.topic != NULL) {
         result =
             group_positions_read(&retries, client, TIMEOUT_MS, error) != 0
                 ? -1
-                : add_topic(&horizon->retries, client, config->retry.topic, retries.chosen, error);
+                : add_topic(&offsets->retries, client, config->retry.topic, retries.chosen, error);
     }
     group_positions_free(&retries);
     group_positions_free(&sources);
@@ -88,65 +93,71 @@ static int read_lanes(struct horizon *horizon, const struct config *config, rd_k
     return result;
 }
 
-static struct unread unread_new(void) {
-    return (struct unread){rd_kafka_topic_partition_list_new(0),
-                           rd_kafka_topic_partition_list_new(0)};
-}
-
 static void unread_free(struct unread *unread) {
-    rd_kafka_topic_partition_list_destroy(unread->starts);
-    rd_kafka_topic_partition_list_destroy(unread->ends);
+    for (size_t i = 0; i < unread->count; i++) {
+        free(unread->spans[i].topic);
+    }
+    free(unread->spans);
 }
 
-struct horizon *horizon_read(const struct config *config,
-                             const rd_kafka_topic_partition_list_t *others, struct error *error) {
+struct unread_offsets *unread_offsets_read(const struct config *config,
+                                           const struct strings *others, struct error *error) {
     rd_kafka_t *client = group_positions_open_client(config, error);
     if (client == NULL) {
         return NULL;
     }
-    struct horizon *horizon = xmalloc(sizeof *horizon);
-    *horizon = (struct horizon){unread_new(), unread_new()};
-    if (read_lanes(horizon, config, client, others, error) != 0) {
-        horizon_free(horizon);
-        horizon = NULL;
+    struct unread_offsets *offsets = xcalloc(1, sizeof *offsets);
+    if (read_lanes(offsets, config, client, others, error) != 0) {
+        unread_offsets_free(offsets);
+        offsets = NULL;
     }
     group_positions_close_client(client);
-    return horizon;
+    return offsets;
 }
 
-void horizon_free(struct horizon *horizon) {
-    if (horizon != NULL) {
-        unread_free(&horizon->sources);
-        unread_free(&horizon->retries);
-        free(horizon);
+void unread_offsets_free(struct unread_offsets *offsets) {
+    if (offsets != NULL) {
+        unread_free(&offsets->sources);
+        unread_free(&offsets->retries);
+        free(offsets);
     }
+}
+
+static const struct unread_span *same_partition(const struct unread *unread,
+                                                const struct unread_span *wanted) {
+    for (size_t i = 0; i < unread->count; i++) {
+        const struct unread_span *span = &unread->spans[i];
+        if (span->partition == wanted->partition && strcmp(span->topic, wanted->topic) == 0) {
+            return span;
+        }
+    }
+    return NULL;
 }
 
 bool unread_is_finished(const struct unread *then, const struct unread *now,
                         const struct strings *topics) {
-    for (int i = 0; i < now->starts->cnt; i++) {
-        const rd_kafka_topic_partition_t *start = &now->starts->elems[i];
-        const rd_kafka_topic_partition_t *end =
-            rd_kafka_topic_partition_list_find(then->ends, start->topic, start->partition);
+    for (size_t i = 0; i < now->count; i++) {
+        const struct unread_span *new = &now->spans[i];
+        const struct unread_span *old = same_partition(then, new);
         /* A log that has been cut short may never reach its old end. */
-        if (end != NULL && start->offset < MIN(end->offset, now->ends->elems[i].offset) &&
-            (topics == NULL || subscription_find(topics, start->topic) != NULL)) {
+        if (old != NULL && new->start < MIN(old->end, new->end) &&
+            (topics == NULL || subscription_find(topics, new->topic) != NULL)) {
             return false;
         }
     }
     return true;
 }
 
-rd_kafka_topic_partition_list_t *unread_lowest_starts(const struct unread *then,
-                                                      const struct unread *now) {
-    rd_kafka_topic_partition_list_t *lowest = rd_kafka_topic_partition_list_new(then->starts->cnt);
-    for (int i = 0; i < then->starts->cnt; i++) {
-        const rd_kafka_topic_partition_t *old = &then->starts->elems[i];
-        const rd_kafka_topic_partition_t *new =
-            rd_kafka_topic_partition_list_find(now->starts, old->topic, old->partition);
+struct prune_start *unread_lowest_starts(const struct unread *then, const struct unread *now,
+                                         size_t *count) {
+    struct prune_start *lowest = xcalloc(then->count + 1, sizeof *lowest);
+    *count = 0;
+    for (size_t i = 0; i < then->count; i++) {
+        const struct unread_span *old = &then->spans[i];
+        const struct unread_span *new = same_partition(now, old);
         if (new != NULL) {
-            rd_kafka_topic_partition_list_add(lowest, old->topic, old->partition)->offset =
-                MIN(old->offset, new->offset);
+            lowest[(*count)++] =
+                (struct prune_start){old->topic, old->partition, MIN(old->start, new->start)};
         }
     }
     return lowest;

@@ -1,36 +1,41 @@
-/* What a group may still read, as of one moment. An id is needed for as long as its record can come
- * again: from its topic, or from the retry topic. */
+/* The offsets that a group may still read, at one moment. A dedup row is needed for as long as its
+ * record can come again: from its topic, or from the retry topic. */
 #ifndef WEIR_SERVER_UNREAD_OFFSETS_H
 #define WEIR_SERVER_UNREAD_OFFSETS_H
 
-#include <librdkafka/rdkafka.h>
-
 #include "config/config.h"
+#include "postgres/prune.h"
 
-/* By partition, in one order. Each topic that was looked up also has an entry for the partition
- * RD_KAFKA_PARTITION_UA, which stands for those that it lacks. */
+/* One span for each partition. Each topic that was looked up also has one for OTHER_PARTITIONS. */
 struct unread {
-    rd_kafka_topic_partition_list_t *starts; /* nothing below is read again */
-    rd_kafka_topic_partition_list_t *ends;
+    struct unread_span {
+        char *topic;
+        int32_t partition;
+        int64_t start; /* nothing below is read again */
+        int64_t end;
+    } * spans;
+    size_t count;
 };
 
-/* The retry topic is read last, so it ends beyond each forward of what the sources start after. */
-struct horizon {
+/* The retry topic is measured last, so its ends cover the forward of every source record that lies
+ * below its partition's start. */
+struct unread_offsets {
     struct unread sources, retries;
 };
 
 /* Covers the topics that the group has positions in, and those that `others` names. Waits for the
  * network. A source that cannot be looked up is left out, with a warning. */
-struct horizon *horizon_read(const struct config *config,
-                             const rd_kafka_topic_partition_list_t *others, struct error *error);
+struct unread_offsets *unread_offsets_read(const struct config *config,
+                                           const struct strings *others, struct error *error);
 /* Takes NULL too. */
-void horizon_free(struct horizon *horizon);
+void unread_offsets_free(struct unread_offsets *offsets);
 
 /* Whether all that was unread then is finished now. With `topics`, only in those that match. */
 bool unread_is_finished(const struct unread *then, const struct unread *now,
                         const struct strings *topics);
-/* The lower start of each partition that both know, for the caller to destroy. */
-rd_kafka_topic_partition_list_t *unread_lowest_starts(const struct unread *then,
-                                                      const struct unread *now);
+/* The lower start of each partition that both know. The caller frees the array, which borrows the
+ * names in `then`. */
+struct prune_start *unread_lowest_starts(const struct unread *then, const struct unread *now,
+                                         size_t *count);
 
 #endif

@@ -51,7 +51,7 @@ static void handle_and_crash_before_the_commit(int from, int to, int64_t rows_af
     kill_weir(weir);
 }
 
-/* With no handler that opens, only the janitor works. */
+/* With no handler that opens, only the pruner works. */
 static struct instance *start_held_back(void) {
     configure("handler", "open = stall-until=go");
     configure("main", "open.timeout = 2m");

@@ -155,22 +155,27 @@ static const char *rows_by_partition(void) {
 }
 
 /* Below the offsets in `list`. Returns how many rows went. */
-static int64_t prune_older_than_an_hour(int unknown_topics) {
+static int64_t prune_older_than_an_hour(size_t unknown_topics) {
     _Atomic bool is_stopped = false;
+    struct prune_start starts[3];
+    for (int i = 0; i < list->cnt; i++) {
+        starts[i] = (struct prune_start){list->elems[i].topic, list->elems[i].partition,
+                                         list->elems[i].offset};
+    }
     struct prune prune = {.url = postgres_url(),
                           .group = "g",
-                          .starts = list,
-                          .is_stopped = &is_stopped,
-                          .unknown_topics = rd_kafka_topic_partition_list_new(0)};
+                          .starts = starts,
+                          .start_count = (size_t)list->cnt,
+                          .is_stopped = &is_stopped};
     ck_assert_int_eq(prune_find_cutoff(prune.url, "g", HOUR_MS, &prune.cutoff, &error), 0);
     ck_assert(prune.cutoff.has_rows);
     ck_assert_msg(prune_rows(&prune, &error) == 0, "%s", error.text);
-    ck_assert_int_eq(prune.unknown_topics->cnt, unknown_topics);
-    rd_kafka_topic_partition_list_destroy(prune.unknown_topics);
+    ck_assert_uint_eq(prune.unknown_topics.count, unknown_topics);
+    strings_clear(&prune.unknown_topics);
     return prune.deleted;
 }
 
-START_TEST(one_sweep_prunes_all_the_groups_old_rows_in_small_batches) {
+START_TEST(one_pass_prunes_all_the_groups_old_rows_in_small_batches) {
     set_up();
     sql("CREATE TABLE batches (size bigint);"
         "CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS"
@@ -180,7 +185,7 @@ START_TEST(one_sweep_prunes_all_the_groups_old_rows_in_small_batches) {
     add_rows("g", 0, 20000, 2);
     add_rows("g", 1, 10, 0);
     add_rows("h", 0, 10, 2);
-    rd_kafka_topic_partition_list_add(list, "orders", RD_KAFKA_PARTITION_UA)->offset = INT64_MAX;
+    rd_kafka_topic_partition_list_add(list, "orders", OTHER_PARTITIONS)->offset = INT64_MAX;
     list->elems[0].offset = list->elems[1].offset = 20000;
     sql("SELECT pg_advisory_lock(2003134835, hashtext('g'))"); /* another instance's turn */
     ck_assert_int_eq(prune_older_than_an_hour(0), 0);
@@ -202,7 +207,7 @@ START_TEST(rows_at_or_above_the_stored_position_stay) {
     ck_assert_str_eq(rows_by_partition(), "g0:10 g2:3000");
 }
 
-START_TEST(the_janitor_outlasts_an_outage_and_can_be_stopped_mid_sweep) {
+START_TEST(the_pruner_outlasts_an_outage_and_can_be_stopped_mid_pass) {
     use_postgres();
     const struct config config = {.dedup_store = STORE_POSTGRES,
                                   .postgres_url = keep(xstrdup(postgres_url())),
@@ -233,8 +238,8 @@ Suite *test_suite(void) {
     add_scenario(suite, a_group_can_be_reset_listed_and_deleted, "");
     add_scenario(suite, it_reconnects_by_itself_and_names_a_dropped_table, "");
     add_scenario(suite, a_locked_table_or_a_frozen_server_is_an_outage, "slow");
-    add_scenario(suite, one_sweep_prunes_all_the_groups_old_rows_in_small_batches, "");
+    add_scenario(suite, one_pass_prunes_all_the_groups_old_rows_in_small_batches, "");
     add_scenario(suite, rows_at_or_above_the_stored_position_stay, "");
-    add_scenario(suite, the_janitor_outlasts_an_outage_and_can_be_stopped_mid_sweep, "");
+    add_scenario(suite, the_pruner_outlasts_an_outage_and_can_be_stopped_mid_pass, "");
     return suite;
 }

@@ -3,9 +3,9 @@
 
 #include <inttypes.h>
 
+#include "postgres/audit.h"
 #include "postgres/budget.h"
 #include "postgres/connection.h"
-#include "redis/audit.h"
 
 enum fact {
     FACT_ROOM,
