@@ -14,49 +14,49 @@
 struct cancel_thread {
     PGcancel *key;
     _Atomic bool is_stopped;
-    _Atomic int holders; /* the thread, which a frozen server can keep, and the owner */
+    _Atomic int references; /* the owner and the thread, which a frozen server can keep waiting */
 };
 
-static void let_go(struct cancel_thread *cancel_thread) {
-    if (--cancel_thread->holders == 0) {
-        PQfreeCancel(cancel_thread->key);
-        free(cancel_thread);
+static void drop_reference(struct cancel_thread *cancel) {
+    if (--cancel->references == 0) {
+        PQfreeCancel(cancel->key);
+        free(cancel);
     }
 }
 
 static void *keep_cancelling(void *argument) {
-    struct cancel_thread *cancel_thread = argument;
-    for (int64_t due_ms = 0; !cancel_thread->is_stopped; poll(NULL, 0, TICK_MS)) {
+    struct cancel_thread *cancel = argument;
+    for (int64_t due_ms = 0; !cancel->is_stopped; poll(NULL, 0, TICK_MS)) {
         if (clock_now_ms() >= due_ms) {
             char unused[256];
-            PQcancel(cancel_thread->key, unused, sizeof unused);
+            PQcancel(cancel->key, unused, sizeof unused);
             due_ms = clock_now_ms() + REPEAT_MS;
         }
     }
-    let_go(cancel_thread);
+    drop_reference(cancel);
     return NULL;
 }
 
 struct cancel_thread *cancel_thread_start(PGcancel *key) {
-    struct cancel_thread *cancel_thread = xmalloc(sizeof *cancel_thread);
-    *cancel_thread = (struct cancel_thread){.key = key, .holders = 2};
+    struct cancel_thread *cancel = xmalloc(sizeof *cancel);
+    *cancel = (struct cancel_thread){.key = key, .references = 2};
     pthread_t thread;
-    if (pthread_create(&thread, NULL, keep_cancelling, cancel_thread) != 0) {
+    if (pthread_create(&thread, NULL, keep_cancelling, cancel) != 0) {
         PQfreeCancel(key);
-        free(cancel_thread);
+        free(cancel);
         return NULL;
     }
     pthread_detach(thread);
-    return cancel_thread;
+    return cancel;
 }
 
-bool cancel_thread_stop(struct cancel_thread *cancel_thread) {
-    cancel_thread->is_stopped = true;
+bool cancel_thread_stop(struct cancel_thread *cancel) {
+    cancel->is_stopped = true;
     int64_t until_ms = clock_now_ms() + STOP_WAIT_MS;
-    while (cancel_thread->holders > 1 && clock_now_ms() < until_ms) {
+    while (cancel->references > 1 && clock_now_ms() < until_ms) {
         poll(NULL, 0, TICK_MS);
     }
-    bool is_quiet = cancel_thread->holders == 1;
-    let_go(cancel_thread);
-    return is_quiet;
+    bool has_ended = cancel->references == 1;
+    drop_reference(cancel);
+    return has_ended;
 }

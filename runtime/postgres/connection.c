@@ -38,8 +38,8 @@ static int check_url(const char *url, struct error *error) {
                                        "%% in the password percent-encoded, or KEY=VALUE pairs");
 }
 
-/* libpq keeps a refused login's SQLSTATE to itself, and the server words the message in any
- * language. So this asks again, for the code alone. */
+/* libpq does not give a refused login's SQLSTATE, and the server's message may be in any
+ * language. So this logs in again, with messages cut down to that code. */
 static bool is_refused_for_good(PGconn *pg) {
     static const char *const codes[] = {":  28", ":  3D000", ":  42", ":  22023"};
     PQsetErrorVerbosity(pg, PQERRORS_SQLSTATE);
@@ -95,7 +95,7 @@ static void drop_notice(void *context, const char *text) {
     (void)text;
 }
 
-/* libpq shows this every result, a handler's too. */
+/* libpq calls this for every result, a handler's too. */
 static int note_error(PGEventId event, void *details, void *context) {
     struct connection *connection = context;
     if (event == PGEVT_RESULTCREATE) {

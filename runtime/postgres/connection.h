@@ -16,7 +16,8 @@ enum postgres_status {
 
 #define POSTGRES_MAX_PARAMETERS 8
 
-/* With sql and a name, it prepares. With one of the two, it runs. Results are text. */
+/* A statement with both `sql` and `name` is prepared, and one with either is run. Results are text.
+ */
 struct statement {
     const char *sql;
     const char *name;
@@ -60,7 +61,7 @@ enum postgres_status connection_ask(struct connection *connection,
 bool connection_met_outage(const struct connection *connection);
 /* Whether the last error came from another transaction's being in the way. */
 bool connection_met_contention(const struct connection *connection);
-/* Words for a failed result, or for the connection's last failure if it is NULL. Returns -1. */
+/* Describes a failed result, or the connection's last failure if it is NULL. Returns -1. */
 int connection_explain(const struct connection *connection, const PGresult *result,
                        struct error *error);
 

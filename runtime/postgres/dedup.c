@@ -38,7 +38,7 @@ struct dedup_session {
     /* Shared with the thread that cancels. */
     pthread_mutex_t cancel_lock;
     uint64_t transaction_number;
-    PGcancel *cancel_key; /* while the handler may be running, until a cancel_thread takes it */
+    PGcancel *cancel_key; /* while the handler may be running, until the thread takes it */
     struct cancel_thread *cancel_thread;
 };
 

@@ -61,7 +61,7 @@ enum postgres_status schema_check(struct connection *connection, struct error *e
     return POSTGRES_MISCONFIGURED;
 }
 
-/* With no limit on time: a migration takes what it takes. */
+/* There is no time limit, since a migration of a large table is slow. */
 static int run_script(struct connection *connection, const char *script, struct error *error) {
     PGresult *result = PQexec(connection->pg, script);
     int failure = PQresultStatus(result) == PGRES_FATAL_ERROR
@@ -72,7 +72,7 @@ static int run_script(struct connection *connection, const char *script, struct 
 }
 
 static int migrate(struct connection *connection, int *found, struct error *error) {
-    /* The lock that each script takes. Holding it throughout makes `found` true. */
+    /* The lock that each script takes. Holding it throughout keeps `found` accurate. */
     if (connection_open(connection, error) != POSTGRES_OK ||
         run_script(connection, "SELECT pg_advisory_lock(2003134834, 1)", error) != 0 ||
         read_version(connection, found, error) != POSTGRES_OK) {

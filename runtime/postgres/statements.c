@@ -8,8 +8,8 @@
 #include "postgres/connection.h"
 #include "postgres/schema.h"
 
-/* How long to wait beyond the server's own limit, for its word that the limit was reached. */
-#define PATIENCE_MS 2000
+/* How long to wait beyond the server's own limit, for its error that the limit was reached. */
+#define MARGIN_MS 2000
 #define UNLIMITED_WAIT_MS 60000
 #define TIMED_OUT "57014"
 
@@ -122,8 +122,7 @@ static int read_all(struct connection *connection, int64_t until_ms, PGresult **
 }
 
 static int64_t wait_limit_ms(const struct connection *connection) {
-    return connection->statement_ms > 0 ? connection->statement_ms + PATIENCE_MS
-                                        : UNLIMITED_WAIT_MS;
+    return connection->statement_ms > 0 ? connection->statement_ms + MARGIN_MS : UNLIMITED_WAIT_MS;
 }
 
 enum postgres_status connection_run(struct connection *connection,

@@ -12,7 +12,7 @@ enum fact {
     FACT_MISSING_RIGHTS,
 };
 
-static const struct statement survey = {
+static const struct statement ask_facts = {
     .sql = "SELECT"
            " (SELECT least(current_setting('max_connections')::integer"
            "               - current_setting('superuser_reserved_connections')::integer"
@@ -41,7 +41,7 @@ static void check_room(struct check *check, int64_t room) {
                        "on the user or the database");
 }
 
-static void judge(struct check *check, const PGconn *pg, const PGresult *facts) {
+static void report_facts(struct check *check, const PGconn *pg, const PGresult *facts) {
     if (PQgetisnull(facts, 0, FACT_MISSING_RIGHTS)) {
         check_report(check, FINDING_OK,
                      "the Postgres database %s is writable and has weir's tables", PQdb(pg));
@@ -71,8 +71,8 @@ void check_postgres(struct check *check) {
                                     .statement_ms = check->timeout_ms};
     struct error error;
     PGresult *facts = NULL;
-    if (connection_ask(&connection, &survey, 1, &facts, &error) == POSTGRES_OK) {
-        judge(check, connection.pg, facts);
+    if (connection_ask(&connection, &ask_facts, 1, &facts, &error) == POSTGRES_OK) {
+        report_facts(check, connection.pg, facts);
         check_durability(check, &connection);
     } else {
         check_report(check, FINDING_ERROR, "%s", error.text);
