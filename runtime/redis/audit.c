@@ -12,17 +12,18 @@ static void add_risk(json_t *risks, const struct error *risk) {
 }
 
 /* From INFO, since hosted servers often disable CONFIG. */
-json_t *audit_redis(struct wire *wire) {
+json_t *audit_redis(struct redis_connection *connection) {
     static const char field[] = "\nmaxmemory_policy:";
     json_t *risks = json_array();
     struct error risk = {"INFO does not name it"};
-    wire_queue(wire, COMMAND("INFO"));
-    redisReply *reply = wire_await(wire, &risk);
+    redis_connection_queue(connection, COMMAND("INFO"));
+    redisReply *reply = redis_connection_await(connection, &risk);
     const char *info = reply != NULL && reply->type == REDIS_REPLY_STRING ? reply->str : "";
     const char *policy = strstr(info, field);
     if (policy == NULL) {
-        error_wrap(&risk,
-                   "make sure that Redis's maxmemory-policy is noeviction; weir cannot tell");
+        error_wrap(
+            &risk,
+            "make sure that Redis's maxmemory-policy is noeviction; weir cannot answer_owner");
         add_risk(risks, &risk);
     } else if (strstr(info, "\nmaxmemory_policy:noeviction") == NULL) {
         policy += strlen(field);

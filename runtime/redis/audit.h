@@ -4,10 +4,10 @@
 
 #include <jansson.h>
 
-#include "redis/wire.h"
+#include "redis/connection.h"
 
 /* Blocks. Returns an array with a sentence for each risk, for the caller to free. The connection
  * can only be closed afterwards. */
-json_t *audit_redis(struct wire *wire);
+json_t *audit_redis(struct redis_connection *connection);
 
 #endif

@@ -6,7 +6,7 @@
 #define WEIR_REDIS_COMMANDS_H
 
 #include "core/record.h"
-#include "redis/wire.h"
+#include "redis/connection.h"
 
 #define DONE_VALUE "1"
 

@@ -11,28 +11,28 @@
 
 static void begin_outage(struct redis *redis, const char *why) {
     error_set(&redis->problem, "Redis at %s is unavailable: %s", redis->address, why);
-    if (!redis->is_out) {
+    if (!redis->in_outage) {
         log_warn(NULL, "%s", redis->problem.text);
     }
-    redis->is_out = true;
+    redis->in_outage = true;
 }
 
 static void end_outage(struct redis *redis) {
-    if (redis->is_out) {
+    if (redis->in_outage) {
         log_info(NULL, "Redis at %s is available again", redis->address);
     }
-    redis->is_out = false;
+    redis->in_outage = false;
 }
 
-void lease_set_wish(struct lease *lease, enum wish wish) {
-    lease->redis->wishes[lease->wish]--;
-    lease->redis->wishes[wish]++;
-    lease->wish = wish;
-    lease->wished_at_ms = clock_now_ms();
+void lease_set_goal(struct lease *lease, enum goal goal) {
+    lease->redis->goal_counts[lease->goal]--;
+    lease->redis->goal_counts[goal]++;
+    lease->goal = goal;
+    lease->goal_set_at_ms = clock_now_ms();
 }
 
 void lease_free(struct lease *lease) {
-    lease->redis->wishes[lease->wish]--;
+    lease->redis->goal_counts[lease->goal]--;
     list_remove(&lease->link);
     free(lease);
 }
@@ -49,42 +49,42 @@ static void send_step(struct lease *lease, enum step step) {
         [STEP_RENEW] = RENEW_COMMAND(key, token, ms), [STEP_MARK] = MARK_COMMAND(key, ms),
         [STEP_RELEASE] = RELEASE_COMMAND(key, token),
     };
-    link_send(redis->link, commands[step]);
+    redis_client_send(redis->client, commands[step]);
     lease->step = step;
     lease->is_sent = true;
     lease->sent_at_ms = clock_now_ms();
     list_move_to_end(&redis->sent, &lease->link);
 }
 
-void lease_pursue(struct lease *lease) {
+void lease_advance(struct lease *lease) {
     static const enum step steps[] = {
-        [WISH_CLAIM] = STEP_CLAIM,
-        [WISH_HOLD] = STEP_RENEW,
-        [WISH_MARK] = STEP_MARK,
-        [WISH_RELEASE] = STEP_RELEASE,
+        [GOAL_CLAIM] = STEP_CLAIM,
+        [GOAL_HOLD] = STEP_RENEW,
+        [GOAL_MARK] = STEP_MARK,
+        [GOAL_RELEASE] = STEP_RELEASE,
     };
-    if (!lease->is_sent && link_is_up(lease->redis->link)) {
-        send_step(lease, steps[lease->wish]);
+    if (!lease->is_sent && redis_client_is_up(lease->redis->client)) {
+        send_step(lease, steps[lease->goal]);
     }
 }
 
-void lease_set_aside(struct lease *lease) {
+void lease_move_to_waiting(struct lease *lease) {
     lease->is_sent = false;
     list_move_to_end(&lease->redis->waiting, &lease->link);
 }
 
-static void tell(struct redis *redis, void *owner, enum outcome answer) {
+static void answer_owner(struct redis *redis, void *owner, enum outcome answer) {
     redis->answered(redis->context, owner, answer,
                     answer == OUTCOME_OUTAGE ? redis->problem.text : NULL);
 }
 
-void lease_turn_down(struct lease *lease, enum outcome answer) {
+void lease_deny(struct lease *lease, enum outcome answer) {
     struct redis *redis = lease->redis;
     void *owner = lease->owner;
-    bool is_awaited = lease->wish == WISH_CLAIM;
+    bool is_awaited = lease->goal == GOAL_CLAIM;
     lease_free(lease);
     if (is_awaited) {
-        tell(redis, owner, answer);
+        answer_owner(redis, owner, answer);
     }
 }
 
@@ -98,7 +98,7 @@ static bool list_has_serial(struct list *leases, uint64_t serial) {
 }
 
 /* A claim sent on an earlier connection can reach Redis after the release that was to undo it. */
-static bool is_our_stray(struct redis *redis, const char *token, uint64_t *serial) {
+static bool is_our_abandoned_claim(struct redis *redis, const char *token, uint64_t *serial) {
     if (!starts_with(token, redis->token_prefix)) {
         return false;
     }
@@ -111,12 +111,12 @@ static void on_read(struct lease *lease, const redisReply *reply) {
     const char *value = reply->type == REDIS_REPLY_STRING ? reply->str : "";
     uint64_t serial = 0;
     if (strcmp(value, DONE_VALUE) == 0) {
-        lease_turn_down(lease, OUTCOME_DUPLICATE);
-    } else if (lease->wish == WISH_CLAIM && is_our_stray(lease->redis, value, &serial)) {
+        lease_deny(lease, OUTCOME_DUPLICATE);
+    } else if (lease->goal == GOAL_CLAIM && is_our_abandoned_claim(lease->redis, value, &serial)) {
         lease->serial = serial;
         send_step(lease, STEP_RENEW);
     } else {
-        lease_turn_down(lease, OUTCOME_BUSY);
+        lease_deny(lease, OUTCOME_BUSY);
     }
 }
 
@@ -127,23 +127,23 @@ static bool is_recent(const struct lease *lease) {
 /* After a claim or a renewal. */
 static void on_confirmed(struct lease *lease) {
     lease->confirmed_at_ms = lease->sent_at_ms;
-    if (lease->wish == WISH_CLAIM && lease->step == STEP_CLAIM && !is_recent(lease)) {
+    if (lease->goal == GOAL_CLAIM && lease->step == STEP_CLAIM && !is_recent(lease)) {
         send_step(lease, STEP_RENEW); /* the grant is so late that it may have expired */
-    } else if (lease->wish == WISH_CLAIM) {
-        lease_set_wish(lease, WISH_HOLD);
-        tell(lease->redis, lease->owner, OUTCOME_OK);
-    } else if (lease->wish != WISH_HOLD) {
-        lease_pursue(lease);
+    } else if (lease->goal == GOAL_CLAIM) {
+        lease_set_goal(lease, GOAL_HOLD);
+        answer_owner(lease->redis, lease->owner, OUTCOME_OK);
+    } else if (lease->goal != GOAL_HOLD) {
+        lease_advance(lease);
     }
 }
 
-static void on_taken(struct lease *lease) {
-    if (lease->wish == WISH_CLAIM && lease->step == STEP_CLAIM) {
+static void on_key_taken(struct lease *lease) {
+    if (lease->goal == GOAL_CLAIM && lease->step == STEP_CLAIM) {
         send_step(lease, STEP_READ);
-    } else if (lease->wish == WISH_MARK) {
-        lease_pursue(lease);
-    } else if (lease->wish != WISH_HOLD) {
-        lease_turn_down(lease, OUTCOME_BUSY);
+    } else if (lease->goal == GOAL_MARK) {
+        lease_advance(lease);
+    } else if (lease->goal != GOAL_HOLD) {
+        lease_deny(lease, OUTCOME_BUSY);
     }
 }
 
@@ -160,14 +160,15 @@ static bool is_answer(enum step step, const redisReply *reply) {
     }
 }
 
-/* False if a new connection might fare better: after a failover, the name leads elsewhere. */
+/* False if a new connection might fare better: after a failover, the name may resolve to a new
+ * primary. */
 static bool on_refused(struct lease *lease, const redisReply *reply) {
     struct error why;
-    wire_explain(reply, &why);
+    redis_explain(reply, &why);
     begin_outage(lease->redis, why.text);
     lease->redis->resend_at_ms = clock_now_ms() + RESEND_PAUSE_MS;
-    if (lease->step == STEP_CLAIM || lease->step == STEP_READ || lease->wish == WISH_CLAIM) {
-        lease_turn_down(lease, OUTCOME_OUTAGE);
+    if (lease->step == STEP_CLAIM || lease->step == STEP_READ || lease->goal == GOAL_CLAIM) {
+        lease_deny(lease, OUTCOME_OUTAGE);
     }
     return reply->type == REDIS_REPLY_ERROR && !starts_with(reply->str, "READONLY") &&
            !starts_with(reply->str, "MOVED") && !starts_with(reply->str, "NOAUTH");
@@ -176,12 +177,12 @@ static bool on_refused(struct lease *lease, const redisReply *reply) {
 bool leases_on_replied(void *context, const redisReply *reply) {
     struct redis *redis = context;
     struct lease *lease = CONTAINER_OF(redis->sent.next, struct lease, link);
-    lease_set_aside(lease);
+    lease_move_to_waiting(lease);
     if (!is_answer(lease->step, reply)) {
         return on_refused(lease, reply);
     }
     if (lease->step == STEP_CLAIM || lease->step == STEP_MARK) {
-        end_outage(redis); /* a Redis that is full still does the rest */
+        end_outage(redis); /* the other commands work even on a full Redis */
     }
     if (lease->step == STEP_MARK || lease->step == STEP_RELEASE) {
         lease_free(lease);
@@ -190,7 +191,7 @@ bool leases_on_replied(void *context, const redisReply *reply) {
     } else if (reply->type == REDIS_REPLY_STATUS || reply->integer == 1) {
         on_confirmed(lease);
     } else {
-        on_taken(lease);
+        on_key_taken(lease);
     }
     return true;
 }
@@ -202,10 +203,10 @@ void leases_on_down(void *context, const char *why) {
     }
     while (!list_is_empty(&redis->sent)) {
         struct lease *lease = CONTAINER_OF(redis->sent.next, struct lease, link);
-        lease_set_aside(lease);
-        if (lease->wish == WISH_CLAIM) {
-            lease_set_wish(lease, WISH_RELEASE); /* it may have been granted */
-            tell(redis, lease->owner, OUTCOME_OUTAGE);
+        lease_move_to_waiting(lease);
+        if (lease->goal == GOAL_CLAIM) {
+            lease_set_goal(lease, GOAL_RELEASE); /* it may have been granted */
+            answer_owner(redis, lease->owner, OUTCOME_OUTAGE);
         }
     }
 }

@@ -1,31 +1,34 @@
 /* The inside of redis/redis.h. redis.c follows the owner, the connection and the clock; lease.c
  * sends each lease's commands and acts on the replies.
  *
- * A lease has at most one command out, and is in one list. Replies come in the order of `sent`. */
+ * A lease has at most one command unanswered, and is in one list. Replies come in the order of
+ * `sent`. */
 #ifndef WEIR_REDIS_LEASE_H
 #define WEIR_REDIS_LEASE_H
 
 #include "base/list.h"
+#include "redis/client.h"
 #include "redis/commands.h"
-#include "redis/link.h"
 #include "redis/redis.h"
 
 #define TOKEN_PREFIX_LENGTH 16
 
+/* The commands that a lease sends. */
 enum step {
     STEP_CLAIM,
-    STEP_READ, /* the key exists: what does it say? */
+    STEP_READ, /* after a claim that found the key there */
     STEP_RENEW,
     STEP_MARK,
     STEP_RELEASE,
 };
 
-enum wish {
-    WISH_CLAIM, /* the owner waits for its answer */
-    WISH_HOLD,
-    WISH_MARK, /* from here on it has no owner */
-    WISH_RELEASE,
-    WISH_COUNT,
+/* What the lease is to achieve in Redis. */
+enum goal {
+    GOAL_CLAIM, /* the owner waits for its answer */
+    GOAL_HOLD,
+    GOAL_MARK, /* from here on it has no owner */
+    GOAL_RELEASE,
+    GOAL_COUNT,
 };
 
 struct lease {
@@ -36,8 +39,8 @@ struct lease {
     uint64_t serial; /* in its token */
     int64_t lease_ms;
 
-    enum wish wish;
-    int64_t wished_at_ms;
+    enum goal goal;
+    int64_t goal_set_at_ms;
     enum step step; /* the last command */
     bool is_sent;
     int64_t sent_at_ms;
@@ -48,7 +51,7 @@ struct redis {
     struct ev_loop *loop;
     redis_answered_fn *answered;
     void *context;
-    struct link *link;
+    struct redis_client *client;
     char *address;
     struct dedup_key key;
     int64_t keep_ms;
@@ -60,23 +63,23 @@ struct redis {
 
     struct list sent;
     struct list waiting; /* for a connection, a renewal or another try */
-    size_t wishes[WISH_COUNT];
+    size_t goal_counts[GOAL_COUNT];
     int64_t resend_at_ms; /* after a refusal */
 
-    bool is_out;
+    bool in_outage;
     struct error problem;
 };
 
-void lease_set_wish(struct lease *lease, enum wish wish);
-/* Sends the command that the wish calls for, unless that must wait. */
-void lease_pursue(struct lease *lease);
+void lease_set_goal(struct lease *lease, enum goal goal);
+/* Sends the command that the goal calls for, unless that must wait. */
+void lease_advance(struct lease *lease);
 /* Moves it to the end of `waiting`. */
-void lease_set_aside(struct lease *lease);
+void lease_move_to_waiting(struct lease *lease);
 /* Frees it, and tells its owner if one is waiting. */
-void lease_turn_down(struct lease *lease, enum outcome answer);
+void lease_deny(struct lease *lease, enum outcome answer);
 void lease_free(struct lease *lease);
 
-/* For the link; the context is the redis. */
+/* For the client; the context is the redis. */
 bool leases_on_replied(void *context, const redisReply *reply);
 void leases_on_down(void *context, const char *why);
 

@@ -12,36 +12,36 @@
 #include "redis/lease.h"
 
 #define TICK_S 0.05
-/* How long a done mark is offered to a Redis that does not take it. */
-#define MARK_PATIENCE_MS (10 * MINUTE)
+/* How long to go on sending a done mark that Redis does not take. */
+#define MARK_RETRY_LIMIT_MS (10 * MINUTE)
 
 /* Redis may have lost its data, so every lease is renewed. */
 static void on_up(void *context) {
     struct redis *redis = context;
     redis->first_serial = redis->next_serial;
     LIST_EACH (link, &redis->waiting) {
-        lease_pursue(CONTAINER_OF(link, struct lease, link));
+        lease_advance(CONTAINER_OF(link, struct lease, link));
     }
 }
 
-static void tend(struct lease *lease, int64_t now_ms) {
+static void check_waiting_lease(struct lease *lease, int64_t now_ms) {
     struct redis *redis = lease->redis;
-    int64_t waited_ms = now_ms - lease->wished_at_ms;
-    if (lease->wish == WISH_CLAIM) {
-        if (redis->is_out) {
-            lease_turn_down(lease, OUTCOME_OUTAGE);
+    int64_t waited_ms = now_ms - lease->goal_set_at_ms;
+    if (lease->goal == GOAL_CLAIM) {
+        if (redis->in_outage) {
+            lease_deny(lease, OUTCOME_OUTAGE);
         }
-    } else if (lease->wish == WISH_HOLD) {
+    } else if (lease->goal == GOAL_HOLD) {
         if (now_ms - lease->sent_at_ms >= lease->lease_ms / 4) {
-            lease_pursue(lease);
+            lease_advance(lease);
         }
-    } else if (lease->wish == WISH_RELEASE && waited_ms > lease->lease_ms) {
+    } else if (lease->goal == GOAL_RELEASE && waited_ms > lease->lease_ms) {
         lease_free(lease); /* the claim has expired by itself */
-    } else if (waited_ms > MIN(redis->keep_ms, MARK_PATIENCE_MS) && lease->wish == WISH_MARK) {
+    } else if (waited_ms > MIN(redis->keep_ms, MARK_RETRY_LIMIT_MS) && lease->goal == GOAL_MARK) {
         log_warn(NULL, "gave up marking a record as done in Redis; a copy of it would run again");
         lease_free(lease);
     } else if (now_ms >= redis->resend_at_ms) {
-        lease_pursue(lease);
+        lease_advance(lease);
     }
 }
 
@@ -55,8 +55,8 @@ static void on_tick(struct ev_loop *loop, ev_timer *watcher, int events) {
     list_remove(&redis->waiting);
     while (!list_is_empty(&unseen)) {
         struct lease *lease = CONTAINER_OF(unseen.next, struct lease, link);
-        lease_set_aside(lease);
-        tend(lease, now_ms);
+        lease_move_to_waiting(lease);
+        check_waiting_lease(lease, now_ms);
     }
     if (list_is_empty(&redis->waiting) && list_is_empty(&redis->sent)) {
         ev_timer_stop(loop, watcher);
@@ -65,7 +65,7 @@ static void on_tick(struct ev_loop *loop, ev_timer *watcher, int events) {
 
 struct redis *redis_open(struct ev_loop *loop, const struct config *config,
                          redis_answered_fn *answered, void *context) {
-    static const struct link_events events = {on_up, leases_on_replied, leases_on_down};
+    static const struct redis_client_events events = {on_up, leases_on_replied, leases_on_down};
     struct redis *redis = xcalloc(1, sizeof *redis);
     struct endpoint *endpoint = endpoint_new(&config->redis, &redis->problem);
     INVARIANT(endpoint != NULL);
@@ -75,14 +75,14 @@ struct redis *redis_open(struct ev_loop *loop, const struct config *config,
     redis->address = xstrdup(endpoint->address);
     redis->key = dedup_key_new(config->lanes[LANE_MAIN].group);
     redis->keep_ms = config->dedup_keep_ms;
-    uint64_t chance = 0;
-    INVARIANT(getentropy(&chance, sizeof chance) == 0);
-    snprintf(redis->token_prefix, sizeof redis->token_prefix, "%016" PRIx64, chance);
+    uint64_t random = 0;
+    INVARIANT(getentropy(&random, sizeof random) == 0);
+    snprintf(redis->token_prefix, sizeof redis->token_prefix, "%016" PRIx64, random);
     list_init(&redis->sent);
     list_init(&redis->waiting);
     ev_timer_init(&redis->tick, on_tick, TICK_S, TICK_S);
     error_set(&redis->problem, "Redis at %s broke off the connection", redis->address);
-    redis->link = link_open(loop, endpoint, &events, redis);
+    redis->client = redis_client_open(loop, endpoint, &events, redis);
     return redis;
 }
 
@@ -94,7 +94,7 @@ static void free_leases(struct list *leases) {
 
 void redis_close(struct redis *redis) {
     ev_timer_stop(redis->loop, &redis->tick);
-    link_close(redis->link);
+    redis_client_close(redis->client);
     free_leases(&redis->sent);
     free_leases(&redis->waiting);
     dedup_key_free(&redis->key);
@@ -103,7 +103,8 @@ void redis_close(struct redis *redis) {
 }
 
 bool redis_is_quiet(const struct redis *redis) {
-    return redis->wishes[WISH_MARK] == 0 && (redis->wishes[WISH_RELEASE] == 0 || redis->is_out);
+    return redis->goal_counts[GOAL_MARK] == 0 &&
+           (redis->goal_counts[GOAL_RELEASE] == 0 || redis->in_outage);
 }
 
 struct lease *redis_claim(struct redis *redis, const struct identity *identity, int64_t lease_ms,
@@ -115,26 +116,26 @@ struct lease *redis_claim(struct redis *redis, const struct identity *identity, 
         .identity = *identity,
         .serial = redis->next_serial++,
         .lease_ms = lease_ms,
-        .wish = WISH_CLAIM,
+        .goal = GOAL_CLAIM,
     };
-    redis->wishes[WISH_CLAIM]++;
+    redis->goal_counts[GOAL_CLAIM]++;
     list_append(&redis->waiting, &lease->link);
     ev_timer_start(redis->loop, &redis->tick);
-    lease_pursue(lease);
+    lease_advance(lease);
     return lease;
 }
 
 void lease_done(struct lease *lease) {
-    INVARIANT(lease->wish == WISH_HOLD);
-    lease_set_wish(lease, WISH_MARK);
-    lease_pursue(lease);
+    INVARIANT(lease->goal == GOAL_HOLD);
+    lease_set_goal(lease, GOAL_MARK);
+    lease_advance(lease);
 }
 
 void lease_release(struct lease *lease) {
-    if (lease->wish == WISH_CLAIM && !lease->is_sent) {
+    if (lease->goal == GOAL_CLAIM && !lease->is_sent) {
         lease_free(lease);
         return;
     }
-    lease_set_wish(lease, WISH_RELEASE);
-    lease_pursue(lease);
+    lease_set_goal(lease, GOAL_RELEASE);
+    lease_advance(lease);
 }

@@ -23,7 +23,7 @@ struct redis *redis_open(struct ev_loop *loop, const struct config *config,
                          redis_answered_fn *answered, void *context);
 /* Frees every lease, and drops what has not been sent. */
 void redis_close(struct redis *redis);
-/* Whether every done mark has been answered, and every release too unless Redis is out. */
+/* Whether every done mark has been answered, and every release too unless Redis is unavailable. */
 bool redis_is_quiet(const struct redis *redis);
 
 /* A granted lease renews itself until it is ended, so `lease_ms` is how long copies wait after this

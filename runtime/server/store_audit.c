@@ -12,9 +12,9 @@
 static json_t *risks_of_redis(const struct config *config) {
     struct error error;
     struct endpoint *endpoint = endpoint_new(&config->redis, &error);
-    struct wire *wire = wire_open(endpoint, &error);
-    json_t *risks = wire != NULL ? audit_redis(wire) : NULL;
-    wire_close(wire);
+    struct redis_connection *connection = redis_connection_open(endpoint, &error);
+    json_t *risks = connection != NULL ? audit_redis(connection) : NULL;
+    redis_connection_close(connection);
     endpoint_free(endpoint);
     return risks;
 }

@@ -15,10 +15,11 @@
 #define UNREPORTED_BYTES 48
 #define MILLION 1000000
 
-static void report_memory(struct check *check, struct wire *wire, const char *key) {
+static void report_memory(struct check *check, struct redis_connection *connection,
+                          const char *key) {
     struct error error = {"it gives no figure"};
-    wire_queue(wire, COMMAND("MEMORY", "USAGE", key));
-    redisReply *reply = wire_await(wire, &error);
+    redis_connection_queue(connection, COMMAND("MEMORY", "USAGE", key));
+    redisReply *reply = redis_connection_await(connection, &error);
     if (reply != NULL && reply->type == REDIS_REPLY_INTEGER) {
         check_report(check, FINDING_OK,
                      "Redis needs about %" PRId64 "MB of memory per million ids, each kept for %s",
@@ -32,26 +33,28 @@ static void report_memory(struct check *check, struct wire *wire, const char *ke
     freeReplyObject(reply);
 }
 
-static int probe(struct check *check, struct wire *wire, const char *key, struct error *error) {
-    if (wire_run(wire, CLAIM_COMMAND(key, PROBE_TOKEN, PROBE_MS), error) != 0) {
+static int probe(struct check *check, struct redis_connection *connection, const char *key,
+                 struct error *error) {
+    if (redis_connection_run(connection, CLAIM_COMMAND(key, PROBE_TOKEN, PROBE_MS), error) != 0) {
         return -1;
     }
-    bool works = wire_run(wire, READ_COMMAND(key), error) == 0 &&
-                 wire_run(wire, RENEW_COMMAND(key, PROBE_TOKEN, PROBE_MS), error) == 0 &&
-                 wire_run(wire, RELEASE_COMMAND(key, PROBE_TOKEN), error) == 0 &&
-                 wire_run(wire, MARK_COMMAND(key, PROBE_MS), error) == 0;
+    bool works =
+        redis_connection_run(connection, READ_COMMAND(key), error) == 0 &&
+        redis_connection_run(connection, RENEW_COMMAND(key, PROBE_TOKEN, PROBE_MS), error) == 0 &&
+        redis_connection_run(connection, RELEASE_COMMAND(key, PROBE_TOKEN), error) == 0 &&
+        redis_connection_run(connection, MARK_COMMAND(key, PROBE_MS), error) == 0;
     if (works) {
-        report_memory(check, wire, key);
+        report_memory(check, connection, key);
     }
     /* This needs no permission that the claim did not. */
     struct error ignored;
-    wire_run(wire, MARK_COMMAND(key, "1"), &ignored);
-    wire_run(wire, COMMAND("DEL", key), &ignored);
+    redis_connection_run(connection, MARK_COMMAND(key, "1"), &ignored);
+    redis_connection_run(connection, COMMAND("DEL", key), &ignored);
     return works ? 0 : -1;
 }
 
-static void check_server(struct check *check, struct wire *wire) {
-    json_t *risks = audit_redis(wire);
+static void check_server(struct check *check, struct redis_connection *connection) {
+    json_t *risks = audit_redis(connection);
     for (size_t i = 0; i < json_array_size(risks); i++) {
         check_report(check, FINDING_WARNING, "%s", json_string_value(json_array_get(risks, i)));
     }
@@ -65,15 +68,16 @@ void check_redis(struct check *check) {
     INVARIANT(endpoint != NULL && getentropy(&identity, sizeof identity) == 0);
     struct dedup_key key = dedup_key_new(check->config->lanes[LANE_MAIN].group);
 
-    struct wire *wire = wire_open(endpoint, &error);
-    if (wire != NULL && probe(check, wire, dedup_key_set(&key, &identity), &error) == 0) {
+    struct redis_connection *connection = redis_connection_open(endpoint, &error);
+    if (connection != NULL &&
+        probe(check, connection, dedup_key_set(&key, &identity), &error) == 0) {
         check_report(check, FINDING_OK, "Redis at %s takes claims and marks", endpoint->address);
-        check_server(check, wire);
+        check_server(check, connection);
     } else {
         check_report(check, FINDING_ERROR, "Redis at %s is unavailable: %s", endpoint->address,
                      error.text);
     }
-    wire_close(wire);
+    redis_connection_close(connection);
     dedup_key_free(&key);
     endpoint_free(endpoint);
 }

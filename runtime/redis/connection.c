@@ -1,4 +1,4 @@
-#include "redis/wire.h"
+#include "redis/connection.h"
 
 #include <curl/curl.h>
 #include <poll.h>
@@ -11,18 +11,18 @@
 #include "base/strings.h"
 #include "config/units.h"
 
-struct output {
+struct send_buffer {
     char *bytes;
     size_t size, capacity;
 };
 
-struct wire {
+struct redis_connection {
     CURL *curl;
     curl_socket_t socket;
     int64_t timeout_ms;
     redisReader *reader;
     /* TLS wants an unfinished write repeated from the same address, so new commands go apart. */
-    struct output sending, queued;
+    struct send_buffer sending, queued;
     size_t sent;
     bool has_replied;
     char curl_error[CURL_ERROR_SIZE];
@@ -42,7 +42,7 @@ static const struct {
     {"MOVED", "weir does not follow Redis Cluster; give it a single server or a proxy"},
 };
 
-int wire_explain(const redisReply *reply, struct error *error) {
+int redis_explain(const redisReply *reply, struct error *error) {
     if (reply->type != REDIS_REPLY_ERROR) {
         return error_set(error, "its reply makes no sense; check [redis] url");
     }
@@ -57,9 +57,11 @@ int wire_explain(const redisReply *reply, struct error *error) {
     return error_set(error, "it says \"%.*s\"", length, reply->str);
 }
 
-static int curl_failure(const struct wire *wire, CURLcode code, struct error *error) {
+static int curl_failure(const struct redis_connection *connection, CURLcode code,
+                        struct error *error) {
     return error_set(error, "%s",
-                     wire->curl_error[0] != '\0' ? wire->curl_error : curl_easy_strerror(code));
+                     connection->curl_error[0] != '\0' ? connection->curl_error
+                                                       : curl_easy_strerror(code));
 }
 
 static int add_remedy(const char *remedy, struct error *error) {
@@ -79,7 +81,7 @@ char *put_decimal(char *out, uint64_t number) {
     return out + length;
 }
 
-static void queue_line(struct output *queued, const char *text, size_t length) {
+static void queue_line(struct send_buffer *queued, const char *text, size_t length) {
     size_t needed = queued->size + length + 2;
     if (needed > queued->capacity) {
         queued->capacity = 2 * needed;
@@ -91,87 +93,93 @@ static void queue_line(struct output *queued, const char *text, size_t length) {
     queued->size = needed;
 }
 
-static void queue_count(struct output *queued, char type, size_t count) {
+static void queue_count(struct send_buffer *queued, char type, size_t count) {
     char line[1 + DECIMAL_SIZE] = {type};
     queue_line(queued, line, (size_t)(put_decimal(line + 1, count) - line));
 }
 
 /* Not redisFormatCommandArgv, which allocates, and calls sprintf for every word. */
-void wire_queue(struct wire *wire, const char *const *command) {
+void redis_connection_queue(struct redis_connection *connection, const char *const *command) {
     size_t count = 0;
     while (command[count] != NULL) {
         count++;
     }
-    queue_count(&wire->queued, '*', count);
+    queue_count(&connection->queued, '*', count);
     for (size_t i = 0; i < count; i++) {
         size_t length = strlen(command[i]);
-        queue_count(&wire->queued, '$', length);
-        queue_line(&wire->queued, command[i], length);
+        queue_count(&connection->queued, '$', length);
+        queue_line(&connection->queued, command[i], length);
     }
 }
 
-bool wire_has_output(const struct wire *wire) {
-    return wire->sent < wire->sending.size || wire->queued.size > 0;
+bool redis_connection_has_output(const struct redis_connection *connection) {
+    return connection->sent < connection->sending.size || connection->queued.size > 0;
 }
 
-int wire_flush(struct wire *wire, struct error *error) {
-    while (wire_has_output(wire)) {
-        if (wire->sent == wire->sending.size) {
-            struct output spent = wire->sending;
-            wire->sending = wire->queued;
-            wire->queued = (struct output){.bytes = spent.bytes, .capacity = spent.capacity};
-            wire->sent = 0;
+int redis_connection_flush(struct redis_connection *connection, struct error *error) {
+    while (redis_connection_has_output(connection)) {
+        if (connection->sent == connection->sending.size) {
+            struct send_buffer spent = connection->sending;
+            connection->sending = connection->queued;
+            connection->queued =
+                (struct send_buffer){.bytes = spent.bytes, .capacity = spent.capacity};
+            connection->sent = 0;
         }
         size_t count = 0;
-        CURLcode code = curl_easy_send(wire->curl, wire->sending.bytes + wire->sent,
-                                       wire->sending.size - wire->sent, &count);
+        CURLcode code =
+            curl_easy_send(connection->curl, connection->sending.bytes + connection->sent,
+                           connection->sending.size - connection->sent, &count);
         if (code != CURLE_OK) {
-            return code == CURLE_AGAIN ? 0 : curl_failure(wire, code, error);
+            return code == CURLE_AGAIN ? 0 : curl_failure(connection, code, error);
         }
-        wire->sent += count;
+        connection->sent += count;
     }
     return 0;
 }
 
-int wire_receive(struct wire *wire, redisReply **reply, struct error *error) {
+int redis_connection_receive(struct redis_connection *connection, redisReply **reply,
+                             struct error *error) {
     for (;;) {
         void *parsed = NULL;
-        if (redisReaderGetReply(wire->reader, &parsed) != REDIS_OK) {
+        if (redisReaderGetReply(connection->reader, &parsed) != REDIS_OK) {
             return error_set(error, "it does not speak Redis's protocol; check [redis] url");
         }
         *reply = parsed;
         if (parsed != NULL) {
-            wire->has_replied = true;
+            connection->has_replied = true;
             return 0;
         }
         char bytes[16384];
         size_t count = 0;
-        CURLcode code = curl_easy_recv(wire->curl, bytes, sizeof bytes, &count);
+        CURLcode code = curl_easy_recv(connection->curl, bytes, sizeof bytes, &count);
         if (code != CURLE_OK) {
-            return code == CURLE_AGAIN ? 0 : curl_failure(wire, code, error);
+            return code == CURLE_AGAIN ? 0 : curl_failure(connection, code, error);
         }
         if (count == 0) {
             return error_set(error, "it closed the connection");
         }
-        redisReaderFeed(wire->reader, bytes, count);
+        redisReaderFeed(connection->reader, bytes, count);
     }
 }
 
-redisReply *wire_await(struct wire *wire, struct error *error) {
-    int64_t until_ms = clock_now_ms() + wire->timeout_ms;
+redisReply *redis_connection_await(struct redis_connection *connection, struct error *error) {
+    int64_t until_ms = clock_now_ms() + connection->timeout_ms;
     redisReply *reply = NULL;
-    while (wire_flush(wire, error) == 0 && wire_receive(wire, &reply, error) == 0 && !reply) {
-        struct pollfd ready = {wire->socket, wire_has_output(wire) ? POLLIN | POLLOUT : POLLIN, 0};
+    while (redis_connection_flush(connection, error) == 0 &&
+           redis_connection_receive(connection, &reply, error) == 0 && !reply) {
+        struct pollfd ready = {connection->socket,
+                               redis_connection_has_output(connection) ? POLLIN | POLLOUT : POLLIN,
+                               0};
         int64_t left_ms = until_ms - clock_now_ms();
         if (left_ms <= 0) {
             error_set(error, "no reply within [redis] timeout (%s)",
-                      amount_format(MEASURE_TIME, wire->timeout_ms).text);
+                      amount_format(MEASURE_TIME, connection->timeout_ms).text);
             return NULL;
         }
         poll(&ready, 1, (int)left_ms);
     }
     if (reply != NULL && reply->type == REDIS_REPLY_ERROR) {
-        wire_explain(reply, error);
+        redis_explain(reply, error);
         freeReplyObject(reply);
         return NULL;
     }
@@ -196,8 +204,9 @@ static void set_tls_options(CURL *curl, const struct endpoint *endpoint) {
 }
 
 /* The scheme only says whether to use TLS: with CONNECT_ONLY, libcurl sends no request. */
-static int connect_to(struct wire *wire, const struct endpoint *endpoint, struct error *error) {
-    CURL *curl = wire->curl;
+static int connect_to(struct redis_connection *connection, const struct endpoint *endpoint,
+                      struct error *error) {
+    CURL *curl = connection->curl;
     char *url = xasprintf("%s://%s", endpoint->uses_tls ? "https" : "http",
                           endpoint->is_socket ? "localhost" : endpoint->address);
     curl_easy_setopt(curl, CURLOPT_URL, url);
@@ -210,7 +219,7 @@ static int connect_to(struct wire *wire, const struct endpoint *endpoint, struct
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)endpoint->timeout_ms);
     curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_socket);
-    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, wire->curl_error);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, connection->curl_error);
     set_tls_options(curl, endpoint);
 
     CURLcode code = curl_easy_perform(curl);
@@ -221,19 +230,20 @@ static int connect_to(struct wire *wire, const struct endpoint *endpoint, struct
                          cause != 0 ? strerror((int)cause) : "no such server");
     }
     if (code != CURLE_OK) {
-        curl_failure(wire, code, error);
+        curl_failure(connection, code, error);
         return add_remedy(endpoint->uses_tls ? "check [redis] tls.ca, tls.cert, tls.key and url"
                                              : "check [redis] url",
                           error);
     }
-    wire->curl_error[0] = '\0';
-    curl_easy_getinfo(curl, CURLINFO_ACTIVESOCKET, &wire->socket);
+    connection->curl_error[0] = '\0';
+    curl_easy_getinfo(curl, CURLINFO_ACTIVESOCKET, &connection->socket);
     return 0;
 }
 
-int wire_run(struct wire *wire, const char *const *command, struct error *error) {
-    wire_queue(wire, command);
-    redisReply *reply = wire_await(wire, error);
+int redis_connection_run(struct redis_connection *connection, const char *const *command,
+                         struct error *error) {
+    redis_connection_queue(connection, command);
+    redisReply *reply = redis_connection_await(connection, error);
     if (reply == NULL) {
         return -1;
     }
@@ -241,7 +251,8 @@ int wire_run(struct wire *wire, const char *const *command, struct error *error)
     return 0;
 }
 
-static int greet(struct wire *wire, const struct endpoint *endpoint, struct error *error) {
+static int log_in(struct redis_connection *connection, const struct endpoint *endpoint,
+                  struct error *error) {
     const char *const *login = endpoint->user != NULL
                                    ? COMMAND("AUTH", endpoint->user, endpoint->password)
                                    : COMMAND("AUTH", endpoint->password);
@@ -249,46 +260,47 @@ static int greet(struct wire *wire, const struct endpoint *endpoint, struct erro
     put_decimal(database, (uint64_t)endpoint->database);
     const char *const *hello =
         endpoint->database != 0 ? COMMAND("SELECT", database) : COMMAND("PING");
-    if ((endpoint->password == NULL || wire_run(wire, login, error) == 0) &&
-        wire_run(wire, hello, error) == 0) {
+    if ((endpoint->password == NULL || redis_connection_run(connection, login, error) == 0) &&
+        redis_connection_run(connection, hello, error) == 0) {
         return 0;
     }
-    if (wire->has_replied || endpoint->is_socket) {
+    if (connection->has_replied || endpoint->is_socket) {
         return -1;
     }
-    /* A server that dislikes how it was approached just hangs up. */
+    /* A server that expects TLS or a client certificate closes the connection without a reply. */
     return add_remedy(endpoint->uses_tls
                           ? "if it wants a client certificate, check [redis] tls.cert"
                           : "if it wants TLS, start [redis] url with rediss://",
                       error);
 }
 
-struct wire *wire_open(const struct endpoint *endpoint, struct error *error) {
-    struct wire *wire = xcalloc(1, sizeof *wire);
-    wire->socket = CURL_SOCKET_BAD;
-    wire->timeout_ms = endpoint->timeout_ms;
-    wire->curl = curl_easy_init();
-    wire->reader = redisReaderCreate();
-    INVARIANT(wire->curl != NULL && wire->reader != NULL);
-    if (connect_to(wire, endpoint, error) != 0 || greet(wire, endpoint, error) != 0) {
-        wire_close(wire);
+struct redis_connection *redis_connection_open(const struct endpoint *endpoint,
+                                               struct error *error) {
+    struct redis_connection *connection = xcalloc(1, sizeof *connection);
+    connection->socket = CURL_SOCKET_BAD;
+    connection->timeout_ms = endpoint->timeout_ms;
+    connection->curl = curl_easy_init();
+    connection->reader = redisReaderCreate();
+    INVARIANT(connection->curl != NULL && connection->reader != NULL);
+    if (connect_to(connection, endpoint, error) != 0 || log_in(connection, endpoint, error) != 0) {
+        redis_connection_close(connection);
         return NULL;
     }
-    return wire;
+    return connection;
 }
 
-void wire_close(struct wire *wire) {
-    if (wire == NULL) {
+void redis_connection_close(struct redis_connection *connection) {
+    if (connection == NULL) {
         return;
     }
-    shutdown(wire->socket, SHUT_RD); /* or TLS might wait for the server's farewell */
-    curl_easy_cleanup(wire->curl);
-    redisReaderFree(wire->reader);
-    free(wire->sending.bytes);
-    free(wire->queued.bytes);
-    free(wire);
+    shutdown(connection->socket, SHUT_RD); /* or TLS might wait for the server's close_notify */
+    curl_easy_cleanup(connection->curl);
+    redisReaderFree(connection->reader);
+    free(connection->sending.bytes);
+    free(connection->queued.bytes);
+    free(connection);
 }
 
-int wire_socket(const struct wire *wire) {
-    return wire->socket;
+int redis_connection_socket(const struct redis_connection *connection) {
+    return connection->socket;
 }

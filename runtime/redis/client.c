@@ -1,0 +1,184 @@
+#include "redis/client.h"
+
+#include "base/alloc.h"
+#include "base/background.h"
+#include "base/clock.h"
+#include "config/units.h"
+
+enum {
+    FIRST_PAUSE_MS = 50,
+    LONGEST_PAUSE_MS = 1000,
+};
+
+struct redis_client {
+    struct ev_loop *loop;
+    struct endpoint *endpoint;
+    const struct redis_client_events *events; /* NULL once closed */
+    void *context;
+
+    struct background opening;
+    struct redis_connection *opened; /* the background job owns these two while it runs */
+    struct error open_error;
+    ev_timer reconnect;
+    int64_t pause_ms;
+
+    struct redis_connection *connection;
+    int64_t up_since_ms;
+    ev_io readable, writable;
+    size_t unanswered;
+    ev_timer reply_timer;
+};
+
+static void redis_client_free(struct redis_client *client) {
+    redis_connection_close(client->opened);
+    endpoint_free(client->endpoint);
+    free(client);
+}
+
+static void disconnect(struct redis_client *client) {
+    ev_io_stop(client->loop, &client->readable);
+    ev_io_stop(client->loop, &client->writable);
+    ev_timer_stop(client->loop, &client->reply_timer);
+    redis_connection_close(client->connection);
+    client->connection = NULL;
+    client->unanswered = 0;
+}
+
+static void reconnect_later(struct redis_client *client, const char *why) {
+    if (client->connection != NULL && clock_now_ms() - client->up_since_ms >= LONGEST_PAUSE_MS) {
+        client->pause_ms = 0;
+    }
+    disconnect(client);
+    ev_timer_set(&client->reconnect, (double)client->pause_ms / 1000, 0);
+    ev_timer_start(client->loop, &client->reconnect);
+    client->pause_ms = MIN(MAX(2 * client->pause_ms, FIRST_PAUSE_MS), LONGEST_PAUSE_MS);
+    client->events->down(client->context, why);
+}
+
+static void restart_reply_timer(struct redis_client *client) {
+    if (client->unanswered == 0) {
+        ev_timer_stop(client->loop, &client->reply_timer);
+    } else {
+        ev_timer_again(client->loop, &client->reply_timer);
+    }
+}
+
+/* Hands over every reply that has arrived. True if there was none and the connection is still up.
+ */
+static bool receive(struct redis_client *client) {
+    for (bool nothing_came = true;; nothing_came = false) {
+        redisReply *reply = NULL;
+        struct error error;
+        if (redis_connection_receive(client->connection, &reply, &error) != 0) {
+            reconnect_later(client, client->unanswered > 0 ? error.text : NULL);
+            return false;
+        }
+        if (reply == NULL) {
+            return nothing_came;
+        }
+        bool goes_on = client->unanswered-- > 0 && client->events->replied(client->context, reply);
+        freeReplyObject(reply);
+        if (!goes_on) {
+            reconnect_later(client, NULL);
+            return false;
+        }
+        restart_reply_timer(client);
+    }
+}
+
+static void on_readable(struct ev_loop *loop, ev_io *watcher, int events) {
+    (void)loop;
+    (void)events;
+    receive(CONTAINER_OF(watcher, struct redis_client, readable));
+}
+
+static void on_writable(struct ev_loop *loop, ev_io *watcher, int events) {
+    (void)events;
+    struct redis_client *client = CONTAINER_OF(watcher, struct redis_client, writable);
+    struct error error;
+    if (redis_connection_flush(client->connection, &error) != 0) {
+        reconnect_later(client, error.text);
+    } else if (redis_connection_has_output(client->connection)) {
+        ev_io_start(loop, watcher);
+    } else {
+        ev_io_stop(loop, watcher);
+    }
+}
+
+static void on_reply_timeout(struct ev_loop *loop, ev_timer *watcher, int events) {
+    (void)loop;
+    (void)events;
+    struct redis_client *client = CONTAINER_OF(watcher, struct redis_client, reply_timer);
+    if (receive(client)) { /* reads first, in case this process was stalled */
+        struct error error;
+        error_set(&error, "no reply within [redis] timeout (%s)",
+                  amount_format(MEASURE_TIME, client->endpoint->timeout_ms).text);
+        reconnect_later(client, error.text);
+    }
+}
+
+static void open_connection(void *context) {
+    struct redis_client *client = context;
+    client->opened = redis_connection_open(client->endpoint, &client->open_error);
+}
+
+static void on_opened(void *context) {
+    struct redis_client *client = context;
+    if (client->events == NULL) {
+        redis_client_free(client);
+        return;
+    }
+    if (client->opened == NULL) {
+        reconnect_later(client, client->open_error.text);
+        return;
+    }
+    client->connection = client->opened;
+    client->opened = NULL;
+    client->up_since_ms = clock_now_ms();
+    ev_io_set(&client->readable, redis_connection_socket(client->connection), EV_READ);
+    ev_io_set(&client->writable, redis_connection_socket(client->connection), EV_WRITE);
+    ev_io_start(client->loop, &client->readable);
+    client->events->up(client->context);
+}
+
+static void on_reconnect(struct ev_loop *loop, ev_timer *watcher, int events) {
+    (void)events;
+    struct redis_client *client = CONTAINER_OF(watcher, struct redis_client, reconnect);
+    background_start(&client->opening, loop, open_connection, on_opened, client);
+}
+
+struct redis_client *redis_client_open(struct ev_loop *loop, struct endpoint *endpoint,
+                                       const struct redis_client_events *events, void *context) {
+    struct redis_client *client = xcalloc(1, sizeof *client);
+    *client = (struct redis_client){
+        .loop = loop, .endpoint = endpoint, .events = events, .context = context};
+    ev_init(&client->readable, on_readable);
+    ev_init(&client->writable, on_writable);
+    ev_set_priority(&client->writable, EV_MINPRI); /* after whatever else this turn has to send */
+    ev_timer_init(&client->reply_timer, on_reply_timeout, 0, (double)endpoint->timeout_ms / 1000);
+    ev_init(&client->reconnect, on_reconnect);
+    background_start(&client->opening, loop, open_connection, on_opened, client);
+    return client;
+}
+
+void redis_client_close(struct redis_client *client) {
+    disconnect(client);
+    ev_timer_stop(client->loop, &client->reconnect);
+    client->events = NULL;
+    if (!client->opening.is_busy) {
+        redis_client_free(client);
+    }
+}
+
+bool redis_client_is_up(const struct redis_client *client) {
+    return client->connection != NULL;
+}
+
+void redis_client_send(struct redis_client *client, const char *const *command) {
+    redis_connection_queue(client->connection, command);
+    if (client->unanswered++ == 0) {
+        ev_now_update(client->loop);
+        restart_reply_timer(client);
+    }
+    ev_feed_event(client->loop, &client->writable, EV_WRITE);
+}
