@@ -54,8 +54,7 @@ static void narrow_to_tail(struct extent *retry, const struct loose_ends *loose)
     }
 }
 
-static int search_tail(struct chronicle *chronicle, struct reader *reader,
-                       struct corrections *corrections, struct error *error) {
+static int search_tail(struct chronicle *chronicle, struct reader *reader, struct error *error) {
     const char *topic = chronicle->loose.topic;
     const char *group = reader->config->lanes[LANE_MAIN].group;
     struct arrival arrival;
@@ -65,9 +64,9 @@ static int search_tail(struct chronicle *chronicle, struct reader *reader,
         if (!find_receipt(&receipt, &arrival, topic, group)) {
             continue;
         }
-        corrections->unnoted =
-            xreallocarray(corrections->unnoted, corrections->unnoted_count + 1, sizeof receipt);
-        corrections->unnoted[corrections->unnoted_count++] = receipt;
+        chronicle->unnoted =
+            xreallocarray(chronicle->unnoted, chronicle->unnoted_count + 1, sizeof receipt);
+        chronicle->unnoted[chronicle->unnoted_count++] = receipt;
         if (strcmp(topic, chronicle->topic) == 0) {
             chronicle_add(chronicle, receipt);
         }
@@ -75,8 +74,7 @@ static int search_tail(struct chronicle *chronicle, struct reader *reader,
     return reading == READ_END ? 0 : -1;
 }
 
-static int find_unnoted(struct chronicle *chronicle, struct reader *reader,
-                        struct corrections *corrections, struct error *error) {
+static int find_unnoted(struct chronicle *chronicle, struct reader *reader, struct error *error) {
     if (chronicle->loose.topic[0] == '\0') {
         return 0;
     }
@@ -92,18 +90,17 @@ static int find_unnoted(struct chronicle *chronicle, struct reader *reader,
         result = reader_start(reader, &retry, error);
     }
     extent_free(&retry);
-    return result == 0 ? search_tail(chronicle, reader, corrections, error) : -1;
+    return result == 0 ? search_tail(chronicle, reader, error) : -1;
 }
 
-static void forget(struct chronicle *chronicle, int32_t partition,
-                   struct corrections *corrections) {
+static void forget(struct chronicle *chronicle, int32_t partition) {
     chronicle_forget(chronicle, partition);
-    json_array_append_new(corrections->forgotten, json_integer(partition));
+    json_array_append_new(chronicle->forgotten, json_integer(partition));
 }
 
 /* Forgets the partitions that are plainly new, and picks a witness from each of the others. */
 static void pick_witnesses(struct chronicle *chronicle, const struct extent *letters,
-                           struct extent *witnesses, struct corrections *corrections) {
+                           struct extent *witnesses) {
     bool new_topic = chronicle->topic_id[0] != '\0' && letters->id[0] != '\0' &&
                      strcmp(chronicle->topic_id, letters->id) != 0;
     for (int32_t i = 0; i < chronicle->shelf_count; i++) {
@@ -112,7 +109,7 @@ static void pick_witnesses(struct chronicle *chronicle, const struct extent *let
             continue;
         }
         if (new_topic || i >= letters->partitions || highest >= letters->spans[i].end) {
-            forget(chronicle, i, corrections);
+            forget(chronicle, i);
         } else if (highest >= letters->spans[i].start) {
             witnesses->spans[i] = (struct span){highest, highest + 1};
         }
@@ -121,11 +118,10 @@ static void pick_witnesses(struct chronicle *chronicle, const struct extent *let
 
 /* Topic ids alone would not do: old libraries and brokers have none. */
 static int forget_replaced(struct chronicle *chronicle, const struct extent *letters,
-                           struct reader *reader, struct corrections *corrections,
-                           struct error *error) {
+                           struct reader *reader, struct error *error) {
     struct extent witnesses = *letters;
     witnesses.spans = xcalloc((size_t)letters->partitions + 1, sizeof *witnesses.spans);
-    pick_witnesses(chronicle, letters, &witnesses, corrections);
+    pick_witnesses(chronicle, letters, &witnesses);
     int result = reader_start(reader, &witnesses, error);
     extent_free(&witnesses);
 
@@ -134,16 +130,15 @@ static int forget_replaced(struct chronicle *chronicle, const struct extent *let
     while (result == 0 && (reading = reader_next(reader, &arrival, error)) == READ_RECORD) {
         int32_t partition = arrival.record.partition;
         if (fingerprint_of(&arrival.record) != chronicle->shelves[partition].highest.fingerprint) {
-            forget(chronicle, partition, corrections);
+            forget(chronicle, partition);
         }
     }
     return reading == READ_END ? 0 : -1;
 }
 
-int audit_chronicle(struct chronicle *chronicle, struct reader *reader,
-                    struct corrections *corrections, struct error *error) {
-    corrections->forgotten = json_array();
-    if (find_unnoted(chronicle, reader, corrections, error) != 0) {
+int audit_chronicle(struct chronicle *chronicle, struct reader *reader, struct error *error) {
+    chronicle->forgotten = json_array();
+    if (find_unnoted(chronicle, reader, error) != 0) {
         return -1;
     }
     if (chronicle->shelf_count == 0) {
@@ -159,13 +154,8 @@ int audit_chronicle(struct chronicle *chronicle, struct reader *reader,
                            chronicle->topic);
     }
     if (result == 0) {
-        result = forget_replaced(chronicle, &letters, reader, corrections, error);
+        result = forget_replaced(chronicle, &letters, reader, error);
     }
     extent_free(&letters);
     return result;
-}
-
-void corrections_free(struct corrections *corrections) {
-    free(corrections->unnoted);
-    json_decref(corrections->forgotten);
 }

@@ -12,16 +12,7 @@
 
 void receipt_write(char text[static RECEIPT_TEXT_SIZE], const char *topic, struct receipt receipt);
 
-/* Where the chronicle was wrong. It starts zeroed. */
-struct corrections {
-    struct receipt *unnoted; /* sent by the run that did not finish, from the topic that it read */
-    size_t unnoted_count;
-    json_t *forgotten; /* partitions that are no longer the ones that were replayed */
-};
-
-/* Corrects the chronicle, and says how. */
-int audit_chronicle(struct chronicle *chronicle, struct reader *reader,
-                    struct corrections *corrections, struct error *error);
-void corrections_free(struct corrections *corrections);
+/* Corrects the chronicle, and lists the corrections in it. Call it once. */
+int audit_chronicle(struct chronicle *chronicle, struct reader *reader, struct error *error);
 
 #endif

@@ -120,6 +120,8 @@ void chronicle_free(struct chronicle *chronicle) {
         chronicle_forget(chronicle, i);
     }
     free(chronicle->shelves);
+    free(chronicle->unnoted);
+    json_decref(chronicle->forgotten);
     tie_up(&chronicle->loose);
 }
 

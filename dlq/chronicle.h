@@ -53,6 +53,11 @@ struct chronicle {
         int64_t *marks; /* by retry partition */
         int32_t mark_count;
     } loose;
+
+    /* What audit_chronicle has corrected, for the next run to write to the journal. */
+    struct receipt *unnoted; /* sent by the unfinished run, from the topic that it read */
+    size_t unnoted_count;
+    json_t *forgotten; /* partitions that are no longer the ones that were replayed */
 };
 
 enum entry_result {

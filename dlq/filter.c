@@ -59,15 +59,6 @@ static bool has_key(const struct strings *wanted, struct bytes key) {
     return wanted->count == 0;
 }
 
-static bool has_source(const struct strings *wanted, const char *topic) {
-    for (size_t i = 0; i < wanted->count; i++) {
-        if (strcmp(wanted->items[i], topic) == 0) {
-            return true;
-        }
-    }
-    return wanted->count == 0;
-}
-
 static bool error_matches(const char *wanted, const char *error) {
     if (strcasestr(error, wanted) != NULL) {
         return true;
@@ -83,7 +74,7 @@ bool filter_matches(const struct filter *filter, const struct letter *letter) {
            (written_ms < filter->until_ms || filter->until_ms == NEVER) &&
            (filter->reasons == NULL ||
             is_listed(filter->reasons, letter->reason, strlen(letter->reason))) &&
-           has_source(&filter->sources, letter->record.topic) &&
+           (filter->sources.count == 0 || strings_have(&filter->sources, letter->record.topic)) &&
            has_key(&filter->keys, letter->record.key) &&
            (filter->error == NULL || error_matches(filter->error, letter->error));
 }

@@ -3,7 +3,7 @@
 #define WEIR_DLQ_FILTER_H
 
 #include "base/error.h"
-#include "config/config.h"
+#include "base/strings.h"
 #include "dlq/letter.h"
 
 /* NULL, or an empty list, lets everything through. */

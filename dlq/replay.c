@@ -73,14 +73,11 @@ static int take_letters(struct replay *replay, struct sender *sender, struct err
     return 0;
 }
 
-static int rehearse(struct replay *replay, struct error *error) {
-    struct corrections corrections = {0};
-    int result = scan_start(replay->scan, &corrections, error);
-    corrections_free(&corrections);
-    return result == 0 ? take_letters(replay, NULL, error) : -1;
+static int count_letters(struct replay *replay, struct error *error) {
+    return scan_start(replay->scan, error) == 0 ? take_letters(replay, NULL, error) : -1;
 }
 
-static int perform(struct replay *replay, const struct extent *retry, struct error *error) {
+static int send_letters(struct replay *replay, const struct extent *retry, struct error *error) {
     struct sender sender = {
         .scan = replay->scan, .retry = retry, .interrupted = replay->interrupted};
     int result = sender_start(&sender, error);
@@ -132,7 +129,8 @@ int replay_run(struct replay *replay, struct error *error) {
         result = audit_retry_topic(&scan->side_reader, error);
     }
     if (result == 0) {
-        result = replay->dry_run ? rehearse(replay, error) : perform(replay, &retry, error);
+        result =
+            replay->dry_run ? count_letters(replay, error) : send_letters(replay, &retry, error);
     }
     extent_free(&retry);
     return result;

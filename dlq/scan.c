@@ -25,13 +25,9 @@ int scan_open(struct scan *scan, const struct config *config, const struct query
     return journal_read(&scan->journal, error);
 }
 
-int scan_start(struct scan *scan, struct corrections *corrections, struct error *error) {
-    struct corrections unwritten = {0};
-    int result =
-        audit_chronicle(&scan->configured.chronicle, &scan->side_reader, &unwritten, error);
-    corrections_free(&unwritten);
-    if (result != 0 ||
-        audit_chronicle(&scan->journal.chronicle, &scan->side_reader, corrections, error) != 0) {
+int scan_start(struct scan *scan, struct error *error) {
+    if (audit_chronicle(&scan->configured.chronicle, &scan->side_reader, error) != 0 ||
+        audit_chronicle(&scan->journal.chronicle, &scan->side_reader, error) != 0) {
         return -1;
     }
     return reader_start(&scan->reader, &scan->extent, error);

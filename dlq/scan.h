@@ -36,7 +36,7 @@ struct scan {
 int scan_open(struct scan *scan, const struct config *config, const struct query *query,
               struct error *error);
 /* Audits the chronicle, and starts to read. */
-int scan_start(struct scan *scan, struct corrections *corrections, struct error *error);
+int scan_start(struct scan *scan, struct error *error);
 /* Looks at one record. READ_RECORD means that `letter` is one that was asked for. */
 enum reading scan_poll(struct scan *scan, struct error *error);
 /* From 0 to 1. */

@@ -82,13 +82,13 @@ static int take_lease(struct sender *sender, struct error *error) {
 
 /* Starting. */
 
-static int note_start(struct sender *sender, struct corrections *corrections, struct error *error) {
+static int note_start(struct sender *sender, struct error *error) {
     struct scan *scan = sender->scan;
-    const char *topic = scan->journal.chronicle.loose.topic;
-    for (size_t i = 0; i < corrections->unnoted_count; i += RECEIPTS_MAX) {
-        size_t count = MIN(corrections->unnoted_count - i, RECEIPTS_MAX);
-        json_t *entry =
-            entry_sent(sender->run, topic, corrections->unnoted + i, count, json_array());
+    const struct chronicle *chronicle = &scan->journal.chronicle;
+    const char *topic = chronicle->loose.topic;
+    for (size_t i = 0; i < chronicle->unnoted_count; i += RECEIPTS_MAX) {
+        size_t count = MIN(chronicle->unnoted_count - i, RECEIPTS_MAX);
+        json_t *entry = entry_sent(sender->run, topic, chronicle->unnoted + i, count, json_array());
         if (note(sender, entry, error) != 0) {
             return -1;
         }
@@ -97,7 +97,7 @@ static int note_start(struct sender *sender, struct corrections *corrections, st
     struct extent retry;
     int result = reader_measure(&scan->side_reader, sender->retry->topic, &retry, error);
     if (result == 0) {
-        json_t *forgotten = json_incref(corrections->forgotten);
+        json_t *forgotten = json_incref(chronicle->forgotten);
         result = note(sender, entry_start(sender->run, &scan->extent, forgotten, &retry), error);
     }
     extent_free(&retry);
@@ -116,17 +116,12 @@ int sender_start(struct sender *sender, struct error *error) {
     sender->producer = client_open_with(scan->config, CLIENT_PRODUCER, settings, error);
     if (sender->producer == NULL ||
         (!scan->journal.exists && journal_create(&scan->journal, error) != 0) ||
-        take_lease(sender, error) != 0) {
+        take_lease(sender, error) != 0 || scan_start(scan, error) != 0 ||
+        note_start(sender, error) != 0) {
         return -1;
     }
-    struct corrections corrections = {0};
-    int result = scan_start(scan, &corrections, error);
-    if (result == 0) {
-        result = note_start(sender, &corrections, error);
-    }
-    corrections_free(&corrections);
-    sender->may_finish = result == 0;
-    return result;
+    sender->may_finish = true;
+    return 0;
 }
 
 /* Noting a batch. */

@@ -15,10 +15,7 @@
 
 enum exit_status dlq_visit(struct scan *scan, void (*take)(struct scan *, void *), void *context) {
     struct error error;
-    struct corrections corrections = {0};
-    enum reading reading =
-        scan_start(scan, &corrections, &error) == 0 ? READ_NOTHING_YET : READ_FAILED;
-    corrections_free(&corrections);
+    enum reading reading = scan_start(scan, &error) == 0 ? READ_NOTHING_YET : READ_FAILED;
     while (reading != READ_FAILED && reading != READ_END) {
         reading = scan_poll(scan, &error);
         if (reading == READ_RECORD) {
