@@ -1,18 +1,20 @@
-/* Checks the journal's chronicle against the topics themselves. It only reads. */
+/* Checks the replay state, which comes from the journal, against the topics themselves. It writes
+ * to none. */
 #ifndef WEIR_DLQ_AUDIT_H
 #define WEIR_DLQ_AUDIT_H
 
-#include "dlq/chronicle.h"
+#include "dlq/replay_state.h"
 #include "kafka/topic_reader.h"
 
 /* Each replayed record names its dead letter in this header, so that the copy in the retry topic is
  * proof of its own sending. */
-#define RECEIPT_HEADER "weir.replay"
-#define RECEIPT_TEXT_SIZE (TOPIC_NAME_SIZE + 64)
+#define LETTER_ID_HEADER "weir.replay"
+#define LETTER_ID_TEXT_SIZE (TOPIC_NAME_SIZE + 64)
 
-void receipt_write(char text[static RECEIPT_TEXT_SIZE], const char *topic, struct receipt receipt);
+void letter_id_write(char text[static LETTER_ID_TEXT_SIZE], const char *topic, struct letter_id id);
 
-/* Corrects the chronicle, and lists the corrections in it. Call it once. */
-int audit_chronicle(struct chronicle *chronicle, struct reader *reader, struct error *error);
+/* Corrects the state, and lists the corrections in it. Call it once. */
+int replay_state_audit(struct replay_state *state, struct topic_reader *reader,
+                       struct error *error);
 
 #endif

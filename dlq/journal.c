@@ -12,26 +12,26 @@
 
 #define APPEAR_POLL_MS 50
 
-void journal_init(struct journal *journal, const struct config *config, const char *namesake,
+void journal_init(struct journal *journal, const struct config *config, const char *base_name,
                   const char *letters_topic, int timeout_ms) {
     *journal = (struct journal){
-        .topic = xasprintf("%s" JOURNAL_SUFFIX, namesake),
+        .topic = xasprintf("%s" JOURNAL_SUFFIX, base_name),
         .group = config->lanes[LANE_MAIN].group,
         .reader = {.config = config, .timeout_ms = timeout_ms},
-        .chronicle = {.topic = letters_topic},
+        .state = {.topic = letters_topic},
     };
 }
 
 void journal_close(struct journal *journal) {
-    reader_close(&journal->reader);
-    chronicle_free(&journal->chronicle);
+    topic_reader_close(&journal->reader);
+    replay_state_free(&journal->state);
     free(journal->topic);
 }
 
 /* Reading. */
 
-/* Retention takes the first entries, and compaction, since a group's have one key, any of them. */
-static void note_offset(struct journal *journal, int64_t offset) {
+/* Retention deletes the first entries. Compaction can delete any, since a group's share one key. */
+static void warn_of_gap(struct journal *journal, int64_t offset) {
     if (offset > journal->next_offset && !journal->has_gaps) {
         journal->has_gaps = true;
         log_warn(NULL,
@@ -42,13 +42,13 @@ static void note_offset(struct journal *journal, int64_t offset) {
 }
 
 static int take(struct journal *journal, const struct record *record, struct error *error) {
-    note_offset(journal, record->offset);
+    warn_of_gap(journal, record->offset);
     journal->next_offset = record->offset + 1;
     if (!bytes_equal(record->key, journal->group)) {
         return 0;
     }
     enum entry_result result =
-        chronicle_take(&journal->chronicle, record->value, record->timestamp_ms);
+        replay_state_take(&journal->state, record->value, record->timestamp_ms);
     if (result == ENTRY_TOO_NEW) {
         return error_set(error, "a newer weir has written to %s; use that version", journal->topic);
     }
@@ -62,7 +62,7 @@ static int take(struct journal *journal, const struct record *record, struct err
 static int read_up_to(struct journal *journal, int64_t end, struct error *error) {
     while (journal->reader.left[0].start < end) {
         struct arrival arrival;
-        enum reading reading = reader_poll(&journal->reader, &arrival, error);
+        enum reading reading = topic_reader_poll(&journal->reader, &arrival, error);
         if (reading == READ_FAILED ||
             (reading == READ_RECORD && take(journal, &arrival.record, error) != 0)) {
             return -1;
@@ -72,11 +72,11 @@ static int read_up_to(struct journal *journal, int64_t end, struct error *error)
 }
 
 static int follow(struct journal *journal, struct span held, struct error *error) {
-    note_offset(journal, held.start);
+    warn_of_gap(journal, held.start);
     journal->exists = true;
     struct span endless = {held.start, INT64_MAX};
     struct extent extent = {.topic = journal->topic, .partitions = 1, .spans = &endless};
-    if (reader_start(&journal->reader, &extent, error) != 0) {
+    if (topic_reader_start(&journal->reader, &extent, error) != 0) {
         return -1;
     }
     return read_up_to(journal, held.end, error);
@@ -84,7 +84,7 @@ static int follow(struct journal *journal, struct span held, struct error *error
 
 int journal_read(struct journal *journal, struct error *error) {
     struct extent extent;
-    int result = reader_measure(&journal->reader, journal->topic, &extent, error);
+    int result = topic_reader_measure(&journal->reader, journal->topic, &extent, error);
     if (result != 0) {
         error_wrap(error, "cannot tell which letters were replayed");
     }
@@ -139,8 +139,8 @@ int journal_append(struct journal *journal, rd_kafka_t *producer, json_t *entry,
 
 /* Creating. */
 
-static int create_on_broker(struct journal *journal, struct error *error) {
-    const struct reader *reader = &journal->reader;
+static int create_topic(struct journal *journal, struct error *error) {
+    const struct topic_reader *reader = &journal->reader;
     if (!reader->config->dlq.create) {
         return error_set(error, "[dlq] create is false");
     }
@@ -194,10 +194,10 @@ static int read_once_it_appears(struct journal *journal, struct error *error) {
 }
 
 int journal_create(struct journal *journal, struct error *error) {
-    const struct reader *reader = &journal->reader;
+    const struct topic_reader *reader = &journal->reader;
     int result = client_is_on_mock(reader->client, reader->timeout_ms)
                      ? create_on_mock(journal, error)
-                     : create_on_broker(journal, error);
+                     : create_topic(journal, error);
     if (result != 0) {
         struct error cause = *error;
         return error_set(error,

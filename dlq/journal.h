@@ -1,9 +1,9 @@
-/* The topic in which replays note what they have sent. Its one partition puts all entries in one
+/* The topic in which replays record what they have sent. Its one partition puts all entries in one
  * order, and that order decides which of two runs may send. */
 #ifndef WEIR_DLQ_JOURNAL_H
 #define WEIR_DLQ_JOURNAL_H
 
-#include "dlq/chronicle.h"
+#include "dlq/replay_state.h"
 #include "kafka/topic_reader.h"
 
 #define JOURNAL_SUFFIX ".replays"
@@ -13,19 +13,18 @@ struct journal {
     const char *group;
     bool exists, has_gaps;
     int64_t next_offset;
-    struct reader reader;
-    struct chronicle chronicle;
+    struct topic_reader reader;
+    struct replay_state state;
 };
 
-/* The journal that is named after `namesake`, with a chronicle of the letters in `letters_topic`.
- */
-void journal_init(struct journal *journal, const struct config *config, const char *namesake,
+/* The topic is `base_name` plus JOURNAL_SUFFIX. The state covers the letters in `letters_topic`. */
+void journal_init(struct journal *journal, const struct config *config, const char *base_name,
                   const char *letters_topic, int timeout_ms);
 /* Reads all that the journal holds, if it exists. */
 int journal_read(struct journal *journal, struct error *error);
 /* Creates the topic, as safe as the sources are, and then reads it. */
 int journal_create(struct journal *journal, struct error *error);
-/* Takes over the entry, writes it, and reads on until the chronicle includes it. The producer has
+/* Takes over the entry, writes it, and reads on until the state includes it. The producer has
  * nothing else under way. */
 int journal_append(struct journal *journal, rd_kafka_t *producer, json_t *entry,
                    struct error *error);

@@ -86,7 +86,7 @@ static struct bytes find(const struct record *record, enum occurrence which, con
 }
 
 /* A big-endian number of `width` bytes as decimal text in `digits`, or null. */
-static struct bytes spell_out(struct bytes binary, size_t width, char digits[static 24]) {
+static struct bytes binary_to_decimal(struct bytes binary, size_t width, char digits[static 24]) {
     if (binary.size != width) {
         return (struct bytes){0};
     }
@@ -103,10 +103,10 @@ static void restore_foreign(struct letter *letter, const struct dialect *dialect
     fields[ENVELOPE_OFFSET] = find(record, FIRST, dialect->origin, "offset");
     char digits[3][24];
     if (dialect->format == FORMAT_SPRING) {
-        fields[ENVELOPE_PARTITION] = spell_out(fields[ENVELOPE_PARTITION], 4, digits[0]);
-        fields[ENVELOPE_OFFSET] = spell_out(fields[ENVELOPE_OFFSET], 8, digits[1]);
+        fields[ENVELOPE_PARTITION] = binary_to_decimal(fields[ENVELOPE_PARTITION], 4, digits[0]);
+        fields[ENVELOPE_OFFSET] = binary_to_decimal(fields[ENVELOPE_OFFSET], 8, digits[1]);
         fields[ENVELOPE_TIMESTAMP] =
-            spell_out(find(record, FIRST, dialect->origin, "timestamp"), 8, digits[2]);
+            binary_to_decimal(find(record, FIRST, dialect->origin, "timestamp"), 8, digits[2]);
     }
     envelope_restore(&letter->envelope, record);
     memset(letter->envelope.fields, 0, sizeof letter->envelope.fields);

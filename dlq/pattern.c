@@ -11,13 +11,13 @@
 #define SHORTEST_ID_WITHOUT_DIGITS 16
 #define SHORTEST_ID 6
 
-struct output {
+struct pattern_buffer {
     char *text;
     size_t length;
     bool full;
 };
 
-static void put(struct output *out, const char *text, size_t length) {
+static void put(struct pattern_buffer *out, const char *text, size_t length) {
     if (length > PATTERN_SIZE - 1 - out->length) {
         out->full = true;
         length = PATTERN_SIZE - 1 - out->length;
@@ -29,13 +29,13 @@ static void put(struct output *out, const char *text, size_t length) {
     out->length += length;
 }
 
-static bool ends_in(const struct output *out, const char *end) {
+static bool ends_in(const struct pattern_buffer *out, const char *end) {
     size_t length = strlen(end);
     return out->length >= length && strncasecmp(out->text + out->length - length, end, length) == 0;
 }
 
 /* The parts of 1,024.5, 10.0.0.7:5432 or 2026-03-01 make one mark, and so does a minus sign. */
-static void put_mark(struct output *out) {
+static void put_mark(struct pattern_buffer *out) {
     const char *end = out->text + out->length;
     if (out->length >= 2 && end[-2] == '#' && strchr(".,:-/", end[-1]) != NULL) {
         out->length--;
@@ -57,13 +57,13 @@ static size_t id_length(const char *text) {
 }
 
 /* These numbers say what went wrong, rather than to which record. */
-static bool is_status_code(const struct output *out, size_t length) {
+static bool is_status_code(const struct pattern_buffer *out, size_t length) {
     return (length == 3 && (ends_in(out, "http ") || ends_in(out, "status "))) ||
            (length == 5 && ends_in(out, "sqlstate "));
 }
 
 /* "user42" and "30ms" keep their letters. A word with digits in several places is an id. */
-static size_t put_word(struct output *out, const char *word) {
+static size_t put_word(struct pattern_buffer *out, const char *word) {
     size_t length = 0;
     size_t numbers = 0;
     size_t number_start = 0;
@@ -90,7 +90,7 @@ static size_t put_word(struct output *out, const char *word) {
 }
 
 /* Returns how much of the text it took. */
-static size_t put_next(struct output *out, const char *text) {
+static size_t put_next(struct pattern_buffer *out, const char *text) {
     size_t length = 1;
     if (isalnum((unsigned char)*text)) {
         length = id_length(text);
@@ -110,7 +110,7 @@ static size_t put_next(struct output *out, const char *text) {
 }
 
 size_t pattern_of_error(char pattern[static PATTERN_SIZE], const char *error) {
-    struct output out = {.text = pattern};
+    struct pattern_buffer out = {.text = pattern};
     while (*error != '\0' && !out.full) {
         error += put_next(&out, error);
     }

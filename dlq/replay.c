@@ -9,43 +9,43 @@
 
 #define PROGRESS_EVERY_MS 100
 
-struct run {
+struct replay_loop {
     struct replay *replay;
     struct sender *sender; /* NULL in a dry run */
     struct rate_limit rate_limit;
     int64_t shown_at_ms;
 };
 
-static int keep_house(struct run *run, struct error *error) {
-    struct replay *replay = run->replay;
-    if (run->sender != NULL) {
-        if (sender_tick(run->sender, error) != 0) {
+static int tick(struct replay_loop *loop, struct error *error) {
+    struct replay *replay = loop->replay;
+    if (loop->sender != NULL) {
+        if (sender_tick(loop->sender, error) != 0) {
             return -1;
         }
-        replay->sent = run->sender->sent;
+        replay->sent = loop->sender->sent;
     }
-    if (replay->show_progress != NULL && clock_now_ms() - run->shown_at_ms >= PROGRESS_EVERY_MS) {
-        run->shown_at_ms = clock_now_ms();
+    if (replay->show_progress != NULL && clock_now_ms() - loop->shown_at_ms >= PROGRESS_EVERY_MS) {
+        loop->shown_at_ms = clock_now_ms();
         replay->show_progress(replay, replay->context);
     }
     return 0;
 }
 
-static int send_in_turn(struct run *run, struct error *error) {
-    for (int64_t wait_ms; (wait_ms = rate_limit_next_ms(&run->rate_limit) - clock_now_ms()) > 0;) {
+static int send_at_rate(struct replay_loop *loop, struct error *error) {
+    for (int64_t wait_ms; (wait_ms = rate_limit_next_ms(&loop->rate_limit) - clock_now_ms()) > 0;) {
         poll(NULL, 0, (int)MIN(wait_ms, PROGRESS_EVERY_MS));
-        if (keep_house(run, error) != 0) {
+        if (tick(loop, error) != 0) {
             return -1;
         }
     }
-    rate_limit_spend(&run->rate_limit, clock_now_ms());
-    return sender_send(run->sender, error);
+    rate_limit_spend(&loop->rate_limit, clock_now_ms());
+    return sender_send(loop->sender, error);
 }
 
-static int take_letter(struct run *run, struct error *error) {
-    struct replay *replay = run->replay;
+static int take_letter(struct replay_loop *loop, struct error *error) {
+    struct replay *replay = loop->replay;
     const struct letter *letter = &replay->scan->letter;
-    if (letter->is_pointer && scan_follow_pointer(replay->scan, error) != 0) {
+    if (letter->is_pointer && dlq_scan_follow_pointer(replay->scan, error) != 0) {
         const struct record *at = &letter->stored;
         struct log_about about = {
             .topic = at->topic, .partition = at->partition, .offset = at->offset};
@@ -53,19 +53,20 @@ static int take_letter(struct run *run, struct error *error) {
         replay->unsent++;
         return 0;
     }
-    if (run->sender == NULL) {
+    if (loop->sender == NULL) {
         replay->sent++;
         return 0;
     }
-    return send_in_turn(run, error);
+    return send_at_rate(loop, error);
 }
 
 static int take_letters(struct replay *replay, struct sender *sender, struct error *error) {
-    struct run run = {.replay = replay, .sender = sender, .rate_limit = {.rate = replay->rate}};
+    struct replay_loop loop = {
+        .replay = replay, .sender = sender, .rate_limit = {.rate = replay->rate}};
     while (!*replay->interrupted && !replay->complete) {
-        enum reading reading = scan_poll(replay->scan, error);
-        if (reading == READ_FAILED || (reading == READ_RECORD && take_letter(&run, error) != 0) ||
-            keep_house(&run, error) != 0) {
+        enum reading reading = dlq_scan_poll(replay->scan, error);
+        if (reading == READ_FAILED || (reading == READ_RECORD && take_letter(&loop, error) != 0) ||
+            tick(&loop, error) != 0) {
             return -1;
         }
         replay->complete = reading == READ_END;
@@ -74,7 +75,7 @@ static int take_letters(struct replay *replay, struct sender *sender, struct err
 }
 
 static int count_letters(struct replay *replay, struct error *error) {
-    return scan_start(replay->scan, error) == 0 ? take_letters(replay, NULL, error) : -1;
+    return dlq_scan_start(replay->scan, error) == 0 ? take_letters(replay, NULL, error) : -1;
 }
 
 static int send_letters(struct replay *replay, const struct extent *retry, struct error *error) {
@@ -95,7 +96,7 @@ static int send_letters(struct replay *replay, const struct extent *retry, struc
 }
 
 /* A letter that the retry topic dropped would still count as replayed. */
-static int audit_retry_topic(const struct reader *reader, struct error *error) {
+static int audit_retry_topic(const struct topic_reader *reader, struct error *error) {
     struct topics *topics =
         topics_survey(reader->client, reader->config, reader->timeout_ms, error);
     if (topics == NULL) {
@@ -116,9 +117,9 @@ static int audit_retry_topic(const struct reader *reader, struct error *error) {
 }
 
 int replay_run(struct replay *replay, struct error *error) {
-    struct scan *scan = replay->scan;
+    struct dlq_scan *scan = replay->scan;
     struct extent retry;
-    int result = reader_measure(&scan->side_reader, scan->config->retry.topic, &retry, error);
+    int result = topic_reader_measure(&scan->side_reader, scan->config->retry.topic, &retry, error);
     if (result == 0 && retry.partitions == 0) {
         result = error_set(error,
                            "the retry topic %s, which replays go through, does not exist; "

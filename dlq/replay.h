@@ -7,8 +7,8 @@
 #include "dlq/scan.h"
 
 struct replay {
-    struct scan *scan; /* opened, and not started */
-    int64_t rate;      /* letters a second; 0 is no limit */
+    struct dlq_scan *scan; /* opened, and not started */
+    int64_t rate;          /* letters a second; 0 is no limit */
     bool dry_run;
     const volatile sig_atomic_t *interrupted;
     /* Called several times a second, if it is set. */

@@ -3,15 +3,15 @@
 #include <inttypes.h>
 #include <string.h>
 
-int scan_open(struct scan *scan, const struct config *config, const struct query *query,
-              struct error *error) {
-    struct reader reader = {.config = config, .timeout_ms = query->timeout_ms};
-    *scan =
-        (struct scan){.config = config, .query = *query, .reader = reader, .side_reader = reader};
+int dlq_scan_open(struct dlq_scan *scan, const struct config *config, const struct query *query,
+                  struct error *error) {
+    struct topic_reader reader = {.config = config, .timeout_ms = query->timeout_ms};
+    *scan = (struct dlq_scan){
+        .config = config, .query = *query, .reader = reader, .side_reader = reader};
     scan->side_reader.reads_uncommitted = true;
     journal_init(&scan->journal, config, query->topic, query->topic, query->timeout_ms);
     journal_init(&scan->configured, config, config->dlq.topic, query->topic, query->timeout_ms);
-    if (reader_measure(&scan->reader, query->topic, &scan->extent, error) != 0) {
+    if (topic_reader_measure(&scan->reader, query->topic, &scan->extent, error) != 0) {
         return -1;
     }
     if (scan->extent.partitions == 0) {
@@ -25,15 +25,15 @@ int scan_open(struct scan *scan, const struct config *config, const struct query
     return journal_read(&scan->journal, error);
 }
 
-int scan_start(struct scan *scan, struct error *error) {
-    if (audit_chronicle(&scan->configured.chronicle, &scan->side_reader, error) != 0 ||
-        audit_chronicle(&scan->journal.chronicle, &scan->side_reader, error) != 0) {
+int dlq_scan_start(struct dlq_scan *scan, struct error *error) {
+    if (replay_state_audit(&scan->configured.state, &scan->side_reader, error) != 0 ||
+        replay_state_audit(&scan->journal.state, &scan->side_reader, error) != 0) {
         return -1;
     }
-    return reader_start(&scan->reader, &scan->extent, error);
+    return topic_reader_start(&scan->reader, &scan->extent, error);
 }
 
-static bool is_wanted(struct scan *scan, struct letter *letter) {
+static bool is_wanted(struct dlq_scan *scan, struct letter *letter) {
     const struct query *query = &scan->query;
     if (!filter_matches(&query->filter, letter)) {
         return false;
@@ -45,18 +45,18 @@ static bool is_wanted(struct scan *scan, struct letter *letter) {
         return false;
     }
     const struct record *at = &letter->stored;
-    letter->replayed = chronicle_has(&scan->journal.chronicle, at->partition, at->offset) ||
-                       chronicle_has(&scan->configured.chronicle, at->partition, at->offset);
+    letter->replayed = replay_state_has(&scan->journal.state, at->partition, at->offset) ||
+                       replay_state_has(&scan->configured.state, at->partition, at->offset);
     scan->replayed += letter->replayed;
     return query->with_replayed || !letter->replayed;
 }
 
-enum reading scan_poll(struct scan *scan, struct error *error) {
+enum reading dlq_scan_poll(struct dlq_scan *scan, struct error *error) {
     if (scan->found == scan->query.limit) {
         return READ_END;
     }
     struct arrival arrival;
-    enum reading reading = reader_poll(&scan->reader, &arrival, error);
+    enum reading reading = topic_reader_poll(&scan->reader, &arrival, error);
     if (reading != READ_RECORD) {
         return reading;
     }
@@ -68,7 +68,7 @@ enum reading scan_poll(struct scan *scan, struct error *error) {
     return READ_RECORD;
 }
 
-double scan_progress(const struct scan *scan) {
+double dlq_scan_progress(const struct dlq_scan *scan) {
     double all = 0;
     double left = 0;
     for (int32_t i = 0; i < scan->reader.partitions; i++) {
@@ -79,31 +79,31 @@ double scan_progress(const struct scan *scan) {
     return MAX(of_topic, (double)scan->found / (double)scan->query.limit);
 }
 
-void scan_close(struct scan *scan) {
-    reader_close(&scan->reader);
-    reader_close(&scan->side_reader);
+void dlq_scan_close(struct dlq_scan *scan) {
+    topic_reader_close(&scan->reader);
+    topic_reader_close(&scan->side_reader);
     journal_close(&scan->journal);
     journal_close(&scan->configured);
     extent_free(&scan->extent);
 }
 
-static enum reading fetch(struct reader *reader, const struct record *at, struct arrival *arrival,
-                          struct error *error) {
+static enum reading fetch(struct topic_reader *reader, const struct record *at,
+                          struct arrival *arrival, struct error *error) {
     struct extent source;
-    int result = reader_measure(reader, at->topic, &source, error);
+    int result = topic_reader_measure(reader, at->topic, &source, error);
     for (int32_t i = 0; result == 0 && i < source.partitions; i++) {
         struct span *span = &source.spans[i];
         bool holds_it = i == at->partition && at->offset >= span->start && at->offset < span->end;
         *span = holds_it ? (struct span){at->offset, at->offset + 1} : (struct span){0};
     }
     if (result == 0) {
-        result = reader_start(reader, &source, error);
+        result = topic_reader_start(reader, &source, error);
     }
     extent_free(&source);
-    return result == 0 ? reader_next(reader, arrival, error) : READ_FAILED;
+    return result == 0 ? topic_reader_next(reader, arrival, error) : READ_FAILED;
 }
 
-int scan_follow_pointer(struct scan *scan, struct error *error) {
+int dlq_scan_follow_pointer(struct dlq_scan *scan, struct error *error) {
     struct record *record = &scan->letter.record;
     if (!scan->letter.has_origin) {
         return error_set(error, "it points to a record that was too big, but does not say where");

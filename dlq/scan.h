@@ -15,14 +15,14 @@ struct query {
     int timeout_ms;
 };
 
-struct scan {
+struct dlq_scan {
     const struct config *config;
     struct query query;
     struct extent extent;
-    struct reader reader;
-    struct reader side_reader; /* for the audit, and for what pointers point to */
-    struct journal journal;    /* the topic's own, which no change of config can lose */
-    /* That of [dlq] topic, which is only read. It may hold receipts of another topic too. */
+    struct topic_reader reader;
+    struct topic_reader side_reader; /* for the audit, and for what pointers point to */
+    struct journal journal;          /* the topic's own, which no change of config can lose */
+    /* The journal of [dlq] topic, which is only read. It may list letters of another topic too. */
     struct journal configured;
     struct letter letter; /* the latest */
 
@@ -33,18 +33,18 @@ struct scan {
 };
 
 /* Fixes the end and reads the journal. Close the scan also after a failure. */
-int scan_open(struct scan *scan, const struct config *config, const struct query *query,
-              struct error *error);
-/* Audits the chronicle, and starts to read. */
-int scan_start(struct scan *scan, struct error *error);
+int dlq_scan_open(struct dlq_scan *scan, const struct config *config, const struct query *query,
+                  struct error *error);
+/* Audits the replay state, and starts to read. */
+int dlq_scan_start(struct dlq_scan *scan, struct error *error);
 /* Looks at one record. READ_RECORD means that `letter` is one that was asked for. */
-enum reading scan_poll(struct scan *scan, struct error *error);
+enum reading dlq_scan_poll(struct dlq_scan *scan, struct error *error);
 /* From 0 to 1. */
-double scan_progress(const struct scan *scan);
-void scan_close(struct scan *scan);
+double dlq_scan_progress(const struct dlq_scan *scan);
+void dlq_scan_close(struct dlq_scan *scan);
 
 /* Gives the latest letter, a pointer, the bytes of the record that it stands for. Fails, saying
  * why, if that cannot be read or is gone. */
-int scan_follow_pointer(struct scan *scan, struct error *error);
+int dlq_scan_follow_pointer(struct dlq_scan *scan, struct error *error);
 
 #endif

@@ -23,16 +23,16 @@
 
 #define WRITE_TIMEOUT "8000"
 #define SEND_WINDOW_MS (LEASE_MS - 8000)
-#define NOTE_EVERY_MS 1000
+#define ENTRY_EVERY_MS 1000
 #define BATCH_BYTES_MAX (4 << 20)
 
 /* The lease. */
 
 static bool holds_lease(const struct sender *sender) {
-    return strcmp(sender->scan->journal.chronicle.lease.run, sender->run) == 0;
+    return strcmp(sender->scan->journal.state.lease.run, sender->run) == 0;
 }
 
-static int note(struct sender *sender, json_t *entry, struct error *error) {
+static int append_as_holder(struct sender *sender, json_t *entry, struct error *error) {
     struct journal *journal = &sender->scan->journal;
     int64_t began_ms = clock_now_ms();
     if (journal_append(journal, sender->producer, entry, error) != 0) {
@@ -40,10 +40,10 @@ static int note(struct sender *sender, json_t *entry, struct error *error) {
     }
     if (!holds_lease(sender)) {
         return error_set(error, "this replay stalled, and another (%s) has taken over",
-                         journal->chronicle.lease.owner);
+                         journal->state.lease.owner);
     }
     sender->lease_from_ms = began_ms;
-    sender->noted_at_ms = clock_now_ms();
+    sender->journaled_at_ms = clock_now_ms();
     return 0;
 }
 
@@ -58,7 +58,7 @@ static json_t *new_claim(const struct sender *sender) {
 
 static int take_lease(struct sender *sender, struct error *error) {
     struct journal *journal = &sender->scan->journal;
-    const struct lease *lease = &journal->chronicle.lease;
+    const struct replay_lease *lease = &journal->state.lease;
     for (int64_t renewals = -1; !*sender->interrupted;) {
         if (journal_append(journal, sender->producer, new_claim(sender), error) != 0) {
             return -1;
@@ -75,30 +75,31 @@ static int take_lease(struct sender *sender, struct error *error) {
             return error_set(error, "another replay (%s) is running; wait for it, or stop it",
                              lease->owner);
         }
-        poll(NULL, 0, NOTE_EVERY_MS);
+        poll(NULL, 0, ENTRY_EVERY_MS);
     }
     return error_set(error, "interrupted before anything was sent");
 }
 
 /* Starting. */
 
-static int note_start(struct sender *sender, struct error *error) {
-    struct scan *scan = sender->scan;
-    const struct chronicle *chronicle = &scan->journal.chronicle;
-    const char *topic = chronicle->loose.topic;
-    for (size_t i = 0; i < chronicle->unnoted_count; i += RECEIPTS_MAX) {
-        size_t count = MIN(chronicle->unnoted_count - i, RECEIPTS_MAX);
-        json_t *entry = entry_sent(sender->run, topic, chronicle->unnoted + i, count, json_array());
-        if (note(sender, entry, error) != 0) {
+static int journal_start(struct sender *sender, struct error *error) {
+    struct dlq_scan *scan = sender->scan;
+    const struct replay_state *state = &scan->journal.state;
+    const char *topic = state->unfinished.topic;
+    for (size_t i = 0; i < state->unjournaled_count; i += ENTRY_LETTERS_MAX) {
+        size_t count = MIN(state->unjournaled_count - i, ENTRY_LETTERS_MAX);
+        json_t *entry = entry_sent(sender->run, topic, state->unjournaled + i, count, json_array());
+        if (append_as_holder(sender, entry, error) != 0) {
             return -1;
         }
     }
     /* Measured only now, so that no earlier run's write lies beyond the marks. */
     struct extent retry;
-    int result = reader_measure(&scan->side_reader, sender->retry->topic, &retry, error);
+    int result = topic_reader_measure(&scan->side_reader, sender->retry->topic, &retry, error);
     if (result == 0) {
-        json_t *forgotten = json_incref(chronicle->forgotten);
-        result = note(sender, entry_start(sender->run, &scan->extent, forgotten, &retry), error);
+        json_t *forgotten = json_incref(state->forgotten);
+        result = append_as_holder(
+            sender, entry_start(sender->run, &scan->extent, forgotten, &retry), error);
     }
     extent_free(&retry);
     return result;
@@ -107,72 +108,72 @@ static int note_start(struct sender *sender, struct error *error) {
 int sender_start(struct sender *sender, struct error *error) {
     static const char *const settings[] = {"message.timeout.ms", WRITE_TIMEOUT, "linger.ms", "2",
                                            NULL};
-    struct scan *scan = sender->scan;
+    struct dlq_scan *scan = sender->scan;
     uint64_t run = 0;
     ssize_t drawn = getrandom(&run, sizeof run, 0);
     INVARIANT(drawn == sizeof run);
     snprintf(sender->run, sizeof sender->run, "%016" PRIx64, run);
-    sender->batch = xcalloc(RECEIPTS_MAX, sizeof *sender->batch);
+    sender->batch = xcalloc(ENTRY_LETTERS_MAX, sizeof *sender->batch);
     sender->producer = client_open_with(scan->config, CLIENT_PRODUCER, settings, error);
     if (sender->producer == NULL ||
         (!scan->journal.exists && journal_create(&scan->journal, error) != 0) ||
-        take_lease(sender, error) != 0 || scan_start(scan, error) != 0 ||
-        note_start(sender, error) != 0) {
+        take_lease(sender, error) != 0 || dlq_scan_start(scan, error) != 0 ||
+        journal_start(sender, error) != 0) {
         return -1;
     }
     sender->may_finish = true;
     return 0;
 }
 
-/* Noting a batch. */
+/* Journaling a batch. */
 
-struct tally {
+struct batch_reports {
     size_t reported;
     int64_t *ends;             /* by retry partition: after the batch's last record there, or 0 */
     rd_kafka_resp_err_t cause; /* of a failure that ends the replay */
     bool in_doubt;             /* a write that failed may yet have been stored */
 };
 
-/* Marks the receipt of a letter that was not sent. */
-#define VOID_OFFSET (-1)
+/* Marks the id of a letter that was not sent. */
+#define UNSENT_OFFSET (-1)
 
-static void refuse(struct sender *sender, const struct receipt *receipt) {
-    struct log_about about = {.topic = sender->scan->query.topic,
-                              .partition = receipt->partition,
-                              .offset = receipt->offset};
+static void refuse(struct sender *sender, const struct letter_id *id) {
+    struct log_about about = {
+        .topic = sender->scan->query.topic, .partition = id->partition, .offset = id->offset};
     log_warn(&about, "not replayed: it is too big for %s; raise that topic's max.message.bytes",
              sender->retry->topic);
     sender->refused++;
 }
 
 static void take_report(struct sender *sender, const rd_kafka_message_t *report,
-                        struct tally *tally) {
-    struct receipt *receipt = report->_private;
-    tally->reported++;
+                        struct batch_reports *reports) {
+    struct letter_id *id = report->_private;
+    reports->reported++;
     if (report->err == RD_KAFKA_RESP_ERR_NO_ERROR) {
-        tally->ends[report->partition] = MAX(tally->ends[report->partition], report->offset + 1);
+        reports->ends[report->partition] =
+            MAX(reports->ends[report->partition], report->offset + 1);
         sender->sent++;
         return;
     }
     if (report->err == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE ||
         report->err == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE) {
-        refuse(sender, receipt);
+        refuse(sender, id);
     } else {
-        tally->cause = report->err;
-        tally->in_doubt |= rd_kafka_message_status(report) != RD_KAFKA_MSG_STATUS_NOT_PERSISTED;
+        reports->cause = report->err;
+        reports->in_doubt |= rd_kafka_message_status(report) != RD_KAFKA_MSG_STATUS_NOT_PERSISTED;
     }
-    receipt->offset = VOID_OFFSET;
+    id->offset = UNSENT_OFFSET;
 }
 
 /* The producer's own timeout ends the wait. */
-static void await_reports(struct sender *sender, struct tally *tally) {
+static void await_reports(struct sender *sender, struct batch_reports *reports) {
     rd_kafka_queue_t *queue = rd_kafka_queue_get_main(sender->producer);
-    while (tally->reported < sender->batch_count) {
+    while (reports->reported < sender->batch_count) {
         rd_kafka_event_t *event = rd_kafka_queue_poll(queue, -1);
         for (const rd_kafka_message_t *report;
              rd_kafka_event_type(event) == RD_KAFKA_EVENT_DR &&
              (report = rd_kafka_event_message_next(event)) != NULL;) {
-            take_report(sender, report, tally);
+            take_report(sender, report, reports);
         }
         rd_kafka_event_destroy(event);
     }
@@ -180,16 +181,16 @@ static void await_reports(struct sender *sender, struct tally *tally) {
 }
 
 /* The marks stay behind any write that is in doubt, for the next run to look there. */
-static json_t *describe_batch(struct sender *sender, const struct tally *tally) {
+static json_t *describe_batch(struct sender *sender, const struct batch_reports *reports) {
     json_t *marks = json_array();
-    for (int32_t i = 0; i < sender->retry->partitions && !tally->in_doubt; i++) {
-        if (tally->ends[i] > 0) {
-            json_array_append_new(marks, json_pack("[iI]", i, (json_int_t)tally->ends[i]));
+    for (int32_t i = 0; i < sender->retry->partitions && !reports->in_doubt; i++) {
+        if (reports->ends[i] > 0) {
+            json_array_append_new(marks, json_pack("[iI]", i, (json_int_t)reports->ends[i]));
         }
     }
     size_t count = 0;
     for (size_t i = 0; i < sender->batch_count; i++) {
-        if (sender->batch[i].offset != VOID_OFFSET) {
+        if (sender->batch[i].offset != UNSENT_OFFSET) {
             sender->batch[count++] = sender->batch[i];
         }
     }
@@ -201,31 +202,33 @@ static int explain(const struct sender *sender, rd_kafka_resp_err_t code, struct
                      sender->retry->topic, rd_kafka_err2str(code));
 }
 
-static int note_batch(struct sender *sender, struct error *error) {
-    struct tally tally = {.ends = xcalloc((size_t)sender->retry->partitions, sizeof *tally.ends)};
-    await_reports(sender, &tally);
-    int result = note(sender, describe_batch(sender, &tally), error);
-    free(tally.ends);
+static int journal_batch(struct sender *sender, struct error *error) {
+    struct batch_reports reports = {
+        .ends = xcalloc((size_t)sender->retry->partitions, sizeof *reports.ends)};
+    await_reports(sender, &reports);
+    int result = append_as_holder(sender, describe_batch(sender, &reports), error);
+    free(reports.ends);
     sender->batch_count = sender->batch_bytes = 0;
-    sender->may_finish = result == 0 && !tally.in_doubt;
-    return tally.cause != RD_KAFKA_RESP_ERR_NO_ERROR ? explain(sender, tally.cause, error) : result;
+    sender->may_finish = result == 0 && !reports.in_doubt;
+    return reports.cause != RD_KAFKA_RESP_ERR_NO_ERROR ? explain(sender, reports.cause, error)
+                                                       : result;
 }
 
 int sender_tick(struct sender *sender, struct error *error) {
-    bool due = sender->batch_count == RECEIPTS_MAX || sender->batch_bytes >= BATCH_BYTES_MAX ||
-               clock_now_ms() - sender->noted_at_ms >= NOTE_EVERY_MS;
-    return due ? note_batch(sender, error) : 0;
+    bool due = sender->batch_count == ENTRY_LETTERS_MAX || sender->batch_bytes >= BATCH_BYTES_MAX ||
+               clock_now_ms() - sender->journaled_at_ms >= ENTRY_EVERY_MS;
+    return due ? journal_batch(sender, error) : 0;
 }
 
 /* Sending. */
 
-static rd_kafka_headers_t *headers_for(const struct scan *scan, struct receipt receipt) {
+static rd_kafka_headers_t *headers_for(const struct dlq_scan *scan, struct letter_id id) {
     const struct record *record = &scan->letter.record;
     struct task task = {.record = *record, .reason = REASON_REPLAY, .destination = TO_RETRY};
     struct stamp stamp;
     envelope_stamp(&stamp, &task, scan->config->lanes[LANE_MAIN].group, clock_wall_ms());
-    char text[RECEIPT_TEXT_SIZE];
-    receipt_write(text, scan->query.topic, receipt);
+    char text[LETTER_ID_TEXT_SIZE];
+    letter_id_write(text, scan->query.topic, id);
 
     rd_kafka_headers_t *headers = rd_kafka_headers_new(record->header_count + stamp.count + 1);
     headers_append(headers, record->headers, record->header_count);
@@ -233,13 +236,13 @@ static rd_kafka_headers_t *headers_for(const struct scan *scan, struct receipt r
     if (needs_written_to(scan->config->retry.topic, scan->config->lanes[LANE_MAIN].group)) {
         rd_kafka_header_add(headers, WRITTEN_TO_HEADER, -1, scan->config->retry.topic, -1);
     }
-    rd_kafka_header_add(headers, RECEIPT_HEADER, -1, text, -1);
+    rd_kafka_header_add(headers, LETTER_ID_HEADER, -1, text, -1);
     return headers;
 }
 
 int sender_send(struct sender *sender, struct error *error) {
     while (clock_now_ms() - sender->lease_from_ms >= SEND_WINDOW_MS) {
-        if (note_batch(sender, error) != 0) {
+        if (journal_batch(sender, error) != 0) {
             return -1;
         }
         if (*sender->interrupted) {
@@ -248,17 +251,17 @@ int sender_send(struct sender *sender, struct error *error) {
     }
     const struct record *stored = &sender->scan->letter.stored;
     const struct record *record = &sender->scan->letter.record;
-    INVARIANT(sender->batch_count < RECEIPTS_MAX);
-    struct receipt *receipt = &sender->batch[sender->batch_count];
-    *receipt = (struct receipt){stored->partition, stored->offset, fingerprint_of(stored)};
-    rd_kafka_headers_t *headers = headers_for(sender->scan, *receipt);
+    INVARIANT(sender->batch_count < ENTRY_LETTERS_MAX);
+    struct letter_id *id = &sender->batch[sender->batch_count];
+    *id = (struct letter_id){stored->partition, stored->offset, fingerprint_of(stored)};
+    rd_kafka_headers_t *headers = headers_for(sender->scan, *id);
     rd_kafka_resp_err_t code =
         rd_kafka_producev(sender->producer, RD_KAFKA_V_TOPIC(sender->retry->topic),
                           RD_KAFKA_V_PARTITION(record->partition % sender->retry->partitions),
                           RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY),
                           RD_KAFKA_V_KEY(record->key.data, record->key.size),
                           RD_KAFKA_V_VALUE((void *)record->value.data, record->value.size),
-                          RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_OPAQUE(receipt), RD_KAFKA_V_END);
+                          RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_OPAQUE(id), RD_KAFKA_V_END);
     if (code == RD_KAFKA_RESP_ERR_NO_ERROR) {
         sender->batch_count++;
         sender->batch_bytes += record->key.size + record->value.size;
@@ -268,12 +271,12 @@ int sender_send(struct sender *sender, struct error *error) {
     if (code != RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE) {
         return explain(sender, code, error);
     }
-    refuse(sender, receipt);
+    refuse(sender, id);
     return 0;
 }
 
 int sender_finish(struct sender *sender, struct error *error) {
-    int result = sender->batch_count > 0 ? note_batch(sender, error) : 0;
+    int result = sender->batch_count > 0 ? journal_batch(sender, error) : 0;
     struct error later;
     if (sender->may_finish && journal_append(&sender->scan->journal, sender->producer,
                                              entry_finish(sender->run), &later) != 0) {

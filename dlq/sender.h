@@ -1,4 +1,4 @@
-/* Writes dead letters to the retry topic in batches, under the journal's lease, and notes each
+/* Writes dead letters to the retry topic in batches, under the journal's lease, and journals each
  * batch once the broker has answered for all of it. */
 #ifndef WEIR_DLQ_SENDER_H
 #define WEIR_DLQ_SENDER_H
@@ -9,7 +9,7 @@
 
 /* Set `scan`, `retry` and `interrupted`, and zero the rest. */
 struct sender {
-    struct scan *scan;
+    struct dlq_scan *scan;
     const struct extent *retry;
     const volatile sig_atomic_t *interrupted;
 
@@ -17,9 +17,9 @@ struct sender {
     char run[RUN_ID_SIZE];
     bool may_finish;       /* it has started, and knows the fate of every write */
     int64_t lease_from_ms; /* when it began to write the last entry that proved its lease */
-    int64_t noted_at_ms;
+    int64_t journaled_at_ms;
 
-    struct receipt *batch;
+    struct letter_id *batch;
     size_t batch_count, batch_bytes;
 
     int64_t sent;
@@ -30,9 +30,10 @@ struct sender {
 int sender_start(struct sender *sender, struct error *error);
 /* Sends the scan's latest letter. */
 int sender_send(struct sender *sender, struct error *error);
-/* Notes the batch if it is time to, which also renews the lease. Call it often. */
+/* Journals the batch if it is time to, which also renews the lease. Call it often. */
 int sender_tick(struct sender *sender, struct error *error);
-/* Notes the last batch and gives up the lease, as far as it can. Call it also after a failure. */
+/* Journals the last batch and gives up the lease, as far as it can. Call it also after a failure.
+ */
 int sender_finish(struct sender *sender, struct error *error);
 
 #endif

@@ -13,11 +13,12 @@
 #include "config/subscription.h"
 #include "config/units.h"
 
-enum exit_status dlq_visit(struct scan *scan, void (*take)(struct scan *, void *), void *context) {
+enum exit_status dlq_visit(struct dlq_scan *scan, void (*take)(struct dlq_scan *, void *),
+                           void *context) {
     struct error error;
-    enum reading reading = scan_start(scan, &error) == 0 ? READ_NOTHING_YET : READ_FAILED;
+    enum reading reading = dlq_scan_start(scan, &error) == 0 ? READ_NOTHING_YET : READ_FAILED;
     while (reading != READ_FAILED && reading != READ_END) {
-        reading = scan_poll(scan, &error);
+        reading = dlq_scan_poll(scan, &error);
         if (reading == READ_RECORD) {
             take(scan, context);
         }
@@ -25,7 +26,7 @@ enum exit_status dlq_visit(struct scan *scan, void (*take)(struct scan *, void *
     return reading == READ_END ? EXIT_DONE : cli_fail(EXIT_FAILED, "%s", error.text);
 }
 
-void dlq_print_omissions(const struct scan *scan, FILE *out) {
+void dlq_print_omissions(const struct dlq_scan *scan, FILE *out) {
     if (scan->replayed > 0 && !scan->query.with_replayed) {
         fprintf(out, "Left out: %s already replayed (summary and list show them with --all).\n",
                 phrase_count(scan->replayed).text);
@@ -127,7 +128,7 @@ static int check_replay(const struct config *config, const struct query *query,
     return 0;
 }
 
-typedef enum exit_status job_function(struct scan *scan, const struct dlq_options *options);
+typedef enum exit_status job_function(struct dlq_scan *scan, const struct dlq_options *options);
 
 static enum exit_status run_job(job_function *job, const struct config *config, struct query *query,
                                 const struct dlq_options *options) {
@@ -138,11 +139,11 @@ static enum exit_status run_job(job_function *job, const struct config *config, 
     if (job == dlq_replay && check_replay(config, query, &error) != 0) {
         return cli_fail(EXIT_USAGE, "%s", error.text);
     }
-    struct scan *scan = xmalloc(sizeof *scan);
-    enum exit_status status = scan_open(scan, config, query, &error) == 0
+    struct dlq_scan *scan = xmalloc(sizeof *scan);
+    enum exit_status status = dlq_scan_open(scan, config, query, &error) == 0
                                   ? job(scan, options)
                                   : cli_fail(EXIT_FAILED, "%s", error.text);
-    scan_close(scan);
+    dlq_scan_close(scan);
     free(scan);
     return finish_output(status);
 }

@@ -11,13 +11,14 @@ struct dlq_options {
     int64_t rate;
 };
 
-enum exit_status dlq_summary(struct scan *scan, const struct dlq_options *options);
-enum exit_status dlq_list(struct scan *scan, const struct dlq_options *options);
-enum exit_status dlq_replay(struct scan *scan, const struct dlq_options *options);
+enum exit_status dlq_summary(struct dlq_scan *scan, const struct dlq_options *options);
+enum exit_status dlq_list(struct dlq_scan *scan, const struct dlq_options *options);
+enum exit_status dlq_replay(struct dlq_scan *scan, const struct dlq_options *options);
 
 /* Gives each letter that was asked for to `take`, and prints the cause of a failure. */
-enum exit_status dlq_visit(struct scan *scan, void (*take)(struct scan *, void *), void *context);
+enum exit_status dlq_visit(struct dlq_scan *scan, void (*take)(struct dlq_scan *, void *),
+                           void *context);
 /* Says what the scan passed over, if anything. */
-void dlq_print_omissions(const struct scan *scan, FILE *out);
+void dlq_print_omissions(const struct dlq_scan *scan, FILE *out);
 
 #endif

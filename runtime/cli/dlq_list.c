@@ -68,11 +68,11 @@ static json_t *headers_json(const struct record *record) {
     return headers;
 }
 
-static void print_json_line(struct scan *scan, void *unused) {
+static void print_json_line(struct dlq_scan *scan, void *unused) {
     (void)unused;
     const struct letter *letter = &scan->letter;
     struct error error;
-    bool unresolved = letter->is_pointer && scan_follow_pointer(scan, &error) != 0;
+    bool unresolved = letter->is_pointer && dlq_scan_follow_pointer(scan, &error) != 0;
     json_t *line = position_json(&letter->record);
     set_bytes(line, "key", "key_base64", letter->record.key);
     if (unresolved) {
@@ -104,7 +104,7 @@ static const char *remark_on(const struct letter *letter) {
     return letter->is_pointer ? "(pointer) " : "";
 }
 
-static void print_row(struct scan *scan, void *unused) {
+static void print_row(struct dlq_scan *scan, void *unused) {
     (void)unused;
     const struct letter *letter = &scan->letter;
     const struct record *record = &letter->record;
@@ -124,7 +124,7 @@ static void print_row(struct scan *scan, void *unused) {
     free(source);
 }
 
-enum exit_status dlq_list(struct scan *scan, const struct dlq_options *options) {
+enum exit_status dlq_list(struct dlq_scan *scan, const struct dlq_options *options) {
     enum exit_status status = dlq_visit(scan, options->json ? print_json_line : print_row, NULL);
     if (status == EXIT_DONE) {
         fflush(stdout);

@@ -1,4 +1,4 @@
-/* weir dlq replay: its signals, its progress bar and its last word. */
+/* weir dlq replay: its signals, its progress bar and its result. */
 #include <signal.h>
 
 #include "admin/screen.h"
@@ -33,7 +33,7 @@ static void catch_signals(void) {
 }
 
 static void print_progress(const struct replay *replay, const struct display *display, FILE *out) {
-    double done = replay->complete ? 1 : scan_progress(replay->scan);
+    double done = replay->complete ? 1 : dlq_scan_progress(replay->scan);
     fprintf(out, "[%-*.*s] %3d%%  %s %s", BAR_WIDTH, (int)(done * BAR_WIDTH), BAR_FULL,
             (int)(done * 100), phrase_count(replay->sent).text, replay->dry_run ? "found" : "sent");
     if (done >= 0.001 && done < 1) {
@@ -59,7 +59,7 @@ static void show_progress(const struct replay *replay, void *context) {
 }
 
 static void print_outcome(const struct replay *replay, bool json) {
-    const struct scan *scan = replay->scan;
+    const struct dlq_scan *scan = replay->scan;
     if (json) {
         print_json(json_pack("{ss ss sb sb sI sI sI sI}", "topic", scan->query.topic, "retry_topic",
                              scan->config->retry.topic, "dry_run", replay->dry_run, "complete",
@@ -75,7 +75,7 @@ static void print_outcome(const struct replay *replay, bool json) {
     dlq_print_omissions(scan, stdout);
 }
 
-enum exit_status dlq_replay(struct scan *scan, const struct dlq_options *options) {
+enum exit_status dlq_replay(struct dlq_scan *scan, const struct dlq_options *options) {
     struct display display = {.has_bar = !options->json && screen_is_available()};
     struct replay replay = {
         .scan = scan,

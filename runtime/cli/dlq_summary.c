@@ -8,11 +8,11 @@
 
 #define KINDS_ON_SCREEN 30
 
-static void count_letter(struct scan *scan, void *summary) {
+static void count_letter(struct dlq_scan *scan, void *summary) {
     summary_add(summary, &scan->letter);
 }
 
-static json_t *summary_json(const struct scan *scan, const struct summary *summary) {
+static json_t *summary_json(const struct dlq_scan *scan, const struct summary *summary) {
     json_t *reasons = json_object();
     for (size_t i = 0; i < summary->reason_count; i++) {
         const struct reason_count *reason = &summary->reasons[i];
@@ -59,7 +59,7 @@ static void print_kinds(const struct summary *summary) {
     putchar('\n');
 }
 
-static void print_summary(const struct scan *scan, const struct summary *summary) {
+static void print_summary(const struct dlq_scan *scan, const struct summary *summary) {
     printf("%s: %s %sdead letter%s", scan->query.topic, phrase_count(summary->count).text,
            scan->query.with_replayed ? "" : "open ", summary->count == 1 ? "" : "s");
     for (size_t i = 0; i < summary->reason_count; i++) {
@@ -80,7 +80,7 @@ static void print_summary(const struct scan *scan, const struct summary *summary
     dlq_print_omissions(scan, stdout);
 }
 
-enum exit_status dlq_summary(struct scan *scan, const struct dlq_options *options) {
+enum exit_status dlq_summary(struct dlq_scan *scan, const struct dlq_options *options) {
     struct summary *summary = xcalloc(1, sizeof *summary);
     enum exit_status status = dlq_visit(scan, count_letter, summary);
     summary_sort(summary);

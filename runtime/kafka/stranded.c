@@ -24,7 +24,7 @@
 struct search_state {
     struct stranded_search *search;
     struct retry_group group;
-    struct reader reader;
+    struct topic_reader reader;
 };
 
 /* A topic that may hold stranded retries. */
@@ -87,10 +87,10 @@ static int count_waiting(struct search_state *state, struct candidate_topic *can
                                (candidate->in_postgres && config->commit_mode == COMMIT_POSTGRES);
     enum reading reading = READ_FAILED;
     if ((commits_are_current || skip_old_records(state, extent, error) == 0) &&
-        reader_start(&state->reader, extent, error) == 0) {
+        topic_reader_start(&state->reader, extent, error) == 0) {
         struct arrival arrival;
         while (candidate->waiting < MOST_COUNTED &&
-               (reading = reader_next(&state->reader, &arrival, error)) == READ_RECORD) {
+               (reading = topic_reader_next(&state->reader, &arrival, error)) == READ_RECORD) {
             const struct record *record = &arrival.record;
             candidate->waiting +=
                 !checkpoint_has_finished(&commits[record->partition], record->offset) &&
@@ -198,7 +198,7 @@ static int examine(struct search_state *state, const char *topic, bool is_curren
     }
     int result = -1;
     if (seen.partitions > 0) {
-        result = reader_measure(&state->reader, topic, &candidate.extent, error);
+        result = topic_reader_measure(&state->reader, topic, &candidate.extent, error);
     }
     if (result == 0 && candidate.extent.partitions > 0) {
         result = count_waiting(state, &candidate, error);
@@ -277,7 +277,7 @@ int stranded_find(struct stranded_search *search, struct error *error) {
     if (result == 0 && search->leaves_trace && strcmp(topic, state.group.name) != 0) {
         retry_group_note_topic(&state.group, search->client, topic, search->timeout_ms);
     }
-    reader_close(&state.reader);
+    topic_reader_close(&state.reader);
     retry_group_free(&state.group);
     return result == 0 ? 0 : error_wrap(error, "cannot tell whether earlier retries still wait");
 }

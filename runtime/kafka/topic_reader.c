@@ -1,5 +1,9 @@
 /* A partition is finished by its position alone. Its EOF event only moves that past transaction
- * markers, since a replica that lags reports one early. */
+ * markers, since a replica that lags reports one early.
+ *
+ * This uses librdkafka's legacy consumer, since rd_kafka_assign needs a group.id
+ * (confluentinc/librdkafka#3261). The client then looks up that group's coordinator, which takes a
+ * group ACL that `weir dlq` does not otherwise need. */
 #include "kafka/topic_reader.h"
 
 #include <string.h>
@@ -12,7 +16,7 @@
 
 /* The queue bounds memory, and a short one stays in the cache. But where the pause after it has
  * filled cannot be set, it lasts a second, and the queue has to cover that. */
-static rd_kafka_t *open_client(const struct reader *reader, struct error *error) {
+static rd_kafka_t *open_client(const struct topic_reader *reader, struct error *error) {
     bool pauses_long = kafka_catalog_find("fetch.queue.backoff.ms") == NULL;
     // clang-format off
     const char *const settings[] = {
@@ -27,8 +31,8 @@ static rd_kafka_t *open_client(const struct reader *reader, struct error *error)
     return client_open_with(reader->config, CLIENT_BROWSER, settings, error);
 }
 
-int reader_measure(struct reader *reader, const char *topic, struct extent *extent,
-                   struct error *error) {
+int topic_reader_measure(struct topic_reader *reader, const char *topic, struct extent *extent,
+                         struct error *error) {
     *extent = (struct extent){0};
     if (reader->client == NULL) {
         reader->client = open_client(reader, error);
@@ -40,14 +44,14 @@ int reader_measure(struct reader *reader, const char *topic, struct extent *exte
     return extent_read(extent, reader->client, topic, reader->timeout_ms, error);
 }
 
-static void drop_message(struct reader *reader) {
+static void drop_message(struct topic_reader *reader) {
     if (reader->message != NULL) {
         rd_kafka_message_destroy(reader->message);
         reader->message = NULL;
     }
 }
 
-static void advance(struct reader *reader, int32_t partition, int64_t position) {
+static void advance(struct topic_reader *reader, int32_t partition, int64_t position) {
     struct span *left = &reader->left[partition];
     if (left->start >= left->end || position <= left->start) {
         return;
@@ -59,7 +63,7 @@ static void advance(struct reader *reader, int32_t partition, int64_t position) 
     }
 }
 
-static void stop(struct reader *reader) {
+static void stop(struct topic_reader *reader) {
     drop_message(reader);
     for (int32_t i = 0; i < reader->partitions; i++) {
         advance(reader, i, INT64_MAX);
@@ -76,9 +80,10 @@ static int explain(const char *topic, const char *cause, struct error *error) {
                      topic, cause);
 }
 
-int reader_start(struct reader *reader, const struct extent *extent, struct error *error) {
+int topic_reader_start(struct topic_reader *reader, const struct extent *extent,
+                       struct error *error) {
     stop(reader);
-    reader->silent_ms = 0;
+    reader->idle_ms = 0;
     reader->is_denied = false;
     if (extent->partitions == 0) {
         return 0;
@@ -100,9 +105,9 @@ int reader_start(struct reader *reader, const struct extent *extent, struct erro
     return 0;
 }
 
-static enum reading note_silence(struct reader *reader, struct error *error) {
-    reader->silent_ms += POLL_MS;
-    if (reader->silent_ms < reader->timeout_ms) {
+static enum reading count_idle_poll(struct topic_reader *reader, struct error *error) {
+    reader->idle_ms += POLL_MS;
+    if (reader->idle_ms < reader->timeout_ms) {
         return READ_NOTHING_YET;
     }
     explain(rd_kafka_topic_name(reader->topic), "nothing came in time", error);
@@ -110,7 +115,7 @@ static enum reading note_silence(struct reader *reader, struct error *error) {
 }
 
 /* The library reads the clock for any timeout but 0, which shows at a million records a second. */
-static const rd_kafka_message_t *take_message(struct reader *reader) {
+static const rd_kafka_message_t *take_message(struct topic_reader *reader) {
     reader->message = rd_kafka_consume_queue(reader->queue, 0);
     if (reader->message == NULL) {
         reader->message = rd_kafka_consume_queue(reader->queue, POLL_MS);
@@ -118,14 +123,15 @@ static const rd_kafka_message_t *take_message(struct reader *reader) {
     return reader->message;
 }
 
-enum reading reader_poll(struct reader *reader, struct arrival *arrival, struct error *error) {
+enum reading topic_reader_poll(struct topic_reader *reader, struct arrival *arrival,
+                               struct error *error) {
     drop_message(reader);
     if (reader->unfinished == 0) {
         return READ_END;
     }
     const rd_kafka_message_t *message = take_message(reader);
     if (message == NULL) {
-        return note_silence(reader, error);
+        return count_idle_poll(reader, error);
     }
     const char *topic = rd_kafka_topic_name(reader->topic);
     bool at_end = message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
@@ -137,7 +143,7 @@ enum reading reader_poll(struct reader *reader, struct arrival *arrival, struct 
     if (message->rkt != reader->topic) {
         return READ_NOTHING_YET;
     }
-    reader->silent_ms = 0;
+    reader->idle_ms = 0;
     struct span left = reader->left[message->partition];
     advance(reader, message->partition, message->offset + !at_end);
     if (at_end || message->offset < left.start || message->offset >= left.end) {
@@ -147,15 +153,16 @@ enum reading reader_poll(struct reader *reader, struct arrival *arrival, struct 
     return READ_RECORD;
 }
 
-enum reading reader_next(struct reader *reader, struct arrival *arrival, struct error *error) {
+enum reading topic_reader_next(struct topic_reader *reader, struct arrival *arrival,
+                               struct error *error) {
     enum reading reading;
     do {
-        reading = reader_poll(reader, arrival, error);
+        reading = topic_reader_poll(reader, arrival, error);
     } while (reading == READ_NOTHING_YET);
     return reading;
 }
 
-void reader_close(struct reader *reader) {
+void topic_reader_close(struct topic_reader *reader) {
     if (reader->client != NULL) {
         stop(reader);
         rd_kafka_queue_destroy(reader->queue);

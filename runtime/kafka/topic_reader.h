@@ -8,7 +8,7 @@
 
 /* Set `config`, `timeout_ms` and `reads_uncommitted`, and zero the rest. It connects when it is
  * first used. */
-struct reader {
+struct topic_reader {
     const struct config *config;
     int timeout_ms;
     bool reads_uncommitted; /* so that an open transaction does not hide the records after it */
@@ -18,7 +18,7 @@ struct reader {
     rd_kafka_topic_t *topic;
     struct span *left; /* by partition: what is still to be read */
     int32_t partitions, unfinished;
-    int silent_ms;
+    int idle_ms;
     bool is_denied; /* a failure was for want of the Read ACL */
     rd_kafka_message_t *message;
     struct header_space headers;
@@ -31,14 +31,17 @@ enum reading {
     READ_FAILED,
 };
 
-int reader_measure(struct reader *reader, const char *topic, struct extent *extent,
-                   struct error *error);
+int topic_reader_measure(struct topic_reader *reader, const char *topic, struct extent *extent,
+                         struct error *error);
 /* Drops whatever it was reading. The reader has measured a topic before. */
-int reader_start(struct reader *reader, const struct extent *extent, struct error *error);
+int topic_reader_start(struct topic_reader *reader, const struct extent *extent,
+                       struct error *error);
 /* Waits only briefly. The record lasts until the reader is next used. */
-enum reading reader_poll(struct reader *reader, struct arrival *arrival, struct error *error);
+enum reading topic_reader_poll(struct topic_reader *reader, struct arrival *arrival,
+                               struct error *error);
 /* The same, but never gives READ_NOTHING_YET. */
-enum reading reader_next(struct reader *reader, struct arrival *arrival, struct error *error);
-void reader_close(struct reader *reader);
+enum reading topic_reader_next(struct topic_reader *reader, struct arrival *arrival,
+                               struct error *error);
+void topic_reader_close(struct topic_reader *reader);
 
 #endif

@@ -1,8 +1,8 @@
-/* Opening dead letters, grouping their errors, and the journal's chronicle. */
+/* Opening dead letters, grouping their errors, and the journal's state. */
 #include <string.h>
 
 #include "base/alloc.h"
-#include "dlq/chronicle.h"
+#include "dlq/replay_state.h"
 #include "dlq/summary.h"
 #include "tests/support/suite.h"
 
@@ -14,7 +14,7 @@
 #define SECOND_RUN "000000000000000b"
 
 static struct letter letter;
-static struct chronicle chronicle = {.topic = "dead"};
+static struct replay_state state = {.topic = "dead"};
 
 static void open_with(struct header *headers, size_t count) {
     struct arrival arrival = {
@@ -180,7 +180,7 @@ START_TEST(a_flood_is_seen_after_any_number_of_rare_errors) {
 END_TEST
 
 static enum entry_result take_text(const char *text, int64_t timestamp_ms) {
-    return chronicle_take(&chronicle, (struct bytes){text, strlen(text)}, timestamp_ms);
+    return replay_state_take(&state, (struct bytes){text, strlen(text)}, timestamp_ms);
 }
 
 static void take(json_t *entry, int64_t timestamp_ms) {
@@ -190,49 +190,49 @@ static void take(json_t *entry, int64_t timestamp_ms) {
     json_decref(entry);
 }
 
-static void drop_chronicle(void) {
-    chronicle_free(&chronicle);
+static void drop_state(void) {
+    replay_state_free(&state);
 }
 
-START_TEST(scattered_receipts_are_remembered_exactly) {
+START_TEST(scattered_letters_are_remembered_exactly) {
     static bool sent[3][30000];
     unsigned seed = 7;
     for (int round = 0; round < 20; round++) {
-        struct receipt receipts[RECEIPTS_MAX];
-        for (size_t i = 0; i < RECEIPTS_MAX; i++) {
+        struct letter_id ids[ENTRY_LETTERS_MAX];
+        for (size_t i = 0; i < ENTRY_LETTERS_MAX; i++) {
             int partition = rand_r(&seed) % 3, offset = rand_r(&seed) % 30000;
-            receipts[i] = (struct receipt){partition, offset, ~(uint64_t)offset};
+            ids[i] = (struct letter_id){partition, offset, ~(uint64_t)offset};
             sent[partition][offset] |= round % 2 == 0;
         }
         const char *topic = round % 2 == 0 ? "dead" : "another";
-        take(entry_sent(FIRST_RUN, topic, receipts, RECEIPTS_MAX, json_array()), 0);
+        take(entry_sent(FIRST_RUN, topic, ids, ENTRY_LETTERS_MAX, json_array()), 0);
     }
     for (int partition = 0; partition < 3; partition++) {
         int wrong = 0, highest = 0;
         for (int offset = 0; offset < 30000; offset++) {
-            wrong += chronicle_has(&chronicle, partition, offset) != sent[partition][offset];
+            wrong += replay_state_has(&state, partition, offset) != sent[partition][offset];
             highest = sent[partition][offset] ? offset : highest;
         }
         ck_assert_int_eq(wrong, 0);
-        ck_assert_int_eq(chronicle.shelves[partition].highest.offset, highest);
-        ck_assert_uint_eq(chronicle.shelves[partition].highest.fingerprint, ~(uint64_t)highest);
+        ck_assert_int_eq(state.partitions[partition].highest.offset, highest);
+        ck_assert_uint_eq(state.partitions[partition].highest.fingerprint, ~(uint64_t)highest);
     }
 }
 END_TEST
 
 START_TEST(a_lease_passes_on_only_after_silence_or_a_finish) {
-    struct receipt none;
+    struct letter_id none;
     take(entry_claim(FIRST_RUN, "first"), 0);
     take(entry_sent(FIRST_RUN, "dead", &none, 0, json_array()), 5000);
     take(entry_claim(SECOND_RUN, "second"), 5000 + LEASE_MS - 1);
     take(entry_finish(SECOND_RUN), 5000 + LEASE_MS - 1);
-    ck_assert_str_eq(chronicle.lease.run, FIRST_RUN);
+    ck_assert_str_eq(state.lease.run, FIRST_RUN);
     take(entry_claim(SECOND_RUN, "second"), 5000 + LEASE_MS);
     take(entry_finish(FIRST_RUN), 5000 + LEASE_MS);
-    ck_assert_str_eq(chronicle.lease.run, SECOND_RUN);
+    ck_assert_str_eq(state.lease.run, SECOND_RUN);
     take(entry_finish(SECOND_RUN), 5000 + LEASE_MS);
     take(entry_claim(FIRST_RUN, "first"), 5000 + LEASE_MS);
-    ck_assert_str_eq(chronicle.lease.owner, "first");
+    ck_assert_str_eq(state.lease.owner, "first");
 }
 END_TEST
 
@@ -243,20 +243,20 @@ END_TEST
 
 START_TEST(version_one_stays_readable_and_damage_is_named) {
     ck_assert_int_eq(take_text(SENT("2", "[[5,6],[9,9]]"), 0), ENTRY_TAKEN);
-    ck_assert(chronicle_has(&chronicle, 2, 6) && !chronicle_has(&chronicle, 2, 7));
+    ck_assert(replay_state_has(&state, 2, 6) && !replay_state_has(&state, 2, 7));
     ck_assert_int_eq(take_text(SENT("0", "[[0,9223372036854775807]]"), 0), ENTRY_DAMAGED);
     ck_assert_int_eq(take_text(SENT("0", "[[-1,1]]"), 0), ENTRY_DAMAGED);
     ck_assert_int_eq(take_text(SENT("-1", "[[0,1]]"), 0), ENTRY_DAMAGED);
     ck_assert_int_eq(take_text("hello", 0), ENTRY_DAMAGED);
     ck_assert_int_eq(take_text("{\"version\":2}", 0), ENTRY_TOO_NEW);
-    ck_assert(!chronicle_has(&chronicle, 0, 0));
+    ck_assert(!replay_state_has(&state, 0, 0));
 }
 END_TEST
 
 Suite *test_suite(void) {
     TCase *cases = tcase_create("dead letters");
     tcase_set_timeout(cases, 120);
-    tcase_add_checked_fixture(cases, NULL, drop_chronicle);
+    tcase_add_checked_fixture(cases, NULL, drop_state);
     tcase_add_test(cases, spring_gives_its_first_position_and_its_last_error);
     tcase_add_test(cases, connect_writes_numbers_as_text_and_keeps_the_timestamp);
     tcase_add_test(cases, another_tools_headers_are_the_users_in_a_letter_of_weirs);
@@ -264,7 +264,7 @@ Suite *test_suite(void) {
     tcase_add_test(cases, any_headers_give_a_usable_letter);
     tcase_add_loop_test(cases, like_errors_have_one_pattern, 0, COUNT_OF(patterns));
     tcase_add_test(cases, a_flood_is_seen_after_any_number_of_rare_errors);
-    tcase_add_test(cases, scattered_receipts_are_remembered_exactly);
+    tcase_add_test(cases, scattered_letters_are_remembered_exactly);
     tcase_add_test(cases, a_lease_passes_on_only_after_silence_or_a_finish);
     tcase_add_test(cases, version_one_stays_readable_and_damage_is_named);
     Suite *suite = suite_create("dlq");

@@ -1,6 +1,6 @@
-/* That a letter was sent counts whoever says so. Everything else counts only from the lease's
- * holder. */
-#include "dlq/chronicle.h"
+/* A "sent" entry counts whichever run wrote it. Its marks, and every "start" and "finish", count
+ * only if that run holds the lease. */
+#include "dlq/replay_state.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -36,19 +36,19 @@ json_t *entry_start(const char *run, const struct extent *letters, json_t *forgo
     return entry;
 }
 
-static int compare_receipts(const void *left, const void *right) {
-    const struct receipt *a = left;
-    const struct receipt *b = right;
+static int compare_ids(const void *left, const void *right) {
+    const struct letter_id *a = left;
+    const struct letter_id *b = right;
     if (a->partition != b->partition) {
         return a->partition < b->partition ? -1 : 1;
     }
     return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-/* Lists the receipts of the first one's partition, and moves past them. */
-static json_t *list_partition(const struct receipt **next, const struct receipt *end) {
+/* Lists the letters that share the partition of `*next`, and moves past them. */
+static json_t *list_partition(const struct letter_id **next, const struct letter_id *end) {
     json_t *ranges = json_array();
-    const struct receipt *last = *next;
+    const struct letter_id *last = *next;
     for (; *next < end && (*next)->partition == last->partition; *next = last + 1) {
         last = *next;
         while (last + 1 < end && last[1].partition == last->partition &&
@@ -62,12 +62,12 @@ static json_t *list_partition(const struct receipt **next, const struct receipt 
                      json_sprintf("%016" PRIx64, last->fingerprint));
 }
 
-json_t *entry_sent(const char *run, const char *topic, struct receipt *receipts, size_t count,
+json_t *entry_sent(const char *run, const char *topic, struct letter_id *ids, size_t count,
                    json_t *marks) {
-    qsort(receipts, count, sizeof *receipts, compare_receipts);
+    qsort(ids, count, sizeof *ids, compare_ids);
     json_t *partitions = json_array();
-    for (const struct receipt *next = receipts; next < receipts + count;) {
-        json_array_append_new(partitions, list_partition(&next, receipts + count));
+    for (const struct letter_id *next = ids; next < ids + count;) {
+        json_array_append_new(partitions, list_partition(&next, ids + count));
     }
     json_t *entry = entry_new("sent", run);
     json_object_update_new(
@@ -79,55 +79,55 @@ json_t *entry_finish(const char *run) {
     return entry_new("finish", run);
 }
 
-/* The shelves. */
+/* What was sent. */
 
-void chronicle_add(struct chronicle *chronicle, struct receipt receipt) {
-    if (receipt.partition >= PARTITIONS_MAX) {
+void replay_state_add(struct replay_state *state, struct letter_id id) {
+    if (id.partition >= PARTITIONS_MAX) {
         return;
     }
-    if (receipt.partition >= chronicle->shelf_count) {
-        chronicle->shelves =
-            xreallocarray(chronicle->shelves, (size_t)receipt.partition + 1, sizeof(struct shelf));
-        while (chronicle->shelf_count <= receipt.partition) {
-            chronicle->shelves[chronicle->shelf_count++] = (struct shelf){0};
+    if (id.partition >= state->partition_count) {
+        state->partitions = xreallocarray(state->partitions, (size_t)id.partition + 1,
+                                          sizeof(struct replayed_partition));
+        while (state->partition_count <= id.partition) {
+            state->partitions[state->partition_count++] = (struct replayed_partition){0};
         }
     }
-    struct shelf *shelf = &chronicle->shelves[receipt.partition];
-    if (shelf->sent.count == 0 || receipt.offset > shelf->highest.offset) {
-        shelf->highest = receipt;
+    struct replayed_partition *replayed = &state->partitions[id.partition];
+    if (replayed->sent.count == 0 || id.offset > replayed->highest.offset) {
+        replayed->highest = id;
     }
-    offset_set_add(&shelf->sent, receipt.offset);
+    offset_set_add(&replayed->sent, id.offset);
 }
 
-void chronicle_forget(struct chronicle *chronicle, int32_t partition) {
-    if (partition >= 0 && partition < chronicle->shelf_count) {
-        offset_set_clear(&chronicle->shelves[partition].sent);
+void replay_state_forget(struct replay_state *state, int32_t partition) {
+    if (partition >= 0 && partition < state->partition_count) {
+        offset_set_clear(&state->partitions[partition].sent);
     }
 }
 
-bool chronicle_has(const struct chronicle *chronicle, int32_t partition, int64_t offset) {
-    return partition < chronicle->shelf_count &&
-           offset_set_has(&chronicle->shelves[partition].sent, offset);
+bool replay_state_has(const struct replay_state *state, int32_t partition, int64_t offset) {
+    return partition < state->partition_count &&
+           offset_set_has(&state->partitions[partition].sent, offset);
 }
 
-static void tie_up(struct loose_ends *loose) {
-    free(loose->marks);
-    *loose = (struct loose_ends){0};
+static void clear_unfinished(struct unfinished_run *unfinished) {
+    free(unfinished->marks);
+    *unfinished = (struct unfinished_run){0};
 }
 
-void chronicle_free(struct chronicle *chronicle) {
-    for (int32_t i = 0; i < chronicle->shelf_count; i++) {
-        chronicle_forget(chronicle, i);
+void replay_state_free(struct replay_state *state) {
+    for (int32_t i = 0; i < state->partition_count; i++) {
+        replay_state_forget(state, i);
     }
-    free(chronicle->shelves);
-    free(chronicle->unnoted);
-    json_decref(chronicle->forgotten);
-    tie_up(&chronicle->loose);
+    free(state->partitions);
+    free(state->unjournaled);
+    json_decref(state->forgotten);
+    clear_unfinished(&state->unfinished);
 }
 
 /* Reading. Each of these returns false if the entry is damaged. */
 
-static bool take_marks(struct loose_ends *loose, json_t *marks) {
+static bool take_marks(struct unfinished_run *unfinished, json_t *marks) {
     size_t i;
     json_t *mark;
     json_array_foreach (marks, i, mark) {
@@ -137,19 +137,20 @@ static bool take_marks(struct loose_ends *loose, json_t *marks) {
             partition >= PARTITIONS_MAX) {
             return false;
         }
-        if (partition >= loose->mark_count) {
-            loose->marks = xreallocarray(loose->marks, (size_t)partition + 1, sizeof *loose->marks);
-            while (loose->mark_count <= partition) {
-                loose->marks[loose->mark_count++] = 0;
+        if (partition >= unfinished->mark_count) {
+            unfinished->marks =
+                xreallocarray(unfinished->marks, (size_t)partition + 1, sizeof *unfinished->marks);
+            while (unfinished->mark_count <= partition) {
+                unfinished->marks[unfinished->mark_count++] = 0;
             }
         }
-        loose->marks[partition] = offset;
+        unfinished->marks[partition] = offset;
     }
     return true;
 }
 
 /* From the top down, so that the fingerprint goes with the highest offset. */
-static bool take_partition(struct chronicle *chronicle, json_t *listed) {
+static bool take_partition(struct replay_state *state, json_t *listed) {
     int partition;
     json_t *ranges;
     const char *fingerprint;
@@ -158,22 +159,22 @@ static bool take_partition(struct chronicle *chronicle, json_t *listed) {
         partition < 0) {
         return false;
     }
-    struct receipt receipt = {partition, 0, strtoull(fingerprint, NULL, 16)};
+    struct letter_id id = {partition, 0, strtoull(fingerprint, NULL, 16)};
     for (size_t i = json_array_size(ranges); i-- > 0;) {
         json_int_t first;
         json_int_t last;
         if (json_unpack(json_array_get(ranges, i), "[II]", &first, &last) != 0 || first < 0 ||
-            last < first || last - first >= RECEIPTS_MAX) {
+            last < first || last - first >= ENTRY_LETTERS_MAX) {
             return false;
         }
-        for (receipt.offset = last; receipt.offset >= first; receipt.offset--) {
-            chronicle_add(chronicle, receipt);
+        for (id.offset = last; id.offset >= first; id.offset--) {
+            replay_state_add(state, id);
         }
     }
     return true;
 }
 
-static bool take_sent(struct chronicle *chronicle, json_t *entry, bool from_holder) {
+static bool take_sent(struct replay_state *state, json_t *entry, bool from_holder) {
     const char *topic;
     json_t *partitions;
     json_t *marks;
@@ -181,16 +182,15 @@ static bool take_sent(struct chronicle *chronicle, json_t *entry, bool from_hold
                     &marks) != 0) {
         return false;
     }
-    for (size_t i = 0; strcmp(topic, chronicle->topic) == 0 && i < json_array_size(partitions);
-         i++) {
-        if (!take_partition(chronicle, json_array_get(partitions, i))) {
+    for (size_t i = 0; strcmp(topic, state->topic) == 0 && i < json_array_size(partitions); i++) {
+        if (!take_partition(state, json_array_get(partitions, i))) {
             return false;
         }
     }
-    return !from_holder || take_marks(&chronicle->loose, marks);
+    return !from_holder || take_marks(&state->unfinished, marks);
 }
 
-static bool take_start(struct chronicle *chronicle, json_t *entry) {
+static bool take_start(struct replay_state *state, json_t *entry) {
     const char *topic;
     const char *topic_id;
     const char *retry_topic;
@@ -200,20 +200,21 @@ static bool take_start(struct chronicle *chronicle, json_t *entry) {
                     &forgotten, "retry_topic", &retry_topic, "marks", &marks) != 0) {
         return false;
     }
-    if (strcmp(topic, chronicle->topic) == 0) {
-        snprintf(chronicle->topic_id, sizeof chronicle->topic_id, "%s", topic_id);
+    if (strcmp(topic, state->topic) == 0) {
+        snprintf(state->topic_id, sizeof state->topic_id, "%s", topic_id);
         for (size_t i = 0; i < json_array_size(forgotten); i++) {
-            chronicle_forget(chronicle, (int32_t)json_integer_value(json_array_get(forgotten, i)));
+            replay_state_forget(state, (int32_t)json_integer_value(json_array_get(forgotten, i)));
         }
     }
-    struct loose_ends *loose = &chronicle->loose;
-    tie_up(loose);
-    snprintf(loose->topic, sizeof loose->topic, "%s", topic);
-    snprintf(loose->retry_topic, sizeof loose->retry_topic, "%s", retry_topic);
-    return take_marks(loose, marks);
+    struct unfinished_run *unfinished = &state->unfinished;
+    clear_unfinished(unfinished);
+    snprintf(unfinished->topic, sizeof unfinished->topic, "%s", topic);
+    snprintf(unfinished->retry_topic, sizeof unfinished->retry_topic, "%s", retry_topic);
+    return take_marks(unfinished, marks);
 }
 
-static void take_claim(struct lease *lease, json_t *entry, const char *run, int64_t timestamp_ms) {
+static void take_claim(struct replay_lease *lease, json_t *entry, const char *run,
+                       int64_t timestamp_ms) {
     if (lease->run[0] == '\0' || timestamp_ms - LEASE_MS >= lease->renewed_ms) {
         const char *owner = json_string_value(json_object_get(entry, "owner"));
         snprintf(lease->run, sizeof lease->run, "%s", run);
@@ -221,14 +222,14 @@ static void take_claim(struct lease *lease, json_t *entry, const char *run, int6
     }
 }
 
-static bool take_step(struct chronicle *chronicle, json_t *entry, int64_t timestamp_ms) {
+static bool take_step(struct replay_state *state, json_t *entry, int64_t timestamp_ms) {
     const char *step;
     const char *run;
     if (json_unpack(entry, "{ss ss}", "step", &step, "run", &run) != 0 ||
         strlen(run) != RUN_ID_SIZE - 1) {
         return false;
     }
-    struct lease *lease = &chronicle->lease;
+    struct replay_lease *lease = &state->lease;
     if (strcmp(step, "claim") == 0) {
         take_claim(lease, entry, run, timestamp_ms);
     }
@@ -238,24 +239,24 @@ static bool take_step(struct chronicle *chronicle, json_t *entry, int64_t timest
         lease->renewals++;
     }
     if (strcmp(step, "sent") == 0) {
-        return take_sent(chronicle, entry, from_holder);
+        return take_sent(state, entry, from_holder);
     }
     if (from_holder && strcmp(step, "start") == 0) {
-        return take_start(chronicle, entry);
+        return take_start(state, entry);
     }
     if (from_holder && strcmp(step, "finish") == 0) {
         lease->run[0] = '\0';
-        tie_up(&chronicle->loose);
+        clear_unfinished(&state->unfinished);
     }
     return true;
 }
 
-enum entry_result chronicle_take(struct chronicle *chronicle, struct bytes entry,
-                                 int64_t timestamp_ms) {
+enum entry_result replay_state_take(struct replay_state *state, struct bytes entry,
+                                    int64_t timestamp_ms) {
     json_t *json = json_loadb(entry.data, entry.size, 0, NULL);
     json_int_t version = json_integer_value(json_object_get(json, "version"));
     enum entry_result result = version > VERSION ? ENTRY_TOO_NEW : ENTRY_DAMAGED;
-    if (version == VERSION && take_step(chronicle, json, MAX(timestamp_ms, 0))) {
+    if (version == VERSION && take_step(state, json, MAX(timestamp_ms, 0))) {
         result = ENTRY_TAKEN;
     }
     json_decref(json);
