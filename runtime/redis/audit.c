@@ -16,8 +16,7 @@ json_t *audit_redis(struct redis_connection *connection) {
     static const char field[] = "\nmaxmemory_policy:";
     json_t *risks = json_array();
     struct error risk = {"INFO does not name it"};
-    redis_connection_queue(connection, COMMAND("INFO"));
-    redisReply *reply = redis_connection_await(connection, &risk);
+    redisReply *reply = redis_ask(connection, COMMAND("INFO"), &risk);
     const char *info = reply != NULL && reply->type == REDIS_REPLY_STRING ? reply->str : "";
     const char *policy = strstr(info, field);
     if (policy == NULL) {

@@ -63,8 +63,7 @@ static void restart_reply_timer(struct redis_client *client) {
     }
 }
 
-/* Hands over every reply that has arrived. True if there was none and the connection is still up.
- */
+/* Hands over the replies that have arrived. True if there was none and it is still connected. */
 static bool receive(struct redis_client *client) {
     for (bool nothing_came = true;; nothing_came = false) {
         redisReply *reply = NULL;

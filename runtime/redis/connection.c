@@ -162,7 +162,9 @@ int redis_connection_receive(struct redis_connection *connection, redisReply **r
     }
 }
 
-redisReply *redis_connection_await(struct redis_connection *connection, struct error *error) {
+redisReply *redis_ask(struct redis_connection *connection, const char *const *command,
+                      struct error *error) {
+    redis_connection_queue(connection, command);
     int64_t until_ms = clock_now_ms() + connection->timeout_ms;
     redisReply *reply = NULL;
     while (redis_connection_flush(connection, error) == 0 &&
@@ -240,10 +242,9 @@ static int connect_to(struct redis_connection *connection, const struct endpoint
     return 0;
 }
 
-int redis_connection_run(struct redis_connection *connection, const char *const *command,
-                         struct error *error) {
-    redis_connection_queue(connection, command);
-    redisReply *reply = redis_connection_await(connection, error);
+int redis_run(struct redis_connection *connection, const char *const *command,
+              struct error *error) {
+    redisReply *reply = redis_ask(connection, command, error);
     if (reply == NULL) {
         return -1;
     }
@@ -260,8 +261,8 @@ static int log_in(struct redis_connection *connection, const struct endpoint *en
     put_decimal(database, (uint64_t)endpoint->database);
     const char *const *hello =
         endpoint->database != 0 ? COMMAND("SELECT", database) : COMMAND("PING");
-    if ((endpoint->password == NULL || redis_connection_run(connection, login, error) == 0) &&
-        redis_connection_run(connection, hello, error) == 0) {
+    if ((endpoint->password == NULL || redis_run(connection, login, error) == 0) &&
+        redis_run(connection, hello, error) == 0) {
         return 0;
     }
     if (connection->has_replied || endpoint->is_socket) {

@@ -18,12 +18,12 @@ struct redis_connection;
 /* Blocks: resolves, connects, logs in and selects the database. */
 struct redis_connection *redis_connection_open(const struct endpoint *endpoint,
                                                struct error *error);
-/* Blocks for the next reply, sending what is queued meanwhile. An error reply is a failure too,
- * but leaves the connection usable. The caller frees the reply. */
-redisReply *redis_connection_await(struct redis_connection *connection, struct error *error);
-/* Queues a command and awaits its reply, which it discards. */
-int redis_connection_run(struct redis_connection *connection, const char *const *command,
-                         struct error *error);
+/* Sends a command and blocks for its reply, which the caller frees. An error reply is a failure
+ * too, but leaves the connection usable. */
+redisReply *redis_ask(struct redis_connection *connection, const char *const *command,
+                      struct error *error);
+/* The same, but discards the reply. */
+int redis_run(struct redis_connection *connection, const char *const *command, struct error *error);
 
 /* None of the rest blocks. */
 void redis_connection_close(struct redis_connection *connection);

@@ -1,5 +1,4 @@
-/* The inside of redis/redis.h. redis.c follows the owner, the connection and the clock; lease.c
- * sends each lease's commands and acts on the replies.
+/* The private state of redis/redis.c.
  *
  * A lease has at most one command unanswered, and is in one list. Replies come in the order of
  * `sent`. */
@@ -69,18 +68,5 @@ struct redis {
     bool in_outage;
     struct error problem;
 };
-
-void lease_set_goal(struct lease *lease, enum goal goal);
-/* Sends the command that the goal calls for, unless that must wait. */
-void lease_advance(struct lease *lease);
-/* Moves it to the end of `waiting`. */
-void lease_move_to_waiting(struct lease *lease);
-/* Frees it, and tells its owner if one is waiting. */
-void lease_deny(struct lease *lease, enum outcome answer);
-void lease_free(struct lease *lease);
-
-/* For the client; the context is the redis. */
-bool leases_on_replied(void *context, const redisReply *reply);
-void leases_on_down(void *context, const char *why);
 
 #endif

@@ -18,8 +18,7 @@
 static void report_memory(struct check *check, struct redis_connection *connection,
                           const char *key) {
     struct error error = {"it gives no figure"};
-    redis_connection_queue(connection, COMMAND("MEMORY", "USAGE", key));
-    redisReply *reply = redis_connection_await(connection, &error);
+    redisReply *reply = redis_ask(connection, COMMAND("MEMORY", "USAGE", key), &error);
     if (reply != NULL && reply->type == REDIS_REPLY_INTEGER) {
         check_report(check, FINDING_OK,
                      "Redis needs about %" PRId64 "MB of memory per million ids, each kept for %s",
@@ -35,21 +34,20 @@ static void report_memory(struct check *check, struct redis_connection *connecti
 
 static int probe(struct check *check, struct redis_connection *connection, const char *key,
                  struct error *error) {
-    if (redis_connection_run(connection, CLAIM_COMMAND(key, PROBE_TOKEN, PROBE_MS), error) != 0) {
+    if (redis_run(connection, CLAIM_COMMAND(key, PROBE_TOKEN, PROBE_MS), error) != 0) {
         return -1;
     }
-    bool works =
-        redis_connection_run(connection, READ_COMMAND(key), error) == 0 &&
-        redis_connection_run(connection, RENEW_COMMAND(key, PROBE_TOKEN, PROBE_MS), error) == 0 &&
-        redis_connection_run(connection, RELEASE_COMMAND(key, PROBE_TOKEN), error) == 0 &&
-        redis_connection_run(connection, MARK_COMMAND(key, PROBE_MS), error) == 0;
+    bool works = redis_run(connection, READ_COMMAND(key), error) == 0 &&
+                 redis_run(connection, RENEW_COMMAND(key, PROBE_TOKEN, PROBE_MS), error) == 0 &&
+                 redis_run(connection, RELEASE_COMMAND(key, PROBE_TOKEN), error) == 0 &&
+                 redis_run(connection, MARK_COMMAND(key, PROBE_MS), error) == 0;
     if (works) {
         report_memory(check, connection, key);
     }
     /* This needs no permission that the claim did not. */
     struct error ignored;
-    redis_connection_run(connection, MARK_COMMAND(key, "1"), &ignored);
-    redis_connection_run(connection, COMMAND("DEL", key), &ignored);
+    redis_run(connection, MARK_COMMAND(key, "1"), &ignored);
+    redis_run(connection, COMMAND("DEL", key), &ignored);
     return works ? 0 : -1;
 }
 
