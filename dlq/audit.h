@@ -1,5 +1,4 @@
-/* Checks the replay state, which comes from the journal, against the topics themselves. It writes
- * to none. */
+/* Checks the replay state against the topics themselves. It writes to no topic. */
 #ifndef WEIR_DLQ_AUDIT_H
 #define WEIR_DLQ_AUDIT_H
 

@@ -35,7 +35,7 @@ struct replayed_partition {
 struct replay_state {
     const char *topic;
     char topic_id[TOPIC_ID_SIZE];
-    struct replayed_partition *partitions; /* by partition */
+    struct replayed_partition *partitions;
     int32_t partition_count;
 
     struct replay_lease {

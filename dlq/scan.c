@@ -87,8 +87,8 @@ void dlq_scan_close(struct dlq_scan *scan) {
     extent_free(&scan->extent);
 }
 
-static enum reading fetch(struct topic_reader *reader, const struct record *at,
-                          struct arrival *arrival, struct error *error) {
+static enum reading read_original(struct topic_reader *reader, const struct record *at,
+                                  struct arrival *arrival, struct error *error) {
     struct extent source;
     int result = topic_reader_measure(reader, at->topic, &source, error);
     for (int32_t i = 0; result == 0 && i < source.partitions; i++) {
@@ -109,7 +109,7 @@ int dlq_scan_follow_pointer(struct dlq_scan *scan, struct error *error) {
         return error_set(error, "it points to a record that was too big, but does not say where");
     }
     struct arrival original;
-    enum reading reading = fetch(&scan->side_reader, record, &original, error);
+    enum reading reading = read_original(&scan->side_reader, record, &original, error);
     if (reading == READ_FAILED) {
         return -1;
     }

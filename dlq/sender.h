@@ -32,8 +32,7 @@ int sender_start(struct sender *sender, struct error *error);
 int sender_send(struct sender *sender, struct error *error);
 /* Journals the batch if it is time to, which also renews the lease. Call it often. */
 int sender_tick(struct sender *sender, struct error *error);
-/* Journals the last batch and gives up the lease, as far as it can. Call it also after a failure.
- */
+/* Journals the last batch and gives up the lease, if it can. Call it also after a failure. */
 int sender_finish(struct sender *sender, struct error *error);
 
 #endif
