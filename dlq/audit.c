@@ -41,7 +41,7 @@ static bool find_letter_id(struct letter_id *id, struct arrival *arrival, const 
 }
 
 /* A mark beyond the end means that the retry topic was created anew. */
-static void narrow_to_tail(struct extent *retry, const struct unfinished_run *unfinished) {
+static void narrow_to_tail(struct topic_bounds *retry, const struct unfinished_run *unfinished) {
     for (int32_t i = 0; i < MIN(retry->partitions, unfinished->mark_count); i++) {
         struct span *span = &retry->spans[i];
         if (unfinished->marks[i] < span->start || unfinished->marks[i] > span->end) {
@@ -81,7 +81,7 @@ static int find_unjournaled(struct replay_state *state, struct topic_reader *rea
     if (state->unfinished.topic[0] == '\0') {
         return 0;
     }
-    struct extent retry;
+    struct topic_bounds retry;
     int result = topic_reader_measure(reader, state->unfinished.retry_topic, &retry, error);
     if (result == 0 && retry.partitions == 0) {
         log_warn(NULL,
@@ -92,7 +92,7 @@ static int find_unjournaled(struct replay_state *state, struct topic_reader *rea
         narrow_to_tail(&retry, &state->unfinished);
         result = topic_reader_start(reader, &retry, error);
     }
-    extent_free(&retry);
+    topic_bounds_free(&retry);
     return result == 0 ? search_tail(state, reader, error) : -1;
 }
 
@@ -103,8 +103,8 @@ static void forget(struct replay_state *state, int32_t partition) {
 
 /* Forgets the partitions that are plainly new, and picks from each of the others one letter whose
  * fingerprint is to be compared. */
-static void pick_samples(struct replay_state *state, const struct extent *letters,
-                         struct extent *samples) {
+static void pick_samples(struct replay_state *state, const struct topic_bounds *letters,
+                         struct topic_bounds *samples) {
     bool new_topic = state->topic_id[0] != '\0' && letters->id[0] != '\0' &&
                      strcmp(state->topic_id, letters->id) != 0;
     for (int32_t i = 0; i < state->partition_count; i++) {
@@ -121,13 +121,13 @@ static void pick_samples(struct replay_state *state, const struct extent *letter
 }
 
 /* Topic ids alone would not do: old libraries and brokers have none. */
-static int forget_replaced(struct replay_state *state, const struct extent *letters,
+static int forget_replaced(struct replay_state *state, const struct topic_bounds *letters,
                            struct topic_reader *reader, struct error *error) {
-    struct extent samples = *letters;
+    struct topic_bounds samples = *letters;
     samples.spans = xcalloc((size_t)letters->partitions + 1, sizeof *samples.spans);
     pick_samples(state, letters, &samples);
     int result = topic_reader_start(reader, &samples, error);
-    extent_free(&samples);
+    topic_bounds_free(&samples);
 
     struct arrival arrival;
     enum reading reading = READ_FAILED;
@@ -150,7 +150,7 @@ int replay_state_audit(struct replay_state *state, struct topic_reader *reader,
         return 0;
     }
     /* Measured only now, so that all that the state names lies within it. */
-    struct extent letters;
+    struct topic_bounds letters;
     int result = topic_reader_measure(reader, state->topic, &letters, error);
     if (result == 0 && letters.partitions == 0) {
         result = error_set(error,
@@ -161,6 +161,6 @@ int replay_state_audit(struct replay_state *state, struct topic_reader *reader,
     if (result == 0) {
         result = forget_replaced(state, &letters, reader, error);
     }
-    extent_free(&letters);
+    topic_bounds_free(&letters);
     return result;
 }

@@ -75,23 +75,23 @@ static int follow(struct journal *journal, struct span held, struct error *error
     warn_of_gap(journal, held.start);
     journal->exists = true;
     struct span endless = {held.start, INT64_MAX};
-    struct extent extent = {.topic = journal->topic, .partitions = 1, .spans = &endless};
-    if (topic_reader_start(&journal->reader, &extent, error) != 0) {
+    struct topic_bounds bounds = {.topic = journal->topic, .partitions = 1, .spans = &endless};
+    if (topic_reader_start(&journal->reader, &bounds, error) != 0) {
         return -1;
     }
     return read_up_to(journal, held.end, error);
 }
 
 int journal_read(struct journal *journal, struct error *error) {
-    struct extent extent;
-    int result = topic_reader_measure(&journal->reader, journal->topic, &extent, error);
+    struct topic_bounds bounds;
+    int result = topic_reader_measure(&journal->reader, journal->topic, &bounds, error);
     if (result != 0) {
         error_wrap(error, "cannot tell which letters were replayed");
     }
-    if (result == 0 && extent.partitions > 0) {
-        result = follow(journal, extent.spans[0], error);
+    if (result == 0 && bounds.partitions > 0) {
+        result = follow(journal, bounds.spans[0], error);
     }
-    extent_free(&extent);
+    topic_bounds_free(&bounds);
     return result;
 }
 

@@ -78,7 +78,8 @@ static int count_letters(struct replay *replay, struct error *error) {
     return dlq_scan_start(replay->scan, error) == 0 ? take_letters(replay, NULL, error) : -1;
 }
 
-static int send_letters(struct replay *replay, const struct extent *retry, struct error *error) {
+static int send_letters(struct replay *replay, const struct topic_bounds *retry,
+                        struct error *error) {
     struct sender sender = {
         .scan = replay->scan, .retry = retry, .interrupted = replay->interrupted};
     int result = sender_start(&sender, error);
@@ -118,7 +119,7 @@ static int audit_retry_topic(const struct topic_reader *reader, struct error *er
 
 int replay_run(struct replay *replay, struct error *error) {
     struct dlq_scan *scan = replay->scan;
-    struct extent retry;
+    struct topic_bounds retry;
     int result = topic_reader_measure(&scan->side_reader, scan->config->retry.topic, &retry, error);
     if (result == 0 && retry.partitions == 0) {
         result = error_set(error,
@@ -133,6 +134,6 @@ int replay_run(struct replay *replay, struct error *error) {
         result =
             replay->dry_run ? count_letters(replay, error) : send_letters(replay, &retry, error);
     }
-    extent_free(&retry);
+    topic_bounds_free(&retry);
     return result;
 }

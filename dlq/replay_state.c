@@ -23,8 +23,8 @@ json_t *entry_claim(const char *run, const char *owner) {
     return entry;
 }
 
-json_t *entry_start(const char *run, const struct extent *letters, json_t *forgotten,
-                    const struct extent *retry) {
+json_t *entry_start(const char *run, const struct topic_bounds *letters, json_t *forgotten,
+                    const struct topic_bounds *retry) {
     json_t *marks = json_array();
     for (int32_t i = 0; i < retry->partitions; i++) {
         json_array_append_new(marks, json_pack("[iI]", i, (json_int_t)retry->spans[i].end));

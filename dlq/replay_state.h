@@ -75,8 +75,8 @@ void replay_state_free(struct replay_state *state);
 
 /* The entries. Lists of partitions and of marks are JSON arrays, which these take over. */
 json_t *entry_claim(const char *run, const char *owner);
-json_t *entry_start(const char *run, const struct extent *letters, json_t *forgotten,
-                    const struct extent *retry);
+json_t *entry_start(const char *run, const struct topic_bounds *letters, json_t *forgotten,
+                    const struct topic_bounds *retry);
 /* Sorts the ids. A mark is [partition, offset]. */
 json_t *entry_sent(const char *run, const char *topic, struct letter_id *ids, size_t count,
                    json_t *marks);

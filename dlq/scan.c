@@ -11,10 +11,10 @@ int dlq_scan_open(struct dlq_scan *scan, const struct config *config, const stru
     scan->side_reader.reads_uncommitted = true;
     journal_init(&scan->journal, config, query->topic, query->topic, query->timeout_ms);
     journal_init(&scan->configured, config, config->dlq.topic, query->topic, query->timeout_ms);
-    if (topic_reader_measure(&scan->reader, query->topic, &scan->extent, error) != 0) {
+    if (topic_reader_measure(&scan->reader, query->topic, &scan->bounds, error) != 0) {
         return -1;
     }
-    if (scan->extent.partitions == 0) {
+    if (scan->bounds.partitions == 0) {
         return error_set(error, "topic %s does not exist; check the name in [dlq] topic or --topic",
                          query->topic);
     }
@@ -30,7 +30,7 @@ int dlq_scan_start(struct dlq_scan *scan, struct error *error) {
         replay_state_audit(&scan->journal.state, &scan->side_reader, error) != 0) {
         return -1;
     }
-    return topic_reader_start(&scan->reader, &scan->extent, error);
+    return topic_reader_start(&scan->reader, &scan->bounds, error);
 }
 
 static bool is_wanted(struct dlq_scan *scan, struct letter *letter) {
@@ -72,7 +72,7 @@ double dlq_scan_progress(const struct dlq_scan *scan) {
     double all = 0;
     double left = 0;
     for (int32_t i = 0; i < scan->reader.partitions; i++) {
-        all += (double)(scan->extent.spans[i].end - scan->extent.spans[i].start);
+        all += (double)(scan->bounds.spans[i].end - scan->bounds.spans[i].start);
         left += (double)(scan->reader.left[i].end - scan->reader.left[i].start);
     }
     double of_topic = all > 0 ? 1 - left / all : 1;
@@ -84,12 +84,12 @@ void dlq_scan_close(struct dlq_scan *scan) {
     topic_reader_close(&scan->side_reader);
     journal_close(&scan->journal);
     journal_close(&scan->configured);
-    extent_free(&scan->extent);
+    topic_bounds_free(&scan->bounds);
 }
 
 static enum reading read_original(struct topic_reader *reader, const struct record *at,
                                   struct arrival *arrival, struct error *error) {
-    struct extent source;
+    struct topic_bounds source;
     int result = topic_reader_measure(reader, at->topic, &source, error);
     for (int32_t i = 0; result == 0 && i < source.partitions; i++) {
         struct span *span = &source.spans[i];
@@ -99,7 +99,7 @@ static enum reading read_original(struct topic_reader *reader, const struct reco
     if (result == 0) {
         result = topic_reader_start(reader, &source, error);
     }
-    extent_free(&source);
+    topic_bounds_free(&source);
     return result == 0 ? topic_reader_next(reader, arrival, error) : READ_FAILED;
 }
 

@@ -18,7 +18,7 @@ struct query {
 struct dlq_scan {
     const struct config *config;
     struct query query;
-    struct extent extent;
+    struct topic_bounds bounds;
     struct topic_reader reader;
     struct topic_reader side_reader; /* for the audit, and for what pointers point to */
     struct journal journal;          /* the topic's own, which no change of config can lose */

@@ -94,14 +94,14 @@ static int journal_start(struct sender *sender, struct error *error) {
         }
     }
     /* Measured only now, so that no earlier run's write lies beyond the marks. */
-    struct extent retry;
+    struct topic_bounds retry;
     int result = topic_reader_measure(&scan->side_reader, sender->retry->topic, &retry, error);
     if (result == 0) {
         json_t *forgotten = json_incref(state->forgotten);
         result = append_as_holder(
-            sender, entry_start(sender->run, &scan->extent, forgotten, &retry), error);
+            sender, entry_start(sender->run, &scan->bounds, forgotten, &retry), error);
     }
-    extent_free(&retry);
+    topic_bounds_free(&retry);
     return result;
 }
 

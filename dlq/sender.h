@@ -10,7 +10,7 @@
 /* Set `scan`, `retry` and `interrupted`, and zero the rest. */
 struct sender {
     struct dlq_scan *scan;
-    const struct extent *retry;
+    const struct topic_bounds *retry;
     const volatile sig_atomic_t *interrupted;
 
     rd_kafka_t *producer;

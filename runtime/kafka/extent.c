@@ -25,43 +25,43 @@ int offsets_look_up(rd_kafka_t *client, rd_kafka_topic_partition_list_t *partiti
     return 0;
 }
 
-static int read_spans(struct extent *extent, rd_kafka_t *client, int timeout_ms,
+static int read_spans(struct topic_bounds *bounds, rd_kafka_t *client, int timeout_ms,
                       struct error *error) {
-    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(extent->partitions);
-    rd_kafka_topic_partition_list_add_range(list, extent->topic, 0, extent->partitions - 1);
-    extent->spans = xcalloc((size_t)extent->partitions, sizeof *extent->spans);
+    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(bounds->partitions);
+    rd_kafka_topic_partition_list_add_range(list, bounds->topic, 0, bounds->partitions - 1);
+    bounds->spans = xcalloc((size_t)bounds->partitions, sizeof *bounds->spans);
     int result = offsets_look_up(client, list, RD_KAFKA_OFFSET_BEGINNING, timeout_ms, error);
     for (int i = 0; i < list->cnt; i++) {
-        extent->spans[list->elems[i].partition].start = list->elems[i].offset;
+        bounds->spans[list->elems[i].partition].start = list->elems[i].offset;
     }
     if (result == 0) {
         result = offsets_look_up(client, list, RD_KAFKA_OFFSET_END, timeout_ms, error);
     }
     for (int i = 0; i < list->cnt; i++) {
-        extent->spans[list->elems[i].partition].end = list->elems[i].offset;
+        bounds->spans[list->elems[i].partition].end = list->elems[i].offset;
     }
     rd_kafka_topic_partition_list_destroy(list);
-    return result == 0 ? 0 : error_wrap(error, "topic %s", extent->topic);
+    return result == 0 ? 0 : error_wrap(error, "topic %s", bounds->topic);
 }
 
-int extent_read(struct extent *extent, rd_kafka_t *client, const char *topic, int timeout_ms,
-                struct error *error) {
-    *extent = (struct extent){.topic = topic};
-    if (topics_count_partitions(client, extent->topic, &extent->partitions, timeout_ms, error) !=
+int topic_bounds_read(struct topic_bounds *bounds, rd_kafka_t *client, const char *topic,
+                      int timeout_ms, struct error *error) {
+    *bounds = (struct topic_bounds){.topic = topic};
+    if (topics_count_partitions(client, bounds->topic, &bounds->partitions, timeout_ms, error) !=
         0) {
         return -1;
     }
-    if (extent->partitions == 0) {
+    if (bounds->partitions == 0) {
         return 0;
     }
-    if (read_spans(extent, client, timeout_ms, error) != 0) {
+    if (read_spans(bounds, client, timeout_ms, error) != 0) {
         return -1;
     }
-    extent->cluster = client_cluster(client, timeout_ms);
-    return topics_read_id(client, topic, extent->id, timeout_ms, error);
+    bounds->cluster = client_cluster(client, timeout_ms);
+    return topics_read_id(client, topic, bounds->id, timeout_ms, error);
 }
 
-void extent_free(struct extent *extent) {
-    free(extent->spans);
-    *extent = (struct extent){0};
+void topic_bounds_free(struct topic_bounds *bounds) {
+    free(bounds->spans);
+    *bounds = (struct topic_bounds){0};
 }

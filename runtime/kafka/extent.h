@@ -9,7 +9,7 @@ struct span {
     int64_t start, end;
 };
 
-struct extent {
+struct topic_bounds {
     const char *topic;      /* borrowed */
     char id[TOPIC_ID_SIZE]; /* as in topic_info */
     int64_t cluster;        /* as in a checkpoint */
@@ -17,11 +17,11 @@ struct extent {
     struct span *spans;     /* by partition */
 };
 
-/* A missing topic is an answer, and one that may not be seen is a failure. Free the extent also
+/* A missing topic is an answer, and one that may not be seen is a failure. Free the bounds also
  * after a failure. */
-int extent_read(struct extent *extent, rd_kafka_t *client, const char *topic, int timeout_ms,
-                struct error *error);
-void extent_free(struct extent *extent);
+int topic_bounds_read(struct topic_bounds *bounds, rd_kafka_t *client, const char *topic,
+                      int timeout_ms, struct error *error);
+void topic_bounds_free(struct topic_bounds *bounds);
 
 /* Sets each partition's offset to that of its first record at or after `when`, which is a time in
  * epoch ms, RD_KAFKA_OFFSET_BEGINNING or RD_KAFKA_OFFSET_END. Negative if no record is so late. */

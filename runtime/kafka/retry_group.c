@@ -67,17 +67,17 @@ bool commits_include(const rd_kafka_topic_partition_list_t *commits, const char 
     return false;
 }
 
-struct checkpoint retry_group_commit(const struct retry_group *group, const struct extent *extent,
-                                     int32_t partition) {
+struct checkpoint retry_group_commit(const struct retry_group *group,
+                                     const struct topic_bounds *bounds, int32_t partition) {
     const rd_kafka_topic_partition_list_t *lists[] = {group->in_kafka, group->in_postgres};
     struct checkpoint best = NO_CHECKPOINT;
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         const rd_kafka_topic_partition_t *position =
-            rd_kafka_topic_partition_list_find(lists[i], extent->topic, partition);
+            rd_kafka_topic_partition_list_find(lists[i], bounds->topic, partition);
         struct checkpoint commit =
             position != NULL ? checkpoint_from_position(position) : NO_CHECKPOINT;
-        checkpoint_match_log(&commit, extent->cluster, extent->id, lists[i] == group->in_kafka);
-        if (commit.offset >= best.offset && commit.offset <= extent->spans[partition].end) {
+        checkpoint_match_log(&commit, bounds->cluster, bounds->id, lists[i] == group->in_kafka);
+        if (commit.offset >= best.offset && commit.offset <= bounds->spans[partition].end) {
             checkpoint_clear(&best);
             best = commit;
         } else {

@@ -25,8 +25,8 @@ void retry_group_free(struct retry_group *group);
 bool commits_include(const rd_kafka_topic_partition_list_t *commits, const char *topic,
                      const char *prefix);
 /* The higher of Kafka's commit and Postgres's row, of those that were written for this log. */
-struct checkpoint retry_group_commit(const struct retry_group *group, const struct extent *extent,
-                                     int32_t partition);
+struct checkpoint retry_group_commit(const struct retry_group *group,
+                                     const struct topic_bounds *bounds, int32_t partition);
 
 /* Gives a topic that has no commit a first one, at its start, which moves nothing. */
 void retry_group_note_topic(const struct retry_group *group, rd_kafka_t *client, const char *topic,

@@ -29,7 +29,7 @@ struct search_state {
 
 /* A topic that may hold stranded retries. */
 struct candidate_topic {
-    struct extent extent;
+    struct topic_bounds bounds;
     bool is_current; /* so only the ordering has changed */
     bool in_kafka, in_postgres;
     bool weir_has_read; /* and not just some group of that name */
@@ -50,16 +50,16 @@ static bool is_stranded(const struct config *config, const struct candidate_topi
 }
 
 /* Leaves out what is so old that its commit may have expired, and says so. */
-static int skip_old_records(struct search_state *state, struct extent *extent,
+static int skip_old_records(struct search_state *state, struct topic_bounds *bounds,
                             struct error *error) {
     struct stranded_search *search = state->search;
-    rd_kafka_topic_partition_list_t *recent = rd_kafka_topic_partition_list_new(extent->partitions);
-    rd_kafka_topic_partition_list_add_range(recent, extent->topic, 0, extent->partitions - 1);
+    rd_kafka_topic_partition_list_t *recent = rd_kafka_topic_partition_list_new(bounds->partitions);
+    rd_kafka_topic_partition_list_add_range(recent, bounds->topic, 0, bounds->partitions - 1);
     int result = offsets_look_up(state->reader.client, recent, clock_wall_ms() - COMMITS_LAST_MS,
                                  search->timeout_ms, error);
     bool skipped = false;
     for (int i = 0; result == 0 && i < recent->cnt; i++) {
-        struct span *span = &extent->spans[recent->elems[i].partition];
+        struct span *span = &bounds->spans[recent->elems[i].partition];
         int64_t first = recent->elems[i].offset >= 0 ? recent->elems[i].offset : span->end;
         skipped |= first > span->start;
         span->start = MAX(span->start, first);
@@ -69,7 +69,7 @@ static int skip_old_records(struct search_state *state, struct extent *extent,
         hazards_add(&search->hazards, HAZARD_RISK,
                     "topic %s, which no lane reads, holds records that are older than any commit "
                     "of group %s, so they may be retries that never ran; delete it if they did",
-                    extent->topic, state->group.name);
+                    bounds->topic, state->group.name);
     }
     return result;
 }
@@ -77,17 +77,17 @@ static int skip_old_records(struct search_state *state, struct extent *extent,
 static int count_waiting(struct search_state *state, struct candidate_topic *candidate,
                          struct error *error) {
     const struct config *config = state->search->config;
-    struct extent *extent = &candidate->extent;
-    struct checkpoint *commits = xcalloc((size_t)extent->partitions, sizeof *commits);
-    for (int32_t i = 0; i < extent->partitions; i++) {
-        commits[i] = retry_group_commit(&state->group, extent, i);
-        extent->spans[i].start = MAX(extent->spans[i].start, commits[i].offset);
+    struct topic_bounds *bounds = &candidate->bounds;
+    struct checkpoint *commits = xcalloc((size_t)bounds->partitions, sizeof *commits);
+    for (int32_t i = 0; i < bounds->partitions; i++) {
+        commits[i] = retry_group_commit(&state->group, bounds, i);
+        bounds->spans[i].start = MAX(bounds->spans[i].start, commits[i].offset);
     }
     bool commits_are_current = candidate->in_kafka || candidate->is_current ||
                                (candidate->in_postgres && config->commit_mode == COMMIT_POSTGRES);
     enum reading reading = READ_FAILED;
-    if ((commits_are_current || skip_old_records(state, extent, error) == 0) &&
-        topic_reader_start(&state->reader, extent, error) == 0) {
+    if ((commits_are_current || skip_old_records(state, bounds, error) == 0) &&
+        topic_reader_start(&state->reader, bounds, error) == 0) {
         struct arrival arrival;
         while (candidate->waiting < MOST_COUNTED &&
                (reading = topic_reader_next(&state->reader, &arrival, error)) == READ_RECORD) {
@@ -97,7 +97,7 @@ static int count_waiting(struct search_state *state, struct candidate_topic *can
                 is_stranded(config, candidate, &arrival);
         }
     }
-    for (int32_t i = 0; i < extent->partitions; i++) {
+    for (int32_t i = 0; i < bounds->partitions; i++) {
         checkpoint_clear(&commits[i]);
     }
     free(commits);
@@ -131,7 +131,7 @@ static char *remedy_command(const struct config *config, const struct candidate_
     if (candidate->is_current) {
         fputs("WEIR_MAIN_ORDERING=key", out);
     } else {
-        fprintf(out, "WEIR_RETRY_TOPIC=%s", candidate->extent.topic);
+        fprintf(out, "WEIR_RETRY_TOPIC=%s", candidate->bounds.topic);
     }
     if (config->commit_mode != (in_postgres ? COMMIT_POSTGRES : COMMIT_WATERMARK)) {
         fprintf(out, " WEIR_COMMIT_MODE=%s", in_postgres ? "postgres" : "watermark");
@@ -149,7 +149,7 @@ static void report_waiting(struct stranded_search *search,
                 "%s%" PRId64 " %s in topic %s, %s; first run `%s` until its status shows no "
                 "lag, and stop it",
                 candidate->waiting == MOST_COUNTED ? "at least " : "", candidate->waiting,
-                candidate->waiting == 1 ? "retry waits" : "retries wait", candidate->extent.topic,
+                candidate->waiting == 1 ? "retry waits" : "retries wait", candidate->bounds.topic,
                 candidate->is_current ? "and with [main] ordering = partition later records would "
                                         "overtake them"
                                       : "which no lane reads with these settings",
@@ -198,9 +198,9 @@ static int examine(struct search_state *state, const char *topic, bool is_curren
     }
     int result = -1;
     if (seen.partitions > 0) {
-        result = topic_reader_measure(&state->reader, topic, &candidate.extent, error);
+        result = topic_reader_measure(&state->reader, topic, &candidate.bounds, error);
     }
-    if (result == 0 && candidate.extent.partitions > 0) {
+    if (result == 0 && candidate.bounds.partitions > 0) {
         result = count_waiting(state, &candidate, error);
     }
     if ((result != 0 && (seen.partitions == 0 || state->reader.is_denied)) ||
@@ -220,7 +220,7 @@ static int examine(struct search_state *state, const char *topic, bool is_curren
     if (!is_current && (candidate.weir_has_read || candidate.waiting > 0)) {
         report_readers(state, topic);
     }
-    extent_free(&candidate.extent);
+    topic_bounds_free(&candidate.bounds);
     return result;
 }
 

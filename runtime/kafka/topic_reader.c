@@ -31,9 +31,9 @@ static rd_kafka_t *open_client(const struct topic_reader *reader, struct error *
     return client_open_with(reader->config, CLIENT_BROWSER, settings, error);
 }
 
-int topic_reader_measure(struct topic_reader *reader, const char *topic, struct extent *extent,
-                         struct error *error) {
-    *extent = (struct extent){0};
+int topic_reader_measure(struct topic_reader *reader, const char *topic,
+                         struct topic_bounds *bounds, struct error *error) {
+    *bounds = (struct topic_bounds){0};
     if (reader->client == NULL) {
         reader->client = open_client(reader, error);
         if (reader->client == NULL) {
@@ -41,7 +41,7 @@ int topic_reader_measure(struct topic_reader *reader, const char *topic, struct 
         }
         reader->queue = rd_kafka_queue_new(reader->client);
     }
-    return extent_read(extent, reader->client, topic, reader->timeout_ms, error);
+    return topic_bounds_read(bounds, reader->client, topic, reader->timeout_ms, error);
 }
 
 static void drop_message(struct topic_reader *reader) {
@@ -80,24 +80,24 @@ static int explain(const char *topic, const char *cause, struct error *error) {
                      topic, cause);
 }
 
-int topic_reader_start(struct topic_reader *reader, const struct extent *extent,
+int topic_reader_start(struct topic_reader *reader, const struct topic_bounds *bounds,
                        struct error *error) {
     stop(reader);
     reader->idle_ms = 0;
     reader->is_denied = false;
-    if (extent->partitions == 0) {
+    if (bounds->partitions == 0) {
         return 0;
     }
-    reader->topic = rd_kafka_topic_new(reader->client, extent->topic, NULL);
+    reader->topic = rd_kafka_topic_new(reader->client, bounds->topic, NULL);
     if (reader->topic == NULL) {
-        return explain(extent->topic, rd_kafka_err2str(rd_kafka_last_error()), error);
+        return explain(bounds->topic, rd_kafka_err2str(rd_kafka_last_error()), error);
     }
-    reader->left = xreallocarray(reader->left, (size_t)extent->partitions, sizeof *reader->left);
-    for (int32_t i = 0; i < extent->partitions; i++) {
-        struct span span = extent->spans[i];
+    reader->left = xreallocarray(reader->left, (size_t)bounds->partitions, sizeof *reader->left);
+    for (int32_t i = 0; i < bounds->partitions; i++) {
+        struct span span = bounds->spans[i];
         if (span.start < span.end &&
             rd_kafka_consume_start_queue(reader->topic, i, span.start, reader->queue) != 0) {
-            return explain(extent->topic, rd_kafka_err2str(rd_kafka_last_error()), error);
+            return explain(bounds->topic, rd_kafka_err2str(rd_kafka_last_error()), error);
         }
         reader->left[reader->partitions++] = span;
         reader->unfinished += span.start < span.end;

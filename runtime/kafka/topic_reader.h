@@ -31,10 +31,10 @@ enum reading {
     READ_FAILED,
 };
 
-int topic_reader_measure(struct topic_reader *reader, const char *topic, struct extent *extent,
-                         struct error *error);
+int topic_reader_measure(struct topic_reader *reader, const char *topic,
+                         struct topic_bounds *bounds, struct error *error);
 /* Drops whatever it was reading. The reader has measured a topic before. */
-int topic_reader_start(struct topic_reader *reader, const struct extent *extent,
+int topic_reader_start(struct topic_reader *reader, const struct topic_bounds *bounds,
                        struct error *error);
 /* Waits only briefly. The record lasts until the reader is next used. */
 enum reading topic_reader_poll(struct topic_reader *reader, struct arrival *arrival,

@@ -11,16 +11,16 @@
 #define TIMEOUT_MS 5000
 
 /* A position beyond the end, or in an earlier topic of that name, says nothing of this log. */
-static int64_t start_of(const struct extent *extent, int32_t partition,
+static int64_t start_of(const struct topic_bounds *bounds, int32_t partition,
                         const rd_kafka_topic_partition_list_t *positions) {
-    struct span span = extent->spans[partition];
+    struct span span = bounds->spans[partition];
     const rd_kafka_topic_partition_t *position =
-        rd_kafka_topic_partition_list_find(positions, extent->topic, partition);
+        rd_kafka_topic_partition_list_find(positions, bounds->topic, partition);
     if (position == NULL || position->offset > span.end) {
         return span.start;
     }
     struct checkpoint checkpoint = checkpoint_from_position(position);
-    bool is_replaced = topic_ids_differ(checkpoint.topic_id, extent->id);
+    bool is_replaced = topic_ids_differ(checkpoint.topic_id, bounds->id);
     checkpoint_clear(&checkpoint);
     return is_replaced ? span.start : MAX(span.start, position->offset);
 }
@@ -34,16 +34,16 @@ static void add_span(struct unread *unread, const char *topic, int32_t partition
 
 static int add_topic(struct unread *unread, rd_kafka_t *client, const char *topic,
                      const rd_kafka_topic_partition_list_t *positions, struct error *error) {
-    struct extent extent;
-    int result = extent_read(&extent, client, topic, TIMEOUT_MS, error);
+    struct topic_bounds bounds;
+    int result = topic_bounds_read(&bounds, client, topic, TIMEOUT_MS, error);
     if (result == 0) {
         add_span(unread, topic, OTHER_PARTITIONS, (struct span){INT64_MAX, INT64_MAX});
-        for (int32_t i = 0; i < extent.partitions; i++) {
+        for (int32_t i = 0; i < bounds.partitions; i++) {
             add_span(unread, topic, i,
-                     (struct span){start_of(&extent, i, positions), extent.spans[i].end});
+                     (struct span){start_of(&bounds, i, positions), bounds.spans[i].end});
         }
     }
-    extent_free(&extent);
+    topic_bounds_free(&bounds);
     return result;
 }
 

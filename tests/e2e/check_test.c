@@ -34,7 +34,7 @@ static rd_kafka_t *open_client(const struct config *config, enum client_role rol
     return client;
 }
 
-/* The second round works from the same survey, as an instance that lost the race does. */
+/* The second round works from the same metadata, as an instance that lost the race does. */
 static void create_missing(const struct config *config, int expected) {
     rd_kafka_t *client = open_client(config, CLIENT_PRODUCER);
     struct error error = {""};

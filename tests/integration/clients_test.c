@@ -1,4 +1,4 @@
-/* Kafka clients, the topic survey and `weir check`, on the mock cluster. */
+/* Kafka clients, topic metadata and `weir check`, on the mock cluster. */
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -31,7 +31,7 @@ static const char *property_of(rd_kafka_t *client, const char *name) {
     return formatted("%s", value);
 }
 
-static struct topics *survey(rd_kafka_t *client, const struct config *config) {
+static struct topics *read_topics(rd_kafka_t *client, const struct config *config) {
     struct error error;
     struct topics *topics = topics_survey(client, config, TIMEOUT_MS, &error);
     ck_assert_msg(topics != NULL, "%s", error.text);
@@ -78,16 +78,16 @@ START_TEST(the_readers_errors_do_not_pile_up) {
     rd_kafka_destroy(reader);
 }
 
-START_TEST(the_survey_finds_names_and_patterns_and_creates_nothing) {
+START_TEST(reading_topics_finds_names_and_patterns_and_creates_nothing) {
     const struct config *config = mock_config("^pay, payments, absent", "");
     create_topic("payments", 3);
     create_topic("payouts", 2);
     create_topic("repay", 1);
     create_topic("shop.dlq", 5);
     rd_kafka_t *client = open_client(config, CLIENT_PRODUCER);
-    topics_free(survey(client, config));
+    topics_free(read_topics(client, config));
 
-    struct topics *topics = survey(client, config);
+    struct topics *topics = read_topics(client, config);
     ck_assert_uint_eq(topics->source_count, 3);
     ck_assert_int_eq(topics_find(topics, "payments")->partitions, 3);
     ck_assert_int_eq(topics_find(topics, "payouts")->replication, 1);
@@ -117,7 +117,7 @@ START_TEST(asking_about_a_topic_by_name_does_not_create_it) {
     create_topic("payments", 3);
     rd_kafka_t *client = open_client(config, (enum client_role)_i);
     for (int round = 0; round < 2; round++) {
-        struct topics *topics = survey(client, config);
+        struct topics *topics = read_topics(client, config);
         ck_assert_int_eq(topics_find(topics, "payments")->partitions, 3);
         ck_assert_int_eq(topics_find(topics, "payments")->replication, 1);
         ck_assert_int_eq(topics_find(topics, "absent")->partitions, 0);
@@ -135,7 +135,7 @@ START_TEST(asking_about_a_topic_by_name_does_not_create_it) {
 START_TEST(nothing_is_created_without_a_source) {
     const struct config *config = mock_config("absent", "");
     rd_kafka_t *client = open_client(config, CLIENT_PRODUCER);
-    struct topics *topics = survey(client, config);
+    struct topics *topics = read_topics(client, config);
     struct error error;
     ck_assert_int_eq(topics_create_missing(client, config, topics, TIMEOUT_MS, &error), 0);
     topics_free(topics);
@@ -194,7 +194,7 @@ Suite *test_suite(void) {
     add_scenario_loop(suite, each_role_gets_its_own_properties_and_no_others, "sanitize",
                       CLIENT_PRODUCER + 1);
     add_scenario(suite, the_readers_errors_do_not_pile_up, "sanitize");
-    add_scenario(suite, the_survey_finds_names_and_patterns_and_creates_nothing, "sanitize");
+    add_scenario(suite, reading_topics_finds_names_and_patterns_and_creates_nothing, "sanitize");
     add_scenario_loop(suite, asking_about_a_topic_by_name_does_not_create_it, "sanitize",
                       CLIENT_PRODUCER + 1);
     add_scenario(suite, nothing_is_created_without_a_source, "sanitize");

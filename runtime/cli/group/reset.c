@@ -95,8 +95,8 @@ static void plan_free(struct reset_plan *plan) {
 }
 
 static void add_move(struct reset_plan *plan, const struct group_description *group,
-                     const rd_kafka_topic_partition_t *wanted, const struct extent *extent) {
-    struct span span = extent->spans[wanted->partition];
+                     const rd_kafka_topic_partition_t *wanted, const struct topic_bounds *bounds) {
+    struct span span = bounds->spans[wanted->partition];
     int64_t to = MAX(span.start, MIN(wanted->offset, span.end));
     int64_t from = description_position(group, wanted->topic, wanted->partition);
     int64_t next = MAX(span.start, MIN(from, span.end));
@@ -113,7 +113,7 @@ static void add_move(struct reset_plan *plan, const struct group_description *gr
         /* Unlike a commit, a row outlives its topic, and so it says which that is. */
         struct checkpoint bare = NO_CHECKPOINT;
         bare.offset = to;
-        snprintf(bare.topic_id, sizeof bare.topic_id, "%s", extent->id);
+        snprintf(bare.topic_id, sizeof bare.topic_id, "%s", bounds->id);
         checkpoint_to_position(&bare, CHECKPOINT_TEXT_SIZE, position);
     }
     json_array_append_new(plan->rows,
@@ -146,10 +146,10 @@ static void want_stored(rd_kafka_topic_partition_list_t *wanted,
 static int plan_topic(const struct group_context *context, const struct group_description *group,
                       const struct reset_target *target, const char *topic, struct reset_plan *plan,
                       struct error *error) {
-    struct extent extent;
-    int result = extent_read(&extent, context->client, topic, context->timeout_ms, error);
+    struct topic_bounds bounds;
+    int result = topic_bounds_read(&bounds, context->client, topic, context->timeout_ms, error);
     rd_kafka_topic_partition_list_t *wanted = rd_kafka_topic_partition_list_new(0);
-    for (int32_t i = 0; i < extent.partitions; i++) {
+    for (int32_t i = 0; i < bounds.partitions; i++) {
         if (target->partition >= 0 && target->partition != i) {
             continue;
         }
@@ -168,10 +168,10 @@ static int plan_topic(const struct group_context *context, const struct group_de
         if (at->offset < 0) {
             at->offset = INT64_MAX; /* no record is that late */
         }
-        add_move(plan, group, at, &extent);
+        add_move(plan, group, at, &bounds);
     }
     rd_kafka_topic_partition_list_destroy(wanted);
-    extent_free(&extent);
+    topic_bounds_free(&bounds);
     return result;
 }
 
