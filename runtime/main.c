@@ -1,9 +1,17 @@
-/* Picks the command. */
+/* Picks the command, or answers --help and --version. */
+#include <curl/curl.h>
+#include <ev.h>
+#include <hiredis/hiredis.h>
+#include <jansson.h>
+#include <libpq-fe.h>
+#include <librdkafka/rdkafka.h>
+#include <microhttpd.h>
 #include <stdio.h>
 #include <string.h>
+#include <xxhash.h>
 
+#include "base/version.h"
 #include "cli/commands.h"
-#include "cli/versions.h"
 #include "ipc/limits.h"
 
 #define COMMAND_ENTRY(name) &name##_command,
@@ -19,6 +27,21 @@ static void print_usage(FILE *stream) {
     }
     fputs("\n`weir COMMAND --help` lists a command's options; `weir --version` the version.\n",
           stream);
+}
+
+/* Each version comes from the loaded library, except that of hiredis, which only its header gives.
+ */
+static void print_versions(void) {
+    unsigned xxhash = XXH_versionNumber();
+    printf("weir %s\n", WEIR_RELEASE);
+    printf("librdkafka %s\n", rd_kafka_version_str());
+    printf("libev %d.%d\n", ev_version_major(), ev_version_minor());
+    printf("libpq %d.%d\n", PQlibVersion() / 10000, PQlibVersion() % 10000);
+    printf("hiredis %d.%d.%d\n", HIREDIS_MAJOR, HIREDIS_MINOR, HIREDIS_PATCH);
+    printf("libcurl %s\n", curl_version_info(CURLVERSION_NOW)->version);
+    printf("libmicrohttpd %s\n", MHD_get_version());
+    printf("jansson %s\n", jansson_version_str());
+    printf("xxhash %u.%u.%u\n", xxhash / 10000, xxhash / 100 % 100, xxhash % 100);
 }
 
 int main(int argc, char **argv) {
