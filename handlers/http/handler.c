@@ -96,7 +96,8 @@ static void report_status(weir_call *call, const struct http_settings *settings,
 static weir_verdict judge(weir_call *call, const struct http_settings *settings,
                           const weir_record *record, const struct http_reply *reply) {
     if (reply->status >= FIRST_STATUS) {
-        weir_verdict verdict = statuses_verdict(&settings->statuses, reply->status);
+        weir_verdict verdict =
+            reply->status <= LAST_STATUS ? settings->verdicts[reply->status] : WEIR_RETRY;
         if (verdict != WEIR_OK) {
             report_status(call, settings, record, reply);
             return verdict;

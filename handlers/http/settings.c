@@ -1,3 +1,5 @@
+/* These keys are not in weir's own table of settings, because this is an ordinary plugin: it runs
+ * in a host and sees [handler] only through weir_setting, and any key is valid there. */
 #include "http/settings.h"
 
 #include <errno.h>
@@ -10,15 +12,46 @@
 #include "http/headers.h"
 
 #define HEADER_PREFIX "header."
+#define SEPARATORS ", \t"
+#define DIGITS "0123456789"
 #define TOKEN_CHARACTERS                                                                           \
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789!#$%&'*+-.^_`|~"
 
-/* weir itself supplies the first four. */
-static const char *const known_keys[] = {
-    "url",           "url.secret",         "config.folder", "send.once",
-    "socket",        "error.body",         "tls.ca",        "tls.cert",
-    "tls.key",       "tls.key.password",   "status.ok",     "status.retry",
-    "status.reject", "status.unavailable",
+#define FIELD(name) .offset = offsetof(struct http_settings, name)
+
+enum key_type {
+    KEY_TEXT,
+    KEY_URL,
+    KEY_SOCKET,
+    KEY_TLS_FILE,
+    KEY_SWITCH,
+    KEY_STATUSES
+};
+
+/* They are read in this order. The only others are header.NAME. */
+static const struct http_key {
+    const char *name;
+    enum key_type type;
+    size_t offset;
+    /* For KEY_STATUSES, in place of the offset. */
+    weir_verdict verdict;
+    const char *fallback;
+} keys[] = {
+    {"url", KEY_URL, FIELD(url)},               /* from weir */
+    {"config.folder", KEY_TEXT, FIELD(folder)}, /* from weir */
+    {"socket", KEY_SOCKET, FIELD(socket)},
+    {"tls.ca", KEY_TLS_FILE, FIELD(tls_ca)},
+    {"tls.cert", KEY_TLS_FILE, FIELD(tls_cert)},
+    {"tls.key", KEY_TLS_FILE, FIELD(tls_key)},
+    {"tls.key.password", KEY_TEXT, FIELD(tls_key_password)},
+    {"url.secret", KEY_SWITCH, FIELD(url_is_secret)}, /* from weir, unless it is given */
+    {"error.body", KEY_SWITCH, FIELD(error_body)},
+    {"send.once", KEY_SWITCH, FIELD(send_once)}, /* from weir, for at-most-once */
+    {"status.ok", KEY_STATUSES, .verdict = WEIR_OK, "2xx"},
+    {"status.retry", KEY_STATUSES, .verdict = WEIR_RETRY, "304, 4xx, 5xx"},
+    {"status.reject", KEY_STATUSES, .verdict = WEIR_REJECT, "400, 413, 415, 422"},
+    {"status.unavailable", KEY_STATUSES, .verdict = WEIR_UNAVAILABLE,
+     "3xx, 401, 403, 404, 429, 502, 503"},
 };
 
 /* These would break the framing of requests, or the reuse of connections. */
@@ -29,30 +62,23 @@ static bool has_prefix(const char *text, const char *prefix) {
     return strncasecmp(text, prefix, strlen(prefix)) == 0;
 }
 
-static bool is_among(const char *word, const char *const *words, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        if (strcasecmp(word, words[i]) == 0) {
+static bool is_reserved(const char *header) {
+    for (size_t i = 0; i < COUNT_OF(reserved_headers); i++) {
+        if (strcasecmp(header, reserved_headers[i]) == 0) {
             return true;
         }
     }
-    return false;
+    return has_prefix(header, "weir-");
 }
 
-/* An empty value is no value, so that an override can switch a setting off. */
-static const char *given(weir_call *call, const char *key) {
-    const char *value = weir_setting(call, key);
-    return value != NULL && value[0] != '\0' ? value : NULL;
-}
-
-static bool read_url(struct http_settings *settings, weir_call *call) {
-    settings->url = given(call, "url");
-    if (settings->url == NULL) {
+static bool check_url(weir_call *call, const char *url) {
+    if (url == NULL) {
         weir_error(call,
                    "there is no URL; set [main] handler to the app's http:// or https:// URL");
         return false;
     }
     CURLU *parsed = curl_url();
-    CURLUcode code = curl_url_set(parsed, CURLUPART_URL, settings->url, 0);
+    CURLUcode code = curl_url_set(parsed, CURLUPART_URL, url, 0);
     curl_url_cleanup(parsed);
     if (code != CURLUE_OK) {
         weir_error(call, "[main] handler is not a URL like http://127.0.0.1:8080/orders: %s",
@@ -61,67 +87,35 @@ static bool read_url(struct http_settings *settings, weir_call *call) {
     return code == CURLUE_OK;
 }
 
-static char *given_path(weir_call *call, const char *key) {
-    const char *value = given(call, key), *folder = given(call, "config.folder");
-    if (value == NULL) {
-        return NULL;
-    }
-    return value[0] == '/' || folder == NULL ? xstrdup(value) : xasprintf("%s/%s", folder, value);
-}
-
-static bool read_socket(struct http_settings *settings, weir_call *call) {
+static bool check_socket(weir_call *call, const char *path) {
     const size_t longest = sizeof((struct sockaddr_un){0}.sun_path) - 1;
-    settings->socket = given_path(call, "socket");
-    if (settings->socket != NULL && strlen(settings->socket) > longest) {
+    if (strlen(path) > longest) {
         weir_error(call, "[handler] socket: %s is longer than %zu bytes; choose a shorter path",
-                   settings->socket, longest);
+                   path, longest);
         return false;
     }
     return true;
 }
 
-static bool read_tls_file(char **path, const char *url, weir_call *call, const char *key) {
-    *path = given_path(call, key);
-    if (*path == NULL) {
-        return true;
-    }
+static bool check_tls_file(weir_call *call, const char *key, const char *path, const char *url) {
     if (!has_prefix(url, "https:")) {
         weir_error(call, "[handler] %s needs TLS; make [main] handler an https:// URL", key);
         return false;
     }
     /* The value is not shown if it is a key that was pasted in place of its path. */
-    if (strstr(*path, "-----BEGIN") != NULL) {
+    if (strstr(path, "-----BEGIN") != NULL) {
         weir_error(call, "[handler] %s holds PEM text; give the path of the file instead", key);
         return false;
     }
-    if (access(*path, R_OK) != 0) {
-        weir_error(call, "[handler] %s: cannot read %s: %s; name a PEM file", key, *path,
+    if (access(path, R_OK) != 0) {
+        weir_error(call, "[handler] %s: cannot read %s: %s; name a PEM file", key, path,
                    strerror(errno));
         return false;
     }
     return true;
 }
 
-static bool read_tls(struct http_settings *settings, weir_call *call) {
-    settings->tls_key_password = given(call, "tls.key.password");
-    if (!read_tls_file(&settings->tls_ca, settings->url, call, "tls.ca") ||
-        !read_tls_file(&settings->tls_cert, settings->url, call, "tls.cert") ||
-        !read_tls_file(&settings->tls_key, settings->url, call, "tls.key")) {
-        return false;
-    }
-    if (settings->tls_key != NULL && settings->tls_cert == NULL) {
-        weir_error(call, "[handler] tls.key needs its certificate; set tls.cert too");
-        return false;
-    }
-    return true;
-}
-
-/* `*on` comes with the default. */
-static bool read_switch(bool *on, weir_call *call, const char *key) {
-    const char *value = given(call, key);
-    if (value == NULL) {
-        return true;
-    }
+static bool read_switch(weir_call *call, const char *key, const char *value, bool *on) {
     *on = strcasecmp(value, "true") == 0;
     if (!*on && strcasecmp(value, "false") != 0) {
         weir_error(call, "[handler] %s: write true or false", key);
@@ -130,11 +124,33 @@ static bool read_switch(bool *on, weir_call *call, const char *key) {
     return true;
 }
 
+/* An empty value is no value, so that an override can switch a setting off. */
+static bool read_key(struct http_settings *settings, weir_call *call, const struct http_key *key) {
+    const char *value = weir_setting(call, key->name);
+    void *field = (char *)settings + key->offset;
+    if (value == NULL || value[0] == '\0') {
+        return key->type != KEY_URL || check_url(call, NULL);
+    }
+    if (key->type == KEY_SWITCH) {
+        return read_switch(call, key->name, value, field);
+    }
+    if (key->type == KEY_TEXT || key->type == KEY_URL) {
+        *(const char **)field = value;
+        return key->type == KEY_TEXT || check_url(call, value);
+    }
+    char *path = value[0] == '/' || settings->folder == NULL
+                     ? xstrdup(value)
+                     : xasprintf("%s/%s", settings->folder, value);
+    *(char **)field = path;
+    return key->type == KEY_SOCKET ? check_socket(call, path)
+                                   : check_tls_file(call, key->name, path, settings->url);
+}
+
 static const char *header_problem(const char *name, const char *value) {
     if (name[0] == '\0' || name[strspn(name, TOKEN_CHARACTERS)] != '\0') {
         return "that is not the name of a header; use letters, digits and hyphens";
     }
-    if (has_prefix(name, "weir-") || is_among(name, reserved_headers, COUNT_OF(reserved_headers))) {
+    if (is_reserved(name)) {
         return "that header is weir's to set; remove this line";
     }
     if (strlen(value) > HEADER_VALUE_MAX) {
@@ -163,13 +179,83 @@ static bool read_headers(struct http_settings *settings, weir_call *call) {
     return true;
 }
 
+/* Which list has named each status, and each class such as 4xx. */
+struct listings {
+    const struct http_key *statuses[LAST_STATUS + 1], *classes[LAST_STATUS / 100 + 1];
+};
+
+static const struct http_key **listing_for(struct listings *listings, const char *word,
+                                           size_t length) {
+    if (length != 3 || word[0] < '0' + FIRST_STATUS / 100 || word[0] > '0' + LAST_STATUS / 100) {
+        return NULL;
+    }
+    if (strncasecmp(word + 1, "xx", 2) == 0) {
+        return &listings->classes[word[0] - '0'];
+    }
+    return strspn(word, DIGITS) == length ? &listings->statuses[strtol(word, NULL, 10)] : NULL;
+}
+
+static bool read_status_list(struct listings *listings, const struct http_key *list,
+                             const char *text, weir_call *call) {
+    for (size_t length; *(text += strspn(text, SEPARATORS)) != '\0'; text += length) {
+        length = strcspn(text, SEPARATORS);
+        const struct http_key **listing = listing_for(listings, text, length);
+        if (listing == NULL) {
+            /* A word longer than a range may be a secret from the wrong variable. */
+            bool shown = length <= strlen("400-499");
+            weir_error(call,
+                       "[handler] %s: \"%.*s\" is not a status; list ones from 200 to 599, or "
+                       "classes, such as \"409, 5xx\"",
+                       list->name, shown ? (int)length : 3, shown ? text : "...");
+            return false;
+        }
+        if (*listing != NULL && *listing != list) {
+            weir_error(call, "[handler] %s and %s both list %.3s; remove one", (*listing)->name,
+                       list->name, text);
+            return false;
+        }
+        *listing = list;
+    }
+    return true;
+}
+
+/* The defaults, changed by the status.* settings. */
+static bool read_statuses(struct http_settings *settings, weir_call *call) {
+    struct listings usual = {0}, given = {0};
+    for (const struct http_key *list = keys; list < keys + COUNT_OF(keys); list++) {
+        if (list->type != KEY_STATUSES) {
+            continue;
+        }
+        const char *text = weir_setting(call, list->name);
+        if (!read_status_list(&usual, list, list->fallback, call) ||
+            !read_status_list(&given, list, text != NULL ? text : "", call)) {
+            return false;
+        }
+    }
+    for (int status = FIRST_STATUS; status <= LAST_STATUS; status++) {
+        const struct http_key *by_rank[] = {given.statuses[status], given.classes[status / 100],
+                                            usual.statuses[status], usual.classes[status / 100]};
+        for (size_t i = COUNT_OF(by_rank); i-- > 0;) {
+            if (by_rank[i] != NULL) {
+                settings->verdicts[status] = (uint8_t)by_rank[i]->verdict;
+            }
+        }
+    }
+    return true;
+}
+
 bool settings_read(struct http_settings *settings, weir_call *call) {
     *settings = (struct http_settings){.error_body = true};
-    return read_url(settings, call) && read_socket(settings, call) && read_tls(settings, call) &&
-           read_switch(&settings->url_is_secret, call, "url.secret") &&
-           read_switch(&settings->error_body, call, "error.body") &&
-           read_switch(&settings->send_once, call, "send.once") && read_headers(settings, call) &&
-           statuses_read(&settings->statuses, call);
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (keys[i].type != KEY_STATUSES && !read_key(settings, call, &keys[i])) {
+            return false;
+        }
+    }
+    if (settings->tls_key != NULL && settings->tls_cert == NULL) {
+        weir_error(call, "[handler] tls.key needs its certificate; set tls.cert too");
+        return false;
+    }
+    return read_headers(settings, call) && read_statuses(settings, call);
 }
 
 void settings_free(struct http_settings *settings) {
@@ -180,10 +266,19 @@ void settings_free(struct http_settings *settings) {
     curl_slist_free_all(settings->headers);
 }
 
+static bool is_known(const char *key) {
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (strcasecmp(key, keys[i].name) == 0) {
+            return true;
+        }
+    }
+    return has_prefix(key, HEADER_PREFIX);
+}
+
 void settings_warn_of_unknown(weir_call *call) {
     const char *key;
     for (size_t i = 0; (key = weir_setting_name(call, i)) != NULL; i++) {
-        if (!has_prefix(key, HEADER_PREFIX) && !is_among(key, known_keys, COUNT_OF(known_keys))) {
+        if (!is_known(key)) {
             weir_log(call, WEIR_LOG_WARN,
                      "[handler] %s is ignored: the HTTP handler reads socket, header.NAME, "
                      "error.body, tls.{ca,cert,key,key.password} and "
