@@ -18,7 +18,7 @@ void batch_free(struct batch *batch) {
     free(batch->verdicts);
 }
 
-/* Member by member, since clearing the whole text would cost as much as an empty call. */
+/* Sets each field by itself, since clearing the whole text would cost as much as an empty call. */
 struct call_item *batch_add(struct batch *batch) {
     struct call_item *item = &batch->items[batch->count++];
     item->ending = ENDING_VERDICT;

@@ -24,14 +24,6 @@ struct payload {
     size_t word_count;
 };
 
-/* Workers use these until the process ends. */
-static struct host_setup setup;
-static struct shared shared;
-static struct payload opening_payload;
-static struct properties settings;
-static weir_plugin plugin;
-static struct database database;
-
 static void notify(const struct notice *notice) {
     while (send(HOST_SOCKET_FD, notice, sizeof *notice, MSG_NOSIGNAL) < 0 && errno == EINTR) {
     }
@@ -50,8 +42,14 @@ static void forward_log(enum log_level level, const struct log_about *about, con
     notify(&notice);
 }
 
-static struct call_services services = {
-    .settings = &settings, .log = forward_log, .descriptor_wanted = worker_threads_relay_cancels};
+/* Workers use these until the process ends. */
+static struct payload opening_payload;
+static struct properties settings;
+static struct host_context host = {
+    .services = {.settings = &settings,
+                 .log = forward_log,
+                 .descriptor_wanted = worker_threads_relay_cancels},
+};
 
 static _Noreturn void fail(weir_verdict verdict, const struct error *error) {
     struct notice notice = {.kind =
@@ -72,7 +70,7 @@ static bool receive(struct host_request *request) {
 static void await_request(void) {
     struct pollfd socket = {.fd = HOST_SOCKET_FD, .events = POLLIN};
     while (poll(&socket, 1, SHORTAGE_PERIOD_MS) <= 0) {
-        if (shortage_check()) {
+        if (shortage_check(false)) {
             eventfd_write(HOST_WAKEUP_FD, 1);
         }
     }
@@ -80,7 +78,8 @@ static void await_request(void) {
 
 static struct payload read_payload(size_t size) {
     struct payload payload = {.text = xmalloc(size)};
-    if (pread(HOST_MEMORY_FD, payload.text, size, shared.spill.payload.offset) != (ssize_t)size) {
+    if (pread(HOST_MEMORY_FD, payload.text, size, host.shared.spill.payload.offset) !=
+        (ssize_t)size) {
         _exit(EXIT_FAILURE);
     }
     payload.word_count = argz_count(payload.text, size);
@@ -103,7 +102,7 @@ static void leave_signals_to_parent(void) {
 
 static void prepare_process(void) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != setup.parent) {
+    if (getppid() != host.setup.parent) {
         _exit(EXIT_FAILURE); /* it died before that could take effect */
     }
     prctl(PR_SET_NAME, "weir-host");
@@ -124,30 +123,31 @@ static int load_plugin(const char *path, struct error *error) {
     if (plugin_copy_make(HOST_IMAGE_FD, path, error) != 0) {
         return -1;
     }
-    return plugin_load(&plugin, path, source, setup.batch, error);
+    return plugin_load(&host.plugin, path, source, host.setup.batch, error);
 }
 
 static weir_verdict open_database(char **words, struct error *error) {
     struct dedup_options options = {
         .url = words[OPEN_POSTGRES_URL],
         .group = words[OPEN_GROUP],
-        .connections = setup.workers,
-        .deadline_ms = setup.deadline_ms,
-        .grace_ms = setup.grace_ms,
-        .without_claims = setup.dry_run,
+        .connections = host.setup.workers,
+        .deadline_ms = host.setup.deadline_ms,
+        .grace_ms = host.setup.grace_ms,
+        .without_claims = host.setup.dry_run,
     };
-    return database_open(&database, &options, error);
+    return database_open(&host.database, &options, error);
 }
 
 static weir_verdict open_plugin(const struct host_request *request, struct error *error) {
-    if (shared_attach(&shared, HOST_MEMORY_FD, setup.slot_count, setup.file_limit) != 0) {
+    if (shared_attach(&host.shared, HOST_MEMORY_FD, host.setup.slot_count, host.setup.file_limit) !=
+        0) {
         error_set(error,
                   "a host cannot map its shared memory: %s; raise the limit on address space "
                   "(ulimit -v), or lower `workers` or `batch`",
                   strerror(errno));
         return WEIR_REJECT;
     }
-    crash_watch_signals(shared.flags);
+    crash_watch_signals(host.shared.flags);
 
     opening_payload = read_payload(request->payload_size);
     char **words = opening_payload.words;
@@ -157,17 +157,13 @@ static weir_verdict open_plugin(const struct host_request *request, struct error
         char **pair = &words[OPEN_FIELD_COUNT + 2 * i];
         settings.items[i] = (struct property){.name = pair[0], .value = pair[1]};
     }
-    services.log_level = (enum log_level)setup.log_level;
+    host.services.log_level = (enum log_level)host.setup.log_level;
     if (load_plugin(words[OPEN_PLUGIN], error) != 0) {
         return WEIR_REJECT;
     }
-    bool has_database = setup.store == STORE_POSTGRES;
-    weir_verdict verdict = has_database ? open_database(words, error) : WEIR_OK;
-    if (verdict != WEIR_OK) {
-        return verdict;
-    }
-    return worker_threads_start(&plugin, &shared, &setup, has_database ? &database : NULL,
-                                &services, request->hook_due_ms, error);
+    weir_verdict verdict =
+        host.setup.store == STORE_POSTGRES ? open_database(words, error) : WEIR_OK;
+    return verdict == WEIR_OK ? worker_threads_start(&host, request->hook_due_ms, error) : verdict;
 }
 
 static void run_hook(const struct host_request *request) {
@@ -179,13 +175,13 @@ static void run_hook(const struct host_request *request) {
         partitions[i].partition = (int32_t)strtol(payload.words[2 * i + 1], NULL, 10);
     }
     weir_call call;
-    call_init(&call, &services);
+    call_init(&call, &host.services);
     call_begin(&call, NULL, 0, NULL, request->hook_due_ms * 1000);
     crash_blame(BLAME_HOOK);
-    if (request->kind == REQUEST_ASSIGN && plugin.assigned != NULL) {
-        plugin.assigned(&call, partitions, count);
-    } else if (request->kind != REQUEST_ASSIGN && plugin.revoked != NULL) {
-        plugin.revoked(&call, partitions, count, request->kind == REQUEST_LOSE);
+    if (request->kind == REQUEST_ASSIGN && host.plugin.assigned != NULL) {
+        host.plugin.assigned(&call, partitions, count);
+    } else if (request->kind != REQUEST_ASSIGN && host.plugin.revoked != NULL) {
+        host.plugin.revoked(&call, partitions, count, request->kind == REQUEST_LOSE);
     }
     crash_blame(BLAME_NOBODY);
     call_destroy(&call);
@@ -199,7 +195,7 @@ int serve_parent(struct error *error) {
     if (!receive(&request) || request.kind != REQUEST_OPEN) {
         return error_set(error, "weir starts its own hosts; use `weir run` or `weir try`");
     }
-    setup = request.setup;
+    host.setup = request.setup;
     prepare_process();
     stack_t previous = crash_enter_thread();
     weir_verdict verdict = open_plugin(&request, error);
@@ -207,7 +203,7 @@ int serve_parent(struct error *error) {
         fail(verdict, error);
     }
     crash_watch_exit();
-    shortage_watch(shared.flags);
+    shortage_watch(host.shared.flags);
     for (;;) {
         notify(&(struct notice){.kind = NOTICE_DONE});
         await_request();
@@ -220,7 +216,7 @@ int serve_parent(struct error *error) {
         run_hook(&request);
     }
     worker_threads_stop(request.hook_due_ms);
-    database_close(&database);
+    database_close(&host.database);
     crash_allow_exit();
     crash_leave_thread(previous);
     return 0;

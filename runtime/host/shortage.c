@@ -79,7 +79,7 @@ static bool lacks_threads(bool after_failure) {
     return lacks;
 }
 
-static bool is_short(bool after_failure) {
+bool shortage_check(bool after_failure) {
     pthread_mutex_lock(&watch.lock);
     _Atomic uint32_t *shortage = &watch.flags->shortage;
     if (*shortage == SHORTAGE_NONE && lacks_descriptors()) {
@@ -97,12 +97,4 @@ void shortage_watch(struct host_flags *flags) {
     watch.first_descriptors = lowest_free_descriptor();
     watch.first_threads = watch.most_threads = count_threads();
     pthread_mutex_unlock(&watch.lock);
-}
-
-bool shortage_check(void) {
-    return is_short(false);
-}
-
-bool shortage_explains_failure(void) {
-    return is_short(true);
 }

@@ -9,9 +9,8 @@
 
 /* Call it once the handler has opened. What the handler holds by then is no leak. */
 void shortage_watch(struct host_flags *flags);
-/* Call it every period. Returns true if the parent has to be told. */
-bool shortage_check(void);
-/* Any thread. Whether a call that has just failed may have done so for want of either. */
-bool shortage_explains_failure(void);
+/* Any thread. Whether the host is short of either. Call it every period, and after a call has
+ * failed, when it looks harder. */
+bool shortage_check(bool after_failure);
 
 #endif

@@ -17,19 +17,18 @@ struct item_source {
 #define WAKE_AGAIN_US 10000
 #define PUT(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
 
-void worker_init(struct worker *worker, const weir_plugin *plugin, const struct host_setup *setup,
-                 struct shared *shared, struct database *database,
-                 const struct call_services *services) {
+void worker_init(struct worker *worker, struct host_context *host) {
+    size_t batch = host->setup.batch;
     *worker = (struct worker){
-        .plugin = plugin,
-        .setup = setup,
-        .shared = shared,
-        .taken = xcalloc(setup->batch, sizeof *worker->taken),
-        .sources = xcalloc(setup->batch, sizeof *worker->sources),
+        .host = host,
+        .shared = &host->shared,
+        .taken = xcalloc(batch, sizeof *worker->taken),
+        .sources = xcalloc(batch, sizeof *worker->sources),
     };
-    call_init(&worker->call, services);
-    batch_init(&worker->batch, setup->batch);
-    transaction_init(&worker->transaction, database, setup->batch);
+    call_init(&worker->call, &host->services);
+    batch_init(&worker->batch, batch);
+    transaction_init(&worker->transaction, host->database.table != NULL ? &host->database : NULL,
+                     batch);
 }
 
 void worker_free(struct worker *worker) {
@@ -93,7 +92,7 @@ static void start_slots(struct worker *worker, size_t count, enum slot_phase pha
 static weir_call *begin_call(struct worker *worker) {
     call_begin(&worker->call, worker->batch.items, worker->batch.count,
                &worker->shared->jobs[worker->sources[0].slot].cancel,
-               worker->started_us + worker->setup->deadline_ms * 1000);
+               worker->started_us + worker->host->setup.deadline_ms * 1000);
     return &worker->call;
 }
 
@@ -213,7 +212,7 @@ static void run_in_transaction(struct worker *worker) {
     if (any_is_cancelled(worker)) {
         batch_skip(batch);
     } else {
-        batch_run(batch, worker->plugin, &worker->call, worker->state);
+        batch_run(batch, &worker->host->plugin, &worker->call, worker->state);
     }
     transaction_detach(transaction);
     end_call(worker);
@@ -226,7 +225,7 @@ static void mark_starved(struct batch *batch) {
     for (struct call_item *item = batch->items; item < batch->items + batch->count; item++) {
         if (item->verdict != WEIR_OK && item->verdict != WEIR_UNAVAILABLE &&
             item->ending == ENDING_VERDICT) {
-            if (!asked && !shortage_explains_failure()) {
+            if (!asked && !shortage_check(true)) {
                 return;
             }
             asked = true;
@@ -241,7 +240,7 @@ void worker_run(struct worker *worker, size_t count) {
     if (worker->batch.count > 0 && has_database) {
         run_in_transaction(worker);
     } else if (worker->batch.count > 0) {
-        batch_run(&worker->batch, worker->plugin, begin_call(worker), worker->state);
+        batch_run(&worker->batch, &worker->host->plugin, begin_call(worker), worker->state);
         end_call(worker);
     }
     mark_starved(&worker->batch);

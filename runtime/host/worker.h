@@ -7,10 +7,18 @@
 #include "ipc/protocol.h"
 #include "ipc/shared.h"
 
+/* What all the threads of a host share. It lasts until the process ends. */
+struct host_context {
+    struct host_setup setup;
+    struct shared shared;
+    weir_plugin plugin;
+    struct call_services services;
+    struct database database; /* its table is NULL without Postgres */
+};
+
 struct worker {
     pthread_t thread;
-    const weir_plugin *plugin;
-    const struct host_setup *setup;
+    const struct host_context *host;
     struct shared *shared;
     weir_call call;
     void *state;
@@ -22,10 +30,7 @@ struct worker {
     int64_t started_us, ended_us;
 };
 
-/* `database` is NULL without Postgres. */
-void worker_init(struct worker *worker, const weir_plugin *plugin, const struct host_setup *setup,
-                 struct shared *shared, struct database *database,
-                 const struct call_services *services);
+void worker_init(struct worker *worker, struct host_context *host);
 void worker_free(struct worker *worker);
 
 /* Runs the first `count` slots of `taken`, except those that were withdrawn. With a database, the

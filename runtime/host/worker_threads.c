@@ -11,15 +11,13 @@
 #include "base/alloc.h"
 #include "host/crash.h"
 #include "host/plugin.h"
-#include "host/worker.h"
 
 #define RECONNECT_PAUSE_US 500000
 #define SPIN_US 25
 #define SLEEPS_MAX 1023U
 
 static struct {
-    const weir_plugin *plugin;
-    const struct host_setup *setup;
+    const struct host_context *host;
     struct shared *shared;
     struct worker *workers;
 
@@ -53,7 +51,7 @@ static size_t take_slots(uint32_t *taken) {
     const struct shared *shared = threads.shared;
     uint64_t head = threads.head;
     for (uint64_t tail; (tail = shared->ring->tail) != head;) {
-        size_t most = (size_t)MIN(tail - head, threads.setup->batch);
+        size_t most = (size_t)MIN(tail - head, threads.host->setup.batch);
         size_t count = 1;
         taken[0] = shared->ring->slots[head & shared->ring_mask];
         for (; count < most && !shared->jobs[taken[0]].singly; count++) {
@@ -147,7 +145,8 @@ static void serve(struct worker *worker) {
 static bool open_worker(struct worker *worker) {
     struct error error;
     call_begin(&worker->call, NULL, 0, NULL, threads.hook_due_us);
-    weir_verdict verdict = plugin_open(threads.plugin, &worker->call, &worker->state, &error);
+    weir_verdict verdict =
+        plugin_open(&threads.host->plugin, &worker->call, &worker->state, &error);
     call_end(&worker->call);
     bool opened = verdict == WEIR_OK;
     if (!opened && !atomic_flag_test_and_set(&threads.failure_claimed)) {
@@ -161,16 +160,16 @@ static bool open_worker(struct worker *worker) {
 }
 
 static void close_worker(struct worker *worker) {
-    if (threads.plugin->close != NULL) {
+    if (threads.host->plugin.close != NULL) {
         crash_blame(BLAME_HOOK);
         call_begin(&worker->call, NULL, 0, NULL, threads.hook_due_us);
-        threads.plugin->close(&worker->call, worker->state);
+        threads.host->plugin.close(&worker->call, worker->state);
         call_end(&worker->call);
     }
     worker_free(worker);
 }
 
-/* Otherwise the host would go on a worker short, with a call that never ends. */
+/* A handler that ends its thread is a crash. Otherwise its call would never end. */
 static void on_thread_exit(void *unused) {
     (void)unused;
     fputs("weir: the handler has ended a worker's thread\n", stderr);
@@ -196,40 +195,37 @@ static int start_threads(struct error *error) {
     pthread_attr_setstacksize(&attributes, WORKER_STACK_SIZE);
     pthread_attr_setguardsize(&attributes, WORKER_GUARD_SIZE);
     int result = 0;
-    for (uint32_t i = 0; i < threads.setup->workers && result == 0; i++) {
+    for (uint32_t i = 0; i < threads.host->setup.workers && result == 0; i++) {
         int cause = pthread_create(&threads.workers[i].thread, &attributes, run_worker,
                                    &threads.workers[i]);
         if (cause != 0) {
             result = error_set(error,
                                "cannot start worker %u of %u: %s; lower `workers`, or raise the "
                                "limits on processes (ulimit -u) and address space (ulimit -v)",
-                               i + 1, threads.setup->workers, strerror(cause));
+                               i + 1, threads.host->setup.workers, strerror(cause));
         }
     }
     pthread_attr_destroy(&attributes);
     return result;
 }
 
-weir_verdict worker_threads_start(const weir_plugin *plugin, struct shared *shared,
-                                  const struct host_setup *setup, struct database *database,
-                                  const struct call_services *services, int64_t open_due_ms,
+weir_verdict worker_threads_start(struct host_context *host, int64_t open_due_ms,
                                   struct error *error) {
     threads.hook_due_us = open_due_ms * 1000;
-    threads.plugin = plugin;
-    threads.shared = shared;
-    threads.setup = setup;
-    threads.workers = xcalloc(setup->workers, sizeof *threads.workers);
-    for (uint32_t i = 0; i < setup->workers; i++) {
-        worker_init(&threads.workers[i], plugin, setup, shared, database, services);
+    threads.host = host;
+    threads.shared = &host->shared;
+    threads.workers = xcalloc(host->setup.workers, sizeof *threads.workers);
+    for (uint32_t i = 0; i < host->setup.workers; i++) {
+        worker_init(&threads.workers[i], host);
     }
     sem_init(&threads.opened, 0, 0);
-    if (database != NULL) {
+    if (host->database.table != NULL) {
         worker_threads_relay_cancels();
     }
     if (start_threads(error) != 0) {
         return WEIR_REJECT;
     }
-    for (uint32_t opened = 0; opened < setup->workers;) {
+    for (uint32_t opened = 0; opened < host->setup.workers;) {
         opened += sem_wait(&threads.opened) == 0;
         if (threads.verdict != WEIR_OK) {
             *error = threads.failure;
@@ -243,7 +239,7 @@ void worker_threads_stop(int64_t close_due_ms) {
     threads.hook_due_us = close_due_ms * 1000;
     threads.stopping = true;
     shared_wake_worker(threads.shared);
-    for (uint32_t i = 0; i < threads.setup->workers; i++) {
+    for (uint32_t i = 0; i < threads.host->setup.workers; i++) {
         pthread_join(threads.workers[i].thread, NULL);
     }
 }
@@ -255,9 +251,10 @@ static _Noreturn void *relay_cancels(void *unused) {
     for (;;) {
         uint32_t seen = *cancels;
         /* No call that starts from now on is due sooner. */
-        int64_t next_us =
-            threads.setup->store == STORE_POSTGRES ? after_ms(threads.setup->deadline_ms) : NEVER;
-        for (uint32_t i = 0; i < threads.setup->workers; i++) {
+        int64_t next_us = threads.host->setup.store == STORE_POSTGRES
+                              ? after_ms(threads.host->setup.deadline_ms)
+                              : NEVER;
+        for (uint32_t i = 0; i < threads.host->setup.workers; i++) {
             struct worker *worker = &threads.workers[i];
             call_notice_cancel(&worker->call);
             int64_t due_us = transaction_watch(&worker->transaction);

@@ -7,7 +7,8 @@
 /* The soft limit on an RLIMIT_ resource; INT64_MAX if there is none. */
 int64_t limit_on(int resource);
 
-/* Makes the most of them. Call it before any thread is started. */
+/* Raises the limit on open files, and saves address space if that is limited. Call it before any
+ * thread is started. */
 void limits_adapt(void);
 
 /* Fails, naming the limit and what is needed, if an instance with these lanes cannot work. */

@@ -41,7 +41,7 @@ static int map(struct shared *shared, int fd, uint32_t slot_count, int64_t file_
     if (base == MAP_FAILED) {
         return -1;
     }
-    /* Or a core dump would allocate every page that was never used. */
+    /* Otherwise a core dump would allocate every page that was never used. */
     madvise(base, at.size, MADV_DONTDUMP);
     *shared = (struct shared){
         .fd = fd,

@@ -39,7 +39,7 @@ struct spilled_record {
 bool spill_place_record(const struct spill_area *spill, struct list *spilled_records,
                         struct spilled_record *place, size_t size);
 
-/* Gives its pages back to the system. */
+/* Gives the range's pages back to the system. */
 void spill_discard(int fd, struct file_range range);
 
 #endif

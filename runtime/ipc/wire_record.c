@@ -71,7 +71,7 @@ static void put_record(unsigned char *out, const struct record *record, int32_t 
     }
 }
 
-/* Like any other allocation that fails. */
+/* Aborts, as any other allocation does when it fails. */
 static _Noreturn void out_of_memory(size_t size) {
     fprintf(stderr, "weir: no shared memory for a record of %zu bytes: %s\n", size,
             strerror(errno));

@@ -274,35 +274,24 @@ int host_start(struct host_process *host, const struct host_plan *plan, struct e
     if (*plan->image_fd < 0 || slots_init(&host->slots, plan->slot_count) != 0) {
         return cannot_start(error);
     }
-    int ends[2];
+    int ends[2] = {-1, -1};
     int wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (wakeup_fd < 0) {
-        cannot_start(error);
-        goto destroy_slots;
+    if (wakeup_fd >= 0 && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0) {
+        host->pid = spawn_host(host_lane_name(plan->lane), ends[1], host->slots.shared.fd,
+                               wakeup_fd, *plan->image_fd);
     }
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
+    if (host->pid <= 0) {
         cannot_start(error);
-        goto close_wakeup;
-    }
-    host->pid = spawn_host(host_lane_name(plan->lane), ends[1], host->slots.shared.fd, wakeup_fd,
-                           *plan->image_fd);
-    if (host->pid < 0) {
-        cannot_start(error);
-        goto close_sockets;
+        close(ends[0]);
+        close(ends[1]);
+        close(wakeup_fd);
+        slots_destroy(&host->slots);
+        return -1;
     }
     close(ends[1]);
     watch(host, ends[0], wakeup_fd);
     request_open(host);
     return 0;
-
-close_sockets:
-    close(ends[0]);
-    close(ends[1]);
-close_wakeup:
-    close(wakeup_fd);
-destroy_slots:
-    slots_destroy(&host->slots);
-    return -1;
 }
 
 void host_destroy(struct host_process *host) {

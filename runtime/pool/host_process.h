@@ -41,11 +41,11 @@ struct host_process {
 };
 
 int host_start(struct host_process *host, const struct host_plan *plan, struct error *error);
-/* Kills it if it still runs. */
+/* Kills the process if it still runs. */
 void host_destroy(struct host_process *host);
 
 /* Shows the workers the slots that were filled. Returns false if there were none; call it even
- * then, so that an idle host can rest. */
+ * then, so that the silence timer of an idle host is stopped. */
 bool host_publish(struct host_process *host);
 
 /* Queues a request other than REQUEST_OPEN. */

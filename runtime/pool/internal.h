@@ -10,7 +10,7 @@
 #include "core/partition_set.h"
 #include "pool/host_process.h"
 
-/* A job is in its supervisor's queue, in a slot, or in the pool's `ended` or `spare` list. */
+/* A job is in its supervisor's queue, in a slot, or in the pool's `ended` list. */
 struct job {
     struct list link;
     struct pool *pool;
@@ -87,7 +87,7 @@ struct pool {
     int32_t child_count;
     struct partition_set assignment;
 
-    struct list ended, spare;
+    struct list ended;
     int64_t burst;        /* how many jobs the recent speed of calls would justify holding */
     int64_t long_call_us; /* about the longest of the recent calls */
     int64_t host_restarts;
@@ -115,8 +115,6 @@ int64_t job_target(const struct pool *pool);
 int64_t job_capacity(const struct pool *pool);
 /* Takes over `error`. The owner is told at the next pool_process. */
 void job_end(struct job *job, enum outcome outcome, char *error);
-/* Frees what an ended job owns. */
-void job_clear(struct job *job);
 /* False if a call that has started is the job's last, whatever becomes of it. */
 bool job_may_repeat(const struct job *job);
 /* Ends or requeues the job in a slot that is done, and releases the slot. */

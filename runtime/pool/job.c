@@ -1,5 +1,4 @@
 /* How a job leaves a slot. Poll thread only. */
-#include <stdlib.h>
 #include <weir.h>
 
 #include "pool/internal.h"
@@ -25,7 +24,8 @@ int64_t job_capacity(const struct pool *pool) {
     return MAX(job_target(pool), burst_limit(pool));
 }
 
-/* Grows by ones and shrinks by halves, so that a few slow calls are enough to shorten the queue. */
+/* The burst grows by ones and shrinks by halves, so that a few slow calls are enough to shorten the
+ * queue. */
 static void measure(struct pool *pool, int64_t took_us) {
     pool->burst =
         took_us < FAST_CALL_US ? MIN(pool->burst + 1, burst_limit(pool)) : pool->burst / 2;
@@ -44,13 +44,6 @@ void job_end(struct job *job, enum outcome outcome, char *error) {
     leave_supervisor(job);
     job->end = (struct call_end){.outcome = outcome, .error = error, .duration_us = -1};
     list_append(&pool->ended, &job->link);
-}
-
-void job_clear(struct job *job) {
-    if (job->end.error != NULL || job->end.emits.data != NULL) {
-        free((void *)job->end.error);
-        free((void *)job->end.emits.data);
-    }
 }
 
 bool job_may_repeat(const struct job *job) {

@@ -7,9 +7,18 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/freelist.h"
 #include "base/text.h"
 #include "ipc/limits.h"
 #include "pool/internal.h"
+
+static void job_free(struct job *job) {
+    if (job->end.error != NULL || job->end.emits.data != NULL) {
+        free((void *)job->end.error);
+        free((void *)job->end.emits.data);
+    }
+    freelist_give(job, sizeof *job);
+}
 
 static void report_job(struct pool *pool, struct job *job) {
     struct call_end end = job->end;
@@ -23,8 +32,7 @@ static void report_job(struct pool *pool, struct job *job) {
     }
     list_remove(&job->link);
     pool->on_ended(pool->context, job->owner, &end);
-    job_clear(job);
-    list_append(&pool->spare, &job->link);
+    job_free(job);
 }
 
 static void notice_stopped(struct pool *pool) {
@@ -72,8 +80,8 @@ static void on_jobs_ended(struct ev_loop *loop, ev_async *watcher, int events) {
     pool_process(CONTAINER_OF(watcher, struct pool, jobs_ended));
 }
 
-static struct pool *create(struct ev_loop *loop, const struct config *config, enum lane_id lane,
-                           pool_ended_fn *ended, void *context) {
+static struct pool *start(struct ev_loop *loop, const struct config *config, enum lane_id lane,
+                          bool dry_run, pool_ended_fn *ended, void *context) {
     struct pool *pool = xmalloc(sizeof *pool);
     *pool = (struct pool){
         .loop = loop,
@@ -85,6 +93,7 @@ static struct pool *create(struct ev_loop *loop, const struct config *config, en
         .image_fd = -1,
         .on_ended = ended,
         .context = context,
+        .dry_run = dry_run,
         .ordinary = {.pool = pool},
         .suspects = {.pool = pool, .alone = true},
         .hooks_end_ms = NEVER,
@@ -94,26 +103,21 @@ static struct pool *create(struct ev_loop *loop, const struct config *config, en
     list_init(&pool->suspects.queue);
     list_init(&pool->children);
     list_init(&pool->ended);
-    list_init(&pool->spare);
     ev_init(&pool->timer, on_timer);
     ev_async_init(&pool->jobs_ended, on_jobs_ended);
     ev_async_start(loop, &pool->jobs_ended);
+    pool_flush(pool);
     return pool;
 }
 
 struct pool *pool_start(struct ev_loop *loop, const struct config *config, enum lane_id lane,
                         pool_ended_fn *ended, void *context) {
-    struct pool *pool = create(loop, config, lane, ended, context);
-    pool_flush(pool);
-    return pool;
+    return start(loop, config, lane, false, ended, context);
 }
 
 struct pool *pool_start_dry_run(struct ev_loop *loop, const struct config *config,
                                 enum lane_id lane, pool_ended_fn *ended, void *context) {
-    struct pool *pool = create(loop, config, lane, ended, context);
-    pool->dry_run = true;
-    pool_flush(pool);
-    return pool;
+    return start(loop, config, lane, true, ended, context);
 }
 
 int64_t pool_close_ms(const struct config *config) {
@@ -139,7 +143,7 @@ void pool_stop(struct pool *pool, int64_t within_ms) {
 
 static void free_jobs(struct list *jobs) {
     LIST_EACH (link, jobs) {
-        free(CONTAINER_OF(link, struct job, link));
+        job_free(CONTAINER_OF(link, struct job, link));
     }
 }
 
@@ -150,15 +154,14 @@ void pool_free(struct pool *pool) {
     LIST_EACH (link, &pool->children) {
         struct child *child = CONTAINER_OF(link, struct child, link);
         LIST_EACH (taken, &child->host.slots.taken) {
-            free(CONTAINER_OF(taken, struct slot, link)->job);
+            struct job *job = CONTAINER_OF(taken, struct slot, link)->job;
+            if (job != NULL) {
+                job_free(job);
+            }
         }
         child_free(child);
     }
-    LIST_EACH (link, &pool->ended) {
-        job_clear(CONTAINER_OF(link, struct job, link));
-    }
     free_jobs(&pool->ended);
-    free_jobs(&pool->spare);
     free_jobs(&pool->ordinary.queue);
     free_jobs(&pool->suspects.queue);
     partition_set_free(&pool->assignment);
@@ -174,12 +177,8 @@ enum pool_state pool_state(const struct pool *pool) {
     return pool->state;
 }
 
-static bool is_serving(const struct supervisor *supervisor) {
-    return supervisor_serving_child(supervisor) != NULL;
-}
-
 bool pool_is_serving(const struct pool *pool) {
-    return is_serving(&pool->ordinary);
+    return supervisor_serving_child(&pool->ordinary) != NULL;
 }
 
 static bool is_opening(const struct supervisor *supervisor) {
@@ -202,8 +201,8 @@ bool pool_describe_opening(const struct pool *pool, struct error *text) {
 }
 
 static const char *supervisor_problem(const struct supervisor *supervisor) {
-    return is_serving(supervisor) || supervisor->problem.text[0] == '\0' ? NULL
-                                                                         : supervisor->problem.text;
+    bool serves = supervisor_serving_child(supervisor) != NULL;
+    return serves || supervisor->problem.text[0] == '\0' ? NULL : supervisor->problem.text;
 }
 
 const char *pool_problem(const struct pool *pool) {
@@ -231,7 +230,7 @@ int64_t pool_room(const struct pool *pool) {
 }
 
 int64_t pool_room_to_start(const struct pool *pool) {
-    int64_t capacity = is_serving(&pool->ordinary) ? pool->workers * pool->batch : 1;
+    int64_t capacity = pool_is_serving(pool) ? pool->workers * pool->batch : 1;
     return MIN(pool_room(pool), MAX(0, capacity - pool->ordinary.job_count));
 }
 
@@ -245,13 +244,7 @@ struct pool *job_pool(const struct job *job) {
 
 struct job *pool_submit(struct pool *pool, const struct record *record, int32_t attempt,
                         bool suspect, void *owner) {
-    struct job *job;
-    if (list_is_empty(&pool->spare)) {
-        job = xmalloc(sizeof *job);
-    } else {
-        job = CONTAINER_OF(pool->spare.previous, struct job, link);
-        list_remove(&job->link);
-    }
+    struct job *job = freelist_take(sizeof *job);
     struct supervisor *supervisor = suspect ? &pool->suspects : &pool->ordinary;
     *job = (struct job){.pool = pool,
                         .record = record,

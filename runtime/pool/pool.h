@@ -45,7 +45,7 @@ struct pool *pool_start(struct ev_loop *loop, const struct config *config, enum 
 /* The same, but in Postgres it claims nothing and rolls everything back. */
 struct pool *pool_start_dry_run(struct ev_loop *loop, const struct config *config,
                                 enum lane_id lane, pool_ended_fn *ended, void *context);
-/* What close hooks get where no drain is under way: as long as one could take. */
+/* The time that close hooks get outside a drain: as long as a drain could take. */
 int64_t pool_close_ms(const struct config *config);
 /* Tells partition hooks that start from now on that they have until then at most. */
 void pool_limit_hooks(struct pool *pool, int64_t end_ms);
@@ -71,7 +71,7 @@ struct pool_stats pool_stats(const struct pool *pool);
 int64_t pool_room(const struct pool *pool);
 /* How many more it could start at once. Without a host in service, it takes one to wait for it. */
 int64_t pool_room_to_start(const struct pool *pool);
-/* It is full, but of calls so fast that it will want more in a moment. */
+/* Whether the pool is full, but of calls so fast that it will have room in a moment. */
 bool pool_is_racing(const struct pool *pool);
 /* `record` and the job stay valid until the job ends. A suspect, a record whose last attempt
  * crashed, runs alone. Workers may not notice the job before pool_flush. */

@@ -56,7 +56,7 @@ struct slot *slots_fill(struct slots *slots, struct job *job, const struct recor
     slot->spilled = spills;
     wire_record_pack(shared, slot->index, record, attempt, size, slot->place.range.offset);
 
-    /* Publishing the tail orders these. */
+    /* These stores can be relaxed, since slots_publish stores the tail after them. */
     shared->jobs[slot->index].singly = singly;
     atomic_store_explicit(&shared->jobs[slot->index].cancel, 0, memory_order_relaxed);
     atomic_store_explicit(&shared->results[slot->index].status,

@@ -1,10 +1,9 @@
 /* Starts a supervisor's host, gives it jobs and replaces it. Poll thread only. */
-#include "pool/internal.h"
-
 #include <inttypes.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "pool/internal.h"
 
 /* Two in service, one outgoing or retired for each, and room for killed ones that are slow to
  * die. */

@@ -112,7 +112,7 @@ static bool has_stalled(struct child *child, const struct slot_summary *summary,
            (may_be_connecting ? postgres_limit_ms(pool) : STALL_MS);
 }
 
-/* A little early, so that its host is dead, and not just dying, when a stuck call's time is up. */
+/* When to kill the host of a stuck call: a little early, so that it is dead when the time is up. */
 static int64_t kill_time_ms(const struct pool *pool, const struct slot *stuck) {
     return stuck_at_ms(pool, stuck) + call_limit_ms(pool) -
            MIN(call_limit_ms(pool) / 10, KILL_MARGIN_MS);

@@ -17,7 +17,7 @@ struct try_ids {
 
 /* Gives the record its identity. */
 void try_ids_identify(struct try_ids *ids, struct record *record);
-/* Prints a line about the last record's. */
+/* Prints a line about the last record's id. */
 void try_ids_print(const struct try_ids *ids, const struct identity *identity);
 
 void try_ids_note_handled(struct try_ids *ids, const struct identity *identity);

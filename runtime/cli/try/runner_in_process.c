@@ -30,7 +30,7 @@ static void write_log(enum log_level level, const struct log_about *about, const
     log_write(level, about, "handler: %s", text);
 }
 
-/* With the batch's record, if it has one. */
+/* Begins a call, with the batch's record if there is one. */
 static weir_call *next_call(struct process_runner *self) {
     call_end(&self->call);
     call_begin(&self->call, self->batch.items, self->batch.count, NULL,

@@ -106,14 +106,19 @@ static const char *default_topic(const struct config *config) {
     return DEFAULT_NAME;
 }
 
+static void print_escaped(const char *before, const char *text, size_t size) {
+    char *escaped = text_escape(text, size);
+    printf("%s%s", before, escaped);
+    free(escaped);
+}
+
 static void print_bytes(struct bytes bytes) {
     if (bytes.data == NULL) {
         fputs("null", stdout);
         return;
     }
-    char *text = text_escape(bytes.data, bytes.size);
-    printf("'%s'", text);
-    free(text);
+    print_escaped("'", bytes.data, bytes.size);
+    putchar('\'');
 }
 
 static void print_emit(const struct emit *emit) {
@@ -130,13 +135,7 @@ static void print_emit(const struct emit *emit) {
     putchar('\n');
 }
 
-static void print_escaped(const char *before, const char *text, size_t size) {
-    char *escaped = text_escape(text, size);
-    printf("%s%s", before, escaped);
-    free(escaped);
-}
-
-/* With what it quotes of a reply, since the records are the user's own. */
+/* Also prints what the error quotes of a reply, since the records are the user's own. */
 static void print_error(const char *error) {
     size_t length = (size_t)error_public_length(error);
     if (error[0] != '\0') {
