@@ -89,7 +89,7 @@ START_TEST(earlier_writes_outlast_a_timeout_and_their_loss_in_a_crash_is_told) {
 }
 
 Suite *test_suite(void) {
-    Suite *suite = suite_create("try rehearsal");
+    Suite *suite = suite_create("try dry run");
     add_scenario_loop(suite, the_sample_orders_succeed_and_leave_nothing, "sanitize", 2);
     add_scenario(suite, each_line_stands_or_falls_as_its_own_transaction_would, "");
     add_scenario(suite, earlier_writes_outlast_a_timeout_and_their_loss_in_a_crash_is_told, "slow");
