@@ -144,8 +144,7 @@ static int create_topic(struct journal *journal, struct error *error) {
     if (!reader->config->dlq.create) {
         return error_set(error, "[dlq] create is false");
     }
-    struct topics *topics =
-        topics_survey(reader->client, reader->config, reader->timeout_ms, error);
+    struct topics *topics = topics_read(reader->client, reader->config, reader->timeout_ms, error);
     if (topics == NULL) {
         return -1;
     }

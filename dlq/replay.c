@@ -98,21 +98,20 @@ static int send_letters(struct replay *replay, const struct topic_bounds *retry,
 
 /* A letter that the retry topic dropped would still count as replayed. */
 static int audit_retry_topic(const struct topic_reader *reader, struct error *error) {
-    struct topics *topics =
-        topics_survey(reader->client, reader->config, reader->timeout_ms, error);
+    struct topics *topics = topics_read(reader->client, reader->config, reader->timeout_ms, error);
     if (topics == NULL) {
         return -1;
     }
     topics_read_settings(reader->client, topics, reader->timeout_ms);
-    struct hazards hazards = {0};
-    topics_audit(reader->config, topics, &topics->retry, FOR_RETRIES, &hazards);
+    struct topic_issues issues = {0};
+    topics_audit(reader->config, topics, &topics->retry, FOR_RETRIES, &issues);
     int result = 0;
-    for (size_t i = 0; result == 0 && i < hazards.count; i++) {
-        if (hazards.items[i].gravity == HAZARD_REFUSAL) {
-            result = error_set(error, "%s", hazards.items[i].text);
+    for (size_t i = 0; result == 0 && i < issues.count; i++) {
+        if (issues.items[i].severity == SEVERITY_REFUSAL) {
+            result = error_set(error, "%s", issues.items[i].text);
         }
     }
-    hazards_clear(&hazards);
+    topic_issues_clear(&issues);
     topics_free(topics);
     return result;
 }

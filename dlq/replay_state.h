@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "dlq/offset_set.h"
-#include "kafka/extent.h"
+#include "kafka/topic_bounds.h"
 #include "retry/envelope.h"
 
 /* A run that has written no entry for this long has lost its right to send. */

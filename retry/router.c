@@ -115,8 +115,8 @@ bool router_skip(struct router *router, struct task *task) {
         return false;
     }
     task->skipped = true;
-    bool under_way = task->state == TASK_RUNNING || task->state == TASK_FORWARDING ||
-                     (task->state == TASK_STAGED && task->ticket != NULL);
+    bool under_way = task_is_dispatched(task->state) || task->state == TASK_FORWARDING ||
+                     (task->state == TASK_STAGED && task->delivery != NULL);
     if (under_way) {
         forget_obstacle(task);
     } else {
@@ -161,7 +161,7 @@ static int64_t busy_wait_ms(int32_t tries) {
 
 void router_call_ended(struct router *router, struct task *task, enum outcome outcome,
                        const char *error) {
-    INVARIANT(task->state == TASK_RUNNING);
+    INVARIANT(task_is_dispatched(task->state));
     struct scheduler *scheduler = router->scheduler;
     struct metrics *metrics = router->metrics;
     if (error != NULL) {

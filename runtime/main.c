@@ -12,7 +12,7 @@
 
 #include "base/version.h"
 #include "cli/commands.h"
-#include "ipc/limits.h"
+#include "pool/limits.h"
 
 #define COMMAND_ENTRY(name) &name##_command,
 static const struct command *const commands[] = {COMMANDS(COMMAND_ENTRY)};

@@ -1,7 +1,5 @@
 #include "admin/snapshot.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -23,55 +21,20 @@ struct snapshot *snapshot_share(struct snapshot *snapshot) {
     return snapshot;
 }
 
-static void free_problems(struct problems *problems) {
-    for (size_t i = 0; i < problems->count; i++) {
-        free(problems->items[i].text);
-    }
-}
-
-static void free_lane(struct lane_view *lane) {
-    for (size_t i = 0; i < lane->partition_count; i++) {
-        struct partition_view *partition = &lane->partitions[i];
-        free(partition->topic);
-        free(partition->damage);
-        free(partition->holder.origin_topic);
-        free(partition->holder.error);
-        free(partition->holder.obstacle);
-    }
-    free(lane->partitions);
-    free_problems(&lane->problems);
-    free(lane->group);
-}
-
 void snapshot_release(struct snapshot *snapshot) {
     if (snapshot == NULL || --snapshot->references > 0) {
         return;
     }
     for (size_t i = 0; i < snapshot->lane_count; i++) {
-        free_lane(&snapshot->lanes[i]);
+        lane_view_clear(&snapshot->lanes[i]);
     }
-    free_problems(&snapshot->problems);
-    for (size_t i = 0; i < snapshot->risks.count; i++) {
-        free(snapshot->risks.items[i]);
-    }
-    free(snapshot->risks.items);
+    problems_clear(&snapshot->problems);
+    strings_clear(&snapshot->risks);
     free(snapshot->group);
     free(snapshot->retry_group);
     free(snapshot->retry_topic);
     free(snapshot->dlq_topic);
     free(snapshot);
-}
-
-void problems_add(struct problems *problems, enum problem_kind kind, const char *format, ...) {
-    if (problems->count == PROBLEMS_SHOWN) {
-        return;
-    }
-    char text[2048];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    problems->items[problems->count++] = (struct problem){kind, xstrdup(text)};
 }
 
 const char *problems_find(const struct problems *problems, enum problem_kind kind) {

@@ -1,123 +1,14 @@
 /* An instance at one moment, as plain data. The poll thread copies it out, and it never changes
- * once shared, so any thread may describe or diagnose it at leisure.
- *
- * Members marked "detail" hold record keys or other people's words. The HTTP port shows them only
- * with `[admin] details`; everything else is safe to show to anyone. */
+ * once shared, so any thread may describe or diagnose it at leisure. */
 #ifndef WEIR_ADMIN_SNAPSHOT_H
 #define WEIR_ADMIN_SNAPSHOT_H
 
 #include <stdatomic.h>
 
-#include "base/metrics.h"
 #include "config/config.h"
-#include "core/task.h"
-#include "lane/group.h"
+#include "lane/view.h"
 
-#define KEY_BYTES_SHOWN 128
-#define HOT_KEYS_SHOWN 5
-#define PROBLEMS_SHOWN 16
 #define EVENTS_REMEMBERED 40
-
-struct key_excerpt {
-    bool is_null;
-    size_t size;
-    char bytes[KEY_BYTES_SHOWN]; /* detail */
-};
-
-/* The record that holds a watermark. */
-struct holder {
-    int64_t offset;
-    char *origin_topic; /* where it was first read, if that was not here; or NULL */
-    int32_t origin_partition;
-    int64_t origin_offset;
-    struct key_excerpt key;
-    enum task_state state;
-    enum destination destination;
-    int32_t attempts, setbacks;
-    int64_t age_ms;
-    int64_t due_in_ms;      /* negative once its wait is over */
-    char *error, *obstacle; /* detail */
-};
-
-struct partition_view {
-    char *topic;
-    int32_t partition;
-    const char *state; /* starting, running or revoking */
-    bool paused;       /* by itself, with its lane, or by a drain */
-    bool unreadable;
-    char *damage; /* why the batch at `damaged_offset` cannot be read, or NULL; detail */
-    int64_t damaged_offset;
-    bool may_be_too_large;                       /* that batch, once decompressed */
-    bool full;                                   /* it has used up its share of the buffer */
-    bool fetching;                               /* so the library knows where its log ends */
-    int64_t position, watermark, committed, end; /* -1 when unknown */
-    int64_t unfinished, parked_keys;
-    int64_t moved_at_ms; /* when it last made progress, or had no reason to */
-    bool has_holder;
-    struct holder holder;
-};
-
-struct hot_key {
-    size_t partition; /* an index into the lane's */
-    struct key_excerpt key;
-    int64_t records;
-};
-
-enum problem_kind {
-    PROBLEM_BROKER,
-    PROBLEM_TOPICS,
-    PROBLEM_RELOAD,
-    PROBLEM_POOL,
-    PROBLEM_OPENING,        /* no host takes calls until this one has opened */
-    PROBLEM_OPENING_BESIDE, /* another takes them meanwhile */
-    PROBLEM_SUSPECTS,
-    PROBLEM_GROUP,
-    PROBLEM_PARKING,
-    PROBLEM_STORE,
-    PROBLEM_BREAKER,
-    PROBLEM_COMMIT,
-    PROBLEM_UNREADABLE,
-    PROBLEM_FORWARD,
-};
-
-struct problems {
-    struct problem {
-        enum problem_kind kind;
-        char *text; /* detail */
-    } items[PROBLEMS_SHOWN];
-    size_t count;
-};
-
-/* What a lane did in the last few seconds. */
-struct trend {
-    int64_t span_ms; /* 0 until there is something to compare with */
-    int64_t calls, succeeded, failed, timed_out, finished;
-    double call_seconds; /* of all those calls together */
-    double busy_workers; /* on average */
-    int64_t backlog_growth;
-};
-
-struct lane_view {
-    enum lane_id id;
-    const char *name;
-    char *group;
-    int64_t most_calls; /* at once: the workers, or fewer if Postgres connections limit them */
-    int64_t rate, call_limit_ms; /* the latter is deadline + grace */
-    enum breaker_state breaker;
-    int64_t queued_behind_keys; /* records that wait for an earlier one of their key */
-    struct metrics metrics;
-    struct trend trend;
-    int64_t dead_lettered_at_ms; /* the last time, if ever */
-    struct problems problems;
-
-    struct partition_view *partitions; /* sorted by topic, then number */
-    size_t partition_count;
-    struct hot_key hot_keys[HOT_KEYS_SHOWN]; /* the longest queue first */
-    size_t hot_key_count;
-    int64_t rebalances_by_cause[CAUSE_COUNT];
-    struct past_rebalance rebalances[REBALANCES_REMEMBERED]; /* the latest first */
-    size_t rebalance_count, rebalances_ever;
-};
 
 /* Something that happened once, or `count` times in quick succession. */
 struct event {
@@ -150,7 +41,7 @@ struct snapshot {
 
     int64_t retry_members; /* in any process; -1 when unknown */
     struct problems problems;
-    struct strings risks; /* see commons_set_risks */
+    struct strings risks; /* see health_set_risks */
     struct lane_view lanes[LANE_COUNT];
     size_t lane_count;
     struct events events;
@@ -166,9 +57,6 @@ struct snapshot *snapshot_share(struct snapshot *snapshot);
 /* Takes NULL. */
 void snapshot_release(struct snapshot *snapshot);
 
-/* Does nothing if the list is full. */
-void problems_add(struct problems *problems, enum problem_kind kind, const char *format, ...)
-    PRINTF_LIKE(3);
 /* The text of the first of that kind, or NULL. */
 const char *problems_find(const struct problems *problems, enum problem_kind kind);
 

@@ -39,10 +39,10 @@ struct web {
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t changed;
-    struct vitals vitals;
+    struct probe_state probe_state;
     struct snapshot *snapshot;
     int64_t drains_ended;
-    enum drain_result last_drain;
+    enum drain_state last_drain;
     int unanswered; /* requests for /drained */
     struct connection_limit connections;
     bool closing;
@@ -103,15 +103,15 @@ static struct web_reply serve_status(struct web *web) {
 
 static struct web_reply serve_probe(struct web *web, bool readiness) {
     pthread_mutex_lock(&web->lock);
-    struct vitals vitals = web->vitals;
+    struct probe_state probe_state = web->probe_state;
     pthread_mutex_unlock(&web->lock);
-    if (vitals.failed) {
+    if (probe_state.failed) {
         return plain_reply(MHD_HTTP_SERVICE_UNAVAILABLE, "a fatal error occurred; see the log\n");
     }
-    if (clock_now_ms() - vitals.turned_at_ms >= WEB_STUCK_AFTER_MS) {
+    if (clock_now_ms() - probe_state.turned_at_ms >= WEB_STUCK_AFTER_MS) {
         return plain_reply(MHD_HTTP_SERVICE_UNAVAILABLE, "the poll loop is stuck\n");
     }
-    return readiness && !vitals.ready
+    return readiness && !probe_state.ready
                ? plain_reply(MHD_HTTP_SERVICE_UNAVAILABLE, "starting, draining or drained\n")
                : plain_reply(MHD_HTTP_OK, "ok\n");
 }
@@ -136,7 +136,7 @@ static struct web_reply serve_drained(struct web *web, struct MHD_Connection *co
     web->unanswered++;
     connection_limit_renew(&web->connections, peer, PEER_WAITING);
     /* Drains are counted, so that a resume right after the drain cannot hide its end. */
-    int64_t awaited = web->drains_ended + (web->vitals.drain == DRAIN_NOT_OVER);
+    int64_t awaited = web->drains_ended + (web->probe_state.drain == DRAIN_NONE);
     for (bool gone = false;
          web->drains_ended < awaited && !web->closing && !gone && !peer->evicted;) {
         if (!await_change(web, clock_now_ms() + HANG_UP_CHECK_MS)) {
@@ -145,7 +145,7 @@ static struct web_reply serve_drained(struct web *web, struct MHD_Connection *co
             pthread_mutex_lock(&web->lock);
         }
     }
-    enum drain_result result = web->drains_ended < awaited ? DRAIN_NOT_OVER : web->last_drain;
+    enum drain_state result = web->drains_ended < awaited ? DRAIN_NONE : web->last_drain;
     pthread_mutex_unlock(&web->lock);
     return result == DRAIN_SUCCEEDED ? plain_reply(MHD_HTTP_OK, "drained\n")
                                      : plain_reply(MHD_HTTP_SERVICE_UNAVAILABLE,
@@ -312,7 +312,7 @@ struct web *web_open(const char *address, struct snapshot *snapshot, web_wanted_
         .context = context,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
-        .vitals.turned_at_ms = clock_now_ms(),
+        .probe_state.turned_at_ms = clock_now_ms(),
         .snapshot = snapshot_share(snapshot),
     };
     connection_limit_init(&web->connections);
@@ -339,14 +339,14 @@ int web_port(const struct web *web) {
     return MHD_get_daemon_info(web->daemon, MHD_DAEMON_INFO_BIND_PORT)->port;
 }
 
-void web_note_vitals(struct web *web, struct vitals vitals) {
+void web_set_probe_state(struct web *web, struct probe_state probe_state) {
     pthread_mutex_lock(&web->lock);
-    if (vitals.drain != DRAIN_NOT_OVER && vitals.drain != web->vitals.drain) {
+    if (probe_state.drain != DRAIN_NONE && probe_state.drain != web->probe_state.drain) {
         web->drains_ended++;
-        web->last_drain = vitals.drain;
+        web->last_drain = probe_state.drain;
         pthread_cond_broadcast(&web->changed);
     }
-    web->vitals = vitals;
+    web->probe_state = probe_state;
     pthread_mutex_unlock(&web->lock);
 }
 

@@ -15,18 +15,12 @@
 
 struct web;
 
-enum drain_result {
-    DRAIN_NOT_OVER,
-    DRAIN_SUCCEEDED,
-    DRAIN_FAILED,
-};
-
 /* What the probes answer from. */
-struct vitals {
+struct probe_state {
     int64_t turned_at_ms;
     bool failed;
     bool ready;
-    enum drain_result drain;
+    enum drain_state drain;
 };
 
 /* Called on a connection's thread, to ask for a web_publish. */
@@ -38,7 +32,7 @@ struct web *web_open(const char *address, struct snapshot *snapshot, web_wanted_
 /* The port that was asked for, or the one that the system chose for port 0. */
 int web_port(const struct web *web);
 /* Cheap enough for every turn of the loop. */
-void web_note_vitals(struct web *web, struct vitals vitals);
+void web_set_probe_state(struct web *web, struct probe_state probe_state);
 void web_publish(struct web *web, struct snapshot *snapshot);
 /* Briefly waits for the answers to /drained to leave. Takes NULL. */
 void web_close(struct web *web);

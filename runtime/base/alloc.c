@@ -28,6 +28,10 @@ char *xstrdup(const char *text) {
     return checked(strdup(text));
 }
 
+char *xstrdup_or_null(const char *text) {
+    return text != NULL ? xstrdup(text) : NULL;
+}
+
 char *xasprintf(const char *format, ...) {
     char *text = NULL;
     va_list arguments;

@@ -1,6 +1,8 @@
 #include "base/strings.h"
 
 #include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -21,6 +23,15 @@ bool strings_have(const struct strings *strings, const char *wanted) {
 void strings_add(struct strings *strings, const char *text) {
     strings->items = xreallocarray(strings->items, strings->count + 1, sizeof *strings->items);
     strings->items[strings->count++] = xstrdup(text);
+}
+
+void strings_add_format(struct strings *strings, const char *format, ...) {
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    strings_add(strings, text);
 }
 
 void strings_clear(struct strings *strings) {

@@ -3,7 +3,8 @@
 #define WEIR_BASE_STRINGS_H
 
 #include <stdbool.h>
-#include <stddef.h>
+
+#include "base/util.h"
 
 /* A list that owns its strings. It starts zeroed. */
 struct strings {
@@ -14,6 +15,7 @@ struct strings {
 bool strings_have(const struct strings *strings, const char *wanted);
 /* Appends a copy. */
 void strings_add(struct strings *strings, const char *text);
+void strings_add_format(struct strings *strings, const char *format, ...) PRINTF_LIKE(2);
 void strings_clear(struct strings *strings);
 
 bool starts_with(const char *text, const char *prefix);

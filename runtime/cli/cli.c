@@ -166,7 +166,7 @@ struct config *cli_load_instance_config(const struct invocation *invocation) {
     if (config != NULL) {
         return config;
     }
-    config = config_load_whereabouts(invocation->config_path);
+    config = config_load_admin_settings(invocation->config_path);
     struct error ignored;
     json_t *status = config != NULL ? admin_ask(config, "status", &ignored) : NULL;
     if (status == NULL) {

@@ -26,7 +26,7 @@ static enum exit_status run(const struct invocation *invocation) {
     chosen[LANE_RETRY] = chosen[LANE_RETRY] && config->retry.topic != NULL;
     enum exit_status status =
         chosen[LANE_MAIN] || chosen[LANE_RETRY]
-            ? (enum exit_status)instance_run(config, chosen)
+            ? (enum exit_status)server_run(config, chosen)
             : cli_fail(EXIT_USAGE, "[retry] topic is none, so there is no retry lane to run");
     config_free(config);
     return status;

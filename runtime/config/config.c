@@ -229,7 +229,7 @@ static int load_admin_settings(struct config *config, struct error *error) {
     return 0;
 }
 
-struct config *config_load_whereabouts(const char *path) {
+struct config *config_load_admin_settings(const char *path) {
     struct error ignored;
     return load_with(load_admin_settings, path, &ignored);
 }

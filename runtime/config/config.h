@@ -6,21 +6,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/strings.h"
-#include "core/record.h"
-
-enum lane_id {
-    LANE_MAIN,
-    LANE_RETRY,
-    LANE_COUNT,
-};
-
-enum commit_mode {
-    COMMIT_WATERMARK,
-    COMMIT_AT_MOST_ONCE,
-    COMMIT_POSTGRES,
-    COMMIT_TRANSACTION,
-};
+#include "lane/settings.h"
 
 enum dedup_store {
     STORE_NONE,
@@ -110,7 +96,7 @@ struct config {
 struct config *config_load(const char *path, struct error *error);
 /* Only what it takes to reach and drain an instance, from a file whose other settings may be wrong.
  * NULL if even that cannot be told. */
-struct config *config_load_whereabouts(const char *path);
+struct config *config_load_admin_settings(const char *path);
 void config_free(struct config *config);
 
 /* Gives `warn` a sentence for each thing that was accepted but is probably not meant: a variable
@@ -127,6 +113,9 @@ const char *properties_find(const struct properties *properties, const char *nam
 /* Appends copies. */
 void properties_add(struct properties *properties, const char *name, const char *value);
 void properties_clear(struct properties *properties);
+
+/* They borrow from the config. */
+struct lane_settings config_lane_settings(const struct config *config, enum lane_id id);
 
 /* The longest that a record waits between its first attempt and its last, jitter aside. */
 int64_t config_total_backoff_ms(const struct config *config);

@@ -17,12 +17,10 @@ static const struct topic_partition *find(const struct partition_set *set,
     if (set->count == 0) {
         return NULL;
     }
-    return bsearch(partition, set->items, set->count, sizeof *partition,
-                   topic_partition_compare);
+    return bsearch(partition, set->items, set->count, sizeof *partition, topic_partition_compare);
 }
 
-bool partition_set_has(const struct partition_set *set,
-                       const struct topic_partition *partition) {
+bool partition_set_has(const struct partition_set *set, const struct topic_partition *partition) {
     return find(set, partition) != NULL;
 }
 
@@ -40,8 +38,7 @@ static void drop_marked(struct partition_set *set, const bool *marked) {
 
 void partition_set_add(struct partition_set *set, const struct topic_partition *partitions,
                        size_t count) {
-    struct topic_partition *items =
-        xreallocarray(set->items, set->count + count, sizeof *items);
+    struct topic_partition *items = xreallocarray(set->items, set->count + count, sizeof *items);
     set->items = items;
     for (size_t i = 0; i < count; i++) {
         items[set->count++] =
@@ -56,8 +53,8 @@ void partition_set_add(struct partition_set *set, const struct topic_partition *
     free(repeated);
 }
 
-void partition_set_remove(struct partition_set *set,
-                          const struct topic_partition *partitions, size_t count) {
+void partition_set_remove(struct partition_set *set, const struct topic_partition *partitions,
+                          size_t count) {
     bool *removed = xcalloc(set->count, sizeof *removed);
     for (size_t i = 0; i < count; i++) {
         const struct topic_partition *found = find(set, &partitions[i]);
@@ -74,4 +71,5 @@ void partition_set_free(struct partition_set *set) {
         free((char *)set->items[i].topic);
     }
     free(set->items);
+    *set = (struct partition_set){0};
 }

@@ -52,7 +52,8 @@ static void task_move(struct task *task, enum task_state state) {
         timers_remove(&scheduler->timers, task);
     }
     task->state = state;
-    scheduler->running += (state == TASK_RUNNING) - (old == TASK_RUNNING);
+    scheduler->running += task_is_dispatched(state) - task_is_dispatched(old);
+    scheduler->at_gate += (state == TASK_AT_GATE) - (old == TASK_AT_GATE);
     partition->outbound += (state == TASK_OUTBOUND) - (old == TASK_OUTBOUND);
 
     switch (state) {
@@ -65,6 +66,7 @@ static void task_move(struct task *task, enum task_state state) {
     case TASK_READY:
         list_append(&partition->ready, &task->by_state);
         break;
+    case TASK_AT_GATE:
     case TASK_RUNNING:
         list_append(&partition->running, &task->by_state);
         break;
@@ -374,6 +376,10 @@ struct task *scheduler_next_call(struct scheduler *scheduler) {
     rate_limit_spend(&scheduler->rate_limit, scheduler->now_ms);
     task_move(task, TASK_RUNNING);
     return task;
+}
+
+void task_set_at_gate(struct task *task, bool at_gate) {
+    task_move(task, at_gate ? TASK_AT_GATE : TASK_RUNNING);
 }
 
 struct task *scheduler_next_forward(struct scheduler *scheduler) {

@@ -57,7 +57,7 @@ struct scheduler {
     struct list partitions;
     struct list turns;
     struct list outbox;
-    int64_t running;
+    int64_t running, at_gate; /* the first includes the second */
     struct load staged;
     size_t give_back_size; /* of a commit's metadata in at-most-once mode; otherwise 0 */
 };
@@ -88,6 +88,9 @@ void scheduler_add(struct partition *partition, struct task *task);
 /* Each returns a task that the caller must now run or write, or NULL. */
 struct task *scheduler_next_call(struct scheduler *scheduler);
 struct task *scheduler_next_forward(struct scheduler *scheduler);
+
+/* For a task that has been picked to run. */
+void task_set_at_gate(struct task *task, bool at_gate);
 
 /* What becomes of the first task of a key. It is finished and freed; */
 void task_finish(struct task *task);

@@ -52,7 +52,7 @@ void task_free(struct task *task) {
 
 void task_set_text(char **field, const char *text) {
     free(*field);
-    *field = text != NULL ? xstrdup(text) : NULL;
+    *field = xstrdup_or_null(text);
 }
 
 void task_set_error(struct task *task, const char *text) {

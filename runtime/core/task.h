@@ -13,7 +13,8 @@ enum task_state {
     TASK_QUEUED, /* behind an earlier record of its key */
     TASK_HELD,   /* first of a key that is held */
     TASK_READY,
-    TASK_RUNNING,    /* with the pool */
+    TASK_AT_GATE,    /* picked to run, and waiting for the dedup store or for a commit */
+    TASK_RUNNING,    /* with the executor */
     TASK_WAITING,    /* until due_ms; then ready, or outbound if it has a destination */
     TASK_OUTBOUND,   /* to be written to its destination */
     TASK_FORWARDING, /* written, and not yet acknowledged */
@@ -44,8 +45,11 @@ struct task {
     struct partition *partition;
     struct key *key; /* NULL when unordered */
     struct task *next_of_key;
-    void *ticket; /* the adapter's handle while running or forwarding */
-    void *lease;  /* the adapter's hold on its identity */
+    union {
+        struct job *job;           /* while it is running */
+        struct delivery *delivery; /* while its records are being written */
+    };
+    struct lease *lease; /* its hold on its identity, or NULL */
 
     int64_t offset; /* in the partition that this lane read */
     int64_t size;   /* what it costs the buffer */
@@ -84,6 +88,11 @@ void task_free(struct task *task);
 void task_set_text(char **field, const char *text);
 /* Replaces its error and quote with the two parts of `text`. */
 void task_set_error(struct task *task, const char *text);
+
+/* Such a task counts as running, and is in its partition's list of those. */
+static inline bool task_is_dispatched(enum task_state state) {
+    return state == TASK_AT_GATE || state == TASK_RUNNING;
+}
 
 static inline struct task *task_by_offset(const struct list *link) {
     return CONTAINER_OF(link, struct task, by_offset);

@@ -4,6 +4,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "core/trace.h"
 
 _Static_assert(WEIR_TEXT_MAX == RECORD_ERROR_MAX, "a call's error becomes its record's");
@@ -25,23 +26,23 @@ static _Atomic uint32_t never_cancelled;
 
 static int32_t cancel_reason(weir_call *call) {
     uint32_t reason = *call->cancel;
-    if (reason == 0 && shared_now_us() >= call->deadline_us) {
+    if (reason == 0 && clock_now_us() >= call->deadline_us) {
         return WEIR_CANCEL_DEADLINE;
     }
     return (int32_t)reason;
 }
 
 static int64_t time_left_ms(weir_call *call) {
-    int64_t left_us = call->deadline_us - shared_now_us();
+    int64_t left_us = call->deadline_us - clock_now_us();
     /* Rounded up, so that a wait of this length ends with the call cancelled. */
     return *call->cancel != 0 || left_us <= 0 ? 0 : howmany(left_us, 1000);
 }
 
 static int32_t sleep_ms(weir_call *call, int64_t ms) {
-    int64_t now_us = shared_now_us();
+    int64_t now_us = clock_now_us();
     int64_t end_us = ms < (NEVER - now_us) / 1000 ? now_us + MAX(ms, 0) * 1000 : NEVER;
     while (cancel_reason(call) == WEIR_NOT_CANCELLED) {
-        if (shared_now_us() >= end_us) {
+        if (clock_now_us() >= end_us) {
             return 1;
         }
         futex_wait(call->cancel, 0, MIN(end_us, call->deadline_us));

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 
 #define SIGNAL_STACK_SIZE ((size_t)128 * 1024)
 
@@ -16,7 +17,7 @@ static _Thread_local volatile uint32_t thread_blame;
 static void report(void) {
     int64_t unset = 0;
     if (getpid() == host_pid &&
-        atomic_compare_exchange_strong(&report_to->crashed_us, &unset, shared_now_us())) {
+        atomic_compare_exchange_strong(&report_to->crashed_us, &unset, clock_now_us())) {
         report_to->blame = thread_blame;
     }
 }

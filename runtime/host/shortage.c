@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/threads.h"
 #include "ipc/protocol.h"
 
@@ -69,13 +70,13 @@ static bool lacks_threads(bool after_failure) {
         }
     }
     if (!after_failure ||
-        (threads == watch.probed_threads && shared_now_us() < watch.probed_us + PROBE_LASTS_US)) {
+        (threads == watch.probed_threads && clock_now_us() < watch.probed_us + PROBE_LASTS_US)) {
         return false;
     }
     /* Child processes, and the stacks of threads that were never joined, show only here. */
     bool lacks = !has_room(1, 0, threads);
     watch.probed_threads = threads;
-    watch.probed_us = shared_now_us();
+    watch.probed_us = clock_now_us();
     return lacks;
 }
 

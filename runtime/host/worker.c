@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "host/crash.h"
 #include "host/shortage.h"
 #include "ipc/wire_record.h"
@@ -65,7 +66,7 @@ static void report_start(const struct worker *worker, uint32_t slot, uint32_t le
 /* Makes items of the slots that the parent has not withdrawn first. */
 static void start_slots(struct worker *worker, size_t count, enum slot_phase phase) {
     struct batch *batch = &worker->batch;
-    worker->started_us = worker->ended_us = shared_now_us();
+    worker->started_us = worker->ended_us = clock_now_us();
     for (size_t i = 0; i < count; i++) {
         uint32_t slot = worker->taken[i];
         struct result_slot *result = &worker->shared->results[slot];
@@ -98,7 +99,7 @@ static weir_call *begin_call(struct worker *worker) {
 
 static void end_call(struct worker *worker) {
     call_end(&worker->call);
-    worker->ended_us = shared_now_us();
+    worker->ended_us = clock_now_us();
 }
 
 /* The parent empties the overflow as soon as it hears of the job whose emits are there. */
@@ -107,7 +108,7 @@ static void spill_emits(const struct worker *worker, uint32_t slot, struct bytes
     while (spill_overflows(&shared->spill, emits.size) &&
            atomic_exchange(&shared->flags->overflowing, 1) != 0) {
         worker_wake_parent(worker);
-        futex_wait(&shared->flags->overflowing, 1, shared_now_us() + WAKE_AGAIN_US);
+        futex_wait(&shared->flags->overflowing, 1, clock_now_us() + WAKE_AGAIN_US);
     }
     struct file_range range = spill_range_for_emits(&shared->spill, slot, emits.size);
     if (pwrite(shared->fd, emits.data, emits.size, range.offset) != (ssize_t)emits.size) {
@@ -180,7 +181,7 @@ static void enter_phase(struct worker *worker, enum slot_phase phase) {
 }
 
 static void start_clock(struct worker *worker) {
-    worker->started_us = worker->ended_us = shared_now_us();
+    worker->started_us = worker->ended_us = clock_now_us();
     for (size_t i = 0; i < worker->batch.count; i++) {
         report_start(worker, worker->sources[i].slot, worker->sources[0].slot,
                      worker->batch.count > 1);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "host/crash.h"
 #include "host/plugin.h"
 
@@ -33,7 +34,7 @@ static struct {
 } threads = {.failure_claimed = ATOMIC_FLAG_INIT, .verdict = WEIR_OK};
 
 static int64_t after_ms(int64_t ms) {
-    return shared_now_us() + ms * 1000;
+    return clock_now_us() + ms * 1000;
 }
 
 static uint64_t jobs_waiting(void) {
@@ -89,7 +90,7 @@ static bool spin(void) {
     }
     bool found = false;
     if (++threads.sleeps >= threads.sleeps_due) {
-        for (int64_t until_us = shared_now_us() + SPIN_US; !found && shared_now_us() < until_us;) {
+        for (int64_t until_us = clock_now_us() + SPIN_US; !found && clock_now_us() < until_us;) {
             found = work_waits();
         }
         threads.sleeps = 0;

@@ -137,9 +137,6 @@ void shared_wake_worker(struct shared *shared);
 void futex_wait(_Atomic uint32_t *word, uint32_t expected, int64_t until_us);
 void futex_wake(_Atomic uint32_t *word, int count);
 
-/* The clock of clock_now_ms, which both sides read alike. */
-int64_t shared_now_us(void);
-
 /* A status is one word, so that a verdict is either wholly written or not at all. The sequence
  * number differs for each use of a slot, which exposes stale and random words. */
 #define SEQUENCE_MASK UINT32_C(0xffffff)

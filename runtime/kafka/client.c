@@ -212,9 +212,9 @@ rd_kafka_t *client_open_with(const struct config *config, enum client_role role,
 }
 
 rd_kafka_t *client_open_watched(const struct config *config, enum client_role role,
-                                struct traffic *traffic, struct error *error) {
+                                struct fetch_counter *counter, struct error *error) {
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
-    traffic_watch(conf, traffic);
+    fetch_counter_attach(conf, counter);
     return open_from(conf, config, role, (const char *const[]){NULL}, error);
 }
 
@@ -234,6 +234,13 @@ int64_t client_cluster(rd_kafka_t *client, int timeout_ms) {
     int64_t cluster = cluster_number(id);
     rd_kafka_mem_free(client, id);
     return cluster;
+}
+
+bool client_has_member_id(rd_kafka_t *consumer) {
+    char *id = rd_kafka_memberid(consumer);
+    bool has_one = id != NULL && id[0] != '\0';
+    rd_kafka_mem_free(consumer, id);
+    return has_one;
 }
 
 bool client_is_on_mock(rd_kafka_t *client, int timeout_ms) {

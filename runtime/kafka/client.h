@@ -30,12 +30,13 @@ rd_kafka_t *client_open_with(const struct config *config, enum client_role role,
                              const char *const *overrides, struct error *error);
 /* A consumer that counts what it fetches. */
 rd_kafka_t *client_open_watched(const struct config *config, enum client_role role,
-                                struct traffic *traffic, struct error *error);
+                                struct fetch_counter *counter, struct error *error);
 
 /* Waits until a broker answers, and else says so more plainly than a request's timeout would. */
 int client_await_cluster(rd_kafka_t *client, int timeout_ms, struct error *error);
 /* As a checkpoint names it. Waits for the network, unless the client has had any metadata. */
 int64_t client_cluster(rd_kafka_t *client, int timeout_ms);
+bool client_has_member_id(rd_kafka_t *consumer);
 /* Whether the cluster is librdkafka's mock, which lacks most admin requests. Waits for the
  * network. */
 bool client_is_on_mock(rd_kafka_t *client, int timeout_ms);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/invariant.h"
 #include "kafka/compat.h"
 
 static size_t read_headers(const rd_kafka_message_t *message, struct header_space *space) {
@@ -57,14 +58,42 @@ struct checkpoint checkpoint_from_position(const rd_kafka_topic_partition_t *pos
     return checkpoint;
 }
 
+_Static_assert(OFFSET_END == RD_KAFKA_OFFSET_END, "a start is passed on as it is");
+_Static_assert(OFFSET_BEGINNING == RD_KAFKA_OFFSET_BEGINNING, "likewise");
+_Static_assert(OFFSET_STORED == RD_KAFKA_OFFSET_STORED, "likewise");
+_Static_assert(OFFSET_NONE == RD_KAFKA_OFFSET_INVALID, "likewise");
+
 void checkpoint_to_position(const struct checkpoint *checkpoint, size_t metadata_size,
                             rd_kafka_topic_partition_t *position) {
-    char text[CHECKPOINT_TEXT_SIZE];
-    checkpoint_write(checkpoint, text, MIN(metadata_size, sizeof text));
     position->offset = checkpoint->offset;
-    position->metadata = xstrdup(text); /* the list frees it */
-    position->metadata_size = strlen(text);
     compat_set_position_epoch(position, checkpoint->leader_epoch);
+    if (metadata_size > 0) {
+        char text[CHECKPOINT_TEXT_SIZE];
+        checkpoint_write(checkpoint, text, MIN(metadata_size, sizeof text));
+        position->metadata = xstrdup(text); /* the list frees it */
+        position->metadata_size = strlen(text);
+    }
+}
+
+rd_kafka_topic_partition_list_t *list_from_positions(const struct positions *positions,
+                                                     size_t metadata_size) {
+    rd_kafka_topic_partition_list_t *list =
+        rd_kafka_topic_partition_list_new((int)positions->count);
+    for (size_t i = 0; i < positions->count; i++) {
+        const struct position *position = &positions->items[i];
+        checkpoint_to_position(&position->checkpoint, metadata_size,
+                               rd_kafka_topic_partition_list_add(list, position->name.topic,
+                                                                 position->name.partition));
+    }
+    return list;
+}
+
+struct position *position_for(const struct positions *positions,
+                              const rd_kafka_topic_partition_t *entry) {
+    struct position *position =
+        positions_find(positions, (struct topic_partition){entry->topic, entry->partition});
+    INVARIANT(position != NULL);
+    return position;
 }
 
 rd_kafka_resp_err_t positions_error(rd_kafka_resp_err_t overall,

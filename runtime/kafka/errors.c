@@ -21,46 +21,46 @@
 static const struct known {
     rd_kafka_resp_err_t code;
     const char *words;
-    enum trouble trouble;
+    enum error_class class;
     const char *remedy;
 } known[] = {
-    {ANY_CODE, "certificate verify failed", TROUBLE_PASSING,
+    {ANY_CODE, "certificate verify failed", ERROR_IS_PASSING,
      "the broker's certificate is not trusted; set [kafka] ssl.ca.location to its issuer, and use "
      "host names that it lists"},
-    {ANY_CODE, "alert bad certificate", TROUBLE_PASSING, WANTS_CERTIFICATE},
-    {ANY_CODE, "alert certificate", TROUBLE_PASSING, WANTS_CERTIFICATE},
-    {ANY_CODE, "alert unknown ca", TROUBLE_PASSING, WANTS_CERTIFICATE},
-    {RD_KAFKA_RESP_ERR__AUTHENTICATION, "Invalid username or password", TROUBLE_PASSING,
+    {ANY_CODE, "alert bad certificate", ERROR_IS_PASSING, WANTS_CERTIFICATE},
+    {ANY_CODE, "alert certificate", ERROR_IS_PASSING, WANTS_CERTIFICATE},
+    {ANY_CODE, "alert unknown ca", ERROR_IS_PASSING, WANTS_CERTIFICATE},
+    {RD_KAFKA_RESP_ERR__AUTHENTICATION, "Invalid username or password", ERROR_IS_PASSING,
      WRONG_LOGIN},
-    {RD_KAFKA_RESP_ERR__AUTHENTICATION, "invalid credentials", TROUBLE_PASSING, WRONG_LOGIN},
-    {RD_KAFKA_RESP_ERR__AUTHENTICATION, NULL, TROUBLE_PASSING,
+    {RD_KAFKA_RESP_ERR__AUTHENTICATION, "invalid credentials", ERROR_IS_PASSING, WRONG_LOGIN},
+    {RD_KAFKA_RESP_ERR__AUTHENTICATION, NULL, ERROR_IS_PASSING,
      "check [kafka] security.protocol and the sasl.* settings"},
-    {RD_KAFKA_RESP_ERR__SSL, NULL, TROUBLE_PASSING,
+    {RD_KAFKA_RESP_ERR__SSL, NULL, ERROR_IS_PASSING,
      "check [kafka] security.protocol and the ssl.* settings"},
 
-    {RD_KAFKA_RESP_ERR__TRANSPORT, NULL, TROUBLE_NETWORK, NULL},
-    {RD_KAFKA_RESP_ERR__RESOLVE, NULL, TROUBLE_NETWORK, NULL},
-    {RD_KAFKA_RESP_ERR__TIMED_OUT, NULL, TROUBLE_NETWORK, NULL},
-    {RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN, NULL, TROUBLE_NETWORK, NULL},
+    {RD_KAFKA_RESP_ERR__TRANSPORT, NULL, ERROR_IS_NETWORK, NULL},
+    {RD_KAFKA_RESP_ERR__RESOLVE, NULL, ERROR_IS_NETWORK, NULL},
+    {RD_KAFKA_RESP_ERR__TIMED_OUT, NULL, ERROR_IS_NETWORK, NULL},
+    {RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN, NULL, ERROR_IS_NETWORK, NULL},
 
-    {RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED, NULL, TROUBLE_PASSING, NEEDS_ACL},
-    {RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED, NULL, TROUBLE_FATAL, NEEDS_ACL},
-    {RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED, NULL, TROUBLE_PASSING, NEEDS_ACL},
-    {RD_KAFKA_RESP_ERR_TRANSACTIONAL_ID_AUTHORIZATION_FAILED, NULL, TROUBLE_FATAL, NEEDS_ACL},
+    {RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED, NULL, ERROR_IS_PASSING, NEEDS_ACL},
+    {RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED, NULL, ERROR_IS_FATAL, NEEDS_ACL},
+    {RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED, NULL, ERROR_IS_PASSING, NEEDS_ACL},
+    {RD_KAFKA_RESP_ERR_TRANSACTIONAL_ID_AUTHORIZATION_FAILED, NULL, ERROR_IS_FATAL, NEEDS_ACL},
 
-    {RD_KAFKA_RESP_ERR_FENCED_INSTANCE_ID, NULL, TROUBLE_FATAL, FENCED},
-    {ERR_INSTANCE_ID_IN_USE, NULL, TROUBLE_FATAL,
+    {RD_KAFKA_RESP_ERR_FENCED_INSTANCE_ID, NULL, ERROR_IS_FATAL, FENCED},
+    {ERR_INSTANCE_ID_IN_USE, NULL, ERROR_IS_FATAL,
      FENCED ". If that process was killed, start again once its session has timed out"},
-    {RD_KAFKA_RESP_ERR_INCONSISTENT_GROUP_PROTOCOL, NULL, TROUBLE_FATAL,
+    {RD_KAFKA_RESP_ERR_INCONSISTENT_GROUP_PROTOCOL, NULL, ERROR_IS_FATAL,
      "the group's other members use another assignor; set [kafka] partition.assignment.strategy to "
      "theirs (range, for a Java consumer on its defaults), or stop them first"},
-    {RD_KAFKA_RESP_ERR_INVALID_SESSION_TIMEOUT, NULL, TROUBLE_FATAL,
+    {RD_KAFKA_RESP_ERR_INVALID_SESSION_TIMEOUT, NULL, ERROR_IS_FATAL,
      "set [kafka] session.timeout.ms within the broker's group.min.session.timeout.ms and "
      "group.max.session.timeout.ms"},
-    {RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET, NULL, TROUBLE_FATAL,
+    {RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET, NULL, ERROR_IS_FATAL,
      "[kafka] auto.offset.reset is error; reset the group's offsets, or set it to earliest"},
 
-    {ANY_CODE, NULL, TROUBLE_PASSING, NULL},
+    {ANY_CODE, NULL, ERROR_IS_PASSING, NULL},
 };
 
 static const struct known *look_up(rd_kafka_resp_err_t code, const char *detail) {
@@ -81,8 +81,8 @@ static void name_group(rd_kafka_t *client, struct error *explanation) {
     }
 }
 
-enum trouble trouble_explain(rd_kafka_t *client, rd_kafka_resp_err_t code, const char *detail,
-                             struct error *explanation) {
+enum error_class kafka_error_explain(rd_kafka_t *client, rd_kafka_resp_err_t code,
+                                     const char *detail, struct error *explanation) {
     char fatal_detail[512];
     rd_kafka_resp_err_t fatal = rd_kafka_fatal_error(client, fatal_detail, sizeof fatal_detail);
     if (fatal != RD_KAFKA_RESP_ERR_NO_ERROR) {
@@ -102,5 +102,5 @@ enum trouble trouble_explain(rd_kafka_t *client, rd_kafka_resp_err_t code, const
     if (code == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED) {
         name_group(client, explanation);
     }
-    return fatal != RD_KAFKA_RESP_ERR_NO_ERROR ? TROUBLE_FATAL : row->trouble;
+    return fatal != RD_KAFKA_RESP_ERR_NO_ERROR ? ERROR_IS_FATAL : row->class;
 }

@@ -6,14 +6,14 @@
 
 #include "base/error.h"
 
-enum trouble {
-    TROUBLE_NETWORK, /* a broker is out of reach; the library keeps trying */
-    TROUBLE_PASSING, /* worth a warning, and may be mended from outside */
-    TROUBLE_FATAL,   /* this process cannot work again */
+enum error_class {
+    ERROR_IS_NETWORK, /* a broker is out of reach; the library keeps trying */
+    ERROR_IS_PASSING, /* worth a warning, and may be mended from outside */
+    ERROR_IS_FATAL,   /* this process cannot work again */
 };
 
 /* `detail` is the library's own text. */
-enum trouble trouble_explain(rd_kafka_t *client, rd_kafka_resp_err_t code, const char *detail,
-                             struct error *explanation);
+enum error_class kafka_error_explain(rd_kafka_t *client, rd_kafka_resp_err_t code,
+                                     const char *detail, struct error *explanation);
 
 #endif

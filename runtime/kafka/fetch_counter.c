@@ -1,6 +1,6 @@
 #include "kafka/fetch_counter.h"
 
-#define INTERCEPTOR "weir-traffic"
+#define INTERCEPTOR "weir-fetch-counter"
 #define FETCH_API_KEY 1
 
 /* Called on the library's threads. */
@@ -11,7 +11,7 @@ static rd_kafka_resp_err_t on_response(rd_kafka_t *client, int socket, const cha
     (void)client, (void)socket, (void)broker, (void)broker_id, (void)api_version, (void)request_id,
         (void)round_trip, (void)code;
     if (api_key == FETCH_API_KEY) {
-        ((struct traffic *)context)->fetched_bytes += (int64_t)size;
+        ((struct fetch_counter *)context)->fetched_bytes += (int64_t)size;
     }
     return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
@@ -23,6 +23,6 @@ static rd_kafka_resp_err_t on_new(rd_kafka_t *client, const rd_kafka_conf_t *con
     return rd_kafka_interceptor_add_on_response_received(client, INTERCEPTOR, on_response, context);
 }
 
-void traffic_watch(rd_kafka_conf_t *conf, struct traffic *traffic) {
-    rd_kafka_conf_interceptor_add_on_new(conf, INTERCEPTOR, on_new, traffic);
+void fetch_counter_attach(rd_kafka_conf_t *conf, struct fetch_counter *counter) {
+    rd_kafka_conf_interceptor_add_on_new(conf, INTERCEPTOR, on_new, counter);
 }

@@ -5,11 +5,11 @@
 #include <librdkafka/rdkafka.h>
 #include <stdatomic.h>
 
-struct traffic {
+struct fetch_counter {
     _Atomic int64_t fetched_bytes; /* as they came, so compressed */
 };
 
-/* The client that is made from `conf` adds to `traffic`, which must outlive it. */
-void traffic_watch(rd_kafka_conf_t *conf, struct traffic *traffic);
+/* The client that is made from `conf` adds to `counter`, which must outlive it. */
+void fetch_counter_attach(rd_kafka_conf_t *conf, struct fetch_counter *counter);
 
 #endif

@@ -2,23 +2,25 @@
 
 #include "kafka/compat.h"
 
-static bool opened_last_read(const struct echo *echo, const rd_kafka_message_t *record) {
-    return record->offset == echo->offset &&
-           rd_kafka_message_timestamp(record, NULL) == echo->timestamp_ms &&
-           compat_message_epoch(record) == echo->leader_epoch;
+static bool opened_last_read(const struct redelivery_filter *filter,
+                             const rd_kafka_message_t *record) {
+    return record->offset == filter->offset &&
+           rd_kafka_message_timestamp(record, NULL) == filter->timestamp_ms &&
+           compat_message_epoch(record) == filter->leader_epoch;
 }
 
-bool echo_hear(struct echo *echo, const rd_kafka_message_t *record, int64_t position) {
-    echo->under_way =
-        record->offset < position && ((echo->under_way && record->offset > echo->last_offset) ||
-                                      (echo->possible && opened_last_read(echo, record)));
-    echo->last_offset = record->offset;
-    if (echo->read_is_new) {
-        echo->read_is_new = false;
-        echo->offset = record->offset;
-        echo->timestamp_ms = rd_kafka_message_timestamp(record, NULL);
-        echo->leader_epoch = compat_message_epoch(record);
-        echo->possible = false;
+bool is_redelivery(struct redelivery_filter *filter, const rd_kafka_message_t *record,
+                   int64_t position) {
+    filter->under_way =
+        record->offset < position && ((filter->under_way && record->offset > filter->last_offset) ||
+                                      (filter->possible && opened_last_read(filter, record)));
+    filter->last_offset = record->offset;
+    if (filter->read_is_new) {
+        filter->read_is_new = false;
+        filter->offset = record->offset;
+        filter->timestamp_ms = rd_kafka_message_timestamp(record, NULL);
+        filter->leader_epoch = compat_message_epoch(record);
+        filter->possible = false;
     }
-    return echo->under_way;
+    return filter->under_way;
 }

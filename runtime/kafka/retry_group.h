@@ -4,8 +4,8 @@
 #define WEIR_KAFKA_RETRY_GROUP_H
 
 #include "core/checkpoint.h"
-#include "kafka/extent.h"
 #include "kafka/groups.h"
+#include "kafka/topic_bounds.h"
 
 struct retry_group {
     const char *name;

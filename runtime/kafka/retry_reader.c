@@ -1,13 +1,15 @@
 #include "kafka/retry_reader.h"
 
-#include <string.h>
+#include <stdio.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "kafka/client.h"
 #include "kafka/compat.h"
-#include "kafka/extent.h"
+#include "kafka/topic_bounds.h"
 
+/* A scan reports in parts, so that its memory does not grow with the retry topic. */
+#define RECORDS_PER_PART 4096
 #define TIMEOUT_MS 5000
 #define ENDS_PERIOD_MS 2000
 #define ENDS_TIMEOUT_MS 250
@@ -20,19 +22,8 @@ static rd_kafka_t *open_client(const struct config *config, struct error *error)
     return client_open_with(config, CLIENT_RETRY_READER, settings, error);
 }
 
-int retry_reader_open(struct retry_reader *reader, const struct config *config,
-                      struct error *error) {
-    *reader = (struct retry_reader){.config = config, .client = open_client(config, error)};
-    if (reader->client == NULL) {
-        return -1;
-    }
-    reader->offsets = offset_source_open(config, LANE_RETRY, reader->client);
-    reader->findings = xreallocarray(NULL, RETRY_READER_MAX_FINDINGS, sizeof(struct finding));
-    return 0;
-}
-
 /* A client never fetches from a new topic whose leader epochs are lower than the old one's. */
-static int follow_new_topic(struct retry_reader *reader, struct error *error) {
+static int follow_new_topic(struct kafka_retry_reader *reader, struct error *error) {
     if (topic_ids_differ(reader->known_topic_id, reader->topic_id)) {
         rd_kafka_t *client = open_client(reader->config, error);
         if (client == NULL) {
@@ -48,18 +39,20 @@ static int follow_new_topic(struct retry_reader *reader, struct error *error) {
     return 0;
 }
 
-static void clear_findings(struct retry_reader *reader) {
-    while (reader->finding_count > 0) {
-        free(reader->findings[--reader->finding_count].topic);
+static void clear_found(struct kafka_retry_reader *reader) {
+    while (reader->found_count > 0) {
+        free((char *)reader->found[--reader->found_count].origin.topic);
     }
 }
 
-void retry_reader_close(struct retry_reader *reader) {
-    clear_findings(reader);
+void retry_reader_close(struct kafka_retry_reader *reader) {
+    if (reader->client == NULL) {
+        return;
+    }
     for (int32_t i = 0; i < reader->partition_count; i++) {
         checkpoint_clear(&reader->commits[i]);
     }
-    free(reader->findings);
+    free(reader->found);
     free(reader->commits);
     free(reader->ends);
     free(reader->scan_ends);
@@ -68,7 +61,7 @@ void retry_reader_close(struct retry_reader *reader) {
     rd_kafka_destroy(reader->client);
 }
 
-static void widen(struct retry_reader *reader, int32_t count) {
+static void widen(struct kafka_retry_reader *reader, int32_t count) {
     if (count <= reader->partition_count) {
         return;
     }
@@ -82,7 +75,7 @@ static void widen(struct retry_reader *reader, int32_t count) {
     }
 }
 
-static rd_kafka_topic_partition_list_t *first_partitions(const struct retry_reader *reader,
+static rd_kafka_topic_partition_list_t *first_partitions(const struct kafka_retry_reader *reader,
                                                          int32_t count) {
     rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(count);
     rd_kafka_topic_partition_list_add_range(list, reader->config->retry.topic, 0, count - 1);
@@ -104,8 +97,8 @@ static void note_end(struct retry_end *end, int64_t offset, int32_t leader_epoch
 }
 
 /* Sets `offsets`, by partition, unless that is NULL. */
-static int read_ends(struct retry_reader *reader, int32_t count, int64_t *offsets, int timeout_ms,
-                     struct error *error) {
+static int read_ends(struct kafka_retry_reader *reader, int32_t count, int64_t *offsets,
+                     int timeout_ms, struct error *error) {
     rd_kafka_topic_partition_list_t *list = first_partitions(reader, count);
     int result = offsets_look_up(reader->client, list, RD_KAFKA_OFFSET_END, timeout_ms, error);
     for (int i = 0; result == 0 && i < list->cnt; i++) {
@@ -130,8 +123,8 @@ static void drop_what_was_cut(struct checkpoint *commit, const struct retry_end 
     }
 }
 
-int retry_reader_read_commits(struct retry_reader *reader, int32_t partition_count,
-                              struct error *error) {
+static int read_commits(struct kafka_retry_reader *reader, int32_t partition_count,
+                        struct error *error) {
     widen(reader, partition_count);
     if (follow_new_topic(reader, error) != 0) {
         return -1;
@@ -159,7 +152,7 @@ int retry_reader_read_commits(struct retry_reader *reader, int32_t partition_cou
 }
 
 /* A missing topic has no partitions, and so no parked keys. */
-static int count_partitions(const struct retry_reader *reader, int32_t *count,
+static int count_partitions(const struct kafka_retry_reader *reader, int32_t *count,
                             struct error *error) {
     rd_kafka_topic_t *topic = rd_kafka_topic_new(reader->client, reader->config->retry.topic, NULL);
     const struct rd_kafka_metadata *metadata;
@@ -176,7 +169,7 @@ static int count_partitions(const struct retry_reader *reader, int32_t *count,
     return check(code, "the retry topic's partitions", error);
 }
 
-int retry_reader_begin_scan(struct retry_reader *reader, struct error *error) {
+static int begin_scan(struct kafka_retry_reader *reader, struct error *error) {
     reader->partitions_to_scan = 0;
     rd_kafka_assign(reader->client, NULL); /* an earlier scan may have failed halfway */
 
@@ -189,7 +182,7 @@ int retry_reader_begin_scan(struct retry_reader *reader, struct error *error) {
     }
     widen(reader, count);
     if (read_ends(reader, count, reader->scan_ends, TIMEOUT_MS, error) != 0 ||
-        retry_reader_read_commits(reader, count, error) != 0) {
+        read_commits(reader, count, error) != 0) {
         return -1;
     }
 
@@ -209,7 +202,7 @@ int retry_reader_begin_scan(struct retry_reader *reader, struct error *error) {
     return check(code, "the retry topic", error);
 }
 
-static void inspect(struct retry_reader *reader, const rd_kafka_message_t *message) {
+static void inspect(struct kafka_retry_reader *reader, const rd_kafka_message_t *message) {
     if (checkpoint_has_finished(&reader->commits[message->partition], message->offset)) {
         return;
     }
@@ -218,16 +211,15 @@ static void inspect(struct retry_reader *reader, const rd_kafka_message_t *messa
     struct envelope envelope;
     uint64_t hash;
     if (router_parks(config->lanes[LANE_MAIN].group, &arrival, &envelope, &hash)) {
-        reader->findings[reader->finding_count++] = (struct finding){
-            .topic = xstrdup(arrival.record.topic),
-            .partition = arrival.record.partition,
+        reader->found[reader->found_count++] = (struct pending_retry){
+            .origin = {xstrdup(arrival.record.topic), arrival.record.partition},
             .key_hash = hash,
             .at = {message->partition, message->offset},
         };
     }
 }
 
-static int scan_message(struct retry_reader *reader, const rd_kafka_message_t *message,
+static int scan_message(struct kafka_retry_reader *reader, const rd_kafka_message_t *message,
                         struct error *error) {
     bool at_end = message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
     if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR && !at_end) {
@@ -249,9 +241,8 @@ static int scan_message(struct retry_reader *reader, const rd_kafka_message_t *m
     return 0;
 }
 
-int retry_reader_scan(struct retry_reader *reader, struct error *error) {
-    clear_findings(reader);
-    for (int i = 0; i < RETRY_READER_MAX_FINDINGS && reader->partitions_to_scan > 0; i++) {
+static int scan_part(struct kafka_retry_reader *reader, struct error *error) {
+    for (int i = 0; i < RECORDS_PER_PART && reader->partitions_to_scan > 0; i++) {
         rd_kafka_message_t *message = rd_kafka_consumer_poll(reader->client, TIMEOUT_MS);
         if (message == NULL) {
             return check(RD_KAFKA_RESP_ERR__TIMED_OUT, "the retry topic", error);
@@ -265,5 +256,56 @@ int retry_reader_scan(struct retry_reader *reader, struct error *error) {
     if (reader->partitions_to_scan == 0) {
         rd_kafka_assign(reader->client, NULL);
     }
+    return 0;
+}
+
+static void work(void *context) {
+    struct kafka_retry_reader *reader = context;
+    struct error *error = &reader->error;
+    int result = reader->request == RETRIES_BEGIN_SCAN
+                     ? begin_scan(reader, error)
+                     : read_commits(reader, reader->wanted_partitions, error);
+    reader->failed =
+        result != 0 || (reader->request != RETRIES_READ_COMMITS && scan_part(reader, error) != 0);
+}
+
+static void report(void *context) {
+    struct kafka_retry_reader *reader = context;
+    for (int32_t i = 0; i < reader->partition_count; i++) {
+        if (reader->ends[i].was_cut) {
+            reader->ends[i].was_cut = false;
+            lane_on_retries_cut(reader->lane, (struct retry_position){i, reader->ends[i].first});
+        }
+    }
+    lane_on_retries_read(reader->lane, &(struct retry_report){
+                                           .problem = reader->failed ? reader->error.text : NULL,
+                                           .commits = reader->commits,
+                                           .partition_count = (size_t)reader->partition_count,
+                                           .found = reader->found,
+                                           .found_count = reader->found_count,
+                                           .scan_is_over = reader->partitions_to_scan == 0,
+                                       });
+    clear_found(reader);
+}
+
+static void start_request(struct retry_reader *port, enum retry_request request,
+                          int32_t partition_count, const char *topic_id) {
+    struct kafka_retry_reader *reader = CONTAINER_OF(port, struct kafka_retry_reader, port);
+    reader->request = request;
+    reader->wanted_partitions = partition_count;
+    snprintf(reader->topic_id, sizeof reader->topic_id, "%s", topic_id);
+    background_start(&reader->background, reader->loop, work, report, reader);
+}
+
+int retry_reader_open(struct kafka_retry_reader *reader, const struct cluster *cluster,
+                      struct lane *lane, struct error *error) {
+    const struct config *config = cluster->config;
+    *reader = (struct kafka_retry_reader){
+        {start_request}, lane, cluster->loop, config, .client = open_client(config, error)};
+    if (reader->client == NULL) {
+        return -1;
+    }
+    reader->offsets = offset_source_open(config, LANE_RETRY, reader->client);
+    reader->found = xreallocarray(NULL, RECORDS_PER_PART, sizeof *reader->found);
     return 0;
 }

@@ -48,8 +48,8 @@ static bool is_stale(const rd_kafka_ConsumerGroupDescription_t *group, const cha
            has_place && (has_strays || unassigned > 0);
 }
 
-bool old_share_is_stale(rd_kafka_t *client, const struct config *config, enum lane_id lane,
-                        const struct topics *topics, int timeout_ms) {
+bool assignment_is_stale(rd_kafka_t *client, const struct config *config, enum lane_id lane,
+                         const struct topics *topics, int timeout_ms) {
     const char *instance_id = kafka_given(config, "group.instance.id");
     const char *name = config->lanes[lane].group;
     struct inputs inputs = lane == LANE_MAIN

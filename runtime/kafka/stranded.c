@@ -66,10 +66,11 @@ static int skip_old_records(struct search_state *state, struct topic_bounds *bou
     }
     rd_kafka_topic_partition_list_destroy(recent);
     if (skipped) {
-        hazards_add(&search->hazards, HAZARD_RISK,
-                    "topic %s, which no lane reads, holds records that are older than any commit "
-                    "of group %s, so they may be retries that never ran; delete it if they did",
-                    bounds->topic, state->group.name);
+        topic_issues_add(
+            &search->issues, SEVERITY_RISK,
+            "topic %s, which no lane reads, holds records that are older than any commit "
+            "of group %s, so they may be retries that never ran; delete it if they did",
+            bounds->topic, state->group.name);
     }
     return result;
 }
@@ -145,15 +146,16 @@ static char *remedy_command(const struct config *config, const struct candidate_
 static void report_waiting(struct stranded_search *search,
                            const struct candidate_topic *candidate) {
     char *remedy = remedy_command(search->config, candidate);
-    hazards_add(&search->hazards, HAZARD_REFUSAL,
-                "%s%" PRId64 " %s in topic %s, %s; first run `%s` until its status shows no "
-                "lag, and stop it",
-                candidate->waiting == MOST_COUNTED ? "at least " : "", candidate->waiting,
-                candidate->waiting == 1 ? "retry waits" : "retries wait", candidate->bounds.topic,
-                candidate->is_current ? "and with [main] ordering = partition later records would "
-                                        "overtake them"
-                                      : "which no lane reads with these settings",
-                remedy);
+    topic_issues_add(
+        &search->issues, SEVERITY_REFUSAL,
+        "%s%" PRId64 " %s in topic %s, %s; first run `%s` until its status shows no "
+        "lag, and stop it",
+        candidate->waiting == MOST_COUNTED ? "at least " : "", candidate->waiting,
+        candidate->waiting == 1 ? "retry waits" : "retries wait", candidate->bounds.topic,
+        candidate->is_current ? "and with [main] ordering = partition later records would "
+                                "overtake them"
+                              : "which no lane reads with these settings",
+        remedy);
     free(remedy);
 }
 
@@ -166,11 +168,12 @@ static void report_readers(const struct search_state *state, const char *topic) 
         bool is_predecessor = own_id != NULL && strcmp(own_id, member->instance_id) == 0;
         for (int j = 0; !is_predecessor && j < member->assignment->cnt; j++) {
             if (strcmp(member->assignment->elems[j].topic, topic) == 0) {
-                hazards_add(&state->search->hazards, HAZARD_REFUSAL,
-                            "an instance on %s still uses the retry topic %s, which no lane reads "
-                            "with these settings; stop every such instance first (one that was "
-                            "killed, or is static, counts until session.timeout.ms is over)",
-                            member->host, topic);
+                topic_issues_add(
+                    &state->search->issues, SEVERITY_REFUSAL,
+                    "an instance on %s still uses the retry topic %s, which no lane reads "
+                    "with these settings; stop every such instance first (one that was "
+                    "killed, or is static, counts until session.timeout.ms is over)",
+                    member->host, topic);
                 return;
             }
         }
@@ -205,10 +208,10 @@ static int examine(struct search_state *state, const char *topic, bool is_curren
     }
     if ((result != 0 && (seen.partitions == 0 || state->reader.is_denied)) ||
         (candidate.waiting > 0 && group->is_forbidden)) {
-        hazards_add(&search->hazards, HAZARD_RISK,
-                    "retries may wait in topic %s, where no lane would run them in order; to "
-                    "tell, grant Read on it and Describe on group %s",
-                    topic, state->group.name);
+        topic_issues_add(&search->issues, SEVERITY_RISK,
+                         "retries may wait in topic %s, where no lane would run them in order; to "
+                         "tell, grant Read on it and Describe on group %s",
+                         topic, state->group.name);
         state->reader.is_denied = false;
         result = 0;
     } else if (candidate.waiting > 0 && search->is_partial &&
@@ -274,7 +277,7 @@ int stranded_find(struct stranded_search *search, struct error *error) {
         result = examine_all(&state, error);
     }
     const char *topic = search->config->retry.topic;
-    if (result == 0 && search->leaves_trace && strcmp(topic, state.group.name) != 0) {
+    if (result == 0 && search->commits_marker && strcmp(topic, state.group.name) != 0) {
         retry_group_note_topic(&state.group, search->client, topic, search->timeout_ms);
     }
     topic_reader_close(&state.reader);

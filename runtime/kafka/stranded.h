@@ -4,7 +4,7 @@
 #ifndef WEIR_KAFKA_STRANDED_H
 #define WEIR_KAFKA_STRANDED_H
 
-#include "kafka/hazards.h"
+#include "kafka/topic_issues.h"
 #include "kafka/topics.h"
 
 /* Set the first four, and zero the rest. */
@@ -13,10 +13,10 @@ struct stranded_search {
     const struct config *config;
     int timeout_ms;
     /* Lets a later search find the present retry topic, which must exist, under whatever name. */
-    bool leaves_trace;
+    bool commits_marker;
 
-    struct hazards hazards; /* for the caller to clear */
-    bool is_partial;        /* Postgres did not answer, so a later search may find more */
+    struct topic_issues issues; /* for the caller to clear */
+    bool is_partial;            /* Postgres did not answer, so a later search may find more */
 };
 
 /* Fails if it cannot tell just now. */

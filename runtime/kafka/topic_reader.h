@@ -4,7 +4,7 @@
 #define WEIR_KAFKA_TOPIC_READER_H
 
 #include "kafka/convert.h"
-#include "kafka/extent.h"
+#include "kafka/topic_bounds.h"
 
 /* Set `config`, `timeout_ms` and `reads_uncommitted`, and zero the rest. It connects when it is
  * first used. */

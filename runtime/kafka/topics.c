@@ -151,8 +151,8 @@ static bool needs_all_topics(const struct config *config) {
     return !compat_has_topic_ids();
 }
 
-struct topics *topics_survey(rd_kafka_t *client, const struct config *config, int timeout_ms,
-                             struct error *error) {
+struct topics *topics_read(rd_kafka_t *client, const struct config *config, int timeout_ms,
+                           struct error *error) {
     /* Any one topic finds a live broker, which then describes the rest. */
     const char *only = needs_all_topics(config) ? NULL : config->dlq.topic;
     const rd_kafka_metadata_t *metadata = fetch_metadata(client, only, timeout_ms, error);

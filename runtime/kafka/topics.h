@@ -37,8 +37,8 @@ struct topics {
 };
 
 /* Fails only if the cluster does not answer. A missing topic is an answer. */
-struct topics *topics_survey(rd_kafka_t *client, const struct config *config, int timeout_ms,
-                             struct error *error);
+struct topics *topics_read(rd_kafka_t *client, const struct config *config, int timeout_ms,
+                           struct error *error);
 void topics_free(struct topics *topics);
 /* NULL unless it is one of these topics. */
 const struct topic_info *topics_find(const struct topics *topics, const char *name);

@@ -1,154 +1,121 @@
 #include "lane/damage.h"
 
 #include <inttypes.h>
-#include <stdio.h>
-
-#include "base/alloc.h"
-#include "kafka/bad_batch.h"
-#include "lane/claim.h"
-#include "lane/lane.h"
 
 #define READ_AGAIN_MS 5000
-/* After a bad batch the library resets its offset, and until the pause has stopped that, it could
- * undo a seek. */
-#define SETTLE_MS 2000
 
-static void hold(struct claim *claim, const rd_kafka_message_t *message) {
-    struct damage *damage = &claim->damage;
-    int64_t offset = MAX(claim->partition.progress.position, message->offset);
-    task_set_text(&damage->cause, rd_kafka_message_errstr(message));
+void damage_hold(struct owned_partition *owned, int64_t offset, const char *cause,
+                 bool may_be_too_large) {
+    struct lane_context *context = owned->set->context;
+    struct damage *damage = &owned->damage;
+    if (damage->state == DAMAGE_HOLDING) {
+        return;
+    }
+    offset = MAX(owned->partition.progress.position, offset);
+    task_set_text(&damage->cause, cause);
     if (damage->state == DAMAGE_NONE || offset != damage->offset) {
-        *damage = (struct damage){.offset = offset, .cause = damage->cause};
-        struct log_about about = claim_about(claim);
+        *damage = (struct damage){
+            .offset = offset, .cause = damage->cause, .end_is_sought = damage->end_is_sought};
+        struct log_about about = about_partition(owned);
         log_error(&about,
                   "the batch at offset %" PRId64 " cannot be read, so the partition holds there "
                   "(%s); `weir status` says what to do",
-                  offset, damage->cause);
+                  offset, cause);
     }
     damage->state = DAMAGE_HOLDING;
-    damage->may_be_too_large = bad_batch_may_be_too_large(message);
-    damage->held_at_ms = lane_now_ms(claim->lane);
-    prefetch_stop(claim);
-    lane_wake_at(claim->lane, damage->held_at_ms);
+    damage->may_be_too_large = may_be_too_large;
+    damage->held_at_ms = now_of(context);
+    context->ports.consumer->set_fetching(owned->reader, false);
 }
 
-bool damage_takes(struct claim *claim, const rd_kafka_message_t *message) {
-    struct damage *damage = &claim->damage;
-    if (damage->state == DAMAGE_HOLDING) {
-        return true;
+bool damage_note_read(struct owned_partition *owned) {
+    if (owned->damage.state == DAMAGE_HOLDING) {
+        return false;
     }
-    if (is_bad_batch(message->err)) {
-        hold(claim, message);
-        return true;
-    }
-    if (message->err == RD_KAFKA_RESP_ERR_NO_ERROR ||
-        message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF) {
-        struct log_about about = claim_about(claim);
-        log_info(&about, "offset %" PRId64 " can be read again", damage->offset);
-        damage->state = DAMAGE_NONE;
-    }
-    return false;
+    struct log_about about = about_partition(owned);
+    log_info(&about, "offset %" PRId64 " can be read again", owned->damage.offset);
+    owned->damage.state = DAMAGE_NONE;
+    return true;
 }
 
-/* Owned by the errand that looks for a batch's end, which the claim may not outlast. */
-struct end_search {
-    struct lane *lane;
-    char topic[TOPIC_NAME_SIZE];
-    int32_t partition;
-    int64_t offset, end;
-    int result;
-    struct error error;
-};
-
-static void find_end(void *context) {
-    struct end_search *search = context;
-    search->result =
-        bad_batch_find_end(search->lane->commons->first_config, search->topic, search->partition,
-                           search->offset, &search->end, &search->error);
-}
-
-static void on_end_found(void *context) {
-    struct end_search *search = context;
-    struct claim *claim = claim_find(search->lane, search->topic, search->partition);
-    if (claim != NULL && claim->damage.offset == search->offset && search->result == 0) {
-        claim->damage.end = search->end;
-    } else if (claim != NULL && search->result != 0) {
-        struct log_about about = claim_about(claim);
-        log_warn(&about, "not skipped: %s", search->error.text);
-        claim->damage.skipped = false;
+void damage_note_end(struct owned_partition *owned, int64_t offset, int64_t end,
+                     const char *problem) {
+    owned->damage.end_is_sought = false;
+    if (problem != NULL) {
+        struct log_about about = about_partition(owned);
+        log_warn(&about, "not skipped: %s", problem);
+        owned->damage.skipped = false;
+    } else if (owned->damage.offset == offset) {
+        owned->damage.end = end;
     }
-    free(search);
 }
 
-static void look_for_end(struct claim *claim) {
-    struct lane *lane = claim->lane;
-    struct end_search *search = xmalloc(sizeof *search);
-    *search = (struct end_search){
-        .lane = lane, .partition = claim->name.partition, .offset = claim->damage.offset};
-    snprintf(search->topic, sizeof search->topic, "%s", claim->name.topic);
-    background_start(&lane->group.lookup.background, lane->commons->loop, find_end, on_end_found,
-                     search);
+int damage_skip(struct owned_partition *owned, struct error *error) {
+    if (!owned->partition.open) {
+        return error_set(error, "its partition is paused or is moving; after a pause or a drain, "
+                                "run `weir resume` first");
+    }
+    if (owned->partition.scheduler->ordering == ORDERING_PARTITION &&
+        progress_oldest(&owned->partition.progress) != NULL) {
+        return error_set(error,
+                         "an earlier record of its partition is unfinished; see to that one");
+    }
+    owned->damage.skipped = true;
+    return 0;
 }
 
 /* The pointer is an empty record that is skipped as soon as it is read. */
-static void pass_over(struct claim *claim) {
-    struct lane *lane = claim->lane;
-    const struct damage *damage = &claim->damage;
-    struct progress *progress = &claim->partition.progress;
+static void pass_over(struct lane_context *context, struct owned_partition *owned) {
+    const struct damage *damage = &owned->damage;
+    struct progress *progress = &owned->partition.progress;
     struct error why;
     error_set(&why, "offsets %" PRId64 " to %" PRId64 " could not be read: %s", damage->offset,
               damage->end - 1, damage->cause);
     struct arrival arrival = {
-        .record = {claim->name.topic, claim->name.partition, damage->offset, .timestamp_ms = -1},
+        .record = {owned->name.topic, owned->name.partition, damage->offset, .timestamp_ms = -1},
         .leader_epoch = progress->log_epoch,
     };
-    struct task *task = router_admit(&lane->router, &claim->partition, &arrival, lane->wall_ms);
+    struct task *task =
+        router_admit(&context->router, &owned->partition, &arrival, context->wall_ms);
     if (task != NULL) {
         task_set_error(task, why.text);
         task->as_pointer = true;
-        router_skip(&lane->router, task);
+        router_skip(&context->router, task);
     }
     progress_seek(progress, damage->end);
 }
 
-static void read_from(struct claim *claim, int64_t offset, int32_t epoch, enum damage_state state) {
-    claim->damage.state = state;
-    claim_seek(claim, offset, epoch);
-    prefetch_begin(claim);
+static void read_from(struct owned_partition *owned, int64_t offset, int32_t epoch,
+                      enum damage_state state) {
+    owned->damage.state = state;
+    owned->set->context->ports.consumer->seek(owned->reader, offset, epoch);
+    owned_fetch(owned);
 }
 
-void damage_turn(struct claim *claim) {
-    struct lane *lane = claim->lane;
-    const struct damage *damage = &claim->damage;
-    const struct progress *progress = &claim->partition.progress;
-    if (!claim->partition.open) {
-        return;
-    }
+static void go_on_if_possible(struct lane_context *context, struct owned_partition *owned) {
+    struct damage *damage = &owned->damage;
+    const struct progress *progress = &owned->partition.progress;
     if (!damage->skipped) {
-        if (lane_reached(lane, damage->held_at_ms + READ_AGAIN_MS)) {
-            read_from(claim, progress->position >= 0 ? progress->position : damage->offset,
+        if (time_has_come(context, damage->held_at_ms + READ_AGAIN_MS)) {
+            read_from(owned, progress->position >= 0 ? progress->position : damage->offset,
                       progress->log_epoch, DAMAGE_READING_AGAIN);
         }
-    } else if (damage->end == 0) {
-        if (!lane->group.lookup.background.is_busy) {
-            look_for_end(claim);
-        }
-    } else if (lane_reached(lane, damage->held_at_ms + SETTLE_MS)) {
-        pass_over(claim);
-        read_from(claim, damage->end, -1, DAMAGE_NONE);
+    } else if (damage->end > 0) {
+        pass_over(context, owned);
+        read_from(owned, damage->end, -1, DAMAGE_NONE);
+    } else if (!damage->end_is_sought) {
+        damage->end_is_sought = true;
+        context->ports.consumer->find_batch_end(owned->reader, damage->offset);
     }
 }
 
-int damage_skip(struct claim *claim, struct error *error) {
-    if (!claim->partition.open) {
-        return error_set(error, "its partition is paused or is moving; after a pause or a drain, "
-                                "run `weir resume` first");
+bool damage_turn(struct owned_set *set) {
+    bool any = false;
+    OWNED_EACH (owned, set) {
+        if (owned->damage.state == DAMAGE_HOLDING && owned->partition.open) {
+            go_on_if_possible(set->context, owned);
+        }
+        any |= owned->damage.state == DAMAGE_HOLDING;
     }
-    if (claim->lane->config->ordering == ORDERING_PARTITION &&
-        progress_oldest(&claim->partition.progress) != NULL) {
-        return error_set(error,
-                         "an earlier record of its partition is unfinished; see to that one");
-    }
-    claim->damage.skipped = true;
-    return 0;
+    return any;
 }

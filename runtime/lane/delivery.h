@@ -1,36 +1,25 @@
 /* What is written to Kafka for one task: its record, bound for the retry or dead-letter topic, or
- * all that its handler emitted. A delivery lives until its last report, which can come after the
+ * all that its handler emitted. A delivery lives until its last answer, which can come after the
  * task is gone. */
 #ifndef WEIR_LANE_DELIVERY_H
 #define WEIR_LANE_DELIVERY_H
 
-#include <librdkafka/rdkafka.h>
-
-#include "base/error.h"
-#include "retry/router.h"
-
-struct lane;
-
-/* One for each record, as its opaque. */
-struct receipt {
-    struct delivery *delivery;
-    rd_kafka_resp_err_t code;
-};
+#include "lane/context.h"
 
 struct delivery {
-    struct task *task; /* NULL once abandoned */
-    struct retry_position at;
-    bool alone; /* no other task's record shared a batch with it */
-    size_t count, unreported;
-    struct receipt receipts[];
+    struct list link;
+    struct lane_context *context;
+    struct task *task; /* NULL once its partition has gone */
+    enum writer writer;
+    size_t count, unanswered;
+    struct write writes[];
 };
 
-/* Queues the records, and becomes the task's ticket. One that the producer refuses counts as
- * reported, and so do those after it. The caller frees the delivery. */
-struct delivery *delivery_send(struct lane *lane, rd_kafka_t *producer,
-                               const struct forward *forward);
-/* Touches nothing but the report's delivery, which it returns. */
-struct delivery *delivery_note_report(const rd_kafka_message_t *report);
+/* Queues the records, becomes the task's delivery and joins the list. A record that the producer
+ * does not take counts as answered, and so do those after it. */
+struct delivery *delivery_send(struct lane_context *context, enum writer writer,
+                               const struct forward *forward, struct list *list);
+void delivery_free(struct delivery *delivery);
 
 /* Whether any record that would be written for the task has no key. */
 bool delivery_lacks_key(const struct task *task);
@@ -46,11 +35,14 @@ struct delivery_failure {
 
 /* Whether any record was not written; in a transaction, only for a reason of its own. If so, it is
  * logged. */
-bool delivery_failed(struct lane *lane, const struct delivery *delivery,
-                     struct delivery_failure *failure);
+bool delivery_failed(const struct delivery *delivery, struct delivery_failure *failure);
 /* Leaves the task only those emits that were not acknowledged. */
 void delivery_drop_acknowledged(const struct delivery *delivery);
 /* Logs and counts what has been written for good. */
-void delivery_note_success(struct lane *lane, const struct delivery *delivery);
+void delivery_note_success(const struct delivery *delivery);
+
+static inline struct delivery *delivery_by_link(const struct list *link) {
+    return CONTAINER_OF(link, struct delivery, link);
+}
 
 #endif

@@ -1,76 +1,86 @@
 #include "lane/forward.h"
 
-#include <stdlib.h>
-
-#include "lane/claim.h"
-#include "lane/delivery.h"
-#include "lane/lane.h"
-
-/* While the second producer starts, or is busy. */
+/* While the single writer starts, or is busy. */
 #define ASK_AGAIN_MS 50
+/* Each of its records takes a round trip, so its backlog is kept short: for a skip, which joins at
+ * any length, and more so for those that have not failed yet. */
+#define LONGEST_BACKLOG 64
+#define LONGEST_BACKLOG_TO_REJOIN 8
+/* The usual cause of a refusal has no key. Once those go apart, the rest get through in batches. */
+#define MOST_DOUBTS_WITH_A_KEY 2
 
-static void report_to_router(const struct delivery *delivery) {
+static void note_refused_batch(struct forwarder *forwarder, const struct delivery *delivery) {
     struct task *task = delivery->task;
-    struct lane *lane = claim_of(task->partition)->lane;
-    task->ticket = NULL;
-    if (!delivery->alone && delivery_was_refused(delivery)) {
-        delivery_drop_acknowledged(delivery);
-        single_file_note_refusal(lane, task, delivery_was_too_big(delivery));
-        router_forward_again(&lane->router, task, 0);
+    delivery_drop_acknowledged(delivery);
+    bool too_big = delivery_was_too_big(delivery);
+    bool keyless = !too_big && delivery_lacks_key(task);
+    forwarder->demands_keys[task->destination] |= keyless;
+    task->suspect = too_big || keyless || ++task->doubts > MOST_DOUBTS_WITH_A_KEY;
+    router_forward_again(&forwarder->context->router, task, 0);
+}
+
+static void report_to_router(struct forwarder *forwarder, const struct delivery *delivery) {
+    struct router *router = &forwarder->context->router;
+    struct task *task = delivery->task;
+    bool alone = delivery->writer == WRITER_SINGLE;
+    task->delivery = NULL;
+    if (!alone && delivery_was_refused(delivery)) {
+        note_refused_batch(forwarder, delivery);
         return;
     }
     struct delivery_failure failure;
-    if (delivery_failed(lane, delivery, &failure)) {
-        task->suspect |= delivery->alone && failure.refused;
+    if (delivery_failed(delivery, &failure)) {
+        task->suspect |= alone && failure.refused;
         delivery_drop_acknowledged(delivery);
-        router_forward_failed(&lane->router, task, failure.refused, failure.cause.text);
+        router_forward_failed(router, task, failure.refused, failure.cause.text);
         return;
     }
-    delivery_note_success(lane, delivery);
-    if (delivery->alone) {
-        single_file_note_success(lane, task);
+    delivery_note_success(delivery);
+    if (alone && !task->as_pointer && delivery_lacks_key(task)) {
+        forwarder->demands_keys[task->destination] = false;
     }
     bool emitted = task->destination == TO_OUTPUT;
-    calls_end_lease(task, emitted);
+    end_lease(forwarder->context, task, emitted);
     /* Nothing depends on where emitted records are. */
-    router_forward_acknowledged(&lane->router, task,
-                                emitted ? (struct retry_position){0} : delivery->at);
+    router_forward_acknowledged(router, task,
+                                emitted ? (struct retry_position){0} : delivery->writes[0].at);
 }
 
-static void end_if_reported(struct delivery *delivery) {
-    if (delivery->unreported == 0) {
+static void end_if_answered(struct forwarder *forwarder, struct delivery *delivery) {
+    if (delivery->unanswered == 0) {
         if (delivery->task != NULL) {
-            report_to_router(delivery);
+            report_to_router(forwarder, delivery);
         }
-        free(delivery);
+        delivery_free(delivery);
     }
 }
 
-void forward_turn(struct lane *lane) {
-    single_file_turn(lane);
-    router_relieve(&lane->router);
-    for (struct forward forward; router_next_forward(&lane->router, lane->wall_ms, &forward);) {
-        bool alone = single_file_is_for(lane, forward.task);
-        rd_kafka_t *producer =
-            alone ? single_file_producer(lane, forward.task) : lane->commons->producer;
-        if (producer == NULL) {
-            router_forward_again(&lane->router, forward.task, ASK_AGAIN_MS);
+void forward_note_written(struct forwarder *forwarder, struct delivery *delivery) {
+    delivery->unanswered--;
+    end_if_answered(forwarder, delivery);
+}
+
+static bool single_writer_takes(struct producer *producer, const struct task *task) {
+    int backlog = producer->single_backlog(producer);
+    bool has_failed = task->obstacle != NULL;
+    return backlog >= 0 && ((task->skipped && !has_failed) ||
+                            backlog < (has_failed ? LONGEST_BACKLOG_TO_REJOIN : LONGEST_BACKLOG));
+}
+
+void forward_turn(struct forwarder *forwarder) {
+    struct lane_context *context = forwarder->context;
+    router_relieve(&context->router);
+    for (struct forward forward;
+         router_next_forward(&context->router, context->wall_ms, &forward);) {
+        struct task *task = forward.task;
+        bool alone = task->suspect ||
+                     (forwarder->demands_keys[task->destination] && delivery_lacks_key(task));
+        if (alone && !single_writer_takes(context->ports.producer, task)) {
+            router_forward_again(&context->router, task, ASK_AGAIN_MS);
             continue;
         }
-        struct delivery *delivery = delivery_send(lane, producer, &forward);
-        delivery->alone = alone;
-        end_if_reported(delivery);
-    }
-}
-
-void forward_note_reports(rd_kafka_event_t *event) {
-    for (const rd_kafka_message_t *report; (report = rd_kafka_event_message_next(event)) != NULL;) {
-        end_if_reported(delivery_note_report(report));
-    }
-}
-
-void forward_abandon(struct task *task) {
-    if (task->ticket != NULL) {
-        ((struct delivery *)task->ticket)->task = NULL;
+        struct delivery *delivery = delivery_send(context, alone ? WRITER_SINGLE : WRITER_BATCHED,
+                                                  &forward, &forwarder->deliveries);
+        end_if_answered(forwarder, delivery);
     }
 }

@@ -1,305 +1,308 @@
+/* Joins the parts of a lane: the order of a turn, and which part takes each answer. */
 #include "lane/lane.h"
 
 #include "base/alloc.h"
-#include "base/clock.h"
-#include "core/trace.h"
-#include "kafka/client.h"
-#include "lane/claim.h"
-#include "lane/continuity.h"
+#include "lane/commit.h"
+#include "lane/damage.h"
+#include "lane/describe.h"
 #include "lane/forward.h"
+#include "lane/log_changes.h"
+#include "lane/reading.h"
+#include "lane/steering.h"
 
-/* The consumer is polled this often even when nothing happens or nothing can be taken, so that
- * max.poll.interval.ms never expires. */
-#define POLL_PERIOD_MS 250
-/* After calls have had the whole drain, the final commit still gets this. */
-#define FINAL_COMMIT_MS 1000
+/* A coordinator that will refuse a member has done so by then. */
+#define REFUSAL_MS 1000
 
-void lane_wake_at(struct lane *lane, int64_t time_ms) {
-    lane->wake_at_ms = MIN(lane->wake_at_ms, time_ms);
+/* Each part may use only those above it. */
+struct lane {
+    struct lane_context context;
+    struct owned_set partitions;
+    struct round round;
+    struct forwarder forwarder;
+    struct dispatcher dispatcher;
+    struct reading reading;
+    struct retry_scan scan;
+    struct membership membership;
+    struct drains drains;
+    struct startup startup;
+    struct rebalances rebalances;
+    bool has_damage; /* or may have */
+};
+
+void lane_set_settings(struct lane *lane, const struct lane_settings *settings) {
+    struct lane_context *context = &lane->context;
+    context->settings = *settings;
+    context->settings.routing.never_twice = lane->round.rules->never_twice;
+    context->settings.routing.transactional = lane->round.rules->transactional;
+    context->router.settings = context->settings.routing;
+    scheduler_retune(&context->scheduler, &settings->scheduling);
 }
 
-bool lane_reached(struct lane *lane, int64_t time_ms) {
-    if (time_ms > lane_now_ms(lane)) {
-        lane_wake_at(lane, time_ms);
-        return false;
-    }
-    return true;
-}
-
-struct log_about lane_about_task(const struct lane *lane, const struct task *task) {
-    const struct record *record = &task->record;
-    struct log_about about = {lane->name, record->topic, record->partition, record->offset, ""};
-    trace_id_of(record, about.trace);
-    return about;
-}
-
-static void take_event(struct lane *lane, rd_kafka_event_t *event) {
-    struct error explanation;
-    switch (rd_kafka_event_type(event)) {
-    case RD_KAFKA_EVENT_REBALANCE:
-        group_note_event(lane, event);
-        break;
-    case RD_KAFKA_EVENT_OFFSET_COMMIT:
-        commit_note_result(lane, event);
-        break;
-    case RD_KAFKA_EVENT_ERROR:
-        if (commons_note_error(lane->commons, lane->consumer, &lane->about,
-                               rd_kafka_event_error(event), rd_kafka_event_error_string(event),
-                               &explanation)) {
-            task_set_text(&lane->group.problem, explanation.text);
-        }
-        break;
-    default:
-        break;
-    }
-}
-
-static void poll_consumer(struct lane *lane) {
-    if (inbox_is_stirred(&lane->events) || lane_now_ms(lane) >= lane->poll_at_ms) {
-        lane->poll_at_ms = lane_now_ms(lane) + POLL_PERIOD_MS;
-        for (rd_kafka_event_t *event; (event = inbox_next_event(&lane->events)) != NULL;) {
-            take_event(lane, event);
-            rd_kafka_event_destroy(event);
-        }
-    }
-    lane_wake_at(lane, lane->poll_at_ms);
-}
-
-static void drain_turn(struct lane *lane) {
-    if (lane->drain.phase == WINDDOWN_IDLE || lane->drain.phase == WINDDOWN_DONE) {
-        return;
-    }
-    winddown_turn(lane, &lane->drain);
-    if (lane->drain.phase == WINDDOWN_DONE) {
-        winddown_report(lane, &lane->drain);
-    }
-}
-
-static void close_turn(struct lane *lane) {
-    if (lane->group.closing && list_is_empty(&lane->group.events) &&
-        list_is_empty(&lane->scheduler.partitions)) {
-        shifts_stop(lane);
-    }
-}
-
-void lane_set_time(struct lane *lane, int64_t now_ms) {
-    scheduler_tick(&lane->scheduler, now_ms);
-    lane->wall_ms = clock_wall_ms();
-    calls_follow_breaker(lane, "none");
-}
-
-int64_t lane_turn(struct lane *lane) {
-    lane->wake_at_ms = NEVER;
-    poll_consumer(lane);
-    group_turn(lane);
-    unpark_turn(lane);
-
-    calls_dispatch(lane); /* first, so that the workers run while this thread reads */
-    reading_turn(lane);
-    calls_dispatch(lane);
-    forward_turn(lane);
-    prefetch_turn(lane);
-    shifts_turn(lane);
-    nudge_turn(lane);
-
-    drain_turn(lane);
-    commit_turn(lane);
-    close_turn(lane);
-    lane_wake_at(lane, scheduler_next_ms(&lane->scheduler));
-    return lane->wake_at_ms;
-}
-
-void lane_drain(struct lane *lane, int64_t within_ms) {
-    int64_t stop_by_ms = lane_now_ms(lane) + within_ms;
-    lane->drain = (struct winddown){
-        .reason = CANCEL_SHUTDOWN,
-        .cancel_at_ms = stop_by_ms - MIN(lane->settings->grace_ms, within_ms / 2),
-        .stop_by_ms = stop_by_ms,
-        .commit_by_ms = stop_by_ms + FINAL_COMMIT_MS,
-    };
-    lane->drain_failed = false;
-    winddown_begin(lane, &lane->drain);
-}
-
-bool lane_is_drained(const struct lane *lane) {
-    return lane->drain.phase == WINDDOWN_DONE;
-}
-
-static void update_claims(struct lane *lane) {
-    LIST_EACH (link, &lane->scheduler.partitions) {
-        struct claim *claim = claim_by_link(link);
-        claim->paused = lane_has_paused(lane, &claim->name);
-        claim_update(claim);
-    }
-}
-
-void lane_resume(struct lane *lane) {
-    lane->drain.phase = WINDDOWN_IDLE;
-    lane->drain_failed = false;
-    update_claims(lane);
-}
-
-bool lane_has_paused(const struct lane *lane, const struct topic_partition *name) {
-    return rd_kafka_topic_partition_list_find(lane->paused_partitions, name->topic,
-                                              name->partition) != NULL;
-}
-
-bool lane_set_paused(struct lane *lane, const struct topic_partition *name, bool paused) {
-    rd_kafka_topic_partition_list_t *list = lane->paused_partitions;
-    struct log_about about = lane->about;
-    if (name == NULL) {
-        lane->paused = paused;
-        while (!paused && list->cnt > 0) {
-            rd_kafka_topic_partition_list_del_by_idx(list, list->cnt - 1);
-        }
-    } else if (rd_kafka_topic_partition_list_del(list, name->topic, name->partition) ||
-               claim_find(lane, name->topic, name->partition) != NULL) {
-        about = (struct log_about){lane->name, name->topic, name->partition, -1, ""};
-        if (paused) {
-            rd_kafka_topic_partition_list_add(list, name->topic, name->partition);
-        }
-    } else {
-        return false;
-    }
-    log_info(&about, "%s by an operator", paused ? "paused" : "resumed");
-    update_claims(lane);
-    return true;
-}
-
-void lane_note_topics(struct lane *lane, const struct topics *topics, int64_t asked_at_ms) {
-    lane->router.partition_counts[TO_RETRY] = topics->retry.partitions;
-    lane->router.partition_counts[TO_DLQ] = topics->dlq.partitions;
-    unpark_check_topic_id(lane, topics->retry.id);
-    LIST_EACH (link, &lane->scheduler.partitions) {
-        struct claim *claim = claim_by_link(link);
-        const struct topic_info *topic = topics_find(topics, claim->name.topic);
-        if (topic != NULL) {
-            continuity_check_topic_id(claim, topic->id, asked_at_ms);
-        }
-    }
-}
-
-static struct scheduler_settings scheduling_of(const struct lane *lane) {
-    const struct lane_config *settings = lane->settings;
-    return (struct scheduler_settings){
-        .ordering = lane->config->ordering,
-        .buffer = {settings->buffer_records, settings->buffer_bytes},
-        .workers = settings->workers,
-        .rate = settings->rate,
-        .breaker = settings->breaker,
-    };
-}
-
-static struct router_settings routing_of(const struct lane *lane) {
-    const struct config *config = lane->config;
-    return (struct router_settings){
-        .group = config->lanes[LANE_MAIN].group,
-        .reads_retry_topic = lane->id == LANE_RETRY,
-        .retries_in_place = lane->id == LANE_RETRY || config->retry.topic == NULL ||
-                            config->ordering == ORDERING_PARTITION,
-        .never_twice = config->commit_mode == COMMIT_AT_MOST_ONCE,
-        .transactional = config->commit_mode == COMMIT_TRANSACTION,
-        .attempts = (int32_t)config->attempts,
-        .backoff = {config->backoff.ms, config->backoff.count, (unsigned)clock_wall_ms()},
-        .parked_keys = config->parked_keys,
-        .commit_interval_ms = config->commit_interval_ms,
-    };
-}
-
-static void init_scheduling(struct lane *lane) {
-    struct scheduler_settings scheduling = scheduling_of(lane);
-    scheduler_init(&lane->scheduler, &scheduling);
-    scheduler_tick(&lane->scheduler, clock_now_ms());
-    struct router_settings routing = routing_of(lane);
-    router_init(&lane->router, &routing, &lane->scheduler, &lane->metrics);
-}
-
-void lane_adopt_config(struct lane *lane) {
-    lane->config = lane->commons->config;
-    lane->settings = &lane->config->lanes[lane->id];
-    struct scheduler_settings scheduling = scheduling_of(lane);
-    scheduler_retune(&lane->scheduler, &scheduling);
-    lane->router.settings = routing_of(lane);
-}
-
-int lane_open_consumer(struct lane *lane, struct error *error) {
-    rd_kafka_t *consumer =
-        client_open_watched(lane->config, lane->id == LANE_MAIN ? CLIENT_MAIN : CLIENT_RETRY,
-                            &lane->prefetch.traffic, error);
-    if (consumer == NULL) {
-        return -1;
-    }
-    if (lane->consumer != NULL) {
-        inbox_close(&lane->events);
-    }
-    lane->group.lookup.offsets.consumer = lane->consumer = consumer;
-    rd_kafka_poll_set_consumer(consumer);
-    inbox_open(&lane->events, rd_kafka_queue_get_consumer(consumer), &lane->commons->doorbell);
-    return 0;
-}
-
-struct lane *lane_open(struct commons *commons, enum lane_id id, struct error *error) {
-    const struct config *config = commons->config;
-    const char *name = id == LANE_MAIN ? "main" : "retry";
+struct lane *lane_open(const struct lane_settings *settings, const struct ports *ports,
+                       struct health *health, int64_t now_ms) {
     struct lane *lane = xmalloc(sizeof *lane);
+    struct lane_context *context = &lane->context;
+    struct owned_set *partitions = &lane->partitions;
+    struct round *round = &lane->round;
+    struct membership *membership = &lane->membership;
     *lane = (struct lane){
-        .id = id,
-        .name = name,
-        .group_name = config->lanes[id].group,
-        .commons = commons,
-        .config = config,
-        .settings = &config->lanes[id],
-        .about = {.lane = name},
+        .context = {*settings, *ports, health, .about.lane = lane_name(settings->id)},
+        .partitions.context = context,
+        .forwarder.context = context,
+        .dispatcher = {context, .round = round},
+        .reading = {context, .round = round},
+        .scan = {context, .partitions = partitions},
+        .membership = {context, partitions, .dispatcher = &lane->dispatcher},
+        .drains = {context, round, &lane->dispatcher, .membership = membership},
+        .startup = {context, partitions, round, .membership = membership},
+        .rebalances = {context, partitions, membership, &lane->startup, .drains = &lane->drains},
     };
-    list_init(&lane->reading.line);
-    group_init(&lane->group);
-    init_scheduling(lane);
-
-    if (unpark_open(lane, error) != 0) {
-        goto free_lane;
-    }
-    if (lane_open_consumer(lane, error) != 0) {
-        goto close_unparker;
-    }
-    lane->group.lookup.offsets = offset_source_open(config, id, lane->consumer);
-    lane->paused_partitions = rd_kafka_topic_partition_list_new(0);
-    prefetch_init(lane);
-    shifts_open(lane);
-    calls_open(lane);
-    commit_open(lane);
+    list_init(&lane->forwarder.deliveries);
+    list_init(&lane->rebalances.events);
+    scheduler_init(&context->scheduler, &settings->scheduling);
+    scheduler_tick(&context->scheduler, now_ms);
+    router_init(&context->router, &settings->routing, &context->scheduler, &context->metrics);
+    commit_init(round, partitions);
+    lane_set_settings(lane, settings);
     return lane;
-
-close_unparker:
-    unpark_close(lane);
-free_lane:
-    free(lane);
-    return NULL;
 }
 
-bool lane_is_closed(const struct lane *lane) {
-    return rd_kafka_consumer_closed(lane->consumer) && shifts_are_stopped(lane) &&
-           calls_are_settled(lane);
-}
-
-bool lane_is_idle(const struct lane *lane) {
-    return !lane->group.lookup.background.is_busy && !lane->unparker.background.is_busy &&
-           !lane->commits.background.is_busy && !lane->nudge.background.is_busy &&
-           single_file_is_idle(lane);
+static void free_deliveries(struct list *deliveries) {
+    LIST_EACH (link, deliveries) {
+        delivery_free(delivery_by_link(link));
+    }
 }
 
 void lane_free(struct lane *lane) {
-    commit_close(lane);
-    single_file_close(lane);
-    reading_close(lane);
-    calls_close(lane);
-    shifts_free(lane);
-    rd_kafka_topic_partition_list_destroy(lane->paused_partitions);
-    offset_source_close(&lane->group.lookup.offsets);
-    inbox_close(&lane->events);
-    rd_kafka_destroy(lane->consumer);
-    unpark_close(lane);
-    scheduler_free(&lane->scheduler);
-    free(lane->group.problem);
-    free(lane->headers.items);
+    OWNED_EACH (owned, &lane->partitions) {
+        LIST_EACH (link, &owned->partition.running) {
+            task_run_after(task_by_state(link), 0);
+        }
+        owned_free(owned);
+    }
+    free_deliveries(&lane->forwarder.deliveries);
+    free_deliveries(&lane->round.transaction.deliveries);
+    rebalance_free(&lane->rebalances);
+    commit_free(&lane->round);
+    positions_clear(&lane->startup.positions);
+    strings_clear(&lane->reading.foreign_topics);
+    partition_set_free(&lane->partitions.paused);
+    scheduler_free(&lane->context.scheduler);
+    free(lane->membership.problem);
+    free(lane->scan.problem);
+    free(lane->dispatcher.store_problem);
     free(lane);
+}
+
+/* A turn. */
+
+void lane_set_time(struct lane *lane, int64_t now_ms, int64_t wall_ms) {
+    scheduler_tick(&lane->context.scheduler, now_ms);
+    lane->context.wall_ms = wall_ms;
+    dispatch_follow_breaker(&lane->dispatcher, "none");
+}
+
+static bool holds_nothing(const struct lane *lane) {
+    return list_is_empty(&lane->rebalances.events) &&
+           list_is_empty(&lane->context.scheduler.partitions);
+}
+
+bool lane_begin_turn(struct lane *lane) {
+    struct executor *executor = lane->context.ports.executor;
+    lane->context.wake_at_ms = NEVER;
+    rebalance_turn(&lane->rebalances);
+    membership_turn(&lane->membership, holds_nothing(lane) && !lane->startup.is_asking &&
+                                           lane->round.state == ROUND_IDLE);
+    scan_turn(&lane->scan);
+    startup_turn(&lane->startup);
+    dispatch_turn(&lane->dispatcher); /* first, so that the workers run while this thread reads */
+    /* Records that were read further ahead would have left the processor's cache by their turn. */
+    return list_is_empty(&lane->context.scheduler.turns) || !executor->is_racing(executor);
+}
+
+int64_t lane_end_turn(struct lane *lane) {
+    lane->has_damage = lane->has_damage && damage_turn(&lane->partitions);
+    dispatch_turn(&lane->dispatcher);
+    forward_turn(&lane->forwarder);
+    if (drain_turn(&lane->drains, &lane->drains.of_lane)) {
+        drain_report(&lane->drains, &lane->drains.of_lane);
+    }
+    commit_turn(&lane->round);
+    return MIN(lane->context.wake_at_ms, scheduler_next_ms(&lane->context.scheduler));
+}
+
+/* The answers of the ports. */
+
+void lane_on_rebalance(struct lane *lane, enum rebalance_kind kind, struct positions partitions) {
+    rebalance_note_event(&lane->rebalances, kind, partitions);
+}
+
+void lane_on_loaded(struct lane *lane, enum lookup_result result, const char *problem) {
+    rebalance_note_loaded(&lane->rebalances, result, problem);
+}
+
+void lane_on_confirmed(struct lane *lane, enum lookup_result result, const char *problem) {
+    startup_take_confirmed(&lane->startup, result, problem);
+}
+
+void lane_on_group_problem(struct lane *lane, const char *problem) {
+    task_set_text(&lane->membership.problem, problem);
+}
+
+bool lane_wants_records(const struct lane *lane, const struct partition *partition) {
+    (void)lane;
+    const struct owned_partition *owned = owned_of(partition);
+    return (partition->open || owned_lacks_start(owned)) && partition_has_room(partition) &&
+           owned->damage.state != DAMAGE_HOLDING;
+}
+
+bool lane_tolerates_repeats(const struct lane *lane, const struct partition *partition) {
+    const struct owned_partition *owned = owned_of(partition);
+    return !owned->went_back && owned->damage.state == DAMAGE_NONE &&
+           !lane->round.rules->never_twice && !lane->round.rules->transactional;
+}
+
+bool lane_on_record(struct lane *lane, struct partition *partition, struct arrival *arrival,
+                    size_t size) {
+    return reading_take_record(&lane->reading, owned_of(partition), arrival, size);
+}
+
+bool lane_on_log_end(struct lane *lane, struct partition *partition, int64_t offset,
+                     int32_t leader_epoch) {
+    return reading_take_end(&lane->reading, owned_of(partition), offset, leader_epoch);
+}
+
+void lane_on_read_problem(struct lane *lane, struct partition *partition, const char *problem) {
+    (void)lane;
+    task_set_text(&owned_of(partition)->problem, problem);
+}
+
+void lane_on_bad_batch(struct lane *lane, struct partition *partition, int64_t offset,
+                       const char *cause, bool may_be_too_large) {
+    lane->has_damage = true;
+    damage_hold(owned_of(partition), offset, cause, may_be_too_large);
+}
+
+void lane_on_batch_end(struct lane *lane, struct partition *partition, int64_t offset, int64_t end,
+                       const char *problem) {
+    (void)lane;
+    damage_note_end(owned_of(partition), offset, end, problem);
+}
+
+void lane_on_committed(struct lane *lane, const struct commit_answer *answer) {
+    lane->round.rules->take_answer(&lane->round, answer);
+    dispatch_note_commit(&lane->dispatcher);
+}
+
+void lane_on_written(struct write *write) {
+    struct lane *lane = CONTAINER_OF(write->delivery->context, struct lane, context);
+    forward_note_written(&lane->forwarder, write->delivery);
+}
+
+void lane_on_retries_cut(struct lane *lane, struct retry_position end) {
+    scan_note_cut(&lane->scan, end);
+}
+
+void lane_on_retries_read(struct lane *lane, const struct retry_report *report) {
+    scan_take_report(&lane->scan, report);
+}
+
+void lane_on_call_ended(struct lane *lane, struct task *task, const struct call_end *end) {
+    dispatch_note_end(&lane->dispatcher, task, end);
+}
+
+void lane_on_gate_answer(struct lane *lane, struct task *task, enum outcome answer,
+                         const char *problem) {
+    dispatch_note_gate_answer(&lane->dispatcher, task, answer, problem);
+}
+
+/* What the server asks and tells. */
+
+void lane_note_outputs(struct lane *lane, int32_t retry_partitions, const char *retry_topic_id,
+                       int32_t dlq_partitions) {
+    lane->context.router.partition_counts[TO_RETRY] = retry_partitions;
+    lane->context.router.partition_counts[TO_DLQ] = dlq_partitions;
+    scan_check_topic_id(&lane->scan, retry_topic_id);
+}
+
+void lane_note_source(struct lane *lane, const char *topic, const char *id, int64_t asked_at_ms) {
+    OWNED_EACH (owned, &lane->partitions) {
+        if (strcmp(owned->name.topic, topic) == 0 &&
+            log_check_topic_id(&lane->round, owned, id, asked_at_ms)) {
+            membership_check_topic(&lane->membership, topic, id);
+        }
+    }
+}
+
+void lane_join(struct lane *lane, bool share_is_stale) {
+    lane->rebalances.share_is_stale = share_is_stale;
+    membership_join(&lane->membership);
+}
+
+bool lane_may_be_refused(const struct lane *lane) {
+    return lane->membership.state == MEMBER_JOINING &&
+           now_of(&lane->context) < lane->membership.joining_since_ms + REFUSAL_MS;
+}
+
+void lane_leave(struct lane *lane) {
+    membership_leave(&lane->membership, CAUSE_LEFT);
+}
+
+bool lane_has_left(const struct lane *lane) {
+    return lane->membership.state == MEMBER_OUT && holds_nothing(lane);
+}
+
+void lane_close(struct lane *lane) {
+    membership_close(&lane->membership);
+}
+
+bool lane_is_through(const struct lane *lane) {
+    return lane->membership.state == MEMBER_CLOSED && holds_nothing(lane);
+}
+
+bool lane_is_closed(const struct lane *lane) {
+    struct consumer *consumer = lane->context.ports.consumer;
+    return lane->membership.state == MEMBER_CLOSED && consumer->has_left(consumer);
+}
+
+void lane_drain(struct lane *lane, int64_t within_ms) {
+    drain_lane(&lane->drains, within_ms);
+}
+
+enum drain_state lane_drain_state(const struct lane *lane) {
+    enum drain_phase phase = lane->drains.of_lane.phase;
+    if (phase != PHASE_DONE) {
+        return phase == PHASE_IDLE ? DRAIN_NONE : DRAIN_UNDER_WAY;
+    }
+    return lane->drains.has_failed ? DRAIN_FAILED : DRAIN_SUCCEEDED;
+}
+
+void lane_resume(struct lane *lane) {
+    drain_undo(&lane->drains);
+}
+
+bool lane_set_paused(struct lane *lane, const struct topic_partition *name, bool paused) {
+    return steering_pause(&lane->dispatcher, &lane->partitions, name, paused);
+}
+
+bool lane_is_paused(const struct lane *lane) {
+    return (lane->partitions.pauses & PAUSED_BY_OPERATOR) != 0;
+}
+
+void lane_withdraw_calls(struct lane *lane) {
+    dispatch_withdraw_all(&lane->dispatcher);
+}
+
+int lane_skip(struct lane *lane, const struct topic_partition *name, int64_t offset, bool only_look,
+              struct skip_view *view, struct error *error) {
+    return steering_skip(&lane->dispatcher, &lane->partitions, name, offset, only_look, view,
+                         error);
+}
+
+void lane_describe(const struct lane *lane, struct lane_view *view) {
+    describe_lane(&lane->rebalances, &lane->drains, &lane->scan, view);
+}
+
+struct metrics *lane_metrics(struct lane *lane) {
+    return &lane->context.metrics;
 }

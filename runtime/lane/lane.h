@@ -1,106 +1,71 @@
-/* A lane: one consumer, its scheduler and its pool. Poll thread only.
+/* A lane: one member of a consumer group, from reading a record to committing it. It decides, and
+ * acts only through lane/ports.h. It has no thread and reads no clock.
  *
- * Callbacks only record what happened. lane_turn, called before the loop sleeps, looks at the state
- * and takes every step that has become possible, so no step depends on catching an event. */
+ * An answer from a port mostly records what happened. The turn, which comes before the loop sleeps,
+ * looks at the state and takes every step that has become possible, so no step depends on catching
+ * an event. */
 #ifndef WEIR_LANE_LANE_H
 #define WEIR_LANE_LANE_H
 
-#include "config/config.h"
-#include "kafka/convert.h"
-#include "kafka/inbox.h"
-#include "kafka/topics.h"
-#include "lane/calls.h"
-#include "lane/commit.h"
-#include "lane/commons.h"
-#include "lane/group.h"
-#include "lane/nudge.h"
-#include "lane/prefetch.h"
-#include "lane/reading.h"
-#include "lane/single_file.h"
-#include "lane/unpark.h"
-#include "lane/winddown.h"
-#include "pool/generations.h"
-#include "pool/pool.h"
+#include "core/health.h"
+#include "lane/ports.h"
+#include "lane/settings.h"
+#include "lane/view.h"
 
-struct lane {
-    enum lane_id id;
-    const char *name;
-    const char *group_name; /* lasts, unlike the config */
-    struct commons *commons;
-    const struct config *config;
-    const struct lane_config *settings;
-    struct log_about about;
-    struct metrics metrics;
-
-    struct scheduler scheduler;
-    struct router router;
-    struct calls calls;
-    struct shifts shifts;
-    struct pool *pool; /* the current shift's */
-
-    rd_kafka_t *consumer;
-    struct inbox events;
-    struct header_space headers;
-    void *claims_by_name; /* a tsearch tree; the scheduler's partitions list the same claims */
-    struct reading reading;
-    struct prefetch prefetch;
-    struct nudge nudge;
-    struct single_file single_file;
-    struct group group;
-    struct commits commits;
-    struct unparker unparker;
-    struct winddown drain;
-    bool drain_failed;
-    bool paused;
-    rd_kafka_topic_partition_list_t *paused_partitions; /* also those that have left */
-    char *store_problem; /* why the dedup store last gave no answer, until it gives one */
-
-    int64_t wall_ms; /* as of the last wake-up */
-    int64_t poll_at_ms;
-    int64_t wake_at_ms;
-};
-
-struct lane *lane_open(struct commons *commons, enum lane_id id, struct error *error);
-/* Only once it is closed and idle. */
+/* It looks at no port before its first turn. */
+struct lane *lane_open(const struct lane_settings *settings, const struct ports *ports,
+                       struct health *health, int64_t now_ms);
+/* In any state, as a crash would end it. It makes no request, and no answer may follow. */
 void lane_free(struct lane *lane);
+/* After a reload. */
+void lane_set_settings(struct lane *lane, const struct lane_settings *settings);
 
-/* Call it whenever the loop wakes, before anything else. */
-void lane_set_time(struct lane *lane, int64_t now_ms);
-/* Returns when it next needs a turn, if nothing happens before. */
-int64_t lane_turn(struct lane *lane);
+/* Call it whenever the loop wakes, before any answer. */
+void lane_set_time(struct lane *lane, int64_t now_ms, int64_t wall_ms);
+/* A turn has two halves, and the readers hand over records between them if the first returns true.
+ * The second returns when the lane next needs a turn, if no answer or command comes before. */
+bool lane_begin_turn(struct lane *lane);
+int64_t lane_end_turn(struct lane *lane);
+
+/* What the cluster says of the topics. A missing one has no partitions, and an id may be empty. */
+void lane_note_outputs(struct lane *lane, int32_t retry_partitions, const char *retry_topic_id,
+                       int32_t dlq_partitions);
+void lane_note_source(struct lane *lane, const char *topic, const char *id, int64_t asked_at_ms);
+
+/* Only while it has left, as it has at first. With `share_is_stale` it gives its first assignment
+ * back and leaves, which forces a rebalance. It also leaves by itself when its consumer has to be
+ * replaced, and is then to be joined again. */
+void lane_join(struct lane *lane, bool share_is_stale);
+/* It has only just asked to join, and the coordinator may yet refuse. */
+bool lane_may_be_refused(const struct lane *lane);
+void lane_leave(struct lane *lane);
+bool lane_has_left(const struct lane *lane);
+/* For good, after a drain. */
+void lane_close(struct lane *lane);
+/* It is closing and has given up every partition, so its executor may stop. */
+bool lane_is_through(const struct lane *lane);
+bool lane_is_closed(const struct lane *lane);
 
 /* Stops dispatch, gives calls and forwards `within_ms` to end, and commits. */
 void lane_drain(struct lane *lane, int64_t within_ms);
-bool lane_is_drained(const struct lane *lane);
+enum drain_state lane_drain_state(const struct lane *lane);
 void lane_resume(struct lane *lane);
 
 /* Of one partition or, given NULL, the whole lane; resuming that resumes every partition too.
  * Returns false if the lane knows no such partition. */
 bool lane_set_paused(struct lane *lane, const struct topic_partition *name, bool paused);
-/* Takes up the config that a reload has put in the commons. */
-void lane_adopt_config(struct lane *lane);
+bool lane_is_paused(const struct lane *lane);
+/* Takes back the calls that have not started, to submit them again. */
+void lane_withdraw_calls(struct lane *lane);
 
-/* After group_close, the consumer and then the pool have ended. */
-bool lane_is_closed(const struct lane *lane);
-/* It has no errand out. */
-bool lane_is_idle(const struct lane *lane);
+/* Sends that record, or that unreadable batch, to the dead-letter topic. With `only_look` it just
+ * reports on an earlier skip. Returns 1 if the lane has it, 0 if not, or -1 if it must refuse. */
+int lane_skip(struct lane *lane, const struct topic_partition *name, int64_t offset, bool only_look,
+              struct skip_view *view, struct error *error);
 
-/* `asked_at_ms` is when the survey began. */
-void lane_note_topics(struct lane *lane, const struct topics *topics, int64_t asked_at_ms);
-
-/* For the lane's own parts. */
-
-static inline int64_t lane_now_ms(const struct lane *lane) {
-    return lane->scheduler.now_ms;
-}
-
-/* Whether that time has come. If not, the lane gets a turn when it does. */
-bool lane_reached(struct lane *lane, int64_t time_ms);
-void lane_wake_at(struct lane *lane, int64_t time_ms);
-
-/* Any consumer that it had before is left to the caller to destroy. */
-int lane_open_consumer(struct lane *lane, struct error *error);
-bool lane_has_paused(const struct lane *lane, const struct topic_partition *name);
-struct log_about lane_about_task(const struct lane *lane, const struct task *task);
+/* Fills in a zeroed view, which may have problems already. The cost follows the number of
+ * partitions and workers, not of records. */
+void lane_describe(const struct lane *lane, struct lane_view *view);
+struct metrics *lane_metrics(struct lane *lane);
 
 #endif

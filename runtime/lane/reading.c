@@ -1,104 +1,110 @@
 #include "lane/reading.h"
 
-#include "lane/claim.h"
-#include "lane/lane.h"
+#include "core/identity.h"
+#include "lane/damage.h"
+#include "lane/log_changes.h"
 
-/* A turn reads this much, in slices from each partition, before the loop may do other things. */
-#define RECORDS_PER_TURN 512
-#define RECORDS_PER_SLICE 64
+#define LARGE_RECORD_BYTES 100000
+/* So 95% of the records must lack an id. */
+#define IDS_FOUND_LIMIT 10
+#define IDS_MISSED_LIMIT 190
+/* While no record has had one. */
+#define FIRST_IDS_MISSED_LIMIT 5
 
-static bool is_named(const struct strings *topics, const char *topic) {
-    for (size_t i = 0; i < topics->count; i++) {
-        if (strcmp(topics->items[i], topic) == 0) {
-            return true;
+/* `why` is NULL if the record has an id. */
+static void count_id(struct reading *reading, const struct error *why) {
+    struct id_counts *ids = &reading->ids;
+    bool missed = why != NULL;
+    int limit = ids->has_verdict || ids->found > 0 ? IDS_MISSED_LIMIT : FIRST_IDS_MISSED_LIMIT;
+    if (missed ? ++ids->missed < limit : ++ids->found < IDS_FOUND_LIMIT) {
+        return;
+    }
+    if (missed != ids->at_risk) {
+        struct strings risks = {0};
+        if (missed) {
+            strings_add_format(
+                &risks,
+                "[dedup] id finds nothing in nearly any record (%s), so a producer's copies "
+                "are not recognised. `weir try` shows the id of a sample record.",
+                why->text);
         }
+        health_set_risks(reading->context->health, RISKS_OF_IDS, risks);
     }
-    return false;
+    *ids = (struct id_counts){.has_verdict = true, .at_risk = missed};
 }
 
-void reading_enter(struct claim *claim) {
-    struct lane *lane = claim->lane;
-    claim->partition.by_pattern =
-        lane->id == LANE_MAIN && !is_named(&lane->config->topics, claim->name.topic);
-    list_append(&lane->reading.line, &claim->in_line);
-}
-
-void reading_close(struct lane *lane) {
-    json_decref(lane->reading.foreign_topics);
-}
-
-static void note_foreign_topic(struct lane *lane, const char *topic) {
-    struct reading *reading = &lane->reading;
-    if (reading->foreign_topics == NULL) {
-        reading->foreign_topics = json_object();
+static void identify(struct reading *reading, struct task *task) {
+    struct lane_context *context = reading->context;
+    struct error why;
+    bool found =
+        identity_of(context->settings.identity_rule, &task->record, &task->record.identity, &why);
+    if (!found) {
+        struct log_about about = about_task(context, task);
+        log_warn(&about, "deduplicated by position alone: %s", why.text);
+        context->metrics.dedup_fallbacks_total++;
     }
-    if (json_object_get(reading->foreign_topics, topic) == NULL) {
-        json_object_set_new(reading->foreign_topics, topic, json_true());
+    if (context->settings.id == LANE_MAIN) { /* the retry lane sees no fair sample */
+        count_id(reading, found ? NULL : &why);
+    }
+}
+
+static void note_foreign_topic(struct reading *reading, const char *topic) {
+    if (!strings_have(&reading->foreign_topics, topic)) {
+        strings_add(&reading->foreign_topics, topic);
         log_warn(
-            &lane->about,
+            &reading->context->about,
             "passing over weir's retries, dead letters or journal entries in %s, which a "
             "pattern matches; narrow the pattern, or name the topic in [main] topics to get them",
             topic);
     }
 }
 
-static int read_slice(struct claim *claim) {
-    struct lane *lane = claim->lane;
-    int64_t foreign = lane->metrics.records_foreign_total;
-    int count = claim_read(claim, RECORDS_PER_SLICE);
-    if (claim->partition.by_pattern && lane->metrics.records_foreign_total > foreign) {
-        note_foreign_topic(lane, claim->name.topic);
+static bool believes(struct reading *reading, struct owned_partition *owned, int64_t offset,
+                     int32_t leader_epoch, bool at_end) {
+    if (owned->damage.state != DAMAGE_NONE && !damage_note_read(owned)) {
+        return false;
     }
-    return count;
+    if (owned->problem != NULL) {
+        task_set_text(&owned->problem, NULL);
+    }
+    return log_accepts(reading->round, owned, offset, leader_epoch, at_end);
 }
 
-static void line_up_stirred(struct lane *lane) {
-    uint64_t stirs = lane->commons->doorbell.stirs;
-    if (lane->reading.stirs == stirs) {
-        return;
+bool reading_take_record(struct reading *reading, struct owned_partition *owned,
+                         struct arrival *arrival, size_t size) {
+    struct lane_context *context = reading->context;
+    if (!believes(reading, owned, arrival->record.offset, arrival->leader_epoch, false)) {
+        return false;
     }
-    lane->reading.stirs = stirs;
-    LIST_EACH (link, &lane->scheduler.partitions) {
-        struct claim *claim = claim_by_link(link);
-        if (inbox_is_stirred(&claim->inbox) && list_is_empty(&claim->in_line)) {
-            list_append(&lane->reading.line, &claim->in_line);
+    int64_t foreign = context->metrics.records_foreign_total;
+    struct task *task =
+        router_admit(&context->router, &owned->partition, arrival, context->wall_ms);
+    if (task == NULL) {
+        if (owned->partition.by_pattern && context->metrics.records_foreign_total > foreign) {
+            note_foreign_topic(reading, owned->name.topic);
         }
+        return true;
     }
+    if (context->settings.identity_rule != NULL) {
+        identify(reading, task);
+    }
+    if (size > LARGE_RECORD_BYTES) {
+        struct log_about about = about_task(context, task);
+        log_warn(&about,
+                 "a record of %zu bytes; those over 100 KB crowd the buffer, and are better "
+                 "sent as a reference",
+                 size);
+        context->metrics.records_large_total++;
+    }
+    return true;
 }
 
-/* Returns whether any claim had a whole slice. */
-static bool serve_line(struct list *line, int *budget) {
-    bool more = false;
-    struct list *last_served = NULL;
-    LIST_EACH (link, line) {
-        struct claim *claim = CONTAINER_OF(link, struct claim, in_line);
-        int count = read_slice(claim);
-        more |= count == RECORDS_PER_SLICE;
-        if (!inbox_is_stirred(&claim->inbox)) {
-            list_remove(link);
-        } else if (count > 0) {
-            last_served = link;
-        }
-        if ((*budget -= count) <= 0) {
-            break;
-        }
+bool reading_take_end(struct reading *reading, struct owned_partition *owned, int64_t offset,
+                      int32_t leader_epoch) {
+    if (!believes(reading, owned, offset, leader_epoch, true)) {
+        return false;
     }
-    if (last_served != NULL) {
-        list_rotate_past(line, last_served);
-    }
-    return more;
-}
-
-void reading_turn(struct lane *lane) {
-    /* Records that were read further ahead would have left the processor's cache by their turn. */
-    if (pool_is_racing(lane->pool) && !list_is_empty(&lane->scheduler.turns)) {
-        return;
-    }
-    line_up_stirred(lane);
-    int budget = RECORDS_PER_TURN;
-    while (serve_line(&lane->reading.line, &budget) && budget > 0) {
-    }
-    if (budget <= 0) {
-        lane_wake_at(lane, lane_now_ms(lane));
-    }
+    /* This carries the watermark over trailing transaction markers and aborted records. */
+    progress_seek(&owned->partition.progress, offset);
+    return true;
 }

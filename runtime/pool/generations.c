@@ -2,162 +2,183 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "lane/claim.h"
-#include "lane/lane.h"
 
-static struct shift *shift_by_link(const struct list *link) {
-    return CONTAINER_OF(link, struct shift, link);
+static struct generation *generation_at(const struct list *link) {
+    return CONTAINER_OF(link, struct generation, link);
 }
 
-static void on_job_ended(void *context, void *owner, const struct call_end *end) {
-    struct shift *shift = context;
-    shift->jobs--;
-    calls_note_end(shift->lane, owner, end);
+static struct pool_generations *pools_of(struct executor *port) {
+    return CONTAINER_OF(port, struct pool_generations, port);
 }
 
-static struct shift *shift_start(struct lane *lane, const struct config *config) {
-    struct shift *shift = xmalloc(sizeof *shift);
-    *shift = (struct shift){.lane = lane, .config = config};
-    shift->pool = pool_start(lane->commons->loop, config, lane->id, on_job_ended, shift);
-    list_append(&lane->shifts.all, &shift->link);
-    return shift;
+static int64_t room(struct executor *port, bool at_once) {
+    const struct pool *pool = pools_of(port)->current->pool;
+    return at_once ? pool_room_to_start(pool) : pool_room(pool);
 }
 
-static void shift_stop(struct shift *shift) {
-    if (!shift->stopping) {
-        shift->stopping = true;
-        int64_t end_ms = shift->lane->shifts.hooks_end_ms;
-        pool_stop(shift->pool, end_ms == NEVER ? pool_close_ms(shift->lane->config)
-                                               : MAX(0, end_ms - clock_now_ms()));
+static bool is_racing(struct executor *port) {
+    return pool_is_racing(pools_of(port)->current->pool);
+}
+
+static struct job *submit(struct executor *port, struct task *task) {
+    struct generation *current = pools_of(port)->current;
+    current->jobs++;
+    return pool_submit(current->pool, &task->record, task->attempts + 1,
+                       task->reason == REASON_CRASH, task);
+}
+
+static void on_job_ended(void *context, void *task, const struct call_end *end) {
+    struct generation *generation = context;
+    generation->jobs--;
+    lane_on_call_ended(generation->lane, task, end);
+}
+
+static void flush(struct executor *port) {
+    pool_flush(pools_of(port)->current->pool);
+}
+
+static void withdraw(struct job *job) {
+    pool_withdraw(job_pool(job), job);
+}
+
+static void cancel(struct job *job, enum cancel_reason reason, int64_t within_ms) {
+    pool_cancel(job_pool(job), job, reason, within_ms);
+}
+
+static void assigned(struct executor *port, const struct topic_partition *names, size_t count) {
+    partition_set_add(&pools_of(port)->announced, names, count);
+    LIST_EACH (link, &pools_of(port)->all) {
+        pool_assign(generation_at(link)->pool, names, count);
     }
 }
 
-static void shift_free(struct shift *shift) {
-    shift->lane->shifts.past_restarts += pool_stats(shift->pool).host_restarts;
-    list_remove(&shift->link);
-    pool_free(shift->pool);
-    free(shift);
+static void revoked(struct executor *port, const struct topic_partition *names, size_t count,
+                    bool lost) {
+    partition_set_remove(&pools_of(port)->announced, names, count);
+    LIST_EACH (link, &pools_of(port)->all) {
+        pool_revoke(generation_at(link)->pool, names, count, lost);
+    }
 }
 
-void shifts_open(struct lane *lane) {
-    list_init(&lane->shifts.all);
-    lane->shifts.hooks_end_ms = NEVER;
-    lane->shifts.current = shift_start(lane, lane->config);
-    lane->pool = lane->shifts.current->pool;
+/* A pool that has no calls yet, or any more, holds nothing up. */
+static bool hooks_are_running(struct executor *port) {
+    LIST_EACH (link, &pools_of(port)->all) {
+        const struct generation *generation = generation_at(link);
+        if ((generation == pools_of(port)->current || generation->jobs > 0) &&
+            pool_hooks_pending(generation->pool)) {
+            return true;
+        }
+    }
+    return false;
 }
 
-void shifts_turn(struct lane *lane) {
-    LIST_EACH (link, &lane->shifts.all) {
-        struct shift *shift = shift_by_link(link);
-        if (shift != lane->shifts.current && shift != lane->shifts.next && shift->jobs == 0) {
-            shift_stop(shift);
-            if (pool_state(shift->pool) == POOL_STOPPED) {
-                shift_free(shift);
+static struct generation *start(struct pool_generations *pools, const struct config *config) {
+    struct generation *generation = xmalloc(sizeof *generation);
+    *generation = (struct generation){.lane = pools->lane, .config = config};
+    generation->pool = pool_start(pools->loop, config, pools->id, on_job_ended, generation);
+    list_append(&pools->all, &generation->link);
+    return generation;
+}
+
+static void stop(const struct pool_generations *pools, struct generation *generation) {
+    if (!generation->stopping) {
+        generation->stopping = true;
+        int64_t end_ms = pools->hooks_end_ms;
+        pool_stop(generation->pool, end_ms == NEVER ? pool_close_ms(pools->current->config)
+                                                    : MAX(0, end_ms - clock_now_ms()));
+    }
+}
+
+static void forget(struct pool_generations *pools, struct generation *generation) {
+    pools->past_restarts += pool_stats(generation->pool).host_restarts;
+    list_remove(&generation->link);
+    pool_free(generation->pool);
+    free(generation);
+}
+
+void generations_open(struct pool_generations *pools, struct ev_loop *loop,
+                      const struct config *config, enum lane_id id, struct lane *lane) {
+    *pools = (struct pool_generations){
+        {room, is_racing, submit, flush, withdraw, cancel, assigned, revoked, hooks_are_running},
+        loop,
+        lane,
+        id,
+        .hooks_end_ms = NEVER};
+    list_init(&pools->all);
+    pools->current = start(pools, config);
+}
+
+void generations_turn(struct pool_generations *pools) {
+    LIST_EACH (link, &pools->all) {
+        struct generation *generation = generation_at(link);
+        if (generation != pools->current && generation != pools->next && generation->jobs == 0) {
+            stop(pools, generation);
+            if (pool_state(generation->pool) == POOL_STOPPED) {
+                forget(pools, generation);
             }
         }
     }
 }
 
-void shifts_limit_hooks(struct lane *lane, int64_t end_ms) {
-    lane->shifts.hooks_end_ms = end_ms;
-    LIST_EACH (link, &lane->shifts.all) {
-        pool_limit_hooks(shift_by_link(link)->pool, end_ms);
+void generations_limit_hooks(struct pool_generations *pools, int64_t end_ms) {
+    pools->hooks_end_ms = end_ms;
+    LIST_EACH (link, &pools->all) {
+        pool_limit_hooks(generation_at(link)->pool, end_ms);
     }
 }
 
-void shifts_stop(struct lane *lane) {
-    LIST_EACH (link, &lane->shifts.all) {
-        shift_stop(shift_by_link(link));
+void generations_stop(struct pool_generations *pools) {
+    LIST_EACH (link, &pools->all) {
+        stop(pools, generation_at(link));
     }
 }
 
-bool shifts_are_stopped(const struct lane *lane) {
-    LIST_EACH (link, &lane->shifts.all) {
-        if (pool_state(shift_by_link(link)->pool) != POOL_STOPPED) {
+bool generations_are_stopped(const struct pool_generations *pools) {
+    LIST_EACH (link, &pools->all) {
+        if (pool_state(generation_at(link)->pool) != POOL_STOPPED) {
             return false;
         }
     }
     return true;
 }
 
-void shifts_free(struct lane *lane) {
-    LIST_EACH (link, &lane->shifts.all) {
-        shift_free(shift_by_link(link));
+void generations_free(struct pool_generations *pools) {
+    LIST_EACH (link, &pools->all) {
+        forget(pools, generation_at(link));
     }
+    partition_set_free(&pools->announced);
 }
 
-void shifts_prepare(struct lane *lane, const struct config *config) {
-    lane->shifts.next = shift_start(lane, config);
-    struct topic_partition *names = NULL;
-    size_t count = 0;
-    LIST_EACH (link, &lane->scheduler.partitions) {
-        if (claim_by_link(link)->announced) {
-            names = xreallocarray(names, count + 1, sizeof *names);
-            names[count++] = claim_by_link(link)->name;
-        }
-    }
-    pool_assign(lane->shifts.next->pool, names, count);
-    free(names);
-}
-
-void shifts_change(struct lane *lane) {
-    calls_withdraw_all(lane);
-    lane->shifts.current = lane->shifts.next;
-    lane->shifts.next = NULL;
-    lane->pool = lane->shifts.current->pool;
-    lane_wake_at(lane, lane_now_ms(lane));
-}
-
-void shifts_dismiss_next(struct lane *lane) {
-    lane->shifts.next = NULL;
-    shifts_turn(lane);
-}
-
-bool shifts_use_config(const struct lane *lane, const struct config *config) {
-    LIST_EACH (link, &lane->shifts.all) {
-        if (shift_by_link(link)->config == config) {
-            return true;
-        }
-    }
-    return false;
-}
-
-struct job *shifts_submit(struct lane *lane, struct task *task) {
-    lane->shifts.current->jobs++;
-    return pool_submit(lane->pool, &task->record, task->attempts + 1, task->reason == REASON_CRASH,
-                       task);
-}
-
-void shifts_assign(struct lane *lane, const struct topic_partition *names, size_t count) {
-    LIST_EACH (link, &lane->shifts.all) {
-        pool_assign(shift_by_link(link)->pool, names, count);
-    }
-}
-
-void shifts_revoke(struct lane *lane, const struct topic_partition *names, size_t count,
-                   bool lost) {
-    LIST_EACH (link, &lane->shifts.all) {
-        pool_revoke(shift_by_link(link)->pool, names, count, lost);
-    }
-}
-
-bool shifts_hooks_pending(const struct lane *lane) {
-    LIST_EACH (link, &lane->shifts.all) {
-        const struct shift *shift = shift_by_link(link);
-        /* One that has no calls yet, or any more, holds nothing up. */
-        if ((shift == lane->shifts.current || shift->jobs > 0) && pool_hooks_pending(shift->pool)) {
-            return true;
-        }
-    }
-    return false;
-}
-
-struct pool_stats shifts_stats(const struct lane *lane) {
-    struct pool_stats total = {.host_restarts = lane->shifts.past_restarts};
-    LIST_EACH (link, &lane->shifts.all) {
-        struct pool_stats stats = pool_stats(shift_by_link(link)->pool);
+struct pool_stats generations_stats(const struct pool_generations *pools) {
+    struct pool_stats total = {.host_restarts = pools->past_restarts};
+    LIST_EACH (link, &pools->all) {
+        struct pool_stats stats = pool_stats(generation_at(link)->pool);
         total.busy_workers += stats.busy_workers;
         total.host_restarts += stats.host_restarts;
     }
     return total;
+}
+
+void generations_prepare(struct pool_generations *pools, const struct config *config) {
+    pools->next = start(pools, config);
+    pool_assign(pools->next->pool, pools->announced.items, pools->announced.count);
+}
+
+void generations_advance(struct pool_generations *pools) {
+    pools->current = pools->next;
+    pools->next = NULL;
+}
+
+void generations_dismiss_next(struct pool_generations *pools) {
+    pools->next = NULL;
+    generations_turn(pools);
+}
+
+bool generations_use_config(const struct pool_generations *pools, const struct config *config) {
+    LIST_EACH (link, &pools->all) {
+        if (generation_at(link)->config == config) {
+            return true;
+        }
+    }
+    return false;
 }

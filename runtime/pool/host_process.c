@@ -13,7 +13,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/invariant.h"
-#include "ipc/limits.h"
+#include "pool/limits.h"
 #include "pool/spawn.h"
 
 /* A plugin that logs without pause must not keep the loop to itself. */
@@ -28,10 +28,6 @@ struct queued_request {
     char *payload;
     size_t payload_size;
 };
-
-const char *host_lane_name(enum lane_id lane) {
-    return lane == LANE_MAIN ? "main" : "retry";
-}
 
 bool host_has_requests(const struct host_process *host) {
     return !list_is_empty(&host->requests);
@@ -153,7 +149,7 @@ static void take_answer(struct host_process *host) {
 
 static void take_log_line(const struct host_process *host, const struct notice *notice) {
     struct log_about about = {
-        .lane = host_lane_name(host->plan.lane),
+        .lane = lane_name(host->plan.lane),
         .topic = notice->topic[0] != '\0' ? notice->topic : NULL,
         .partition = (int32_t)notice->partition,
         .offset = notice->offset,
@@ -277,8 +273,8 @@ int host_start(struct host_process *host, const struct host_plan *plan, struct e
     int ends[2] = {-1, -1};
     int wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (wakeup_fd >= 0 && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0) {
-        host->pid = spawn_host(host_lane_name(plan->lane), ends[1], host->slots.shared.fd,
-                               wakeup_fd, *plan->image_fd);
+        host->pid = spawn_host(lane_name(plan->lane), ends[1], host->slots.shared.fd, wakeup_fd,
+                               *plan->image_fd);
     }
     if (host->pid <= 0) {
         cannot_start(error);
@@ -310,7 +306,7 @@ void host_destroy(struct host_process *host) {
 
 void host_kill(struct host_process *host) {
     if (!host->reaped && host->killed_us == NEVER) {
-        host->killed_us = shared_now_us();
+        host->killed_us = clock_now_us();
         kill(host->pid, SIGKILL);
         kill(-host->pid, SIGKILL);
     }

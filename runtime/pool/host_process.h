@@ -61,6 +61,4 @@ void host_kill(struct host_process *host);
 bool host_was_killed(const struct host_process *host);
 char *host_describe_end(const struct host_process *host);
 
-const char *host_lane_name(enum lane_id lane);
-
 #endif

@@ -98,7 +98,7 @@ struct pool {
     int64_t timer_due_ms;
 };
 
-#define ABOUT_POOL(pool) (&(struct log_about){.lane = host_lane_name((pool)->lane)})
+#define ABOUT_POOL(pool) (&(struct log_about){.lane = lane_name((pool)->lane)})
 
 /* pool.c */
 

@@ -9,8 +9,8 @@
 #include "base/clock.h"
 #include "base/freelist.h"
 #include "base/text.h"
-#include "ipc/limits.h"
 #include "pool/internal.h"
+#include "pool/limits.h"
 
 static void job_free(struct job *job) {
     if (job->end.error != NULL || job->end.emits.data != NULL) {

@@ -7,13 +7,14 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/invariant.h"
 #include "core/emits.h"
-#include "ipc/limits.h"
 #include "ipc/wire_record.h"
+#include "pool/limits.h"
 
 int slots_init(struct slots *slots, uint32_t count) {
-    *slots = (struct slots){.created_us = shared_now_us()};
+    *slots = (struct slots){.created_us = clock_now_us()};
     if (shared_create(&slots->shared, count, limit_on(RLIMIT_FSIZE)) != 0) {
         return -1;
     }
@@ -151,7 +152,7 @@ static bool read_start(struct slots *slots, struct slot *slot, enum slot_phase p
     slot->leader = result->leader;
     slot->batched = result->batched != 0;
     return slot->leader < slots->shared.slot_count && slot->started_us >= slots->created_us &&
-           (phase == SLOT_DONE || slot->started_us <= shared_now_us());
+           (phase == SLOT_DONE || slot->started_us <= clock_now_us());
 }
 
 static bool take_spilled_emits(struct shared *shared, uint32_t slot, void *copy, size_t size) {
@@ -212,7 +213,7 @@ static bool update(struct slots *slots, struct slot *slot) {
             return false;
         }
         if (phase == SLOT_CLAIMING || phase == SLOT_FINISHING) {
-            slot->postgres_since_us = shared_now_us();
+            slot->postgres_since_us = clock_now_us();
         }
     }
     slot->phase = phase;
@@ -277,7 +278,7 @@ struct crash_report slots_crash_report(struct slots *slots) {
     int64_t crashed_us = slots->shared.flags->crashed_us;
     uint32_t blame = slots->shared.flags->blame;
     check_canary(slots);
-    if (slots->corrupt || crashed_us < slots->created_us || crashed_us > shared_now_us()) {
+    if (slots->corrupt || crashed_us < slots->created_us || crashed_us > clock_now_us()) {
         return crash;
     }
     crash.crashed_us = crashed_us;

@@ -27,7 +27,7 @@ struct slot_summary {
 
 static struct log_about about_job(const struct job *job) {
     const struct record *record = job->record;
-    struct log_about about = {host_lane_name(job->pool->lane), record->topic, record->partition,
+    struct log_about about = {lane_name(job->pool->lane), record->topic, record->partition,
                               record->offset, ""};
     trace_id_of(record, about.trace);
     return about;
@@ -369,7 +369,7 @@ void watchdog_handle_death(struct child *child) {
 
     struct death death = {.crash = slots_crash_report(&host->slots),
                           .how = host_describe_end(host)};
-    death.at_us = MIN(MIN(death.crash.crashed_us, host->killed_us), shared_now_us());
+    death.at_us = MIN(MIN(death.crash.crashed_us, host->killed_us), clock_now_us());
     death.crashed = host->slots.corrupt || death.crash.crashed_us != NEVER ||
                     !(host_was_killed(host) || (closed && list_is_empty(&host->slots.taken)));
 

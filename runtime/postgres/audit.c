@@ -16,25 +16,24 @@ static bool lacks_standby(struct connection *connection) {
     return lacks;
 }
 
-json_t *audit_postgres(struct connection *connection, struct error *error) {
+int audit_postgres(struct connection *connection, struct strings *risks, struct error *error) {
     static const struct statement question = {
         .sql = "SELECT string_agg(name, ' and ' ORDER BY name) FROM pg_settings"
                " WHERE name IN ('fsync', 'synchronous_commit') AND setting = 'off'"};
     PGresult *lax = NULL;
     if (connection_ask(connection, &question, 1, &lax, error) != POSTGRES_OK) {
-        return NULL;
+        return -1;
     }
-    json_t *risks = json_array();
     if (!PQgetisnull(lax, 0, 0)) {
-        json_array_append_new(risks, json_sprintf("Postgres has %s off, so a crash of the server "
-                                                  "can lose records that weir has finished",
-                                                  PQgetvalue(lax, 0, 0)));
+        strings_add_format(risks,
+                           "Postgres has %s off, so a crash of the server "
+                           "can lose records that weir has finished",
+                           PQgetvalue(lax, 0, 0));
     }
     PQclear(lax);
     if (lacks_standby(connection)) {
-        json_array_append_new(
-            risks, json_string("Postgres lacks the synchronous standby that its commits wait for; "
-                               "bring it back, or change synchronous_standby_names"));
+        strings_add(risks, "Postgres lacks the synchronous standby that its commits wait for; "
+                           "bring it back, or change synchronous_standby_names");
     }
-    return risks;
+    return 0;
 }

@@ -2,12 +2,10 @@
 #ifndef WEIR_POSTGRES_AUDIT_H
 #define WEIR_POSTGRES_AUDIT_H
 
-#include <jansson.h>
-
+#include "base/strings.h"
 #include "postgres/connection.h"
 
-/* Blocks. Returns an array with a sentence for each risk, for the caller to free, or NULL if the
- * server cannot be asked. */
-json_t *audit_postgres(struct connection *connection, struct error *error);
+/* Blocks. Adds a sentence for each risk. */
+int audit_postgres(struct connection *connection, struct strings *risks, struct error *error);
 
 #endif

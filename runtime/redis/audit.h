@@ -2,12 +2,11 @@
 #ifndef WEIR_REDIS_AUDIT_H
 #define WEIR_REDIS_AUDIT_H
 
-#include <jansson.h>
-
+#include "base/strings.h"
 #include "redis/connection.h"
 
-/* Blocks. Returns an array with a sentence for each risk, for the caller to free. The connection
+/* Blocks. Adds a sentence for each risk. The connection
  * can only be closed afterwards. */
-json_t *audit_redis(struct redis_connection *connection);
+void audit_redis(struct redis_connection *connection, struct strings *risks);
 
 #endif

@@ -2,8 +2,8 @@
 #ifndef WEIR_SERVER_CONTROL_H
 #define WEIR_SERVER_CONTROL_H
 
-struct instance;
+struct server;
 
-void control_register(struct instance *instance);
+void control_register(struct server *server);
 
 #endif

@@ -6,29 +6,29 @@
 
 #include "admin/snapshot.h"
 #include "base/background.h"
-#include "lane/commons.h"
+#include "kafka/cluster.h"
 
-struct lookout {
+struct lag_probe {
     struct background background;
     int64_t group_due_at_ms;
     int64_t all_asked_at_ms;               /* of uptime */
     rd_kafka_topic_partition_list_t *ends; /* sorted, or NULL */
     int64_t retry_members;                 /* -1 when unknown */
 
-    /* The errand's. Either question may be NULL. */
+    /* Owned by the background job while it runs. Either question may be NULL. */
     rd_kafka_t *client;
     rd_kafka_topic_partition_list_t *asked_ends;
     char *asked_group;
     int64_t found_members;
 };
 
-void lookout_init(struct lookout *lookout);
+void lag_probe_init(struct lag_probe *probe);
 /* Starts on the questions that the snapshot leaves open, unless it is still busy. */
-void lookout_ask(struct lookout *lookout, const struct commons *commons,
-                 const struct snapshot *snapshot);
+void lag_probe_ask(struct lag_probe *probe, const struct cluster *cluster,
+                   const struct snapshot *snapshot);
 /* Adds the latest answers to a new snapshot. */
-void lookout_tell(const struct lookout *lookout, struct snapshot *snapshot);
-/* False if the errand is still out: then neither the lookout nor the producer may be freed. */
-bool lookout_close(struct lookout *lookout);
+void lag_probe_tell(const struct lag_probe *probe, struct snapshot *snapshot);
+/* False if the background job still runs: then neither the probe nor the producer may be freed. */
+bool lag_probe_close(struct lag_probe *probe);
 
 #endif

@@ -11,10 +11,10 @@
 #include "server/server.h"
 #include "server/status.h"
 
-struct watch {
-    const struct instance *instance;
+struct monitor {
+    const struct server *server;
     struct history history;
-    struct lookout lookout;
+    struct lag_probe probe;
     struct web *web; /* NULL without a port */
     ev_timer sample;
     ev_async wanted;
@@ -22,12 +22,12 @@ struct watch {
 };
 
 /* The snapshot lasts until the next look. */
-static struct snapshot *look(struct watch *watch) {
-    struct snapshot *snapshot = status_take(watch->instance);
-    lookout_tell(&watch->lookout, snapshot);
-    history_add(&watch->history, snapshot);
-    if (watch->web != NULL) {
-        web_publish(watch->web, snapshot);
+static struct snapshot *look(struct monitor *monitor) {
+    struct snapshot *snapshot = status_take(monitor->server);
+    lag_probe_tell(&monitor->probe, snapshot);
+    history_add(&monitor->history, snapshot);
+    if (monitor->web != NULL) {
+        web_publish(monitor->web, snapshot);
     }
     return snapshot;
 }
@@ -39,61 +39,49 @@ static json_t *run_status(void *context, const json_t *request, struct error *er
 
 static void on_sample(struct ev_loop *loop, ev_timer *watcher, int events) {
     (void)loop, (void)events;
-    struct watch *watch = CONTAINER_OF(watcher, struct watch, sample);
-    const struct snapshot *snapshot = look(watch);
-    if (!watch->instance->stopping) {
-        lookout_ask(&watch->lookout, &watch->instance->commons, snapshot);
+    struct monitor *monitor = CONTAINER_OF(watcher, struct monitor, sample);
+    const struct snapshot *snapshot = look(monitor);
+    if (!monitor->server->stopping) {
+        lag_probe_ask(&monitor->probe, &monitor->server->cluster, snapshot);
     }
 }
 
 static void want_snapshot(void *context) {
-    struct watch *watch = context;
-    ev_async_send(watch->instance->commons.loop, &watch->wanted);
+    struct monitor *monitor = context;
+    ev_async_send(monitor->server->cluster.loop, &monitor->wanted);
 }
 
 static void on_wanted(struct ev_loop *loop, ev_async *watcher, int events) {
     (void)loop, (void)events;
-    look(CONTAINER_OF(watcher, struct watch, wanted));
-}
-
-static enum drain_result drain_result_of(const struct instance *instance) {
-    if (instance->state != INSTANCE_DRAINED && instance->state != INSTANCE_CLOSING) {
-        return DRAIN_NOT_OVER;
-    }
-    for (size_t i = 0; i < instance->lane_count; i++) {
-        if (instance->lanes[i]->drain_failed) {
-            return DRAIN_FAILED;
-        }
-    }
-    return DRAIN_SUCCEEDED;
+    look(CONTAINER_OF(watcher, struct monitor, wanted));
 }
 
 static void on_turned(struct ev_loop *loop, ev_prepare *watcher, int events) {
     (void)loop, (void)events;
-    struct watch *watch = CONTAINER_OF(watcher, struct watch, turned);
-    const struct instance *instance = watch->instance;
-    web_note_vitals(watch->web, (struct vitals){
-                                    .turned_at_ms = instance->now_ms,
-                                    .failed = instance->commons.failed,
-                                    .ready = instance->state == INSTANCE_RUNNING,
-                                    .drain = drain_result_of(instance),
-                                });
+    struct monitor *monitor = CONTAINER_OF(watcher, struct monitor, turned);
+    const struct server *server = monitor->server;
+    web_set_probe_state(monitor->web, (struct probe_state){
+                                          .turned_at_ms = server->now_ms,
+                                          .failed = server->health.failed,
+                                          .ready = server->state == SERVER_RUNNING,
+                                          .drain = server_drain_result(server),
+                                      });
 }
 
-static int open_web(struct watch *watch, struct error *error) {
-    const struct commons *commons = &watch->instance->commons;
-    const char *address = commons->config->admin_listen;
+static int open_web(struct monitor *monitor, struct error *error) {
+    const struct cluster *cluster = &monitor->server->cluster;
+    const char *address = monitor->server->config->admin_listen;
     struct error cause;
-    watch->web = web_open(address, watch->history.latest, want_snapshot, watch, &cause);
-    if (watch->web != NULL) {
+    monitor->web = web_open(address, monitor->history.latest, want_snapshot, monitor, &cause);
+    if (monitor->web != NULL) {
         log_info(NULL, "the status page, metrics and probes are on http://%.*s:%d/",
-                 (int)(strrchr(address, ':') - address), address, web_port(watch->web));
-        ev_prepare_start(commons->loop, &watch->turned);
+                 (int)(strrchr(address, ':') - address), address, web_port(monitor->web));
+        ev_prepare_start(cluster->loop, &monitor->turned);
         return 0;
     }
     error_set(error, "%s; set [admin] listen to a free address of this machine, or to off",
               cause.text);
-    const struct entry *given = entries_find(commons->config->entries, "admin", "listen");
+    const struct entry *given = entries_find(monitor->server->config->entries, "admin", "listen");
     if (given != NULL && !given->is_default) {
         return -1;
     }
@@ -102,42 +90,43 @@ static int open_web(struct watch *watch, struct error *error) {
     return 0;
 }
 
-struct watch *watch_open(const struct instance *instance, struct error *error) {
-    struct ev_loop *loop = instance->commons.loop;
-    struct watch *watch = xcalloc(1, sizeof *watch);
-    watch->instance = instance;
-    lookout_init(&watch->lookout);
-    ev_timer_init(&watch->sample, on_sample, SAMPLE_PERIOD_MS / 1000.0, SAMPLE_PERIOD_MS / 1000.0);
-    ev_timer_start(loop, &watch->sample);
-    ev_async_init(&watch->wanted, on_wanted);
-    ev_async_start(loop, &watch->wanted);
-    ev_prepare_init(&watch->turned, on_turned);
-    ev_set_priority(&watch->turned, EV_MINPRI); /* after the instance's own turn */
-    look(watch);
+struct monitor *monitor_open(const struct server *server, struct error *error) {
+    struct ev_loop *loop = server->cluster.loop;
+    struct monitor *monitor = xcalloc(1, sizeof *monitor);
+    monitor->server = server;
+    lag_probe_init(&monitor->probe);
+    ev_timer_init(&monitor->sample, on_sample, SAMPLE_PERIOD_MS / 1000.0,
+                  SAMPLE_PERIOD_MS / 1000.0);
+    ev_timer_start(loop, &monitor->sample);
+    ev_async_init(&monitor->wanted, on_wanted);
+    ev_async_start(loop, &monitor->wanted);
+    ev_prepare_init(&monitor->turned, on_turned);
+    ev_set_priority(&monitor->turned, EV_MINPRI); /* after the instance's own turn */
+    look(monitor);
 
-    if (instance->commons.config->admin_listen != NULL && open_web(watch, error) != 0) {
-        watch_close(watch);
+    if (server->config->admin_listen != NULL && open_web(monitor, error) != 0) {
+        monitor_close(monitor);
         return NULL;
     }
-    if (instance->admin != NULL) {
-        admin_register(instance->admin, "status", run_status, watch);
+    if (server->admin != NULL) {
+        admin_register(server->admin, "status", run_status, monitor);
     }
-    return watch;
+    return monitor;
 }
 
-bool watch_close(struct watch *watch) {
-    if (watch == NULL) {
+bool monitor_close(struct monitor *monitor) {
+    if (monitor == NULL) {
         return true;
     }
-    struct ev_loop *loop = watch->instance->commons.loop;
-    web_close(watch->web);
-    ev_timer_stop(loop, &watch->sample);
-    ev_async_stop(loop, &watch->wanted);
-    ev_prepare_stop(loop, &watch->turned);
-    history_clear(&watch->history);
-    if (!lookout_close(&watch->lookout)) {
+    struct ev_loop *loop = monitor->server->cluster.loop;
+    web_close(monitor->web);
+    ev_timer_stop(loop, &monitor->sample);
+    ev_async_stop(loop, &monitor->wanted);
+    ev_prepare_stop(loop, &monitor->turned);
+    history_clear(&monitor->history);
+    if (!lag_probe_close(&monitor->probe)) {
         return false;
     }
-    free(watch);
+    free(monitor);
     return true;
 }

@@ -6,11 +6,11 @@
 
 #include "base/error.h"
 
-struct instance;
-struct watch;
+struct server;
+struct monitor;
 
-struct watch *watch_open(const struct instance *instance, struct error *error);
+struct monitor *monitor_open(const struct server *server, struct error *error);
 /* Takes NULL. Returns false if a question to the cluster is still using the producer. */
-bool watch_close(struct watch *watch);
+bool monitor_close(struct monitor *monitor);
 
 #endif

@@ -24,7 +24,7 @@ struct prune_plan {
     bool is_reported; /* the warning about its long wait was logged */
 };
 
-struct janitor {
+struct pruner {
     const struct config *config;
     struct ev_loop *loop;
     ev_timer pause;
@@ -39,149 +39,149 @@ struct janitor {
     struct error error;
 };
 
-static void drop_plan(struct janitor *janitor) {
-    unread_offsets_free(janitor->plan.unread);
-    janitor->plan = (struct prune_plan){0};
+static void drop_plan(struct pruner *pruner) {
+    unread_offsets_free(pruner->plan.unread);
+    pruner->plan = (struct prune_plan){0};
 }
 
-static bool has_waited_long(const struct janitor *janitor) {
-    return clock_now_ms() - janitor->plan.taken_ms >= janitor->config->dedup_keep_ms;
+static bool has_waited_long(const struct pruner *pruner) {
+    return clock_now_ms() - pruner->plan.taken_ms >= pruner->config->dedup_keep_ms;
 }
 
 /* A backlog, as after a long stop, may hold a producer's copy of any old record. Pruning waits for
  * the backlog to be read, but for one more `keep` at most, or one stuck partition would keep the
  * rows of all. */
-static bool plan_is_due(const struct janitor *janitor, const struct unread_offsets *now) {
-    const struct config *config = janitor->config;
-    const struct unread_offsets *then = janitor->plan.unread;
+static bool plan_is_due(const struct pruner *pruner, const struct unread_offsets *now) {
+    const struct config *config = pruner->config;
+    const struct unread_offsets *then = pruner->plan.unread;
     return unread_is_finished(&then->retries, &now->retries, NULL) &&
-           (strcmp(config->dedup_id, "position") == 0 || has_waited_long(janitor) ||
+           (strcmp(config->dedup_id, "position") == 0 || has_waited_long(pruner) ||
             unread_is_finished(&then->sources, &now->sources, &config->topics));
 }
 
-static void report_long_wait(struct janitor *janitor, const struct unread_offsets *now) {
-    struct prune_plan *plan = &janitor->plan;
-    if (!plan->is_reported && has_waited_long(janitor) &&
+static void report_long_wait(struct pruner *pruner, const struct unread_offsets *now) {
+    struct prune_plan *plan = &pruner->plan;
+    if (!plan->is_reported && has_waited_long(pruner) &&
         !unread_is_finished(&plan->unread->retries, &now->retries, NULL)) {
         plan->is_reported = true;
         log_warn(NULL,
                  "old dedup rows are kept, since %s has held an unfinished record for longer than "
                  "[dedup] keep; see that a retry lane runs, and what it waits for",
-                 janitor->config->retry.topic);
+                 pruner->config->retry.topic);
     }
 }
 
-static int prune_if_due(struct janitor *janitor, const struct unread_offsets *now) {
-    struct prune_plan *plan = &janitor->plan;
+static int prune_if_due(struct pruner *pruner, const struct unread_offsets *now) {
+    struct prune_plan *plan = &pruner->plan;
     if (plan->unread == NULL) {
         return 0;
     }
-    if (!plan_is_due(janitor, now)) {
-        report_long_wait(janitor, now);
+    if (!plan_is_due(pruner, now)) {
+        report_long_wait(pruner, now);
         return 0;
     }
     size_t count = 0;
     struct prune_start *starts =
         unread_lowest_starts(&plan->unread->sources, &now->sources, &count);
-    struct prune prune = {.url = janitor->config->postgres_url,
-                          .group = janitor->config->lanes[LANE_MAIN].group,
+    struct prune prune = {.url = pruner->config->postgres_url,
+                          .group = pruner->config->lanes[LANE_MAIN].group,
                           .cutoff = plan->cutoff,
                           .starts = starts,
                           .start_count = count,
-                          .is_stopped = &janitor->is_stopped};
-    int result = prune_rows(&prune, &janitor->error);
-    janitor->pruned += prune.deleted;
-    strings_clear(&janitor->other_topics);
-    janitor->other_topics = prune.unknown_topics;
+                          .is_stopped = &pruner->is_stopped};
+    int result = prune_rows(&prune, &pruner->error);
+    pruner->pruned += prune.deleted;
+    strings_clear(&pruner->other_topics);
+    pruner->other_topics = prune.unknown_topics;
     free(starts);
-    drop_plan(janitor);
+    drop_plan(pruner);
     return result;
 }
 
-static int plan_and_prune(struct janitor *janitor) {
-    const struct config *config = janitor->config;
+static int plan_and_prune(struct pruner *pruner) {
+    const struct config *config = pruner->config;
     struct prune_plan fresh = {.taken_ms = clock_now_ms()};
     if (prune_find_cutoff(config->postgres_url, config->lanes[LANE_MAIN].group,
-                          config->dedup_keep_ms, &fresh.cutoff, &janitor->error) != 0) {
+                          config->dedup_keep_ms, &fresh.cutoff, &pruner->error) != 0) {
         return -1;
     }
     if (!fresh.cutoff.has_rows) {
-        drop_plan(janitor);
+        drop_plan(pruner);
         return 0;
     }
-    fresh.unread = unread_offsets_read(config, &janitor->other_topics, &janitor->error);
+    fresh.unread = unread_offsets_read(config, &pruner->other_topics, &pruner->error);
     if (fresh.unread == NULL) {
         return -1;
     }
-    int result = prune_if_due(janitor, fresh.unread);
-    if (result != 0 || janitor->plan.unread != NULL) {
+    int result = prune_if_due(pruner, fresh.unread);
+    if (result != 0 || pruner->plan.unread != NULL) {
         unread_offsets_free(fresh.unread);
         return result;
     }
-    janitor->plan = fresh;
-    return prune_if_due(janitor, fresh.unread);
+    pruner->plan = fresh;
+    return prune_if_due(pruner, fresh.unread);
 }
 
 static void run_pass(void *context) {
-    struct janitor *janitor = context;
-    janitor->pruned = 0;
-    janitor->has_failed = plan_and_prune(janitor) != 0;
+    struct pruner *pruner = context;
+    pruner->pruned = 0;
+    pruner->has_failed = plan_and_prune(pruner) != 0;
 }
 
-static void janitor_free(struct janitor *janitor) {
-    drop_plan(janitor);
-    strings_clear(&janitor->other_topics);
-    free(janitor);
+static void pruner_free(struct pruner *pruner) {
+    drop_plan(pruner);
+    strings_clear(&pruner->other_topics);
+    free(pruner);
 }
 
 static void on_pass_done(void *context) {
-    struct janitor *janitor = context;
-    if (janitor->is_stopped) {
-        janitor_free(janitor);
+    struct pruner *pruner = context;
+    if (pruner->is_stopped) {
+        pruner_free(pruner);
         return;
     }
-    if (janitor->has_failed) {
-        log_warn(NULL, "cannot prune old dedup rows, and will try again: %s", janitor->error.text);
-    } else if (janitor->pruned > 0) {
-        log_debug(NULL, "pruned %" PRId64 " dedup rows", janitor->pruned);
+    if (pruner->has_failed) {
+        log_warn(NULL, "cannot prune old dedup rows, and will try again: %s", pruner->error.text);
+    } else if (pruner->pruned > 0) {
+        log_debug(NULL, "pruned %" PRId64 " dedup rows", pruner->pruned);
     }
     int64_t pause_ms =
-        MAX(SHORTEST_PAUSE_MS, MIN(janitor->config->dedup_keep_ms / 10, LONGEST_PAUSE_MS));
-    ev_timer_set(&janitor->pause, (double)pause_ms / 1000, 0);
-    ev_timer_start(janitor->loop, &janitor->pause);
+        MAX(SHORTEST_PAUSE_MS, MIN(pruner->config->dedup_keep_ms / 10, LONGEST_PAUSE_MS));
+    ev_timer_set(&pruner->pause, (double)pause_ms / 1000, 0);
+    ev_timer_start(pruner->loop, &pruner->pause);
 }
 
 static void on_pause_over(struct ev_loop *loop, ev_timer *timer, int events) {
     (void)events;
-    struct janitor *janitor = CONTAINER_OF(timer, struct janitor, pause);
-    background_start(&janitor->background, loop, run_pass, on_pass_done, janitor);
+    struct pruner *pruner = CONTAINER_OF(timer, struct pruner, pause);
+    background_start(&pruner->background, loop, run_pass, on_pass_done, pruner);
 }
 
-struct janitor *janitor_start(struct ev_loop *loop, const struct config *config) {
+struct pruner *pruner_start(struct ev_loop *loop, const struct config *config) {
     if (config->dedup_store != STORE_POSTGRES) {
         return NULL;
     }
-    struct janitor *janitor = xcalloc(1, sizeof *janitor);
-    janitor->config = config;
-    janitor->loop = loop;
-    ev_timer_init(&janitor->pause, on_pause_over, 0, 0);
-    ev_timer_start(loop, &janitor->pause);
-    return janitor;
+    struct pruner *pruner = xcalloc(1, sizeof *pruner);
+    pruner->config = config;
+    pruner->loop = loop;
+    ev_timer_init(&pruner->pause, on_pause_over, 0, 0);
+    ev_timer_start(loop, &pruner->pause);
+    return pruner;
 }
 
-bool janitor_is_sweeping(const struct janitor *janitor) {
-    return janitor->background.is_busy;
+bool pruner_is_busy(const struct pruner *pruner) {
+    return pruner->background.is_busy;
 }
 
-bool janitor_stop(struct janitor *janitor) {
-    if (janitor == NULL) {
+bool pruner_stop(struct pruner *pruner) {
+    if (pruner == NULL) {
         return true;
     }
-    ev_timer_stop(janitor->loop, &janitor->pause);
-    if (janitor_is_sweeping(janitor)) {
-        janitor->is_stopped = true;
+    ev_timer_stop(pruner->loop, &pruner->pause);
+    if (pruner_is_busy(pruner)) {
+        pruner->is_stopped = true;
         return false;
     }
-    janitor_free(janitor);
+    pruner_free(pruner);
     return true;
 }

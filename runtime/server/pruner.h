@@ -8,16 +8,16 @@
 
 #include "config/config.h"
 
-struct janitor;
+struct pruner;
 
 /* The config must outlast it. NULL unless `[dedup] store = postgres`. */
-struct janitor *janitor_start(struct ev_loop *loop, const struct config *config);
+struct pruner *pruner_start(struct ev_loop *loop, const struct config *config);
 /* Whether its background job is running. */
-bool janitor_is_sweeping(const struct janitor *janitor);
+bool pruner_is_busy(const struct pruner *pruner);
 
 /* Takes NULL too, and never blocks. The pruner frees itself, so forget the pointer: at once if it
  * is idle, or else when its background job ends. The result says whether that has
  * already happened. If not, the process may still exit, but must not destroy the loop. */
-bool janitor_stop(struct janitor *janitor);
+bool pruner_stop(struct pruner *pruner);
 
 #endif

@@ -51,18 +51,18 @@ static uint64_t plugin_mark(const struct config *config) {
     return XXH3_64bits(facts, sizeof facts);
 }
 
-void reload_init(struct instance *instance) {
-    struct reload *reload = &instance->reload;
+void reload_init(struct server *server) {
+    struct reload *reload = &server->reload;
     list_init(&reload->configs);
     reload->again_at_ms = NEVER;
-    reload->seen_text = reload->tried_text = text_digest(instance->commons.first_config);
-    reload->plugin_mark = plugin_mark(instance->commons.first_config);
+    reload->seen_text = reload->tried_text = text_digest(server->cluster.config);
+    reload->plugin_mark = plugin_mark(server->cluster.config);
 }
 
 static void look(void *context) {
-    struct instance *instance = context;
-    struct reload *reload = &instance->reload;
-    const struct config *first = instance->commons.first_config;
+    struct server *server = context;
+    struct reload *reload = &server->reload;
+    const struct config *first = server->cluster.config;
     uint64_t text = text_digest(first);
     reload->text_changed = reload->again || text != reload->tried_text;
     reload->tried = reload->demanded || (reload->text_changed && text == reload->seen_text);
@@ -74,28 +74,30 @@ static void look(void *context) {
     }
 }
 
-static void refuse(struct instance *instance, const char *cause) {
+static void refuse(struct server *server, const char *cause) {
     log_error(NULL, "reload refused, and nothing has changed: %s", cause);
-    task_set_text(&instance->reload_problem, cause);
-    instance->reload.pending = NULL;
-    for (size_t i = 0; i < instance->lane_count; i++) {
-        instance->lanes[i]->metrics.reload_failures_total++;
-        shifts_dismiss_next(instance->lanes[i]);
+    task_set_text(&server->reload_problem, cause);
+    server->reload.pending = NULL;
+    LANES_EACH (wired, server) {
+        lane_metrics(wired->lane)->reload_failures_total++;
+        generations_dismiss_next(&wired->pools);
     }
 }
 
-static void apply(struct instance *instance, const struct config *config) {
-    bool new_hosts = instance->reload.pending != NULL;
-    enum log_level old_level = instance->commons.config->log_level;
-    instance->commons.config = config;
-    instance->reload.pending = NULL;
-    instance->reload.plugin_mark = instance->reload.fresh_plugin_mark;
-    task_set_text(&instance->reload_problem, NULL);
-    for (size_t i = 0; i < instance->lane_count; i++) {
-        lane_adopt_config(instance->lanes[i]);
-        instance->lanes[i]->metrics.reloads_total++;
+static void apply(struct server *server, const struct config *config) {
+    bool new_hosts = server->reload.pending != NULL;
+    enum log_level old_level = server->config->log_level;
+    server->config = config;
+    server->reload.pending = NULL;
+    server->reload.plugin_mark = server->reload.fresh_plugin_mark;
+    task_set_text(&server->reload_problem, NULL);
+    LANES_EACH (wired, server) {
+        struct lane_settings settings = config_lane_settings(config, wired->id);
+        lane_set_settings(wired->lane, &settings);
+        lane_metrics(wired->lane)->reloads_total++;
         if (new_hosts) {
-            shifts_change(instance->lanes[i]);
+            lane_withdraw_calls(wired->lane);
+            generations_advance(&wired->pools);
         }
     }
     /* The line is written if either level allows it. */
@@ -130,32 +132,32 @@ static bool hosts_can_stay(const struct config *old, const struct config *fresh)
            same_properties(&old->handler_settings, &fresh->handler_settings);
 }
 
-static void consider(struct instance *instance, struct config *fresh) {
-    struct reload *reload = &instance->reload;
-    const struct config *old = instance->commons.config;
+static void consider(struct server *server, struct config *fresh) {
+    struct reload *reload = &server->reload;
+    const struct config *old = server->config;
     char *fixed = config_restart_needed(old, fresh);
     if (fixed != NULL) {
         error_set(&reload->error, "changing %s needs a restart; restart, or undo that change",
                   fixed);
-        refuse(instance, reload->error.text);
+        refuse(server, reload->error.text);
         free(fixed);
     } else if (reload->text_changed && reload->fresh_plugin_mark == reload->plugin_mark &&
                hosts_can_stay(old, fresh)) {
-        apply(instance, fresh);
+        apply(server, fresh);
     } else {
         reload->pending = fresh;
-        reload->give_up_at_ms = instance->now_ms + fresh->open_timeout_ms + LOOK_PERIOD_MS;
-        for (size_t i = 0; i < instance->lane_count; i++) {
-            shifts_prepare(instance->lanes[i], fresh);
+        reload->give_up_at_ms = server->now_ms + fresh->open_timeout_ms + LOOK_PERIOD_MS;
+        LANES_EACH (wired, server) {
+            generations_prepare(&wired->pools, fresh);
         }
     }
 }
 
 static void on_looked(void *context) {
-    struct instance *instance = context;
-    struct reload *reload = &instance->reload;
+    struct server *server = context;
+    struct reload *reload = &server->reload;
     bool unsure = reload->text_changed && !reload->tried;
-    reload->look_at_ms = instance->now_ms + (unsure ? SECOND_LOOK_MS : LOOK_PERIOD_MS);
+    reload->look_at_ms = server->now_ms + (unsure ? SECOND_LOOK_MS : LOOK_PERIOD_MS);
     if (!reload->tried) {
         return;
     }
@@ -163,34 +165,34 @@ static void on_looked(void *context) {
     reload->patience_ms =
         reload->again ? MIN(2 * reload->patience_ms, LONGEST_PATIENCE_MS) : FIRST_PATIENCE_MS;
     if (reload->fresh == NULL) {
-        refuse(instance, reload->error.text);
+        refuse(server, reload->error.text);
         return;
     }
     struct kept_config *kept = xmalloc(sizeof *kept);
     kept->config = reload->fresh;
     list_append(&reload->configs, &kept->link);
-    if (!instance->stopping) {
-        consider(instance, reload->fresh);
+    if (!server->stopping) {
+        consider(server, reload->fresh);
     }
 }
 
-static void follow_new_hosts(struct instance *instance) {
-    bool overdue = instance->now_ms >= instance->reload.give_up_at_ms;
+static void follow_new_hosts(struct server *server) {
+    bool overdue = server->now_ms >= server->reload.give_up_at_ms;
     bool all_ready = true;
-    for (size_t i = 0; i < instance->lane_count; i++) {
-        const struct pool *pool = instance->lanes[i]->shifts.next->pool;
+    LANES_EACH (wired, server) {
+        const struct pool *pool = wired->pools.next->pool;
         const char *problem = pool_problem(pool);
         if (pool_state(pool) == POOL_STARTING ? overdue : problem != NULL) {
-            refuse(instance, problem != NULL ? problem : "the plugin did not open in time");
-            if (instance->reload.text_changed) {
-                instance->reload.again_at_ms = instance->now_ms + instance->reload.patience_ms;
+            refuse(server, problem != NULL ? problem : "the plugin did not open in time");
+            if (server->reload.text_changed) {
+                server->reload.again_at_ms = server->now_ms + server->reload.patience_ms;
             }
             return;
         }
         all_ready = all_ready && pool_is_serving(pool);
     }
     if (all_ready) {
-        apply(instance, instance->reload.pending);
+        apply(server, server->reload.pending);
     }
 }
 
@@ -200,12 +202,12 @@ static void forget(struct kept_config *kept) {
     free(kept);
 }
 
-static void forget_unused_configs(struct instance *instance) {
-    LIST_EACH (link, &instance->reload.configs) {
+static void forget_unused_configs(struct server *server) {
+    LIST_EACH (link, &server->reload.configs) {
         struct kept_config *kept = CONTAINER_OF(link, struct kept_config, link);
-        bool used = kept->config == instance->commons.config;
-        for (size_t i = 0; i < instance->lane_count; i++) {
-            used = used || shifts_use_config(instance->lanes[i], kept->config);
+        bool used = kept->config == server->config;
+        LANES_EACH (wired, server) {
+            used = used || generations_use_config(&wired->pools, kept->config);
         }
         if (!used) {
             forget(kept);
@@ -213,33 +215,33 @@ static void forget_unused_configs(struct instance *instance) {
     }
 }
 
-int64_t reload_turn(struct instance *instance) {
-    struct reload *reload = &instance->reload;
+int64_t reload_turn(struct server *server) {
+    struct reload *reload = &server->reload;
     if (reload->pending != NULL) {
-        follow_new_hosts(instance);
+        follow_new_hosts(server);
         if (reload->pending == NULL) {
-            return instance->now_ms;
+            return server->now_ms;
         }
         /* A host in its assigned hook has a time limit of its own. */
-        return instance->now_ms < reload->give_up_at_ms ? reload->give_up_at_ms : NEVER;
+        return server->now_ms < reload->give_up_at_ms ? reload->give_up_at_ms : NEVER;
     }
     if (reload->background.is_busy) {
         return NEVER;
     }
-    if (!reload->signalled && instance->now_ms < reload->look_at_ms) {
+    if (!reload->signalled && server->now_ms < reload->look_at_ms) {
         return reload->look_at_ms;
     }
-    forget_unused_configs(instance);
+    forget_unused_configs(server);
     reload->demanded = reload->signalled;
     reload->signalled = false;
-    reload->again = instance->now_ms >= reload->again_at_ms;
-    background_start(&reload->background, instance->commons.loop, look, on_looked, instance);
+    reload->again = server->now_ms >= reload->again_at_ms;
+    background_start(&reload->background, server->cluster.loop, look, on_looked, server);
     return NEVER;
 }
 
-void reload_free(struct instance *instance) {
-    LIST_EACH (link, &instance->reload.configs) {
+void reload_free(struct server *server) {
+    LIST_EACH (link, &server->reload.configs) {
         forget(CONTAINER_OF(link, struct kept_config, link));
     }
-    free(instance->reload_problem);
+    free(server->reload_problem);
 }

@@ -1,8 +1,9 @@
 /* Applies a changed config without leaving the group, all of it or nothing. The file is read in an
- * errand; new hosts, if they are needed, open beside the old; and only then does anything change.
+ * background job; new hosts, if they are needed, open beside the old; and only then does anything
+ * change.
  *
- * The config that the process started with is never freed. Errands keep to that one, and read only
- * settings that a reload cannot change. */
+ * The config that the process started with is never freed. Background jobs keep to that one, and
+ * read only settings that a reload cannot change. */
 #ifndef WEIR_SERVER_RELOAD_H
 #define WEIR_SERVER_RELOAD_H
 
@@ -10,7 +11,7 @@
 #include "base/list.h"
 #include "config/config.h"
 
-struct instance;
+struct server;
 
 struct reload {
     struct list configs; /* that reloads have brought, while they are in use */
@@ -21,7 +22,7 @@ struct reload {
     int64_t again_at_ms, patience_ms; /* for an edit whose hosts did not open */
     uint64_t plugin_mark;             /* of the file that the hosts run */
 
-    /* The errand's. */
+    /* Owned by the background job while it runs. */
     struct background background;
     bool demanded, again;
     uint64_t seen_text, tried_text; /* digests */
@@ -31,9 +32,9 @@ struct reload {
     struct error error;
 };
 
-void reload_init(struct instance *instance);
-void reload_free(struct instance *instance);
+void reload_init(struct server *server);
+void reload_free(struct server *server);
 /* Returns when it next needs a turn. */
-int64_t reload_turn(struct instance *instance);
+int64_t reload_turn(struct server *server);
 
 #endif

@@ -7,15 +7,12 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "admin/server.h"
+#include "admin/command_socket.h"
 #include "base/clock.h"
 #include "base/threads.h"
 #include "base/version.h"
-#include "ipc/limits.h"
-#include "kafka/client.h"
 #include "kafka/compat.h"
-#include "lane/forward.h"
-#include "lane/lane.h"
+#include "pool/limits.h"
 #include "server/control.h"
 #include "server/monitor.h"
 #include "server/pruner.h"
@@ -48,198 +45,205 @@ static void set_watchdog(int64_t after_ms) {
     setitimer(ITIMER_REAL, &timer, NULL);
 }
 
-static bool every_lane(const struct instance *instance, bool (*test)(const struct lane *)) {
-    for (size_t i = 0; i < instance->lane_count; i++) {
-        if (!test(instance->lanes[i])) {
+static bool every_lane(struct server *server, bool (*test)(struct wired_lane *)) {
+    LANES_EACH (wired, server) {
+        if (!test(wired)) {
             return false;
         }
     }
     return true;
 }
 
-static void each_lane(struct instance *instance, void (*act)(struct lane *)) {
-    for (size_t i = 0; i < instance->lane_count; i++) {
-        act(instance->lanes[i]);
-    }
-}
-
-static bool drain_succeeded(const struct lane *lane) {
-    return !lane->drain_failed;
-}
-
-static bool pool_is_ready(const struct lane *lane) {
-    return pool_state(lane->pool) == POOL_READY;
-}
-
-static void begin_drain(struct instance *instance, int64_t within_ms) {
+static void begin_drain(struct server *server, int64_t within_ms) {
     /* A drain under way goes on, unless this one is to end sooner. */
-    if (instance->state == INSTANCE_DRAINING &&
-        instance->drain_ends_at_ms <= instance->now_ms + within_ms) {
+    if (server->state == SERVER_DRAINING &&
+        server->drain_ends_at_ms <= server->now_ms + within_ms) {
         return;
     }
     log_info(NULL, "draining, for at most %" PRId64 " ms", within_ms);
-    instance->state = INSTANCE_DRAINING;
-    instance->drain_ends_at_ms = instance->now_ms + within_ms;
-    for (size_t i = 0; i < instance->lane_count; i++) {
-        lane_drain(instance->lanes[i], within_ms);
+    server->state = SERVER_DRAINING;
+    server->drain_ends_at_ms = server->now_ms + within_ms;
+    LANES_EACH (wired, server) {
+        lane_drain(wired->lane, within_ms);
     }
 }
 
-static void begin_stop(struct instance *instance, int64_t within_ms) {
-    if (!instance->stopping) {
-        instance->stopping = true;
-        instance->give_up_at_ms = instance->now_ms + within_ms + GIVE_UP_MS;
+static void begin_stop(struct server *server, int64_t within_ms) {
+    if (!server->stopping) {
+        server->stopping = true;
+        server->give_up_at_ms = server->now_ms + within_ms + GIVE_UP_MS;
         set_watchdog(within_ms + WATCHDOG_MS);
-        begin_drain(instance, within_ms);
+        begin_drain(server, within_ms);
     }
 }
 
 static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events) {
     (void)loop, (void)events;
-    struct instance *instance = watcher->data;
+    struct server *server = watcher->data;
     if (watcher->signum == SIGHUP) {
-        instance->reload.signalled = true;
+        server->reload.signalled = true;
     } else {
         log_info(NULL, "received %s", watcher->signum == SIGTERM ? "SIGTERM" : "SIGINT");
-        begin_stop(instance, instance->commons.config->drain_ms);
+        begin_stop(server, server->config->drain_ms);
     }
 }
 
-static void poll_producer(struct instance *instance) {
-    struct commons *commons = &instance->commons;
-    for (rd_kafka_event_t *event; inbox_is_stirred(&instance->reports) &&
-                                  (event = inbox_next_event(&instance->reports)) != NULL;) {
-        struct error explanation;
-        if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_DR) {
-            forward_note_reports(event);
-        } else if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_ERROR) {
-            commons_note_error(commons, commons->producer, NULL, rd_kafka_event_error(event),
-                               rd_kafka_event_error_string(event), &explanation);
+static void on_topics(void *context, const struct topics *topics, int64_t asked_at_ms) {
+    LANES_EACH (wired, (struct server *)context) {
+        lane_note_outputs(wired->lane, topics->retry.partitions, topics->retry.id,
+                          topics->dlq.partitions);
+        const struct topic_info *sources =
+            wired->id == LANE_MAIN ? topics->sources : &topics->retry;
+        for (size_t i = 0; i < (wired->id == LANE_MAIN ? topics->source_count : 1); i++) {
+            lane_note_source(wired->lane, sources[i].name, sources[i].id, asked_at_ms);
         }
-        rd_kafka_event_destroy(event);
-    }
-}
-
-static void on_survey(void *context, const struct topics *topics, int64_t asked_at_ms) {
-    struct instance *instance = context;
-    for (size_t i = 0; i < instance->lane_count; i++) {
-        lane_note_topics(instance->lanes[i], topics, asked_at_ms);
     }
 }
 
 /* No lane joins before the handler is known to work: a bad release must not disturb the group. */
-static void start_up(struct instance *instance) {
-    for (size_t i = 0; i < instance->lane_count; i++) {
-        struct lane *lane = instance->lanes[i];
-        if (pool_state(lane->pool) == POOL_FAILED) {
-            commons_fail(&instance->commons, &lane->about, pool_problem(lane->pool));
+static void start_up(struct server *server) {
+    bool is_ready = true;
+    LANES_EACH (wired, server) {
+        const struct pool *pool = wiring_pool(wired);
+        if (pool_state(pool) == POOL_FAILED) {
+            health_fail(&server->health, &wired->consumer.client.about, pool_problem(pool));
         }
+        is_ready = is_ready && pool_state(pool) == POOL_READY;
     }
-    if (!every_lane(instance, pool_is_ready)) {
+    if (!is_ready) {
         return;
     }
-    instance->state = INSTANCE_RUNNING;
-    for (size_t i = 0; i < instance->lane_count && !instance->commons.failed; i++) {
-        struct lane *lane = instance->lanes[i];
-        if (group_has_left(lane) && survey_found_input(&instance->survey, lane->id)) {
-            group_join(lane, instance->survey.share_is_stale[lane->id]);
-            instance->survey.share_is_stale[lane->id] = false;
+    server->state = SERVER_RUNNING;
+    struct topic_watch *watch = &server->topic_watch;
+    LANES_EACH (wired, server) {
+        if (!server->health.failed && lane_has_left(wired->lane) &&
+            topic_watch_found_input(watch, wired->id)) {
+            lane_join(wired->lane, watch->share_is_stale[wired->id]);
+            watch->share_is_stale[wired->id] = false;
         }
         /* A join cannot be taken back. If this group refuses the assignor, the next lane's would
          * keep a member that uses it for a whole session, and refuse the corrected one. */
-        if (group_may_refuse(lane)) {
+        if (lane_may_be_refused(wired->lane)) {
             break;
         }
     }
 }
 
-static void note_exit_status(const struct instance *instance) {
-    bool clean = !instance->commons.failed && every_lane(instance, drain_succeeded);
+enum drain_state server_drain_result(const struct server *server) {
+    if (server->state != SERVER_DRAINED && server->state != SERVER_CLOSING) {
+        return DRAIN_NONE;
+    }
+    LANES_EACH (wired, server) {
+        if (lane_drain_state(wired->lane) == DRAIN_FAILED) {
+            return DRAIN_FAILED;
+        }
+    }
+    return DRAIN_SUCCEEDED;
+}
+
+static void note_exit_status(const struct server *server) {
+    bool clean = !server->health.failed && server_drain_result(server) == DRAIN_SUCCEEDED;
     exit_status = clean ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 /* Hooks get what is left of the drain or, if calls have used that up, a little of the time after.
  */
-static void begin_close(struct instance *instance) {
+static void begin_close(struct server *server) {
     int64_t hooks_end_ms =
-        MIN(MAX(instance->give_up_at_ms - GIVE_UP_MS, instance->now_ms + POOL_CLOSE_MIN_MS),
-            instance->give_up_at_ms - HOOKS_MARGIN_MS);
-    note_exit_status(instance);
-    instance->state = INSTANCE_CLOSING;
-    instance->leave_by_ms = instance->now_ms + CLOSE_MS;
-    for (size_t i = 0; i < instance->lane_count; i++) {
-        shifts_limit_hooks(instance->lanes[i], hooks_end_ms);
-        group_close(instance->lanes[i]);
+        MIN(MAX(server->give_up_at_ms - GIVE_UP_MS, server->now_ms + POOL_CLOSE_MIN_MS),
+            server->give_up_at_ms - HOOKS_MARGIN_MS);
+    note_exit_status(server);
+    server->state = SERVER_CLOSING;
+    server->leave_by_ms = server->now_ms + CLOSE_MS;
+    LANES_EACH (wired, server) {
+        generations_limit_hooks(&wired->pools, hooks_end_ms);
+        lane_close(wired->lane);
     }
 }
 
-static void end_drain(struct instance *instance) {
-    if (!every_lane(instance, lane_is_drained)) {
+static bool is_drained(struct wired_lane *wired) {
+    return lane_drain_state(wired->lane) >= DRAIN_SUCCEEDED;
+}
+
+static bool has_left(struct wired_lane *wired) {
+    return lane_has_left(wired->lane);
+}
+
+static void end_drain(struct server *server) {
+    if (!every_lane(server, is_drained)) {
         return;
     }
-    if (instance->leaving) {
-        each_lane(instance, group_leave);
-        if (!every_lane(instance, group_has_left)) {
+    if (server->leaving) {
+        LANES_EACH (wired, server) {
+            lane_leave(wired->lane);
+        }
+        if (!every_lane(server, has_left)) {
             return;
         }
     }
     log_info(NULL, "drained");
-    instance->state = INSTANCE_DRAINED;
-    if (instance->stopping) {
-        begin_close(instance);
+    server->state = SERVER_DRAINED;
+    if (server->stopping) {
+        begin_close(server);
     }
 }
 
-static bool is_at_rest(const struct instance *instance) {
-    return instance->state == INSTANCE_CLOSING && every_lane(instance, lane_is_closed);
+static bool is_at_rest(struct server *server) {
+    return server->state == SERVER_CLOSING && every_lane(server, wiring_is_closed);
 }
 
-static bool runs_no_hook(const struct lane *lane) {
-    return !shifts_hooks_pending(lane);
+static bool runs_no_hook(struct wired_lane *wired) {
+    return !wired->pools.port.hooks_are_running(&wired->pools.port);
+}
+
+static bool pools_are_stopped(struct wired_lane *wired) {
+    return generations_are_stopped(&wired->pools);
 }
 
 /* A group is left only after the revoked hook, and close hooks run even if it cannot be left. */
-static void close_turn(struct instance *instance) {
-    if (!every_lane(instance, runs_no_hook)) {
-        instance->leave_by_ms = instance->now_ms + CLOSE_MS;
-    } else if (instance->now_ms >= instance->leave_by_ms) {
-        each_lane(instance, shifts_stop);
-        if (every_lane(instance, shifts_are_stopped)) {
-            instance->give_up_at_ms = instance->now_ms;
+static void close_turn(struct server *server) {
+    if (!every_lane(server, runs_no_hook)) {
+        server->leave_by_ms = server->now_ms + CLOSE_MS;
+    } else if (server->now_ms >= server->leave_by_ms) {
+        LANES_EACH (wired, server) {
+            generations_stop(&wired->pools);
+        }
+        if (every_lane(server, pools_are_stopped)) {
+            server->give_up_at_ms = server->now_ms;
         }
     }
 }
 
 /* Moves the instance on as far as its lanes allow. */
-static void advance(struct instance *instance) {
-    if (instance->state == INSTANCE_STARTING || instance->state == INSTANCE_RUNNING) {
-        start_up(instance);
+static void advance(struct server *server) {
+    if (server->state == SERVER_STARTING || server->state == SERVER_RUNNING) {
+        start_up(server);
     }
-    if (instance->commons.failed) {
-        begin_stop(instance, MIN(DRAIN_AFTER_FAILURE_MS, instance->commons.config->drain_ms));
+    if (server->health.failed) {
+        begin_stop(server, MIN(DRAIN_AFTER_FAILURE_MS, server->config->drain_ms));
     }
-    if (instance->state == INSTANCE_DRAINING) {
-        end_drain(instance);
+    if (server->state == SERVER_DRAINING) {
+        end_drain(server);
     }
-    if (instance->state == INSTANCE_CLOSING) {
-        close_turn(instance);
+    if (server->state == SERVER_CLOSING) {
+        close_turn(server);
     }
-    if (instance->stopping &&
-        (is_at_rest(instance) || instance->now_ms >= instance->give_up_at_ms)) {
-        ev_break(instance->commons.loop, EVBREAK_ALL);
+    if (server->stopping && (is_at_rest(server) || server->now_ms >= server->give_up_at_ms)) {
+        ev_break(server->cluster.loop, EVBREAK_ALL);
     }
 }
 
-static void set_time(struct instance *instance) {
-    instance->now_ms = clock_now_ms();
-    for (size_t i = 0; i < instance->lane_count; i++) {
-        lane_set_time(instance->lanes[i], instance->now_ms);
+static void set_time(struct server *server) {
+    server->now_ms = server->cluster.now_ms = clock_now_ms();
+    int64_t wall_ms = clock_wall_ms();
+    LANES_EACH (wired, server) {
+        lane_set_time(wired->lane, server->now_ms, wall_ms);
     }
 }
 
 static void on_woken(struct ev_loop *loop, ev_check *watcher, int events) {
     (void)loop, (void)events;
-    set_time(CONTAINER_OF(watcher, struct instance, woken));
+    set_time(CONTAINER_OF(watcher, struct server, woken));
 }
 
 static void on_alarm(struct ev_loop *loop, ev_timer *watcher, int events) {
@@ -248,43 +252,44 @@ static void on_alarm(struct ev_loop *loop, ev_timer *watcher, int events) {
 
 static void on_turn(struct ev_loop *loop, ev_prepare *watcher, int events) {
     (void)events;
-    struct instance *instance = CONTAINER_OF(watcher, struct instance, turn);
-    poll_producer(instance);
-    int64_t wake_at_ms = instance->now_ms + CLOSE_CHECK_MS;
-    if (!instance->stopping) {
-        int64_t survey_ms = survey_turn(&instance->survey, instance->now_ms);
-        int64_t reload_ms = reload_turn(instance);
-        wake_at_ms = MIN(survey_ms, reload_ms);
+    struct server *server = CONTAINER_OF(watcher, struct server, turn);
+    int64_t wake_at_ms = server->now_ms + CLOSE_CHECK_MS;
+    if (!server->stopping) {
+        int64_t topics_ms = topic_watch_turn(&server->topic_watch, server->now_ms);
+        int64_t reload_ms = reload_turn(server);
+        wake_at_ms = MIN(topics_ms, reload_ms);
     }
-    for (size_t i = 0; i < instance->lane_count; i++) {
-        int64_t lane_ms = lane_turn(instance->lanes[i]);
+    LANES_EACH (wired, server) {
+        int64_t lane_ms = wiring_turn(wired);
         wake_at_ms = MIN(wake_at_ms, lane_ms);
     }
-    advance(instance);
+    advance(server);
 
-    ev_timer_stop(loop, &instance->alarm);
-    ev_timer_set(&instance->alarm, (double)MAX(0, wake_at_ms - instance->now_ms) / 1000, 0);
-    ev_timer_start(loop, &instance->alarm);
+    ev_timer_stop(loop, &server->alarm);
+    ev_timer_set(&server->alarm, (double)MAX(0, wake_at_ms - server->now_ms) / 1000, 0);
+    ev_timer_start(loop, &server->alarm);
 }
 
-void instance_drain(struct instance *instance, bool leave) {
-    if (instance->state != INSTANCE_CLOSING) {
-        instance->leaving |= leave;
-        begin_drain(instance, instance->commons.config->drain_ms);
+void server_drain(struct server *server, bool leave) {
+    if (server->state != SERVER_CLOSING) {
+        server->leaving |= leave;
+        begin_drain(server, server->config->drain_ms);
     }
 }
 
-void instance_resume(struct instance *instance) {
+void server_resume(struct server *server) {
     log_info(NULL, "resuming");
-    instance->state = INSTANCE_STARTING;
-    instance->leaving = false;
-    each_lane(instance, lane_resume);
+    server->state = SERVER_STARTING;
+    server->leaving = false;
+    LANES_EACH (wired, server) {
+        lane_resume(wired->lane);
+    }
 }
 
-static int open_admin(struct instance *instance, struct error *error) {
-    const struct config *config = instance->commons.config;
-    instance->admin = admin_open(instance->commons.loop, config, error);
-    if (instance->admin == NULL) {
+static int open_admin(struct server *server, struct error *error) {
+    const struct config *config = server->config;
+    server->admin = admin_open(server->cluster.loop, config, error);
+    if (server->admin == NULL) {
         if (config->admin_socket != NULL) {
             return -1;
         }
@@ -292,75 +297,68 @@ static int open_admin(struct instance *instance, struct error *error) {
         log_warn(NULL, "running without an admin socket: %s", error->text);
         return 0;
     }
-    control_register(instance);
+    control_register(server);
     return 0;
 }
 
-static void start_watchers(struct instance *instance) {
-    struct ev_loop *loop = instance->commons.loop;
-    doorbell_start(&instance->commons.doorbell, loop);
-    ev_check_init(&instance->woken, on_woken);
-    ev_set_priority(&instance->woken, EV_MAXPRI); /* every other callback needs the time */
-    ev_check_start(loop, &instance->woken);
-    ev_prepare_init(&instance->turn, on_turn);
-    ev_prepare_start(loop, &instance->turn);
-    ev_init(&instance->alarm, on_alarm);
+static void start_watchers(struct server *server) {
+    struct ev_loop *loop = server->cluster.loop;
+    ev_check_init(&server->woken, on_woken);
+    ev_set_priority(&server->woken, EV_MAXPRI); /* every other callback needs the time */
+    ev_check_start(loop, &server->woken);
+    ev_prepare_init(&server->turn, on_turn);
+    ev_prepare_start(loop, &server->turn);
+    ev_init(&server->alarm, on_alarm);
 
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* a log that has reached the limit on file size */
     for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
-        ev_signal_init(&instance->signals[i], on_signal, handled_signals[i]);
-        instance->signals[i].data = instance;
-        ev_signal_start(loop, &instance->signals[i]);
+        ev_signal_init(&server->signals[i], on_signal, handled_signals[i]);
+        server->signals[i].data = server;
+        ev_signal_start(loop, &server->signals[i]);
     }
 }
 
-static int open_instance(struct instance *instance, const bool chosen[LANE_COUNT],
-                         struct error *error) {
-    struct commons *commons = &instance->commons;
-    if (limits_check_instance(commons->config, chosen, error) != 0) {
+static int open_server(struct server *server, const bool chosen[LANE_COUNT], struct error *error) {
+    struct cluster *cluster = &server->cluster;
+    if (limits_check_instance(server->config, chosen, error) != 0) {
         return -1;
     }
     threads_reserve();
-    start_watchers(instance);
-    reload_init(instance);
-    survey_init(&instance->survey, commons, on_survey, instance);
-    instance->survey.vetting.retry_lane_only = !chosen[LANE_MAIN];
-    if (open_admin(instance, error) != 0) {
+    start_watchers(server);
+    reload_init(server);
+    topic_watch_init(&server->topic_watch, cluster, on_topics, server);
+    server->topic_watch.audit.retry_lane_only = !chosen[LANE_MAIN];
+    server->topic_watch.audit.config = &server->config;
+    if (open_admin(server, error) != 0 || cluster_open(cluster, error) != 0) {
         return -1;
     }
-    commons->producer = client_open(commons->config, CLIENT_PRODUCER, error);
-    if (commons->producer == NULL) {
-        return -1;
-    }
-    inbox_open(&instance->reports, rd_kafka_queue_get_main(commons->producer), &commons->doorbell);
     for (enum lane_id id = 0; id < LANE_COUNT; id++) {
-        if (chosen[id]) {
-            struct lane *lane = lane_open(commons, id, error);
-            if (lane == NULL) {
-                return -1;
-            }
-            instance->lanes[instance->lane_count++] = lane;
+        if (chosen[id] &&
+            wiring_open(&server->lanes[server->lane_count], cluster, id, error) != 0) {
+            return -1;
         }
+        server->lane_count += chosen[id];
     }
-    instance->janitor = janitor_start(commons->loop, commons->config);
-    auditor_start(&instance->auditor, commons);
-    set_time(instance);
-    instance->started_at_ms = instance->now_ms;
-    instance->watch = watch_open(instance, error);
-    return instance->watch != NULL ? 0 : -1;
+    server->pruner = pruner_start(cluster->loop, server->config);
+    store_audit_start(&server->store_audit, cluster);
+    set_time(server);
+    server->started_at_ms = server->now_ms;
+    server->monitor = monitor_open(server, error);
+    return server->monitor != NULL ? 0 : -1;
 }
 
-/* A client can be destroyed only when no errand is using it and the broker owes it nothing. */
-static bool can_free(const struct instance *instance) {
-    return is_at_rest(instance) && !instance->survey.background.is_busy &&
-           !instance->reload.background.is_busy && !instance->auditor.background.is_busy &&
-           every_lane(instance, lane_is_idle) && rd_kafka_outq_len(instance->commons.producer) == 0;
+/* A client can be destroyed only when no background job is using it and the broker owes it nothing.
+ */
+static bool can_free(struct server *server) {
+    return is_at_rest(server) && !server->topic_watch.background.is_busy &&
+           !server->reload.background.is_busy && !server->store_audit.background.is_busy &&
+           every_lane(server, wiring_is_idle);
 }
 
-int instance_run(const struct config *config, const bool chosen[LANE_COUNT]) {
-    struct instance instance = {
-        .commons = {.config = config, .first_config = config, .loop = ev_default_loop(0)}};
+int server_run(const struct config *config, const bool chosen[LANE_COUNT]) {
+    struct server server = {config,
+                            .cluster = {config, ev_default_loop(0), .health = &server.health}};
     log_start_writer();
     log_info(NULL, "weir %s starting, with librdkafka %s and handler %s", WEIR_RELEASE,
              rd_kafka_version_str(), config->plugin);
@@ -369,30 +367,31 @@ int instance_run(const struct config *config, const bool chosen[LANE_COUNT]) {
     }
 
     struct error error;
-    if (open_instance(&instance, chosen, &error) != 0) {
-        commons_fail(&instance.commons, NULL, error.text);
+    if (open_server(&server, chosen, &error) != 0) {
+        health_fail(&server.health, NULL, error.text);
     } else {
-        ev_run(instance.commons.loop, 0);
+        ev_run(server.cluster.loop, 0);
     }
 
-    if (instance.state == INSTANCE_CLOSING) {
-        note_exit_status(&instance);
-    } else if (instance.stopping) {
+    if (server.state == SERVER_CLOSING) {
+        note_exit_status(&server);
+    } else if (server.stopping) {
         log_error(NULL, "the drain ran out of time before its final commit was through");
     }
-    bool unwatched = watch_close(instance.watch);
-    admin_close(instance.admin);
+    bool unmonitored = monitor_close(server.monitor);
+    admin_close(server.admin);
     log_info(NULL, "stopped");
     log_flush();
-    if (!unwatched || !janitor_stop(instance.janitor) || !can_free(&instance)) {
+    if (!unmonitored || !pruner_stop(server.pruner) || !can_free(&server)) {
         _exit(exit_status); /* the hosts die with this process */
     }
 
-    each_lane(&instance, lane_free);
-    reload_free(&instance);
-    survey_free(&instance.survey);
-    commons_free(&instance.commons);
-    inbox_close(&instance.reports);
-    rd_kafka_destroy(instance.commons.producer);
+    LANES_EACH (wired, &server) {
+        wiring_free(wired);
+    }
+    reload_free(&server);
+    topic_watch_free(&server.topic_watch);
+    health_free(&server.health);
+    cluster_close(&server.cluster);
     return exit_status;
 }

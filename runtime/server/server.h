@@ -2,34 +2,35 @@
 #ifndef WEIR_SERVER_SERVER_H
 #define WEIR_SERVER_SERVER_H
 
-#include "admin/server.h"
-#include "lane/lane.h"
+#include "admin/command_socket.h"
 #include "server/reload.h"
 #include "server/store_audit.h"
 #include "server/topic_watch.h"
+#include "server/wiring.h"
 
-enum instance_state {
-    INSTANCE_STARTING,
-    INSTANCE_RUNNING,
-    INSTANCE_DRAINING,
-    INSTANCE_DRAINED,
-    INSTANCE_CLOSING,
+enum server_state {
+    SERVER_STARTING,
+    SERVER_RUNNING,
+    SERVER_DRAINING,
+    SERVER_DRAINED,
+    SERVER_CLOSING,
 };
 
-struct instance {
-    struct commons commons;
-    struct lane *lanes[LANE_COUNT];
+struct server {
+    const struct config *config; /* replaced by a reload, so for the poll thread alone */
+    struct health health;
+    struct cluster cluster;
+    struct wired_lane lanes[LANE_COUNT];
     size_t lane_count;
-    struct inbox reports;
-    struct survey survey;
-    struct janitor *janitor;
-    struct auditor auditor;
+    struct topic_watch topic_watch;
+    struct pruner *pruner;
+    struct store_audit store_audit;
     struct reload reload;
     struct admin *admin;
-    struct watch *watch;
+    struct monitor *monitor;
     char *reload_problem; /* why the last reload was refused, or NULL */
 
-    enum instance_state state;
+    enum server_state state;
     bool leaving;  /* the drain ends with leaving the groups */
     bool stopping; /* the drain ends with exit */
     int64_t started_at_ms, now_ms;
@@ -42,13 +43,20 @@ struct instance {
     ev_signal signals[3];
 };
 
+/* Declares `wired` and visits every lane. */
+#define LANES_EACH(wired, server)                                                                  \
+    for (__typeof__(&(server)->lanes[0]) wired = (server)->lanes;                                  \
+         (wired) < (server)->lanes + (server)->lane_count; (wired)++)
+
 /* Runs the chosen lanes until a signal or a fatal error. Returns the exit status, or, if the Kafka
  * clients cannot be shut down in time, ends the process with it. */
-int instance_run(const struct config *config, const bool chosen[LANE_COUNT]);
+int server_run(const struct config *config, const bool chosen[LANE_COUNT]);
 
+/* DRAIN_NONE until every lane has drained. */
+enum drain_state server_drain_result(const struct server *server);
 /* With `leave`, the drain ends with leaving the groups. */
-void instance_drain(struct instance *instance, bool leave);
+void server_drain(struct server *server, bool leave);
 /* Undoes that, unless the instance is stopping. */
-void instance_resume(struct instance *instance);
+void server_resume(struct server *server);
 
 #endif

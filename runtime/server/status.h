@@ -1,18 +1,10 @@
-/* Copies out what an instance is doing. The cost follows the number of partitions and workers, not
- * of records. */
+/* Copies out what an instance is doing. */
 #ifndef WEIR_SERVER_STATUS_H
 #define WEIR_SERVER_STATUS_H
 
-#include <jansson.h>
+#include "admin/snapshot.h"
+#include "server/server.h"
 
-#include "base/util.h"
-
-struct instance;
-struct snapshot;
-
-struct snapshot *status_take(const struct instance *instance);
-
-/* Appends to a JSON array. Any bytes are made safe to show. */
-void status_add_problem(json_t *problems, const char *format, ...) PRINTF_LIKE(2);
+struct snapshot *status_take(const struct server *server);
 
 #endif

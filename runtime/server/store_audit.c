@@ -9,51 +9,55 @@
 
 /* A store that is out of reach is reported by the lanes, so the next two drop the error. */
 
-static json_t *risks_of_redis(const struct config *config) {
+static bool ask_redis(const struct config *config, struct strings *risks) {
     struct error error;
     struct endpoint *endpoint = endpoint_new(&config->redis, &error);
     struct redis_connection *connection = redis_connection_open(endpoint, &error);
-    json_t *risks = connection != NULL ? audit_redis(connection) : NULL;
+    bool answered = connection != NULL;
+    if (answered) {
+        audit_redis(connection, risks);
+    }
     redis_connection_close(connection);
     endpoint_free(endpoint);
-    return risks;
+    return answered;
 }
 
-static json_t *risks_of_postgres(const struct config *config) {
+static bool ask_postgres(const struct config *config, struct strings *risks) {
     struct connection connection = {
         .url = config->postgres_url, .purpose = "audit", .statement_ms = STATEMENT_MS};
     struct error error;
-    json_t *risks = audit_postgres(&connection, &error);
+    bool answered = audit_postgres(&connection, risks, &error) == 0;
     connection_close(&connection);
-    return risks;
+    return answered;
 }
 
-static void audit(void *context) {
-    struct auditor *auditor = context;
-    const struct config *config = auditor->commons->first_config;
-    auditor->risks =
-        (config->dedup_store == STORE_REDIS ? risks_of_redis : risks_of_postgres)(config);
+static void ask(void *context) {
+    struct store_audit *audit = context;
+    const struct config *config = audit->cluster->config;
+    audit->risks = (struct strings){0}; /* the last have been handed over */
+    audit->answered =
+        (config->dedup_store == STORE_REDIS ? ask_redis : ask_postgres)(config, &audit->risks);
 }
 
 static void on_audited(void *context) {
-    struct auditor *auditor = context;
-    ev_timer_set(&auditor->pause, auditor->risks != NULL ? PAUSE_S : PAUSE_AFTER_FAILURE_S, 0);
-    ev_timer_start(auditor->commons->loop, &auditor->pause);
-    if (auditor->risks != NULL) {
-        commons_set_risks(auditor->commons, RISKS_OF_STORE, auditor->risks);
+    struct store_audit *audit = context;
+    ev_timer_set(&audit->pause, audit->answered ? PAUSE_S : PAUSE_AFTER_FAILURE_S, 0);
+    ev_timer_start(audit->cluster->loop, &audit->pause);
+    if (audit->answered) {
+        health_set_risks(audit->cluster->health, RISKS_OF_STORE, audit->risks);
     }
 }
 
 static void on_pause_over(struct ev_loop *loop, ev_timer *timer, int events) {
     (void)events;
-    struct auditor *auditor = CONTAINER_OF(timer, struct auditor, pause);
-    background_start(&auditor->background, loop, audit, on_audited, auditor);
+    struct store_audit *audit = CONTAINER_OF(timer, struct store_audit, pause);
+    background_start(&audit->background, loop, ask, on_audited, audit);
 }
 
-void auditor_start(struct auditor *auditor, struct commons *commons) {
-    *auditor = (struct auditor){.commons = commons};
-    if (commons->first_config->dedup_store != STORE_NONE) {
-        ev_timer_init(&auditor->pause, on_pause_over, 0, 0);
-        ev_timer_start(commons->loop, &auditor->pause);
+void store_audit_start(struct store_audit *audit, struct cluster *cluster) {
+    *audit = (struct store_audit){.cluster = cluster};
+    if (cluster->config->dedup_store != STORE_NONE) {
+        ev_timer_init(&audit->pause, on_pause_over, 0, 0);
+        ev_timer_start(cluster->loop, &audit->pause);
     }
 }

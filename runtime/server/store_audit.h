@@ -4,16 +4,18 @@
 #define WEIR_SERVER_STORE_AUDIT_H
 
 #include "base/background.h"
-#include "lane/commons.h"
+#include "kafka/cluster.h"
 
-struct auditor {
-    struct commons *commons;
+struct store_audit {
+    struct cluster *cluster;
     ev_timer pause;
     struct background background;
-    json_t *risks; /* the job's result; NULL if the store was out of reach */
+    /* Owned by the background job while it runs. */
+    bool answered;
+    struct strings risks;
 };
 
 /* Does nothing without a store. It needs no stopping: the loop's end is enough. */
-void auditor_start(struct auditor *auditor, struct commons *commons);
+void store_audit_start(struct store_audit *audit, struct cluster *cluster);
 
 #endif

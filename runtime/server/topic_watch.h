@@ -3,45 +3,44 @@
 #ifndef WEIR_SERVER_TOPIC_WATCH_H
 #define WEIR_SERVER_TOPIC_WATCH_H
 
-#include <jansson.h>
-
 #include "base/background.h"
+#include "kafka/cluster.h"
 #include "kafka/topics.h"
-#include "lane/commons.h"
 #include "server/topic_audit.h"
 
-/* `asked_at_ms` is when that survey began. */
-typedef void survey_fn(void *context, const struct topics *topics, int64_t asked_at_ms);
+/* `asked_at_ms` is when that request began. */
+typedef void topic_watch_fn(void *context, const struct topics *topics, int64_t asked_at_ms);
 
-struct survey {
-    struct commons *commons;
-    survey_fn *notify;
+struct topic_watch {
+    struct cluster *cluster;
+    topic_watch_fn *notify;
     void *context;
 
     struct background background;
     int64_t asked_at_ms, next_at_ms;
     struct topics *topics; /* the last answer; NULL before the first */
-    json_t *problems;
+    struct strings problems;
     bool unreachable;
     bool settled;       /* no topic is being created */
     int creation_waits; /* answers in a row that lacked a topic said to be created */
     /* As found before the lanes joined; see kafka/stale_assignment.h. Whoever acts on it clears it.
      */
     bool share_is_stale[LANE_COUNT];
-    struct vetting vetting;
+    struct topic_audit audit;
 
-    /* The errand's. */
+    /* Owned by the background job while it runs. */
     struct topics *answer;
     int created;
     struct error error;
 };
 
-void survey_init(struct survey *survey, struct commons *commons, survey_fn *notify, void *context);
-void survey_free(struct survey *survey);
+void topic_watch_init(struct topic_watch *watch, struct cluster *cluster, topic_watch_fn *notify,
+                      void *context);
+void topic_watch_free(struct topic_watch *watch);
 /* Returns when it next needs a turn. */
-int64_t survey_turn(struct survey *survey, int64_t now_ms);
+int64_t topic_watch_turn(struct topic_watch *watch, int64_t now_ms);
 
 /* Whether there is anything for that lane to subscribe to. */
-bool survey_found_input(const struct survey *survey, enum lane_id lane);
+bool topic_watch_found_input(const struct topic_watch *watch, enum lane_id lane);
 
 #endif

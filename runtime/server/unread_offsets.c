@@ -5,8 +5,8 @@
 #include "base/alloc.h"
 #include "config/subscription.h"
 #include "kafka/convert.h"
-#include "kafka/extent.h"
 #include "kafka/group_positions.h"
+#include "kafka/topic_bounds.h"
 
 #define TIMEOUT_MS 5000
 

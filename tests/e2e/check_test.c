@@ -38,7 +38,7 @@ static rd_kafka_t *open_client(const struct config *config, enum client_role rol
 static void create_missing(const struct config *config, int expected) {
     rd_kafka_t *client = open_client(config, CLIENT_PRODUCER);
     struct error error = {""};
-    struct topics *topics = topics_survey(client, config, TIMEOUT_MS, &error);
+    struct topics *topics = topics_read(client, config, TIMEOUT_MS, &error);
     ck_assert_msg(topics != NULL, "%s", error.text);
     for (int round = 0; round < 2; round++) {
         int created = topics_create_missing(client, config, topics, TIMEOUT_MS, &error);

@@ -32,7 +32,7 @@ static void open_instance(void) {
     lane.commons = &instance.commons;
     lane.consumer = rd_kafka_new(RD_KAFKA_CONSUMER, NULL, error.text, sizeof error.text);
     lane.paused_partitions = rd_kafka_topic_partition_list_new(0);
-    doorbell_start(&instance.commons.doorbell, instance.commons.loop);
+    wakeup_start(&instance.commons.wakeup, instance.commons.loop);
     scheduler_init(&lane.scheduler, &(struct scheduler_settings){.buffer = {10, 10000}});
     router_init(&lane.router, &(struct router_settings){.group = "g"}, &lane.scheduler,
                 &lane.metrics);

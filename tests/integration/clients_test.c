@@ -33,7 +33,7 @@ static const char *property_of(rd_kafka_t *client, const char *name) {
 
 static struct topics *read_topics(rd_kafka_t *client, const struct config *config) {
     struct error error;
-    struct topics *topics = topics_survey(client, config, TIMEOUT_MS, &error);
+    struct topics *topics = topics_read(client, config, TIMEOUT_MS, &error);
     ck_assert_msg(topics != NULL, "%s", error.text);
     return topics;
 }
@@ -71,7 +71,7 @@ START_TEST(the_readers_errors_do_not_pile_up) {
     rd_kafka_mock_broker_set_down(mock_cluster(), 1);
     rd_kafka_t *reader = open_client(config, CLIENT_RETRY_READER);
     struct error error;
-    ck_assert_ptr_null(topics_survey(reader, config, 300, &error));
+    ck_assert_ptr_null(topics_read(reader, config, 300, &error));
     rd_kafka_queue_t *queue = rd_kafka_queue_get_main(reader);
     WAIT_FOR_VALUE(rd_kafka_queue_length(queue), 0);
     rd_kafka_queue_destroy(queue);

@@ -51,9 +51,9 @@ START_TEST(a_copy_waits_for_the_claim_and_is_skipped_only_after_the_mark) {
     ASSERT_ANSWER(claim(theirs, 1), OUTCOME_DUPLICATE);
     ASSERT_ANSWER(claim(ours, 1), OUTCOME_DUPLICATE);
     ck_assert(redis_is_quiet(theirs));
-    ck_assert_str_eq(REDIS("GET", key_of(1)), "1");
-    ck_assert_int_gt(REDIS_NUMBER("TTL", key_of(1)), 23 * 3600);
-    ck_assert_int_le(REDIS_NUMBER("TTL", key_of(1)), 24 * 3600);
+    ck_assert_str_eq(REDIS("GET", redis_key_of(1)), "1");
+    ck_assert_int_gt(REDIS_NUMBER("TTL", redis_key_of(1)), 23 * 3600);
+    ck_assert_int_le(REDIS_NUMBER("TTL", redis_key_of(1)), 24 * 3600);
 }
 
 START_TEST(many_claims_are_pipelined_at_two_commands_each) {
@@ -83,18 +83,18 @@ START_TEST(a_held_lease_renews_itself_and_notices_another_owner) {
     start_redis(NULL);
     struct redis *redis = new_redis_client();
     struct lease *lease = granted(redis, 1, 1000);
-    const char *token = REDIS("GET", key_of(1));
-    REDIS("PERSIST", key_of(1));
-    RUN_UNTIL(REDIS_NUMBER("PTTL", key_of(1)) > 0);
-    REDIS("DEL", key_of(1));
-    RUN_UNTIL(strcmp(REDIS("GET", key_of(1)), token) == 0 && is_renewed(lease));
+    const char *token = REDIS("GET", redis_key_of(1));
+    REDIS("PERSIST", redis_key_of(1));
+    RUN_UNTIL(REDIS_NUMBER("PTTL", redis_key_of(1)) > 0);
+    REDIS("DEL", redis_key_of(1));
+    RUN_UNTIL(strcmp(REDIS("GET", redis_key_of(1)), token) == 0 && is_renewed(lease));
 
-    REDIS("SET", key_of(1), "another");
+    REDIS("SET", redis_key_of(1), "another");
     RUN_UNTIL(!is_renewed(lease));
     lease_release(lease);
     RUN_UNTIL(redis_is_quiet(redis));
-    ck_assert_str_eq(REDIS("GET", key_of(1)), "another");
-    ck_assert_int_eq(REDIS_NUMBER("PTTL", key_of(1)), -1);
+    ck_assert_str_eq(REDIS("GET", redis_key_of(1)), "another");
+    ck_assert_int_eq(REDIS_NUMBER("PTTL", redis_key_of(1)), -1);
 }
 
 START_TEST(a_lease_that_cannot_be_renewed_goes_stale_and_can_still_be_marked) {
@@ -106,7 +106,7 @@ START_TEST(a_lease_that_cannot_be_renewed_goes_stale_and_can_still_be_marked) {
     lease_done(lease);
     thaw_redis();
     RUN_UNTIL(redis_is_quiet(redis));
-    ck_assert_str_eq(REDIS("GET", key_of(1)), "1");
+    ck_assert_str_eq(REDIS("GET", redis_key_of(1)), "1");
 }
 
 START_TEST(a_grant_that_has_expired_on_its_way_is_not_passed_on) {
@@ -118,14 +118,14 @@ START_TEST(a_grant_that_has_expired_on_its_way_is_not_passed_on) {
     turn_loop();
     thaw_redis();
     WAIT_UNTIL(redis_figure("expired_keys") == 1);
-    REDIS("SET", key_of(1), "another");
+    REDIS("SET", redis_key_of(1), "another");
     RUN_UNTIL(late->answers > 0);
     ASSERT_ANSWER(late, OUTCOME_BUSY);
 }
 
 START_TEST(an_abandoned_claim_gets_no_answer_and_leaves_nothing) {
     start_redis(NULL);
-    REDIS("SET", key_of(3), "1");
+    REDIS("SET", redis_key_of(3), "1");
     struct redis *redis = new_redis_client();
     struct ticket *unsent = begin_claim(redis, 1, LONG_LEASE_MS);
     lease_release(unsent->lease);
@@ -136,8 +136,8 @@ START_TEST(an_abandoned_claim_gets_no_answer_and_leaves_nothing) {
     lease_release(copy->lease);
     RUN_UNTIL(redis_is_quiet(redis));
     ck_assert_int_eq(unsent->answers + sent->answers + copy->answers, 0);
-    ck_assert_int_eq(REDIS_NUMBER("EXISTS", key_of(1), key_of(2)), 0);
-    ck_assert_str_eq(REDIS("GET", key_of(3)), "1");
+    ck_assert_int_eq(REDIS_NUMBER("EXISTS", redis_key_of(1), redis_key_of(2)), 0);
+    ck_assert_str_eq(REDIS("GET", redis_key_of(3)), "1");
 }
 
 START_TEST(a_restart_is_one_outage_after_which_marks_and_leases_return) {
@@ -201,11 +201,11 @@ START_TEST(a_claim_that_arrives_after_its_release_is_taken_over) {
     struct redis *redis = new_redis_client();
     granted(redis, 2, LONG_LEASE_MS);
     struct lease *lease = granted(redis, 1, LONG_LEASE_MS);
-    const char *token = REDIS("GET", key_of(1));
+    const char *token = REDIS("GET", redis_key_of(1));
     lease_release(lease);
     RUN_UNTIL(redis_is_quiet(redis));
     REDIS("CLIENT", "KILL", "TYPE", "normal");
-    REDIS("SET", key_of(1), token);
+    REDIS("SET", redis_key_of(1), token);
 
     ASSERT_ANSWER(claim(new_redis_client(), 1), OUTCOME_BUSY);
     ASSERT_ANSWER(claim_when_back(redis, 1), OUTCOME_OK);
@@ -248,7 +248,7 @@ START_TEST(a_refusal_is_an_outage_and_the_mark_is_sent_again) {
 START_TEST(a_replica_is_an_outage_until_it_is_promoted) {
     capture_log();
     start_redis(NULL);
-    REDIS("SET", key_of(1), "1");
+    REDIS("SET", redis_key_of(1), "1");
     /* Its own replica: it never finishes synchronizing. */
     REDIS("REPLICAOF", "127.0.0.1", formatted("%d", open_redis_port("port")));
     struct redis *redis = new_redis_client();

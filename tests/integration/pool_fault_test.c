@@ -27,9 +27,9 @@ static const struct {
 
 START_TEST(only_the_record_that_crashes_alone_pays) {
     rig_start();
-    struct task *innocents[] = {rig_submit("mark gate:go"), rig_submit("mark gate:go")};
+    struct test_job *innocents[] = {rig_submit("mark gate:go"), rig_submit("mark gate:go")};
     RUN_UNTIL(rig_count("run ") == 2);
-    struct task *guilty = rig_submit(crashes[_i].script);
+    struct test_job *guilty = rig_submit(crashes[_i].script);
     if (crashes[_i].named) {
         /* It could not get its turn alone if the waiting innocents were suspects too. */
         RUN_UNTIL(guilty->ended);
@@ -47,7 +47,7 @@ START_TEST(only_the_record_that_crashes_alone_pays) {
 
 START_TEST(a_known_suspect_never_joins_the_others) {
     rig_start();
-    struct task *innocent = rig_submit("mark gate:go");
+    struct test_job *innocent = rig_submit("mark gate:go");
     struct record record = {.topic = "orders", .value = {"mark abort", 10}};
     rig_expect(rig_submit_record(record, 2, true), OUTCOME_CRASH, "SIGABRT");
     rig_touch("go");
@@ -73,7 +73,7 @@ START_TEST(suspects_take_no_room_and_their_host_stops_when_idle) {
 START_TEST(a_result_written_just_before_death_counts) {
     rig.lane->workers = 1;
     rig_start();
-    struct task *first = rig_submit("mark");
+    struct test_job *first = rig_submit("mark");
     rig_submit("mark block");
     /* The loop does not turn, so the pool learns of the death and the result together. */
     while (rig_count("run ") < 2) {
@@ -90,7 +90,7 @@ START_TEST(a_result_written_just_before_death_counts) {
 
 START_TEST(a_withdrawn_call_is_not_run_again) {
     rig_start();
-    struct task *withdrawn = rig_submit("mark gate:never");
+    struct test_job *withdrawn = rig_submit("mark gate:never");
     RUN_UNTIL(rig_count("run 0") == 1);
     pool_withdraw(rig.pool, withdrawn->job);
     rig_expect(rig_submit("abort"), OUTCOME_CRASH, "SIGABRT");
@@ -106,7 +106,7 @@ START_TEST(crashes_among_many_records_cost_the_others_nothing) {
         rig_submit(rig.submitted % 300 == 0 ? "segfault" : rig.submitted % 700 == 0 ? "_exit" : "");
     }
     RUN_UNTIL(rig.ended == rig.submitted);
-    for (const struct task *task = rig.newest; task != NULL; task = task->older) {
+    for (const struct test_job *task = rig.newest; task != NULL; task = task->older) {
         rig_expect(task, task->record.value.size > 0 ? OUTCOME_CRASH : OUTCOME_OK, NULL);
     }
 }
@@ -115,10 +115,10 @@ START_TEST(a_long_call_finishes_although_others_keep_crashing) {
     rig.lane->deadline_ms = 2000;
     rig.lane->grace_ms = 100;
     rig_start();
-    struct task *slow = rig_submit("mark sleep:500");
+    struct test_job *slow = rig_submit("mark sleep:500");
     for (int crashed = 0; !slow->ended; crashed++) {
         ck_assert_int_lt(crashed, 2000);
-        struct task *crash = rig_submit("abort");
+        struct test_job *crash = rig_submit("abort");
         RUN_UNTIL(crash->ended);
     }
     rig_expect(slow, OUTCOME_OK, NULL);
@@ -131,8 +131,8 @@ START_TEST(a_stuck_call_ends_only_once_it_is_dead) {
     rig.lane->deadline_ms = 500;
     rig.lane->grace_ms = 50;
     rig_start();
-    struct task *stuck = rig_submit(hangs[_i]);
-    struct task *queued = rig_submit("mark");
+    struct test_job *stuck = rig_submit(hangs[_i]);
+    struct test_job *queued = rig_submit("mark");
     rig_expect(stuck, OUTCOME_TIMEOUT,
                "500ms deadline, and still running when its host was killed");
     pid_t host = rig_number_after("run 0 in ");
@@ -149,13 +149,13 @@ START_TEST(a_retired_host_finishes_its_other_calls) {
     rig.lane->deadline_ms = 100;
     rig.lane->grace_ms = 3000;
     rig_start();
-    struct task *stuck = rig_submit("await mark block");
+    struct test_job *stuck = rig_submit("await mark block");
     pid_t old_host = rig_number_after("run 0 in ");
     rig_expect(rig_submit("sleep:0"), OUTCOME_OK, NULL);
     /* Halfway, so that this call is far from stuck when the first one is. */
     int64_t halfway_ms = clock_now_ms() + 1500;
     RUN_UNTIL(clock_now_ms() >= halfway_ms);
-    struct task *other = rig_submit("mark gate:go");
+    struct test_job *other = rig_submit("mark gate:go");
     RUN_UNTIL(pool_stats(rig.pool).host_restarts == 1);
     ck_assert(!stuck->ended);
     rig_touch("go");
@@ -168,8 +168,8 @@ START_TEST(a_retired_host_finishes_its_other_calls) {
 START_TEST(a_call_that_ignores_cancellation_is_killed) {
     rig.lane->grace_ms = _i == 0 ? 20 : RIG_LONG_MS;
     rig_start();
-    struct task *innocent = rig_submit("mark gate:go");
-    struct task *defiant = rig_submit("mark spin");
+    struct test_job *innocent = rig_submit("mark gate:go");
+    struct test_job *defiant = rig_submit("mark spin");
     RUN_UNTIL(rig_count("run ") == 2);
     pid_t host = rig_number_after("run 1 in ");
     pool_cancel(rig.pool, defiant->job, CANCEL_REVOKED, _i == 0 ? RIG_LONG_MS : 20);

@@ -3,7 +3,7 @@
 #include "tests/support/e2e/scenario.h"
 #include "tests/support/pool_rig.h"
 
-static struct task *tasks[8];
+static struct test_job *tasks[8];
 
 #define SUBMIT(...)                                                                                \
     rig_submit_together((const char *[]){__VA_ARGS__}, COUNT_OF(((const char *[]){__VA_ARGS__})),  \
@@ -68,18 +68,18 @@ START_TEST(only_a_success_commits_and_its_copies_are_skipped) {
     rig_expect(rig_submit("id:1 sql:write sql:quit ok"), OUTCOME_OUTAGE, "Postgres");
     expect_effects("");
 
-    struct task *first = rig_submit("id:1 mark sql:write emit:5000 gate:go");
+    struct test_job *first = rig_submit("id:1 mark sql:write emit:5000 gate:go");
     RUN_UNTIL(rig_count("run") == 1);
     rig_expect(rig_submit("id:1 mark"), OUTCOME_BUSY, NULL);
     rig_touch("go");
     rig_expect(first, OUTCOME_OK, NULL);
-    struct task *copy = rig_submit("id:1 mark");
+    struct test_job *copy = rig_submit("id:1 mark");
     rig_expect(copy, OUTCOME_DUPLICATE, NULL);
     rig_expect_emits(copy, 0, 0);
     ck_assert_int_eq(copy->duration_us, -1);
 
     rig.submitted = first->record.offset;
-    struct task *repeat = rig_submit("id:1 mark");
+    struct test_job *repeat = rig_submit("id:1 mark");
     rig_expect(repeat, OUTCOME_DUPLICATE, NULL);
     rig_expect_emits(repeat, 1, 5000);
     ck_assert_int_eq(rig_count("run"), 1);
@@ -90,7 +90,7 @@ START_TEST(a_cancellation_stops_the_query_on_the_server) {
     prepare(1);
     rig.lane->deadline_ms = _i == 0 ? 500 : RIG_LONG_MS;
     rig_start();
-    struct task *task = rig_submit("sql:write sql:wait ok");
+    struct test_job *task = rig_submit("sql:write sql:wait ok");
     if (_i == 1) {
         RUN_UNTIL(sleepers() == 1);
         pool_cancel(rig.pool, task->job, CANCEL_REVOKED, RIG_LONG_MS);
@@ -129,7 +129,7 @@ START_TEST(a_commit_without_an_answer_is_an_outage) {
     prepare(1);
     hold_commits();
     rig_start();
-    struct task *task = rig_submit("id:1 sql:write");
+    struct test_job *task = rig_submit("id:1 sql:write");
     RUN_UNTIL(sleepers() == 1);
     crash_postgres();
     rig_expect(task, OUTCOME_OUTAGE, "commit");
@@ -146,7 +146,7 @@ START_TEST(a_worker_stuck_in_the_ledger_is_not_the_records_fault) {
     hold_commits();
     rig.lane->deadline_ms = rig.lane->grace_ms = 1000;
     rig_start();
-    struct task *task = rig_submit("mark sql:write");
+    struct test_job *task = rig_submit("mark sql:write");
     RUN_UNTIL(sleepers() == 1);
     kill(rig_number_after("run 0 in "), SIGSTOP);
     rig_expect(task, OUTCOME_OUTAGE, "no answer");

@@ -215,15 +215,15 @@ START_TEST(the_pruner_outlasts_an_outage_and_can_be_stopped_mid_pass) {
                                   .lanes = {{.group = "g"}}};
     stop_postgres();
     struct ev_loop *loop = ev_loop_new(0);
-    struct janitor *janitor = janitor_start(loop, &config);
+    struct pruner *pruner = pruner_start(loop, &config);
     ev_run(loop, EVRUN_ONCE);
-    WAIT_UNTIL((ev_run(loop, EVRUN_NOWAIT), !janitor_is_sweeping(janitor)));
+    WAIT_UNTIL((ev_run(loop, EVRUN_NOWAIT), !pruner_is_busy(pruner)));
     restart_postgres();
     sql("BEGIN; LOCK weir.handled");
     WAIT_UNTIL((ev_run(loop, EVRUN_NOWAIT),
                 sql_number("SELECT count(*) FROM pg_locks WHERE NOT granted") == 1));
 
-    ck_assert(!janitor_stop(janitor));
+    ck_assert(!pruner_stop(pruner));
     sql("COMMIT");
     ck_assert_msg(!ev_run(loop, 0), "it leaves nothing on the loop");
     ev_loop_destroy(loop);

@@ -57,7 +57,7 @@ static struct identity identity_number(int id) {
     return identity;
 }
 
-const char *key_of(int id) {
+const char *redis_key_of(int id) {
     struct dedup_key key = dedup_key_new("shop");
     struct identity identity = identity_number(id);
     const char *text = formatted("%s", dedup_key_set(&key, &identity));

@@ -28,7 +28,7 @@ struct redis *new_redis_client(void);
 struct redis *redis_client_with(const char *settings);
 
 /* Identity number `id`, and the key that the group "shop" has for it. */
-const char *key_of(int id);
+const char *redis_key_of(int id);
 struct ticket *begin_claim(struct redis *redis, int id, int64_t lease_ms);
 /* Waits for the answer. */
 struct ticket *claim(struct redis *redis, int id);

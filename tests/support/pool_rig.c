@@ -47,7 +47,7 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 void rig_tear_down(void) {
     pool_free(rig.pool);
     while (rig.newest != NULL) {
-        struct task *task = rig.newest;
+        struct test_job *task = rig.newest;
         rig.newest = task->older;
         free(task->error);
         emits_free(&task->emits);
@@ -73,7 +73,7 @@ TCase *rig_case(Suite *suite, const char *name) {
 static void on_ended(void *context, void *owner, const struct call_end *end) {
     enum outcome outcome = end->outcome;
     const char *error = end->error;
-    struct task *task = owner;
+    struct test_job *task = owner;
     bool has_error = outcome != OUTCOME_OK && outcome != OUTCOME_VOID &&
                      outcome != OUTCOME_DUPLICATE && outcome != OUTCOME_BUSY;
     if (context != &rig || task->ended || has_error != (error != NULL)) {
@@ -105,17 +105,17 @@ void rig_start(void) {
     RUN_UNTIL(pool_state(rig.pool) != POOL_STARTING || pool_problem(rig.pool) != NULL);
 }
 
-static struct task *queue_record(struct record record, int32_t attempt, bool suspect) {
-    struct task *task = xmalloc(sizeof *task);
-    *task = (struct task){.record = record, .older = rig.newest};
+static struct test_job *queue_record(struct record record, int32_t attempt, bool suspect) {
+    struct test_job *task = xmalloc(sizeof *task);
+    *task = (struct test_job){.record = record, .older = rig.newest};
     rig.newest = task;
     task->record.offset = rig.submitted++;
     task->job = pool_submit(rig.pool, &task->record, attempt, suspect, task);
     return task;
 }
 
-struct task *rig_submit_record(struct record record, int32_t attempt, bool suspect) {
-    struct task *task = queue_record(record, attempt, suspect);
+struct test_job *rig_submit_record(struct record record, int32_t attempt, bool suspect) {
+    struct test_job *task = queue_record(record, attempt, suspect);
     pool_flush(rig.pool);
     return task;
 }
@@ -130,18 +130,18 @@ static struct record record_of(const char *script) {
     return record;
 }
 
-void rig_submit_together(const char *const *scripts, size_t count, struct task **tasks) {
+void rig_submit_together(const char *const *scripts, size_t count, struct test_job **tasks) {
     for (size_t i = 0; i < count; i++) {
         tasks[i] = queue_record(record_of(scripts[i]), 1, false);
     }
     pool_flush(rig.pool);
 }
 
-struct task *rig_submit(const char *script) {
+struct test_job *rig_submit(const char *script) {
     return rig_submit_record(record_of(script), 1, false);
 }
 
-void rig_expect(const struct task *task, enum outcome outcome, const char *error) {
+void rig_expect(const struct test_job *task, enum outcome outcome, const char *error) {
     RUN_UNTIL(task->ended);
     ck_assert_msg(task->outcome == outcome, "offset %lld ended as %d, not %d: %s",
                   (long long)task->record.offset, task->outcome, outcome,
@@ -151,7 +151,7 @@ void rig_expect(const struct task *task, enum outcome outcome, const char *error
     }
 }
 
-void rig_expect_emits(const struct task *task, size_t count, size_t size) {
+void rig_expect_emits(const struct test_job *task, size_t count, size_t size) {
     struct emits_reader reader;
     emits_open(&reader, emits_bytes(&task->emits));
     for (struct emit emit; emits_next(&reader, &emit); count--, size -= emit.value.size) {

@@ -26,7 +26,7 @@
 #define ASSERT_CONTAINS(text, part)                                                                \
     ck_assert_msg(strstr(text, part) != NULL, "\"%s\" is not in \"%.2000s\"", part, text)
 
-struct task {
+struct test_job {
     struct record record;
     struct job *job;
     bool ended;
@@ -34,7 +34,7 @@ struct task {
     char *error;
     struct emits_builder emits;
     int64_t duration_us, retry_after_ms;
-    struct task *older;
+    struct test_job *older;
 };
 
 extern struct rig {
@@ -43,7 +43,7 @@ extern struct rig {
     struct pool *pool;
     char folder[64];
     int64_t submitted, ended;
-    struct task *newest;
+    struct test_job *newest;
 } rig;
 
 /* A test case whose tests each get a rig with no pool yet. */
@@ -57,15 +57,15 @@ void rig_start(void);
 void rig_turn(void);
 
 /* Offsets count from 0, in the order of these calls. */
-struct task *rig_submit(const char *script);
-struct task *rig_submit_record(struct record record, int32_t attempt, bool suspect);
+struct test_job *rig_submit(const char *script);
+struct test_job *rig_submit_record(struct record record, int32_t attempt, bool suspect);
 /* Submits them all before any worker can see one. `tasks` has room for them. */
-void rig_submit_together(const char *const *scripts, size_t count, struct task **tasks);
+void rig_submit_together(const char *const *scripts, size_t count, struct test_job **tasks);
 /* Waits for the task to end, and checks how. `error` is a part of its text, or NULL for none. */
-void rig_expect(const struct task *task, enum outcome outcome, const char *error);
+void rig_expect(const struct test_job *task, enum outcome outcome, const char *error);
 
 /* For a task that has ended: how many records it emitted, and the bytes in all their values. */
-void rig_expect_emits(const struct task *task, size_t count, size_t size);
+void rig_expect_emits(const struct test_job *task, size_t count, size_t size);
 
 void rig_touch(const char *name);
 void rig_remove(const char *name);

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "admin/client.h"
-#include "admin/server.h"
+#include "admin/command_socket.h"
 #include "admin/socket.h"
 #include "base/alloc.h"
 #include "tests/support/config_text.h"

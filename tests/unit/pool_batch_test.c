@@ -1,7 +1,7 @@
 /* Batches: how they fill, and what one record can cost the others. */
 #include "tests/support/pool_rig.h"
 
-static struct task *tasks[64];
+static struct test_job *tasks[64];
 
 #define SUBMIT(...)                                                                                \
     rig_submit_together((const char *[]){__VA_ARGS__}, COUNT_OF(((const char *[]){__VA_ARGS__})),  \

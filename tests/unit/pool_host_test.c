@@ -55,7 +55,7 @@ START_TEST(a_host_that_cannot_be_spawned_says_why) {
 START_TEST(a_plugin_of_the_first_level_loads) {
     rig.config.plugin = RIG_PLUGIN("level_one");
     rig_start();
-    struct task *task = rig_submit("");
+    struct test_job *task = rig_submit("");
     rig_expect(task, OUTCOME_REJECTED, "");
     ck_assert_str_eq(task->error, "level one");
 }
@@ -65,7 +65,7 @@ START_TEST(a_later_host_that_cannot_open_is_tried_again_with_backoff) {
     rig_touch("open-fails");
     kill(rig_number_after("open in "), SIGKILL);
     RUN_UNTIL(pool_problem(rig.pool) != NULL);
-    struct task *task = rig_submit("ok");
+    struct test_job *task = rig_submit("ok");
     RUN_UNTIL(strstr(rig_read("log"), "starting another host in 400ms") != NULL);
     ck_assert_int_eq(pool_state(rig.pool), POOL_READY);
     ASSERT_CONTAINS(pool_problem(rig.pool), "the database is away");
@@ -78,7 +78,7 @@ START_TEST(a_later_host_that_cannot_open_is_tried_again_with_backoff) {
 START_TEST(suspects_wait_for_a_host_that_opens) {
     rig_start();
     rig_touch("open-fails");
-    struct task *suspect = rig_submit_record((struct record){.topic = "t"}, 2, true);
+    struct test_job *suspect = rig_submit_record((struct record){.topic = "t"}, 2, true);
     RUN_UNTIL(pool_suspects_problem(rig.pool) != NULL);
     ck_assert_ptr_null(pool_problem(rig.pool));
     rig_expect(rig_submit("ok"), OUTCOME_OK, NULL);
@@ -161,14 +161,14 @@ START_TEST(a_hook_that_crashes_makes_no_record_a_suspect) {
 START_TEST(a_host_inherits_no_stray_descriptors) {
     ck_assert_int_ge(dup2(open("/dev/null", O_RDONLY), 100), 0);
     rig_start();
-    struct task *task = rig_submit("descriptors retry");
+    struct test_job *task = rig_submit("descriptors retry");
     rig_expect(task, OUTCOME_FAILED, "");
     ck_assert_str_eq(task->error, "7");
 }
 
 START_TEST(a_host_leaves_stop_signals_to_its_parent) {
     rig_start();
-    struct task *task = rig_submit("mark poll:0 gate:go");
+    struct test_job *task = rig_submit("mark poll:0 gate:go");
     pid_t host = rig_number_after("run 0 in ");
     ck_assert_int_ne(getpgid(host), getpgrp());
     kill(host, SIGINT);

@@ -33,7 +33,7 @@ START_TEST(a_leak_costs_no_record_an_attempt) {
         RUN_UNTIL(pool_room(rig.pool) > 0);
         rig_submit(leaks[_i].one);
     }
-    for (const struct task *task = rig.newest; task != NULL; task = task->older) {
+    for (const struct test_job *task = rig.newest; task != NULL; task = task->older) {
         rig_expect(task, OUTCOME_OK, NULL);
     }
     ASSERT_CONTAINS(rig_read("log"), leaks[_i].logged);
@@ -68,7 +68,7 @@ START_TEST(a_failure_with_room_to_spare_is_the_records_own) {
     ck_assert_int_eq(pool_stats(rig.pool).host_restarts, 0);
 }
 
-static struct task *submit_padded(const char *script, size_t size) {
+static struct test_job *submit_padded(const char *script, size_t size) {
     static char values[4][16 * MB];
     char *value = values[rig.submitted % 4];
     snprintf(value, size, "%s", script);
@@ -79,7 +79,7 @@ static struct task *submit_padded(const char *script, size_t size) {
 START_TEST(large_records_take_turns_under_a_limit_on_file_size) {
     limit_self(RLIMIT_FSIZE, 42 * MB);
     rig_start();
-    struct task *tasks[] = {
+    struct test_job *tasks[] = {
         submit_padded("mark gate:first emit:1", 5 * MB),
         submit_padded("mark gate:second emit:2", 5 * MB),
         submit_padded("mark emit:3", 4 * MB),
@@ -105,7 +105,7 @@ START_TEST(large_emits_arrive_whole_and_leave_no_pages_behind) {
     }
     rig.config.batch = _i == 2 ? 3 : 1;
     rig_start();
-    struct task *tasks[COUNT_OF(scripts)];
+    struct test_job *tasks[COUNT_OF(scripts)];
     rig_submit_together(scripts, COUNT_OF(scripts), tasks);
     for (size_t i = 0; i < COUNT_OF(tasks); i++) {
         rig_expect(tasks[i], OUTCOME_OK, NULL);

@@ -10,7 +10,7 @@ START_TEST(emits_of_any_size_arrive) {
     char script[64];
     snprintf(script, sizeof script, "emit:%zu", sizes[_i]);
     rig_start();
-    struct task *task = rig_submit(script);
+    struct test_job *task = rig_submit(script);
     rig_expect(task, OUTCOME_OK, NULL);
     rig_expect_emits(task, 1, sizes[_i]);
     task = rig_submit("ok");
@@ -21,8 +21,8 @@ START_TEST(emits_of_any_size_arrive) {
 START_TEST(only_a_success_has_emits) {
     rig.lane->workers = 1;
     rig_start();
-    struct task *failed = rig_submit("emit:4 retry");
-    struct task *next = rig_submit("emit:2 emit:2 emit-astray emit:2");
+    struct test_job *failed = rig_submit("emit:4 retry");
+    struct test_job *next = rig_submit("emit:2 emit:2 emit-astray emit:2");
     rig_expect(failed, OUTCOME_FAILED, NULL);
     rig_expect_emits(failed, 0, 0);
     rig_expect(next, OUTCOME_OK, NULL);
@@ -31,7 +31,7 @@ START_TEST(only_a_success_has_emits) {
 
 START_TEST(a_refused_emit_fails_the_call) {
     rig_start();
-    struct task *task = rig_submit("emit:1 emit-to:a/b say:fine ok");
+    struct test_job *task = rig_submit("emit:1 emit-to:a/b say:fine ok");
     rig_expect(task, OUTCOME_FAILED, "weir_emit refused a message: its topic is not a legal name");
     rig_expect_emits(task, 0, 0);
     rig_expect(rig_submit("emit:9000000 emit:9000000"), OUTCOME_FAILED, "16MB");
@@ -40,8 +40,8 @@ START_TEST(a_refused_emit_fails_the_call) {
 START_TEST(the_duration_is_the_calls) {
     rig.lane->workers = 1;
     rig_start();
-    struct task *slow = rig_submit("sleep:20 gate:go");
-    struct task *unstarted = rig_submit("ok");
+    struct test_job *slow = rig_submit("sleep:20 gate:go");
+    struct test_job *unstarted = rig_submit("ok");
     pool_withdraw(rig.pool, unstarted->job);
     rig_touch("go");
     rig_expect(slow, OUTCOME_OK, NULL);
@@ -61,7 +61,7 @@ START_TEST(a_requested_wait_is_passed_on) {
     rig.lane->workers = 1;
     rig_start();
     for (size_t i = 0; i < COUNT_OF(waits); i++) {
-        struct task *task = rig_submit(waits[i].script);
+        struct test_job *task = rig_submit(waits[i].script);
         RUN_UNTIL(task->ended);
         ck_assert_int_eq(task->retry_after_ms, waits[i].ms);
     }
@@ -95,10 +95,10 @@ static void start_at_most_once(void) {
 
 START_TEST(a_crash_ends_the_started_calls_and_spares_the_rest) {
     start_at_most_once();
-    struct task *bystander = rig_submit("mark gate:never");
-    struct task *culprit = rig_submit("mark gate:go segfault");
+    struct test_job *bystander = rig_submit("mark gate:never");
+    struct test_job *culprit = rig_submit("mark gate:go segfault");
     RUN_UNTIL(rig_count("run") == 2);
-    struct task *waiting = rig_submit("mark");
+    struct test_job *waiting = rig_submit("mark");
     if (_i == 1) {
         pool_withdraw(rig.pool, bystander->job);
     }
@@ -111,10 +111,10 @@ START_TEST(a_crash_ends_the_started_calls_and_spares_the_rest) {
 
 START_TEST(only_a_call_that_never_started_is_void) {
     start_at_most_once();
-    struct task *polite = rig_submit("mark await say:interrupted retry");
-    struct task *defiant = rig_submit("mark block");
+    struct test_job *polite = rig_submit("mark await say:interrupted retry");
+    struct test_job *defiant = rig_submit("mark block");
     RUN_UNTIL(rig_count("run") == 2);
-    struct task *waiting = rig_submit("mark");
+    struct test_job *waiting = rig_submit("mark");
     pool_cancel(rig.pool, waiting->job, CANCEL_REVOKED, RIG_LONG_MS);
     pool_cancel(rig.pool, polite->job, CANCEL_REVOKED, RIG_LONG_MS);
     rig_expect(waiting, OUTCOME_VOID, NULL);

@@ -10,7 +10,7 @@ START_TEST(an_unavailable_open_is_waited_for) {
     rig_touch("open-waits");
     rig_start();
     pool_assign(rig.pool, &(struct topic_partition){"a", 1}, 1);
-    struct task *task = rig_submit("mark");
+    struct test_job *task = rig_submit("mark");
     RUN_UNTIL(rig_count("open in") >= 4);
     ck_assert_int_eq(pool_state(rig.pool), POOL_STARTING);
     ASSERT_CONTAINS(pool_problem(rig.pool), "the app is not up");
@@ -28,7 +28,7 @@ START_TEST(an_unavailable_open_is_waited_for) {
 START_TEST(a_waiting_pool_can_stop_or_fail) {
     rig_touch("open-waits");
     rig_start();
-    struct task *task = rig_submit("ok");
+    struct test_job *task = rig_submit("ok");
     if (_i == 0) {
         pool_stop(rig.pool, RIG_LONG_MS);
     } else {
@@ -87,7 +87,7 @@ START_TEST(two_pools_of_a_lane_each_run_their_own_plugin) {
     copy_plugins();
     rig_start();
     struct pool *old = rig.pool;
-    struct task *lingering = rig_submit("gate:go");
+    struct test_job *lingering = rig_submit("gate:go");
     shell("cp other.so mine.so");
     rig_start();
     rig_expect(rig_submit("ok"), OUTCOME_REJECTED, "level one");

@@ -15,7 +15,7 @@ static pid_t get_stuck(const char *script, int64_t grace_ms) {
 START_TEST(a_host_with_a_stuck_call_serves_until_its_successor_does) {
     static const struct topic_partition partition = {"a", 0};
     pid_t old_host = get_stuck("mark block", 1500);
-    struct task *stuck = rig.newest;
+    struct test_job *stuck = rig.newest;
     pool_assign(rig.pool, &partition, 1);
     rig_expect(rig_submit("mark"), OUTCOME_OK, NULL);
     ck_assert_int_eq(rig_number_after("run 1 in "), old_host);
@@ -33,15 +33,15 @@ START_TEST(a_host_with_a_stuck_call_serves_until_its_successor_does) {
 
 START_TEST(a_stuck_call_is_killed_although_no_successor_is_ready) {
     pid_t old_host = get_stuck("mark block", 300);
-    struct task *stuck = rig.newest;
+    struct test_job *stuck = rig.newest;
     while (!stuck->ended) {
-        struct task *other = rig_submit("sleep:5");
+        struct test_job *other = rig_submit("sleep:5");
         RUN_UNTIL(other->ended || stuck->ended);
     }
     rig_expect(stuck, OUTCOME_TIMEOUT, "killed");
     ck_assert(!rig_is_alive(old_host) && !pool_is_serving(rig.pool));
     rig_remove("open-hangs");
-    for (const struct task *task = rig.newest; task != stuck; task = task->older) {
+    for (const struct test_job *task = rig.newest; task != stuck; task = task->older) {
         rig_expect(task, OUTCOME_OK, NULL);
     }
 }
@@ -62,7 +62,7 @@ START_TEST(a_host_whose_stuck_call_returns_is_not_killed_for_it) {
 START_TEST(at_most_once_starts_no_call_in_a_host_that_will_be_killed) {
     rig.config.commit_mode = COMMIT_AT_MOST_ONCE;
     pid_t old_host = get_stuck("mark block", 500);
-    struct task *other = rig_submit("mark");
+    struct test_job *other = rig_submit("mark");
     RUN_UNTIL(!rig_is_alive(old_host));
     rig_remove("open-hangs");
     rig_expect(other, OUTCOME_OK, NULL);

@@ -42,7 +42,7 @@ START_TEST(verdicts_become_outcomes) {
 
 START_TEST(long_errors_are_cut) {
     rig_start();
-    struct task *task = rig_submit("ramble:70000 five");
+    struct test_job *task = rig_submit("ramble:70000 five");
     rig_expect(task, OUTCOME_FAILED, "not a verdict");
     ck_assert_uint_eq(strlen(task->error), RECORD_ERROR_MAX);
 }
@@ -117,7 +117,7 @@ START_TEST(every_job_ends_once) {
     }
     RUN_UNTIL(rig.ended == rig.submitted);
     int64_t wrong = 0;
-    for (const struct task *task = rig.newest; task != NULL; task = task->older) {
+    for (const struct test_job *task = rig.newest; task != NULL; task = task->older) {
         wrong += task->outcome != (task->record.offset % 100 == 0 ? OUTCOME_REJECTED : OUTCOME_OK);
     }
     ck_assert_int_eq(wrong, 0);
@@ -161,7 +161,7 @@ START_TEST(a_slow_call_after_many_quick_ones_holds_up_nothing) {
         for (int64_t enough = rig.ended + 8000; rig.ended < enough;) {
             fill_room("ok");
         }
-        struct task *tasks[5];
+        struct test_job *tasks[5];
         rig_submit_together((const char *[]){"ok", "gate:go", "ok", "gate:go", "ok"}, 5, tasks);
         RUN_UNTIL(tasks[0]->ended && tasks[2]->ended && tasks[4]->ended);
         ck_assert_int_eq(pool_stats(rig.pool).host_restarts, 0);
@@ -177,13 +177,13 @@ START_TEST(time_in_the_queue_is_not_counted) {
     rig.lane->deadline_ms = 1500;
     rig_start();
     rig_submit("await");
-    struct task *queued = rig_submit("sleep:1 retry");
+    struct test_job *queued = rig_submit("sleep:1 retry");
     rig_expect(queued, OUTCOME_FAILED, "slept=1");
 }
 
 START_TEST(time_left_counts_down_from_the_deadline) {
     rig_start();
-    struct task *task = rig_submit("sleep:5 left retry");
+    struct test_job *task = rig_submit("sleep:5 left retry");
     rig_expect(task, OUTCOME_FAILED, "");
     ck_assert_int_le(atoi(task->error), RIG_LONG_MS - 5);
     ck_assert_int_gt(atoi(task->error), RIG_LONG_MS / 2);
@@ -204,9 +204,9 @@ START_TEST(late_verdicts) {
 
 START_TEST(a_cancelled_call_is_told_why) {
     rig_start();
-    struct task *sleeper = rig_submit("mark await reject");
-    struct task *poller = rig_submit("poll:0 mark poll:-1 retry");
-    struct task *succeeder = rig_submit("mark await ok");
+    struct test_job *sleeper = rig_submit("mark await reject");
+    struct test_job *poller = rig_submit("poll:0 mark poll:-1 retry");
+    struct test_job *succeeder = rig_submit("mark await ok");
     RUN_UNTIL(rig_count("run ") == 3);
     pool_cancel(rig.pool, sleeper->job, (enum cancel_reason)_i, RIG_LONG_MS);
     pool_cancel(rig.pool, poller->job, (enum cancel_reason)_i, RIG_LONG_MS);
@@ -222,7 +222,7 @@ START_TEST(a_cancelled_call_is_told_why) {
 START_TEST(a_cancellation_does_not_reach_the_next_call) {
     rig.lane->workers = 1;
     rig_start();
-    struct task *first = rig_submit("mark poll:-1 retry");
+    struct test_job *first = rig_submit("mark poll:-1 retry");
     RUN_UNTIL(rig_count("run ") == 1);
     pool_cancel(rig.pool, first->job, CANCEL_LOST, RIG_LONG_MS);
     rig_expect(first, OUTCOME_VOID, NULL);
@@ -233,7 +233,7 @@ START_TEST(a_cancellation_does_not_reach_the_next_call) {
 START_TEST(withdrawal_stops_only_unstarted_jobs) {
     rig.lane->workers = 1;
     rig_start();
-    struct task *running = rig_submit("mark gate:go reject");
+    struct test_job *running = rig_submit("mark gate:go reject");
     RUN_UNTIL(rig_count("run 0") == 1);
     /* More than the host has slots for. */
     for (int i = 0; i < 200; i++) {
@@ -244,7 +244,7 @@ START_TEST(withdrawal_stops_only_unstarted_jobs) {
     rig_expect(rig.newest, OUTCOME_VOID, NULL);
     ck_assert_int_eq(rig.ended, 200);
 
-    struct task *later = rig_submit("mark");
+    struct test_job *later = rig_submit("mark");
     rig_touch("go");
     rig_expect(running, OUTCOME_REJECTED, "");
     rig_expect(later, OUTCOME_OK, NULL);
@@ -254,9 +254,9 @@ START_TEST(withdrawal_stops_only_unstarted_jobs) {
 START_TEST(stopping_finishes_calls_and_closes_workers) {
     rig.lane->workers = 2;
     rig_start();
-    struct task *running = rig_submit("mark gate:go");
+    struct test_job *running = rig_submit("mark gate:go");
     rig_submit("mark gate:go");
-    struct task *queued = rig_submit("mark");
+    struct test_job *queued = rig_submit("mark");
     RUN_UNTIL(rig_count("run ") == 2);
     pool_stop(rig.pool, RIG_LONG_MS);
     ck_assert(pool_room(rig.pool) == 0);
@@ -272,7 +272,7 @@ START_TEST(stopping_finishes_calls_and_closes_workers) {
 START_TEST(stopping_kills_what_does_not_stop) {
     rig_touch("close-hangs");
     rig_start();
-    struct task *task = rig_submit("mark block");
+    struct test_job *task = rig_submit("mark block");
     pid_t host = rig_number_after("run 0 in ");
     pool_stop(rig.pool, 50);
     RUN_UNTIL(pool_state(rig.pool) == POOL_STOPPED);

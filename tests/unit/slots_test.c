@@ -2,6 +2,7 @@
 #include <string.h>
 #include <weir.h>
 
+#include "base/clock.h"
 #include "core/emits.h"
 #include "pool/slots.h"
 #include "tests/support/suite.h"
@@ -29,7 +30,7 @@ START_TEST(a_damaged_report_is_not_believed) {
     slots.shared.result_data[slot->index].bytes[1] = _i == EMITS;
 
     struct result_slot *result = &slots.shared.results[slot->index];
-    result->started_us = result->ended_us = shared_now_us();
+    result->started_us = result->ended_us = clock_now_us();
     result->emits_size = _i == EMITS_SIZE     ? UINT32_MAX
                          : _i == EMITS_ABSENT ? 5000
                                               : (uint32_t)emits.size;

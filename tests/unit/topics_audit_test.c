@@ -54,13 +54,13 @@ START_TEST(no_topic_is_modelled_while_a_source_cannot_be_described) {
 static const struct {
     int brokers, source_replication, source_min_insync, replication, min_insync;
     const char *text; /* NULL if nothing is found */
-    enum gravity gravity;
+    enum severity severity;
 } copies[] = {
     {3, 3, 2, 3, 2, .text = NULL},
-    {3, 3, 2, 3, 1, "that orders would keep; give it 3 and 2", HAZARD_RISK},
-    {3, 3, 2, 2, 2, "that orders would keep; give it 3 and 2", HAZARD_RISK},
-    {3, 3, 1, 3, 1, "one copy", HAZARD_RISK},
-    {1, 1, 1, 1, 1, "one copy", HAZARD_ADVICE},
+    {3, 3, 2, 3, 1, "that orders would keep; give it 3 and 2", SEVERITY_RISK},
+    {3, 3, 2, 2, 2, "that orders would keep; give it 3 and 2", SEVERITY_RISK},
+    {3, 3, 1, 3, 1, "one copy", SEVERITY_RISK},
+    {1, 1, 1, 1, 1, "one copy", SEVERITY_ADVICE},
 };
 
 START_TEST(few_copies_are_a_risk_where_the_cluster_could_keep_more) {
@@ -70,14 +70,14 @@ START_TEST(few_copies_are_a_risk_where_the_cluster_could_keep_more) {
         &source, 1,
         .retry = topic_with("shop.retry", copies[_i].replication, copies[_i].min_insync),
         .broker_count = copies[_i].brokers};
-    struct hazards hazards = {0};
-    topics_audit(config_from(BASE), &topics, &topics.retry, FOR_RETRIES, &hazards);
-    ck_assert_uint_eq(hazards.count, copies[_i].text != NULL);
+    struct topic_issues issues = {0};
+    topics_audit(config_from(BASE), &topics, &topics.retry, FOR_RETRIES, &issues);
+    ck_assert_uint_eq(issues.count, copies[_i].text != NULL);
     if (copies[_i].text != NULL) {
-        ASSERT_HAS(hazards.items[0].text, copies[_i].text);
-        ck_assert_int_eq(hazards.items[0].gravity, copies[_i].gravity);
+        ASSERT_HAS(issues.items[0].text, copies[_i].text);
+        ck_assert_int_eq(issues.items[0].severity, copies[_i].severity);
     }
-    hazards_clear(&hazards);
+    topic_issues_clear(&issues);
 }
 
 Suite *test_suite(void) {

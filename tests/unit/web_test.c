@@ -2,6 +2,7 @@
 #include "admin/web.h"
 
 #include <netinet/in.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -40,23 +41,24 @@ static void end(void) {
 }
 
 /* From the future, so that a slow test never looks like a stuck loop. */
-static void turn(struct vitals vitals) {
-    vitals.turned_at_ms = clock_now_ms() + 600000;
-    web_note_vitals(web, vitals);
+static void turn(struct probe_state probe_state) {
+    probe_state.turned_at_ms = clock_now_ms() + 600000;
+    web_set_probe_state(web, probe_state);
 }
 
 START_TEST(a_stuck_loop_fails_the_probes_and_everything_is_still_answered) {
-    web_note_vitals(web, (struct vitals){clock_now_ms() - WEB_STUCK_AFTER_MS, .ready = true});
+    web_set_probe_state(web,
+                        (struct probe_state){clock_now_ms() - WEB_STUCK_AFTER_MS, .ready = true});
     ck_assert_str_eq(visit(port, "/healthz").body, "the poll loop is stuck\n");
     ck_assert_int_eq(visit(port, "/healthz").status, 503);
     ck_assert_int_eq(visit(port, "/readyz").status, 503);
     ck_assert(scraped(port, "weir_workers", "main") == 8);
     ck_assert_int_gt(times_wanted, 0);
 
-    turn((struct vitals){.ready = true});
+    turn((struct probe_state){.ready = true});
     ck_assert_int_eq(visit(port, "/healthz").status, 200);
     ck_assert_int_eq(visit(port, "/readyz?verbose").status, 200);
-    turn((struct vitals){.ready = true, .failed = true});
+    turn((struct probe_state){.ready = true, .failed = true});
     ck_assert_int_eq(visit(port, "/healthz").status, 503);
 }
 END_TEST
@@ -91,14 +93,14 @@ START_TEST(drained_tells_a_failed_drain_from_a_good_one) {
     int waiting = visit_begin(port, "/drained");
     ck_assert_int_eq(visit(port, "/").status, 200);
     ck_assert(!visit_is_answered(waiting));
-    turn((struct vitals){.drain = DRAIN_FAILED});
+    turn((struct probe_state){.drain = DRAIN_FAILED});
     ck_assert_int_eq(visit_end(waiting).status, 503);
 
-    turn((struct vitals){.ready = true});
+    turn((struct probe_state){.ready = true});
     waiting = visit_begin(port, "/drained");
     ck_assert_int_eq(visit(port, "/").status, 200);
     ck_assert(!visit_is_answered(waiting));
-    turn((struct vitals){.drain = DRAIN_SUCCEEDED});
+    turn((struct probe_state){.drain = DRAIN_SUCCEEDED});
     ck_assert_str_eq(visit_end(waiting).body, "drained\n");
 }
 END_TEST
@@ -115,7 +117,7 @@ static const char *const lingering[] = {"G", "GET /drained HTTP/1.1\r\nHost: wei
                                         "GET /healthz HTTP/1.1\r\nHost: weir\r\n\r\n"};
 
 START_TEST(probes_are_answered_however_many_clients_linger) {
-    turn((struct vitals){.ready = true});
+    turn((struct probe_state){.ready = true});
     int clients[3 * WEB_MAX_CONNECTIONS];
     for (size_t i = 0; i < COUNT_OF(clients); i++) {
         clients[i] = visit_send(port, lingering[_i]);
@@ -130,14 +132,14 @@ START_TEST(probes_are_answered_however_many_clients_linger) {
 END_TEST
 
 START_TEST(a_wait_for_the_drain_outlasts_slow_clients) {
-    turn((struct vitals){.ready = true});
+    turn((struct probe_state){.ready = true});
     int waiting = visit_begin(port, "/drained");
     int clients[2 * WEB_MAX_CONNECTIONS];
     for (size_t i = 0; i < COUNT_OF(clients); i++) {
         clients[i] = visit_send(port, "G");
         ck_assert_int_eq(visit(port, "/readyz").status, 200);
     }
-    turn((struct vitals){.drain = DRAIN_SUCCEEDED});
+    turn((struct probe_state){.drain = DRAIN_SUCCEEDED});
     ck_assert_int_eq(visit_end(waiting).status, 200);
     for (size_t i = 0; i < COUNT_OF(clients); i++) {
         close(clients[i]);

@@ -5,7 +5,7 @@
 #include <librdkafka/rdkafka.h>
 
 #include "config/config.h"
-#include "kafka/hazards.h"
+#include "kafka/topic_issues.h"
 #include "kafka/topics.h"
 
 enum finding {
@@ -25,7 +25,7 @@ struct check {
 void check_report(struct check *check, enum finding finding, const char *format, ...)
     PRINTF_LIKE(3);
 /* Reports each, and clears them. */
-void check_report_hazards(struct check *check, struct hazards *hazards);
+void check_report_issues(struct check *check, struct topic_issues *issues);
 /* One line on standard output, escaped. */
 void check_print(const char *format, ...) PRINTF_LIKE(1);
 

@@ -20,8 +20,8 @@ static bool find_cause(rd_kafka_t *client, struct error *cause) {
         rd_kafka_resp_err_t code = rd_kafka_event_error(event);
         if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_ERROR &&
             code != RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN) {
-            refused = trouble_explain(client, code, rd_kafka_event_error_string(event), cause) !=
-                      TROUBLE_NETWORK;
+            refused = kafka_error_explain(client, code, rd_kafka_event_error_string(event),
+                                          cause) != ERROR_IS_NETWORK;
         }
         rd_kafka_event_destroy(event);
     }
@@ -90,14 +90,14 @@ static void check_earlier_retries(struct check *check, rd_kafka_t *client) {
     if (stranded_find(&search, &error) != 0) {
         check_report(check, FINDING_ERROR, "%s", error.text);
     }
-    check_report_hazards(check, &search.hazards);
+    check_report_issues(check, &search.issues);
 }
 
 void check_cluster(struct check *check, rd_kafka_t *client) {
     const char *servers =
         entry_shown(entries_find(check->config->entries, "kafka", "bootstrap.servers"));
     struct error error;
-    struct topics *topics = topics_survey(client, check->config, check->timeout_ms, &error);
+    struct topics *topics = topics_read(client, check->config, check->timeout_ms, &error);
     if (topics == NULL) {
         const char *remedy =
             "; start it, or correct [kafka] bootstrap.servers and security.protocol";

@@ -1,7 +1,7 @@
 /* Opens and closes the handler exactly as the main lane would, and gives it no record. */
 #include "base/invariant.h"
 #include "cli/check/check.h"
-#include "ipc/limits.h"
+#include "pool/limits.h"
 #include "pool/pool.h"
 
 static void no_job_ends(void *context, void *owner, const struct call_end *end) {

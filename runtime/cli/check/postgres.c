@@ -54,14 +54,14 @@ static void report_facts(struct check *check, const PGconn *pg, const PGresult *
 
 static void check_durability(struct check *check, struct connection *connection) {
     struct error error;
-    json_t *risks = audit_postgres(connection, &error);
-    if (risks == NULL) {
+    struct strings risks = {0};
+    if (audit_postgres(connection, &risks, &error) != 0) {
         check_report(check, FINDING_ERROR, "%s", error.text);
     }
-    for (size_t i = 0; i < json_array_size(risks); i++) {
-        check_report(check, FINDING_WARNING, "%s", json_string_value(json_array_get(risks, i)));
+    for (size_t i = 0; i < risks.count; i++) {
+        check_report(check, FINDING_WARNING, "%s", risks.items[i]);
     }
-    json_decref(risks);
+    strings_clear(&risks);
 }
 
 void check_postgres(struct check *check) {

@@ -52,11 +52,12 @@ static int probe(struct check *check, struct redis_connection *connection, const
 }
 
 static void check_server(struct check *check, struct redis_connection *connection) {
-    json_t *risks = audit_redis(connection);
-    for (size_t i = 0; i < json_array_size(risks); i++) {
-        check_report(check, FINDING_WARNING, "%s", json_string_value(json_array_get(risks, i)));
+    struct strings risks = {0};
+    audit_redis(connection, &risks);
+    for (size_t i = 0; i < risks.count; i++) {
+        check_report(check, FINDING_WARNING, "%s", risks.items[i]);
     }
-    json_decref(risks);
+    strings_clear(&risks);
 }
 
 void check_redis(struct check *check) {

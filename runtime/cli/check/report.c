@@ -26,13 +26,13 @@ void check_report(struct check *check, enum finding finding, const char *format,
     va_end(arguments);
 }
 
-void check_report_hazards(struct check *check, struct hazards *hazards) {
-    for (size_t i = 0; i < hazards->count; i++) {
-        const struct hazard *hazard = &hazards->items[i];
-        check_report(check, hazard->gravity == HAZARD_REFUSAL ? FINDING_ERROR : FINDING_WARNING,
-                     "%s", hazard->text);
+void check_report_issues(struct check *check, struct topic_issues *issues) {
+    for (size_t i = 0; i < issues->count; i++) {
+        const struct topic_issue *issue = &issues->items[i];
+        check_report(check, issue->severity == SEVERITY_REFUSAL ? FINDING_ERROR : FINDING_WARNING,
+                     "%s", issue->text);
     }
-    hazards_clear(hazards);
+    topic_issues_clear(issues);
 }
 
 void check_print(const char *format, ...) {

@@ -53,9 +53,9 @@ static void check_sources(struct check *check, const struct topics *topics) {
 
 static void audit(struct check *check, const struct topics *topics, const struct topic_info *topic,
                   enum topic_purpose purpose) {
-    struct hazards hazards = {0};
-    topics_audit(check->config, topics, topic, purpose, &hazards);
-    check_report_hazards(check, &hazards);
+    struct topic_issues issues = {0};
+    topics_audit(check->config, topics, topic, purpose, &issues);
+    check_report_issues(check, &issues);
 }
 
 static const char *section_of(enum topic_purpose purpose) {

@@ -3,7 +3,7 @@
 
 #include "admin/table.h"
 #include "cli/group/group.h"
-#include "kafka/extent.h"
+#include "kafka/topic_bounds.h"
 
 static json_t *members_json(const struct group_description *group) {
     json_t *members = json_array();

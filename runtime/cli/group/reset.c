@@ -10,8 +10,8 @@
 #include "cli/group/group.h"
 #include "config/units.h"
 #include "kafka/convert.h"
-#include "kafka/extent.h"
 #include "kafka/postgres_positions.h"
+#include "kafka/topic_bounds.h"
 
 enum origin {
     ORIGIN_TYPED,
@@ -178,7 +178,7 @@ static int plan_topic(const struct group_context *context, const struct group_de
 static int plan_sources(const struct group_context *context, const struct reset_target *target,
                         struct reset_plan *plan, struct error *error) {
     struct topics *topics =
-        topics_survey(context->client, context->config, context->timeout_ms, error);
+        topics_read(context->client, context->config, context->timeout_ms, error);
     int result = topics != NULL ? 0 : -1;
     for (size_t i = 0; result == 0 && i < topics->source_count; i++) {
         const char *topic = topics->sources[i].name;

@@ -1,6 +1,7 @@
 /* Runs the handler with the plugin loaded into this process: no threads, no signal handlers and no
  * hosts stand between a debugger and the handler. */
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "cli/try/runner.h"
 #include "host/plugin.h"
@@ -34,7 +35,7 @@ static void write_log(enum log_level level, const struct log_about *about, const
 static weir_call *next_call(struct process_runner *self) {
     call_end(&self->call);
     call_begin(&self->call, self->batch.items, self->batch.count, NULL,
-               shared_now_us() + DEADLINE_MS * 1000);
+               clock_now_us() + DEADLINE_MS * 1000);
     return &self->call;
 }
 

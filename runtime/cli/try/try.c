@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/invariant.h"
 #include "base/strings.h"
 #include "base/text.h"
@@ -201,13 +202,13 @@ static int run_record(struct try_session *session, struct error *error) {
         }
     }
     struct try_result result = {0};
-    int64_t started_us = shared_now_us();
+    int64_t started_us = clock_now_us();
     struct committer *committer = session->committer;
     if (claim(session, record, &result) &&
         runner->run(runner, record, session->lines.parsed.attempt, &result, error) != 0) {
         return -1;
     }
-    print_result(session, &result, (double)(shared_now_us() - started_us) / 1000);
+    print_result(session, &result, (double)(clock_now_us() - started_us) / 1000);
     warn_of_lost_writes(session, result.outcome);
     session->records++;
     session->outcomes[result.outcome]++;

@@ -1,0 +1,15 @@
+/* Asks the coordinator whether a KIP-848 assignment still holds.
+ *
+ * Until librdkafka (seen in 2.12 to 2.16) has the answer to an assignment, a full heartbeat lists
+ * only the partitions from before, and the coordinator takes the rest as released. It sends such a
+ * heartbeat after a slow join or a lost connection. No heartbeat made after the answer leaves them
+ * out. */
+#ifndef WEIR_KAFKA_CONFIRMATION_H
+#define WEIR_KAFKA_CONFIRMATION_H
+
+#include "kafka/offset_store.h"
+
+/* The consumer port's `confirm`. */
+void confirmation_start(struct kafka_offset_store *store, struct positions *positions);
+
+#endif

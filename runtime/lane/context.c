@@ -1,0 +1,26 @@
+#include "lane/context.h"
+
+#include "core/trace.h"
+
+struct log_about about_task(const struct lane_context *context, const struct task *task) {
+    const struct record *record = &task->record;
+    struct log_about about = {context->about.lane, record->topic, record->partition, record->offset,
+                              ""};
+    trace_id_of(record, about.trace);
+    return about;
+}
+
+void end_lease(const struct lane_context *context, struct task *task, bool done) {
+    if (task->lease != NULL) {
+        (done ? context->ports.gate->done : context->ports.gate->release)(task->lease);
+        task->lease = NULL;
+    }
+}
+
+void check_move(const struct log_about *about, const struct state_rule *rules, unsigned from,
+                unsigned to, const char *reason) {
+    bool allowed = (rules[from].next & TO(to)) != 0;
+    log_write(allowed ? LOG_LEVEL_DEBUG : LOG_LEVEL_ERROR, about, "%s -> %s: %s", rules[from].name,
+              rules[to].name, reason);
+    INVARIANT(allowed);
+}

@@ -1,0 +1,56 @@
+/* What every part of a lane works with: its settings, ports, scheduler and router, and the time. */
+#ifndef WEIR_LANE_CONTEXT_H
+#define WEIR_LANE_CONTEXT_H
+
+#include "base/invariant.h"
+#include "core/health.h"
+#include "lane/ports.h"
+#include "lane/settings.h"
+
+struct lane_context {
+    struct lane_settings settings;
+    struct ports ports;
+    struct health *health;
+    struct log_about about;
+    struct metrics metrics;
+    struct scheduler scheduler;
+    struct router router;
+    int64_t wall_ms; /* as of the last wake-up */
+    int64_t wake_at_ms;
+};
+
+static inline int64_t now_of(const struct lane_context *context) {
+    return context->scheduler.now_ms;
+}
+
+/* The lane gets a turn no later than that. */
+static inline void wake_at(struct lane_context *context, int64_t time_ms) {
+    context->wake_at_ms = MIN(context->wake_at_ms, time_ms);
+}
+
+/* If it has not, the lane gets a turn when it does. */
+static inline bool time_has_come(struct lane_context *context, int64_t time_ms) {
+    if (time_ms > now_of(context)) {
+        wake_at(context, time_ms);
+    }
+    return time_ms <= now_of(context);
+}
+
+struct log_about about_task(const struct lane_context *context, const struct task *task);
+/* Gives up the task's hold on its identity, if it has one. `done` marks it, so that copies are
+ * skipped. */
+void end_lease(const struct lane_context *context, struct task *task, bool done);
+
+/* A row in the table of a state machine, which is indexed by state. */
+struct state_rule {
+    const char *name;
+    unsigned next; /* TO(each state that may follow) */
+};
+
+#define TO(state) (1U << (state))
+
+/* Logs the move at the debug level, and asserts that the table allows it. */
+void check_move(const struct log_about *about, const struct state_rule *rules, unsigned from,
+                unsigned to, const char *reason);
+
+#endif

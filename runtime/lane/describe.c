@@ -1,0 +1,215 @@
+#include "lane/describe.h"
+
+#include <inttypes.h>
+#include <search.h>
+
+#include "base/alloc.h"
+
+/* A shorter queue is no news. */
+#define HOT_KEY_RECORDS 10
+
+static struct key_excerpt excerpt_key(const struct task *task) {
+    const struct bytes *key = &task->record.key;
+    struct key_excerpt excerpt = {.is_null = key->data == NULL};
+    if (key->data != NULL) {
+        excerpt.size = MIN(key->size, sizeof excerpt.bytes);
+        memcpy(excerpt.bytes, key->data, excerpt.size);
+    }
+    return excerpt;
+}
+
+static struct holder view_holder(const struct lane_context *context, const struct task *task) {
+    return (struct holder){
+        .offset = task->offset,
+        .origin_topic = context->settings.id == LANE_RETRY ? xstrdup(task->record.topic) : NULL,
+        .origin_partition = task->record.partition,
+        .origin_offset = task->record.offset,
+        .key = excerpt_key(task),
+        .state = task_is_dispatched(task->state) ? TASK_RUNNING : task->state,
+        .destination = task->destination,
+        .attempts = task->attempts,
+        .setbacks = task->setbacks,
+        .age_ms = now_of(context) - task->read_at_ms,
+        .due_in_ms = MAX(task->due_ms, task->read_at_ms) - now_of(context),
+        .error = xstrdup_or_null(task->error),
+        .obstacle = xstrdup_or_null(task->obstacle),
+    };
+}
+
+/* `task` is the first of its key. */
+static void rank_key(struct lane_view *view, const struct task *task) {
+    int64_t records = task->key != NULL ? task->key->load.records : 0;
+    size_t place = view->hot_key_count;
+    while (place > 0 && view->hot_keys[place - 1].records < records) {
+        place--;
+    }
+    if (records < HOT_KEY_RECORDS || place == HOT_KEYS_SHOWN) {
+        return;
+    }
+    view->hot_key_count = MIN(view->hot_key_count + 1, HOT_KEYS_SHOWN);
+    memmove(&view->hot_keys[place + 1], &view->hot_keys[place],
+            (view->hot_key_count - place - 1) * sizeof *view->hot_keys);
+    view->hot_keys[place] = (struct hot_key){view->partition_count, excerpt_key(task), records};
+}
+
+/* A key with a long queue is either running or holds the watermark, so no others are looked at. */
+static void view_keys(struct lane_view *view, const struct partition *partition) {
+    const struct task *oldest = progress_oldest(&partition->progress);
+    int64_t behind = 0;
+    LIST_EACH (link, &partition->running) {
+        const struct task *task = task_by_state(link);
+        behind += task->key != NULL ? task->key->load.records - 1 : 0;
+        if (partition->scheduler->ordering == ORDERING_KEY) {
+            rank_key(view, task);
+        }
+    }
+    if (oldest != NULL && !task_is_dispatched(oldest->state) && oldest->key != NULL) {
+        behind += oldest->key->load.records - 1;
+        if (partition->scheduler->ordering == ORDERING_KEY) {
+            rank_key(view, oldest);
+        }
+    }
+    view->queued_behind_keys += behind;
+}
+
+static void view_partition(struct lane_view *view, const struct owned_partition *owned) {
+    const struct owned_set *set = owned->set;
+    const struct partition *partition = &owned->partition;
+    const struct task *oldest = progress_oldest(&partition->progress);
+    struct log_bounds log = set->context->ports.consumer->bounds(owned->reader);
+    bool damaged = owned->damage.state != DAMAGE_NONE;
+    view_keys(view, partition);
+    view->partitions[view->partition_count++] = (struct partition_view){
+        .topic = xstrdup(owned->name.topic),
+        .partition = owned->name.partition,
+        .state = owned_is_leaving(owned)         ? "revoking"
+                 : owned->stage == STAGE_RUNNING ? "running"
+                                                 : "starting",
+        .paused = (set->pauses & (PAUSED_BY_OPERATOR | PAUSED_TO_DRAIN)) != 0 ||
+                  partition_set_has(&set->paused, &owned->name),
+        .unreadable = owned->problem != NULL || damaged,
+        .damage = damaged ? xstrdup(owned->damage.cause) : NULL,
+        .damaged_offset = owned->damage.offset,
+        .may_be_too_large = owned->damage.may_be_too_large,
+        .full = !partition_has_room(partition),
+        .fetching = partition->open && log.is_current,
+        .position = partition->progress.position,
+        .watermark = progress_watermark(&partition->progress),
+        .committed = owned->committed.offset,
+        .end = MAX(log.end, -1),
+        .unfinished = partition->load.records,
+        .parked_keys = partition->held_keys,
+        .has_holder = oldest != NULL,
+        .holder = oldest != NULL ? view_holder(set->context, oldest) : (struct holder){0},
+    };
+}
+
+static void visit_partition(const void *node, VISIT visit, void *view) {
+    if (visit == postorder || visit == leaf) { /* which is the tree's sorted order */
+        view_partition(view, *(struct owned_partition *const *)node);
+    }
+}
+
+/* One example of each is enough: the causes are rarely a partition's own. */
+static void add_partition_problems(const struct owned_set *set, struct problems *problems) {
+    const struct owned_partition *unreadable = NULL;
+    const struct task *blocked = NULL;
+    OWNED_EACH (owned, set) {
+        const struct task *oldest = progress_oldest(&owned->partition.progress);
+        unreadable = owned->problem != NULL ? owned : unreadable;
+        blocked = oldest != NULL && oldest->obstacle != NULL ? oldest : blocked;
+    }
+    if (unreadable != NULL) {
+        problems_add(problems, PROBLEM_UNREADABLE, "%s[%d] cannot be read: %s",
+                     unreadable->name.topic, unreadable->name.partition, unreadable->problem);
+    }
+    if (blocked != NULL) {
+        const struct topic_partition *name = &owned_of(blocked->partition)->name;
+        problems_add(problems, PROBLEM_FORWARD, "%s[%d] is held at offset %" PRId64 ": %s",
+                     name->topic, name->partition, blocked->offset, blocked->obstacle);
+    }
+}
+
+static void add_lane_problems(const struct rebalances *rebalances, const struct drains *drains,
+                              const struct retry_scan *scan, struct problems *problems) {
+    const struct membership *membership = rebalances->membership;
+    const struct round *round = drains->round;
+    bool unsettled =
+        membership->state == MEMBER_JOINING || !list_is_empty(&rebalances->events) ||
+        (is_subscribed(membership) && rebalances->partitions->count_by_stage[STAGE_CONFIRMING] > 0);
+    const char *open_breaker =
+        "the breaker is open: a dependency seems to be down, and one record at a time probes it";
+    const struct {
+        enum problem_kind kind;
+        const char *text;
+    } candidates[] = {
+        {PROBLEM_GROUP, unsettled ? membership->problem : NULL},
+        {PROBLEM_GROUP,
+         membership->join_is_slow ? "still waiting to join the group: " SLOW_JOIN_CAUSE : NULL},
+        {PROBLEM_PARKING, scan->problem},
+        {PROBLEM_STORE, drains->dispatcher->store_problem},
+        {PROBLEM_BREAKER,
+         round->context->scheduler.breaker.state == BREAKER_OPEN ? open_breaker : NULL},
+        {PROBLEM_COMMIT,
+         round->is_slow ? "a commit is waiting for its coordinator or database" : NULL},
+        {PROBLEM_COMMIT, drains->has_failed ? "the final commit failed" : NULL},
+    };
+    for (size_t i = 0; i < COUNT_OF(candidates); i++) {
+        if (candidates[i].text != NULL) {
+            problems_add(problems, candidates[i].kind, "%s", candidates[i].text);
+        }
+    }
+    if (round->problem != NULL) {
+        problems_add(problems, PROBLEM_COMMIT, "the last commit failed: %s", round->problem);
+    }
+}
+
+static struct metrics view_metrics(const struct owned_set *set,
+                                   const struct membership *membership) {
+    const struct lane_context *context = set->context;
+    const struct buffer *buffer = &context->scheduler.buffer;
+    struct metrics metrics = context->metrics;
+    metrics.workers = context->settings.scheduling.workers;
+    metrics.buffered_records = buffer->used.records;
+    metrics.buffered_bytes = buffer->used.bytes;
+    metrics.buffer_limit_records = buffer->limit.records;
+    metrics.buffer_limit_bytes = buffer->limit.bytes;
+    metrics.parked_keys = context->router.parking.keys;
+    metrics.group_member = is_member(membership);
+    metrics.paused = (set->pauses & PAUSED_BY_OPERATOR) != 0;
+    for (size_t stage = 0; stage < STAGE_COUNT; stage++) {
+        metrics.assigned_partitions += set->count_by_stage[stage];
+    }
+    return metrics;
+}
+
+static void view_rebalances(struct lane_view *view, const struct rebalances *rebalances) {
+    memcpy(view->rebalances_by_cause, rebalances->count_by_cause, sizeof view->rebalances_by_cause);
+    view->rebalances_ever = rebalances->past_count;
+    view->rebalance_count = MIN(rebalances->past_count, REBALANCES_REMEMBERED);
+    for (size_t i = 0; i < view->rebalance_count; i++) {
+        view->rebalances[i] =
+            rebalances->past[(rebalances->past_count - 1 - i) % REBALANCES_REMEMBERED];
+    }
+}
+
+void describe_lane(const struct rebalances *rebalances, const struct drains *drains,
+                   const struct retry_scan *scan, struct lane_view *view) {
+    const struct owned_set *set = rebalances->partitions;
+    const struct lane_settings *settings = &set->context->settings;
+    view->id = settings->id;
+    view->name = lane_name(settings->id);
+    view->group = xstrdup(settings->group);
+    view->most_calls = settings->scheduling.workers;
+    view->rate = settings->scheduling.rate;
+    view->call_limit_ms = settings->deadline_ms + settings->grace_ms;
+    view->breaker = set->context->scheduler.breaker.state;
+    view->drain_failed = drains->has_failed;
+    view->metrics = view_metrics(set, rebalances->membership);
+    view->partitions =
+        xreallocarray(NULL, (size_t)view->metrics.assigned_partitions, sizeof *view->partitions);
+    twalk_r(set->by_name, visit_partition, view);
+    add_lane_problems(rebalances, drains, scan, &view->problems);
+    add_partition_problems(set, &view->problems);
+    view_rebalances(view, rebalances);
+}

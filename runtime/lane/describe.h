@@ -1,0 +1,11 @@
+/* Copies a lane's state into its view. */
+#ifndef WEIR_LANE_DESCRIBE_H
+#define WEIR_LANE_DESCRIBE_H
+
+#include "lane/rebalance.h"
+#include "lane/scan.h"
+
+void describe_lane(const struct rebalances *rebalances, const struct drains *drains,
+                   const struct retry_scan *scan, struct lane_view *view);
+
+#endif

@@ -1,0 +1,214 @@
+#include "lane/dispatch.h"
+
+#include <inttypes.h>
+
+/* A call is dead by twice its deadline and grace. A lease outlasts that by this much. */
+#define LEASE_MARGIN_MS 2000
+#define COMMIT_AGAIN_MS 100
+
+static void start_call(struct dispatcher *dispatcher, struct task *task) {
+    struct executor *executor = dispatcher->context->ports.executor;
+    task->started = true;
+    task->job = executor->submit(executor, task);
+    dispatcher->unflushed = true;
+}
+
+static void pass_gate(struct dispatcher *dispatcher, struct task *task) {
+    const struct lane_settings *settings = &dispatcher->context->settings;
+    const struct commit_rules *rules = dispatcher->round->rules;
+    struct gate *gate = dispatcher->context->ports.gate;
+    if (gate != NULL) {
+        task_set_at_gate(task, true);
+        int64_t lease_ms = 2 * (settings->deadline_ms + settings->grace_ms) + LEASE_MARGIN_MS;
+        task->lease = gate->acquire(gate, task, lease_ms);
+    } else if (rules->lets_start != NULL && !rules->lets_start(task)) {
+        task_set_at_gate(task, true);
+    } else {
+        start_call(dispatcher, task);
+    }
+}
+
+void dispatch_turn(struct dispatcher *dispatcher) {
+    struct lane_context *context = dispatcher->context;
+    struct scheduler *scheduler = &context->scheduler;
+    struct executor *executor = context->ports.executor;
+    /* Calls that a rate had spaced into a queue would leave it all at once. */
+    int64_t room =
+        executor->room(executor, context->settings.scheduling.rate > 0) - scheduler->at_gate;
+    for (struct task *task; room > 0 && (task = scheduler_next_call(scheduler)) != NULL; room--) {
+        pass_gate(dispatcher, task);
+    }
+    if (dispatcher->unflushed) {
+        dispatcher->unflushed = false;
+        executor->flush(executor);
+    }
+    struct round *round = dispatcher->round;
+    if (scheduler->at_gate > 0 && round->rules->lets_start != NULL && round->state == ROUND_IDLE) {
+        round_request(round, now_of(context) + (round->problem != NULL ? COMMIT_AGAIN_MS : 0));
+    }
+}
+
+static void end_without_call(struct dispatcher *dispatcher, struct task *task, enum outcome outcome,
+                             const char *error) {
+    dispatch_note_end(dispatcher, task,
+                      &(struct call_end){.outcome = outcome, .error = error, .duration_us = -1});
+}
+
+void dispatch_note_gate_answer(struct dispatcher *dispatcher, struct task *task,
+                               enum outcome answer, const char *problem) {
+    if (answer == OUTCOME_OK) {
+        task_set_at_gate(task, false);
+        start_call(dispatcher, task);
+    } else {
+        task->lease = NULL;
+        end_without_call(dispatcher, task, answer, problem);
+    }
+}
+
+void dispatch_note_commit(struct dispatcher *dispatcher) {
+    const struct round *round = dispatcher->round;
+    if (round->rules->lets_start == NULL) {
+        return;
+    }
+    OWNED_EACH (owned, round->partitions) {
+        LIST_EACH (link, &owned->partition.running) {
+            struct task *task = task_by_state(link);
+            if (task->state == TASK_AT_GATE && round->rules->lets_start(task)) {
+                task_set_at_gate(task, false);
+                start_call(dispatcher, task);
+            }
+        }
+    }
+}
+
+void dispatch_withdraw(struct dispatcher *dispatcher, struct task *task) {
+    if (task->state == TASK_AT_GATE) {
+        end_without_call(dispatcher, task, OUTCOME_VOID, NULL);
+    } else {
+        dispatcher->context->ports.executor->withdraw(task->job);
+    }
+}
+
+/* What an at-most-once commit has passed is safe from a crash only once it is given back. */
+static void give_back_soon(struct dispatcher *dispatcher, const struct partition *partition) {
+    if (dispatcher->round->rules->never_twice && !partition->open &&
+        !list_is_empty(&partition->progress.unfinished)) {
+        round_request(dispatcher->round, now_of(dispatcher->context));
+    }
+}
+
+static void withdraw_partition(struct dispatcher *dispatcher, const struct partition *partition) {
+    give_back_soon(dispatcher, partition);
+    LIST_EACH (link, &partition->running) {
+        dispatch_withdraw(dispatcher, task_by_state(link));
+    }
+}
+
+void dispatch_withdraw_stopped(struct dispatcher *dispatcher) {
+    OWNED_EACH (owned, dispatcher->round->partitions) {
+        if (!owned->partition.open) {
+            withdraw_partition(dispatcher, &owned->partition);
+        }
+    }
+}
+
+void dispatch_withdraw_all(struct dispatcher *dispatcher) {
+    OWNED_EACH (owned, dispatcher->round->partitions) {
+        withdraw_partition(dispatcher, &owned->partition);
+    }
+}
+
+void dispatch_follow_breaker(struct dispatcher *dispatcher, const char *last_error) {
+    struct lane_context *context = dispatcher->context;
+    const struct breaker *breaker = &context->scheduler.breaker;
+    if (breaker->state == dispatcher->breaker_seen) {
+        return;
+    }
+    dispatcher->breaker_seen = breaker->state;
+    if (breaker->state == BREAKER_RAMPING) {
+        log_info(&context->about, "a call succeeded; the breaker is ramping back up");
+        return;
+    }
+    if (breaker->state == BREAKER_CLOSED) {
+        log_info(&context->about, "breaker closed; back at full pace");
+        return;
+    }
+    if (breaker->store_is_down) {
+        log_error(&context->about,
+                  "breaker open because the dedup store gives no answer; probing it, and spending "
+                  "no attempts. Last error: %s",
+                  last_error);
+    } else {
+        log_error(&context->about,
+                  "breaker open after %" PRId64 " records in a row were unavailable and %" PRId64
+                  " failed; probing one at a time. Last error: %.*s",
+                  breaker->unavailables, breaker->failures, error_public_length(last_error),
+                  last_error);
+    }
+    context->metrics.breaker_opens_total++;
+    dispatch_withdraw_all(dispatcher);
+}
+
+static void log_setback(const struct lane_context *context, const struct task *task,
+                        int32_t attempts_before) {
+    struct log_about about = about_task(context, task);
+    if (task->destination == TO_DLQ) {
+        /* That is logged when it is acknowledged. */
+    } else if (task->attempts == attempts_before) {
+        log_warn(&about, "unavailable, which spends no attempt: %s", task->error);
+    } else {
+        log_warn(&about, "attempt %d of %d (%s), to be retried: %s", task->attempts,
+                 context->settings.routing.attempts, reason_name(task->reason), task->error);
+    }
+}
+
+static void measure(struct lane_context *context, const struct task *task,
+                    const struct call_end *end) {
+    struct metrics *metrics = &context->metrics;
+    if (end->duration_us >= 0) {
+        histogram_add(&metrics->handler_duration_seconds, end->duration_us);
+    }
+    int64_t stamped_ms = task->record.timestamp_ms;
+    if (end->outcome == OUTCOME_OK && stamped_ms >= 0) {
+        histogram_add(&metrics->end_to_end_latency_seconds,
+                      (context->wall_ms - MIN(stamped_ms, context->wall_ms)) * 1000);
+    }
+}
+
+void dispatch_note_end(struct dispatcher *dispatcher, struct task *task,
+                       const struct call_end *end) {
+    struct lane_context *context = dispatcher->context;
+    enum outcome outcome = end->outcome;
+    bool succeeded = outcome == OUTCOME_OK || outcome == OUTCOME_DUPLICATE;
+    measure(context, task, end);
+    if (outcome == OUTCOME_OUTAGE) {
+        task_set_text(&dispatcher->store_problem, end->error);
+    } else if (dispatcher->store_problem != NULL && outcome != OUTCOME_VOID) {
+        task_set_text(&dispatcher->store_problem, NULL);
+    }
+    task->job = NULL;
+    task->started = outcome != OUTCOME_VOID;
+    if (!task->started) {
+        give_back_soon(dispatcher, task->partition);
+    }
+    if (succeeded && end->emits.size > 0) {
+        task_set_emits(task, end->emits); /* the lease is kept until they are acknowledged */
+    } else {
+        end_lease(context, task, succeeded);
+    }
+    /* In a real outage a second try never reaches the handler. This record may be the cause. */
+    if (outcome == OUTCOME_OUTAGE && end->duration_us >= 0 && task->setbacks > 0) {
+        outcome = OUTCOME_UNAVAILABLE;
+    }
+
+    int32_t attempts_before = task->attempts;
+    router_call_ended(&context->router, task, outcome, end->error);
+    if (outcome == OUTCOME_UNAVAILABLE && end->retry_after_ms > 0) {
+        router_defer(&context->router, task, end->retry_after_ms);
+    }
+    if (!succeeded && outcome != OUTCOME_VOID && outcome != OUTCOME_BUSY &&
+        outcome != OUTCOME_OUTAGE) {
+        log_setback(context, task, attempts_before);
+    }
+    dispatch_follow_breaker(dispatcher, end->error != NULL ? end->error : "none");
+}

@@ -1,0 +1,42 @@
+/* `mode = postgres`: the watermarks go to the database, which is where they are read from, and then
+ * a marked copy goes to Kafka, for tools that watch the lag. */
+#include "lane/round.h"
+
+static void write_rows(struct round *round) {
+    for (size_t i = 0; i < round->positions.count; i++) {
+        round->positions.items[i].previous = MAX(round_owner(round, i)->stored_offset, -1);
+    }
+    struct offset_store *store = round->context->ports.offsets;
+    round_move(round, ROUND_WRITING, "the offsets go to Postgres");
+    store->write_rows(store, &round->positions, round->metadata_size);
+}
+
+static void take_answer(struct round *round, const struct commit_answer *answer) {
+    if (round->state == ROUND_COMMITTING) {
+        round_take_kafka_answer(round, answer);
+        return;
+    }
+    if (answer->result == COMMIT_FATAL) {
+        health_fail(round->context->health, &round->context->about,
+                    "the positions in Postgres have gone back, as after a restore or a failover; "
+                    "start weir again, and it goes on from there");
+    }
+    if (answer->result != COMMIT_DONE) {
+        round_end(round, answer->problem);
+        return;
+    }
+    OWNED_EACH (owned, round->partitions) {
+        if (owned->in_round) {
+            owned->stored_offset = owned->sent.offset;
+        }
+    }
+    round_send_to_kafka(round);
+}
+
+const struct commit_rules postgres_rules = {
+    .also_waits_for = ", or for Postgres",
+    .in_database = true,
+    .checkpoint = round_watermark,
+    .send = write_rows,
+    .take_answer = take_answer,
+};

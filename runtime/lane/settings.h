@@ -1,0 +1,42 @@
+/* All that a lane needs of the config. It borrows its strings. */
+#ifndef WEIR_LANE_SETTINGS_H
+#define WEIR_LANE_SETTINGS_H
+
+#include "base/strings.h"
+#include "retry/router.h"
+
+enum lane_id {
+    LANE_MAIN,
+    LANE_RETRY,
+    LANE_COUNT,
+};
+
+enum commit_mode {
+    COMMIT_WATERMARK,
+    COMMIT_AT_MOST_ONCE,
+    COMMIT_POSTGRES,
+    COMMIT_TRANSACTION,
+};
+
+struct lane_settings {
+    enum lane_id id;
+    const char *group;                   /* G or G.retry */
+    struct strings topics;               /* the main lane's names and patterns */
+    const char *retry_topic, *dlq_topic; /* the first may be NULL */
+    enum commit_mode commit_mode;
+    int64_t deadline_ms, grace_ms, revoke_drain_ms;
+    const struct identity_rule *identity_rule; /* NULL without a dedup store */
+    struct scheduler_settings scheduling;
+    struct router_settings routing; /* the lane sets `never_twice` and `transactional` itself */
+};
+
+static inline const char *lane_name(enum lane_id id) {
+    return id == LANE_MAIN ? "main" : "retry";
+}
+
+/* Only the main lane parks keys, and only with key order and a retry topic. */
+static inline bool lane_parks_keys(const struct lane_settings *lane) {
+    return !lane->routing.retries_in_place && lane->scheduling.ordering == ORDERING_KEY;
+}
+
+#endif

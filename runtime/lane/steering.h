@@ -1,0 +1,15 @@
+/* What an operator can do to a running lane: `weir pause`, `resume` and `skip`. lane/lane.h has the
+ * contracts. */
+#ifndef WEIR_LANE_STEERING_H
+#define WEIR_LANE_STEERING_H
+
+#include "lane/dispatch.h"
+#include "lane/view.h"
+
+bool steering_pause(struct dispatcher *dispatcher, struct owned_set *set,
+                    const struct topic_partition *name, bool paused);
+int steering_skip(struct dispatcher *dispatcher, struct owned_set *set,
+                  const struct topic_partition *name, int64_t offset, bool only_look,
+                  struct skip_view *view, struct error *error);
+
+#endif

@@ -1,0 +1,47 @@
+#include "lane/view.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/alloc.h"
+
+const struct cause_words rebalance_causes[CAUSE_COUNT] = {
+    [CAUSE_OTHERS] = {"others", "a member joined or left, or the topics changed"},
+    [CAUSE_JOINED] = {"joined", "this member joined"},
+    [CAUSE_LEFT] = {"left", "this member is leaving for good"},
+    [CAUSE_STOPPED] = {"stopped", "this member is stopping"},
+    [CAUSE_EVICTED] = {"evicted", "the group went on without this member, which was stalled or "
+                                  "cut off for longer than its session"},
+};
+
+void problems_add(struct problems *problems, enum problem_kind kind, const char *format, ...) {
+    if (problems->count == PROBLEMS_SHOWN) {
+        return;
+    }
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    problems->items[problems->count++] = (struct problem){kind, xstrdup(text)};
+}
+
+void problems_clear(struct problems *problems) {
+    for (size_t i = 0; i < problems->count; i++) {
+        free(problems->items[i].text);
+    }
+}
+
+void lane_view_clear(struct lane_view *view) {
+    for (size_t i = 0; i < view->partition_count; i++) {
+        struct partition_view *partition = &view->partitions[i];
+        free(partition->topic);
+        free(partition->damage);
+        free(partition->holder.origin_topic);
+        free(partition->holder.error);
+        free(partition->holder.obstacle);
+    }
+    free(view->partitions);
+    problems_clear(&view->problems);
+    free(view->group);
+}

@@ -1,0 +1,160 @@
+/* A lane at one moment, as plain data for status and metrics.
+ *
+ * Members marked "detail" hold record keys or other people's words. The HTTP port shows them only
+ * with `[admin] details`; everything else is safe to show to anyone. */
+#ifndef WEIR_LANE_VIEW_H
+#define WEIR_LANE_VIEW_H
+
+#include "lane/settings.h"
+
+#define KEY_BYTES_SHOWN 128
+#define HOT_KEYS_SHOWN 5
+#define PROBLEMS_SHOWN 16
+#define REBALANCES_REMEMBERED 16
+
+struct key_excerpt {
+    bool is_null;
+    size_t size;
+    char bytes[KEY_BYTES_SHOWN]; /* detail */
+};
+
+/* The record that holds a watermark. */
+struct holder {
+    int64_t offset;
+    char *origin_topic; /* where it was first read, if that was not here; or NULL */
+    int32_t origin_partition;
+    int64_t origin_offset;
+    struct key_excerpt key;
+    enum task_state state;
+    enum destination destination;
+    int32_t attempts, setbacks;
+    int64_t age_ms;
+    int64_t due_in_ms;      /* negative once its wait is over */
+    char *error, *obstacle; /* detail */
+};
+
+struct partition_view {
+    char *topic;
+    int32_t partition;
+    const char *state; /* starting, running or revoking */
+    bool paused;       /* by itself, with its lane, or by a drain */
+    bool unreadable;
+    char *damage; /* why the batch at `damaged_offset` cannot be read, or NULL; detail */
+    int64_t damaged_offset;
+    bool may_be_too_large;                       /* that batch, once decompressed */
+    bool full;                                   /* it has used up its share of the buffer */
+    bool fetching;                               /* so the consumer knows where its log ends */
+    int64_t position, watermark, committed, end; /* -1 when unknown */
+    int64_t unfinished, parked_keys;
+    int64_t moved_at_ms; /* when it last made progress, or had no reason to */
+    bool has_holder;
+    struct holder holder;
+};
+
+struct hot_key {
+    size_t partition; /* an index into the lane's */
+    struct key_excerpt key;
+    int64_t records;
+};
+
+enum problem_kind {
+    PROBLEM_BROKER,
+    PROBLEM_TOPICS,
+    PROBLEM_RELOAD,
+    PROBLEM_POOL,
+    PROBLEM_OPENING,        /* no host takes calls until this one has opened */
+    PROBLEM_OPENING_BESIDE, /* another takes them meanwhile */
+    PROBLEM_SUSPECTS,
+    PROBLEM_GROUP,
+    PROBLEM_PARKING,
+    PROBLEM_STORE,
+    PROBLEM_BREAKER,
+    PROBLEM_COMMIT,
+    PROBLEM_UNREADABLE,
+    PROBLEM_FORWARD,
+};
+
+struct problems {
+    struct problem {
+        enum problem_kind kind;
+        char *text; /* detail */
+    } items[PROBLEMS_SHOWN];
+    size_t count;
+};
+
+/* What a lane did in the last few seconds. */
+struct trend {
+    int64_t span_ms; /* 0 until there is something to compare with */
+    int64_t calls, succeeded, failed, timed_out, finished;
+    double call_seconds; /* of all those calls together */
+    double busy_workers; /* on average */
+    int64_t backlog_growth;
+};
+
+enum rebalance_cause {
+    CAUSE_OTHERS, /* the client is not told which */
+    CAUSE_JOINED,
+    CAUSE_LEFT,
+    CAUSE_STOPPED,
+    CAUSE_EVICTED,
+    CAUSE_COUNT,
+};
+
+/* One word for a label, and a clause for people. */
+struct cause_words {
+    const char *label, *text;
+};
+extern const struct cause_words rebalance_causes[CAUSE_COUNT];
+
+/* A revoke or an assignment that is over. */
+struct past_rebalance {
+    const char *verb; /* assigned, revoked or lost */
+    char partitions[128];
+    enum rebalance_cause cause;
+    int64_t ended_at_ms, took_ms;
+};
+
+enum drain_state {
+    DRAIN_NONE,
+    DRAIN_UNDER_WAY,
+    DRAIN_SUCCEEDED,
+    DRAIN_FAILED, /* records will repeat, or are lost */
+};
+
+struct lane_view {
+    enum lane_id id;
+    const char *name;
+    char *group;
+    int64_t most_calls; /* at once: the workers, or fewer if Postgres connections limit them */
+    int64_t rate, call_limit_ms; /* the latter is deadline + grace */
+    enum breaker_state breaker;
+    bool drain_failed;
+    int64_t queued_behind_keys; /* records that wait for an earlier one of their key */
+    struct metrics metrics;
+    struct trend trend;
+    int64_t dead_lettered_at_ms; /* the last time, if ever */
+    struct problems problems;
+
+    struct partition_view *partitions; /* sorted by topic, then number */
+    size_t partition_count;
+    struct hot_key hot_keys[HOT_KEYS_SHOWN]; /* the longest queue first */
+    size_t hot_key_count;
+    int64_t rebalances_by_cause[CAUSE_COUNT];
+    struct past_rebalance rebalances[REBALANCES_REMEMBERED]; /* the latest first */
+    size_t rebalance_count, rebalances_ever;
+};
+
+/* What has become of a record that an operator skips. */
+struct skip_view {
+    bool unfinished;
+    const char
+        *obstacle; /* why it cannot be dead-lettered, or NULL; it lasts until the next turn */
+};
+
+/* Does nothing if the list is full. */
+void problems_add(struct problems *problems, enum problem_kind kind, const char *format, ...)
+    PRINTF_LIKE(3);
+void problems_clear(struct problems *problems);
+void lane_view_clear(struct lane_view *view);
+
+#endif

@@ -1,0 +1,141 @@
+#include "pool/limits.h"
+
+#include <inttypes.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "base/strings.h"
+#include "base/threads.h"
+#include "ipc/protocol.h"
+#include "ipc/shared.h"
+
+#define MB ((int64_t)1 << 20)
+#define DESCRIPTORS_WANTED ((rlim_t)65536)
+/* What weir's own process needs with one broker. */
+#define OWN_THREADS (THREADS_RESERVED + 24)
+#define OWN_DESCRIPTORS 96
+#define OWN_HEAP (192 * MB)
+/* What a host needs beside its workers. */
+#define HOST_THREADS 2
+#define HOST_DESCRIPTORS 16
+#define HOST_HEAP (16 * MB)
+/* A connection, the pair that wakes libcurl, and weir_cancel_fd. */
+#define HTTP_WORKER_DESCRIPTORS 4
+
+int64_t limit_on(int resource) {
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(resource, &limit);
+    return (int64_t)MIN(limit.rlim_cur, (rlim_t)INT64_MAX);
+}
+
+/* The usual soft limit of 1024 is too few for some hundreds of workers with a connection each. */
+static rlim_t descriptors_allowed(struct rlimit limit) {
+    return MAX(limit.rlim_cur, MIN(limit.rlim_max, DESCRIPTORS_WANTED));
+}
+
+void limits_adapt(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = descriptors_allowed(limit);
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+    /* Each of malloc's further arenas takes 64 MB of address space, however little it holds. */
+    if (limit_on(RLIMIT_AS) != INT64_MAX) {
+        mallopt(M_ARENA_MAX, 1);
+    }
+}
+
+int64_t limits_useful_workers(const struct config *config, enum lane_id lane) {
+    int64_t workers = config->lanes[lane].workers;
+    return config->dedup_store == STORE_POSTGRES ? MIN(workers, config->postgres_connections)
+                                                 : workers;
+}
+
+static int check_descriptors(int64_t needed, const char *who, const char *remedy,
+                             struct error *error) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || descriptors_allowed(limit) >= (rlim_t)needed) {
+        return 0;
+    }
+    return error_set(error,
+                     "the limit on open files is %" PRId64 ", and %s needs %" PRId64
+                     "; raise it (ulimit -n, or LimitNOFILE for systemd)%s",
+                     (int64_t)descriptors_allowed(limit), who, needed, remedy);
+}
+
+/* What this process has mapped already counts against the limit too. */
+static bool can_map(int64_t size) {
+    void *space = mmap(NULL, (size_t)size, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return space != MAP_FAILED && munmap(space, (size_t)size) == 0;
+}
+
+static int refuse_memory(int64_t needed, const char *who, const char *remedy, struct error *error) {
+    bool is_data = limit_on(RLIMIT_DATA) < limit_on(RLIMIT_AS);
+    return error_set(error,
+                     "the limit on %s is %" PRId64 "MB, and %s needs %" PRId64
+                     "MB beside its code, mostly for stacks that it never fills; raise it (%s for "
+                     "systemd)%s",
+                     is_data ? "data size" : "address space",
+                     limit_on(is_data ? RLIMIT_DATA : RLIMIT_AS) / MB, who, howmany(needed, MB),
+                     is_data ? "ulimit -d, or LimitDATA" : "ulimit -v, or LimitAS", remedy);
+}
+
+static int64_t memory_limit(void) {
+    return MIN(limit_on(RLIMIT_AS), limit_on(RLIMIT_DATA));
+}
+
+static int64_t usual_stack_size(void) {
+    pthread_attr_t attributes;
+    size_t size = 0;
+    pthread_attr_init(&attributes);
+    pthread_attr_getstacksize(&attributes, &size);
+    pthread_attr_destroy(&attributes);
+    return (int64_t)size;
+}
+
+int limits_check_instance(const struct config *config, const bool lanes[LANE_COUNT],
+                          struct error *error) {
+    int64_t memory = OWN_THREADS * usual_stack_size() + OWN_HEAP;
+    if (memory_limit() != INT64_MAX && !can_map(memory)) {
+        return refuse_memory(memory, "weir", "", error);
+    }
+    size_t threads = OWN_THREADS;
+    for (enum lane_id id = 0; id < LANE_COUNT; id++) {
+        threads += lanes[id] ? (size_t)limits_useful_workers(config, id) + HOST_THREADS : 0;
+    }
+    size_t room = threads_room(threads, PROBE_STACK_SIZE);
+    if (room < threads) {
+        return error_set(error,
+                         "the limit on processes and threads leaves room for %zu, and weir with "
+                         "its hosts needs %zu; raise it (ulimit -u, TasksMax for systemd, or a "
+                         "container's limit on PIDs), or lower `workers`",
+                         room, threads);
+    }
+    return check_descriptors(OWN_DESCRIPTORS, "weir", "", error);
+}
+
+static int64_t worker_descriptors(const struct config *config) {
+    bool is_http = config->handler != NULL && is_http_url(config->handler);
+    return is_http ? HTTP_WORKER_DESCRIPTORS : config->dedup_store == STORE_POSTGRES;
+}
+
+int limits_check_host(const struct config *config, uint32_t workers, uint32_t slot_count,
+                      struct error *error) {
+    int64_t file_size = spill_least_limit(shared_size(slot_count));
+    if (limit_on(RLIMIT_FSIZE) < file_size) {
+        return error_set(error,
+                         "the limit on file size is %" PRId64 "MB, and the memory that weir shares "
+                         "with a host is a file of %" PRId64 "MB; raise it (ulimit -f, or "
+                         "LimitFSIZE for systemd), or lower `workers` or `batch`",
+                         limit_on(RLIMIT_FSIZE) / MB, howmany(file_size, MB));
+    }
+    int64_t memory = (int64_t)(workers * (WORKER_STACK_SIZE + WORKER_GUARD_SIZE)) + HOST_HEAP;
+    if (memory_limit() < memory) {
+        return refuse_memory(memory, "a host", ", or lower `workers`", error);
+    }
+    return check_descriptors(HOST_DESCRIPTORS + workers * worker_descriptors(config), "a host",
+                             ", or lower `workers`", error);
+}

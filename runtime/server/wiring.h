@@ -1,0 +1,39 @@
+/* A lane with an adapter on each of its ports. */
+#ifndef WEIR_SERVER_WIRING_H
+#define WEIR_SERVER_WIRING_H
+
+#include "kafka/consumer.h"
+#include "kafka/producer.h"
+#include "kafka/retry_reader.h"
+#include "lane/lane.h"
+#include "pool/generations.h"
+#include "redis/gate.h"
+
+struct wired_lane {
+    enum lane_id id;
+    struct lane *lane;
+    struct kafka_consumer consumer;
+    struct kafka_producer producer;
+    struct kafka_retry_reader retries; /* zero unless the lane parks keys */
+    struct pool_generations pools;
+    struct redis_gate gate; /* zero without Redis */
+};
+
+/* After a failure the process must end without freeing it. */
+int wiring_open(struct wired_lane *wired, struct cluster *cluster, enum lane_id id,
+                struct error *error);
+/* Only once it is closed and idle. */
+void wiring_free(struct wired_lane *wired);
+/* Returns when it next needs a turn, if nothing happens before. */
+int64_t wiring_turn(struct wired_lane *wired);
+/* After lane_close: the consumer and then the pools have ended, and Redis has heard of each call.
+ */
+bool wiring_is_closed(struct wired_lane *wired);
+/* No background job runs for it, and the broker owes it nothing. */
+bool wiring_is_idle(struct wired_lane *wired);
+
+static inline const struct pool *wiring_pool(const struct wired_lane *wired) {
+    return wired->pools.current->pool;
+}
+
+#endif
