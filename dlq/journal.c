@@ -7,7 +7,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "dlq/letter.h"
-#include "kafka/client.h"
 #include "kafka/topics_create.h"
 
 #define APPEAR_POLL_MS 50
@@ -163,24 +162,6 @@ static int create_topic(struct journal *journal, struct error *error) {
     return topic_create(&creation, error);
 }
 
-/* A mock cluster creates a topic only by being asked about it. */
-static int create_on_mock(struct journal *journal, struct error *error) {
-    static const char *const settings[] = {"allow.auto.create.topics", "true", NULL};
-    rd_kafka_t *client = client_open_with(journal->reader.config, CLIENT_PRODUCER, settings, error);
-    if (client == NULL) {
-        return -1;
-    }
-    rd_kafka_topic_t *topic = rd_kafka_topic_new(client, journal->topic, NULL);
-    const rd_kafka_metadata_t *metadata;
-    if (rd_kafka_metadata(client, false, topic, &metadata, journal->reader.timeout_ms) ==
-        RD_KAFKA_RESP_ERR_NO_ERROR) {
-        rd_kafka_metadata_destroy(metadata);
-    }
-    rd_kafka_topic_destroy(topic);
-    rd_kafka_destroy(client);
-    return 0;
-}
-
 /* Brokers hear of a new topic one by one, and refuse questions about it until they have. */
 static int read_once_it_appears(struct journal *journal, struct error *error) {
     int64_t until_ms = clock_now_ms() + journal->reader.timeout_ms;
@@ -193,11 +174,7 @@ static int read_once_it_appears(struct journal *journal, struct error *error) {
 }
 
 int journal_create(struct journal *journal, struct error *error) {
-    const struct topic_reader *reader = &journal->reader;
-    int result = client_is_on_mock(reader->client, reader->timeout_ms)
-                     ? create_on_mock(journal, error)
-                     : create_topic(journal, error);
-    if (result != 0) {
+    if (create_topic(journal, error) != 0) {
         struct error cause = *error;
         return error_set(error,
                          "cannot create the topic %s, where replays note what they have sent (%s); "

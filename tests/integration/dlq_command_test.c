@@ -11,6 +11,7 @@
 static void begin(void) {
     use_mock_cluster();
     create_all_topics(2);
+    create_topic(formatted("%s.replays", the.dlq_topic), 1); /* a mock takes no CreateTopics */
 }
 
 static void write_letters(int count) {

@@ -20,7 +20,8 @@ static void use_two_brokers(void) {
     pair = rd_kafka_mock_cluster_new(owner, 2);
     when_done(end_pair);
     the.bootstrap = rd_kafka_mock_cluster_bootstraps(pair);
-    for (const char *const *topic = WORDS(the.topic, the.retry_topic, the.dlq_topic);
+    const char *journal = formatted("%s.replays", the.dlq_topic);
+    for (const char *const *topic = WORDS(the.topic, the.retry_topic, the.dlq_topic, journal);
          *topic != NULL; topic++) {
         ck_assert_int_eq(rd_kafka_mock_topic_create(pair, *topic, 1, 2), 0);
         ck_assert_int_eq(rd_kafka_mock_partition_set_leader(pair, *topic, 0, LEADER), 0);
@@ -88,8 +89,9 @@ START_TEST(a_journal_that_cannot_be_described_is_not_taken_for_empty) {
     use_mock_cluster();
     create_all_topics(1);
     DEAD_LETTER(.offset = 0);
-    ck_assert_int_eq(replay_all(), 1);
     const char *journal = formatted("%s.replays", the.dlq_topic);
+    create_topic(journal, 1);
+    ck_assert_int_eq(replay_all(), 1);
     rd_kafka_mock_topic_set_error(mock_cluster(), journal, errors[_i]);
     const char *expected = formatted("topic %s (%s)", journal, rd_kafka_err2str(errors[_i]));
     WAIT_UNTIL(strstr(RUN(1, "dlq", "summary", "--timeout", "500ms").errors, expected) != NULL);

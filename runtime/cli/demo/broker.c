@@ -42,7 +42,9 @@ static rd_kafka_t *open_client(rd_kafka_type_t type, const char *const *settings
 
 int demo_broker_start(struct demo_broker *broker, struct error *error) {
     static const char *const cluster_settings[] = {"test.mock.num.brokers", "1", NULL};
-    static const char *const topics[DEMO_TOPICS] = {DEMO_SOURCE, DEMO_RETRY, DEMO_DLQ};
+    /* With the replay journal, which `weir dlq replay` cannot create on a mock cluster. */
+    static const char *const topics[DEMO_TOPICS] = {DEMO_SOURCE, DEMO_RETRY, DEMO_DLQ,
+                                                    (DEMO_DLQ ".replays")};
     broker->producer = open_client(RD_KAFKA_PRODUCER, cluster_settings, error);
     if (broker->producer == NULL) {
         return -1;

@@ -11,7 +11,7 @@
 #define DEMO_SOURCE "orders"
 #define DEMO_RETRY DEMO_GROUP ".retry" /* the retry lane's topic, and its group */
 #define DEMO_DLQ DEMO_GROUP ".dlq"
-#define DEMO_TOPICS 3
+#define DEMO_TOPICS 4
 #define DEMO_PARTITIONS 4
 
 struct demo_broker {
