@@ -25,12 +25,18 @@ static void take_answer(struct round *round, const struct commit_answer *answer)
         round_end(round, answer->problem);
         return;
     }
+    bool owns_any = false;
     OWNED_EACH (owned, round->partitions) {
         if (owned->in_round) {
             owned->stored_offset = owned->sent.offset;
+            owns_any = true;
         }
     }
-    round_send_to_kafka(round);
+    if (owns_any) {
+        round_send_to_kafka(round);
+    } else {
+        round_end(round, NULL); /* its consumer may be closing, and must then get no commit */
+    }
 }
 
 const struct commit_rules postgres_rules = {

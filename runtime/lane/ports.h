@@ -110,7 +110,8 @@ struct offset_store {
      * present `topic_id`; and gives the list its `cluster`. Answered by lane_on_loaded. */
     void (*load)(struct offset_store *, struct positions *);
     /* Commits to Kafka, with at most `metadata_size` bytes of metadata, and marks each position
-     * that was `accepted`. A copy is marked as one, within that size. */
+     * that was `accepted`. A copy is marked as one, within that size. The lane must still own a
+     * partition: librdkafka aborts on a commit that meets the end of its consumer. */
     void (*commit)(struct offset_store *, struct positions *, size_t metadata_size, bool as_copy);
     /* Writes to the database, leaving room for the mark of a copy. `previous` is the offset that
      * this lane last read or wrote there, or -1. A position that is behind the stored one is
