@@ -5,8 +5,7 @@
 
 #include "dlq/replay_state.h"
 #include "kafka/topic_reader.h"
-
-#define JOURNAL_SUFFIX ".replays"
+#include "retry/foreign.h"
 
 struct journal {
     char *topic;

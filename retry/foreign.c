@@ -2,7 +2,8 @@
 
 #include <jansson.h>
 
-#define JOURNAL_ENDING ".replays"
+#include "base/strings.h"
+
 #define RUN_DIGITS 16
 
 static bool is_named_after(const char *topic, struct bytes group, const char *ending) {
@@ -27,8 +28,7 @@ static bool is_forward(const struct record *record, const struct envelope *envel
 
 /* The members that every step of every version has. */
 static bool is_journal_entry(const struct record *record) {
-    const char *ending = strrchr(record->topic, '.');
-    if (ending == NULL || strcmp(ending, JOURNAL_ENDING) != 0 || record->key.size == 0 ||
+    if (!ends_with(record->topic, JOURNAL_SUFFIX) || record->key.size == 0 ||
         record->value.size == 0) {
         return false;
     }

@@ -6,6 +6,9 @@
 
 #include "retry/envelope.h"
 
+/* Of a replay journal's name; see dlq/journal.h. */
+#define JOURNAL_SUFFIX ".replays"
+
 /* Whether a record that is forwarded to the topic needs WRITTEN_TO_HEADER to be known there. Under
  * the group's default names it does not. */
 bool needs_written_to(const char *topic, const char *group);

@@ -47,7 +47,7 @@ struct snapshot {
     struct events events;
 };
 
-/* The names of `enum instance_state`, in order and ending in NULL; and of `enum breaker_state`. */
+/* The names of `enum server_state`, in order and ending in NULL; and of `enum breaker_state`. */
 extern const char *const instance_state_names[];
 extern const char *const breaker_state_names[];
 

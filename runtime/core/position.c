@@ -34,8 +34,9 @@ void positions_sort(struct positions *positions) {
 }
 
 struct position *positions_find(const struct positions *positions, struct topic_partition name) {
-    return bsearch(&name, positions->items, positions->count, sizeof(struct position),
-                   topic_partition_compare);
+    return positions->count == 0 ? NULL
+                                 : bsearch(&name, positions->items, positions->count,
+                                           sizeof(struct position), topic_partition_compare);
 }
 
 char *positions_describe(const struct positions *positions) {

@@ -19,6 +19,8 @@
 #define ZSTD_GROWTH 3
 /* The library aborts if it is refused one of these while it makes a client. */
 #define FIRST_THREADS 6
+#define INTERCEPTOR "weir-fetched-bytes"
+#define FETCH_API_KEY 1
 
 /* Every failed connection is logged as FAIL, and as ERROR too by a client without error events;
  * the lanes report outages from their error events, once. A fresh broker always makes the first
@@ -211,10 +213,30 @@ rd_kafka_t *client_open_with(const struct config *config, enum client_role role,
     return open_from(rd_kafka_conf_new(), config, role, overrides, error);
 }
 
+/* Called on the library's threads. */
+static rd_kafka_resp_err_t on_response(rd_kafka_t *client, int socket, const char *broker,
+                                       int32_t broker_id, int16_t api_key, int16_t api_version,
+                                       int32_t request_id, size_t size, int64_t round_trip,
+                                       rd_kafka_resp_err_t code, void *context) {
+    (void)client, (void)socket, (void)broker, (void)broker_id, (void)api_version, (void)request_id,
+        (void)round_trip, (void)code;
+    if (api_key == FETCH_API_KEY) {
+        *(_Atomic int64_t *)context += (int64_t)size;
+    }
+    return RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): the library fixes the signature */
+static rd_kafka_resp_err_t on_new(rd_kafka_t *client, const rd_kafka_conf_t *conf, void *context,
+                                  char *error, size_t error_size) {
+    (void)conf, (void)error, (void)error_size;
+    return rd_kafka_interceptor_add_on_response_received(client, INTERCEPTOR, on_response, context);
+}
+
 rd_kafka_t *client_open_watched(const struct config *config, enum client_role role,
-                                struct fetch_counter *counter, struct error *error) {
+                                _Atomic int64_t *fetched_bytes, struct error *error) {
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
-    fetch_counter_attach(conf, counter);
+    rd_kafka_conf_interceptor_add_on_new(conf, INTERCEPTOR, on_new, fetched_bytes);
     return open_from(conf, config, role, (const char *const[]){NULL}, error);
 }
 

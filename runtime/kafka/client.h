@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "config/config.h"
-#include "kafka/fetch_counter.h"
 
 enum client_role {
     CLIENT_MAIN,         /* member of G; delivers rebalance, commit, error and EOF events */
@@ -28,9 +27,10 @@ rd_kafka_t *client_open(const struct config *config, enum client_role role, stru
  * this version of the library lacks is left out. */
 rd_kafka_t *client_open_with(const struct config *config, enum client_role role,
                              const char *const *overrides, struct error *error);
-/* A consumer that counts what it fetches. */
+/* A consumer that adds up its fetch responses, as they came and so compressed, which the library
+ * tells in no other way. */
 rd_kafka_t *client_open_watched(const struct config *config, enum client_role role,
-                                struct fetch_counter *counter, struct error *error);
+                                _Atomic int64_t *fetched_bytes, struct error *error);
 
 /* Waits until a broker answers, and else says so more plainly than a request's timeout would. */
 int client_await_cluster(rd_kafka_t *client, int timeout_ms, struct error *error);

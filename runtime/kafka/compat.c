@@ -26,6 +26,10 @@ const char *compat_warning(void) {
     return NULL;
 }
 
+bool compat_scram_is_broken(void) {
+    return rd_kafka_version() < VERSION(2, 6, 1);
+}
+
 bool compat_has_batch_reads(void) {
     return rd_kafka_version() >= VERSION(2, 14, 0);
 }
@@ -132,27 +136,6 @@ int compat_read_topic_ids(rd_kafka_t *client, int32_t broker, struct topic_info 
     return result;
 }
 
-#else
-
-int compat_read_topic_ids(rd_kafka_t *client, int32_t broker, struct topic_info **topics,
-                          size_t count, int timeout_ms, struct error *error) {
-    (void)client;
-    (void)broker;
-    (void)topics;
-    (void)count;
-    (void)timeout_ms;
-    (void)error;
-    return 0;
-}
-
-#endif
-
-bool compat_scram_is_broken(void) {
-    return rd_kafka_version() < VERSION(2, 6, 1);
-}
-
-#if RD_KAFKA_VERSION >= VERSION(2, 3, 0)
-
 static uint32_t operation_bits(const rd_kafka_AclOperation_t *operations, size_t count) {
     uint32_t bits = 0;
     for (size_t i = 0; i < count; i++) {
@@ -207,6 +190,12 @@ uint32_t compat_group_operations(rd_kafka_t *client, const char *group, int time
 }
 
 #else
+
+int compat_read_topic_ids(rd_kafka_t *client, int32_t broker, struct topic_info **topics,
+                          size_t count, int timeout_ms, struct error *error) {
+    (void)client, (void)broker, (void)topics, (void)count, (void)timeout_ms, (void)error;
+    return 0;
+}
 
 uint32_t compat_topic_operations(rd_kafka_t *client, int32_t broker, const char *topic,
                                  int timeout_ms) {

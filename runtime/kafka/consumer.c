@@ -123,7 +123,7 @@ static int open_handle(struct kafka_consumer *consumer, struct error *error) {
     struct group_client *client = &consumer->client;
     rd_kafka_t *handle = client_open_watched(client->cluster->config,
                                              client->id == LANE_MAIN ? CLIENT_MAIN : CLIENT_RETRY,
-                                             &consumer->prefetch.counter, error);
+                                             &consumer->prefetch.fetched_bytes, error);
     if (handle == NULL) {
         return -1;
     }

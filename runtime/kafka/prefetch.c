@@ -117,7 +117,7 @@ static void resume_next(struct prefetch *prefetch, bool slice_is_over) {
 static bool needs_look(const struct prefetch *prefetch) {
     const struct list *fetching = &prefetch->fetcher->readers[READER_FETCHING];
     return !list_is_empty(&prefetch->fetcher->readers[READER_SHED]) ||
-           prefetch->counter.fetched_bytes - prefetch->fetched_at_look >= prefetch->limit_bytes ||
+           prefetch->fetched_bytes - prefetch->fetched_at_look >= prefetch->limit_bytes ||
            (!list_is_empty(fetching) &&
             reader_by_state(fetching->next)->partition->scheduler->buffer.used.records > 0);
 }
@@ -131,7 +131,7 @@ int64_t prefetch_turn(struct prefetch *prefetch) {
         return prefetch->look_at_ms;
     }
     prefetch->look_at_ms = now_ms + LOOK_PERIOD_MS;
-    prefetch->fetched_at_look = prefetch->counter.fetched_bytes;
+    prefetch->fetched_at_look = prefetch->fetched_bytes;
     bool slice_is_over = now_ms >= prefetch->resumed_at_ms + SLICE_MS;
     int64_t total = 0;
     if (shed_what_must_go(prefetch, &total) == 0 || slice_is_over) {

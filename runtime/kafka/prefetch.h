@@ -12,14 +12,13 @@
 #define WEIR_KAFKA_PREFETCH_H
 
 #include "base/background.h"
-#include "kafka/fetch_counter.h"
 #include "kafka/fetcher.h"
 
 struct prefetch {
     struct fetcher *fetcher;
     int64_t limit_bytes, limit_records; /* the library's, for each queue */
     int64_t buffer_bytes;               /* the lane's */
-    struct fetch_counter counter;
+    _Atomic int64_t fetched_bytes;
     int64_t fetched_at_look;
     int64_t look_at_ms, resumed_at_ms;
 

@@ -1,4 +1,3 @@
-/* One blocking admin request. */
 #include "kafka/request.h"
 
 #include "base/invariant.h"
@@ -25,9 +24,11 @@ void request_address(struct request *request, int32_t broker) {
 int request_wait(struct request *request, struct error *error) {
     request->answer = rd_kafka_queue_poll(request->queue, request->timeout_ms + REPORT_MARGIN_MS);
     if (request->answer == NULL) {
+        request->code = RD_KAFKA_RESP_ERR__TIMED_OUT;
         return error_set(error, "the cluster did not answer within %d ms", request->timeout_ms);
     }
-    if (rd_kafka_event_error(request->answer) != RD_KAFKA_RESP_ERR_NO_ERROR) {
+    request->code = rd_kafka_event_error(request->answer);
+    if (request->code != RD_KAFKA_RESP_ERR_NO_ERROR) {
         return error_set(error, "%s", rd_kafka_event_error_string(request->answer));
     }
     return 0;

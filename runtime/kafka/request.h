@@ -11,6 +11,7 @@ struct request {
     rd_kafka_AdminOptions_t *options;
     rd_kafka_queue_t *queue;
     rd_kafka_event_t *answer;
+    rd_kafka_resp_err_t code; /* of the whole request */
     int timeout_ms;
 };
 

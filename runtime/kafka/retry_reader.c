@@ -151,33 +151,17 @@ static int read_commits(struct kafka_retry_reader *reader, int32_t partition_cou
     return result == 0 ? 0 : error_wrap(error, "cannot read the retry group's commits");
 }
 
-/* A missing topic has no partitions, and so no parked keys. */
-static int count_partitions(const struct kafka_retry_reader *reader, int32_t *count,
-                            struct error *error) {
-    rd_kafka_topic_t *topic = rd_kafka_topic_new(reader->client, reader->config->retry.topic, NULL);
-    const struct rd_kafka_metadata *metadata;
-    rd_kafka_resp_err_t code = rd_kafka_metadata(reader->client, 0, topic, &metadata, TIMEOUT_MS);
-    if (code == RD_KAFKA_RESP_ERR_NO_ERROR) {
-        if (metadata->topic_cnt == 1 &&
-            metadata->topics[0].err != RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART) {
-            code = metadata->topics[0].err;
-            *count = metadata->topics[0].partition_cnt;
-        }
-        rd_kafka_metadata_destroy(metadata);
-    }
-    rd_kafka_topic_destroy(topic);
-    return check(code, "the retry topic's partitions", error);
-}
-
 static int begin_scan(struct kafka_retry_reader *reader, struct error *error) {
     reader->partitions_to_scan = 0;
     rd_kafka_assign(reader->client, NULL); /* an earlier scan may have failed halfway */
 
     int32_t count = 0;
-    if (follow_new_topic(reader, error) != 0 || count_partitions(reader, &count, error) != 0) {
+    if (follow_new_topic(reader, error) != 0 ||
+        topics_count_partitions(reader->client, reader->config->retry.topic, &count, TIMEOUT_MS,
+                                error) != 0) {
         return -1;
     }
-    if (count == 0) {
+    if (count == 0) { /* the topic is missing, so no keys are parked */
         return 0;
     }
     widen(reader, count);

@@ -9,8 +9,7 @@
 
 static rd_kafka_resp_err_t read_answer(struct request *request, struct error *error) {
     if (request_wait(request, error) != 0) {
-        return request->answer != NULL ? rd_kafka_event_error(request->answer)
-                                       : RD_KAFKA_RESP_ERR__TIMED_OUT;
+        return request->code;
     }
     size_t count = 0;
     const rd_kafka_topic_result_t **results = rd_kafka_CreateTopics_result_topics(

@@ -133,9 +133,7 @@ static void describe(rd_kafka_t *client, int32_t broker, struct topic_info **top
     rd_kafka_DescribeConfigs(client, asked, count, request.options, request.queue);
     size_t answered;
     const rd_kafka_ConfigResource_t **answers = await_answers(&request, &answered);
-    rd_kafka_resp_err_t failure = answers != NULL          ? RD_KAFKA_RESP_ERR__BAD_MSG
-                                  : request.answer != NULL ? rd_kafka_event_error(request.answer)
-                                                           : RD_KAFKA_RESP_ERR__TIMED_OUT;
+    rd_kafka_resp_err_t failure = answers != NULL ? RD_KAFKA_RESP_ERR__BAD_MSG : request.code;
     for (size_t i = 0; i < count; i++) {
         topics[i]->settings = answers != NULL && answered == count
                                   ? settings_of(answers[i])

@@ -1,6 +1,6 @@
 /* A transactional producer that always has a transaction open, so that anyone may produce to it
  * while none of these functions runs. They wait for the network for as long as it takes, and so
- * belong in an errand; delivery reports are made inside them. */
+ * belong in a background job; delivery reports are made inside them. */
 #ifndef WEIR_KAFKA_TRANSACTOR_H
 #define WEIR_KAFKA_TRANSACTOR_H
 

@@ -6,26 +6,26 @@
 
 #include "admin/snapshot.h"
 #include "base/background.h"
+#include "core/position.h"
 #include "kafka/cluster.h"
 
+/* Set `cluster`, set `retry_members` to -1, and zero the rest. */
 struct lag_probe {
-    struct background background;
+    const struct cluster *cluster;
     int64_t group_due_at_ms;
-    int64_t all_asked_at_ms;               /* of uptime */
-    rd_kafka_topic_partition_list_t *ends; /* sorted, or NULL */
-    int64_t retry_members;                 /* -1 when unknown */
+    int64_t all_asked_at_ms; /* of uptime */
+    struct positions ends;   /* sorted */
+    int64_t retry_members;   /* -1 when unknown */
 
-    /* Owned by the background job while it runs. Either question may be NULL. */
-    rd_kafka_t *client;
-    rd_kafka_topic_partition_list_t *asked_ends;
-    char *asked_group;
+    /* Owned by the background job while it runs. */
+    struct background background;
+    struct positions asked_ends; /* each has the last answer, which is nearer the truth than none */
+    bool asks_group;
     int64_t found_members;
 };
 
-void lag_probe_init(struct lag_probe *probe);
 /* Starts on the questions that the snapshot leaves open, unless it is still busy. */
-void lag_probe_ask(struct lag_probe *probe, const struct cluster *cluster,
-                   const struct snapshot *snapshot);
+void lag_probe_ask(struct lag_probe *probe, const struct snapshot *snapshot);
 /* Adds the latest answers to a new snapshot. */
 void lag_probe_tell(const struct lag_probe *probe, struct snapshot *snapshot);
 /* False if the background job still runs: then neither the probe nor the producer may be freed. */

@@ -42,7 +42,7 @@ static void on_sample(struct ev_loop *loop, ev_timer *watcher, int events) {
     struct monitor *monitor = CONTAINER_OF(watcher, struct monitor, sample);
     const struct snapshot *snapshot = look(monitor);
     if (!monitor->server->stopping) {
-        lag_probe_ask(&monitor->probe, &monitor->server->cluster, snapshot);
+        lag_probe_ask(&monitor->probe, snapshot);
     }
 }
 
@@ -94,7 +94,7 @@ struct monitor *monitor_open(const struct server *server, struct error *error) {
     struct ev_loop *loop = server->cluster.loop;
     struct monitor *monitor = xcalloc(1, sizeof *monitor);
     monitor->server = server;
-    lag_probe_init(&monitor->probe);
+    monitor->probe = (struct lag_probe){&server->cluster, .retry_members = -1};
     ev_timer_init(&monitor->sample, on_sample, SAMPLE_PERIOD_MS / 1000.0,
                   SAMPLE_PERIOD_MS / 1000.0);
     ev_timer_start(loop, &monitor->sample);

@@ -25,27 +25,27 @@ BREAKS = [
     (
         "finish before the forward is acknowledged",
         "runtime/lane/forward.c",
-        "end_if_reported(delivery);",
+        "&forwarder->deliveries);",
         (
-            "delivery->task = NULL;"
-            "router_forward_acknowledged(&lane->router, forward.task, (struct retry_position){0});"
+            "&forwarder->deliveries); delivery->task = NULL;"
+            "router_forward_acknowledged(&context->router, task, (struct retry_position){0});"
         ),
         (1, ["refuse_dead_letters"]),
         "lost",
     ),
     (
         "mark before the work",
-        "runtime/lane/calls.c",
+        "runtime/lane/dispatch.c",
         "if (answer == OUTCOME_OK) {",
-        "if (answer == OUTCOME_OK) { calls_end_lease(task, true);",
+        "if (answer == OUTCOME_OK) { end_lease(dispatcher->context, task, true);",
         (4, ["kill_weir"]),
         "lost",
     ),
     (
         "forget parked keys",
-        "runtime/lane/unpark.c",
-        "park_findings(lane, reader);",
-        "(void)park_findings;",
+        "runtime/lane/scan.c",
+        "park(scan, &report->found[i]);",
+        "(void)park;",
         (1, ["restart_in_turn", "handlers_fail"]),
         "out of order",
     ),
@@ -59,9 +59,9 @@ BREAKS = [
     ),
     (
         "stop without taking back an at-most-once commit in flight",
-        "runtime/lane/commit.c",
-        "claim->partition.open ? claim->spent_offset : 0",
-        "claim->spent_offset",
+        "runtime/lane/mode_at_most_once.c",
+        "owned->partition.open ? owned->spent_offset : 0",
+        "owned->spent_offset",
         (5, ["restart_in_a_commit"]),
         "lost",
     ),
