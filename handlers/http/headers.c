@@ -6,8 +6,9 @@
 #include <strings.h>
 
 #include "base/alloc.h"
-#include "http/content_type.h"
+#include "base/raw_json.h"
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define CONTENT_TYPE "Content-Type"
 #define USER_PREFIX "Weir-Header-"
 #define PASSED_ON_MAX 1024
@@ -106,7 +107,9 @@ static void add_encoded(struct builder *builder, const char *prefix, const char 
     add_line(builder, builder->line);
 }
 
-static bool has_line(const struct builder *builder, const char *name, size_t length) {
+/* `name` may be a whole line. */
+static bool has_line(const struct builder *builder, const char *name) {
+    size_t length = strcspn(name, ":;");
     for (const struct curl_slist *node = builder->first; node != NULL; node = node->next) {
         if (strncasecmp(node->data, name, length) == 0 && strcspn(node->data, ":;") == length) {
             return true;
@@ -133,10 +136,40 @@ static void pass_on(struct builder *builder, const weir_record *record, const ch
     }
 }
 
-static void add_unless_present(struct builder *builder, const char *line) {
-    if (!has_line(builder, line, strcspn(line, ":;"))) {
-        add_line(builder, line);
+static bool is_utf8(const unsigned char *byte, const unsigned char *end) {
+    static const uint32_t lowest[] = {[1] = 0x80, [2] = 0x800, [3] = 0x10000};
+    while (byte < end) {
+        uint32_t code = *byte++;
+        if (code < 0x80) {
+            continue;
+        }
+        int more = (code >= 0xc0) + (code >= 0xe0) + (code >= 0xf0);
+        if (more == 0 || code >= 0xf8 || end - byte < more) {
+            return false;
+        }
+        code &= 0x3fU >> more;
+        for (int i = 0; i < more; i++, byte++) {
+            if ((*byte & 0xc0) != 0x80) {
+                return false;
+            }
+            code = code << 6 | (*byte & 0x3fU);
+        }
+        if (code < lowest[more] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) {
+            return false;
+        }
     }
+    return true;
+}
+
+/* Whether it is a well-formed JSON object or array, in UTF-8. A byte-order mark may come first. */
+static bool is_json_document(weir_bytes value) {
+    const char *text = value.data;
+    size_t mark = strlen(BYTE_ORDER_MARK);
+    size_t skipped = value.size >= mark && memcmp(text, BYTE_ORDER_MARK, mark) == 0 ? mark : 0;
+    struct raw_json json;
+    return value.size > 0 && raw_json_read(&json, text + skipped, value.size - skipped) &&
+           (raw_json_is(json, '{') || raw_json_is(json, '[')) &&
+           is_utf8((const unsigned char *)json.start, (const unsigned char *)json.end);
 }
 
 static void add_standard(struct builder *builder, const weir_record *record,
@@ -145,10 +178,12 @@ static void add_standard(struct builder *builder, const weir_record *record,
         pass_on(builder, record, passed_on[i]);
     }
     for (; static_headers != NULL; static_headers = static_headers->next) {
-        add_unless_present(builder, static_headers->data);
+        if (!has_line(builder, static_headers->data)) {
+            add_line(builder, static_headers->data);
+        }
     }
     /* An app's JSON parser passes over a body of any other type, often without a word. */
-    if (!has_line(builder, CONTENT_TYPE, strlen(CONTENT_TYPE))) {
+    if (!has_line(builder, CONTENT_TYPE)) {
         add_line(builder, is_json_document(record->value) ? CONTENT_TYPE ": application/json"
                                                           : CONTENT_TYPE
                               ": application/octet-stream");

@@ -17,6 +17,8 @@
 #define TOKEN_CHARACTERS                                                                           \
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789!#$%&'*+-.^_`|~"
 
+/* Says why, and is false. */
+#define REFUSE(...) (weir_error(__VA_ARGS__), false)
 #define FIELD(name) .offset = offsetof(struct http_settings, name)
 
 enum key_type {
@@ -73,44 +75,39 @@ static bool is_reserved(const char *header) {
 
 static bool check_url(weir_call *call, const char *url) {
     if (url == NULL) {
-        weir_error(call,
-                   "there is no URL; set [main] handler to the app's http:// or https:// URL");
-        return false;
+        return REFUSE(call,
+                      "there is no URL; set [main] handler to the app's http:// or https:// URL");
     }
     CURLU *parsed = curl_url();
     CURLUcode code = curl_url_set(parsed, CURLUPART_URL, url, 0);
     curl_url_cleanup(parsed);
     if (code != CURLUE_OK) {
-        weir_error(call, "[main] handler is not a URL like http://127.0.0.1:8080/orders: %s",
-                   curl_url_strerror(code));
+        return REFUSE(call, "[main] handler is not a URL like http://127.0.0.1:8080/orders: %s",
+                      curl_url_strerror(code));
     }
-    return code == CURLUE_OK;
+    return true;
 }
 
 static bool check_socket(weir_call *call, const char *path) {
     const size_t longest = sizeof((struct sockaddr_un){0}.sun_path) - 1;
     if (strlen(path) > longest) {
-        weir_error(call, "[handler] socket: %s is longer than %zu bytes; choose a shorter path",
-                   path, longest);
-        return false;
+        return REFUSE(call, "[handler] socket: %s is longer than %zu bytes; choose a shorter path",
+                      path, longest);
     }
     return true;
 }
 
 static bool check_tls_file(weir_call *call, const char *key, const char *path, const char *url) {
     if (!has_prefix(url, "https:")) {
-        weir_error(call, "[handler] %s needs TLS; make [main] handler an https:// URL", key);
-        return false;
+        return REFUSE(call, "[handler] %s needs TLS; make [main] handler an https:// URL", key);
     }
     /* The value is not shown if it is a key that was pasted in place of its path. */
     if (strstr(path, "-----BEGIN") != NULL) {
-        weir_error(call, "[handler] %s holds PEM text; give the path of the file instead", key);
-        return false;
+        return REFUSE(call, "[handler] %s holds PEM text; give the path of the file instead", key);
     }
     if (access(path, R_OK) != 0) {
-        weir_error(call, "[handler] %s: cannot read %s: %s; name a PEM file", key, path,
-                   strerror(errno));
-        return false;
+        return REFUSE(call, "[handler] %s: cannot read %s: %s; name a PEM file", key, path,
+                      strerror(errno));
     }
     return true;
 }
@@ -118,8 +115,7 @@ static bool check_tls_file(weir_call *call, const char *key, const char *path, c
 static bool read_switch(weir_call *call, const char *key, const char *value, bool *on) {
     *on = strcasecmp(value, "true") == 0;
     if (!*on && strcasecmp(value, "false") != 0) {
-        weir_error(call, "[handler] %s: write true or false", key);
-        return false;
+        return REFUSE(call, "[handler] %s: write true or false", key);
     }
     return true;
 }
@@ -171,8 +167,7 @@ static bool read_headers(struct http_settings *settings, weir_call *call) {
         const char *name = key + strlen(HEADER_PREFIX), *value = weir_setting(call, key);
         const char *problem = header_problem(name, value);
         if (problem != NULL) {
-            weir_error(call, "[handler] %s: %s", key, problem);
-            return false;
+            return REFUSE(call, "[handler] %s: %s", key, problem);
         }
         settings->headers = headers_add_static(settings->headers, name, value);
     }
@@ -203,16 +198,14 @@ static bool read_status_list(struct listings *listings, const struct http_key *l
         if (listing == NULL) {
             /* A word longer than a range may be a secret from the wrong variable. */
             bool shown = length <= strlen("400-499");
-            weir_error(call,
-                       "[handler] %s: \"%.*s\" is not a status; list ones from 200 to 599, or "
-                       "classes, such as \"409, 5xx\"",
-                       list->name, shown ? (int)length : 3, shown ? text : "...");
-            return false;
+            return REFUSE(call,
+                          "[handler] %s: \"%.*s\" is not a status; list ones from 200 to 599, or "
+                          "classes, such as \"409, 5xx\"",
+                          list->name, shown ? (int)length : 3, shown ? text : "...");
         }
         if (*listing != NULL && *listing != list) {
-            weir_error(call, "[handler] %s and %s both list %.3s; remove one", (*listing)->name,
-                       list->name, text);
-            return false;
+            return REFUSE(call, "[handler] %s and %s both list %.3s; remove one", (*listing)->name,
+                          list->name, text);
         }
         *listing = list;
     }
@@ -252,8 +245,7 @@ bool settings_read(struct http_settings *settings, weir_call *call) {
         }
     }
     if (settings->tls_key != NULL && settings->tls_cert == NULL) {
-        weir_error(call, "[handler] tls.key needs its certificate; set tls.cert too");
-        return false;
+        return REFUSE(call, "[handler] tls.key needs its certificate; set tls.cert too");
     }
     return read_headers(settings, call) && read_statuses(settings, call);
 }
