@@ -1,6 +1,6 @@
-#include "host/batch.h"
-
+/* Gives a batch to the handler. Any thread that runs plugin code. */
 #include "base/alloc.h"
+#include "host/call.h"
 
 void batch_init(struct batch *batch, size_t capacity) {
     *batch = (struct batch){
@@ -77,11 +77,14 @@ void batch_run(struct batch *batch, const weir_plugin *plugin, weir_call *call, 
     }
 }
 
-void batch_skip(struct batch *batch) {
+void call_item_end(struct call_item *item, enum ending ending, const char *error) {
+    item->ending = ending;
+    item->verdict = WEIR_RETRY;
+    snprintf(item->error, sizeof item->error, "%s", error);
+}
+
+void batch_end(struct batch *batch, enum ending ending, const char *error) {
     for (size_t i = 0; i < batch->count; i++) {
-        struct call_item *item = &batch->items[i];
-        item->ending = ENDING_UNDONE;
-        item->verdict = WEIR_RETRY;
-        snprintf(item->error, sizeof item->error, "cancelled before the handler was called");
+        call_item_end(&batch->items[i], ending, error);
     }
 }

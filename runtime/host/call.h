@@ -60,4 +60,29 @@ void call_end(weir_call *call);
 /* Any thread. Makes the call's descriptor readable if it has been cancelled. */
 void call_notice_cancel(weir_call *call);
 
+/* The records of one call of the handler, be they one or many. */
+struct batch {
+    struct call_item *items;
+    size_t count, capacity;
+
+    /* What handle_batch is given. */
+    const weir_record **records;
+    weir_verdict *verdicts;
+};
+
+void batch_init(struct batch *batch, size_t capacity);
+void batch_free(struct batch *batch);
+
+/* The caller fills in the item's record and identity. */
+struct call_item *batch_add(struct batch *batch);
+/* Drops the items, with what they emitted. */
+void batch_clear(struct batch *batch);
+
+/* Runs the handler, in a call that has begun with these items, and gives each its verdict, its
+ * error and its ending. */
+void batch_run(struct batch *batch, const weir_plugin *plugin, weir_call *call, void *state);
+/* These fail one item, or all of them, whatever the handler has said. */
+void call_item_end(struct call_item *item, enum ending ending, const char *error);
+void batch_end(struct batch *batch, enum ending ending, const char *error);
+
 #endif

@@ -5,8 +5,6 @@
  * glibc has no call that sets an origin. A copy beside the plugin would need none, but that folder
  * is often read-only, and a killed weir would leave the copy behind. LD_LIBRARY_PATH would change
  * the order of the search, and would reach every program that the handler starts. */
-#include "host/plugin_copy.h"
-
 #include <argz.h>
 #include <errno.h>
 #include <fcntl.h>

@@ -14,9 +14,8 @@
 #include "base/alloc.h"
 #include "host/crash.h"
 #include "host/plugin.h"
-#include "host/plugin_copy.h"
 #include "host/shortage.h"
-#include "host/worker_threads.h"
+#include "host/worker.h"
 
 struct payload {
     char *text;

@@ -55,18 +55,6 @@ void transaction_release(struct call_transaction *transaction) {
     dedup_release(transaction->session);
 }
 
-static void end_item(struct call_item *item, enum ending ending, const char *error) {
-    item->ending = ending;
-    item->verdict = WEIR_RETRY;
-    snprintf(item->error, sizeof item->error, "%s", error);
-}
-
-static void end_all(struct batch *batch, enum ending ending, const char *error) {
-    for (size_t i = 0; i < batch->count; i++) {
-        end_item(&batch->items[i], ending, error);
-    }
-}
-
 static void end_as_duplicate(struct call_item *item, const struct dedup_entry *entry) {
     if (entry->claim == DEDUP_BUSY) {
         item->ending = ENDING_BUSY;
@@ -74,9 +62,10 @@ static void end_as_duplicate(struct call_item *item, const struct dedup_entry *e
         item->ending = ENDING_DUPLICATE;
         emits_assign(&item->emits, entry->emits);
     } else {
-        end_item(item, ENDING_UNREADABLE,
-                 "it was handled before, but what it emitted is stored in a form that this weir "
-                 "cannot read; upgrade weir");
+        call_item_end(
+            item, ENDING_UNREADABLE,
+            "it was handled before, but what it emitted is stored in a form that this weir "
+            "cannot read; upgrade weir");
     }
 }
 
@@ -93,7 +82,7 @@ void transaction_claim(struct call_transaction *transaction, struct batch *batch
     }
     if (transaction->unreachable || dedup_begin(transaction->session, entries, batch->count,
                                                 &transaction->error) != POSTGRES_OK) {
-        end_all(batch, ENDING_OUTAGE, transaction->error.text);
+        batch_end(batch, ENDING_OUTAGE, transaction->error.text);
         return;
     }
     for (size_t i = 0, kept = 0; i < batch->count; i++) {
@@ -144,9 +133,10 @@ static void commit(struct call_transaction *transaction, struct batch *batch, bo
     enum outcome outcome =
         dedup_commit(transaction->session, transaction->entries, batch->count, &transaction->error);
     if (outcome == OUTCOME_OUTAGE && !spoiled_late) {
-        end_all(batch, ENDING_OUTAGE, transaction->error.text);
+        batch_end(batch, ENDING_OUTAGE, transaction->error.text);
     } else if (outcome != OUTCOME_OK) {
-        end_all(batch, batch->count > 1 ? ENDING_UNCLEAR : ENDING_VERDICT, transaction->error.text);
+        batch_end(batch, batch->count > 1 ? ENDING_UNCLEAR : ENDING_VERDICT,
+                  transaction->error.text);
     }
 }
 
@@ -154,7 +144,7 @@ static void commit(struct call_transaction *transaction, struct batch *batch, bo
 static void roll_back(struct call_transaction *transaction, struct batch *batch, bool late) {
     bool unclear = batch->count > 1 && (late || !can_commit(transaction->session));
     if (dedup_rollback(transaction->session, &transaction->error) == OUTCOME_OUTAGE && !late) {
-        end_all(batch, ENDING_OUTAGE, transaction->error.text);
+        batch_end(batch, ENDING_OUTAGE, transaction->error.text);
         return;
     }
     for (size_t i = 0; i < batch->count; i++) {

@@ -4,7 +4,7 @@
 #ifndef WEIR_HOST_TRANSACTION_H
 #define WEIR_HOST_TRANSACTION_H
 
-#include "host/batch.h"
+#include "host/call.h"
 #include "postgres/dedup.h"
 
 /* What the transactions of a process share. */

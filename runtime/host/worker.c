@@ -1,3 +1,5 @@
+/* One worker's handling of the slots that it has taken off the ring: it calls the handler and
+ * writes each result. */
 #include "host/worker.h"
 
 #include <errno.h>
@@ -30,16 +32,6 @@ void worker_init(struct worker *worker, struct host_context *host) {
     batch_init(&worker->batch, batch);
     transaction_init(&worker->transaction, host->database.table != NULL ? &host->database : NULL,
                      batch);
-}
-
-void worker_free(struct worker *worker) {
-    for (size_t i = 0; i < worker->batch.capacity; i++) {
-        wire_record_free(&worker->sources[i].wire_record);
-    }
-    batch_free(&worker->batch);
-    transaction_free(&worker->transaction);
-    free(worker->sources);
-    free(worker->taken);
 }
 
 static void mark_done(struct shared *shared, uint32_t slot) {
@@ -211,7 +203,7 @@ static void run_in_transaction(struct worker *worker) {
     start_clock(worker);
     transaction_attach(transaction, begin_call(worker));
     if (any_is_cancelled(worker)) {
-        batch_skip(batch);
+        batch_end(batch, ENDING_UNDONE, "cancelled before the handler was called");
     } else {
         batch_run(batch, &worker->host->plugin, &worker->call, worker->state);
     }

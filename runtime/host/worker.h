@@ -1,11 +1,9 @@
-/* One worker's handling of the slots that it has taken off the ring: it calls the handler and
- * writes each result. Only on that worker's thread, once it has started. */
+/* The threads of a host that run the handler. */
 #ifndef WEIR_HOST_WORKER_H
 #define WEIR_HOST_WORKER_H
 
 #include "host/transaction.h"
 #include "ipc/protocol.h"
-#include "ipc/shared.h"
 
 /* What all the threads of a host share. It lasts until the process ends. */
 struct host_context {
@@ -30,13 +28,26 @@ struct worker {
     int64_t started_us, ended_us;
 };
 
-void worker_init(struct worker *worker, struct host_context *host);
-void worker_free(struct worker *worker);
+/* worker.c: only on the worker's own thread, once that has started. */
 
+/* What it allocates lasts until the process ends. */
+void worker_init(struct worker *worker, struct host_context *host);
 /* Runs the first `count` slots of `taken`, except those that were withdrawn. With a database, the
  * transaction has been acquired. */
 void worker_run(struct worker *worker, size_t count);
 /* Has the parent collect the results that have been written. */
 void worker_wake_parent(const struct worker *worker);
+
+/* worker_threads.c: a process has one set of workers, for its whole life. */
+
+/* Returns once every worker has opened, or the first has failed, with its verdict. */
+weir_verdict worker_threads_start(struct host_context *host, int64_t open_due_ms,
+                                  struct error *error);
+/* Returns once the running calls and the close hooks have. */
+void worker_threads_stop(int64_t close_due_ms);
+
+/* Starts the thread that makes cancel descriptors readable and cancels queries, if it is not
+ * running yet. */
+void worker_threads_relay_cancels(void);
 
 #endif

@@ -1,8 +1,6 @@
 /* Workers take slots from the ring, call the plugin and report. None waits for another: a worker
  * that is frozen or killed at any instruction holds up only its own slots and, for a millisecond,
  * one wake batch more. */
-#include "host/worker_threads.h"
-
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -12,6 +10,7 @@
 #include "base/clock.h"
 #include "host/crash.h"
 #include "host/plugin.h"
+#include "host/worker.h"
 
 #define RECONNECT_PAUSE_US 500000
 #define SPIN_US 25
@@ -32,10 +31,6 @@ static struct {
     _Atomic bool stopping;
     _Alignas(64) _Atomic uint64_t head; /* of the ring; the parent has no use for it */
 } threads = {.failure_claimed = ATOMIC_FLAG_INIT, .verdict = WEIR_OK};
-
-static int64_t after_ms(int64_t ms) {
-    return clock_now_us() + ms * 1000;
-}
 
 static uint64_t jobs_waiting(void) {
     uint64_t head = threads.head; /* first, so that it is not past the tail */
@@ -149,15 +144,15 @@ static bool open_worker(struct worker *worker) {
     weir_verdict verdict =
         plugin_open(&threads.host->plugin, &worker->call, &worker->state, &error);
     call_end(&worker->call);
-    bool opened = verdict == WEIR_OK;
-    if (!opened && !atomic_flag_test_and_set(&threads.failure_claimed)) {
+    if (verdict != WEIR_OK) {
+        if (atomic_flag_test_and_set(&threads.failure_claimed)) {
+            return false; /* uncounted, so that the first failure is what ends the wait */
+        }
         threads.failure = error;
         threads.verdict = verdict;
-    } else if (!opened) {
-        return false; /* uncounted, so that the first failure is what ends the wait */
     }
     sem_post(&threads.opened);
-    return opened;
+    return verdict == WEIR_OK;
 }
 
 static void close_worker(struct worker *worker) {
@@ -167,7 +162,6 @@ static void close_worker(struct worker *worker) {
         threads.host->plugin.close(&worker->call, worker->state);
         call_end(&worker->call);
     }
-    worker_free(worker);
 }
 
 /* A handler that ends its thread is a crash. Otherwise its call would never end. */
@@ -253,7 +247,7 @@ static _Noreturn void *relay_cancels(void *unused) {
         uint32_t seen = *cancels;
         /* No call that starts from now on is due sooner. */
         int64_t next_us = threads.host->setup.store == STORE_POSTGRES
-                              ? after_ms(threads.host->setup.deadline_ms)
+                              ? clock_now_us() + threads.host->setup.deadline_ms * 1000
                               : NEVER;
         for (uint32_t i = 0; i < threads.host->setup.workers; i++) {
             struct worker *worker = &threads.workers[i];

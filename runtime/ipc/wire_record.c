@@ -145,11 +145,7 @@ void wire_record_open(struct wire_record *wire_record, const struct shared *shar
 void wire_record_close(struct wire_record *wire_record) {
     if (wire_record->range != NULL) {
         munmap(wire_record->range, wire_record->range_size);
-        wire_record_free(wire_record);
+        free(wire_record->headers);
+        *wire_record = (struct wire_record){0};
     }
-}
-
-void wire_record_free(struct wire_record *wire_record) {
-    free(wire_record->headers);
-    *wire_record = (struct wire_record){0};
 }

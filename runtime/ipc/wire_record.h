@@ -24,6 +24,5 @@ struct wire_record {
 void wire_record_open(struct wire_record *wire_record, const struct shared *shared, uint32_t slot,
                       weir_record *record, struct identity *identity);
 void wire_record_close(struct wire_record *wire_record);
-void wire_record_free(struct wire_record *wire_record);
 
 #endif
