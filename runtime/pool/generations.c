@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "pool/internal.h"
 
 static struct generation *generation_at(const struct list *link) {
     return CONTAINER_OF(link, struct generation, link);
@@ -37,16 +38,7 @@ static void flush(struct executor *port) {
     pool_flush(pools_of(port)->current->pool);
 }
 
-static void withdraw(struct job *job) {
-    pool_withdraw(job_pool(job), job);
-}
-
-static void cancel(struct job *job, enum cancel_reason reason, int64_t within_ms) {
-    pool_cancel(job_pool(job), job, reason, within_ms);
-}
-
 static void assigned(struct executor *port, const struct topic_partition *names, size_t count) {
-    partition_set_add(&pools_of(port)->announced, names, count);
     LIST_EACH (link, &pools_of(port)->all) {
         pool_assign(generation_at(link)->pool, names, count);
     }
@@ -54,7 +46,6 @@ static void assigned(struct executor *port, const struct topic_partition *names,
 
 static void revoked(struct executor *port, const struct topic_partition *names, size_t count,
                     bool lost) {
-    partition_set_remove(&pools_of(port)->announced, names, count);
     LIST_EACH (link, &pools_of(port)->all) {
         pool_revoke(generation_at(link)->pool, names, count, lost);
     }
@@ -74,23 +65,22 @@ static bool hooks_are_running(struct executor *port) {
 
 static struct generation *start(struct pool_generations *pools, const struct config *config) {
     struct generation *generation = xmalloc(sizeof *generation);
-    *generation = (struct generation){.lane = pools->lane, .config = config};
+    *generation = (struct generation){.lane = pools->lane};
     generation->pool = pool_start(pools->loop, config, pools->id, on_job_ended, generation);
     list_append(&pools->all, &generation->link);
     return generation;
 }
 
 static void stop(const struct pool_generations *pools, struct generation *generation) {
-    if (!generation->stopping) {
-        generation->stopping = true;
+    if (!generation->pool->stopping) {
         int64_t end_ms = pools->hooks_end_ms;
-        pool_stop(generation->pool, end_ms == NEVER ? pool_close_ms(pools->current->config)
+        pool_stop(generation->pool, end_ms == NEVER ? pool_close_ms(pools->current->pool->config)
                                                     : MAX(0, end_ms - clock_now_ms()));
     }
 }
 
 static void forget(struct pool_generations *pools, struct generation *generation) {
-    pools->past_restarts += pool_stats(generation->pool).host_restarts;
+    pools->past_restarts += generation->pool->host_restarts;
     list_remove(&generation->link);
     pool_free(generation->pool);
     free(generation);
@@ -98,12 +88,12 @@ static void forget(struct pool_generations *pools, struct generation *generation
 
 void generations_open(struct pool_generations *pools, struct ev_loop *loop,
                       const struct config *config, enum lane_id id, struct lane *lane) {
-    *pools = (struct pool_generations){
-        {room, is_racing, submit, flush, withdraw, cancel, assigned, revoked, hooks_are_running},
-        loop,
-        lane,
-        id,
-        .hooks_end_ms = NEVER};
+    *pools = (struct pool_generations){{room, is_racing, submit, flush, pool_withdraw, pool_cancel,
+                                        assigned, revoked, hooks_are_running},
+                                       loop,
+                                       lane,
+                                       id,
+                                       .hooks_end_ms = NEVER};
     list_init(&pools->all);
     pools->current = start(pools, config);
 }
@@ -146,7 +136,6 @@ void generations_free(struct pool_generations *pools) {
     LIST_EACH (link, &pools->all) {
         forget(pools, generation_at(link));
     }
-    partition_set_free(&pools->announced);
 }
 
 struct pool_stats generations_stats(const struct pool_generations *pools) {
@@ -161,7 +150,8 @@ struct pool_stats generations_stats(const struct pool_generations *pools) {
 
 void generations_prepare(struct pool_generations *pools, const struct config *config) {
     pools->next = start(pools, config);
-    pool_assign(pools->next->pool, pools->announced.items, pools->announced.count);
+    const struct partition_set *assignment = &pools->current->pool->assignment;
+    pool_assign(pools->next->pool, assignment->items, assignment->count);
 }
 
 void generations_advance(struct pool_generations *pools) {
@@ -176,7 +166,7 @@ void generations_dismiss_next(struct pool_generations *pools) {
 
 bool generations_use_config(const struct pool_generations *pools, const struct config *config) {
     LIST_EACH (link, &pools->all) {
-        if (generation_at(link)->config == config) {
+        if (generation_at(link)->pool->config == config) {
             return true;
         }
     }

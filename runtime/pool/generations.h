@@ -4,17 +4,14 @@
 #ifndef WEIR_POOL_GENERATIONS_H
 #define WEIR_POOL_GENERATIONS_H
 
-#include "core/partition_set.h"
 #include "lane/ports.h"
 #include "pool/pool.h"
 
 struct generation {
     struct list link;
     struct lane *lane;
-    const struct config *config;
     struct pool *pool;
     int64_t jobs;
-    bool stopping;
 };
 
 struct pool_generations {
@@ -24,10 +21,9 @@ struct pool_generations {
     enum lane_id id;
     struct list all;
     struct generation *current;
-    struct generation *next;        /* or NULL */
-    struct partition_set announced; /* to the plugin */
-    int64_t hooks_end_ms;           /* when the process stops waiting for hooks, or NEVER */
-    int64_t past_restarts;          /* in pools that are gone */
+    struct generation *next; /* or NULL */
+    int64_t hooks_end_ms;    /* when the process stops waiting for hooks, or NEVER */
+    int64_t past_restarts;   /* in pools that are gone */
 };
 
 void generations_open(struct pool_generations *pools, struct ev_loop *loop,

@@ -1,14 +1,16 @@
-/* The inside of a pool, shared by pool.c, job.c, supervisor.c and watchdog.c and by nobody else.
+/* The inside of a pool, for the files of this folder.
  *
  * A pool has two supervisors: one whose host runs ordinary jobs on all the workers, and one whose
  * host runs suspects alone. Each has at most one host in service. One that has to go, but can still
- * run calls, goes on serving while its successor opens. A host that leaves service stays a child of
- * the pool until its process has been reaped. */
+ * run calls, goes on serving while its successor opens. A host that leaves service stays in the
+ * pool until its process has been reaped. */
 #ifndef WEIR_POOL_INTERNAL_H
 #define WEIR_POOL_INTERNAL_H
 
 #include "core/partition_set.h"
-#include "pool/host_process.h"
+#include "ipc/protocol.h"
+#include "pool/slots.h"
+#include "pool/wake_batch.h"
 
 /* A job is in its supervisor's queue, in a slot, or in the pool's `ended` list. */
 struct job {
@@ -19,7 +21,7 @@ struct job {
     void *owner;
 
     struct supervisor *supervisor; /* NULL once it has ended */
-    struct child *child;           /* with `slot`; NULL unless it is in a host */
+    struct host_process *host;     /* with `slot`; NULL unless it is in a host */
     struct slot *slot;
 
     bool withdrawn, cancelled;
@@ -32,20 +34,35 @@ struct job {
     struct call_end end; /* it owns the text and the emits */
 };
 
-enum child_state {
-    CHILD_OPENING,
-    CHILD_ASSIGNING, /* running its first assigned hook */
-    CHILD_SERVING,
-    CHILD_RETIRED, /* finishing its calls, to be killed */
-    CHILD_CLOSING, /* asked to exit */
-    CHILD_KILLED,
+enum host_state {
+    HOST_OPENING,
+    HOST_ASSIGNING, /* running its first assigned hook */
+    HOST_SERVING,
+    HOST_RETIRED, /* finishing its calls, to be killed */
+    HOST_CLOSING, /* asked to exit */
+    HOST_KILLED,
 };
 
-struct child {
+/* The parent's handle on one host. */
+struct host_process {
     struct list link;
+    struct pool *pool;
     struct supervisor *supervisor;
-    struct host_process host;
-    enum child_state state;
+    uint32_t workers;
+    pid_t pid;
+    struct slots slots;
+    struct wake_batch wake_batch;
+    ev_io socket, wakeup;
+    ev_child exit_watcher;
+
+    struct list requests;   /* the first is under way */
+    int64_t request_due_ms; /* when it should have been answered, or NEVER */
+    int64_t hooks_end_ms;   /* no hook is given longer, and `close` just that long; or NEVER */
+    bool opened;
+    struct error failure; /* why the plugin did not open, if the host could say */
+    bool unavailable;     /* the failure may pass */
+
+    enum host_state state;
     int64_t started_ms;
     int64_t kill_at_ms;
     int64_t idle_since_ms;
@@ -54,13 +71,17 @@ struct child {
     /* The oldest job that no worker has taken although one is free, and since when. */
     uint32_t stalled_sequence;
     int64_t stalled_since_ms;
+
+    int64_t killed_us; /* NEVER unless host_send_kill was called */
+    bool reaped;
+    int wait_status;
 };
 
 struct supervisor {
     struct pool *pool;
     bool alone;
-    struct child *in_service;
-    struct child *outgoing; /* or NULL; it is CHILD_SERVING */
+    struct host_process *in_service;
+    struct host_process *outgoing; /* or NULL; it is HOST_SERVING */
     struct list queue;
     int64_t job_count;
 
@@ -83,8 +104,8 @@ struct pool {
     enum pool_state state;
     bool dry_run, stopping;
     struct supervisor ordinary, suspects;
-    struct list children;
-    int32_t child_count;
+    struct list hosts;
+    int32_t host_count;
     struct partition_set assignment;
 
     struct list ended;
@@ -100,9 +121,13 @@ struct pool {
 
 #define ABOUT_POOL(pool) (&(struct log_about){.lane = lane_name((pool)->lane)})
 
+static inline struct host_process *host_at(const struct list *link) {
+    return CONTAINER_OF(link, struct host_process, link);
+}
+
 /* pool.c */
 
-/* Has every child inspected, and pool_process run, no later than `due_ms`. */
+/* Has every host inspected, and pool_process run, no later than `due_ms`. */
 void pool_wake_at(struct pool *pool, int64_t due_ms);
 /* Reports ended jobs and updates the supervisors. Only for callbacks of the loop. */
 void pool_process(struct pool *pool);
@@ -118,36 +143,54 @@ void job_end(struct job *job, enum outcome outcome, char *error);
 /* False if a call that has started is the job's last, whatever becomes of it. */
 bool job_may_repeat(const struct job *job);
 /* Ends or requeues the job in a slot that is done, and releases the slot. */
-void job_finish(struct child *child, struct slot *slot);
+void job_finish(struct host_process *host, struct slot *slot);
 /* For a job that has left its slot unfinished: it goes to the front of a supervisor's queue, or
  * ends if it was withdrawn. */
 void job_requeue(struct job *job, struct supervisor *supervisor);
+
+/* spawn.c */
+
+/* The host leads a process group of its own. Returns its id, or -1 with errno set. */
+pid_t spawn_host(const char *lane_name, int socket_fd, int memory_fd, int wakeup_fd, int image_fd);
+
+/* host_process.c */
+
+/* Adds a host to the pool, and asks it to open. */
+struct host_process *host_start(struct supervisor *supervisor, struct error *error);
+/* Kills the process if it still runs. */
+void host_free(struct host_process *host);
+void host_queue_request(struct host_process *host, enum request_kind kind,
+                        const struct topic_partition *partitions, size_t count);
+bool host_runs_hook(const struct host_process *host);
+/* Kills the process and whatever its plugin has started. */
+void host_send_kill(struct host_process *host);
 
 /* supervisor.c */
 
 /* Starts a host if one is needed, hands it queued jobs, or stops one that is no longer needed. */
 void supervisor_update(struct supervisor *supervisor);
-/* The child that is given new jobs, or NULL. */
-struct child *supervisor_serving_child(const struct supervisor *supervisor);
-/* Starts a successor, and has the child serve until that does. */
-void child_replace(struct child *child);
-/* Each takes the child out of service, and puts its unstarted jobs back in the queue. */
-void child_retire(struct child *child);
-void child_kill_now(struct child *child);
-void child_close(struct child *child, int64_t within_ms);
-/* Says why a host was lost when no record is to blame, and delays the next. Takes over `cause`. */
-void supervisor_back_off(struct supervisor *supervisor, char *cause);
+/* The host that is given new jobs, or NULL. */
+struct host_process *supervisor_serving_host(const struct supervisor *supervisor);
+/* Starts a successor, and has the host serve until that does. */
+void host_replace(struct host_process *host);
+/* Each takes the host out of service, and puts its unstarted jobs back in the queue. */
+void host_retire(struct host_process *host);
+void host_kill(struct host_process *host);
+void host_close(struct host_process *host, int64_t within_ms);
+/* Says why a host was lost when no record is to blame, and delays the next. */
+void supervisor_back_off(struct supervisor *supervisor, const char *format, ...) PRINTF_LIKE(2);
 /* Likewise for a host that could not open because something that it depends on is down. */
 void supervisor_await_dependency(struct supervisor *supervisor, const char *cause);
-void child_free(struct child *child);
+/* Calls have ended, a request was answered, or the process is gone. It may free the host. */
+void host_on_change(struct host_process *host);
 
 /* watchdog.c */
 
 /* How often a host with jobs is inspected. */
 int64_t watchdog_period_ms(const struct pool *pool);
-/* Enforces every time limit on a living child. */
-void watchdog_inspect(struct child *child);
-/* Decides the fate of the jobs of a child that has been reaped. */
-void watchdog_handle_death(struct child *child);
+/* Enforces every time limit on a living host. */
+void watchdog_inspect(struct host_process *host);
+/* Decides the fate of the jobs of a host that has been reaped. */
+void watchdog_handle_death(struct host_process *host);
 
 #endif

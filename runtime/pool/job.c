@@ -24,39 +24,31 @@ int64_t job_capacity(const struct pool *pool) {
     return MAX(job_target(pool), burst_limit(pool));
 }
 
-/* The burst grows by ones and shrinks by halves, so that a few slow calls are enough to shorten the
- * queue. */
-static void measure(struct pool *pool, int64_t took_us) {
-    pool->burst =
-        took_us < FAST_CALL_US ? MIN(pool->burst + 1, burst_limit(pool)) : pool->burst / 2;
-}
-
 static void leave_supervisor(struct job *job) {
     job->supervisor->job_count--;
     job->supervisor = NULL;
-    job->child = NULL;
+    job->host = NULL;
     job->slot = NULL;
     list_remove(&job->link);
 }
 
 void job_end(struct job *job, enum outcome outcome, char *error) {
-    struct pool *pool = job->supervisor->pool;
     leave_supervisor(job);
     job->end = (struct call_end){.outcome = outcome, .error = error, .duration_us = -1};
-    list_append(&pool->ended, &job->link);
+    list_append(&job->pool->ended, &job->link);
 }
 
 bool job_may_repeat(const struct job *job) {
     return job->pool->config->commit_mode != COMMIT_AT_MOST_ONCE;
 }
 
-static void end_as_reported(struct child *child, struct slot *slot) {
-    struct pool *pool = child->supervisor->pool;
+static void end_as_reported(struct host_process *host, struct slot *slot) {
+    struct pool *pool = host->pool;
     struct job *job = slot->job;
     char text[RECORD_ERROR_MAX + 1];
     text[0] = '\0';
     if (slot->verdict != WEIR_OK || slot->ending == ENDING_OUTAGE) {
-        slots_copy_error(&child->host.slots, slot, text);
+        slots_copy_error(&host->slots, slot, text);
     }
     int64_t took_us = slot->ended_us - slot->started_us;
     int64_t deadline_ms = pool->limits->deadline_ms;
@@ -77,46 +69,46 @@ static void end_as_reported(struct child *child, struct slot *slot) {
     }
     /* With Postgres, a call is the lesser part of a worker's time. */
     if (pool->config->dedup_store != STORE_POSTGRES) {
-        measure(pool, took_us);
-        wake_batch_note_call(&child->host.wake_batch, took_us);
+        /* The burst grows by ones and shrinks by halves, so that a few slow calls are enough to
+         * shorten the queue. */
+        pool->burst =
+            took_us < FAST_CALL_US ? MIN(pool->burst + 1, burst_limit(pool)) : pool->burst / 2;
+        wake_batch_note_call(&host->wake_batch, took_us);
     }
 }
 
-/* A job gets one more batch. If it got any number, a handler that fails now and then would be
- * asked about the same records until it had failed nearly all of them. */
-static void run_again(struct job *job, enum ending ending) {
-    job->singly = ending == ENDING_UNCLEAR || job->undone;
-    job->undone = true;
-    job_requeue(job, job->supervisor);
-}
-
 /* The record is to blame only if it has used up a fresh host by itself. */
-static void finish_starved(struct child *child, struct slot *slot) {
+static void finish_starved(struct host_process *host, struct slot *slot) {
     struct job *job = slot->job;
-    child->starved = true;
-    if (!job_may_repeat(job) || (child->supervisor->alone && slot->sequence == 0)) {
-        end_as_reported(child, slot);
+    host->starved = true;
+    if (!job_may_repeat(job) || (host->supervisor->alone && slot->sequence == 0)) {
+        end_as_reported(host, slot);
     } else {
-        job_requeue(job, job->starved ? &job->pool->suspects : child->supervisor);
+        job_requeue(job, job->starved ? &job->pool->suspects : host->supervisor);
         job->starved = true;
     }
 }
 
-void job_finish(struct child *child, struct slot *slot) {
-    if (slot->job != NULL) {
+void job_finish(struct host_process *host, struct slot *slot) {
+    struct job *job = slot->job;
+    if (job != NULL) {
         if (slot->ending == ENDING_STARVED) {
-            finish_starved(child, slot);
+            finish_starved(host, slot);
         } else if ((slot->ending == ENDING_UNDONE || slot->ending == ENDING_UNCLEAR) &&
-                   job_may_repeat(slot->job)) {
-            run_again(slot->job, slot->ending);
+                   job_may_repeat(job)) {
+            /* A job gets one more batch. If it got any number, a handler that fails now and then
+             * would be asked about the same records until it had failed nearly all of them. */
+            job->singly = slot->ending == ENDING_UNCLEAR || job->undone;
+            job->undone = true;
+            job_requeue(job, job->supervisor);
         } else {
-            end_as_reported(child, slot);
+            end_as_reported(host, slot);
         }
-        if (child != child->supervisor->outgoing) {
-            child->supervisor->failures = 0;
+        if (host != host->supervisor->outgoing) {
+            host->supervisor->failures = 0;
         }
     }
-    slots_release(&child->host.slots, slot);
+    slots_release(&host->slots, slot);
 }
 
 void job_requeue(struct job *job, struct supervisor *supervisor) {

@@ -36,7 +36,7 @@ static void report_job(struct pool *pool, struct job *job) {
 }
 
 static void notice_stopped(struct pool *pool) {
-    if (pool->stopping && list_is_empty(&pool->children) && list_is_empty(&pool->ended)) {
+    if (pool->stopping && list_is_empty(&pool->hosts) && list_is_empty(&pool->ended)) {
         pool->state = POOL_STOPPED;
     }
 }
@@ -69,8 +69,8 @@ static void on_timer(struct ev_loop *loop, ev_timer *watcher, int events) {
     (void)loop, (void)events;
     struct pool *pool = CONTAINER_OF(watcher, struct pool, timer);
     pool->timer_due_ms = NEVER;
-    LIST_EACH (link, &pool->children) {
-        watchdog_inspect(CONTAINER_OF(link, struct child, link));
+    LIST_EACH (link, &pool->hosts) {
+        watchdog_inspect(host_at(link));
     }
     pool_process(pool);
 }
@@ -101,7 +101,7 @@ static struct pool *start(struct ev_loop *loop, const struct config *config, enu
     };
     list_init(&pool->ordinary.queue);
     list_init(&pool->suspects.queue);
-    list_init(&pool->children);
+    list_init(&pool->hosts);
     list_init(&pool->ended);
     ev_init(&pool->timer, on_timer);
     ev_async_init(&pool->jobs_ended, on_jobs_ended);
@@ -126,16 +126,16 @@ int64_t pool_close_ms(const struct config *config) {
 
 void pool_limit_hooks(struct pool *pool, int64_t end_ms) {
     pool->hooks_end_ms = end_ms;
-    LIST_EACH (link, &pool->children) {
-        struct host_process *host = &CONTAINER_OF(link, struct child, link)->host;
+    LIST_EACH (link, &pool->hosts) {
+        struct host_process *host = host_at(link);
         host->hooks_end_ms = MIN(host->hooks_end_ms, end_ms);
     }
 }
 
 void pool_stop(struct pool *pool, int64_t within_ms) {
     pool->stopping = true;
-    LIST_EACH (link, &pool->children) {
-        child_close(CONTAINER_OF(link, struct child, link), within_ms);
+    LIST_EACH (link, &pool->hosts) {
+        host_close(host_at(link), within_ms);
     }
     pool_flush(pool);
     notice_stopped(pool);
@@ -151,15 +151,15 @@ void pool_free(struct pool *pool) {
     if (pool == NULL) {
         return;
     }
-    LIST_EACH (link, &pool->children) {
-        struct child *child = CONTAINER_OF(link, struct child, link);
-        LIST_EACH (taken, &child->host.slots.taken) {
+    LIST_EACH (link, &pool->hosts) {
+        struct host_process *host = host_at(link);
+        LIST_EACH (taken, &host->slots.taken) {
             struct job *job = CONTAINER_OF(taken, struct slot, link)->job;
             if (job != NULL) {
                 job_free(job);
             }
         }
-        child_free(child);
+        host_free(host);
     }
     free_jobs(&pool->ended);
     free_jobs(&pool->ordinary.queue);
@@ -178,11 +178,11 @@ enum pool_state pool_state(const struct pool *pool) {
 }
 
 bool pool_is_serving(const struct pool *pool) {
-    return supervisor_serving_child(&pool->ordinary) != NULL;
+    return supervisor_serving_host(&pool->ordinary) != NULL;
 }
 
 static bool is_opening(const struct supervisor *supervisor) {
-    return supervisor->in_service != NULL && supervisor->in_service->state != CHILD_SERVING;
+    return supervisor->in_service != NULL && supervisor->in_service->state != HOST_SERVING;
 }
 
 bool pool_describe_opening(const struct pool *pool, struct error *text) {
@@ -191,17 +191,17 @@ bool pool_describe_opening(const struct pool *pool, struct error *text) {
     if (!is_opening(supervisor) || (supervisor->alone && !pool_is_serving(pool))) {
         return false;
     }
-    const struct child *child = supervisor->in_service;
-    error_set(text, "host %d%s was started %" PRId64 "ms ago, and is %s", (int)child->host.pid,
+    const struct host_process *host = supervisor->in_service;
+    error_set(text, "host %d%s was started %" PRId64 "ms ago, and is %s", (int)host->pid,
               supervisor->alone ? ", for records that are suspected of a crash," : "",
-              clock_now_ms() - child->started_ms,
-              child->state == CHILD_OPENING ? "loading the handler or in its open hook"
-                                            : "in the handler's assigned hook");
+              clock_now_ms() - host->started_ms,
+              host->state == HOST_OPENING ? "loading the handler or in its open hook"
+                                          : "in the handler's assigned hook");
     return true;
 }
 
 static const char *supervisor_problem(const struct supervisor *supervisor) {
-    bool serves = supervisor_serving_child(supervisor) != NULL;
+    bool serves = supervisor_serving_host(supervisor) != NULL;
     return serves || supervisor->problem.text[0] == '\0' ? NULL : supervisor->problem.text;
 }
 
@@ -215,9 +215,8 @@ const char *pool_suspects_problem(const struct pool *pool) {
 
 struct pool_stats pool_stats(const struct pool *pool) {
     struct pool_stats stats = {.host_restarts = pool->host_restarts};
-    LIST_EACH (link, &pool->children) {
-        stats.busy_workers +=
-            slots_count_running(&CONTAINER_OF(link, struct child, link)->host.slots);
+    LIST_EACH (link, &pool->hosts) {
+        stats.busy_workers += slots_count_running(&host_at(link)->slots);
     }
     return stats;
 }
@@ -236,10 +235,6 @@ int64_t pool_room_to_start(const struct pool *pool) {
 
 bool pool_is_racing(const struct pool *pool) {
     return pool->burst > job_target(pool) && pool_room(pool) == 0;
-}
-
-struct pool *job_pool(const struct job *job) {
-    return job->pool;
 }
 
 struct job *pool_submit(struct pool *pool, const struct record *record, int32_t attempt,
@@ -263,34 +258,34 @@ void pool_flush(struct pool *pool) {
     report_soon(pool);
 }
 
-void pool_withdraw(struct pool *pool, struct job *job) {
+void pool_withdraw(struct job *job) {
     job->withdrawn = true;
     if (job->supervisor != NULL &&
-        (job->slot == NULL || slots_withdraw(&job->child->host.slots, job->slot))) {
+        (job->slot == NULL || slots_withdraw(&job->host->slots, job->slot))) {
         job_end(job, OUTCOME_VOID, NULL);
-        report_soon(pool);
+        report_soon(job->pool);
     }
 }
 
-void pool_cancel(struct pool *pool, struct job *job, enum cancel_reason reason, int64_t within_ms) {
-    pool_withdraw(pool, job);
+void pool_cancel(struct job *job, enum cancel_reason reason, int64_t within_ms) {
+    pool_withdraw(job);
     job->cancelled = true;
     if (job->slot != NULL) {
-        slots_cancel(&job->child->host.slots, job->slot, reason);
-        int64_t kill_at_ms = clock_now_ms() + MIN(pool->limits->grace_ms, within_ms);
+        slots_cancel(&job->host->slots, job->slot, reason);
+        int64_t kill_at_ms = clock_now_ms() + MIN(job->pool->limits->grace_ms, within_ms);
         job->kill_at_ms = MIN(job->kill_at_ms, kill_at_ms);
-        pool_wake_at(pool, job->kill_at_ms);
+        pool_wake_at(job->pool, job->kill_at_ms);
     }
 }
 
 /* A host that is still opening gets the whole assignment afterwards. */
 static void fire_hook(struct pool *pool, enum request_kind kind,
                       const struct topic_partition *partitions, size_t count) {
-    LIST_EACH (link, &pool->children) {
-        struct child *child = CONTAINER_OF(link, struct child, link);
-        if (count > 0 && (child->state == CHILD_ASSIGNING || child->state == CHILD_SERVING)) {
-            host_queue_request(&child->host, kind, partitions, count);
-            pool_wake_at(pool, child->host.request_due_ms);
+    LIST_EACH (link, &pool->hosts) {
+        struct host_process *host = host_at(link);
+        if (count > 0 && (host->state == HOST_ASSIGNING || host->state == HOST_SERVING)) {
+            host_queue_request(host, kind, partitions, count);
+            pool_wake_at(pool, host->request_due_ms);
         }
     }
 }
@@ -307,8 +302,8 @@ void pool_revoke(struct pool *pool, const struct topic_partition *partitions, si
 }
 
 bool pool_hooks_pending(const struct pool *pool) {
-    LIST_EACH (link, &pool->children) {
-        if (host_runs_hook(&CONTAINER_OF(link, struct child, link)->host)) {
+    LIST_EACH (link, &pool->hosts) {
+        if (host_runs_hook(host_at(link))) {
             return true;
         }
     }

@@ -39,6 +39,10 @@ struct pool_stats {
  * pool_free. */
 typedef void pool_ended_fn(void *context, void *owner, const struct call_end *end);
 
+/* Hosts are this very binary, even if its file has been replaced. A program that is not weir, such
+ * as a test, names weir here before it starts a pool. */
+void spawn_set_program(const char *path);
+
 /* `loop` must be libev's default loop, and `config` must outlive the pool. */
 struct pool *pool_start(struct ev_loop *loop, const struct config *config, enum lane_id lane,
                         pool_ended_fn *ended, void *context);
@@ -78,15 +82,14 @@ bool pool_is_racing(const struct pool *pool);
 struct job *pool_submit(struct pool *pool, const struct record *record, int32_t attempt,
                         bool suspect, void *owner);
 void pool_flush(struct pool *pool);
-struct pool *job_pool(const struct job *job);
 
 /* Ends the job as OUTCOME_VOID unless it has started. One that has started is left to finish, but
  * is not run again if its host dies. */
-void pool_withdraw(struct pool *pool, struct job *job);
+void pool_withdraw(struct job *job);
 /* Withdraws the job and cancels its call. If that still runs after the lane's grace or `within_ms`,
  * whichever is shorter, its host is killed at once. Anything but success or a duplicate ends as
  * OUTCOME_VOID. */
-void pool_cancel(struct pool *pool, struct job *job, enum cancel_reason reason, int64_t within_ms);
+void pool_cancel(struct job *job, enum cancel_reason reason, int64_t within_ms);
 
 /* Fire the plugin's partition hooks. A host that starts later is told the whole assignment before
  * it takes a job. */

@@ -71,10 +71,6 @@ bool slots_could_hold(const struct slots *slots, const struct record *record) {
     return wire_record_size(record) <= slots->shared.spill.records.size;
 }
 
-bool slots_have_unpublished(const struct slots *slots) {
-    return slots->published != slots->tail;
-}
-
 void slots_publish(struct slots *slots) {
     slots->published = slots->tail;
     slots->shared.ring->tail = slots->tail;

@@ -50,7 +50,6 @@ struct slot *slots_fill(struct slots *slots, struct job *job, const struct recor
                         int32_t attempt, bool singly);
 /* Whether there would be room for it alone. */
 bool slots_could_hold(const struct slots *slots, const struct record *record);
-bool slots_have_unpublished(const struct slots *slots);
 void slots_publish(struct slots *slots);
 void slots_release(struct slots *slots, struct slot *slot);
 

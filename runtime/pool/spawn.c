@@ -1,14 +1,11 @@
 /* A host inherits the environment, standard output and standard error, and nothing else. */
-#include "pool/spawn.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <unistd.h>
 
-#include "base/util.h"
-#include "ipc/protocol.h"
+#include "pool/internal.h"
 
 static const char *program = "/proc/self/exe";
 

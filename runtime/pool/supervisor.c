@@ -1,5 +1,7 @@
 /* Starts a supervisor's host, gives it jobs and replaces it. Poll thread only. */
 #include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -7,7 +9,7 @@
 
 /* Two in service, one outgoing or retired for each, and room for killed ones that are slow to
  * die. */
-#define CHILDREN_MAX 6
+#define HOSTS_MAX 6
 #define START_SPACING_MS 10
 #define BACKOFF_FIRST_MS 100
 #define BACKOFF_MAX_MS 5000
@@ -18,12 +20,6 @@
 #define REMINDER_MS 30000
 /* For a close hook to return once it has been cancelled, and for its host to exit. */
 #define EXIT_MARGIN_MS 250
-
-static void void_queue(struct supervisor *supervisor) {
-    LIST_EACH (link, &supervisor->queue) {
-        job_end(CONTAINER_OF(link, struct job, link), OUTCOME_VOID, NULL);
-    }
-}
 
 static int64_t delay_next_start(struct supervisor *supervisor, int64_t most_ms) {
     int64_t wait_ms = MIN((int64_t)BACKOFF_FIRST_MS << supervisor->failures, most_ms);
@@ -41,18 +37,23 @@ void supervisor_await_dependency(struct supervisor *supervisor, const char *caus
     }
 }
 
-static bool is_short_of_threads(struct child *child) {
-    return slots_shortage(&child->host.slots) == SHORTAGE_OF_THREADS;
+static bool is_short_of_threads(struct host_process *host) {
+    return slots_shortage(&host->slots) == SHORTAGE_OF_THREADS;
 }
 
 /* The threads that an outgoing host has leaked may be those that its successor lacks. */
 static void release_leaked_threads(struct supervisor *supervisor) {
     if (supervisor->outgoing != NULL && is_short_of_threads(supervisor->outgoing)) {
-        child_retire(supervisor->outgoing);
+        host_retire(supervisor->outgoing);
     }
 }
 
-void supervisor_back_off(struct supervisor *supervisor, char *cause) {
+void supervisor_back_off(struct supervisor *supervisor, const char *format, ...) {
+    char cause[sizeof supervisor->problem.text];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
     struct pool *pool = supervisor->pool;
     if (pool->stopping) {
         log_warn(ABOUT_POOL(pool), "%s", cause);
@@ -66,183 +67,146 @@ void supervisor_back_off(struct supervisor *supervisor, char *cause) {
         log_error(ABOUT_POOL(pool), "%s; starting another host%s in %dms", cause,
                   supervisor->alone ? " for suspect records" : "", (int)wait_ms);
     }
-    free(cause);
 }
 
 /* Newest first, since each goes to the front of the queue. */
-static void requeue_unstarted(struct child *child) {
-    struct slots *slots = &child->host.slots;
+static void requeue_unstarted(struct host_process *host) {
+    struct slots *slots = &host->slots;
     for (struct list *link = slots->taken.previous; link != &slots->taken; link = link->previous) {
         struct slot *slot = CONTAINER_OF(link, struct slot, link);
         struct job *job = slot->job;
         if (job != NULL && slots_withdraw(slots, slot)) {
-            job_requeue(job, child->supervisor);
+            job_requeue(job, host->supervisor);
         }
     }
 }
 
-static void leave_service(struct child *child, enum child_state state) {
-    struct supervisor *supervisor = child->supervisor;
-    if (supervisor->in_service == child) {
+static void leave_service(struct host_process *host, enum host_state state) {
+    struct supervisor *supervisor = host->supervisor;
+    if (supervisor->in_service == host) {
         supervisor->in_service = NULL;
         supervisor->pool->host_restarts +=
-            state != CHILD_CLOSING && supervisor->pool->state == POOL_READY;
-        if (child->host.opened && clock_now_ms() - child->started_ms >= STABLE_MS) {
+            state != HOST_CLOSING && supervisor->pool->state == POOL_READY;
+        if (host->opened && clock_now_ms() - host->started_ms >= STABLE_MS) {
             supervisor->failures = 0;
         }
     }
-    child->state = state;
-    if (state == CHILD_SERVING) {
-        supervisor->outgoing = child;
+    host->state = state;
+    if (state == HOST_SERVING) {
+        supervisor->outgoing = host;
         return;
     }
-    if (supervisor->outgoing == child) {
+    if (supervisor->outgoing == host) {
         supervisor->outgoing = NULL;
     }
-    requeue_unstarted(child);
+    requeue_unstarted(host);
 }
 
-void child_replace(struct child *child) {
-    leave_service(child, CHILD_SERVING);
+void host_replace(struct host_process *host) {
+    leave_service(host, HOST_SERVING);
 }
 
-void child_retire(struct child *child) {
-    leave_service(child, CHILD_RETIRED);
-    pool_wake_at(child->supervisor->pool, clock_now_ms()); /* to be killed, if it has no calls */
+void host_retire(struct host_process *host) {
+    leave_service(host, HOST_RETIRED);
+    pool_wake_at(host->pool, clock_now_ms()); /* to be killed, if it has no calls */
 }
 
-void child_kill_now(struct child *child) {
-    struct supervisor *supervisor = child->supervisor;
-    if (!child->host.reaped && is_short_of_threads(child)) {
+void host_kill(struct host_process *host) {
+    struct supervisor *supervisor = host->supervisor;
+    if (!host->reaped && is_short_of_threads(host)) {
         /* Its successor needs the threads, which go only with the process. */
         supervisor->next_start_ms =
             MAX(supervisor->next_start_ms, clock_now_ms() + BACKOFF_FIRST_MS);
     }
-    host_kill(&child->host);
-    leave_service(child, CHILD_KILLED);
+    host_send_kill(host);
+    leave_service(host, HOST_KILLED);
 }
 
-void child_close(struct child *child, int64_t within_ms) {
-    struct host_process *host = &child->host;
+void host_close(struct host_process *host, int64_t within_ms) {
     int64_t end_ms = clock_now_ms() + within_ms;
-    if (child->state == CHILD_OPENING) {
+    if (host->state == HOST_OPENING) {
         /* It has been given nothing, and its open hook could take the whole time. */
-        leave_service(child, CHILD_CLOSING);
-        child_kill_now(child);
-    } else if (child->state == CHILD_ASSIGNING || child->state == CHILD_SERVING) {
-        leave_service(child, CHILD_CLOSING);
+        leave_service(host, HOST_CLOSING);
+        host_kill(host);
+    } else if (host->state == HOST_ASSIGNING || host->state == HOST_SERVING) {
+        leave_service(host, HOST_CLOSING);
         host->hooks_end_ms = end_ms;
-        child->kill_at_ms = NEVER;
+        host->kill_at_ms = NEVER;
         host_queue_request(host, REQUEST_CLOSE, NULL, 0);
     }
-    child->kill_at_ms = MIN(child->kill_at_ms, end_ms + EXIT_MARGIN_MS);
-    pool_wake_at(child->supervisor->pool, child->kill_at_ms);
+    host->kill_at_ms = MIN(host->kill_at_ms, end_ms + EXIT_MARGIN_MS);
+    pool_wake_at(host->pool, host->kill_at_ms);
 }
 
-void child_free(struct child *child) {
-    child->supervisor->pool->child_count--;
-    list_remove(&child->link);
-    host_destroy(&child->host);
-    free(child);
-}
-
-static void advance_state(struct child *child) {
-    struct pool *pool = child->supervisor->pool;
-    if (child->state == CHILD_OPENING && child->host.opened) {
-        child->state = CHILD_ASSIGNING;
+static void advance_state(struct host_process *host) {
+    struct pool *pool = host->pool;
+    if (host->state == HOST_OPENING && host->opened) {
+        host->state = HOST_ASSIGNING;
         pool->state = POOL_READY;
         if (pool->assignment.count > 0) {
-            host_queue_request(&child->host, REQUEST_ASSIGN, pool->assignment.items,
+            host_queue_request(host, REQUEST_ASSIGN, pool->assignment.items,
                                pool->assignment.count);
         }
     }
-    if (child->state == CHILD_ASSIGNING && !host_has_requests(&child->host)) {
-        child->state = CHILD_SERVING;
-        child->supervisor->problem.text[0] = '\0';
-        child->supervisor->next_reminder_ms = 0;
-        if (child->supervisor->outgoing != NULL) {
-            child_retire(child->supervisor->outgoing);
+    if (host->state == HOST_ASSIGNING && list_is_empty(&host->requests)) {
+        host->state = HOST_SERVING;
+        host->supervisor->problem.text[0] = '\0';
+        host->supervisor->next_reminder_ms = 0;
+        if (host->supervisor->outgoing != NULL) {
+            host_retire(host->supervisor->outgoing);
         }
     }
 }
 
-static void on_slot_done(void *child, struct slot *slot) {
-    job_finish(child, slot);
+static void on_slot_done(void *host, struct slot *slot) {
+    job_finish(host, slot);
 }
 
-static void on_host_changed(struct host_process *host) {
-    struct child *child = CONTAINER_OF(host, struct child, host);
-    struct pool *pool = child->supervisor->pool;
-    advance_state(child);
+void host_on_change(struct host_process *host) {
+    struct pool *pool = host->pool;
+    advance_state(host);
     if (host->reaped) {
-        watchdog_handle_death(child);
-        child_free(child);
+        watchdog_handle_death(host);
+        host_free(host);
     } else {
-        slots_collect(&host->slots, on_slot_done, child);
-        if (child->state != CHILD_SERVING || slots_shortage(&host->slots) != SHORTAGE_NONE ||
-            child->starved || host->slots.corrupt || host_has_requests(host)) {
-            watchdog_inspect(child);
+        slots_collect(&host->slots, on_slot_done, host);
+        if (host->state != HOST_SERVING || slots_shortage(&host->slots) != SHORTAGE_NONE ||
+            host->starved || host->slots.corrupt || !list_is_empty(&host->requests)) {
+            watchdog_inspect(host);
         }
     }
     pool_process(pool);
 }
 
-static void start_child(struct supervisor *supervisor, int64_t now_ms) {
-    struct pool *pool = supervisor->pool;
-    struct host_plan plan = {
-        .loop = pool->loop,
-        .config = pool->config,
-        .lane = pool->lane,
-        .workers = supervisor->alone ? 1 : (uint32_t)pool->workers,
-        .image_fd = &pool->image_fd,
-        .slot_count = supervisor->alone ? 1 : (uint32_t)job_capacity(pool),
-        .dry_run = pool->dry_run,
-        .changed = on_host_changed,
-    };
-    struct child *child = xmalloc(sizeof *child);
-    *child = (struct child){
-        .supervisor = supervisor,
-        .started_ms = now_ms,
-        .kill_at_ms = NEVER,
-        .idle_since_ms = NEVER,
-        .stalled_since_ms = NEVER,
-    };
-    struct error error;
-    if (host_start(&child->host, &plan, &error) != 0) {
-        free(child);
-        supervisor_back_off(supervisor, xstrdup(error.text));
-        pool_wake_at(pool, supervisor->next_start_ms);
-        return;
-    }
-    child->host.hooks_end_ms = pool->hooks_end_ms;
-    list_append(&pool->children, &child->link);
-    pool->child_count++;
-    supervisor->in_service = child;
-    supervisor->next_start_ms = now_ms + START_SPACING_MS;
-    pool_wake_at(pool, child->host.request_due_ms);
-}
-
 static void start_when_allowed(struct supervisor *supervisor) {
     int64_t now_ms = clock_now_ms();
-    if (supervisor->pool->child_count >= CHILDREN_MAX) {
+    if (supervisor->pool->host_count >= HOSTS_MAX) {
         error_set(&supervisor->problem,
                   "hosts that were killed have not died; look for processes named "
                   "weir-host that wait on a disk or a network file system");
-    } else if (now_ms < supervisor->next_start_ms) {
-        pool_wake_at(supervisor->pool, supervisor->next_start_ms);
-    } else {
-        start_child(supervisor, now_ms);
+        return;
     }
+    if (now_ms >= supervisor->next_start_ms) {
+        struct error error;
+        supervisor->in_service = host_start(supervisor, &error);
+        if (supervisor->in_service != NULL) {
+            supervisor->next_start_ms = now_ms + START_SPACING_MS;
+            pool_wake_at(supervisor->pool, supervisor->in_service->request_due_ms);
+            return;
+        }
+        supervisor_back_off(supervisor, "%s", error.text);
+    }
+    pool_wake_at(supervisor->pool, supervisor->next_start_ms);
 }
 
-static void dispatch(struct supervisor *supervisor, struct child *child) {
-    struct slots *slots = &child->host.slots;
+static void dispatch(struct supervisor *supervisor, struct host_process *host) {
+    struct slots *slots = &host->slots;
     while (!list_is_empty(&supervisor->queue) && !list_is_empty(&slots->spare)) {
         struct job *job = CONTAINER_OF(supervisor->queue.next, struct job, link);
         job->slot = slots_fill(slots, job, job->record, job->attempt, job->singly);
         if (job->slot != NULL) {
             list_remove(&job->link);
-            job->child = child;
+            job->host = host;
         } else if (slots_could_hold(slots, job->record)) {
             break;
         } else {
@@ -253,45 +217,52 @@ static void dispatch(struct supervisor *supervisor, struct child *child) {
                               slots->shared.file_limit >> 20));
         }
     }
-    if (host_publish(&child->host)) {
-        child->idle_since_ms = NEVER;
+    if (list_is_empty(&slots->taken)) {
+        wake_batch_idle(&host->wake_batch);
+    }
+    if (slots->published != slots->tail) {
+        wake_batch_publish(&host->wake_batch);
+        slots_publish(slots);
+        host->idle_since_ms = NEVER;
         pool_wake_at(supervisor->pool, clock_now_ms() + watchdog_period_ms(supervisor->pool));
     }
 }
 
-static void close_when_idle(struct supervisor *supervisor, struct child *child) {
+static void close_when_idle(struct supervisor *supervisor, struct host_process *host) {
     if (supervisor->job_count > 0) {
         return;
     }
     int64_t now_ms = clock_now_ms();
-    child->idle_since_ms = MIN(child->idle_since_ms, now_ms);
-    if (now_ms < child->idle_since_ms + SUSPECTS_IDLE_MS) {
-        pool_wake_at(supervisor->pool, child->idle_since_ms + SUSPECTS_IDLE_MS);
+    host->idle_since_ms = MIN(host->idle_since_ms, now_ms);
+    if (now_ms < host->idle_since_ms + SUSPECTS_IDLE_MS) {
+        pool_wake_at(supervisor->pool, host->idle_since_ms + SUSPECTS_IDLE_MS);
     } else {
-        child_close(child, pool_close_ms(supervisor->pool->config));
+        host_close(host, pool_close_ms(supervisor->pool->config));
     }
 }
 
-struct child *supervisor_serving_child(const struct supervisor *supervisor) {
-    struct child *child = supervisor->in_service;
-    return child != NULL && child->state == CHILD_SERVING ? child : supervisor->outgoing;
+struct host_process *supervisor_serving_host(const struct supervisor *supervisor) {
+    struct host_process *host = supervisor->in_service;
+    return host != NULL && host->state == HOST_SERVING ? host : supervisor->outgoing;
 }
 
 void supervisor_update(struct supervisor *supervisor) {
     struct pool *pool = supervisor->pool;
     if (pool->stopping || pool->state == POOL_FAILED) {
-        void_queue(supervisor);
+        LIST_EACH (link, &supervisor->queue) {
+            job_end(CONTAINER_OF(link, struct job, link), OUTCOME_VOID, NULL);
+        }
         return;
     }
     if (supervisor->in_service == NULL &&
         (!supervisor->alone || (pool->state == POOL_READY && !list_is_empty(&supervisor->queue)))) {
         start_when_allowed(supervisor);
     }
-    struct child *child = supervisor_serving_child(supervisor);
-    if (child != NULL) {
-        dispatch(supervisor, child);
+    struct host_process *host = supervisor_serving_host(supervisor);
+    if (host != NULL) {
+        dispatch(supervisor, host);
         if (supervisor->alone) {
-            close_when_idle(supervisor, child);
+            close_when_idle(supervisor, host);
         }
     }
 }

@@ -11,11 +11,25 @@ static char *explain(const char *text, const char *verdict_name) {
     return text[0] != '\0' ? xstrdup(text) : xasprintf("the handler returned %s", verdict_name);
 }
 
-static enum outcome judge_return(int32_t verdict, const char *text, bool late, int64_t deadline_ms,
-                                 char **error) {
+enum outcome verdict_judge(enum ending ending, int32_t verdict, const char *text, bool late,
+                           int64_t deadline_ms, char **error) {
+    *error = NULL;
+    if (ending == ENDING_DUPLICATE) {
+        return OUTCOME_DUPLICATE;
+    }
+    if (ending == ENDING_BUSY) {
+        return OUTCOME_BUSY;
+    }
+    if (ending == ENDING_OUTAGE) {
+        *error = xstrdup(text);
+        return OUTCOME_OUTAGE;
+    }
+    if (ending != ENDING_VERDICT && verdict == WEIR_OK) {
+        verdict = WEIR_RETRY;
+        text = "its batch was rolled back";
+    }
     const char *colon = text[0] != '\0' ? ": " : "";
     if (verdict == WEIR_OK) {
-        *error = NULL;
         return OUTCOME_OK;
     }
     if (verdict == WEIR_UNAVAILABLE) {
@@ -35,23 +49,4 @@ static enum outcome judge_return(int32_t verdict, const char *text, bool late, i
                  : xasprintf("the handler returned %" PRId32 ", which is not a verdict%s%s",
                              verdict, colon, text);
     return OUTCOME_FAILED;
-}
-
-enum outcome verdict_judge(enum ending ending, int32_t verdict, const char *text, bool late,
-                           int64_t deadline_ms, char **error) {
-    *error = NULL;
-    if (ending == ENDING_DUPLICATE) {
-        return OUTCOME_DUPLICATE;
-    }
-    if (ending == ENDING_BUSY) {
-        return OUTCOME_BUSY;
-    }
-    if (ending == ENDING_OUTAGE) {
-        *error = xstrdup(text);
-        return OUTCOME_OUTAGE;
-    }
-    if (ending != ENDING_VERDICT && verdict == WEIR_OK) {
-        return judge_return(WEIR_RETRY, "its batch was rolled back", late, deadline_ms, error);
-    }
-    return judge_return(verdict, text, late, deadline_ms, error);
 }

@@ -1,6 +1,7 @@
 /* Decides when a host has to go, and which jobs fail when one has died. A job fails only for
  * overrunning its own deadline, or for a crash while it ran alone. Poll thread only. */
 #include <inttypes.h>
+#include <sys/wait.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -75,15 +76,15 @@ static void count_call(struct slot_summary *summary, const struct pool *pool,
 }
 
 /* Also finishes what is done, in case the host never marks it as done. */
-static struct slot_summary summarize_slots(struct child *child, int64_t now_ms) {
-    const struct pool *pool = child->supervisor->pool;
-    struct slots *slots = &child->host.slots;
+static struct slot_summary summarize_slots(struct host_process *host, int64_t now_ms) {
+    const struct pool *pool = host->pool;
+    struct slots *slots = &host->slots;
     struct slot_summary summary = {.next_ms = NEVER};
     LIST_EACH (link, &slots->taken) {
         struct slot *slot = CONTAINER_OF(link, struct slot, link);
         enum slot_phase phase = slots_read(slots, slot);
         if (phase == SLOT_DONE) {
-            job_finish(child, slot);
+            job_finish(host, slot);
         } else if (phase == SLOT_RUNNING || (phase != SLOT_CORRUPT && is_in_postgres(slot))) {
             count_call(&summary, pool, slot, now_ms);
         } else if (summary.first_unstarted == NULL) {
@@ -96,19 +97,20 @@ static struct slot_summary summarize_slots(struct child *child, int64_t now_ms) 
     return summary;
 }
 
-static bool has_stalled(struct child *child, const struct slot_summary *summary, int64_t now_ms) {
+static bool has_stalled(struct host_process *host, const struct slot_summary *summary,
+                        int64_t now_ms) {
     const struct slot *slot = summary->first_unstarted;
-    if (slot == NULL || summary->busy_workers >= child->host.plan.workers) {
-        child->stalled_since_ms = NEVER;
+    if (slot == NULL || summary->busy_workers >= host->workers) {
+        host->stalled_since_ms = NEVER;
         return false;
     }
-    if (child->stalled_since_ms == NEVER || child->stalled_sequence != slot->sequence) {
-        child->stalled_since_ms = now_ms;
-        child->stalled_sequence = slot->sequence;
+    if (host->stalled_since_ms == NEVER || host->stalled_sequence != slot->sequence) {
+        host->stalled_since_ms = now_ms;
+        host->stalled_sequence = slot->sequence;
     }
-    const struct pool *pool = child->supervisor->pool;
+    const struct pool *pool = host->pool;
     bool may_be_connecting = pool->config->dedup_store == STORE_POSTGRES;
-    return now_ms - child->stalled_since_ms >=
+    return now_ms - host->stalled_since_ms >=
            (may_be_connecting ? postgres_limit_ms(pool) : STALL_MS);
 }
 
@@ -120,125 +122,123 @@ static int64_t kill_time_ms(const struct pool *pool, const struct slot *stuck) {
 
 /* Until when a host with a stuck call may start others. They should end before it is killed, and
  * where a call cannot run again, none is started. */
-static int64_t last_start_ms(const struct child *child, const struct slot_summary *summary) {
-    const struct pool *pool = child->supervisor->pool;
-    if (summary->stuck_workers >= child->host.plan.workers ||
-        !job_may_repeat(summary->first_stuck->job)) {
+static int64_t last_start_ms(const struct host_process *host, const struct slot_summary *summary) {
+    const struct pool *pool = host->pool;
+    if (summary->stuck_workers >= host->workers || !job_may_repeat(summary->first_stuck->job)) {
         return 0;
     }
     int64_t call_ms = MAX(2 * pool->long_call_us / 1000, LAST_CALLS_MIN_MS);
     return kill_time_ms(pool, summary->first_stuck) - MIN(call_ms, pool->limits->deadline_ms);
 }
 
-static void replace_for_stuck_call(struct child *child, const struct slot_summary *summary,
+static void replace_for_stuck_call(struct host_process *host, const struct slot_summary *summary,
                                    int64_t now_ms) {
-    struct pool *pool = child->supervisor->pool;
-    if (child == child->supervisor->in_service) {
+    struct pool *pool = host->pool;
+    if (host == host->supervisor->in_service) {
         struct log_about about = about_job(summary->first_stuck->job);
         log_warn(&about,
                  "the handler is stuck, %" PRId64 "ms after it was cancelled; replacing its host",
                  pool->limits->grace_ms);
-        child_replace(child);
+        host_replace(host);
     }
-    if (now_ms >= last_start_ms(child, summary)) {
-        child_retire(child);
+    if (now_ms >= last_start_ms(host, summary)) {
+        host_retire(host);
     } else {
-        pool_wake_at(pool, last_start_ms(child, summary));
+        pool_wake_at(pool, last_start_ms(host, summary));
     }
 }
 
-static void replace_if_short(struct child *child) {
-    enum shortage shortage = slots_shortage(&child->host.slots);
-    if (shortage != SHORTAGE_NONE && child == child->supervisor->in_service) {
-        log_warn(ABOUT_POOL(child->supervisor->pool),
+static void replace_if_short(struct host_process *host) {
+    enum shortage shortage = slots_shortage(&host->slots);
+    if (shortage != SHORTAGE_NONE && host == host->supervisor->in_service) {
+        log_warn(ABOUT_POOL(host->pool),
                  "the handler is running out of %s; replacing its host. Look for a leak, or raise "
                  "the limit on %s",
                  shortage == SHORTAGE_OF_THREADS ? "threads" : "descriptors",
                  shortage == SHORTAGE_OF_THREADS ? "processes" : "open files");
-        child_replace(child);
+        host_replace(host);
     }
-    if (child->starved || (shortage != SHORTAGE_NONE && child->supervisor->alone)) {
-        child_retire(child);
+    if (host->starved || (shortage != SHORTAGE_NONE && host->supervisor->alone)) {
+        host_retire(host);
     }
 }
 
-static void retire_if_unfit(struct child *child, const struct slot_summary *summary,
+static void retire_if_unfit(struct host_process *host, const struct slot_summary *summary,
                             int64_t now_ms) {
-    struct pool *pool = child->supervisor->pool;
-    replace_if_short(child);
-    if (child->state != CHILD_SERVING) {
+    struct pool *pool = host->pool;
+    replace_if_short(host);
+    if (host->state != HOST_SERVING) {
         return;
     }
     if (summary->stuck > 0 && is_in_postgres(summary->first_stuck)) {
         log_warn(ABOUT_POOL(pool),
                  "Postgres has not answered for %" PRId64 "ms; replacing the host",
                  postgres_limit_ms(pool));
-        child_retire(child);
+        host_retire(host);
     } else if (summary->stuck > 0) {
-        replace_for_stuck_call(child, summary, now_ms);
-    } else if (has_stalled(child, summary, now_ms)) {
-        child_retire(child);
-        supervisor_back_off(child->supervisor,
-                            xstrdup("the handler's host has stopped starting calls"));
+        replace_for_stuck_call(host, summary, now_ms);
+    } else if (has_stalled(host, summary, now_ms)) {
+        host_retire(host);
+        supervisor_back_off(host->supervisor, "the handler's host has stopped starting calls");
     }
 }
 
-static char *describe_overdue_request(const struct child *child) {
-    const struct pool *pool = child->supervisor->pool;
-    if (child->host.opened) {
-        return xasprintf("the handler's assigned or revoked hook took more than %" PRId64
-                         "ms; make it return sooner, or raise deadline or grace",
-                         call_limit_ms(pool));
-    }
-    return xasprintf("the handler did not load and open within %" PRId64
-                     "ms; check what its open hook waits for, or raise [main] open.timeout",
-                     pool->config->open_timeout_ms);
-}
-
-static void kill_if_due(struct child *child, const struct slot_summary *summary, int64_t now_ms) {
-    struct pool *pool = child->supervisor->pool;
-    bool retired = child->state == CHILD_RETIRED;
+static void kill_if_due(struct host_process *host, const struct slot_summary *summary,
+                        int64_t now_ms) {
+    struct pool *pool = host->pool;
+    bool retired = host->state == HOST_RETIRED;
     if (summary->stuck > 0) {
-        child->kill_at_ms = MIN(child->kill_at_ms, kill_time_ms(pool, summary->first_stuck));
-    } else if (child->state == CHILD_SERVING) {
-        child->kill_at_ms = NEVER; /* its stuck call has returned after all */
+        host->kill_at_ms = MIN(host->kill_at_ms, kill_time_ms(pool, summary->first_stuck));
+    } else if (host->state == HOST_SERVING) {
+        host->kill_at_ms = NEVER; /* its stuck call has returned after all */
     }
     bool only_stuck_calls = summary->running == summary->stuck &&
-                            (retired || (summary->stuck > 0 && child->state != CHILD_SERVING));
+                            (retired || (summary->stuck > 0 && host->state != HOST_SERVING));
 
-    if (child->host.slots.corrupt || only_stuck_calls) {
-        child_kill_now(child);
+    if (host->slots.corrupt || only_stuck_calls) {
+        host_kill(host);
     } else if (summary->cancel_overdue != NULL) {
         struct log_about about = about_job(summary->cancel_overdue);
         log_warn(&about, "the handler has not returned since it was cancelled; killing its host");
-        child_kill_now(child);
-    } else if (now_ms >= child->kill_at_ms) {
+        host_kill(host);
+    } else if (now_ms >= host->kill_at_ms) {
         if (!retired) {
             log_warn(ABOUT_POOL(pool), "the handler did not close in time; killing its host");
         }
-        child_kill_now(child);
-    } else if (now_ms >= child->host.request_due_ms) {
-        child_kill_now(child);
-        supervisor_back_off(child->supervisor, describe_overdue_request(child));
+        host_kill(host);
+    } else if (now_ms >= host->request_due_ms) {
+        host_kill(host);
+        if (host->opened) {
+            supervisor_back_off(host->supervisor,
+                                "the handler's assigned or revoked hook took more than %" PRId64
+                                "ms; make it return sooner, or raise deadline or grace",
+                                call_limit_ms(pool));
+        } else {
+            supervisor_back_off(
+                host->supervisor,
+                "the handler did not load and open within %" PRId64
+                "ms; check what its open hook waits for, or raise [main] open.timeout",
+                pool->config->open_timeout_ms);
+        }
     } else {
         pool_wake_at(pool, summary->next_ms);
-        pool_wake_at(pool, MIN(child->kill_at_ms, child->host.request_due_ms));
+        pool_wake_at(pool, MIN(host->kill_at_ms, host->request_due_ms));
     }
 }
 
-void watchdog_inspect(struct child *child) {
-    if (child->state == CHILD_KILLED) {
+void watchdog_inspect(struct host_process *host) {
+    if (host->state == HOST_KILLED) {
         return;
     }
     int64_t now_ms = clock_now_ms();
-    struct slot_summary summary = summarize_slots(child, now_ms);
-    if (child->state == CHILD_SERVING && !child->host.slots.corrupt) {
-        retire_if_unfit(child, &summary, now_ms);
-        if (child->state == CHILD_RETIRED) {
-            summary = summarize_slots(child, now_ms); /* calls may have started in between */
+    struct slot_summary summary = summarize_slots(host, now_ms);
+    if (host->state == HOST_SERVING && !host->slots.corrupt) {
+        retire_if_unfit(host, &summary, now_ms);
+        if (host->state == HOST_RETIRED) {
+            summary = summarize_slots(host, now_ms); /* calls may have started in between */
         }
     }
-    kill_if_due(child, &summary, now_ms);
+    kill_if_due(host, &summary, now_ms);
 }
 
 struct death {
@@ -250,12 +250,6 @@ struct death {
     int64_t suspects;
 };
 
-static bool is_suspect(const struct death *death, const struct slot *slot) {
-    const struct slot *culprit = death->crash.culprit;
-    return death->crashed && !death->crash.in_hook &&
-           (culprit == NULL || culprit->index == slot->leader);
-}
-
 /* A long call would never finish in a host that other records keep crashing. */
 static bool needs_isolation(const struct pool *pool, struct job *job) {
     int64_t now_ms = clock_now_ms();
@@ -266,128 +260,120 @@ static bool needs_isolation(const struct pool *pool, struct job *job) {
            now_ms - job->first_interrupted_ms > call_limit_ms(pool);
 }
 
-static const char *describe_death(const struct death *death) {
-    return death->crashed ? death->how : "was killed";
-}
-
-static void end_as_timeout(struct job *job, const struct death *death) {
-    job_end(job, OUTCOME_TIMEOUT,
-            xasprintf("cancelled at the %" PRId64 "ms deadline, and still running when its host %s",
-                      job->pool->limits->deadline_ms, describe_death(death)));
-}
-
-static void end_without_repeat(struct job *job, const struct death *death, bool suspect) {
-    job_end(job, suspect ? OUTCOME_CRASH : OUTCOME_FAILED,
-            xasprintf("its host %s during the call%s; with mode = at-most-once it is not run again",
-                      describe_death(death),
-                      suspect || job->cancelled ? "" : ", through no fault of this record"));
-}
-
-/* If a crash names no call, whole batches are too many suspects to run one after another. They
- * first run singly, side by side. */
-static void run_again(struct child *child, const struct slot *slot, const struct death *death,
-                      bool overran) {
-    struct pool *pool = child->supervisor->pool;
+static void judge_call(struct host_process *host, const struct slot *slot, struct death *death) {
+    struct pool *pool = host->pool;
     struct job *job = slot->job;
-    bool suspect = is_suspect(death, slot);
-    if (slot->batched && (overran || (suspect && death->crash.culprit == NULL))) {
-        job->singly = true;
-        job_requeue(job, child->supervisor);
-    } else {
-        job_requeue(job,
-                    suspect || needs_isolation(pool, job) ? &pool->suspects : child->supervisor);
-    }
-}
-
-static void judge_call(struct child *child, const struct slot *slot, struct death *death) {
-    struct pool *pool = child->supervisor->pool;
-    struct job *job = slot->job;
-    bool suspect = is_suspect(death, slot);
-    bool overran = slot->phase == SLOT_RUNNING && !child->host.slots.corrupt &&
+    const struct slot *culprit = death->crash.culprit;
+    bool suspect = death->crashed && !death->crash.in_hook &&
+                   (culprit == NULL || culprit->index == slot->leader);
+    bool overran = slot->phase == SLOT_RUNNING && !host->slots.corrupt &&
                    death->at_us - slot->started_us >= pool->limits->deadline_ms * 1000;
+    const char *how = death->crashed ? death->how : "was killed";
     death->interrupted++;
     death->suspects += suspect;
 
-    if (suspect && child->supervisor->alone) {
-        job_end(job, OUTCOME_CRASH, xasprintf("the handler %s", death->how));
+    if (suspect && host->supervisor->alone) {
+        job_end(job, OUTCOME_CRASH, xasprintf("the handler %s", how));
     } else if (is_in_postgres(slot) && death->at_us / 1000 >= stuck_at_ms(pool, slot)) {
         job_end(job, OUTCOME_OUTAGE,
                 xasprintf("Postgres gave no answer within %" PRId64 "ms", postgres_limit_ms(pool)));
     } else if (overran && !(slot->batched && job_may_repeat(job))) {
-        end_as_timeout(job, death);
+        job_end(job, OUTCOME_TIMEOUT,
+                xasprintf("cancelled at the %" PRId64
+                          "ms deadline, and still running when its host %s",
+                          pool->limits->deadline_ms, how));
     } else if (!job_may_repeat(job)) {
-        end_without_repeat(job, death, suspect);
+        job_end(
+            job, suspect ? OUTCOME_CRASH : OUTCOME_FAILED,
+            xasprintf("its host %s during the call%s; with mode = at-most-once it is not run again",
+                      how, suspect || job->cancelled ? "" : ", through no fault of this record"));
+    } else if (slot->batched && (overran || (suspect && culprit == NULL))) {
+        /* If a crash names no call, whole batches are too many suspects to run one after another.
+         * They first run singly, side by side. */
+        job->singly = true;
+        job_requeue(job, host->supervisor);
     } else {
-        run_again(child, slot, death, overran);
+        job_requeue(job,
+                    suspect || needs_isolation(pool, job) ? &pool->suspects : host->supervisor);
     }
 }
 
-static void log_crash(const struct child *child, const struct death *death,
-                      const struct log_about *about) {
-    if (child->supervisor->alone) {
+static void report_crash(const struct host_process *host, const struct death *death,
+                         const struct log_about *about) {
+    struct supervisor *supervisor = host->supervisor;
+    if (death->suspects > 0 && supervisor->alone) {
         log_warn(about, "the handler %s while running this record alone", death->how);
-    } else {
+    } else if (death->suspects > 0) {
         log_warn(about,
                  "the handler %s; calls interrupted: %" PRId64 ", of which suspected: %" PRId64,
                  death->how, death->interrupted, death->suspects);
+    } else if (host->unavailable) {
+        supervisor_await_dependency(supervisor, host->failure.text);
+    } else if (host->failure.text[0] != '\0') {
+        supervisor_back_off(supervisor, "%s", host->failure.text);
+    } else if (!host->opened) {
+        supervisor_back_off(
+            supervisor,
+            "the handler %s while it was loading or in its open hook; debug it with "
+            "`weir try --in-process`",
+            death->how);
+    } else {
+        supervisor_back_off(supervisor, "the handler %s %s", death->how,
+                            death->crash.in_hook ? "in a hook" : "while no call was running");
     }
 }
 
-static char *describe_blameless_crash(const struct child *child, const struct death *death) {
-    const struct host_process *host = &child->host;
-    if (host->failure.text[0] != '\0') {
-        return xstrdup(host->failure.text);
+static char *describe_end(const struct host_process *host) {
+    if (host->slots.corrupt) {
+        return xstrdup("overwrote weir's shared memory");
     }
-    if (!host->opened) {
-        return xasprintf("the handler %s while it was loading or in its open hook; debug it with "
-                         "`weir try --in-process`",
-                         death->how);
+    if (WIFEXITED(host->wait_status)) {
+        return xasprintf("exited with status %d", WEXITSTATUS(host->wait_status));
     }
-    return xasprintf("the handler %s %s", death->how,
-                     death->crash.in_hook ? "in a hook" : "while no call was running");
+    int number = WTERMSIG(host->wait_status);
+    const char *name = sigabbrev_np(number);
+    if (name == NULL) {
+        return xasprintf("died of signal %d", number);
+    }
+    return xasprintf("died of SIG%s (%s)", name, strsignal(number));
 }
 
 /* Leaves in their slots only the calls that were cut short. */
-static void clear_slots(struct child *child) {
-    struct slots *slots = &child->host.slots;
+static void clear_slots(struct host_process *host) {
+    struct slots *slots = &host->slots;
     LIST_EACH (link, &slots->taken) {
         struct slot *slot = CONTAINER_OF(link, struct slot, link);
         if (slot->job == NULL) {
             slots_release(slots, slot);
         } else if (slots_read(slots, slot) == SLOT_DONE) {
-            job_finish(child, slot);
+            job_finish(host, slot);
         }
     }
 }
 
-void watchdog_handle_death(struct child *child) {
-    struct pool *pool = child->supervisor->pool;
-    struct host_process *host = &child->host;
-    bool closed = child->state == CHILD_CLOSING && host->wait_status == 0;
-    child_kill_now(child);
-    clear_slots(child);
+void watchdog_handle_death(struct host_process *host) {
+    bool closed = host->state == HOST_CLOSING && host->wait_status == 0;
+    host_kill(host);
+    clear_slots(host);
 
-    struct death death = {.crash = slots_crash_report(&host->slots),
-                          .how = host_describe_end(host)};
+    struct death death = {.crash = slots_crash_report(&host->slots), .how = describe_end(host)};
     death.at_us = MIN(MIN(death.crash.crashed_us, host->killed_us), clock_now_us());
+    bool killed = host->killed_us != NEVER && WIFSIGNALED(host->wait_status) &&
+                  WTERMSIG(host->wait_status) == SIGKILL;
     death.crashed = host->slots.corrupt || death.crash.crashed_us != NEVER ||
-                    !(host_was_killed(host) || (closed && list_is_empty(&host->slots.taken)));
+                    !(killed || (closed && list_is_empty(&host->slots.taken)));
 
-    struct log_about about = *ABOUT_POOL(pool);
+    struct log_about about = *ABOUT_POOL(host->pool);
     struct list *taken = &host->slots.taken;
     for (struct list *link = taken->previous; link != taken; link = link->previous) {
         const struct slot *slot = CONTAINER_OF(link, struct slot, link);
         if ((slot == death.crash.culprit && !slot->batched) || taken->next == taken->previous) {
             about = about_job(slot->job);
         }
-        judge_call(child, slot, &death);
+        judge_call(host, slot, &death);
     }
-    if (death.suspects > 0) {
-        log_crash(child, &death, &about);
-    } else if (death.crashed && host->unavailable) {
-        supervisor_await_dependency(child->supervisor, host->failure.text);
-    } else if (death.crashed) {
-        supervisor_back_off(child->supervisor, describe_blameless_crash(child, &death));
+    if (death.crashed) {
+        report_crash(host, &death, &about);
     }
     free(death.how);
 }

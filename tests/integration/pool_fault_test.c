@@ -92,7 +92,7 @@ START_TEST(a_withdrawn_call_is_not_run_again) {
     rig_start();
     struct test_job *withdrawn = rig_submit("mark gate:never");
     RUN_UNTIL(rig_count("run 0") == 1);
-    pool_withdraw(rig.pool, withdrawn->job);
+    pool_withdraw(withdrawn->job);
     rig_expect(rig_submit("abort"), OUTCOME_CRASH, "SIGABRT");
     rig_expect(withdrawn, OUTCOME_VOID, NULL);
     ck_assert_int_eq(rig_count("run 0"), 1);
@@ -172,7 +172,7 @@ START_TEST(a_call_that_ignores_cancellation_is_killed) {
     struct test_job *defiant = rig_submit("mark spin");
     RUN_UNTIL(rig_count("run ") == 2);
     pid_t host = rig_number_after("run 1 in ");
-    pool_cancel(rig.pool, defiant->job, CANCEL_REVOKED, _i == 0 ? RIG_LONG_MS : 20);
+    pool_cancel(defiant->job, CANCEL_REVOKED, _i == 0 ? RIG_LONG_MS : 20);
     rig_expect(defiant, OUTCOME_VOID, NULL);
     ck_assert(!rig_is_alive(host));
     rig_touch("go");

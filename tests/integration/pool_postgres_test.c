@@ -93,7 +93,7 @@ START_TEST(a_cancellation_stops_the_query_on_the_server) {
     struct test_job *task = rig_submit("sql:write sql:wait ok");
     if (_i == 1) {
         RUN_UNTIL(sleepers() == 1);
-        pool_cancel(rig.pool, task->job, CANCEL_REVOKED, RIG_LONG_MS);
+        pool_cancel(task->job, CANCEL_REVOKED, RIG_LONG_MS);
     }
     rig_expect(task, _i == 0 ? OUTCOME_TIMEOUT : OUTCOME_VOID, NULL);
     ck_assert_int_eq(sleepers(), 0);
@@ -113,7 +113,7 @@ START_TEST(the_deadline_covers_the_handler_alone) {
     RUN_UNTIL(sleepers() == 1);
     int64_t overdue_ms = clock_now_ms() + 1000;
     RUN_UNTIL(clock_now_ms() > overdue_ms);
-    pool_withdraw(rig.pool, tasks[1]->job);
+    pool_withdraw(tasks[1]->job);
     rig_expect(tasks[1], OUTCOME_VOID, NULL);
     sql("DELETE FROM brake");
     rig_expect(tasks[0], OUTCOME_OK, NULL);

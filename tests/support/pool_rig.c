@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "pool/spawn.h"
 
 struct rig rig;
 

@@ -64,7 +64,7 @@ START_TEST(a_batch_keeps_one_worker_busy_and_leaves_out_the_withdrawn) {
     SUBMIT("mark gate:go", "ok", "ok", "mark", "mark", "mark");
     RUN_UNTIL(rig_count("run 0") == 1);
     ck_assert_int_eq(pool_stats(rig.pool).busy_workers, 1);
-    pool_withdraw(rig.pool, tasks[3]->job);
+    pool_withdraw(tasks[3]->job);
     rig_touch("go");
     rig_expect(tasks[3], OUTCOME_VOID, NULL);
     rig_expect(tasks[5], OUTCOME_OK, NULL);
@@ -101,7 +101,7 @@ START_TEST(cancelling_any_record_stops_the_call_and_the_others_run_again) {
     start(1, 10);
     SUBMIT("mark", "mark await retry", "heed mark", "heed mark");
     RUN_UNTIL(rig_count("run 1") == 1);
-    pool_cancel(rig.pool, tasks[1]->job, CANCEL_REVOKED, RIG_LONG_MS);
+    pool_cancel(tasks[1]->job, CANCEL_REVOKED, RIG_LONG_MS);
     rig_expect(tasks[1], OUTCOME_VOID, NULL);
     rig_expect(tasks[0], OUTCOME_OK, NULL);
     rig_expect(tasks[2], OUTCOME_OK, NULL);

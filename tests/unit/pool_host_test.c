@@ -2,7 +2,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "pool/spawn.h"
 #include "tests/support/pool_rig.h"
 
 static const struct {

@@ -112,7 +112,7 @@ START_TEST(large_emits_arrive_whole_and_leave_no_pages_behind) {
         rig_expect_emits(tasks[i], 1, (size_t)atoi(strchr(scripts[i], ':') + 1));
     }
     rig_expect(submit_padded("ok", 5 * MB), OUTCOME_OK, NULL);
-    const struct shared *shared = &rig.pool->ordinary.in_service->host.slots.shared;
+    const struct shared *shared = &rig.pool->ordinary.in_service->slots.shared;
     ck_assert_int_eq(lseek(shared->fd, shared->spill.overflow.offset, SEEK_DATA), -1);
     ck_assert_int_eq(pool_stats(rig.pool).host_restarts, 0);
 }

@@ -42,7 +42,7 @@ START_TEST(the_duration_is_the_calls) {
     rig_start();
     struct test_job *slow = rig_submit("sleep:20 gate:go");
     struct test_job *unstarted = rig_submit("ok");
-    pool_withdraw(rig.pool, unstarted->job);
+    pool_withdraw(unstarted->job);
     rig_touch("go");
     rig_expect(slow, OUTCOME_OK, NULL);
     ck_assert_int_ge(slow->duration_us, 20000);
@@ -100,7 +100,7 @@ START_TEST(a_crash_ends_the_started_calls_and_spares_the_rest) {
     RUN_UNTIL(rig_count("run") == 2);
     struct test_job *waiting = rig_submit("mark");
     if (_i == 1) {
-        pool_withdraw(rig.pool, bystander->job);
+        pool_withdraw(bystander->job);
     }
     rig_touch("go");
     rig_expect(culprit, OUTCOME_CRASH, "SIGSEGV");
@@ -115,11 +115,11 @@ START_TEST(only_a_call_that_never_started_is_void) {
     struct test_job *defiant = rig_submit("mark block");
     RUN_UNTIL(rig_count("run") == 2);
     struct test_job *waiting = rig_submit("mark");
-    pool_cancel(rig.pool, waiting->job, CANCEL_REVOKED, RIG_LONG_MS);
-    pool_cancel(rig.pool, polite->job, CANCEL_REVOKED, RIG_LONG_MS);
+    pool_cancel(waiting->job, CANCEL_REVOKED, RIG_LONG_MS);
+    pool_cancel(polite->job, CANCEL_REVOKED, RIG_LONG_MS);
     rig_expect(waiting, OUTCOME_VOID, NULL);
     rig_expect(polite, OUTCOME_FAILED, "interrupted");
-    pool_cancel(rig.pool, defiant->job, CANCEL_SHUTDOWN, 0);
+    pool_cancel(defiant->job, CANCEL_SHUTDOWN, 0);
     rig_expect(defiant, OUTCOME_FAILED, "its host was killed during the call");
     ck_assert_int_eq(rig_count("run"), 2);
 }

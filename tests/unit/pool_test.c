@@ -208,9 +208,9 @@ START_TEST(a_cancelled_call_is_told_why) {
     struct test_job *poller = rig_submit("poll:0 mark poll:-1 retry");
     struct test_job *succeeder = rig_submit("mark await ok");
     RUN_UNTIL(rig_count("run ") == 3);
-    pool_cancel(rig.pool, sleeper->job, (enum cancel_reason)_i, RIG_LONG_MS);
-    pool_cancel(rig.pool, poller->job, (enum cancel_reason)_i, RIG_LONG_MS);
-    pool_cancel(rig.pool, succeeder->job, (enum cancel_reason)_i, RIG_LONG_MS);
+    pool_cancel(sleeper->job, (enum cancel_reason)_i, RIG_LONG_MS);
+    pool_cancel(poller->job, (enum cancel_reason)_i, RIG_LONG_MS);
+    pool_cancel(succeeder->job, (enum cancel_reason)_i, RIG_LONG_MS);
     rig_expect(sleeper, OUTCOME_VOID, NULL);
     rig_expect(poller, OUTCOME_VOID, NULL);
     rig_expect(succeeder, OUTCOME_OK, NULL);
@@ -224,7 +224,7 @@ START_TEST(a_cancellation_does_not_reach_the_next_call) {
     rig_start();
     struct test_job *first = rig_submit("mark poll:-1 retry");
     RUN_UNTIL(rig_count("run ") == 1);
-    pool_cancel(rig.pool, first->job, CANCEL_LOST, RIG_LONG_MS);
+    pool_cancel(first->job, CANCEL_LOST, RIG_LONG_MS);
     rig_expect(first, OUTCOME_VOID, NULL);
     rig_expect(rig_submit("poll:10"), OUTCOME_OK, NULL);
     ck_assert_int_eq(rig_count("ready 0 for 0"), 1);
@@ -237,9 +237,9 @@ START_TEST(withdrawal_stops_only_unstarted_jobs) {
     RUN_UNTIL(rig_count("run 0") == 1);
     /* More than the host has slots for. */
     for (int i = 0; i < 200; i++) {
-        pool_withdraw(rig.pool, rig_submit("mark")->job);
+        pool_withdraw(rig_submit("mark")->job);
     }
-    pool_withdraw(rig.pool, running->job);
+    pool_withdraw(running->job);
     ck_assert_int_eq(rig.ended, 0);
     rig_expect(rig.newest, OUTCOME_VOID, NULL);
     ck_assert_int_eq(rig.ended, 200);
