@@ -1,9 +1,8 @@
 /* libcurl's multi interface runs the one transfer, because only it can wait for the call's cancel
  * descriptor too. */
-#include "http/client.h"
-
 #include "base/util.h"
 #include "base/version.h"
+#include "http/internal.h"
 
 /* How late a cancellation is seen in a process that has no descriptor to spare for it. */
 #define POLL_WITHOUT_DESCRIPTOR_MS 20

@@ -5,9 +5,7 @@
 
 #include "base/alloc.h"
 #include "core/record.h"
-#include "http/client.h"
-#include "http/headers.h"
-#include "http/location.h"
+#include "http/internal.h"
 
 #define PROBE_TIMEOUT_MS 5000
 
@@ -54,17 +52,13 @@ static void report_unreachable(weir_call *call, const struct http_settings *sett
 /* The start of the body on one line. weir escapes whatever else is not fit to print. */
 static void quote_body(char out[REPLY_KEPT_MAX + 1], const struct http_reply *reply) {
     size_t length = 0;
-    bool after_gap = false;
     for (size_t i = 0; i < MIN(reply->body_size, sizeof reply->body); i++) {
-        if ((unsigned char)reply->body[i] <= ' ') {
-            after_gap = length > 0;
-            continue;
+        if ((unsigned char)reply->body[i] > ' ') {
+            if (length > 0 && (unsigned char)reply->body[i - 1] <= ' ') {
+                out[length++] = ' ';
+            }
+            out[length++] = reply->body[i];
         }
-        if (after_gap) {
-            out[length++] = ' ';
-        }
-        out[length++] = reply->body[i];
-        after_gap = false;
     }
     out[length] = '\0';
 }

@@ -1,5 +1,3 @@
-#include "http/headers.h"
-
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -7,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/raw_json.h"
+#include "http/internal.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define CONTENT_TYPE "Content-Type"

@@ -1,9 +1,8 @@
-#include "http/location.h"
-
 #include <ctype.h>
 #include <strings.h>
 
 #include "base/util.h"
+#include "http/internal.h"
 
 /* Shorter words are in nearly every record, and tell nothing of it. */
 #define SHORTEST_WORD 3

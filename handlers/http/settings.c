@@ -1,7 +1,5 @@
 /* These keys are not in weir's own table of settings, because this is an ordinary plugin: it runs
  * in a host and sees [handler] only through weir_setting, and any key is valid there. */
-#include "http/settings.h"
-
 #include <errno.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -9,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "http/headers.h"
+#include "http/internal.h"
 
 #define HEADER_PREFIX "header."
 #define SEPARATORS ", \t"

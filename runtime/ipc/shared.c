@@ -45,7 +45,6 @@ static int map(struct shared *shared, int fd, uint32_t slot_count, int64_t file_
     madvise(base, at.size, MADV_DONTDUMP);
     *shared = (struct shared){
         .fd = fd,
-        .base = base,
         .size = at.size,
         .slot_count = slot_count,
         .ring_mask = at.ring_length - 1,
@@ -87,7 +86,7 @@ int shared_attach(struct shared *shared, int fd, uint32_t slot_count, int64_t fi
 }
 
 void shared_destroy(struct shared *shared) {
-    munmap(shared->base, shared->size);
+    munmap(shared->flags, shared->size);
     close(shared->fd);
 }
 

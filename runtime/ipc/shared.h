@@ -108,11 +108,10 @@ struct ring {
 /* One side's private view. */
 struct shared {
     int fd;
-    void *base;
     size_t size;
     uint32_t slot_count, ring_mask;
-    struct host_flags *flags;
-    _Atomic uint64_t *done; /* a bit per slot; only a hint to look at its result */
+    struct host_flags *flags; /* at the start of the mapping */
+    _Atomic uint64_t *done;   /* a bit per slot; only a hint to look at its result */
     struct result_slot *results;
     struct result_data *result_data;
     struct ring *ring;

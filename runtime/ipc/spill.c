@@ -13,10 +13,6 @@ static size_t page_size(void) {
     return (size_t)sysconf(_SC_PAGESIZE);
 }
 
-static size_t whole_pages(size_t size) {
-    return roundup(size, page_size());
-}
-
 static off_t end_of(struct file_range range) {
     return range.offset + (off_t)range.size;
 }
@@ -49,7 +45,7 @@ struct file_range spill_range_for_emits(const struct spill_area *spill, uint32_t
 
 bool spill_place_record(const struct spill_area *spill, struct list *spilled_records,
                         struct spilled_record *place, size_t size) {
-    struct file_range wanted = {spill->records.offset, whole_pages(size)};
+    struct file_range wanted = {spill->records.offset, roundup(size, page_size())};
     struct list *next = spilled_records->next;
     for (; next != spilled_records; next = next->next) {
         struct file_range taken = CONTAINER_OF(next, struct spilled_record, link)->range;

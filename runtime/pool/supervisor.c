@@ -41,13 +41,6 @@ static bool is_short_of_threads(struct host_process *host) {
     return slots_shortage(&host->slots) == SHORTAGE_OF_THREADS;
 }
 
-/* The threads that an outgoing host has leaked may be those that its successor lacks. */
-static void release_leaked_threads(struct supervisor *supervisor) {
-    if (supervisor->outgoing != NULL && is_short_of_threads(supervisor->outgoing)) {
-        host_retire(supervisor->outgoing);
-    }
-}
-
 void supervisor_back_off(struct supervisor *supervisor, const char *format, ...) {
     char cause[sizeof supervisor->problem.text];
     va_list arguments;
@@ -63,7 +56,10 @@ void supervisor_back_off(struct supervisor *supervisor, const char *format, ...)
     } else {
         int64_t wait_ms = delay_next_start(supervisor, BACKOFF_MAX_MS);
         error_set(&supervisor->problem, "%s", cause);
-        release_leaked_threads(supervisor);
+        /* The threads that an outgoing host has leaked may be those that its successor lacks. */
+        if (supervisor->outgoing != NULL && is_short_of_threads(supervisor->outgoing)) {
+            host_retire(supervisor->outgoing);
+        }
         log_error(ABOUT_POOL(pool), "%s; starting another host%s in %dms", cause,
                   supervisor->alone ? " for suspect records" : "", (int)wait_ms);
     }
