@@ -62,15 +62,20 @@ static json_t *send_and_receive(struct exchange *exchange, const struct sockaddr
     return json_load_callback(receive, exchange, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, NULL);
 }
 
-static json_t *request_at(const struct sockaddr_un *address, const json_t *request,
-                          struct error *error) {
+json_t *admin_request(const struct config *config, json_t *request, struct error *error) {
+    struct sockaddr_un address;
+    if (socket_address(config, &address, error) != 0) {
+        json_decref(request);
+        return NULL;
+    }
     struct exchange exchange = {.descriptor = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
-    json_t *reply = send_and_receive(&exchange, address, request);
+    json_t *reply = send_and_receive(&exchange, &address, request);
+    json_decref(request);
     if (exchange.descriptor >= 0) {
         close(exchange.descriptor);
     }
     if (reply == NULL) {
-        explain(address->sun_path, exchange.failure, error);
+        explain(address.sun_path, exchange.failure, error);
         return NULL;
     }
     const char *refusal = json_string_value(json_object_get(reply, "error"));
@@ -79,14 +84,6 @@ static json_t *request_at(const struct sockaddr_un *address, const json_t *reque
         json_decref(reply);
         return NULL;
     }
-    return reply;
-}
-
-json_t *admin_request(const struct config *config, json_t *request, struct error *error) {
-    struct sockaddr_un address;
-    json_t *reply =
-        socket_address(config, &address, error) == 0 ? request_at(&address, request, error) : NULL;
-    json_decref(request);
     return reply;
 }
 

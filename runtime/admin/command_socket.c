@@ -83,20 +83,6 @@ static json_t *run_request(struct admin *admin, const char *line, size_t size,
     return reply;
 }
 
-/* Takes the reply, or reports the error if there is none. */
-static char *encode_reply(json_t *reply, const struct error *error) {
-    if (reply == NULL) {
-        char text[sizeof error->text];
-        text_clean(text, sizeof text, error->text);
-        reply = json_pack("{ss}", "error", text);
-    }
-    char *json = json_dumps(reply, JSON_COMPACT);
-    char *line = xasprintf("%s\n", json != NULL ? json : "{\"error\":\"the reply is not JSON\"}");
-    free(json);
-    json_decref(reply);
-    return line;
-}
-
 static void send_reply(struct admin_connection *connection) {
     ssize_t count = send(connection->ready.fd, connection->reply + connection->sent,
                          connection->reply_size - connection->sent, MSG_NOSIGNAL);
@@ -111,11 +97,21 @@ static void send_reply(struct admin_connection *connection) {
     }
 }
 
+/* Takes the reply, or reports the error if there is none. */
 static void start_reply(struct admin_connection *connection, json_t *reply,
                         const struct error *error) {
     struct ev_loop *loop = connection->admin->loop;
-    connection->reply = encode_reply(reply, error);
+    if (reply == NULL) {
+        char text[sizeof error->text];
+        text_clean(text, sizeof text, error->text);
+        reply = json_pack("{ss}", "error", text);
+    }
+    char *json = json_dumps(reply, JSON_COMPACT);
+    connection->reply =
+        xasprintf("%s\n", json != NULL ? json : "{\"error\":\"the reply is not JSON\"}");
     connection->reply_size = strlen(connection->reply);
+    free(json);
+    json_decref(reply);
     ev_io_stop(loop, &connection->ready);
     ev_io_set(&connection->ready, connection->ready.fd, EV_WRITE);
     ev_io_start(loop, &connection->ready);

@@ -12,7 +12,4 @@ json_t *describe_status(const struct snapshot *snapshot, bool details);
 /* Prometheus's text format. It has no details. */
 void describe_metrics(const struct snapshot *snapshot, FILE *out);
 
-/* Any bytes as a string that is safe to show. NULL gives JSON's null. */
-json_t *describe_text(const char *text);
-
 #endif

@@ -42,8 +42,7 @@ static void begin_family(struct family *family, const char *name, const char *ty
 }
 
 static const char *type_of(const char *name) {
-    const char *suffix = strrchr(name, '_');
-    return suffix != NULL && strcmp(suffix, "_total") == 0 ? "counter" : "gauge";
+    return ends_with(name, "_total") ? "counter" : "gauge";
 }
 
 /* Moves to the family's first lane or its next. False after the last. */
@@ -87,46 +86,32 @@ static void write_histogram(const struct family *family, const struct histogram 
     write_plain(family, "_count", count);
 }
 
-/* PARTITION_METRICS. A negative value is unknown, and left out. */
-
-typedef double partition_metric_fn(const struct snapshot *, const struct partition_view *);
-
-static double partition_lag_records(const struct snapshot *snapshot,
-                                    const struct partition_view *partition) {
-    (void)snapshot;
-    return (double)partition_lag(partition);
-}
-
-static double partition_backlog_records(const struct snapshot *snapshot,
-                                        const struct partition_view *partition) {
-    (void)snapshot;
-    return (double)partition_backlog(partition);
-}
-
-static double partition_oldest_age_seconds(const struct snapshot *snapshot,
-                                           const struct partition_view *partition) {
-    (void)snapshot;
-    return (double)partition->holder.age_ms / 1000;
-}
-
-static double partition_stalled_seconds(const struct snapshot *snapshot,
-                                        const struct partition_view *partition) {
-    bool awaits_retry = partition->has_holder && partition->holder.state == TASK_HELD;
-    return awaits_retry ? 0 : (double)(snapshot->now_ms - partition->moved_at_ms) / 1000;
-}
-
-static void write_partitions(const struct family *family, partition_metric_fn *value_of) {
-    for (size_t i = 0; i < family->lane->partition_count; i++) {
-        const struct partition_view *partition = &family->lane->partitions[i];
-        double value = value_of(family->snapshot, partition);
-        if (value >= 0) {
-            char *topic = label_value(partition->topic);
-            begin_sample(family, "");
-            fprintf(family->out, ",topic=\"%s\",partition=\"%d\"} %.15g\n", topic,
-                    partition->partition, value);
-            free(topic);
-        }
+/* A negative value is unknown, and left out. */
+static void write_partition(const struct family *family, const struct partition_view *partition,
+                            double value) {
+    if (value >= 0) {
+        char *topic = label_value(partition->topic);
+        begin_sample(family, "");
+        fprintf(family->out, ",topic=\"%s\",partition=\"%d\"} %.15g\n", topic, partition->partition,
+                value);
+        free(topic);
     }
+}
+
+#define PARTITION_FIELD(name, help) double name;
+struct partition_metrics {
+    PARTITION_METRICS(PARTITION_FIELD)
+};
+
+static struct partition_metrics measure(const struct partition_view *partition, int64_t now_ms) {
+    bool awaits_retry = partition->has_holder && partition->holder.state == TASK_HELD;
+    return (struct partition_metrics){
+        .partition_lag_records = (double)partition_lag(partition),
+        .partition_backlog_records = (double)partition_backlog(partition),
+        .partition_oldest_age_seconds = (double)partition->holder.age_ms / 1000,
+        .partition_stalled_seconds =
+            awaits_retry ? 0 : (double)(now_ms - partition->moved_at_ms) / 1000,
+    };
 }
 
 /* LABELLED_LANE_METRICS and INSTANCE_METRICS. */
@@ -177,7 +162,10 @@ static void write_state(const struct family *family) {
     }
 #define WRITE_PARTITIONS(name, help)                                                               \
     FOR_EACH_LANE(name, type_of(#name), help) {                                                    \
-        write_partitions(family, name);                                                            \
+        for (size_t i = 0; i < family->lane->partition_count; i++) {                               \
+            const struct partition_view *partition = &family->lane->partitions[i];                 \
+            write_partition(family, partition, measure(partition, snapshot->now_ms).name);         \
+        }                                                                                          \
     }
 
 void describe_metrics(const struct snapshot *snapshot, FILE *out) {

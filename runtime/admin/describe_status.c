@@ -33,7 +33,8 @@ static json_t *escaped_json(const void *data, size_t size) {
     return text;
 }
 
-json_t *describe_text(const char *text) {
+/* Any bytes as a string that is safe to show. NULL gives JSON's null. */
+static json_t *text_json(const char *text) {
     return text != NULL ? escaped_json(text, strlen(text)) : json_null();
 }
 
@@ -43,7 +44,7 @@ static json_t *key_json(const struct key_excerpt *key, bool details) {
 }
 
 static json_t *detail_json(const char *text, bool details) {
-    return describe_text(details ? text : NULL);
+    return text_json(details ? text : NULL);
 }
 
 static json_t *problems_json(const struct problems *problems, bool details) {
@@ -51,7 +52,7 @@ static json_t *problems_json(const struct problems *problems, bool details) {
     for (size_t i = 0; i < problems->count; i++) {
         const struct problem *problem = &problems->items[i];
         json_array_append_new(
-            list, describe_text(details ? problem->text : problem_summaries[problem->kind]));
+            list, text_json(details ? problem->text : problem_summaries[problem->kind]));
     }
     return list;
 }
@@ -59,7 +60,7 @@ static json_t *problems_json(const struct problems *problems, bool details) {
 static json_t *texts_json(const struct strings *texts) {
     json_t *list = json_array();
     for (size_t i = 0; i < texts->count; i++) {
-        json_array_append_new(list, describe_text(texts->items[i]));
+        json_array_append_new(list, text_json(texts->items[i]));
     }
     return list;
 }
@@ -77,9 +78,9 @@ static json_t *holder_json(const struct holder *holder, bool details) {
     const char *error = holder->obstacle != NULL ? holder->obstacle : holder->error;
     json_t *origin = holder->origin_topic == NULL
                          ? json_null()
-                         : json_pack("{so si sI}",                                 //
-                                     "topic", describe_text(holder->origin_topic), //
-                                     "partition", holder->origin_partition,        //
+                         : json_pack("{so si sI}",                             //
+                                     "topic", text_json(holder->origin_topic), //
+                                     "partition", holder->origin_partition,    //
                                      "offset", (json_int_t)holder->origin_offset);
     return json_pack("{sI so so ss si sI sI so}",                        //
                      "offset", (json_int_t)holder->offset,               //
@@ -100,7 +101,7 @@ static json_t *partitions_json(const struct snapshot *snapshot, const struct lan
         json_array_append_new(
             list,
             json_pack("{so si ss ss sb sI sI sI sI sI sI sI sI sI so}",                         //
-                      "topic", describe_text(view->topic),                                      //
+                      "topic", text_json(view->topic),                                          //
                       "partition", view->partition,                                             //
                       "state", view->state,                                                     //
                       "verdict", partition_verdict_name(judge_partition(snapshot, lane, view)), //
@@ -125,10 +126,10 @@ static json_t *hot_keys_json(const struct lane_view *lane, bool details) {
     for (size_t i = 0; i < lane->hot_key_count; i++) {
         const struct hot_key *hot = &lane->hot_keys[i];
         const struct partition_view *partition = &lane->partitions[hot->partition];
-        json_array_append_new(list, json_pack("{so si so sI}",                          //
-                                              "topic", describe_text(partition->topic), //
-                                              "partition", partition->partition,        //
-                                              "key", key_json(&hot->key, details),      //
+        json_array_append_new(list, json_pack("{so si so sI}",                      //
+                                              "topic", text_json(partition->topic), //
+                                              "partition", partition->partition,    //
+                                              "key", key_json(&hot->key, details),  //
                                               "records", (json_int_t)hot->records));
     }
     return list;
@@ -142,7 +143,7 @@ static json_t *rebalances_json(const struct lane_view *lane, int64_t now_ms) {
                                               "ago_ms", (json_int_t)(now_ms - past->ended_at_ms), //
                                               "took_ms", (json_int_t)past->took_ms,               //
                                               "change", past->verb,                               //
-                                              "partitions", describe_text(past->partitions),      //
+                                              "partitions", text_json(past->partitions),          //
                                               "cause", rebalance_causes[past->cause].label,       //
                                               "because", rebalance_causes[past->cause].text));
     }
@@ -157,55 +158,46 @@ static json_t *numbers_json(const int64_t *numbers, size_t count) {
     return list;
 }
 
-static json_t *metrics_json(const struct metrics *metrics) {
-    json_t *object = json_object();
-#define ADD_METRIC(name, help) json_object_set_new(object, #name, json_integer(metrics->name));
-    METRICS(ADD_METRIC)
-#undef ADD_METRIC
-    return object;
-}
-
-static json_t *histograms_json(const struct metrics *metrics) {
-    json_t *object = json_object();
-#define ADD_HISTOGRAM(name, help)                                                                  \
-    json_object_set_new(object, #name, numbers_json(metrics->name.counts, HISTOGRAM_BUCKETS));
-    HISTOGRAMS(ADD_HISTOGRAM)
-#undef ADD_HISTOGRAM
-    return object;
-}
-
 static json_t *lane_json(const struct snapshot *snapshot, const struct lane_view *lane,
                          bool details) {
+    json_t *metrics = json_object();
+#define ADD_METRIC(name, help)                                                                     \
+    json_object_set_new(metrics, #name, json_integer(lane->metrics.name));
+    METRICS(ADD_METRIC)
+    json_t *histograms = json_object();
+#define ADD_HISTOGRAM(name, help)                                                                  \
+    json_object_set_new(histograms, #name,                                                         \
+                        numbers_json(lane->metrics.name.counts, HISTOGRAM_BUCKETS));
+    HISTOGRAMS(ADD_HISTOGRAM)
     return json_pack("{ss so sb sb sI ss so so so so so so}",                //
                      "name", lane->name,                                     //
-                     "group", describe_text(lane->group),                    //
+                     "group", text_json(lane->group),                        //
                      "member", lane->metrics.group_member != 0,              //
                      "paused", lane->metrics.paused != 0,                    //
                      "workers", (json_int_t)lane->metrics.workers,           //
                      "breaker", breaker_state_names[lane->breaker],          //
                      "problems", problems_json(&lane->problems, details),    //
-                     "metrics", metrics_json(&lane->metrics),                //
-                     "histograms", histograms_json(&lane->metrics),          //
+                     "metrics", metrics,                                     //
+                     "histograms", histograms,                               //
                      "partitions", partitions_json(snapshot, lane, details), //
                      "hot_keys", hot_keys_json(lane, details),               //
                      "rebalances", rebalances_json(lane, snapshot->now_ms));
 }
 
 static json_t *diagnosis_json(const struct snapshot *snapshot, bool details) {
-    struct diagnosis *diagnosis = xmalloc(sizeof *diagnosis);
-    diagnose(snapshot, diagnosis);
+    struct diagnosis diagnosis;
+    diagnose(snapshot, &diagnosis);
     json_t *list = json_array();
-    for (size_t i = 0; i < diagnosis->count; i++) {
-        const struct conclusion *conclusion = &diagnosis->items[i];
-        json_array_append_new(list, json_pack("{ss ss? so so so so}",                      //
-                                              "code", conclusion->code,                    //
-                                              "lane", conclusion->lane,                    //
-                                              "cause", describe_text(conclusion->cause),   //
-                                              "advice", describe_text(conclusion->advice), //
-                                              "key", key_json(conclusion->key, details),   //
+    for (size_t i = 0; i < diagnosis.count; i++) {
+        const struct conclusion *conclusion = &diagnosis.items[i];
+        json_array_append_new(list, json_pack("{ss ss? so so so so}",                    //
+                                              "code", conclusion->code,                  //
+                                              "lane", conclusion->lane,                  //
+                                              "cause", text_json(conclusion->cause),     //
+                                              "advice", text_json(conclusion->advice),   //
+                                              "key", key_json(conclusion->key, details), //
                                               "error", detail_json(conclusion->error, details)));
     }
-    free(diagnosis);
     return list;
 }
 
@@ -221,7 +213,7 @@ static json_t *events_json(const struct snapshot *snapshot) {
                                         "ago_ms", (json_int_t)(snapshot->now_ms - event->at_ms), //
                                         "lane", event->lane,                                     //
                                         "level", levels[event->level],                           //
-                                        "text", describe_text(text)));
+                                        "text", text_json(text)));
         free(text);
     }
     return list;
@@ -235,7 +227,7 @@ json_t *describe_status(const struct snapshot *snapshot, bool details) {
     return json_pack("{ss si so ss sI sI sb sb so so so so so so}",           //
                      "version", WEIR_RELEASE,                                 //
                      "pid", snapshot->pid,                                    //
-                     "group", describe_text(snapshot->group),                 //
+                     "group", text_json(snapshot->group),                     //
                      "state", snapshot->state,                                //
                      "time_ms", (json_int_t)snapshot->wall_ms,                //
                      "uptime_ms", (json_int_t)snapshot->uptime_ms,            //

@@ -76,7 +76,7 @@ static void note_rebalances(struct snapshot *snapshot, const struct lane_view *l
     }
 }
 
-static void note_lane_events(struct snapshot *snapshot, const struct lane_view *lane,
+static void note_lane_events(struct snapshot *snapshot, struct lane_view *lane,
                              const struct lane_view *before) {
     note_rebalances(snapshot, lane, before);
     for (size_t i = 0; i < COUNT_OF(counted_events); i++) {
@@ -87,6 +87,9 @@ static void note_lane_events(struct snapshot *snapshot, const struct lane_view *
             add_event(snapshot, lane->name, kind->level, count, kind->text);
         }
     }
+    bool more_letters =
+        lane->metrics.records_dead_lettered_total > before->metrics.records_dead_lettered_total;
+    lane->dead_lettered_at_ms = more_letters ? snapshot->now_ms : before->dead_lettered_at_ms;
     bool opened = lane->metrics.breaker_opens_total > before->metrics.breaker_opens_total;
     if (opened) {
         add_event(snapshot, lane->name, LOG_LEVEL_ERROR, 0, "the breaker opened");
@@ -126,13 +129,6 @@ static void time_watermarks(struct lane_view *lane, const struct lane_view *befo
             old != NULL && old->watermark == partition->watermark && has_work_due(lane, partition);
         partition->moved_at_ms = still ? old->moved_at_ms : now_ms;
     }
-}
-
-static void time_dead_letters(struct lane_view *lane, const struct lane_view *before,
-                              int64_t now_ms) {
-    bool more =
-        lane->metrics.records_dead_lettered_total > before->metrics.records_dead_lettered_total;
-    lane->dead_lettered_at_ms = more ? now_ms : before->dead_lettered_at_ms;
 }
 
 static int64_t histogram_count(const struct histogram *histogram) {
@@ -199,7 +195,6 @@ void history_add(struct history *history, struct snapshot *snapshot) {
         follow_trend(history, lane, snapshot->now_ms);
         if (before != NULL) {
             note_lane_events(snapshot, lane, &before->lanes[i]);
-            time_dead_letters(lane, &before->lanes[i], snapshot->now_ms);
         }
     }
     snapshot_release(history->latest);

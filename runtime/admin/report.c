@@ -77,35 +77,23 @@ PRINTF_LIKE(2) static void print(FILE *out, const char *format, ...) {
     va_end(arguments);
 }
 
-static void print_problems_of(FILE *out, const json_t *owner, const char *lane) {
-    size_t i = 0;
-    const json_t *problem = NULL;
-    json_array_foreach (json_object_get(owner, "problems"), i, problem) {
-        if (json_is_string(problem)) {
-            print(out, "  ! %s%s%s", lane, lane[0] != '\0' ? " lane: " : "",
-                  json_string_value(problem));
+/* A line for each text of the array. */
+static void print_texts(FILE *out, const json_t *texts, const char *lead, const char *lane) {
+    for (size_t i = 0; i < json_array_size(texts); i++) {
+        const char *text = json_string_value(json_array_get(texts, i));
+        if (text != NULL) {
+            print(out, "  %s %s%s%s", lead, lane, lane[0] != '\0' ? " lane: " : "", text);
             fputc('\n', out);
         }
     }
 }
 
 void report_print_problems(FILE *out, const json_t *status) {
-    print_problems_of(out, status, "");
+    print_texts(out, json_object_get(status, "problems"), "!", "");
     size_t i = 0;
     const json_t *lane = NULL;
     json_array_foreach (json_object_get(status, "lanes"), i, lane) {
-        print_problems_of(out, lane, report_text(lane, "name"));
-    }
-}
-
-static void print_risks(FILE *out, const json_t *status) {
-    size_t i = 0;
-    const json_t *risk = NULL;
-    json_array_foreach (json_object_get(status, "risks"), i, risk) {
-        if (json_is_string(risk)) {
-            print(out, "  risk: %s", json_string_value(risk));
-            fputc('\n', out);
-        }
+        print_texts(out, json_object_get(lane, "problems"), "!", report_text(lane, "name"));
     }
 }
 
@@ -167,19 +155,16 @@ static void add_partition(struct table *table, const json_t *partition) {
 }
 
 /* Prints nothing if the field is null. */
-static void print_excerpt(FILE *out, const char *before, const json_t *field, size_t limit) {
+static void print_excerpt(FILE *out, const char *before, const json_t *field, size_t limit,
+                          const char *after) {
     const char *text = json_string_value(field);
     if (text != NULL) {
         char excerpt[ERROR_SHOWN + 1];
         size_t length = text_clean(excerpt, MIN(limit + 1, sizeof excerpt), text);
         fputs(before, out);
         print(out, "%s%s", excerpt, text[length] != '\0' ? "..." : "");
+        fputs(after, out);
     }
-}
-
-static void print_detail(FILE *out, const char *before, const json_t *field, size_t limit) {
-    print_excerpt(out, before, field, limit);
-    fputs(json_is_string(field) ? "\n" : "", out);
 }
 
 static void print_holder(FILE *out, const json_t *partition, const json_t *oldest) {
@@ -200,8 +185,8 @@ static void print_holder(FILE *out, const json_t *partition, const json_t *oldes
         print(out, ", from %s[%" PRId64 "] at %" PRId64, report_text(origin, "topic"),
               number(origin, "partition"), number(origin, "offset"));
     }
-    print_excerpt(out, ", key ", json_object_get(oldest, "key"), KEY_SHOWN);
-    print_excerpt(out, "\n    last error: ", json_object_get(oldest, "error"), ERROR_SHOWN);
+    print_excerpt(out, ", key ", json_object_get(oldest, "key"), KEY_SHOWN, "");
+    print_excerpt(out, "\n    last error: ", json_object_get(oldest, "error"), ERROR_SHOWN, "");
     fputc('\n', out);
 }
 
@@ -230,10 +215,8 @@ static void print_partitions(FILE *out, const json_t *partitions) {
     }
     struct table table = {.alignment = "lrrrrrrl"};
     table_add_row(&table, "PARTITION|COMMITTED|WATERMARK|END|LAG|UNFINISHED|PARKED|VERDICT");
-    size_t i = 0;
-    const json_t *partition = NULL;
-    json_array_foreach (partitions, i, partition) {
-        add_partition(&table, partition);
+    for (size_t i = 0; i < json_array_size(partitions); i++) {
+        add_partition(&table, json_array_get(partitions, i));
     }
     fputc('\n', out);
     table_print(&table, out);
@@ -247,7 +230,7 @@ static void print_hot_keys(FILE *out, const json_t *lane) {
         fputs(i == 0 ? "\n  hot keys\n" : "", out);
         print(out, "    %s records in %s[%" PRId64 "]", phrase_count(number(hot, "records")).text,
               report_text(hot, "topic"), number(hot, "partition"));
-        print_excerpt(out, ", key ", json_object_get(hot, "key"), KEY_SHOWN);
+        print_excerpt(out, ", key ", json_object_get(hot, "key"), KEY_SHOWN, "");
         fputc('\n', out);
     }
 }
@@ -298,8 +281,8 @@ static void print_diagnosis(FILE *out, const json_t *status) {
         fputc('\n', out);
         print_paragraph(out, "*", cause);
         free(cause);
-        print_detail(out, "  key: ", json_object_get(conclusion, "key"), KEY_SHOWN);
-        print_detail(out, "  error: ", json_object_get(conclusion, "error"), ERROR_SHOWN);
+        print_excerpt(out, "  key: ", json_object_get(conclusion, "key"), KEY_SHOWN, "\n");
+        print_excerpt(out, "  error: ", json_object_get(conclusion, "error"), ERROR_SHOWN, "\n");
         print_paragraph(out, "  To do:", report_text(conclusion, "advice"));
     }
 }
@@ -311,7 +294,7 @@ void report_print(FILE *out, const json_t *status) {
     fputc('\n', out);
     report_print_problems(out, status);
     print_diagnosis(out, status);
-    print_risks(out, status);
+    print_texts(out, json_object_get(status, "risks"), "risk:", "");
     size_t i = 0;
     const json_t *lane = NULL;
     json_array_foreach (json_object_get(status, "lanes"), i, lane) {

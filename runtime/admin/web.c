@@ -9,12 +9,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "admin/connection_limit.h"
 #include "admin/describe.h"
 #include "base/alloc.h"
 #include "base/bundle.h"
 #include "base/clock.h"
 #include "base/invariant.h"
+#include "base/list.h"
 
 /* Requests share a snapshot this young, so any number of them cost the loop ten copies a second. */
 #define FRESH_MS 100
@@ -25,8 +25,6 @@
 /* An evicted connection counts until its thread has ended. */
 #define MOST_THREADS (4U * WEB_MAX_CONNECTIONS)
 #define STACK_BYTES ((size_t)512 * 1024)
-
-#define PLAIN "text/plain; charset=utf-8"
 
 BUNDLE_TEXT(page_html, "runtime/admin/page/index.html");
 BUNDLE_TEXT(page_css, "runtime/admin/page/page.css");
@@ -43,16 +41,22 @@ struct web {
     struct snapshot *snapshot;
     int64_t drains_ended;
     enum drain_state last_drain;
-    int unanswered; /* requests for /drained */
-    struct connection_limit connections;
+    int unanswered;    /* requests for /drained */
+    struct list peers; /* the oldest first */
     bool closing;
+};
+
+struct web_peer {
+    struct list link;
+    int descriptor;
+    bool waiting; /* for the end of a drain, which may take long */
+    bool evicted; /* it has left the list, and is to be closed */
 };
 
 struct web_reply {
     unsigned status;
     const char *type;
-    const char *text; /* constant, or else */
-    char *made;       /* to be freed */
+    char *text; /* sending frees it */
 };
 
 /* Returns false once `until_ms` has passed. */
@@ -75,7 +79,7 @@ static struct snapshot *fresh_snapshot(struct web *web) {
 }
 
 static struct web_reply plain_reply(unsigned status, const char *text) {
-    return (struct web_reply){.status = status, .type = PLAIN, .text = text};
+    return (struct web_reply){status, "text/plain; charset=utf-8", xstrdup(text)};
 }
 
 static struct web_reply serve_metrics(struct web *web) {
@@ -83,7 +87,7 @@ static struct web_reply serve_metrics(struct web *web) {
                               .type = "text/plain; version=0.0.4; charset=utf-8"};
     struct snapshot *snapshot = fresh_snapshot(web);
     size_t size;
-    FILE *out = open_memstream(&reply.made, &size);
+    FILE *out = open_memstream(&reply.text, &size);
     INVARIANT(out != NULL);
     describe_metrics(snapshot, out);
     INVARIANT(fclose(out) == 0);
@@ -98,7 +102,7 @@ static struct web_reply serve_status(struct web *web) {
     INVARIANT(text != NULL);
     json_decref(status);
     snapshot_release(snapshot);
-    return (struct web_reply){.status = MHD_HTTP_OK, .type = "application/json", .made = text};
+    return (struct web_reply){.status = MHD_HTTP_OK, .type = "application/json", .text = text};
 }
 
 static struct web_reply serve_probe(struct web *web, bool readiness) {
@@ -129,12 +133,20 @@ static struct web_peer *peer_of(struct MHD_Connection *connection) {
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
 
+/* Makes the peer the newest, unless it has been evicted. */
+static void renew_peer(struct web *web, struct web_peer *peer, bool waiting) {
+    peer->waiting = waiting;
+    if (!peer->evicted) {
+        list_move_to_end(&web->peers, &peer->link);
+    }
+}
+
 /* A request that comes before the drain has begun waits too: the hooks of a pod start together. */
 static struct web_reply serve_drained(struct web *web, struct MHD_Connection *connection) {
     struct web_peer *peer = peer_of(connection);
     pthread_mutex_lock(&web->lock);
     web->unanswered++;
-    connection_limit_renew(&web->connections, peer, PEER_WAITING);
+    renew_peer(web, peer, true);
     /* Drains are counted, so that a resume right after the drain cannot hide its end. */
     int64_t awaited = web->drains_ended + (web->probe_state.drain == DRAIN_NONE);
     for (bool gone = false;
@@ -163,7 +175,7 @@ static struct web_reply route(struct web *web, struct MHD_Connection *connection
     };
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         if (strcmp(path, files[i].path) == 0) {
-            return (struct web_reply){MHD_HTTP_OK, files[i].type, files[i].text, NULL};
+            return (struct web_reply){MHD_HTTP_OK, files[i].type, xstrdup(files[i].text)};
         }
     }
     if (strcmp(path, "/metrics") == 0) {
@@ -185,10 +197,7 @@ static struct web_reply route(struct web *web, struct MHD_Connection *connection
 
 static enum MHD_Result send_reply(struct MHD_Connection *connection, struct web_reply reply) {
     struct MHD_Response *response =
-        reply.made != NULL
-            ? MHD_create_response_from_buffer(strlen(reply.made), reply.made, MHD_RESPMEM_MUST_FREE)
-            : MHD_create_response_from_buffer(strlen(reply.text), (void *)reply.text,
-                                              MHD_RESPMEM_PERSISTENT);
+        MHD_create_response_from_buffer(strlen(reply.text), reply.text, MHD_RESPMEM_MUST_FREE);
     INVARIANT(response != NULL);
     const char *const headers[][2] = {
         {"Content-Type", reply.type},
@@ -228,12 +237,32 @@ static void on_request_over(void *context, struct MHD_Connection *connection, vo
     struct web *web = context;
     struct web_peer *peer = peer_of(connection);
     pthread_mutex_lock(&web->lock);
-    connection_limit_renew(&web->connections, peer, PEER_ORDINARY);
+    renew_peer(web, peer, false);
     if (*request == &web->unanswered) {
         web->unanswered--;
         pthread_cond_broadcast(&web->changed);
     }
     pthread_mutex_unlock(&web->lock);
+}
+
+/* A new connection is always accepted, since it may be a health probe. A full port evicts the
+ * oldest of the more numerous kind, waiting or not, so that neither can crowd out the other. */
+static void make_room(struct web *web) {
+    size_t counts[2] = {0};
+    struct web_peer *oldest[2] = {0};
+    LIST_EACH (link, &web->peers) {
+        struct web_peer *peer = CONTAINER_OF(link, struct web_peer, link);
+        if (counts[peer->waiting]++ == 0) {
+            oldest[peer->waiting] = peer;
+        }
+    }
+    if (counts[false] + counts[true] >= WEB_MAX_CONNECTIONS) {
+        struct web_peer *peer = oldest[counts[true] > counts[false]];
+        peer->evicted = true;
+        list_remove(&peer->link);
+        shutdown(peer->descriptor, SHUT_RDWR);
+        pthread_cond_broadcast(&web->changed);
+    }
 }
 
 /* libmicrohttpd closes a socket only after this call reports it, so shutdown never hits a reused
@@ -243,15 +272,14 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
     struct web *web = context;
     pthread_mutex_lock(&web->lock);
     if (event == MHD_CONNECTION_NOTIFY_STARTED) {
-        struct web_peer *evicted =
-            connection_limit_make_room(&web->connections, WEB_MAX_CONNECTIONS);
-        if (evicted != NULL) {
-            shutdown(evicted->descriptor, SHUT_RDWR);
-            pthread_cond_broadcast(&web->changed);
-        }
-        *kept = connection_limit_add(&web->connections, descriptor_of(connection));
+        make_room(web);
+        struct web_peer *peer = *kept = xcalloc(1, sizeof *peer);
+        peer->descriptor = descriptor_of(connection);
+        list_append(&web->peers, &peer->link);
     } else {
-        connection_limit_remove(&web->connections, *kept);
+        struct web_peer *peer = *kept;
+        list_remove(&peer->link);
+        free(peer);
     }
     pthread_mutex_unlock(&web->lock);
 }
@@ -315,7 +343,7 @@ struct web *web_open(const char *address, struct snapshot *snapshot, web_wanted_
         .probe_state.turned_at_ms = clock_now_ms(),
         .snapshot = snapshot_share(snapshot),
     };
-    connection_limit_init(&web->connections);
+    list_init(&web->peers);
     web->daemon = MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD |
                                        MHD_USE_ITC,                                           //
                                    0, NULL, NULL, on_request, web,                            //
