@@ -11,7 +11,7 @@
 #include <xxhash.h>
 
 #include "base/version.h"
-#include "cli/commands.h"
+#include "cli/cli.h"
 #include "pool/limits.h"
 
 #define COMMAND_ENTRY(name) &name##_command,

@@ -13,14 +13,6 @@
 /* getopt_long returns this plus the option's index, clear of every letter. */
 #define FIRST_OPTION 256
 
-static int option_count(const struct command *command) {
-    int count = 0;
-    while (count < CLI_MAX_OPTIONS && command->options[count].name != NULL) {
-        count++;
-    }
-    return count;
-}
-
 static void print_help(const struct command *command) {
     printf("Usage: weir %s [OPTIONS] %s\n\n", command->name,
            command->operands != NULL ? command->operands : "");
@@ -31,7 +23,7 @@ static void print_help(const struct command *command) {
         printf("%s\n\n", command->details);
     }
     printf("  %-22s %s\n", "-c, --config FILE", "the config file (default: runtime.conf)");
-    for (int i = 0; i < option_count(command); i++) {
+    for (int i = 0; command->options[i].name != NULL; i++) {
         const struct cli_option *option = &command->options[i];
         char form[64];
         snprintf(form, sizeof form, "--%s %s", option->name,
@@ -45,15 +37,6 @@ static enum exit_status misused(const struct command *command, const char *what,
     return cli_fail(EXIT_USAGE, "%s %s; see `weir %s --help`", what, word, command->name);
 }
 
-static bool is_repeatable(const struct command *command, const char *name) {
-    for (const char *const *each = command->repeatable; each != NULL && *each != NULL; each++) {
-        if (strcmp(*each, name) == 0) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static enum exit_status given_twice(const struct command *command, const char *name) {
     return cli_fail(EXIT_USAGE, "--%s takes one value and was given two; see `weir %s --help`",
                     name, command->name);
@@ -63,7 +46,7 @@ static enum exit_status given_twice(const struct command *command, const char *n
 static bool add_value(struct invocation *invocation, int index, const char *value) {
     const struct command *command = invocation->command;
     struct strings *values = &invocation->values[index];
-    if (values->count > 0 && !is_repeatable(command, command->options[index].name)) {
+    if (values->count > 0 && !strings_have(&command->repeatable, command->options[index].name)) {
         return strcmp(values->items[0], value) == 0;
     }
     strings_add(values, value);
@@ -76,7 +59,7 @@ static enum exit_status parse_and_run(struct invocation *invocation, int argc, c
         {"config", required_argument, NULL, 'c'},
         {"help", no_argument, NULL, 'h'},
     };
-    for (int i = 0; i < option_count(command); i++) {
+    for (int i = 0; command->options[i].name != NULL; i++) {
         const struct cli_option *option = &command->options[i];
         int has_value = option->value != NULL ? required_argument : no_argument;
         options[i + 2] = (struct option){option->name, has_value, NULL, FIRST_OPTION + i};
@@ -122,16 +105,17 @@ enum exit_status cli_run(const struct command *command, int argc, char **argv) {
     for (size_t i = 0; i < COUNT_OF(invocation.values); i++) {
         strings_clear(&invocation.values[i]);
     }
+    config_free(invocation.config);
     return status;
 }
 
 struct strings cli_values(const struct invocation *invocation, const char *name) {
     const struct command *command = invocation->command;
     int i = 0;
-    while (i < option_count(command) && strcmp(command->options[i].name, name) != 0) {
+    while (strcmp(command->options[i].name, name) != 0) {
         i++;
+        INVARIANT(command->options[i].name != NULL);
     }
-    INVARIANT(i < option_count(command));
     return invocation->values[i];
 }
 
@@ -150,9 +134,9 @@ enum exit_status cli_fail(enum exit_status status, const char *format, ...) {
     return status;
 }
 
-struct config *cli_load_config(const struct invocation *invocation) {
+struct config *cli_load_config(struct invocation *invocation) {
     struct error error;
-    struct config *config = config_load(invocation->config_path, &error);
+    struct config *config = invocation->config = config_load(invocation->config_path, &error);
     if (config == NULL) {
         cli_fail(EXIT_USAGE, "%s", error.text);
         return NULL;
@@ -161,16 +145,15 @@ struct config *cli_load_config(const struct invocation *invocation) {
     return config;
 }
 
-struct config *cli_load_instance_config(const struct invocation *invocation) {
-    struct config *config = cli_load_config(invocation);
-    if (config != NULL) {
-        return config;
+struct config *cli_load_instance_config(struct invocation *invocation) {
+    if (cli_load_config(invocation) != NULL) {
+        return invocation->config;
     }
-    config = config_load_admin_settings(invocation->config_path);
+    struct config *config = invocation->config =
+        config_load_admin_settings(invocation->config_path);
     struct error ignored;
     json_t *status = config != NULL ? admin_ask(config, "status", &ignored) : NULL;
     if (status == NULL) {
-        config_free(config);
         return NULL;
     }
     json_decref(status);

@@ -5,13 +5,11 @@
 
 #include "admin/client.h"
 #include "base/clock.h"
-#include "cli/commands.h"
+#include "cli/cli.h"
 
 #define POLL_US 50000
 /* Beyond the time that a running call may take: for the write to the dead-letter topic. */
 #define WRITE_MS 30000
-
-typedef enum exit_status send_fn(const struct config *config, json_t *request);
 
 static bool add_number(json_t *request, const char *name, const char *text, int64_t most) {
     char *end;
@@ -46,36 +44,31 @@ static bool add_target(json_t *request, const struct invocation *invocation, con
            (count < 3 || add_number(request, "offset", operands[2], INT64_MAX));
 }
 
-static enum exit_status run_control(const struct invocation *invocation, const char *lane,
-                                    send_fn *send) {
+/* Also loads the config. NULL once it has printed what is wrong. */
+static json_t *prepare_request(struct invocation *invocation, const char *lane) {
     json_t *request = json_pack("{ss}", "command", invocation->command->name);
-    struct config *config =
-        add_target(request, invocation, lane) ? cli_load_instance_config(invocation) : NULL;
-    enum exit_status status = config != NULL ? send(config, request) : EXIT_USAGE;
-    config_free(config);
-    json_decref(request);
-    return status;
+    if (!add_target(request, invocation, lane) || cli_load_instance_config(invocation) == NULL) {
+        json_decref(request);
+        return NULL;
+    }
+    return request;
 }
 
-static enum exit_status send_and_print(const struct config *config, json_t *request,
-                                       const char *done) {
+static enum exit_status run_pause_or_resume(struct invocation *invocation) {
+    json_t *request = prepare_request(invocation, cli_option(invocation, "lane"));
+    if (request == NULL) {
+        return EXIT_USAGE;
+    }
     struct error error;
-    json_t *reply = admin_request(config, json_incref(request), &error);
+    json_t *reply = admin_request(invocation->config, request, &error);
     if (reply == NULL) {
         return cli_fail(EXIT_FAILED, "%s", error.text);
     }
     json_decref(reply);
-    puts(done);
+    puts(invocation->command == &resume_command
+             ? "Resumed."
+             : "Paused: running calls finish, and no more start until `weir resume`.");
     return EXIT_DONE;
-}
-
-static enum exit_status send_pause(const struct config *config, json_t *request) {
-    return send_and_print(config, request,
-                          "Paused: running calls finish, and no more start until `weir resume`.");
-}
-
-static enum exit_status send_resume(const struct config *config, json_t *request) {
-    return send_and_print(config, request, "Resumed.");
 }
 
 static int64_t longest_call_ms(const struct config *config) {
@@ -116,7 +109,12 @@ static enum exit_status report_skip(const struct config *config, const json_t *r
     return EXIT_DONE;
 }
 
-static enum exit_status send_skip(const struct config *config, json_t *request) {
+static enum exit_status run_skip(struct invocation *invocation) {
+    json_t *request = prepare_request(invocation, NULL);
+    if (request == NULL) {
+        return EXIT_USAGE;
+    }
+    const struct config *config = invocation->config;
     struct error error;
     json_t *reply = admin_request(config, json_incref(request), &error);
     json_int_t skipped_before = skipped_so_far(reply);
@@ -130,19 +128,8 @@ static enum exit_status send_skip(const struct config *config, json_t *request) 
     enum exit_status status = reply != NULL ? report_skip(config, reply, skipped_before)
                                             : cli_fail(EXIT_FAILED, "%s", error.text);
     json_decref(reply);
+    json_decref(request);
     return status;
-}
-
-static enum exit_status run_pause(const struct invocation *invocation) {
-    return run_control(invocation, cli_option(invocation, "lane"), send_pause);
-}
-
-static enum exit_status run_resume(const struct invocation *invocation) {
-    return run_control(invocation, cli_option(invocation, "lane"), send_resume);
-}
-
-static enum exit_status run_skip(const struct invocation *invocation) {
-    return run_control(invocation, NULL, send_skip);
 }
 
 const struct command pause_command = {
@@ -152,7 +139,7 @@ const struct command pause_command = {
     .operands = "[TOPIC PARTITION]",
     .max_operands = 2,
     .options = {{"lane", "main|retry", "only this lane (default: both)"}},
-    .run = run_pause,
+    .run = run_pause_or_resume,
 };
 
 const struct command resume_command = {
@@ -162,7 +149,7 @@ const struct command resume_command = {
     .operands = "[TOPIC PARTITION]",
     .max_operands = 2,
     .options = {{"lane", "main|retry", "only this lane (default: both)"}},
-    .run = run_resume,
+    .run = run_pause_or_resume,
 };
 
 const struct command skip_command = {

@@ -7,7 +7,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/strings.h"
-#include "cli/commands.h"
 #include "cli/datetime.h"
 #include "cli/output.h"
 #include "config/subscription.h"
@@ -96,7 +95,7 @@ static int read_options(const struct invocation *invocation, struct query *query
         .dry_run = cli_option(invocation, "dry-run") != NULL,
     };
     if ((query->topic != NULL && topic_name_check(query->topic, error) != 0) ||
-        read_timeout(invocation, &query->timeout_ms, error) != 0 ||
+        read_timeout(invocation, DEFAULT_CLUSTER_TIMEOUT, &query->timeout_ms, error) != 0 ||
         read_count(invocation, "limit", 1, &query->limit, error) != 0 ||
         read_count(invocation, "rate", 0, &options->rate, error) != 0) {
         return -1;
@@ -128,41 +127,15 @@ static int check_replay(const struct config *config, const struct query *query,
     return 0;
 }
 
-typedef enum exit_status job_function(struct dlq_scan *scan, const struct dlq_options *options);
-
-static enum exit_status run_job(job_function *job, const struct config *config, struct query *query,
-                                const struct dlq_options *options) {
-    struct error error;
-    if (query->topic == NULL) {
-        query->topic = config->dlq.topic;
-    }
-    if (job == dlq_replay && check_replay(config, query, &error) != 0) {
-        return cli_fail(EXIT_USAGE, "%s", error.text);
-    }
-    struct dlq_scan *scan = xmalloc(sizeof *scan);
-    enum exit_status status = dlq_scan_open(scan, config, query, &error) == 0
-                                  ? job(scan, options)
-                                  : cli_fail(EXIT_FAILED, "%s", error.text);
-    dlq_scan_close(scan);
-    free(scan);
-    return finish_output(status);
-}
-
-static job_function *find_job(const char *name) {
-    if (strcmp(name, "summary") == 0) {
-        return dlq_summary;
-    }
-    if (strcmp(name, "list") == 0) {
-        return dlq_list;
-    }
-    return strcmp(name, "replay") == 0 ? dlq_replay : NULL;
-}
-
-static enum exit_status run_dlq(const struct invocation *invocation) {
-    job_function *job = find_job(invocation->operands[0]);
+static enum exit_status run_dlq(struct invocation *invocation) {
+    const char *name = invocation->operands[0];
+    enum exit_status (*job)(struct dlq_scan *, const struct dlq_options *) =
+        strcmp(name, "summary") == 0  ? dlq_summary
+        : strcmp(name, "list") == 0   ? dlq_list
+        : strcmp(name, "replay") == 0 ? dlq_replay
+                                      : NULL;
     if (job == NULL) {
-        return cli_fail(EXIT_USAGE, "choose summary, list or replay, not %s",
-                        invocation->operands[0]);
+        return cli_fail(EXIT_USAGE, "choose summary, list or replay, not %s", name);
     }
     struct query query;
     struct dlq_options options;
@@ -170,13 +143,23 @@ static enum exit_status run_dlq(const struct invocation *invocation) {
     if (read_options(invocation, &query, &options, &error) != 0) {
         return cli_fail(EXIT_USAGE, "%s", error.text);
     }
-    struct config *config = cli_load_config(invocation);
+    const struct config *config = cli_load_config(invocation);
     if (config == NULL) {
         return EXIT_USAGE;
     }
-    enum exit_status status = run_job(job, config, &query, &options);
-    config_free(config);
-    return status;
+    if (query.topic == NULL) {
+        query.topic = config->dlq.topic;
+    }
+    if (job == dlq_replay && check_replay(config, &query, &error) != 0) {
+        return cli_fail(EXIT_USAGE, "%s", error.text);
+    }
+    struct dlq_scan *scan = xmalloc(sizeof *scan);
+    enum exit_status status = dlq_scan_open(scan, config, &query, &error) == 0
+                                  ? job(scan, &options)
+                                  : cli_fail(EXIT_FAILED, "%s", error.text);
+    dlq_scan_close(scan);
+    free(scan);
+    return finish_output(status);
 }
 
 const struct command dlq_command = {
@@ -207,6 +190,6 @@ const struct command dlq_command = {
             {"dry-run", NULL, "replay: count what would be sent, and write nothing"},
             TIMEOUT_OPTION,
         },
-    .repeatable = (const char *const[]){"key", "source", NULL},
+    .repeatable = {(char *[]){"key", "source"}, 2},
     .run = run_dlq,
 };

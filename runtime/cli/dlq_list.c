@@ -97,13 +97,6 @@ static char *key_text(struct bytes key) {
     return text;
 }
 
-static const char *remark_on(const struct letter *letter) {
-    if (letter->replayed) {
-        return "(replayed) ";
-    }
-    return letter->is_pointer ? "(pointer) " : "";
-}
-
 static void print_row(struct dlq_scan *scan, void *unused) {
     (void)unused;
     const struct letter *letter = &scan->letter;
@@ -117,9 +110,10 @@ static void print_row(struct dlq_scan *scan, void *unused) {
     }
     char *source =
         xasprintf("%s/%" PRId32 "/%" PRId64, record->topic, record->partition, record->offset);
+    const char *remark = letter->replayed ? "(replayed) " : letter->is_pointer ? "(pointer) " : "";
     char *key = key_text(record->key);
     print_line(stdout, ROW, datetime_format(letter->stored.timestamp_ms).text, letter->reason,
-               attempts, source, key, remark_on(letter), letter->error);
+               attempts, source, key, remark, letter->error);
     free(key);
     free(source);
 }

@@ -6,7 +6,7 @@
 #include "admin/report.h"
 #include "admin/table.h"
 #include "base/clock.h"
-#include "cli/commands.h"
+#include "cli/cli.h"
 
 #define POLL_US 100000
 /* Beyond [main] drain: for the final commit, and for leaving. */
@@ -55,7 +55,12 @@ static enum exit_status report_outcome(const struct config *config, const json_t
     return EXIT_FAILED;
 }
 
-static enum exit_status drain(const struct config *config, bool leave) {
+static enum exit_status run_drain(struct invocation *invocation) {
+    const struct config *config = cli_load_instance_config(invocation);
+    if (config == NULL) {
+        return EXIT_USAGE;
+    }
+    bool leave = cli_option(invocation, "leave") != NULL;
     struct error error;
     json_t *reply =
         admin_request(config, json_pack("{ss sb}", "command", "drain", "leave", leave), &error);
@@ -69,16 +74,6 @@ static enum exit_status drain(const struct config *config, bool leave) {
     }
     enum exit_status result = report_outcome(config, status, leave);
     json_decref(status);
-    return result;
-}
-
-static enum exit_status run_drain(const struct invocation *invocation) {
-    struct config *config = cli_load_instance_config(invocation);
-    if (config == NULL) {
-        return EXIT_USAGE;
-    }
-    enum exit_status result = drain(config, cli_option(invocation, "leave") != NULL);
-    config_free(config);
     return result;
 }
 

@@ -1,8 +1,8 @@
 /* `weir host`: what a pool's host processes run. The operand only labels them in `ps`. */
-#include "cli/commands.h"
+#include "cli/cli.h"
 #include "host/serve.h"
 
-static enum exit_status run_host(const struct invocation *invocation) {
+static enum exit_status run_host(struct invocation *invocation) {
     (void)invocation;
     struct error error;
     return serve_parent(&error) == 0 ? EXIT_DONE : cli_fail(EXIT_USAGE, "%s", error.text);

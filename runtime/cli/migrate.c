@@ -1,10 +1,14 @@
 /* weir migrate: brings weir's tables in the configured database up to date. */
 #include <stdio.h>
 
-#include "cli/commands.h"
+#include "cli/cli.h"
 #include "postgres/schema.h"
 
-static enum exit_status migrate(const struct config *config) {
+static enum exit_status run_migrate(struct invocation *invocation) {
+    const struct config *config = cli_load_config(invocation);
+    if (config == NULL) {
+        return EXIT_USAGE;
+    }
     if (config->postgres_url == NULL) {
         return cli_fail(EXIT_USAGE, "there is no database to migrate: set [postgres] url");
     }
@@ -19,16 +23,6 @@ static enum exit_status migrate(const struct config *config) {
         printf("the schema is up to date, at version %d\n", found);
     }
     return EXIT_DONE;
-}
-
-static enum exit_status run_migrate(const struct invocation *invocation) {
-    struct config *config = cli_load_config(invocation);
-    if (config == NULL) {
-        return EXIT_USAGE;
-    }
-    enum exit_status status = migrate(config);
-    config_free(config);
-    return status;
 }
 
 const struct command migrate_command = {

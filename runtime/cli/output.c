@@ -8,11 +8,11 @@
 #include "base/text.h"
 #include "config/units.h"
 
-int read_timeout(const struct invocation *invocation, int *timeout_ms, struct error *error) {
+int read_timeout(const struct invocation *invocation, const char *fallback, int *timeout_ms,
+                 struct error *error) {
     const char *text = cli_option(invocation, "timeout");
     int64_t ms = 0;
-    if (!amount_parse(MEASURE_TIME, text != NULL ? text : DEFAULT_CLUSTER_TIMEOUT, &ms) ||
-        ms == 0 || ms > HOUR) {
+    if (!amount_parse(MEASURE_TIME, text != NULL ? text : fallback, &ms) || ms == 0 || ms > HOUR) {
         return error_set(error, "--timeout takes a duration from 1ms to 1h, such as 30s");
     }
     *timeout_ms = (int)ms;

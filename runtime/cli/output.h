@@ -12,7 +12,8 @@
 #define TIMEOUT_OPTION                                                                             \
     { "timeout", "TIME", "how long to wait for each answer (default: " DEFAULT_CLUSTER_TIMEOUT ")" }
 
-int read_timeout(const struct invocation *invocation, int *timeout_ms, struct error *error);
+int read_timeout(const struct invocation *invocation, const char *fallback, int *timeout_ms,
+                 struct error *error);
 
 /* One line, escaped, so it may hold untrusted text. */
 void print_line(FILE *out, const char *format, ...) PRINTF_LIKE(2);

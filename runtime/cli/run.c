@@ -1,6 +1,6 @@
 #include <strings.h>
 
-#include "cli/commands.h"
+#include "cli/cli.h"
 #include "server/server.h"
 
 static void log_warning(void *context, const char *text) {
@@ -8,7 +8,7 @@ static void log_warning(void *context, const char *text) {
     log_warn(NULL, "%s", text);
 }
 
-static enum exit_status run(const struct invocation *invocation) {
+static enum exit_status run(struct invocation *invocation) {
     const char *lane = cli_option(invocation, "lane");
     bool chosen[LANE_COUNT] = {
         [LANE_MAIN] = lane == NULL || strcasecmp(lane, "main") == 0,
@@ -24,12 +24,10 @@ static enum exit_status run(const struct invocation *invocation) {
     config_warn(config, log_warning, NULL);
 
     chosen[LANE_RETRY] = chosen[LANE_RETRY] && config->retry.topic != NULL;
-    enum exit_status status =
-        chosen[LANE_MAIN] || chosen[LANE_RETRY]
-            ? (enum exit_status)server_run(config, chosen)
-            : cli_fail(EXIT_USAGE, "[retry] topic is none, so there is no retry lane to run");
-    config_free(config);
-    return status;
+    if (!chosen[LANE_MAIN] && !chosen[LANE_RETRY]) {
+        return cli_fail(EXIT_USAGE, "[retry] topic is none, so there is no retry lane to run");
+    }
+    return (enum exit_status)server_run(config, chosen);
 }
 
 const struct command run_command = {

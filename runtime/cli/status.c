@@ -6,15 +6,13 @@
 #include "admin/client.h"
 #include "admin/report.h"
 #include "admin/screen.h"
-#include "cli/commands.h"
 #include "cli/output.h"
 
 #define WATCH_SECONDS 1
 
-static enum exit_status print_status(const json_t *status, bool json) {
+static enum exit_status print_status(json_t *status, bool json) {
     if (json) {
-        json_dumpf(status, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
-        putchar('\n');
+        print_json(json_incref(status));
     } else {
         report_print(stdout, status);
     }
@@ -34,50 +32,37 @@ static void draw_status(struct screen *screen, const json_t *status, const struc
     screen_show(screen);
 }
 
-/* Goes on after the instance ends, so that a restart can be watched. Takes ownership of `status`.
- */
-static enum exit_status watch(const struct config *config, json_t *status, bool json) {
-    bool in_place = !json && screen_is_available();
+static enum exit_status run_status(struct invocation *invocation) {
+    const struct config *config = cli_load_instance_config(invocation);
+    if (config == NULL) {
+        return EXIT_USAGE;
+    }
+    bool json = cli_option(invocation, "json") != NULL;
+    bool watch = cli_option(invocation, "watch") != NULL;
+    bool in_place = watch && !json && screen_is_available();
     struct screen screen = {0};
-    struct error error = {0};
-    enum exit_status result = EXIT_DONE;
-    for (;;) {
+    struct error error;
+    json_t *status = admin_ask(config, "status", &error);
+    if (status == NULL) {
+        return cli_fail(EXIT_FAILED, "%s", error.text);
+    }
+    /* A watch goes on after the instance ends, so that a restart can be seen. */
+    for (enum exit_status result = EXIT_DONE;;) {
         if (in_place) {
             draw_status(&screen, status, &error);
         } else if (status == NULL) {
             cli_fail(EXIT_FAILED, "%s", error.text);
         } else {
             result = print_status(status, json);
-            fputs(json ? "" : "\n", stdout);
+            fputs(watch && !json ? "\n" : "", stdout);
         }
         json_decref(status);
-        if (result != EXIT_DONE) {
+        if (!watch || result != EXIT_DONE) {
             return result;
         }
         sleep(WATCH_SECONDS);
         status = admin_ask(config, "status", &error);
     }
-}
-
-static enum exit_status run_status(const struct invocation *invocation) {
-    struct config *config = cli_load_instance_config(invocation);
-    if (config == NULL) {
-        return EXIT_USAGE;
-    }
-    bool json = cli_option(invocation, "json") != NULL;
-    struct error error;
-    enum exit_status result = EXIT_DONE;
-    json_t *status = admin_ask(config, "status", &error);
-    if (status == NULL) {
-        result = cli_fail(EXIT_FAILED, "%s", error.text);
-    } else if (cli_option(invocation, "watch") != NULL) {
-        result = watch(config, status, json);
-    } else {
-        result = print_status(status, json);
-        json_decref(status);
-    }
-    config_free(config);
-    return result;
 }
 
 const struct command status_command = {

@@ -1,9 +1,8 @@
 /* weir check: the effective settings, then whether weir could run with them. */
 #include "cli/check/check.h"
 #include "cli/check/postgres.h"
-#include "cli/commands.h"
+#include "cli/output.h"
 #include "config/print.h"
-#include "config/units.h"
 #include "kafka/client.h"
 
 #define DEFAULT_TIMEOUT "10s"
@@ -47,25 +46,19 @@ static enum exit_status check_all(struct check *check, bool offline) {
     return report_outcome(check);
 }
 
-static enum exit_status run_check(const struct invocation *invocation) {
+static enum exit_status run_check(struct invocation *invocation) {
     if (cli_option(invocation, "reference") != NULL) {
         config_print_reference(stdout);
         return EXIT_DONE;
     }
-    const char *timeout = cli_option(invocation, "timeout");
-    int64_t timeout_ms = 0;
-    if (!amount_parse(MEASURE_TIME, timeout != NULL ? timeout : DEFAULT_TIMEOUT, &timeout_ms) ||
-        timeout_ms == 0 || timeout_ms > HOUR) {
-        return cli_fail(EXIT_USAGE, "--timeout takes a duration from 1ms to 1h, such as 30s");
+    struct check check = {0};
+    struct error error;
+    if (read_timeout(invocation, DEFAULT_TIMEOUT, &check.timeout_ms, &error) != 0) {
+        return cli_fail(EXIT_USAGE, "%s", error.text);
     }
-    struct config *config = cli_load_config(invocation);
-    if (config == NULL) {
-        return EXIT_USAGE;
-    }
-    struct check check = {.config = config, .timeout_ms = (int)timeout_ms};
-    enum exit_status status = check_all(&check, cli_option(invocation, "offline") != NULL);
-    config_free(config);
-    return status;
+    check.config = cli_load_config(invocation);
+    return check.config != NULL ? check_all(&check, cli_option(invocation, "offline") != NULL)
+                                : EXIT_USAGE;
 }
 
 const struct command check_command = {

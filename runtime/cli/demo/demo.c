@@ -11,7 +11,7 @@
 #include "admin/table.h"
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "cli/commands.h"
+#include "cli/cli.h"
 #include "cli/demo/instance.h"
 #include "cli/demo/orders.h"
 #include "config/settings.h"
@@ -265,7 +265,7 @@ static int read_options(const struct invocation *invocation, struct demo_options
     return result;
 }
 
-static enum exit_status run_demo(const struct invocation *invocation) {
+static enum exit_status run_demo(struct invocation *invocation) {
     struct demo demo = {.started_ms = clock_now_ms()};
     struct error error;
     if (read_options(invocation, &demo.options, &error) != 0) {

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "cli/commands.h"
 #include "kafka/client.h"
 #include "kafka/postgres_positions.h"
 
@@ -155,7 +154,7 @@ static enum exit_status run_action(const struct action *action, struct group_con
     return finish_output(status);
 }
 
-static enum exit_status run_group(const struct invocation *invocation) {
+static enum exit_status run_group(struct invocation *invocation) {
     const struct action *action = actions;
     while (strcmp(action->name, invocation->operands[0]) != 0) {
         if (++action == actions + COUNT_OF(actions)) {
@@ -170,17 +169,11 @@ static enum exit_status run_group(const struct invocation *invocation) {
     };
     struct error error;
     if (check_usage(action, invocation, &error) != 0 ||
-        read_timeout(invocation, &context.timeout_ms, &error) != 0) {
+        read_timeout(invocation, DEFAULT_CLUSTER_TIMEOUT, &context.timeout_ms, &error) != 0) {
         return cli_fail(EXIT_USAGE, "%s", error.text);
     }
-    struct config *config = cli_load_config(invocation);
-    if (config == NULL) {
-        return EXIT_USAGE;
-    }
-    context.config = config;
-    enum exit_status status = run_action(action, &context);
-    config_free(config);
-    return status;
+    context.config = cli_load_config(invocation);
+    return context.config != NULL ? run_action(action, &context) : EXIT_USAGE;
 }
 
 const struct command group_command = {

@@ -8,7 +8,7 @@
 #include "base/invariant.h"
 #include "base/strings.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/cli.h"
 #include "cli/try/commit.h"
 #include "cli/try/ids.h"
 #include "cli/try/record_lines.h"
@@ -65,7 +65,7 @@ static struct config *default_config(void) {
 
 /* The URL goes in as an override, since other settings and their defaults follow from it. Without a
  * file, so does what a config requires but `weir try` does not use. */
-static struct config *load_config_for_url(struct invocation invocation, const char *url,
+static struct config *load_config_for_url(struct invocation *invocation, const char *url,
                                           bool has_file) {
     setenv("WEIR_MAIN_HANDLER", url, true);
     setenv("WEIR_HANDLER_URL_SECRET", "false", false); /* it was typed, so errors may show it */
@@ -73,20 +73,20 @@ static struct config *load_config_for_url(struct invocation invocation, const ch
         setenv("KAFKA_BOOTSTRAP_SERVERS", "unused:9092", false);
         setenv("KAFKA_GROUP_ID", DEFAULT_NAME, false);
         setenv("WEIR_MAIN_TOPICS", DEFAULT_NAME, false);
-        invocation.config_path = "/dev/null";
+        invocation->config_path = "/dev/null";
     }
-    return cli_load_config(&invocation);
+    return cli_load_config(invocation);
 }
 
-static struct config *load_config(const struct invocation *invocation) {
+static struct config *load_config(struct invocation *invocation) {
     const char *handler = cli_option(invocation, "handler");
     bool needs_file = cli_option(invocation, "commit") != NULL ||
                       strcmp(invocation->config_path, "runtime.conf") != 0 ||
                       access(invocation->config_path, F_OK) == 0;
     if (handler != NULL && is_http_url(handler)) {
-        return load_config_for_url(*invocation, handler, needs_file);
+        return load_config_for_url(invocation, handler, needs_file);
     }
-    struct config *config =
+    struct config *config = invocation->config =
         handler != NULL && !needs_file ? default_config() : cli_load_config(invocation);
     if (config != NULL && handler != NULL) {
         /* The loader would search its own path for a name without a slash. */
@@ -314,7 +314,7 @@ static enum exit_status run_session(struct try_session *session, const struct co
     return status;
 }
 
-static enum exit_status run_try(const struct invocation *invocation) {
+static enum exit_status run_try(struct invocation *invocation) {
     const char *path = invocation->operands[0];
     bool from_stdin = strcmp(path, "-") == 0;
     FILE *file = from_stdin ? stdin : fopen(path, "re");
@@ -335,7 +335,6 @@ static enum exit_status run_try(const struct invocation *invocation) {
                              cli_option(invocation, "commit") != NULL);
     }
     log_flush();
-    config_free(config);
     fclose(file);
     return status;
 }
