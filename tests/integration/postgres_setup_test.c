@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "cli/check/postgres.h"
+#include "cli/check/check.h"
 #include "postgres/budget.h"
 #include "postgres/schema.h"
 #include "tests/support/config_text.h"

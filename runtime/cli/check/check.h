@@ -24,10 +24,11 @@ struct check {
 /* One line: errors on standard error, the rest on standard output. */
 void check_report(struct check *check, enum finding finding, const char *format, ...)
     PRINTF_LIKE(3);
-/* Reports each, and clears them. */
+/* These two report each item, and clear the list. */
 void check_report_issues(struct check *check, struct topic_issues *issues);
-/* One line on standard output, escaped. */
-void check_print(const char *format, ...) PRINTF_LIKE(1);
+void check_report_risks(struct check *check, struct strings *risks);
+void check_report_denied(struct check *check, const char *kind, const char *name,
+                         const char *operations);
 
 /* These two need neither broker nor handler. */
 void check_list_acls(const struct check *check);
@@ -39,13 +40,11 @@ void check_transactions(struct check *check);
 /* `client` is a CLIENT_PRODUCER whose events nobody else serves. */
 void check_cluster(struct check *check, rd_kafka_t *client);
 void check_topics(struct check *check, rd_kafka_t *client, struct topics *topics);
-/* These report what is denied, and say nothing where the library or the broker cannot tell. */
-void check_topic_access(struct check *check, rd_kafka_t *client, const struct topics *topics);
-void check_group_access(struct check *check, rd_kafka_t *client, const char *group);
-void check_report_denied(struct check *check, const char *kind, const char *name,
-                         const char *operations);
 
 void check_redis(struct check *check);
+void check_postgres(struct check *check);
+/* For `[dedup] store = postgres`, once both Kafka and Postgres are known to answer. */
+void check_positions(struct check *check);
 /* Runs libev's default loop. */
 void check_handler(struct check *check);
 

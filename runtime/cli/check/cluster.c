@@ -5,11 +5,14 @@
 #include "cli/check/check.h"
 #include "config/entries.h"
 #include "config/kafka_presets.h"
+#include "kafka/compat.h"
 #include "kafka/errors.h"
 #include "kafka/groups.h"
 #include "kafka/stranded.h"
 
 #define STRATEGY "partition.assignment.strategy"
+#define READ (1U << RD_KAFKA_ACL_OPERATION_READ)
+#define WRITE (1U << RD_KAFKA_ACL_OPERATION_WRITE)
 
 /* A failed request says only that it timed out. The error events say why. Returns whether a broker
  * refused this client, in which case the cause has its remedy. */
@@ -27,6 +30,26 @@ static bool find_cause(rd_kafka_t *client, struct error *cause) {
     }
     rd_kafka_queue_destroy(queue);
     return refused;
+}
+
+/* Seeing a topic or a group takes only Describe, so the broker is asked what else this client may
+ * do. Nothing is said where the library or the broker cannot tell. */
+static void report_lacking(struct check *check, const char *kind, const char *name,
+                           uint32_t lacking) {
+    if (lacking != 0) {
+        check_report_denied(check, kind, name,
+                            lacking == READ    ? "Read"
+                            : lacking == WRITE ? "Write"
+                                               : "Read and Write");
+    }
+}
+
+static void check_topic_access(struct check *check, rd_kafka_t *client, int32_t broker,
+                               const struct topic_info *topic, uint32_t needed) {
+    if (topic->partitions > 0) {
+        uint32_t allowed = compat_topic_operations(client, broker, topic->name, check->timeout_ms);
+        report_lacking(check, "topic", topic->name, needed & ~allowed);
+    }
 }
 
 static bool list_has(const char *list, const char *word) {
@@ -68,7 +91,8 @@ static void check_group(struct check *check, rd_kafka_t *client, enum lane_id la
                      denied ? "; grant the ACLs above" : "");
         return;
     }
-    check_group_access(check, client, name);
+    uint32_t allowed = compat_group_operations(client, name, check->timeout_ms);
+    report_lacking(check, "group", name, READ & ~allowed);
     if (partitions > 0 && (int64_t)group.members > partitions) {
         check_report(check, FINDING_WARNING,
                      "group %s has more members (%zu) than partitions (%" PRId64 "), so some are "
@@ -108,12 +132,14 @@ void check_cluster(struct check *check, rd_kafka_t *client) {
     }
     check_report(check, FINDING_OK, "the cluster at %s answers", servers);
     check_topics(check, client, topics);
-    check_topic_access(check, client, topics);
 
     int64_t partitions = 0;
     for (size_t i = 0; i < topics->source_count; i++) {
+        check_topic_access(check, client, topics->broker, &topics->sources[i], READ);
         partitions += topics->sources[i].partitions;
     }
+    check_topic_access(check, client, topics->broker, &topics->retry, READ | WRITE);
+    check_topic_access(check, client, topics->broker, &topics->dlq, WRITE);
     check_group(check, client, LANE_MAIN, partitions);
     if (topics->retry.name != NULL) {
         check_group(check, client, LANE_RETRY, topics->retry.partitions);

@@ -1,6 +1,5 @@
 /* weir check: the effective settings, then whether weir could run with them. */
 #include "cli/check/check.h"
-#include "cli/check/postgres.h"
 #include "cli/output.h"
 #include "config/print.h"
 #include "kafka/client.h"
@@ -10,8 +9,8 @@
 static enum exit_status report_outcome(const struct check *check) {
     int errors = check->findings[FINDING_ERROR];
     int warnings = check->findings[FINDING_WARNING];
-    check_print("%s: %d error%s, %d warning%s", errors > 0 ? "failed" : "passed", errors,
-                errors == 1 ? "" : "s", warnings, warnings == 1 ? "" : "s");
+    print_line(stdout, "%s: %d error%s, %d warning%s", errors > 0 ? "failed" : "passed", errors,
+               errors == 1 ? "" : "s", warnings, warnings == 1 ? "" : "s");
     return errors > 0 ? EXIT_FAILED : EXIT_DONE;
 }
 

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "cli/check/check.h"
+#include "cli/output.h"
 #include "config/kafka_presets.h"
 #include "config/subscription.h"
 #include "config/units.h"
@@ -11,35 +12,37 @@
 
 static void list_output(const struct output_config *output, const char *operations) {
     if (output->topic != NULL) {
-        check_print("  topic %s: %s%s", output->topic, operations,
-                    output->create ? ", and Create while it is missing" : "");
+        print_line(stdout, "  topic %s: %s%s", output->topic, operations,
+                   output->create ? ", and Create while it is missing" : "");
     }
 }
 
 void check_list_acls(const struct check *check) {
     const struct config *config = check->config;
-    check_print("ACLs needed, if the cluster has an authorizer:");
+    print_line(stdout, "ACLs needed, if the cluster has an authorizer:");
     for (size_t i = 0; i < config->topics.count; i++) {
         const char *item = config->topics.items[i];
-        check_print("  %s %s: Read, Describe, DescribeConfigs",
-                    is_pattern(item) ? "topics that match" : "topic", item);
+        print_line(stdout, "  %s %s: Read, Describe, DescribeConfigs",
+                   is_pattern(item) ? "topics that match" : "topic", item);
     }
     list_output(&config->retry, "Read, Write, Describe, DescribeConfigs");
     list_output(&config->dlq, "Write, Describe, DescribeConfigs");
-    check_print("  group %s: Read, Describe", config->lanes[LANE_MAIN].group);
+    print_line(stdout, "  group %s: Read, Describe", config->lanes[LANE_MAIN].group);
     if (config->retry.topic != NULL) {
-        check_print("  group %s: Read, Describe", config->lanes[LANE_RETRY].group);
+        print_line(stdout, "  group %s: Read, Describe", config->lanes[LANE_RETRY].group);
     }
     if (config->commit_mode == COMMIT_TRANSACTION) {
-        check_print("  transactional ids that start with %s: Write, Describe",
-                    config->lanes[LANE_MAIN].group);
+        print_line(stdout, "  transactional ids that start with %s: Write, Describe",
+                   config->lanes[LANE_MAIN].group);
     }
-    check_print("  topics that the handler emits to: Write, Describe");
-    check_print("  for weir dlq, topic %s: Read", config->dlq.topic);
-    check_print("  for weir dlq, topic %s.replays: Read, Write, Describe, and Create while it is "
-                "missing",
-                config->dlq.topic);
-    check_print("  cluster: IdempotentWrite, on brokers before 2.8");
+    print_line(stdout, "  topics that the handler emits to: Write, Describe");
+    print_line(stdout, "  for weir dlq, topic %s: Read", config->dlq.topic);
+    print_line(stdout,
+               "  for weir dlq, topic %s.replays: Read, Write, Describe, and Create while it is "
+               "missing",
+               config->dlq.topic);
+    print_line(stdout, "  cluster: IdempotentWrite, on brokers before 2.8");
+    fflush(stdout);
 }
 
 static void check_heartbeat(struct check *check) {

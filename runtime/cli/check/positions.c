@@ -1,9 +1,9 @@
 /* Tests whether both lanes would know where to start. */
-#include "cli/check/postgres.h"
+#include <string.h>
+
+#include "cli/check/check.h"
 #include "config/subscription.h"
 #include "kafka/group_positions.h"
-
-#include <string.h>
 
 static bool is_read(const struct config *config, enum lane_id lane, const char *topic) {
     return lane == LANE_MAIN ? subscription_find(&config->topics, topic) != NULL

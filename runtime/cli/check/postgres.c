@@ -1,8 +1,7 @@
 /* Tests the login, the schema, the user's rights, durability and the room for connections. */
-#include "cli/check/postgres.h"
-
 #include <inttypes.h>
 
+#include "cli/check/check.h"
 #include "postgres/audit.h"
 #include "postgres/budget.h"
 #include "postgres/connection.h"
@@ -58,10 +57,7 @@ static void check_durability(struct check *check, struct connection *connection)
     if (audit_postgres(connection, &risks, &error) != 0) {
         check_report(check, FINDING_ERROR, "%s", error.text);
     }
-    for (size_t i = 0; i < risks.count; i++) {
-        check_report(check, FINDING_WARNING, "%s", risks.items[i]);
-    }
-    strings_clear(&risks);
+    check_report_risks(check, &risks);
 }
 
 void check_postgres(struct check *check) {

@@ -51,15 +51,6 @@ static int probe(struct check *check, struct redis_connection *connection, const
     return works ? 0 : -1;
 }
 
-static void check_server(struct check *check, struct redis_connection *connection) {
-    struct strings risks = {0};
-    audit_redis(connection, &risks);
-    for (size_t i = 0; i < risks.count; i++) {
-        check_report(check, FINDING_WARNING, "%s", risks.items[i]);
-    }
-    strings_clear(&risks);
-}
-
 void check_redis(struct check *check) {
     struct error error;
     struct identity identity;
@@ -71,7 +62,9 @@ void check_redis(struct check *check) {
     if (connection != NULL &&
         probe(check, connection, dedup_key_set(&key, &identity), &error) == 0) {
         check_report(check, FINDING_OK, "Redis at %s takes claims and marks", endpoint->address);
-        check_server(check, connection);
+        struct strings risks = {0};
+        audit_redis(connection, &risks);
+        check_report_risks(check, &risks);
     } else {
         check_report(check, FINDING_ERROR, "Redis at %s is unavailable: %s", endpoint->address,
                      error.text);

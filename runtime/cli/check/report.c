@@ -4,15 +4,6 @@
 #include "base/text.h"
 #include "cli/check/check.h"
 
-__attribute__((format(printf, 3, 0))) static void
-print_labelled(FILE *out, const char *label, const char *format, va_list arguments) {
-    fflush(stdout);
-    fputs(label, out);
-    text_vprint(out, format, arguments);
-    fputc('\n', out);
-    fflush(out);
-}
-
 void check_report(struct check *check, enum finding finding, const char *format, ...) {
     static const char *const labels[] = {
         [FINDING_OK] = "ok: ",
@@ -20,10 +11,15 @@ void check_report(struct check *check, enum finding finding, const char *format,
         [FINDING_ERROR] = "error: ",
     };
     check->findings[finding]++;
+    FILE *out = finding == FINDING_ERROR ? stderr : stdout;
+    fflush(stdout);
+    fputs(labels[finding], out);
     va_list arguments;
     va_start(arguments, format);
-    print_labelled(finding == FINDING_ERROR ? stderr : stdout, labels[finding], format, arguments);
+    text_vprint(out, format, arguments);
     va_end(arguments);
+    fputc('\n', out);
+    fflush(out);
 }
 
 void check_report_issues(struct check *check, struct topic_issues *issues) {
@@ -35,9 +31,15 @@ void check_report_issues(struct check *check, struct topic_issues *issues) {
     topic_issues_clear(issues);
 }
 
-void check_print(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    print_labelled(stdout, "", format, arguments);
-    va_end(arguments);
+void check_report_risks(struct check *check, struct strings *risks) {
+    for (size_t i = 0; i < risks->count; i++) {
+        check_report(check, FINDING_WARNING, "%s", risks->items[i]);
+    }
+    strings_clear(risks);
+}
+
+void check_report_denied(struct check *check, const char *kind, const char *name,
+                         const char *operations) {
+    check_report(check, FINDING_ERROR, "%s %s: access is denied for %s; grant the ACLs above", kind,
+                 name, operations);
 }

@@ -30,21 +30,15 @@ static json_t *owner_of(const struct group_description *group,
     return json_null();
 }
 
-/* What is known of a group is worth showing even while a partition has no leader. */
-static rd_kafka_topic_partition_list_t *read_ends(const struct group_context *context,
-                                                  const struct group_description *group) {
+static json_t *group_json(const struct group_context *context,
+                          const struct group_description *group) {
     rd_kafka_topic_partition_list_t *ends = rd_kafka_topic_partition_list_copy(group->positions);
     struct error error;
+    /* What is known of a group is worth showing even while a partition has no leader. */
     if (offsets_look_up(context->client, ends, RD_KAFKA_OFFSET_END, context->timeout_ms, &error) !=
         0) {
         log_warn(NULL, "some lags of group %s are unknown: %s", group->name, error.text);
     }
-    return ends;
-}
-
-static json_t *group_json(const struct group_context *context,
-                          const struct group_description *group) {
-    rd_kafka_topic_partition_list_t *ends = read_ends(context, group);
     json_t *partitions = json_array();
     json_int_t total_lag = 0;
     for (int i = 0; i < ends->cnt; i++) {

@@ -95,13 +95,6 @@ int description_check_idle(const struct group_description *group, struct error *
                      group->members[0].host);
 }
 
-int64_t description_position(const struct group_description *group, const char *topic,
-                             int32_t partition) {
-    const rd_kafka_topic_partition_t *found =
-        rd_kafka_topic_partition_list_find(group->positions, topic, partition);
-    return found != NULL ? found->offset : -1;
-}
-
 char *explain_dedup(const struct config *config) {
     if (config->dedup_store == STORE_NONE) {
         return xstrdup("There is no dedup store, so every record that is read again runs again.");

@@ -41,9 +41,6 @@ bool description_has_rows(const struct group_description *group);
 bool description_exists(const struct group_description *group);
 /* Fails, naming a member, unless the group has none. */
 int description_check_idle(const struct group_description *group, struct error *error);
-/* Negative if it has none. */
-int64_t description_position(const struct group_description *group, const char *topic,
-                             int32_t partition);
 
 /* What dedup will do to records that the config's group reads again. The caller frees it. */
 char *explain_dedup(const struct config *config);

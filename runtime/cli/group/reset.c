@@ -84,21 +84,13 @@ static int read_target(struct reset_target *target, const struct invocation *inv
 
 /* Planning. */
 
-static struct reset_plan new_plan(void) {
-    return (struct reset_plan){.positions = rd_kafka_topic_partition_list_new(0),
-                               .rows = json_array()};
-}
-
-static void plan_free(struct reset_plan *plan) {
-    rd_kafka_topic_partition_list_destroy(plan->positions);
-    json_decref(plan->rows);
-}
-
 static void add_move(struct reset_plan *plan, const struct group_description *group,
                      const rd_kafka_topic_partition_t *wanted, const struct topic_bounds *bounds) {
     struct span span = bounds->spans[wanted->partition];
     int64_t to = MAX(span.start, MIN(wanted->offset, span.end));
-    int64_t from = description_position(group, wanted->topic, wanted->partition);
+    const rd_kafka_topic_partition_t *now =
+        rd_kafka_topic_partition_list_find(group->positions, wanted->topic, wanted->partition);
+    int64_t from = now != NULL ? now->offset : -1;
     int64_t next = MAX(span.start, MIN(from, span.end));
     plan->read_again += MAX(next - to, 0);
     plan->skipped += MAX(to - next, 0);
@@ -256,22 +248,22 @@ static void print_moves(const struct reset_plan *plan) {
 }
 
 static void print_plan(const struct group_context *context, const struct reset_target *target,
-                       const struct reset_plan *plans, bool executed) {
+                       const struct reset_plan *plans) {
     const struct reset_plan *plan = &plans[PLAN_SOURCES];
     const struct group_description *group = &context->groups[LANE_MAIN];
     char *remark = explain_dedup(context->config);
     if (context->json) {
         print_json(json_pack(
             "{so sb so sO sI sI sI sO sb so}", "group", json_clean_string(group->name), "executed",
-            executed, "time", json_known(target->is_time ? target->time.ms : -1), "partitions",
-            plan->rows, "read_again", (json_int_t)plan->read_again, "skipped",
+            context->execute, "time", json_known(target->is_time ? target->time.ms : -1),
+            "partitions", plan->rows, "read_again", (json_int_t)plan->read_again, "skipped",
             (json_int_t)plan->skipped, "retries", (json_int_t)plans[PLAN_DROP_RETRIES].skipped,
             "retry_partitions", retry_plan(target, plans)->rows, "drop_retries",
             target->drops_retries, "dedup", json_clean_string(remark)));
         free(remark);
         return;
     }
-    print_line(stdout, "%s group %s%s%s%s:", executed ? "Moved" : "Would move", group->name,
+    print_line(stdout, "%s group %s%s%s%s:", context->execute ? "Moved" : "Would move", group->name,
                description_has_rows(group) ? " in Kafka and Postgres" : "",
                target->is_time ? " to " : "", target->time.explanation);
     print_moves(plan);
@@ -326,7 +318,7 @@ static int reset(struct group_context *context, const struct reset_target *targe
         }
     }
     if (result == 0 || !context->execute) {
-        print_plan(context, target, plans, context->execute);
+        print_plan(context, target, plans);
         fflush(stdout);
     }
     return result;
@@ -346,10 +338,15 @@ enum exit_status run_group_reset(struct group_context *context) {
         return cli_fail(EXIT_USAGE, "--to kafka and --to postgres choose between two positions, "
                                     "and only [dedup] store = postgres has a second");
     }
-    struct reset_plan plans[PLAN_COUNT] = {new_plan(), new_plan(), new_plan()};
+    struct reset_plan plans[PLAN_COUNT] = {0};
+    for (size_t i = 0; i < PLAN_COUNT; i++) {
+        plans[i].positions = rd_kafka_topic_partition_list_new(0);
+        plans[i].rows = json_array();
+    }
     int result = reset(context, &target, plans, &error);
     for (size_t i = 0; i < PLAN_COUNT; i++) {
-        plan_free(&plans[i]);
+        rd_kafka_topic_partition_list_destroy(plans[i].positions);
+        json_decref(plans[i].rows);
     }
     return result == 0 ? EXIT_DONE : cli_fail(EXIT_FAILED, "%s", error.text);
 }
