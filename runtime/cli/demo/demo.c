@@ -3,17 +3,16 @@
  */
 #include <errno.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "admin/client.h"
 #include "admin/report.h"
 #include "admin/screen.h"
 #include "admin/table.h"
-#include "base/alloc.h"
 #include "base/clock.h"
 #include "cli/cli.h"
-#include "cli/demo/instance.h"
-#include "cli/demo/orders.h"
+#include "cli/demo/demo.h"
 #include "config/settings.h"
 
 #define TICK_MS 100
@@ -23,13 +22,6 @@
 #define GIVE_UP_MS 24000
 #define BAR_WIDTH 30
 #define STAY_EVENTS_PER_TICK 15
-
-struct demo_progress {
-    bool joined; /* both lanes have their partitions */
-    int64_t handled, dead_lettered;
-    int64_t failed, timed_out, crashed, rejected;
-    int64_t busy, parked, host_restarts, rebalances;
-};
 
 struct demo {
     struct demo_options options;
@@ -41,29 +33,25 @@ struct demo {
     struct screen screen;
     int64_t started_ms, next_line_ms;
     int64_t sent;
-    struct demo_progress progress;
+    json_t *status; /* the last that the child gave */
+    bool joined;    /* both lanes have had their partitions */
     int64_t rebalances_to_join;
 };
 
-static struct demo_progress read_progress(const json_t *status) {
-    const json_t *lanes = json_object_get(status, "lanes");
-    struct demo_progress progress = {.joined = json_array_size(lanes) == LANE_COUNT};
-    size_t i = 0;
-    const json_t *lane = NULL;
-    json_array_foreach (lanes, i, lane) {
-        progress.joined &= json_array_size(json_object_get(lane, "partitions")) > 0;
-        progress.handled += report_metric(lane, "records_handled_total");
-        progress.dead_lettered += report_metric(lane, "records_dead_lettered_total");
-        progress.failed += report_metric(lane, "calls_failed_total");
-        progress.timed_out += report_metric(lane, "calls_timed_out_total");
-        progress.crashed += report_metric(lane, "calls_crashed_total");
-        progress.rejected += report_metric(lane, "calls_rejected_total");
-        progress.busy += report_metric(lane, "busy_workers");
-        progress.parked += report_metric(lane, "parked_keys");
-        progress.host_restarts += report_metric(lane, "host_restarts_total");
-        progress.rebalances += report_metric(lane, "rebalances_total");
-    }
-    return progress;
+/* Of both lanes. */
+static int64_t total(const struct demo *demo, const char *metric) {
+    const json_t *lanes = json_object_get(demo->status, "lanes");
+    return report_metric(json_array_get(lanes, LANE_MAIN), metric) +
+           report_metric(json_array_get(lanes, LANE_RETRY), metric);
+}
+
+static struct phrase shown(const struct demo *demo, const char *metric) {
+    return phrase_count(total(demo, metric));
+}
+
+static bool has_partitions(const json_t *status, enum lane_id id) {
+    const json_t *lane = json_array_get(json_object_get(status, "lanes"), id);
+    return json_array_size(json_object_get(lane, "partitions")) > 0;
 }
 
 /* The socket is not there at first, and a child that has died is noticed elsewhere. */
@@ -71,18 +59,18 @@ static void refresh_progress(struct demo *demo) {
     struct error ignored;
     json_t *status = admin_ask(demo->instance.config, "status", &ignored);
     if (status != NULL) {
-        bool had_joined = demo->progress.joined;
-        demo->progress = read_progress(status);
-        demo->progress.joined |= had_joined;
-        if (!had_joined) {
-            demo->rebalances_to_join = demo->progress.rebalances;
-        }
-        json_decref(status);
+        json_decref(demo->status);
+        demo->status = status;
+    }
+    if (!demo->joined) {
+        demo->joined = has_partitions(status, LANE_MAIN) && has_partitions(status, LANE_RETRY);
+        demo->rebalances_to_join = total(demo, "rebalances_total");
     }
 }
 
 static void draw_headline(FILE *out, const struct demo *demo, int64_t elapsed_ms) {
-    int64_t done = demo->progress.handled + demo->progress.dead_lettered;
+    int64_t done =
+        total(demo, "records_handled_total") + total(demo, "records_dead_lettered_total");
     fputs("  ", out);
     if (!demo->options.stay) {
         fputc('[', out);
@@ -92,26 +80,27 @@ static void draw_headline(FILE *out, const struct demo *demo, int64_t elapsed_ms
         fputs("] ", out);
     }
     fprintf(out, "%s of %s in %s%s\n", phrase_count(done).text, phrase_count(demo->sent).text,
-            phrase_duration(elapsed_ms).text, demo->progress.joined ? "" : ", joining the group");
+            phrase_duration(elapsed_ms).text, demo->joined ? "" : ", joining the group");
 }
 
-static void draw_progress(FILE *out, const struct demo_progress *progress) {
-    fprintf(out, "  events   %s handled, %s dead-lettered\n", phrase_count(progress->handled).text,
-            phrase_count(progress->dead_lettered).text);
+static void draw_progress(FILE *out, const struct demo *demo) {
+    fprintf(out, "  events   %s handled, %s dead-lettered\n",
+            shown(demo, "records_handled_total").text,
+            shown(demo, "records_dead_lettered_total").text);
     fprintf(out, "  calls    %s running, %s failed, %s timed out, %s crashed, %s rejected\n",
-            phrase_count(progress->busy).text, phrase_count(progress->failed).text,
-            phrase_count(progress->timed_out).text, phrase_count(progress->crashed).text,
-            phrase_count(progress->rejected).text);
+            shown(demo, "busy_workers").text, shown(demo, "calls_failed_total").text,
+            shown(demo, "calls_timed_out_total").text, shown(demo, "calls_crashed_total").text,
+            shown(demo, "calls_rejected_total").text);
     fprintf(out, "  orders   %s waiting for a retry, while the others go on\n",
-            phrase_count(progress->parked).text);
+            shown(demo, "parked_keys").text);
 }
 
-static void print_progress(const struct demo_progress *progress, int64_t elapsed_ms) {
+static void print_progress(const struct demo *demo, int64_t elapsed_ms) {
     printf("  %4.1fs  ", (double)elapsed_ms / 1000);
-    if (progress->joined) {
+    if (demo->joined) {
         printf("%s handled, %s dead-lettered, %s waiting for a retry\n",
-               phrase_count(progress->handled).text, phrase_count(progress->dead_lettered).text,
-               phrase_count(progress->parked).text);
+               shown(demo, "records_handled_total").text,
+               shown(demo, "records_dead_lettered_total").text, shown(demo, "parked_keys").text);
     } else {
         puts("joining the group");
     }
@@ -123,10 +112,10 @@ static void show_progress(struct demo *demo, bool last) {
     if (demo->in_place) {
         FILE *frame = screen_begin(&demo->screen);
         draw_headline(frame, demo, elapsed_ms);
-        draw_progress(frame, &demo->progress);
+        draw_progress(frame, demo);
         screen_show(&demo->screen);
     } else if (last || elapsed_ms >= demo->next_line_ms) {
-        print_progress(&demo->progress, elapsed_ms);
+        print_progress(demo, elapsed_ms);
         demo->next_line_ms = (elapsed_ms / PLAIN_LINE_MS + 1) * PLAIN_LINE_MS;
     }
 }
@@ -163,7 +152,7 @@ static int run_to_end(struct demo *demo, struct error *error) {
         if (await_tick(demo, error) != 0) {
             return -1;
         }
-        last = (demo->progress.joined && is_all_committed(&demo->broker)) ||
+        last = (demo->joined && is_all_committed(&demo->broker)) ||
                clock_now_ms() - demo->started_ms >= GIVE_UP_MS;
         refresh_progress(demo);
         show_progress(demo, last);
@@ -174,7 +163,7 @@ static int run_to_end(struct demo *demo, struct error *error) {
 /* With --stay, an interruption is the normal end. */
 static int stay(struct demo *demo, struct error *error) {
     while (await_tick(demo, error) == 0) {
-        if (demo->progress.joined && send_events(demo, STAY_EVENTS_PER_TICK, error) != 0) {
+        if (demo->joined && send_events(demo, STAY_EVENTS_PER_TICK, error) != 0) {
             return -1;
         }
         refresh_progress(demo);
@@ -204,23 +193,6 @@ static void print_introduction(const struct demo *demo) {
     fflush(stdout);
 }
 
-static int run_audit(struct demo *demo, struct error *error) {
-    struct demo_audit *audit = xcalloc(1, sizeof *audit);
-    int result = demo_audit_gather(audit, &demo->broker, demo->instance.ledger_path, error);
-    if (result == 0) {
-        puts("\nRead back from the topics, the committed offsets and the handler's ledger:\n");
-        result = demo_audit_print(audit, stdout, error);
-    }
-    free(audit);
-    if (result == 0) {
-        printf("\nNothing was lost, and each order's events were handled in order.\n"
-               "Handler processes replaced: %s. Rebalances since joining: %s.\n",
-               phrase_count(demo->progress.host_restarts).text,
-               phrase_count(demo->progress.rebalances - demo->rebalances_to_join).text);
-    }
-    return result;
-}
-
 static int run_steps(struct demo *demo, struct error *error) {
     if (demo_broker_start(&demo->broker, error) != 0 ||
         demo_instance_start(&demo->instance, demo->broker.address, &demo->options, error) != 0) {
@@ -231,10 +203,15 @@ static int run_steps(struct demo *demo, struct error *error) {
         return stay(demo, error);
     }
     if (send_events(demo, DEMO_EVENTS, error) != 0 || run_to_end(demo, error) != 0 ||
-        demo_instance_stop(&demo->instance, error) != 0) {
+        demo_instance_stop(&demo->instance, error) != 0 ||
+        demo_orders_audit(&demo->broker, demo->instance.ledger_path, error) != 0) {
         return -1;
     }
-    return run_audit(demo, error);
+    printf("\nNothing was lost, and each order's events were handled in order.\n"
+           "Handler processes replaced: %s. Rebalances since joining: %s.\n",
+           shown(demo, "host_restarts_total").text,
+           phrase_count(total(demo, "rebalances_total") - demo->rebalances_to_join).text);
+    return 0;
 }
 
 /* Before any thread starts. The signals are then taken between ticks, so clean-up always runs. */
@@ -282,11 +259,12 @@ static enum exit_status run_demo(struct invocation *invocation) {
         status = cli_fail(EXIT_FAILED, "%s", error.text);
         if (!demo.interrupted) {
             demo_instance_print_log_end(&demo.instance, stderr);
-            if (!demo.progress.joined && strcmp(demo.options.listen, "off") != 0) {
+            if (!demo.joined && strcmp(demo.options.listen, "off") != 0) {
                 fputs("If the port is taken, choose another with --listen.\n", stderr);
             }
         }
     }
+    json_decref(demo.status);
     demo_instance_remove(&demo.instance);
     demo_broker_stop(&demo.broker);
     return status;

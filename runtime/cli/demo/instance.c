@@ -1,6 +1,6 @@
 /* The folder is in /tmp whatever TMPDIR says, so that the socket's path is short enough and no path
  * needs quoting in the config. */
-#include "cli/demo/instance.h"
+#include "cli/demo/demo.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,7 +17,6 @@
 #include "base/bundle.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "cli/demo/broker.h"
 
 #define STOP_MS 4000 /* the config's drain, and the 2 s that weir may take beyond it */
 #define STOP_POLL_US 20000
@@ -135,10 +134,10 @@ int demo_instance_start(struct demo_instance *instance, const char *broker,
     if (mkdtemp(folder) == NULL) {
         return error_set(error, "cannot create a folder in /tmp: %s", strerror(errno));
     }
-    instance->folder = xstrdup(folder);
-    instance->config_path = xasprintf("%s/runtime.conf", folder);
-    instance->log_path = xasprintf("%s/log", folder);
-    instance->ledger_path = xasprintf("%s/ledger", folder);
+    snprintf(instance->folder, sizeof instance->folder, "%s", folder);
+    snprintf(instance->config_path, sizeof instance->config_path, "%s/runtime.conf", folder);
+    snprintf(instance->log_path, sizeof instance->log_path, "%s/log", folder);
+    snprintf(instance->ledger_path, sizeof instance->ledger_path, "%s/ledger", folder);
     if (link_handler(folder, error) != 0 || write_config(instance, broker, options, error) != 0) {
         return -1;
     }
@@ -182,7 +181,7 @@ int demo_instance_stop(struct demo_instance *instance, struct error *error) {
 }
 
 void demo_instance_print_log_end(const struct demo_instance *instance, FILE *out) {
-    FILE *log = instance->log_path != NULL ? fopen(instance->log_path, "re") : NULL;
+    FILE *log = fopen(instance->log_path, "re");
     if (log == NULL) {
         return;
     }
@@ -208,14 +207,8 @@ static int remove_entry(const char *path, const struct stat *file, int type, str
 void demo_instance_remove(struct demo_instance *instance) {
     struct error ignored;
     demo_instance_stop(instance, &ignored);
-    if (instance->folder != NULL) {
+    if (instance->folder[0] != '\0') {
         nftw(instance->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
     }
-    if (instance->config != NULL) {
-        config_free(instance->config);
-    }
-    free(instance->ledger_path);
-    free(instance->log_path);
-    free(instance->config_path);
-    free(instance->folder);
+    config_free(instance->config);
 }

@@ -1,5 +1,5 @@
 /* The plan says only how an event behaves. What became of it is read back, never inferred. */
-#include "cli/demo/orders.h"
+#include "cli/demo/demo.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -36,9 +36,19 @@ struct outcome_counts {
     const char *reason;
 };
 
-struct audit_pass {
-    struct demo_audit *audit;
-    struct demo_offsets offsets;
+/* What the topics, the commits and the handler's ledger say about one event. */
+struct demo_event_facts {
+    bool committed;      /* in the source topic, below the main lane's commit */
+    bool retried;        /* in the retry topic */
+    bool awaiting_retry; /* there, and not below the retry lane's commit */
+    bool dead_lettered;
+    char reason[16]; /* of the dead letter */
+    int ledger_line; /* of its first success, from 1; 0 if it has none */
+};
+
+struct demo_audit {
+    struct demo_event_facts events[DEMO_EVENTS]; /* by id, which is order * DEMO_STEPS + step */
+    struct demo_offsets offsets;                 /* of the topic being read */
 };
 
 static size_t kind_of(int64_t id) {
@@ -66,36 +76,36 @@ int demo_orders_send(struct demo_broker *broker, int64_t first, int64_t end, str
 }
 
 /* NULL for a damaged value, which leaves its event unaccounted for. */
-static struct demo_event_facts *find_event(struct audit_pass *pass,
+static struct demo_event_facts *find_event(struct demo_audit *audit,
                                            const rd_kafka_message_t *message) {
     json_t *value = json_loadb(message->payload, message->len, 0, NULL);
     int id = -1;
     json_unpack(value, "{si}", "id", &id);
     json_decref(value);
-    return id >= 0 && id < DEMO_EVENTS ? &pass->audit->events[id] : NULL;
+    return id >= 0 && id < DEMO_EVENTS ? &audit->events[id] : NULL;
 }
 
-static bool is_committed(const struct audit_pass *pass, const rd_kafka_message_t *message) {
-    return message->offset < pass->offsets.committed[message->partition];
+static bool is_committed(const struct demo_audit *audit, const rd_kafka_message_t *message) {
+    return message->offset < audit->offsets.committed[message->partition];
 }
 
-static void note_source(void *pass, const rd_kafka_message_t *message) {
-    struct demo_event_facts *event = find_event(pass, message);
+static void note_source(void *audit, const rd_kafka_message_t *message) {
+    struct demo_event_facts *event = find_event(audit, message);
     if (event != NULL) {
-        event->committed = is_committed(pass, message);
+        event->committed = is_committed(audit, message);
     }
 }
 
-static void note_retry(void *pass, const rd_kafka_message_t *message) {
-    struct demo_event_facts *event = find_event(pass, message);
+static void note_retry(void *audit, const rd_kafka_message_t *message) {
+    struct demo_event_facts *event = find_event(audit, message);
     if (event != NULL) {
         event->retried = true;
-        event->awaiting_retry = !is_committed(pass, message);
+        event->awaiting_retry = !is_committed(audit, message);
     }
 }
 
-static void note_dead_letter(void *pass, const rd_kafka_message_t *message) {
-    struct demo_event_facts *event = find_event(pass, message);
+static void note_dead_letter(void *audit, const rd_kafka_message_t *message) {
+    struct demo_event_facts *event = find_event(audit, message);
     rd_kafka_headers_t *headers = NULL;
     const void *reason = NULL;
     size_t size = 0;
@@ -120,19 +130,6 @@ static int read_ledger(struct demo_audit *audit, const char *path, struct error 
     }
     fclose(ledger);
     return 0;
-}
-
-int demo_audit_gather(struct demo_audit *audit, struct demo_broker *broker, const char *ledger_path,
-                      struct error *error) {
-    struct audit_pass pass = {.audit = audit};
-    if (demo_broker_offsets(broker, LANE_MAIN, &pass.offsets, error) != 0 ||
-        demo_broker_read(broker, DEMO_SOURCE, note_source, &pass, error) != 0 ||
-        demo_broker_offsets(broker, LANE_RETRY, &pass.offsets, error) != 0 ||
-        demo_broker_read(broker, DEMO_RETRY, note_retry, &pass, error) != 0 ||
-        demo_broker_read(broker, DEMO_DLQ, note_dead_letter, &pass, error) != 0) {
-        return -1;
-    }
-    return read_ledger(audit, ledger_path, error);
 }
 
 static enum event_outcome outcome_of(const struct demo_event_facts *event) {
@@ -184,7 +181,7 @@ static void add_counts_row(struct table *table, const char *name, const char *be
     }
 }
 
-int demo_audit_print(const struct demo_audit *audit, FILE *out, struct error *error) {
+static int print_audit(const struct demo_audit *audit, struct error *error) {
     struct outcome_counts by_kind[COUNT_OF(kinds)] = {0};
     struct outcome_counts total = {0};
     for (int id = 0; id < DEMO_EVENTS; id++) {
@@ -200,7 +197,7 @@ int demo_audit_print(const struct demo_audit *audit, FILE *out, struct error *er
         add_counts_row(&table, kinds[kind].name, kinds[kind].behaviour, &by_kind[kind]);
     }
     add_counts_row(&table, "all", "", &total);
-    table_print(&table, out);
+    table_print(&table, stdout);
 
     if (total.outcomes[EVENT_UNACCOUNTED] > 0) {
         return error_set(error, "%s of the events are unaccounted for",
@@ -211,4 +208,18 @@ int demo_audit_print(const struct demo_audit *audit, FILE *out, struct error *er
         return error_set(error, "%d of the orders had an event handled too early", disordered);
     }
     return 0;
+}
+
+int demo_orders_audit(struct demo_broker *broker, const char *ledger_path, struct error *error) {
+    struct demo_audit audit = {0};
+    if (demo_broker_offsets(broker, LANE_MAIN, &audit.offsets, error) != 0 ||
+        demo_broker_read(broker, DEMO_SOURCE, note_source, &audit, error) != 0 ||
+        demo_broker_offsets(broker, LANE_RETRY, &audit.offsets, error) != 0 ||
+        demo_broker_read(broker, DEMO_RETRY, note_retry, &audit, error) != 0 ||
+        demo_broker_read(broker, DEMO_DLQ, note_dead_letter, &audit, error) != 0 ||
+        read_ledger(&audit, ledger_path, error) != 0) {
+        return -1;
+    }
+    puts("\nRead back from the topics, the committed offsets and the handler's ledger:\n");
+    return print_audit(&audit, error);
 }

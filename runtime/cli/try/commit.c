@@ -2,22 +2,14 @@
 
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/clock.h"
 #include "core/identity.h"
 #include "kafka/client.h"
+#include "kafka/convert.h"
 #include "redis/redis.h"
 
 #define TIMEOUT_MS 30000
 #define POLL_MS 100
-
-struct committer {
-    const struct config *config;
-    rd_kafka_t *producer; /* NULL until something is emitted */
-    struct redis *redis;  /* NULL unless that is the store */
-    struct lease *lease;
-    bool answered;
-};
 
 static void on_answer(void *context, void *owner, enum outcome answer, const char *problem) {
     struct committer *committer = context;
@@ -27,13 +19,11 @@ static void on_answer(void *context, void *owner, enum outcome answer, const cha
     snprintf(result->error, sizeof result->error, "%s", problem != NULL ? problem : "");
 }
 
-struct committer *committer_open(const struct config *config) {
-    struct committer *committer = xmalloc(sizeof *committer);
+void committer_open(struct committer *committer, const struct config *config) {
     *committer = (struct committer){.config = config};
     if (config->dedup_store == STORE_REDIS) {
         committer->redis = redis_open(EV_DEFAULT, config, on_answer, committer);
     }
-    return committer;
 }
 
 void committer_close(struct committer *committer) {
@@ -43,7 +33,6 @@ void committer_close(struct committer *committer) {
     if (committer->producer != NULL) {
         rd_kafka_destroy(committer->producer);
     }
-    free(committer);
 }
 
 int committer_check_identity(const struct committer *committer, const struct record_json *parsed,
@@ -81,11 +70,7 @@ bool committer_claim(struct committer *committer, const struct record *record,
 
 static rd_kafka_resp_err_t produce(rd_kafka_t *producer, const struct emit *emit) {
     rd_kafka_headers_t *headers = rd_kafka_headers_new(emit->header_count);
-    for (size_t i = 0; i < emit->header_count; i++) {
-        const struct header *header = &emit->headers[i];
-        rd_kafka_header_add(headers, header->name, -1, header->value.data,
-                            (ssize_t)header->value.size);
-    }
+    headers_append(headers, emit->headers, emit->header_count);
     rd_kafka_resp_err_t code = rd_kafka_producev(
         producer, RD_KAFKA_V_TOPIC(emit->topic), RD_KAFKA_V_KEY(emit->key.data, emit->key.size),
         RD_KAFKA_V_VALUE((void *)emit->value.data, emit->value.size), RD_KAFKA_V_HEADERS(headers),

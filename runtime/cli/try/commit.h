@@ -2,12 +2,20 @@
 #ifndef WEIR_CLI_TRY_COMMIT_H
 #define WEIR_CLI_TRY_COMMIT_H
 
-#include "cli/try/record_json.h"
+#include <librdkafka/rdkafka.h>
+
+#include "cli/try/input.h"
 #include "cli/try/runner.h"
 
-struct committer;
+struct committer {
+    const struct config *config;
+    rd_kafka_t *producer; /* NULL until something is emitted */
+    struct redis *redis;  /* NULL unless that is the store */
+    struct lease *lease;
+    bool answered;
+};
 
-struct committer *committer_open(const struct config *config);
+void committer_open(struct committer *committer, const struct config *config);
 void committer_close(struct committer *committer);
 
 /* Refuses a record whose identity rests on a position that was made up, since the real record at

@@ -1,6 +1,6 @@
 /* A member that is not understood is an error, since a misspelt "value" would otherwise run the
  * handler on a tombstone. */
-#include "cli/try/record_json.h"
+#include "cli/try/input.h"
 
 #include <errno.h>
 #include <string.h>
@@ -319,9 +319,4 @@ int record_json_read(struct record_json *parsed, struct raw_json json, const cha
         return -1;
     }
     return read_position(parsed, &fields, error);
-}
-
-void record_json_free(struct record_json *parsed) {
-    free(parsed->headers);
-    free(parsed->strings);
 }

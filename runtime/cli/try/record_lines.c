@@ -1,6 +1,6 @@
 /* One JSON object a line, or an indented one that starts with a line of only "{", as rpk and jq
  * print them. */
-#include "cli/try/record_lines.h"
+#include "cli/try/input.h"
 
 #include <errno.h>
 #include <string.h>
@@ -92,6 +92,7 @@ enum line_result record_lines_next(struct record_lines *lines, struct error *err
 }
 
 void record_lines_free(struct record_lines *lines) {
-    record_json_free(&lines->parsed);
+    free(lines->parsed.headers);
+    free(lines->parsed.strings);
     free(lines->text);
 }

@@ -1,5 +1,6 @@
 /* `weir try`: runs the handler on records from a file, in order, once each and with no broker. */
 #include <errno.h>
+#include <search.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -8,13 +9,13 @@
 #include "base/invariant.h"
 #include "base/strings.h"
 #include "base/text.h"
-#include "cli/cli.h"
+#include "cli/output.h"
 #include "cli/try/commit.h"
-#include "cli/try/ids.h"
-#include "cli/try/record_lines.h"
+#include "cli/try/input.h"
 #include "cli/try/runner.h"
 #include "config/settings.h"
 #include "config/subscription.h"
+#include "core/identity.h"
 #include "core/partition_set.h"
 #include "ipc/shared.h"
 
@@ -37,12 +38,18 @@ struct try_session {
     const char *file_name;
     struct record_lines lines;
     struct try_runner *runner;
-    struct committer *committer; /* NULL without --commit */
-    struct try_ids ids;          /* its rule is NULL without dedup */
-    bool holds_writes;           /* Postgres holds the writes of earlier lines, uncommitted */
+    bool commit;
+    struct committer committer; /* open only with --commit */
+    bool holds_writes;          /* Postgres holds the writes of earlier lines, uncommitted */
     struct partition_set assignment;
     size_t records, bad_lines;
     size_t outcomes[COUNT_OF(outcome_names)];
+
+    /* What is known of [dedup] id without asking the store. */
+    const struct identity_rule *id_rule; /* NULL without dedup */
+    void *handled_ids;                   /* a tree of tsearch */
+    bool any_had_id, last_has_id;
+    struct error why_no_id;
 };
 
 /* The defaults of the settings that a pool reads. */
@@ -147,14 +154,27 @@ static void print_error(const char *error) {
     }
 }
 
+static void print_id(const struct try_session *session, const struct identity *identity) {
+    if (session->last_has_id) {
+        fputs("  id ", stdout);
+        for (size_t i = 0; i < sizeof identity->bytes; i++) {
+            printf("%02x", identity->bytes[i]);
+        }
+        putchar('\n');
+    } else {
+        print_line(stdout, "  no id, so it is deduplicated by position alone: %s",
+                   session->why_no_id.text);
+    }
+}
+
 static void print_result(const struct try_session *session, const struct try_result *result,
                          double took_ms) {
     printf("line %-4zu %-11s %8.1fms", session->lines.number, outcome_names[result->outcome],
            took_ms);
     print_error(result->error);
     putchar('\n');
-    if (session->ids.rule != NULL) {
-        try_ids_print(&session->ids, &session->lines.parsed.record.identity);
+    if (session->id_rule != NULL) {
+        print_id(session, &session->lines.parsed.record.identity);
     }
     struct emits_reader reader;
     emits_open(&reader, emits_bytes(&result->emits));
@@ -165,14 +185,22 @@ static void print_result(const struct try_session *session, const struct try_res
     fflush(stdout);
 }
 
+static int compare_ids(const void *one, const void *other) {
+    return memcmp(one, other, sizeof(struct identity));
+}
+
+static bool was_handled(const struct try_session *session, const struct record *record) {
+    return tfind(&record->identity, &session->handled_ids, compare_ids) != NULL;
+}
+
 /* False, with a result, if the handler is not to run. Without --commit, the file's own earlier
  * records stand in for the store. */
 static bool claim(struct try_session *session, const struct record *record,
                   struct try_result *result) {
-    if (session->committer != NULL) {
-        return committer_claim(session->committer, record, result);
+    if (session->commit) {
+        return committer_claim(&session->committer, record, result);
     }
-    if (try_ids_was_handled(&session->ids, &record->identity)) {
+    if (was_handled(session, record)) {
         result->outcome = OUTCOME_DUPLICATE;
         return false;
     }
@@ -203,7 +231,6 @@ static int run_record(struct try_session *session, struct error *error) {
     }
     struct try_result result = {0};
     int64_t started_us = clock_now_us();
-    struct committer *committer = session->committer;
     if (claim(session, record, &result) &&
         runner->run(runner, record, session->lines.parsed.attempt, &result, error) != 0) {
         return -1;
@@ -212,10 +239,12 @@ static int run_record(struct try_session *session, struct error *error) {
     warn_of_lost_writes(session, result.outcome);
     session->records++;
     session->outcomes[result.outcome]++;
-    if (session->ids.rule != NULL && result.outcome == OUTCOME_OK) {
-        try_ids_note_handled(&session->ids, &record->identity);
+    if (session->id_rule != NULL && result.outcome == OUTCOME_OK && !was_handled(session, record)) {
+        struct identity *copy = xmalloc(sizeof *copy);
+        *copy = record->identity;
+        INVARIANT(tsearch(copy, &session->handled_ids, compare_ids) != NULL);
     }
-    int status = committer != NULL ? committer_finish(committer, &result, error) : 0;
+    int status = session->commit ? committer_finish(&session->committer, &result, error) : 0;
     emits_free(&result.emits);
     return status;
 }
@@ -237,11 +266,14 @@ static void print_summary(const struct try_session *session) {
 
 static enum line_result next_line(struct try_session *session, struct error *error) {
     enum line_result line = record_lines_next(&session->lines, error);
-    if (line == LINE_RECORD && session->ids.rule != NULL) {
-        try_ids_identify(&session->ids, &session->lines.parsed.record);
+    if (line == LINE_RECORD && session->id_rule != NULL) {
+        struct record *record = &session->lines.parsed.record;
+        session->last_has_id =
+            identity_of(session->id_rule, record, &record->identity, &session->why_no_id);
+        session->any_had_id |= session->last_has_id;
     }
-    if (line == LINE_RECORD && session->committer != NULL &&
-        committer_check_identity(session->committer, &session->lines.parsed, error) != 0) {
+    if (line == LINE_RECORD && session->commit &&
+        committer_check_identity(&session->committer, &session->lines.parsed, error) != 0) {
         return LINE_BAD;
     }
     return line;
@@ -264,12 +296,12 @@ static enum exit_status run_lines(struct try_session *session) {
                         session->file_name);
     }
     print_summary(session);
-    if (session->ids.rule != NULL && session->records > 0 && session->ids.found == 0) {
+    if (session->id_rule != NULL && session->records > 0 && !session->any_had_id) {
         fflush(stdout);
         return cli_fail(EXIT_FAILED,
                         "no record has an id (%s), so copies of an event would all run; correct "
                         "[dedup] id",
-                        session->ids.why_not.text);
+                        session->why_no_id.text);
     }
     size_t handled = session->outcomes[OUTCOME_OK] + session->outcomes[OUTCOME_DUPLICATE];
     return session->bad_lines == 0 && handled == session->records ? EXIT_DONE : EXIT_FAILED;
@@ -290,26 +322,26 @@ static void say_what_is_real(const struct config *config) {
 }
 
 static enum exit_status run_session(struct try_session *session, const struct config *config,
-                                    bool in_process, bool commit) {
+                                    bool in_process) {
     struct error error;
     session->runner =
-        (in_process ? try_runner_in_process : try_runner_in_host)(config, !commit, &error);
+        (in_process ? try_runner_in_process : try_runner_in_host)(config, !session->commit, &error);
     if (session->runner == NULL) {
         return cli_fail(EXIT_FAILED, "%s", error.text);
     }
-    if (commit) {
-        session->committer = committer_open(config);
+    if (session->commit) {
+        committer_open(&session->committer, config);
     } else {
         session->holds_writes = config->dedup_store == STORE_POSTGRES;
         say_what_is_real(config);
     }
     enum exit_status status = run_lines(session);
-    if (commit) {
-        committer_close(session->committer);
+    if (session->commit) {
+        committer_close(&session->committer);
     }
     session->runner->end(session->runner, session->assignment.items, session->assignment.count);
     partition_set_free(&session->assignment);
-    try_ids_free(&session->ids);
+    tdestroy(session->handled_ids, free);
     record_lines_free(&session->lines);
     return status;
 }
@@ -329,10 +361,10 @@ static enum exit_status run_try(struct invocation *invocation) {
         struct try_session session = {
             .file_name = from_stdin ? "stdin" : path,
             .lines = {.file = file, .default_topic = default_topic(config)},
-            .ids.rule = config->dedup_store != STORE_NONE ? config->identity_rule : NULL,
+            .commit = cli_option(invocation, "commit") != NULL,
+            .id_rule = config->dedup_store != STORE_NONE ? config->identity_rule : NULL,
         };
-        status = run_session(&session, config, cli_option(invocation, "in-process") != NULL,
-                             cli_option(invocation, "commit") != NULL);
+        status = run_session(&session, config, cli_option(invocation, "in-process") != NULL);
     }
     log_flush();
     fclose(file);

@@ -1,13 +1,16 @@
-/* The demo's `weir run`: a child process, with its config, log and socket in a temporary folder. */
-#ifndef WEIR_CLI_DEMO_INSTANCE_H
-#define WEIR_CLI_DEMO_INSTANCE_H
+/* The parts of `weir demo`: the instance that it runs, and the orders that it sends and audits. */
+#ifndef WEIR_CLI_DEMO_DEMO_H
+#define WEIR_CLI_DEMO_DEMO_H
 
 #include <stdbool.h>
 #include <stdio.h>
 #include <sys/types.h>
 
-#include "base/error.h"
-#include "config/config.h"
+#include "cli/demo/broker.h"
+
+#define DEMO_ORDERS 1000
+#define DEMO_STEPS 3 /* created, paid, shipped */
+#define DEMO_EVENTS (DEMO_ORDERS * DEMO_STEPS)
 
 struct demo_options {
     bool stay;          /* until it is interrupted */
@@ -15,9 +18,10 @@ struct demo_options {
     const char *listen; /* for [admin] listen */
 };
 
+/* The demo's `weir run`: a child process, with its config, log and socket in a temporary folder. */
 struct demo_instance {
-    char *folder;
-    char *config_path, *log_path, *ledger_path;
+    char folder[32];
+    char config_path[64], log_path[64], ledger_path[64];
     struct config *config;
     pid_t pid; /* 0 once it has ended */
     int wait_status;
@@ -37,5 +41,11 @@ int demo_instance_stop(struct demo_instance *instance, struct error *error);
 void demo_instance_print_log_end(const struct demo_instance *instance, FILE *out);
 /* Stops the child if need be, and deletes the folder. */
 void demo_instance_remove(struct demo_instance *instance);
+
+/* Sends the events whose ids are from `first` up to `end`. */
+int demo_orders_send(struct demo_broker *broker, int64_t first, int64_t end, struct error *error);
+/* Prints what became of the events. Fails if one is unaccounted for, or was handled before an
+ * earlier one of its order. */
+int demo_orders_audit(struct demo_broker *broker, const char *ledger_path, struct error *error);
 
 #endif
