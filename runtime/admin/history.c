@@ -30,16 +30,6 @@ static const struct counted_event {
 #undef COUNTER
 };
 
-/* Drops the event at `index`, or the oldest if there is no room, and puts this one first. */
-static void put_first(struct events *events, size_t index, const struct event *event) {
-    if (index == events->count) {
-        events->count = MIN(events->count + 1, EVENTS_REMEMBERED);
-        index = events->count - 1;
-    }
-    memmove(events->items + 1, events->items, index * sizeof *event);
-    events->items[0] = *event;
-}
-
 static void add_event(struct snapshot *snapshot, const char *lane, enum log_level level,
                       int64_t count, const char *text) {
     struct events *events = &snapshot->events;
@@ -54,13 +44,17 @@ static void add_event(struct snapshot *snapshot, const char *lane, enum log_leve
             break;
         }
     }
-    put_first(events, index, &event);
+    /* It goes first, in place of its earlier self, or of the oldest if there is no room. */
+    if (index == events->count) {
+        events->count = MIN(events->count + 1, EVENTS_REMEMBERED);
+        index = events->count - 1;
+    }
+    memmove(events->items + 1, events->items, index * sizeof event);
+    events->items[0] = event;
 }
 
 static int64_t counter_at(const struct metrics *metrics, size_t offset) {
-    int64_t value;
-    memcpy(&value, (const char *)metrics + offset, sizeof value);
-    return value;
+    return *(const int64_t *)(const void *)((const char *)metrics + offset);
 }
 
 static void note_rebalances(struct snapshot *snapshot, const struct lane_view *lane,

@@ -120,15 +120,6 @@ static struct web_reply serve_probe(struct web *web, bool readiness) {
                : plain_reply(MHD_HTTP_OK, "ok\n");
 }
 
-static int descriptor_of(struct MHD_Connection *connection) {
-    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-}
-
-static bool has_hung_up(struct MHD_Connection *connection) {
-    struct pollfd socket = {.fd = descriptor_of(connection), .events = POLLRDHUP};
-    return poll(&socket, 1, 0) > 0;
-}
-
 static struct web_peer *peer_of(struct MHD_Connection *connection) {
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
@@ -153,7 +144,8 @@ static struct web_reply serve_drained(struct web *web, struct MHD_Connection *co
          web->drains_ended < awaited && !web->closing && !gone && !peer->evicted;) {
         if (!await_change(web, clock_now_ms() + HANG_UP_CHECK_MS)) {
             pthread_mutex_unlock(&web->lock);
-            gone = has_hung_up(connection);
+            struct pollfd hang_up = {.fd = peer->descriptor, .events = POLLRDHUP};
+            gone = poll(&hang_up, 1, 0) > 0;
             pthread_mutex_lock(&web->lock);
         }
     }
@@ -274,7 +266,8 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
     if (event == MHD_CONNECTION_NOTIFY_STARTED) {
         make_room(web);
         struct web_peer *peer = *kept = xcalloc(1, sizeof *peer);
-        peer->descriptor = descriptor_of(connection);
+        peer->descriptor =
+            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
         list_append(&web->peers, &peer->link);
     } else {
         struct web_peer *peer = *kept;

@@ -18,8 +18,8 @@
 #define END_OF_YEAR_9999_MS INT64_C(253402300800000)
 #define DAY_S (DAY / SECOND)
 
-struct datetime_text datetime_format(int64_t ms) {
-    struct datetime_text formatted = {"-"};
+struct phrase datetime_format(int64_t ms) {
+    struct phrase formatted = {"-"};
     time_t seconds = ms / SECOND;
     struct tm parts;
     if (ms >= 0 && ms < END_OF_YEAR_9999_MS && gmtime_r(&seconds, &parts) != NULL) {

@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+#include "admin/table.h"
 #include "base/error.h"
 
 struct datetime {
@@ -17,11 +18,7 @@ struct datetime {
 int datetime_parse(struct datetime *datetime, const char *text, int64_t now_ms,
                    struct error *error);
 
-struct datetime_text {
-    char text[40];
-};
-
 /* "2026-03-01T14:05:09Z", or "-" for a timestamp that is missing or absurd. */
-struct datetime_text datetime_format(int64_t ms);
+struct phrase datetime_format(int64_t ms);
 
 #endif

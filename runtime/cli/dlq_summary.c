@@ -48,11 +48,10 @@ static void print_kinds(const struct summary *summary) {
         rest -= kind->count;
     }
     if (rest > 0) {
-        table_add(&table, "%s", phrase_count(rest).text);
-        for (int blanks = 3; blanks > 0; blanks--) {
-            table_add(&table, "%s", "");
-        }
-        table_add(&table, "(rarer errors; --json shows more)");
+        char row[80];
+        snprintf(row, sizeof row, "%s||||(rarer errors; --json shows more)",
+                 phrase_count(rest).text);
+        table_add_row(&table, row);
     }
     putchar('\n');
     table_print(&table, stdout);

@@ -72,7 +72,7 @@ START_TEST(usual_forms_are_understood) {
     struct datetime datetime;
     struct error error;
     ck_assert_msg(parse(&datetime, accepted[_i].typed, &error) == 0, "%s", error.text);
-    struct datetime_text shown = datetime_format(datetime.ms);
+    struct phrase shown = datetime_format(datetime.ms);
     ck_assert_str_eq(shown.text, accepted[_i].means);
 }
 END_TEST

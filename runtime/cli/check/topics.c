@@ -23,21 +23,13 @@ static bool report_presence(struct check *check, const struct topic_info *topic,
     return topic->partitions > 0;
 }
 
-static void check_pattern(struct check *check, const struct topics *topics, const char *text) {
-    regex_t pattern;
-    struct error error;
-    if (pattern_compile(&pattern, text, &error) != 0) {
-        check_report(check, FINDING_ERROR, "%s", error.text);
-        return;
+static void check_pattern(struct check *check, const struct topics *topics, char *pattern) {
+    for (size_t i = 0; i < topics->source_count; i++) {
+        if (subscription_find(&(struct strings){&pattern, 1}, topics->sources[i].name) != NULL) {
+            return;
+        }
     }
-    bool matched = false;
-    for (size_t i = 0; i < topics->source_count && !matched; i++) {
-        matched = pattern_matches(&pattern, topics->sources[i].name);
-    }
-    regfree(&pattern);
-    if (!matched) {
-        check_report(check, FINDING_WARNING, "the pattern %s matches no topic yet", text);
-    }
+    check_report(check, FINDING_WARNING, "the pattern %s matches no topic yet", pattern);
 }
 
 static void check_sources(struct check *check, const struct topics *topics) {

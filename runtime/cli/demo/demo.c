@@ -68,7 +68,7 @@ static void refresh_progress(struct demo *demo) {
     }
 }
 
-static void draw_headline(FILE *out, const struct demo *demo, int64_t elapsed_ms) {
+static void draw_progress(FILE *out, const struct demo *demo, int64_t elapsed_ms) {
     int64_t done =
         total(demo, "records_handled_total") + total(demo, "records_dead_lettered_total");
     fputs("  ", out);
@@ -81,9 +81,6 @@ static void draw_headline(FILE *out, const struct demo *demo, int64_t elapsed_ms
     }
     fprintf(out, "%s of %s in %s%s\n", phrase_count(done).text, phrase_count(demo->sent).text,
             phrase_duration(elapsed_ms).text, demo->joined ? "" : ", joining the group");
-}
-
-static void draw_progress(FILE *out, const struct demo *demo) {
     fprintf(out, "  events   %s handled, %s dead-lettered\n",
             shown(demo, "records_handled_total").text,
             shown(demo, "records_dead_lettered_total").text);
@@ -110,9 +107,7 @@ static void print_progress(const struct demo *demo, int64_t elapsed_ms) {
 static void show_progress(struct demo *demo, bool last) {
     int64_t elapsed_ms = clock_now_ms() - demo->started_ms;
     if (demo->in_place) {
-        FILE *frame = screen_begin(&demo->screen);
-        draw_headline(frame, demo, elapsed_ms);
-        draw_progress(frame, demo);
+        draw_progress(screen_begin(&demo->screen), demo, elapsed_ms);
         screen_show(&demo->screen);
     } else if (last || elapsed_ms >= demo->next_line_ms) {
         print_progress(demo, elapsed_ms);

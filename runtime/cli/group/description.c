@@ -6,14 +6,12 @@
 #include "config/units.h"
 #include "kafka/postgres_positions.h"
 
-static bool is_configured(const struct config *config, const char *name) {
-    return strcmp(name, config->lanes[LANE_MAIN].group) == 0 ||
-           strcmp(name, config->lanes[LANE_RETRY].group) == 0;
-}
-
 /* In the other modes the database seldom matters, and the command works without it. */
 static struct position_table *database_of(const struct group_context *context, const char *name) {
-    if (context->database == NULL || !is_configured(context->config, name)) {
+    const struct lane_config *lanes = context->config->lanes;
+    bool is_configured =
+        strcmp(name, lanes[LANE_MAIN].group) == 0 || strcmp(name, lanes[LANE_RETRY].group) == 0;
+    if (context->database == NULL || !is_configured) {
         return NULL;
     }
     if (context->config->commit_mode != COMMIT_POSTGRES) {
