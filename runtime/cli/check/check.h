@@ -27,6 +27,7 @@ void check_report(struct check *check, enum finding finding, const char *format,
 /* These two report each item, and clear the list. */
 void check_report_issues(struct check *check, struct topic_issues *issues);
 void check_report_risks(struct check *check, struct strings *risks);
+/* An error for want of an ACL. */
 void check_report_denied(struct check *check, const char *kind, const char *name,
                          const char *operations);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "config/units.h"
 #include "kafka/client.h"
 #include "kafka/postgres_positions.h"
 
@@ -66,11 +67,9 @@ static void print_deletion(const struct group_context *context) {
     }
     json_decref(names);
     if (strcmp(context->groups[0].name, context->config->lanes[LANE_MAIN].group) == 0) {
-        char *remark = explain_dedup(context->config);
         print_line(stdout, "Started again, it begins where auto.offset.reset says%s.",
                    context->group_count > 1 ? ", and reads all of the retry topic again" : "");
-        print_line(stdout, "%s", remark);
-        free(remark);
+        print_line(stdout, "%s", context->dedup_remark);
     }
     if (!context->execute) {
         puts("This was a dry run; --execute does it.");
@@ -131,6 +130,19 @@ static int check_usage(const struct action *action, const struct invocation *inv
     return 0;
 }
 
+static char *explain_dedup(const struct config *config) {
+    if (config->dedup_store == STORE_NONE) {
+        return xstrdup("There is no dedup store, so every record that is read again runs again.");
+    }
+    bool redis = config->dedup_store == STORE_REDIS;
+    return xasprintf(
+        "Dedup will still suppress records that succeeded in the last %s%s ([dedup] id = "
+        "%s, in %s). To run those again, use a new group.id, or delete this group's %s.",
+        amount_format(MEASURE_TIME, config->dedup_keep_ms).text,
+        redis ? "" : ", and older ones not yet pruned", config->dedup_id,
+        redis ? "Redis" : "Postgres", redis ? "keys there" : "rows from weir.handled");
+}
+
 static enum exit_status run_action(const struct action *action, struct group_context *context) {
     struct error error;
     context->client = group_positions_open_client(context->config, &error);
@@ -140,6 +152,7 @@ static enum exit_status run_action(const struct action *action, struct group_con
     if (context->config->dedup_store == STORE_POSTGRES) {
         context->database = positions_open(context->config->postgres_url);
     }
+    context->dedup_remark = explain_dedup(context->config);
     enum exit_status status =
         client_await_cluster(context->client, context->timeout_ms, &error) == 0
             ? action->run(context)
@@ -150,6 +163,7 @@ static enum exit_status run_action(const struct action *action, struct group_con
     if (context->database != NULL) {
         positions_close(context->database);
     }
+    free(context->dedup_remark);
     group_positions_close_client(context->client);
     return finish_output(status);
 }

@@ -1,9 +1,7 @@
 /* Reads a group from wherever its positions count: Kafka, or the database. */
 #include <string.h>
 
-#include "base/alloc.h"
 #include "cli/group/group.h"
-#include "config/units.h"
 #include "kafka/postgres_positions.h"
 
 /* In the other modes the database seldom matters, and the command works without it. */
@@ -91,17 +89,4 @@ int description_check_idle(const struct group_description *group, struct error *
                      "(one that was killed, or is static, counts until session.timeout.ms is over)",
                      group->name, count, count == 1 ? "" : "s", group->members[0].client_id,
                      group->members[0].host);
-}
-
-char *explain_dedup(const struct config *config) {
-    if (config->dedup_store == STORE_NONE) {
-        return xstrdup("There is no dedup store, so every record that is read again runs again.");
-    }
-    bool redis = config->dedup_store == STORE_REDIS;
-    return xasprintf(
-        "Dedup will still suppress records that succeeded in the last %s%s ([dedup] id = "
-        "%s, in %s). To run those again, use a new group.id, or delete this group's %s.",
-        amount_format(MEASURE_TIME, config->dedup_keep_ms).text,
-        redis ? "" : ", and older ones not yet pruned", config->dedup_id,
-        redis ? "Redis" : "Postgres", redis ? "keys there" : "rows from weir.handled");
 }

@@ -27,6 +27,7 @@ struct group_context {
     /* The group that was named, or else the config's, followed by its retry group. */
     struct group_description groups[LANE_COUNT];
     size_t group_count;
+    char *dedup_remark; /* what dedup will do to records that the config's group reads again */
 };
 
 enum exit_status run_group_describe(struct group_context *context);
@@ -41,8 +42,5 @@ bool description_has_rows(const struct group_description *group);
 bool description_exists(const struct group_description *group);
 /* Fails, naming a member, unless the group has none. */
 int description_check_idle(const struct group_description *group, struct error *error);
-
-/* What dedup will do to records that the config's group reads again. The caller frees it. */
-char *explain_dedup(const struct config *config);
 
 #endif

@@ -251,7 +251,6 @@ static void print_plan(const struct group_context *context, const struct reset_t
                        const struct reset_plan *plans) {
     const struct reset_plan *plan = &plans[PLAN_SOURCES];
     const struct group_description *group = &context->groups[LANE_MAIN];
-    char *remark = explain_dedup(context->config);
     if (context->json) {
         print_json(json_pack(
             "{so sb so sO sI sI sI sO sb so}", "group", json_clean_string(group->name), "executed",
@@ -259,8 +258,7 @@ static void print_plan(const struct group_context *context, const struct reset_t
             "partitions", plan->rows, "read_again", (json_int_t)plan->read_again, "skipped",
             (json_int_t)plan->skipped, "retries", (json_int_t)plans[PLAN_DROP_RETRIES].skipped,
             "retry_partitions", retry_plan(target, plans)->rows, "drop_retries",
-            target->drops_retries, "dedup", json_clean_string(remark)));
-        free(remark);
+            target->drops_retries, "dedup", json_clean_string(context->dedup_remark)));
         return;
     }
     print_line(stdout, "%s group %s%s%s%s:", context->execute ? "Moved" : "Would move", group->name,
@@ -286,9 +284,8 @@ static void print_plan(const struct group_context *context, const struct reset_t
                                      : "They will still run, unless you add --drop-retries.");
     }
     if (plan->read_again > 0 || context->config->dedup_store != STORE_NONE) {
-        print_line(stdout, "%s", remark);
+        print_line(stdout, "%s", context->dedup_remark);
     }
-    free(remark);
     if (!context->execute) {
         puts("This was a dry run; --execute does it.");
     }

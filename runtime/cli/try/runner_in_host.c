@@ -11,10 +11,6 @@ struct host_runner {
     bool running;
 };
 
-static struct host_runner *host_runner_of(struct try_runner *runner) {
-    return CONTAINER_OF(runner, struct host_runner, runner);
-}
-
 static void on_ended(void *context, void *owner, const struct call_end *end) {
     struct host_runner *self = context;
     struct try_result *result = owner;
@@ -41,14 +37,14 @@ static int wait_until_idle(struct host_runner *self, struct error *error) {
 
 static int assign(struct try_runner *runner, const struct topic_partition *partition,
                   struct error *error) {
-    struct host_runner *self = host_runner_of(runner);
+    struct host_runner *self = CONTAINER_OF(runner, struct host_runner, runner);
     pool_assign(self->pool, partition, 1);
     return wait_until_idle(self, error);
 }
 
 static int run(struct try_runner *runner, const struct record *record, int32_t attempt,
                struct try_result *result, struct error *error) {
-    struct host_runner *self = host_runner_of(runner);
+    struct host_runner *self = CONTAINER_OF(runner, struct host_runner, runner);
     self->running = true;
     pool_submit(self->pool, record, attempt, false, result);
     pool_flush(self->pool);
@@ -56,7 +52,7 @@ static int run(struct try_runner *runner, const struct record *record, int32_t a
 }
 
 static void end(struct try_runner *runner, const struct topic_partition *partitions, size_t count) {
-    struct host_runner *self = host_runner_of(runner);
+    struct host_runner *self = CONTAINER_OF(runner, struct host_runner, runner);
     if (!self->running) {
         pool_revoke(self->pool, partitions, count, false);
         pool_stop(self->pool, pool_close_ms(&self->config));

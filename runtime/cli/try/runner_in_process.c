@@ -23,10 +23,6 @@ struct process_runner {
     void *state;
 };
 
-static struct process_runner *process_runner_of(struct try_runner *runner) {
-    return CONTAINER_OF(runner, struct process_runner, runner);
-}
-
 static void write_log(enum log_level level, const struct log_about *about, const char *text) {
     log_write(level, about, "handler: %s", text);
 }
@@ -42,7 +38,7 @@ static weir_call *next_call(struct process_runner *self) {
 static int assign(struct try_runner *runner, const struct topic_partition *partition,
                   struct error *error) {
     (void)error;
-    struct process_runner *self = process_runner_of(runner);
+    struct process_runner *self = CONTAINER_OF(runner, struct process_runner, runner);
     if (self->plugin.assigned != NULL) {
         self->plugin.assigned(next_call(self),
                               &(weir_partition){partition->topic, partition->partition}, 1);
@@ -112,7 +108,7 @@ static void run_in_transaction(struct process_runner *self) {
 static int run(struct try_runner *runner, const struct record *record, int32_t attempt,
                struct try_result *result, struct error *error) {
     (void)error;
-    struct process_runner *self = process_runner_of(runner);
+    struct process_runner *self = CONTAINER_OF(runner, struct process_runner, runner);
     struct call_item *item = batch_add(&self->batch);
     item->record = copy_record(record, attempt);
     item->identity = record->identity;
@@ -137,7 +133,7 @@ static void destroy(struct process_runner *self) {
 }
 
 static void end(struct try_runner *runner, const struct topic_partition *partitions, size_t count) {
-    struct process_runner *self = process_runner_of(runner);
+    struct process_runner *self = CONTAINER_OF(runner, struct process_runner, runner);
     if (self->plugin.revoked != NULL && count > 0) {
         weir_partition *revoked = xcalloc(count, sizeof *revoked);
         for (size_t i = 0; i < count; i++) {
