@@ -175,12 +175,11 @@ static int read_once_it_appears(struct journal *journal, struct error *error) {
 
 int journal_create(struct journal *journal, struct error *error) {
     if (create_topic(journal, error) != 0) {
-        struct error cause = *error;
         return error_set(error,
                          "cannot create the topic %s, where replays note what they have sent (%s); "
                          "create it with 1 partition, cleanup.policy=delete, retention.ms=-1 and "
                          "message.timestamp.type=LogAppendTime",
-                         journal->topic, cause.text);
+                         journal->topic, error->text);
     }
     return read_once_it_appears(journal, error);
 }

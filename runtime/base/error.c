@@ -2,21 +2,23 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 int error_set(struct error *error, const char *format, ...) {
+    struct error fresh;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(error->text, sizeof error->text, format, arguments);
+    vsnprintf(fresh.text, sizeof fresh.text, format, arguments);
     va_end(arguments);
+    memcpy(error->text, fresh.text, strlen(fresh.text) + 1);
     return -1;
 }
 
 int error_wrap(struct error *error, const char *format, ...) {
-    struct error cause = *error;
     struct error context;
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(context.text, sizeof context.text, format, arguments);
     va_end(arguments);
-    return error_set(error, "%s: %s", context.text, cause.text);
+    return error_set(error, "%s: %s", context.text, error->text);
 }

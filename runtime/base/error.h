@@ -9,7 +9,7 @@ struct error {
     char text[1024];
 };
 
-/* Both return -1, so that a failure is one statement. */
+/* Both return -1, so that a failure is one statement. An argument may be the error's own text. */
 int error_set(struct error *error, const char *format, ...) PRINTF_LIKE(2);
 /* Puts "context: " before the text. */
 int error_wrap(struct error *error, const char *format, ...) PRINTF_LIKE(2);

@@ -160,8 +160,7 @@ static int find_folder(struct entries *entries, struct error *error) {
 struct entries *entries_read(const char *path, struct error *error) {
     char *text = read_text_file(path, error);
     if (text == NULL) {
-        struct error cause = *error;
-        error_set(error, "%s (-c FILE names the config file)", cause.text);
+        error_set(error, "%s (-c FILE names the config file)", error->text);
         return NULL;
     }
     struct entries *entries = xcalloc(1, sizeof *entries);

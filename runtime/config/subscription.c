@@ -42,9 +42,8 @@ static int prepare_item(char **item, struct error *error) {
         free(*item);
         *item = translated;
     } else if (topic_name_check(*item, error) != 0) {
-        struct error rule = *error;
         return error_set(error, "%s; separate items with commas, and start a pattern with ^",
-                         rule.text);
+                         error->text);
     }
     return 0;
 }

@@ -16,14 +16,13 @@ static bool met_missing_object(const struct connection *connection) {
 }
 
 void schema_advise(const struct connection *connection, struct error *error) {
-    struct error cause = *error;
     if (met_missing_object(connection)) {
-        error_set(error, "%s; run `weir migrate`", cause.text);
+        error_set(error, "%s; run `weir migrate`", error->text);
     } else if (strcmp(connection->sqlstate, "42501") == 0) {
         error_set(error,
                   "%s; grant this user USAGE on the schema weir, and SELECT, INSERT, UPDATE and "
                   "DELETE on its tables",
-                  cause.text);
+                  error->text);
     }
 }
 

@@ -64,11 +64,6 @@ static int curl_failure(const struct redis_connection *connection, CURLcode code
                                                        : curl_easy_strerror(code));
 }
 
-static int add_remedy(const char *remedy, struct error *error) {
-    struct error cause = *error;
-    return error_set(error, "%s; %s", cause.text, remedy);
-}
-
 char *put_decimal(char *out, uint64_t number) {
     size_t length = 1;
     for (uint64_t rest = number / 10; rest > 0; rest /= 10) {
@@ -233,9 +228,9 @@ static int connect_to(struct redis_connection *connection, const struct endpoint
     }
     if (code != CURLE_OK) {
         curl_failure(connection, code, error);
-        return add_remedy(endpoint->uses_tls ? "check [redis] tls.ca, tls.cert, tls.key and url"
-                                             : "check [redis] url",
-                          error);
+        return error_set(error, "%s; %s", error->text,
+                         endpoint->uses_tls ? "check [redis] tls.ca, tls.cert, tls.key and url"
+                                            : "check [redis] url");
     }
     connection->curl_error[0] = '\0';
     curl_easy_getinfo(curl, CURLINFO_ACTIVESOCKET, &connection->socket);
@@ -269,10 +264,9 @@ static int log_in(struct redis_connection *connection, const struct endpoint *en
         return -1;
     }
     /* A server that expects TLS or a client certificate closes the connection without a reply. */
-    return add_remedy(endpoint->uses_tls
-                          ? "if it wants a client certificate, check [redis] tls.cert"
-                          : "if it wants TLS, start [redis] url with rediss://",
-                      error);
+    return error_set(error, "%s; %s", error->text,
+                     endpoint->uses_tls ? "if it wants a client certificate, check [redis] tls.cert"
+                                        : "if it wants TLS, start [redis] url with rediss://");
 }
 
 struct redis_connection *redis_connection_open(const struct endpoint *endpoint,
