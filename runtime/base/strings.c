@@ -20,9 +20,13 @@ bool strings_have(const struct strings *strings, const char *wanted) {
     return false;
 }
 
-void strings_add(struct strings *strings, const char *text) {
+void strings_adopt(struct strings *strings, char *text) {
     strings->items = xreallocarray(strings->items, strings->count + 1, sizeof *strings->items);
-    strings->items[strings->count++] = xstrdup(text);
+    strings->items[strings->count++] = text;
+}
+
+void strings_add(struct strings *strings, const char *text) {
+    strings_adopt(strings, xstrdup(text));
 }
 
 void strings_add_format(struct strings *strings, const char *format, ...) {

@@ -13,6 +13,8 @@ struct strings {
 };
 
 bool strings_have(const struct strings *strings, const char *wanted);
+/* Appends the text itself, which the list then owns. */
+void strings_adopt(struct strings *strings, char *text);
 /* Appends a copy. */
 void strings_add(struct strings *strings, const char *text);
 void strings_add_format(struct strings *strings, const char *format, ...) PRINTF_LIKE(2);

@@ -1,237 +1,38 @@
-/* Builds a config from entries: first that every key is known, then each value, then the rules
- * that span settings. The first problem ends the load. */
+/* What can be done with a config that has loaded. */
 #include "config/config.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "base/alloc.h"
-#include "base/bundle.h"
-#include "base/strings.h"
+#include "base/clock.h"
 #include "config/entries.h"
-#include "config/load_steps.h"
+#include "config/kafka_presets.h"
 #include "config/settings.h"
-#include "config/subscription.h"
 #include "core/identity.h"
 
-#define GROUP_PLACEHOLDER "{group}"
-
-static const char *nearest_section(const char *section) {
-    struct nearest nearest = {.wanted = section};
-    nearest_offer(&nearest, "kafka");
-    nearest_offer(&nearest, "handler");
-    for (const struct setting *setting = settings; setting->key != NULL; setting++) {
-        nearest_offer(&nearest, setting->section);
-    }
-    return nearest.best;
-}
-
-static int refuse_key(const struct entry *entry, struct error *error) {
-    struct nearest nearest = {.wanted = entry->key};
-    for (const struct setting *setting = settings; setting->key != NULL; setting++) {
-        if (strcmp(setting->section, entry->section) == 0) {
-            nearest_offer(&nearest, setting->key);
+const char *properties_find(const struct properties *properties, const char *name) {
+    for (size_t i = 0; i < properties->count; i++) {
+        if (strcasecmp(properties->items[i].name, name) == 0) {
+            return properties->items[i].value;
         }
     }
-    const char *home = section_of_key(entry->key);
-    if (home != NULL) {
-        return error_set(error, "%s: [%s] has no key %s; move it to [%s]", entry->origin,
-                         entry->section, entry->key, home);
-    }
-    return error_set(error, "%s: [%s] has no key %.100s; did you mean %s?", entry->origin,
-                     entry->section, entry->key, nearest.best);
+    return NULL;
 }
 
-static int check_key(const struct entries *entries, const struct entry *entry,
-                     struct error *error) {
-    if (entry->section[0] == '\0') {
-        const char *home = section_of_key(entry->key);
-        return error_set(error, "%s: this line is in no section; put a heading such as [%s] above",
-                         entry->origin, home != NULL ? home : "main");
-    }
-    const char *section = nearest_section(entry->section);
-    if (strcmp(section, entry->section) != 0) {
-        return error_set(error, "%s: there is no section [%s]; did you mean [%s]?", entry->origin,
-                         entry->section, section);
-    }
-    bool open_ended = strcmp(section, "kafka") == 0 || strcmp(section, "handler") == 0;
-    if (!open_ended && setting_find(section, entry->key) == NULL) {
-        return refuse_key(entry, error);
-    }
-    const struct entry *first = entries_find(entries, section, entry->key);
-    if (first != entry) {
-        return error_set(error, "%s: [%s] %s repeats %s at %s; remove one", entry->origin, section,
-                         entry->key, first->key, first->origin);
-    }
-    return 0;
+void properties_add(struct properties *properties, const char *name, const char *value) {
+    properties->items =
+        xreallocarray(properties->items, properties->count + 1, sizeof *properties->items);
+    properties->items[properties->count++] = (struct property){xstrdup(name), xstrdup(value)};
 }
 
-static void insert_group(struct entry *entry, const char *group) {
-    const char *at = strstr(entry->value, GROUP_PLACEHOLDER);
-    if (at != NULL) {
-        entry_set_value(entry, xasprintf("%.*s%s%s", (int)(at - entry->value), entry->value, group,
-                                         at + strlen(GROUP_PLACEHOLDER)));
+void properties_clear(struct properties *properties) {
+    for (size_t i = 0; i < properties->count; i++) {
+        free(properties->items[i].name);
+        free(properties->items[i].value);
     }
-}
-
-static int apply(struct config *config, const struct setting *setting, struct entry *entry,
-                 struct error *error) {
-    if (setting->type == SETTING_TOPIC || setting->type == SETTING_TOPIC_OR_NONE) {
-        insert_group(entry, config->lanes[LANE_MAIN].group);
-    }
-    void *field = (char *)config + setting->offset;
-    if (setting_parse(setting, entry->value, field, error) != 0) {
-        return -1;
-    }
-    if (setting->type == SETTING_PATH ||
-        (setting->type == SETTING_PATH_OR_URL && !is_http_url(entry->value))) {
-        entry_set_value(entry, entries_resolve(config->entries, entry->value));
-        setting_release(setting, field);
-        *(char **)field = xstrdup(entry->value);
-    }
-    return 0;
-}
-
-static int load_settings(struct config *config, struct error *error) {
-    for (const struct setting *setting = settings; setting->key != NULL; setting++) {
-        struct entry *entry =
-            entries_default(config->entries, setting->section, setting->key, setting->fallback);
-        if (entry == NULL && setting->required) {
-            return error_set(error, "%s: [%s] %s is required; add it. %s", config->entries->path,
-                             setting->section, setting->key, setting->help);
-        }
-        if (entry != NULL && apply(config, setting, entry, error) != 0) {
-            return entry_blame(entry, error);
-        }
-    }
-    return 0;
-}
-
-static void load_handler_settings(struct config *config) {
-    for (size_t i = 0; i < config->entries->count; i++) {
-        const struct entry *entry = &config->entries->items[i];
-        if (strcmp(entry->section, "handler") == 0) {
-            properties_add(&config->handler_settings, entry->key, entry->value);
-        }
-    }
-}
-
-static int add_http_setting(struct config *config, const char *key, const char *value,
-                            struct error *error) {
-    const struct entry *given = entries_find(config->entries, "handler", key);
-    if (given != NULL) {
-        error_set(error, "weir sets this when [main] handler is the URL; remove this line");
-        return entry_blame(given, error);
-    }
-    properties_add(&config->handler_settings, key, value);
-    return 0;
-}
-
-/* A URL stands for the HTTP plugin, which finds it among its settings. */
-static int choose_plugin(struct config *config, struct error *error) {
-    if (!is_http_url(config->handler)) {
-        config->plugin = xstrdup(config->handler);
-        return 0;
-    }
-    config->plugin = bundled_plugin("http.so");
-    bool once = config->commit_mode == COMMIT_AT_MOST_ONCE;
-    if (add_http_setting(config, "url", config->handler, error) != 0 ||
-        (once && add_http_setting(config, "send.once", "true", error) != 0)) {
-        return -1;
-    }
-    /* An error that names a redirect's target would show what the URL took from outside. */
-    if (entries_find(config->entries, "main", "handler")->written != NULL &&
-        entries_find(config->entries, "handler", "url.secret") == NULL) {
-        properties_add(&config->handler_settings, "url.secret", "true");
-    }
-    return add_http_setting(config, "config.folder", config->entries->folder, error);
-}
-
-/* A lane that read its own output would fail the same record for ever. */
-static int check_not_consumed(const struct config *config, const char *section, const char *topic,
-                              struct error *error) {
-    const char *item = topic != NULL ? subscription_find(&config->topics, topic) : NULL;
-    if (item == NULL) {
-        return 0;
-    }
-    error_set(error, "this would consume weir's own [%s] topic, %s; %s, or rename that topic",
-              section, entry_shown(entries_find(config->entries, section, "topic")),
-              is_pattern(item) ? "narrow the pattern (a $ ends it)" : "take it off the list");
-    return entry_blame(entries_find(config->entries, "main", "topics"), error);
-}
-
-static int check_outputs(const struct config *config, struct error *error) {
-    if (config->retry.topic != NULL && strcmp(config->retry.topic, config->dlq.topic) == 0) {
-        error_set(error, "this is also the retry topic (%s); give each its own",
-                  entries_find(config->entries, "retry", "topic")->origin);
-        return entry_blame(entries_find(config->entries, "dlq", "topic"), error);
-    }
-    if (check_not_consumed(config, "retry", config->retry.topic, error) != 0) {
-        return -1;
-    }
-    return check_not_consumed(config, "dlq", config->dlq.topic, error);
-}
-
-static int load(struct config *config, struct error *error) {
-    for (size_t i = 0; i < config->entries->count; i++) {
-        if (check_key(config->entries, &config->entries->items[i], error) != 0) {
-            return -1;
-        }
-    }
-    entries_override(config->entries);
-    if (entries_expand(config->entries, error) != 0 || kafka_section_load(config, error) != 0) {
-        return -1;
-    }
-    const char *group = properties_find(&config->kafka, "group.id");
-    config->lanes[LANE_MAIN].group = xstrdup(group);
-    config->lanes[LANE_RETRY].group = xasprintf("%s.retry", group);
-    load_handler_settings(config);
-    defaults_add(config);
-    if (load_settings(config, error) != 0 || choose_plugin(config, error) != 0 ||
-        rules_apply(config, error) != 0) {
-        return -1;
-    }
-    return check_outputs(config, error);
-}
-
-static struct config *load_with(int (*fill)(struct config *, struct error *), const char *path,
-                                struct error *error) {
-    struct config *config = xcalloc(1, sizeof *config);
-    config->entries = entries_read(path, error);
-    if (config->entries == NULL || fill(config, error) != 0) {
-        config_free(config);
-        return NULL;
-    }
-    return config;
-}
-
-struct config *config_load(const char *path, struct error *error) {
-    return load_with(load, path, error);
-}
-
-static int load_admin_settings(struct config *config, struct error *error) {
-    static const char *const needed[][2] = {
-        {"admin", "listen"}, {"admin", "socket"}, {"main", "drain"}};
-    entries_override(config->entries);
-    struct entry *group = entries_find(config->entries, "kafka", "group.id");
-    if (group == NULL || entry_expand(config->entries, group, error) != 0) {
-        return -1;
-    }
-    config->lanes[LANE_MAIN].group = xstrdup(group->value);
-    for (size_t i = 0; i < COUNT_OF(needed); i++) {
-        const struct setting *setting = setting_find(needed[i][0], needed[i][1]);
-        struct entry *entry =
-            entries_default(config->entries, setting->section, setting->key, setting->fallback);
-        if (entry != NULL && (entry_expand(config->entries, entry, error) != 0 ||
-                              apply(config, setting, entry, error) != 0)) {
-            return -1;
-        }
-    }
-    return 0;
-}
-
-struct config *config_load_admin_settings(const char *path) {
-    struct error ignored;
-    return load_with(load_admin_settings, path, &ignored);
+    free(properties->items);
+    *properties = (struct properties){0};
 }
 
 void config_free(struct config *config) {
@@ -258,4 +59,68 @@ int64_t config_total_backoff_ms(const struct config *config) {
         total += config->backoff.ms[MIN((size_t)wait, config->backoff.count - 1)];
     }
     return total;
+}
+
+struct lane_settings config_lane_settings(const struct config *config, enum lane_id id) {
+    const struct lane_config *lane = &config->lanes[id];
+    struct scheduler_settings scheduling = {
+        .ordering = config->ordering,
+        .buffer = {lane->buffer_records, lane->buffer_bytes},
+        .workers = lane->workers,
+        .rate = lane->rate,
+        .breaker = lane->breaker,
+    };
+    struct router_settings routing = {
+        .group = config->lanes[LANE_MAIN].group,
+        .reads_retry_topic = id == LANE_RETRY,
+        .retries_in_place = id == LANE_RETRY || config->retry.topic == NULL ||
+                            config->ordering == ORDERING_PARTITION,
+        .attempts = (int32_t)config->attempts,
+        .backoff = {config->backoff.ms, config->backoff.count, (unsigned)clock_wall_ms()},
+        .parked_keys = config->parked_keys,
+        .commit_interval_ms = config->commit_interval_ms,
+    };
+    return (struct lane_settings){
+        .id = id,
+        .group = lane->group,
+        .topics = config->topics,
+        .retry_topic = config->retry.topic,
+        .dlq_topic = config->dlq.topic,
+        .commit_mode = config->commit_mode,
+        .deadline_ms = lane->deadline_ms,
+        .grace_ms = lane->grace_ms,
+        .revoke_drain_ms = config->revoke_drain_ms,
+        .identity_rule = config->dedup_store != STORE_NONE ? config->identity_rule : NULL,
+        .scheduling = scheduling,
+        .routing = routing,
+    };
+}
+
+static void add_name(char **names, const char *section, const char *key) {
+    char *before = *names;
+    *names = xasprintf("%s%s[%s] %s", before ? before : "", before ? ", " : "", section, key);
+    free(before);
+}
+
+char *config_restart_needed(const struct config *old, const struct config *fresh) {
+    char *names = NULL;
+    for (size_t i = 0; i < fresh->kafka.count; i++) {
+        const struct property *property = &fresh->kafka.items[i];
+        const char *before = kafka_given(old, property->name);
+        if (before == NULL || strcmp(before, property->value) != 0) {
+            add_name(&names, "kafka", property->name);
+        }
+    }
+    for (size_t i = 0; i < old->kafka.count; i++) {
+        if (kafka_given(fresh, old->kafka.items[i].name) == NULL) {
+            add_name(&names, "kafka", old->kafka.items[i].name);
+        }
+    }
+    for (const struct setting *setting = settings; setting->key != NULL; setting++) {
+        if (!setting->live && !setting_equal(setting, (const char *)old + setting->offset,
+                                             (const char *)fresh + setting->offset)) {
+            add_name(&names, setting->section, setting->key);
+        }
+    }
+    return names;
 }

@@ -10,7 +10,6 @@
 #include "base/strings.h"
 #include "config/entries.h"
 #include "config/kafka_catalog.h"
-#include "config/kafka_java.h"
 #include "config/kafka_presets.h"
 #include "config/load_steps.h"
 #include "config/mistakes.h"
@@ -19,6 +18,7 @@
 /* What a fetch response holds besides its records, as librdkafka reckons it. */
 #define FETCH_OVERHEAD 512
 #define MAX_IDEMPOTENT_REQUESTS 5
+#define JAVA_PACKAGE "org.apache.kafka.clients.consumer."
 
 static const struct {
     const char *name, *reason;
@@ -29,6 +29,15 @@ static const struct {
     {"auto.commit.enable", "weir commits only finished records"},
     {"offset.store.method", "offsets are kept by the broker"},
     {"queuing.strategy", "forwards must keep their order"},
+};
+
+static const struct assignor {
+    const char *name, *java_class;
+    bool cooperative;
+} assignors[] = {
+    {"range", "RangeAssignor", false},
+    {"roundrobin", "RoundRobinAssignor", false},
+    {"cooperative-sticky", "CooperativeStickyAssignor", true},
 };
 
 static bool is_named(const struct entry *entry, const char *name) {
@@ -86,14 +95,54 @@ static int check_form(const struct entry *entry, const struct kafka_property *pr
     return 0;
 }
 
+static const struct assignor *find_assignor(const char *word, struct error *error) {
+    const char *name = starts_with(word, JAVA_PACKAGE) ? word + strlen(JAVA_PACKAGE) : word;
+    for (size_t i = 0; i < COUNT_OF(assignors); i++) {
+        if (strcasecmp(name, assignors[i].name) == 0 ||
+            strcasecmp(name, assignors[i].java_class) == 0) {
+            return &assignors[i];
+        }
+    }
+    if (strcasecmp(name, "sticky") == 0 || strcasecmp(name, "StickyAssignor") == 0) {
+        error_set(error, "librdkafka has no eager sticky assignor; use cooperative-sticky, or "
+                         "range to share a group with eager members");
+    } else {
+        error_set(error, "expected cooperative-sticky, range or roundrobin, or their Java classes");
+    }
+    return NULL;
+}
+
+/* From librdkafka's names or Java's, to librdkafka's. */
+static int translate_assignors(struct entry *entry, struct error *error) {
+    char list[64] = ""; /* holds each assignor once */
+    const struct assignor *previous = NULL;
+    for (const char *at = entry->value; *(at += strspn(at, ", \t")) != '\0';) {
+        char word[128];
+        size_t length = strcspn(at, ", \t");
+        snprintf(word, sizeof word, "%.*s", (int)length, at);
+        at += length;
+        const struct assignor *assignor = find_assignor(word, error);
+        if (assignor == NULL) {
+            return -1;
+        }
+        if (previous != NULL && previous->cooperative != assignor->cooperative) {
+            return error_set(error, "librdkafka cannot mix eager and cooperative assignors; keep "
+                                    "the one that the group uses now (range, for Java's default)");
+        }
+        if (strstr(list, assignor->name) == NULL) {
+            size_t used = strlen(list);
+            snprintf(list + used, sizeof list - used, "%s%s", used > 0 ? "," : "", assignor->name);
+        }
+        previous = assignor;
+    }
+    entry_set_value(entry, xstrdup(list));
+    return 0;
+}
+
 static int normalize(const struct entries *entries, struct entry *entry,
                      const struct kafka_property *property, struct error *error) {
     if (is_named(entry, "partition.assignment.strategy")) {
-        char *list = assignors_translate(entry->value, error);
-        if (list == NULL) {
-            return -1;
-        }
-        entry_set_value(entry, list);
+        return translate_assignors(entry, error);
     }
     /* The one choice that the library takes only in capitals. */
     if (is_named(entry, "sasl.mechanism")) {
@@ -168,15 +217,13 @@ static int try_on_library(rd_kafka_conf_t *conf, const struct entry *entry,
 static int load_property(struct config *config, rd_kafka_conf_t *conf, struct entry *entry,
                          struct error *error) {
     const struct kafka_property *property = kafka_catalog_find(entry->key);
-    if (check_allowed(entry, error) != 0) {
-        return entry_blame(entry, error);
-    }
     if (property == NULL && is_named(entry, "group.protocol") &&
         strcasecmp(entry->value, "classic") == 0) {
         return 0; /* the only protocol of a library without the property */
     }
-    if (property != NULL && (check_form(entry, property, error) != 0 ||
-                             normalize(config->entries, entry, property, error) != 0)) {
+    if (check_allowed(entry, error) != 0 ||
+        (property != NULL && (check_form(entry, property, error) != 0 ||
+                              normalize(config->entries, entry, property, error) != 0))) {
         return entry_blame(entry, error);
     }
     if (try_on_library(conf, entry, property, error) != 0) {

@@ -7,10 +7,8 @@
 /* Checks the entries of [kafka] and fills in config->kafka, which then has group.id. Starts no
  * client. */
 int kafka_section_load(struct config *config, struct error *error);
-/* Adds, as entries, the defaults that depend on other settings. */
-void defaults_add(struct config *config);
-/* Refuses each combination of commit mode, store and handler that could not keep its guarantee, and
- * parses `[dedup] id`. */
+/* Refuses each combination of commit mode, store, handler and topics that could not keep its
+ * guarantee, and parses `[dedup] id`. */
 int rules_apply(struct config *config, struct error *error);
 
 #endif

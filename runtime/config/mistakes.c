@@ -5,10 +5,7 @@
 #include <string.h>
 
 #include "base/strings.h"
-#include "config/config.h"
-#include "config/settings.h"
 #include "config/units.h"
-#include "config/variables.h"
 
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789._-"
 
@@ -35,6 +32,25 @@ static bool names_variable(const char *text) {
     bool is_set = getenv(name) != NULL;
     free(name);
     return is_set;
+}
+
+static bool value_has_comment(const char *text) {
+    for (const char *c = strpbrk(text, "#;"); c != NULL; c = strpbrk(c + 1, "#;")) {
+        if (c > text && (c[-1] == ' ' || c[-1] == '\t')) {
+            return true;
+        }
+    }
+    return false;
+}
+
+int value_check_bare(const char *text, struct error *error) {
+    if (value_has_comment(text) || text[0] == '#' || text[0] == ';') {
+        return error_set(error, "a comment cannot follow a value; give it a line of its own");
+    }
+    if (text[0] == '"' || text[0] == '\'' || starts_with(text, "“") || starts_with(text, "‘")) {
+        return error_set(error, "values take no quotes; remove them");
+    }
+    return 0;
 }
 
 int mistakes_in_written_value(const char *text, struct error *error) {
@@ -115,33 +131,60 @@ int mistakes_in_brokers(const char *text, struct error *error) {
                            number);
 }
 
-/* Quotes in a variable and a trailing comment in the file are accepted, since a password may hold
- * either, but they are seldom meant. */
-static bool find_warning(const struct entry *entry, struct error *warning) {
+int mistakes_accepted(const struct entry *entry, struct error *warning) {
     if (entry->from_environment && is_quoted(entry->value)) {
-        error_set(warning,
-                  "%s: the quotes are part of the value of [%s] %s; an env file needs none",
-                  entry->origin, entry->section, entry->key);
-        return true;
+        return error_set(warning,
+                         "%s: the quotes are part of the value of [%s] %s; an env file needs none",
+                         entry->origin, entry->section, entry->key);
     }
     if (!entry->from_environment &&
         value_has_comment(entry->written != NULL ? entry->written : entry->value)) {
-        error_set(warning,
-                  "%s: what looks like a comment is part of the value of [%s] %s; a comment needs "
-                  "a line of its own",
-                  entry->origin, entry->section, entry->key);
-        return true;
+        return error_set(
+            warning,
+            "%s: what looks like a comment is part of the value of [%s] %s; a comment needs "
+            "a line of its own",
+            entry->origin, entry->section, entry->key);
     }
-    return false;
+    return 0;
 }
 
-void config_warn(const struct config *config, void (*warn)(void *context, const char *text),
-                 void *context) {
-    variables_warn_of_unused(config->entries, warn, context);
-    for (size_t i = 0; i < config->entries->count; i++) {
-        struct error warning;
-        if (find_warning(&config->entries->items[i], &warning)) {
-            warn(context, warning.text);
+/* Names and values are shell patterns. The first match counts. */
+static const struct {
+    const char *name, *value, *advice;
+} java_only[] = {
+    {"max.poll.records", "*", "use [main] buffer.records to bound the records held"},
+    {"*serializer", "*", "remove it: the handler gets the bytes as they are"},
+    {"schema.registry.*", "*", "move it to [handler]: the handler decodes the bytes"},
+    {"sasl.jaas.config", "*", "use sasl.username and sasl.password, or sasl.kerberos.*"},
+    {"sasl.*.class", "*", "use sasl.mechanism, with sasl.oauthbearer.method = oidc for tokens"},
+    {"ssl.truststore.*", "*", "export the certificates as PEM and use ssl.ca.location"},
+    {"ssl.keystore.type", "*", "remove it: ssl.keystore.location takes a PKCS#12 file"},
+    {"ssl.keystore.key", "*", "use ssl.key.pem"},
+    {"ssl.keystore.certificate.chain", "*", "use ssl.certificate.pem"},
+    {"ssl.protocol", "*", "remove it: OpenSSL chooses the version"},
+    {"ssl.enabled.protocols", "*", "remove it: OpenSSL chooses the version"},
+    {"ssl.endpoint.identification.algorithm", "", "use none"},
+    {"auto.offset.reset", "none", "use error"},
+    {"auto.offset.reset", "by_duration*", "use earliest or latest"},
+    {"fetch.max.wait.ms", "*", "use fetch.wait.max.ms"},
+    {"receive.buffer.bytes", "*", "use socket.receive.buffer.bytes"},
+    {"send.buffer.bytes", "*", "use socket.send.buffer.bytes"},
+    {"default.api.timeout.ms", "*", "use socket.timeout.ms"},
+    {"max.request.size", "*", "use message.max.bytes"},
+    {"buffer.memory", "*", "use [main] buffer.bytes"},
+    {"max.block.ms", "*", "remove it: weir never blocks on the producer"},
+    {"exclude.internal.topics", "*", "write patterns that do not match internal topics"},
+    {"interceptor.classes", "*", "remove it: Java classes cannot be loaded"},
+    {"metric.reporters", "*", "remove it: weir status shows the counters"},
+    {"metrics.*", "*", "remove it: weir status shows the counters"},
+};
+
+const char *java_advice(const char *name, const char *value) {
+    for (size_t i = 0; i < COUNT_OF(java_only); i++) {
+        if (fnmatch(java_only[i].name, name, 0) == 0 &&
+            fnmatch(java_only[i].value, value, 0) == 0) {
+            return java_only[i].advice;
         }
     }
+    return NULL;
 }

@@ -1,8 +1,6 @@
 /* The common syntax is literals, `.`, `\.`, lists of a topic name's characters in brackets, groups,
  * `|`, anchors, `*`, `+`, `?` and counts. Where dialects disagree, the input is read as Java would.
  */
-#include "config/pattern.h"
-
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +8,7 @@
 
 #include "base/invariant.h"
 #include "base/strings.h"
+#include "config/subscription.h"
 #include "core/record.h"
 
 /* libc writes out every repeat, and then needs memory by the square of the choices. */

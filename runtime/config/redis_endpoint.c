@@ -11,89 +11,64 @@
 #define SOCKET_SCHEME "unix://"
 #define DEFAULT_PORT "6379"
 
-static int malformed(struct error *error) {
-    return error_set(error,
-                     "expected redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE], the same with "
-                     "rediss:// for TLS, or unix:///PATH[?db=DATABASE]; percent-encode a "
-                     "password, or give it as [redis] password");
-}
-
-static char *copy_or_null(const char *text) {
-    return text != NULL && text[0] != '\0' ? xstrdup(text) : NULL;
-}
-
 /* Decoded, and NULL if it is missing or empty. */
 static char *part_of(CURLU *url, CURLUPart which) {
     char *part = NULL;
     bool is_encoded =
         which == CURLUPART_USER || which == CURLUPART_PASSWORD || which == CURLUPART_PATH;
     curl_url_get(url, which, &part, is_encoded ? CURLU_URLDECODE : 0);
-    char *copy = copy_or_null(part);
+    char *copy = part != NULL && part[0] != '\0' ? xstrdup(part) : NULL;
     curl_free(part);
     return copy;
 }
 
-/* libcurl wants a host, which a socket's URL lacks. */
-static char *with_host(const char *text, bool is_socket) {
-    const char *path = is_socket ? strchr(text + strlen(SOCKET_SCHEME), '/') : NULL;
-    if (path == NULL) {
-        return xstrdup(text);
-    }
-    return xasprintf("%.*ssocket%s", (int)(path - text), text, path);
-}
-
-struct pieces {
-    char *scheme, *host, *port, *path, *query, *fragment;
-};
-
-static bool read_database(const char *text, struct endpoint *endpoint) {
-    return amount_parse(MEASURE_COUNT, text, &endpoint->database);
-}
-
-static bool read_pieces(const struct pieces *url, struct endpoint *endpoint) {
-    if (url->scheme == NULL || url->host == NULL || url->path == NULL || url->fragment != NULL) {
+/* `parts` is indexed by CURLUPart. */
+static bool read_parts(char *const *parts, struct endpoint *endpoint) {
+    const char *scheme = parts[CURLUPART_SCHEME];
+    const char *host = parts[CURLUPART_HOST];
+    const char *path = parts[CURLUPART_PATH];
+    const char *query = parts[CURLUPART_QUERY];
+    if (scheme == NULL || host == NULL || path == NULL || parts[CURLUPART_FRAGMENT] != NULL) {
         return false;
     }
-    if (url->query != NULL &&
-        !(starts_with(url->query, "db=") && read_database(url->query + strlen("db="), endpoint))) {
+    if (query != NULL &&
+        !(starts_with(query, "db=") &&
+          amount_parse(MEASURE_COUNT, query + strlen("db="), &endpoint->database))) {
         return false;
     }
+    endpoint->user = xstrdup_or_null(parts[CURLUPART_USER]);
+    endpoint->password = xstrdup_or_null(parts[CURLUPART_PASSWORD]);
     if (endpoint->is_socket) {
-        endpoint->address = xstrdup(url->path);
-        return strcmp(url->host, "socket") == 0 && url->path[1] != '\0';
+        endpoint->address = xstrdup(path);
+        return strcmp(host, "socket") == 0 && path[1] != '\0';
     }
-    endpoint->address = xasprintf("%s:%s", url->host, url->port ? url->port : DEFAULT_PORT);
-    endpoint->uses_tls = strcmp(url->scheme, "rediss") == 0;
-    return (endpoint->uses_tls || strcmp(url->scheme, "redis") == 0) &&
-           (url->path[1] == '\0' || (url->query == NULL && read_database(url->path + 1, endpoint)));
+    const char *port = parts[CURLUPART_PORT];
+    endpoint->address = xasprintf("%s:%s", host, port != NULL ? port : DEFAULT_PORT);
+    endpoint->uses_tls = strcmp(scheme, "rediss") == 0;
+    return (endpoint->uses_tls || strcmp(scheme, "redis") == 0) &&
+           (path[1] == '\0' ||
+            (query == NULL && amount_parse(MEASURE_COUNT, path + 1, &endpoint->database)));
 }
 
-static int read_url(const char *text, struct endpoint *endpoint, struct error *error) {
+static bool read_url(const char *text, struct endpoint *endpoint) {
     endpoint->is_socket = strncasecmp(text, SOCKET_SCHEME, strlen(SOCKET_SCHEME)) == 0;
-    char *whole = with_host(text, endpoint->is_socket);
+    /* libcurl wants a host, which a socket's URL lacks. */
+    const char *path = endpoint->is_socket ? strchr(text + strlen(SOCKET_SCHEME), '/') : NULL;
+    char *whole =
+        path != NULL ? xasprintf("%.*ssocket%s", (int)(path - text), text, path) : xstrdup(text);
     CURLU *url = curl_url();
     bool is_valid = curl_url_set(url, CURLUPART_URL, whole, CURLU_NON_SUPPORT_SCHEME) == CURLUE_OK;
-    struct pieces pieces = {
-        .scheme = part_of(url, CURLUPART_SCHEME),
-        .host = part_of(url, CURLUPART_HOST),
-        .port = part_of(url, CURLUPART_PORT),
-        .path = part_of(url, CURLUPART_PATH),
-        .query = part_of(url, CURLUPART_QUERY),
-        .fragment = part_of(url, CURLUPART_FRAGMENT),
-    };
-    endpoint->user = part_of(url, CURLUPART_USER);
-    endpoint->password = part_of(url, CURLUPART_PASSWORD);
-    is_valid = is_valid && read_pieces(&pieces, endpoint);
-
-    free(pieces.scheme);
-    free(pieces.host);
-    free(pieces.port);
-    free(pieces.path);
-    free(pieces.query);
-    free(pieces.fragment);
+    char *parts[CURLUPART_FRAGMENT + 1] = {0};
+    for (CURLUPart which = CURLUPART_SCHEME; which < COUNT_OF(parts); which++) {
+        parts[which] = part_of(url, which);
+    }
+    is_valid = is_valid && read_parts(parts, endpoint);
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        free(parts[i]);
+    }
     curl_url_cleanup(url);
     free(whole);
-    return is_valid ? 0 : malformed(error);
+    return is_valid;
 }
 
 static int take_setting(char **field, const char *setting, const char *key, struct error *error) {
@@ -109,8 +84,13 @@ static int take_setting(char **field, const char *setting, const char *key, stru
 
 static int read_config(const struct redis_config *config, struct endpoint *endpoint,
                        struct error *error) {
-    if (read_url(config->url, endpoint, error) != 0 ||
-        take_setting(&endpoint->user, config->user, "user", error) != 0 ||
+    if (!read_url(config->url, endpoint)) {
+        return error_set(error,
+                         "expected redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE], the same with "
+                         "rediss:// for TLS, or unix:///PATH[?db=DATABASE]; percent-encode a "
+                         "password, or give it as [redis] password");
+    }
+    if (take_setting(&endpoint->user, config->user, "user", error) != 0 ||
         take_setting(&endpoint->password, config->password, "password", error) != 0) {
         return -1;
     }
@@ -125,9 +105,9 @@ static int read_config(const struct redis_config *config, struct endpoint *endpo
     if (config->tls_key != NULL && config->tls_cert == NULL) {
         return error_set(error, "[redis] tls.key needs its certificate; set tls.cert");
     }
-    endpoint->tls_ca = copy_or_null(config->tls_ca);
-    endpoint->tls_cert = copy_or_null(config->tls_cert);
-    endpoint->tls_key = copy_or_null(config->tls_key);
+    endpoint->tls_ca = xstrdup_or_null(config->tls_ca);
+    endpoint->tls_cert = xstrdup_or_null(config->tls_cert);
+    endpoint->tls_key = xstrdup_or_null(config->tls_key);
     endpoint->timeout_ms = config->timeout_ms;
     return 0;
 }

@@ -1,4 +1,4 @@
-/* The rules that tie the commit mode, the stores and the handler together. */
+/* The rules that tie the commit mode, the stores, the handler and the topics together. */
 #include <libpq-fe.h>
 #include <strings.h>
 
@@ -6,7 +6,6 @@
 #include "config/entries.h"
 #include "config/kafka_presets.h"
 #include "config/load_steps.h"
-#include "config/pattern.h"
 #include "config/redis_endpoint.h"
 #include "config/subscription.h"
 #include "core/identity.h"
@@ -92,10 +91,6 @@ static int check_pattern_ends(const struct config *config, struct error *error) 
     return 0;
 }
 
-static bool reads_several_topics(const struct config *config) {
-    return config->topics.count > 1 || is_pattern(config->topics.items[0]);
-}
-
 static int parse_identity(struct config *config, struct error *error) {
     if (config->dedup_id == NULL) {
         return 0;
@@ -104,7 +99,8 @@ static int parse_identity(struct config *config, struct error *error) {
     if (config->identity_rule == NULL) {
         return blame(config, "dedup", "id", error);
     }
-    if (config->dedup_store != STORE_NONE && reads_several_topics(config) &&
+    bool several_topics = config->topics.count > 1 || is_pattern(config->topics.items[0]);
+    if (config->dedup_store != STORE_NONE && several_topics &&
         !identity_rule_names_topic(config->identity_rule) && !config->dedup_across_topics) {
         error_set(error, "an event would be skipped when another of [main] topics has used its id; "
                          "add the part `topic`, after which ids stored earlier no longer match, or "
@@ -121,16 +117,12 @@ static int blame_url(const struct config *config, const char *section, struct er
     return blame(config, section, "url", error);
 }
 
-static int check_redis_url(const struct config *config, struct error *error) {
+static int check_urls(const struct config *config, struct error *error) {
     struct endpoint *endpoint = endpoint_new(&config->redis, error);
     if (endpoint == NULL) {
         return blame_url(config, "redis", error);
     }
     endpoint_free(endpoint);
-    return 0;
-}
-
-static int check_postgres_url(const struct config *config, struct error *error) {
     if (config->postgres_url == NULL) {
         return 0;
     }
@@ -145,10 +137,35 @@ static int check_postgres_url(const struct config *config, struct error *error) 
     return 0;
 }
 
-int rules_apply(struct config *config, struct error *error) {
-    if (check_combinations(config, error) != 0 || check_pattern_ends(config, error) != 0 ||
-        parse_identity(config, error) != 0 || check_redis_url(config, error) != 0) {
+/* A lane that read its own output would fail the same record for ever. */
+static int check_not_consumed(const struct config *config, const char *section, const char *topic,
+                              struct error *error) {
+    const char *item = topic != NULL ? subscription_find(&config->topics, topic) : NULL;
+    if (item == NULL) {
+        return 0;
+    }
+    error_set(error, "this would consume weir's own [%s] topic, %s; %s, or rename that topic",
+              section, entry_shown(entries_find(config->entries, section, "topic")),
+              is_pattern(item) ? "narrow the pattern (a $ ends it)" : "take it off the list");
+    return blame(config, "main", "topics", error);
+}
+
+static int check_outputs(const struct config *config, struct error *error) {
+    if (config->retry.topic != NULL && strcmp(config->retry.topic, config->dlq.topic) == 0) {
+        error_set(error, "this is also the retry topic (%s); give each its own",
+                  entries_find(config->entries, "retry", "topic")->origin);
+        return blame(config, "dlq", "topic", error);
+    }
+    if (check_not_consumed(config, "retry", config->retry.topic, error) != 0) {
         return -1;
     }
-    return check_postgres_url(config, error);
+    return check_not_consumed(config, "dlq", config->dlq.topic, error);
+}
+
+int rules_apply(struct config *config, struct error *error) {
+    if (check_combinations(config, error) != 0 || check_pattern_ends(config, error) != 0 ||
+        parse_identity(config, error) != 0 || check_urls(config, error) != 0) {
+        return -1;
+    }
+    return check_outputs(config, error);
 }

@@ -34,7 +34,7 @@ struct setting {
     enum setting_type type;
     size_t offset;        /* of its field in struct config */
     const char *fallback; /* the default, as it would be typed; NULL for none */
-    const char *varies;   /* what config/defaults.c makes it instead, and when */
+    const char *varies;   /* what config/load.c makes it instead, and when */
     const char *help;
     bool required;
     int64_t min, max;
@@ -59,9 +59,5 @@ void setting_release(const struct setting *setting, void *field);
 bool setting_equal(const struct setting *setting, const void *a, const void *b);
 /* The values that it takes, in words. */
 void setting_describe(const struct setting *setting, FILE *out);
-
-bool value_has_comment(const char *text);
-/* Refuses a trailing comment or quotes, for a value in which neither can be meant. */
-int value_check_bare(const char *text, struct error *error);
 
 #endif

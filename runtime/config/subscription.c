@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "config/pattern.h"
-
 int topic_name_check(const char *name, struct error *error) {
     size_t length = strlen(name);
     if (length == 0 || length > TOPIC_LENGTH_MAX || strspn(name, TOPIC_CHARACTERS) != length ||

@@ -63,25 +63,6 @@ static int expected(const struct setting *setting, struct error *error) {
     return error_set(error, "expected %s%s", description, unit_hints[measure_of(setting)]);
 }
 
-bool value_has_comment(const char *text) {
-    for (const char *c = strpbrk(text, "#;"); c != NULL; c = strpbrk(c + 1, "#;")) {
-        if (c > text && (c[-1] == ' ' || c[-1] == '\t')) {
-            return true;
-        }
-    }
-    return false;
-}
-
-int value_check_bare(const char *text, struct error *error) {
-    if (value_has_comment(text) || text[0] == '#' || text[0] == ';') {
-        return error_set(error, "a comment cannot follow a value; give it a line of its own");
-    }
-    if (text[0] == '"' || text[0] == '\'' || starts_with(text, "“") || starts_with(text, "‘")) {
-        return error_set(error, "values take no quotes; remove them");
-    }
-    return 0;
-}
-
 static int parse_amount(const struct setting *setting, const char *text, int64_t *amount,
                         struct error *error) {
     if (setting->type == SETTING_NUMBER_OR_OFF && strcasecmp(text, "off") == 0) {
@@ -95,28 +76,25 @@ static int parse_amount(const struct setting *setting, const char *text, int64_t
     return 0;
 }
 
-static int find_word(const char *const *words, const char *text) {
-    for (int i = 0; words[i] != NULL; i++) {
-        if (strcasecmp(words[i], text) == 0) {
-            return i;
-        }
+static int parse_word(const struct setting *setting, const char *text, void *field,
+                      struct error *error) {
+    static const char *const booleans[] = {"false", "true", "no", "yes", "off",
+                                           "on",    "0",    "1",  NULL};
+    _Static_assert(sizeof(enum ordering) == sizeof(int), "enums are stored as int");
+    const char *const *words = setting->type == SETTING_BOOLEAN ? booleans : setting->choices;
+    int index = 0;
+    while (words[index] != NULL && strcasecmp(words[index], text) != 0) {
+        index++;
     }
-    return -1;
-}
-
-static int parse_boolean(const struct setting *setting, const char *text, bool *value,
-                         struct error *error) {
-    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1", NULL};
-    int index = find_word(words, text);
-    *value = index % 2 == 1;
-    return index < 0 ? expected(setting, error) : 0;
-}
-
-static int parse_choice(const struct setting *setting, const char *text, int *value,
-                        struct error *error) {
-    _Static_assert(sizeof(enum ordering) == sizeof *value, "enums are stored as int");
-    *value = find_word(setting->choices, text);
-    return *value < 0 ? expected(setting, error) : 0;
+    if (words[index] == NULL) {
+        return expected(setting, error);
+    }
+    if (setting->type == SETTING_BOOLEAN) {
+        *(bool *)field = index % 2 == 1;
+    } else {
+        *(int *)field = index;
+    }
+    return 0;
 }
 
 /* Up to the next comma, but for one in a pattern's {1,3}. */
@@ -136,8 +114,7 @@ static int split_list(const struct setting *setting, const char *text, struct st
             return error_set(error, "more than the limit of %d items", MAX_LIST_ITEMS);
         }
         size_t length = item_length(text);
-        list->items = xreallocarray(list->items, list->count + 1, sizeof *list->items);
-        list->items[list->count++] = trimmed_copy(text, length);
+        strings_adopt(list, trimmed_copy(text, length));
         text += length;
     }
     return list->count == 0 ? expected(setting, error) : 0;
@@ -154,14 +131,6 @@ static int parse_durations(const struct setting *setting, const char *text,
     }
     strings_clear(&list);
     return result;
-}
-
-static int parse_topics(const struct setting *setting, const char *text, struct strings *topics,
-                        struct error *error) {
-    if (split_list(setting, text, topics, error) != 0) {
-        return -1;
-    }
-    return subscription_prepare(topics, error);
 }
 
 static int parse_topic(const struct setting *setting, const char *text, char **topic,
@@ -243,11 +212,11 @@ int setting_parse(const struct setting *setting, const char *text, void *field,
     case SETTING_DURATIONS:
         return parse_durations(setting, text, field, error);
     case SETTING_BOOLEAN:
-        return parse_boolean(setting, text, field, error);
     case SETTING_CHOICE:
-        return parse_choice(setting, text, field, error);
+        return parse_word(setting, text, field, error);
     case SETTING_TOPICS:
-        return parse_topics(setting, text, field, error);
+        return split_list(setting, text, field, error) == 0 ? subscription_prepare(field, error)
+                                                            : -1;
     case SETTING_TOPIC:
     case SETTING_TOPIC_OR_NONE:
         return parse_topic(setting, text, field, error);
@@ -262,24 +231,18 @@ int setting_parse(const struct setting *setting, const char *text, void *field,
     return 0;
 }
 
+static bool is_string(const struct setting *setting) {
+    return setting->type == SETTING_TOPIC || setting->type == SETTING_TOPIC_OR_NONE ||
+           setting->type == SETTING_ADDRESS || setting_is_free_form(setting);
+}
+
 void setting_release(const struct setting *setting, void *field) {
-    switch (setting->type) {
-    case SETTING_DURATIONS:
+    if (setting->type == SETTING_DURATIONS) {
         free(((struct durations *)field)->ms);
-        break;
-    case SETTING_TOPICS:
+    } else if (setting->type == SETTING_TOPICS) {
         strings_clear(field);
-        break;
-    case SETTING_TOPIC:
-    case SETTING_TOPIC_OR_NONE:
-    case SETTING_ADDRESS:
-    case SETTING_PATH:
-    case SETTING_PATH_OR_URL:
-    case SETTING_TEXT:
+    } else if (is_string(setting)) {
         free(*(char **)field);
-        break;
-    default:
-        break;
     }
 }
 
@@ -301,11 +264,6 @@ static bool durations_equal(const struct durations *a, const struct durations *b
 
 bool setting_equal(const struct setting *setting, const void *a, const void *b) {
     switch (setting->type) {
-    case SETTING_NUMBER:
-    case SETTING_NUMBER_OR_OFF:
-    case SETTING_DURATION:
-    case SETTING_SIZE:
-        return *(const int64_t *)a == *(const int64_t *)b;
     case SETTING_DURATIONS:
         return durations_equal(a, b);
     case SETTING_BOOLEAN:
@@ -315,6 +273,7 @@ bool setting_equal(const struct setting *setting, const void *a, const void *b) 
     case SETTING_TOPICS:
         return strings_equal(a, b);
     default:
-        return texts_equal(*(char *const *)a, *(char *const *)b);
+        return is_string(setting) ? texts_equal(*(char *const *)a, *(char *const *)b)
+                                  : *(const int64_t *)a == *(const int64_t *)b;
     }
 }

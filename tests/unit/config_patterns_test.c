@@ -1,5 +1,4 @@
 /* Topic patterns, in the dialects that people bring. */
-#include "config/pattern.h"
 #include "config/subscription.h"
 #include "tests/support/config_text.h"
 #include "tests/support/e2e.h"

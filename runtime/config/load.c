@@ -1,0 +1,252 @@
+/* Builds a config from entries: first that every key is known, then each value, then the rules
+ * that span settings. The first problem ends the load. */
+#include <string.h>
+#include <strings.h>
+
+#include "base/alloc.h"
+#include "base/bundle.h"
+#include "base/strings.h"
+#include "config/config.h"
+#include "config/entries.h"
+#include "config/kafka_presets.h"
+#include "config/load_steps.h"
+#include "config/settings.h"
+#include "config/units.h"
+
+#define GROUP_PLACEHOLDER "{group}"
+
+static const char *nearest_section(const char *section) {
+    struct nearest nearest = {.wanted = section};
+    nearest_offer(&nearest, "kafka");
+    nearest_offer(&nearest, "handler");
+    for (const struct setting *setting = settings; setting->key != NULL; setting++) {
+        nearest_offer(&nearest, setting->section);
+    }
+    return nearest.best;
+}
+
+static int refuse_key(const struct entry *entry, struct error *error) {
+    struct nearest nearest = {.wanted = entry->key};
+    for (const struct setting *setting = settings; setting->key != NULL; setting++) {
+        if (strcmp(setting->section, entry->section) == 0) {
+            nearest_offer(&nearest, setting->key);
+        }
+    }
+    const char *home = section_of_key(entry->key);
+    if (home != NULL) {
+        return error_set(error, "%s: [%s] has no key %s; move it to [%s]", entry->origin,
+                         entry->section, entry->key, home);
+    }
+    return error_set(error, "%s: [%s] has no key %.100s; did you mean %s?", entry->origin,
+                     entry->section, entry->key, nearest.best);
+}
+
+static int check_key(const struct entries *entries, const struct entry *entry,
+                     struct error *error) {
+    if (entry->section[0] == '\0') {
+        const char *home = section_of_key(entry->key);
+        return error_set(error, "%s: this line is in no section; put a heading such as [%s] above",
+                         entry->origin, home != NULL ? home : "main");
+    }
+    const char *section = nearest_section(entry->section);
+    if (strcmp(section, entry->section) != 0) {
+        return error_set(error, "%s: there is no section [%s]; did you mean [%s]?", entry->origin,
+                         entry->section, section);
+    }
+    bool open_ended = strcmp(section, "kafka") == 0 || strcmp(section, "handler") == 0;
+    if (!open_ended && setting_find(section, entry->key) == NULL) {
+        return refuse_key(entry, error);
+    }
+    const struct entry *first = entries_find(entries, section, entry->key);
+    if (first != entry) {
+        return error_set(error, "%s: [%s] %s repeats %s at %s; remove one", entry->origin, section,
+                         entry->key, first->key, first->origin);
+    }
+    return 0;
+}
+
+static void insert_group(struct entry *entry, const char *group) {
+    const char *at = strstr(entry->value, GROUP_PLACEHOLDER);
+    if (at != NULL) {
+        entry_set_value(entry, xasprintf("%.*s%s%s", (int)(at - entry->value), entry->value, group,
+                                         at + strlen(GROUP_PLACEHOLDER)));
+    }
+}
+
+static int apply(struct config *config, const struct setting *setting, struct entry *entry,
+                 struct error *error) {
+    if (setting->type == SETTING_TOPIC || setting->type == SETTING_TOPIC_OR_NONE) {
+        insert_group(entry, config->lanes[LANE_MAIN].group);
+    }
+    void *field = (char *)config + setting->offset;
+    if (setting_parse(setting, entry->value, field, error) != 0) {
+        return -1;
+    }
+    if (setting->type == SETTING_PATH ||
+        (setting->type == SETTING_PATH_OR_URL && !is_http_url(entry->value))) {
+        entry_set_value(entry, entries_resolve(config->entries, entry->value));
+        setting_release(setting, field);
+        *(char **)field = xstrdup(entry->value);
+    }
+    return 0;
+}
+
+static int load_settings(struct config *config, struct error *error) {
+    for (const struct setting *setting = settings; setting->key != NULL; setting++) {
+        struct entry *entry =
+            entries_default(config->entries, setting->section, setting->key, setting->fallback);
+        if (entry == NULL && setting->required) {
+            return error_set(error, "%s: [%s] %s is required; add it. %s", config->entries->path,
+                             setting->section, setting->key, setting->help);
+        }
+        if (entry != NULL && apply(config, setting, entry, error) != 0) {
+            return entry_blame(entry, error);
+        }
+    }
+    return 0;
+}
+
+static void load_handler_settings(struct config *config) {
+    for (size_t i = 0; i < config->entries->count; i++) {
+        const struct entry *entry = &config->entries->items[i];
+        if (strcmp(entry->section, "handler") == 0) {
+            properties_add(&config->handler_settings, entry->key, entry->value);
+        }
+    }
+}
+
+static int add_http_setting(struct config *config, const char *key, const char *value,
+                            struct error *error) {
+    const struct entry *given = entries_find(config->entries, "handler", key);
+    if (given != NULL) {
+        error_set(error, "weir sets this when [main] handler is the URL; remove this line");
+        return entry_blame(given, error);
+    }
+    properties_add(&config->handler_settings, key, value);
+    return 0;
+}
+
+/* A URL stands for the HTTP plugin, which finds it among its settings. */
+static int choose_plugin(struct config *config, struct error *error) {
+    if (!is_http_url(config->handler)) {
+        config->plugin = xstrdup(config->handler);
+        return 0;
+    }
+    config->plugin = bundled_plugin("http.so");
+    bool once = config->commit_mode == COMMIT_AT_MOST_ONCE;
+    if (add_http_setting(config, "url", config->handler, error) != 0 ||
+        (once && add_http_setting(config, "send.once", "true", error) != 0)) {
+        return -1;
+    }
+    /* An error that names a redirect's target would show what the URL took from outside. */
+    if (entries_find(config->entries, "main", "handler")->written != NULL &&
+        entries_find(config->entries, "handler", "url.secret") == NULL) {
+        properties_add(&config->handler_settings, "url.secret", "true");
+    }
+    return add_http_setting(config, "config.folder", config->entries->folder, error);
+}
+
+/* 0 for a wrong value, which is reported when its own setting is read. */
+static int64_t duration_of(const struct entries *entries, const char *section, const char *key) {
+    const struct entry *entry = entries_find(entries, section, key);
+    const char *text = entry != NULL ? entry->value : setting_find(section, key)->fallback;
+    int64_t ms = 0;
+    return amount_parse(MEASURE_TIME, text, &ms) ? ms : 0;
+}
+
+static void raise_default(struct entries *entries, const char *section, const char *key,
+                          int64_t least_ms) {
+    int64_t ms = MIN(least_ms, setting_find(section, key)->max);
+    if (ms > duration_of(entries, section, key)) {
+        entries_default(entries, section, key, amount_format(MEASURE_TIME, ms).text);
+    }
+}
+
+/* Adds, as entries, the defaults that depend on other settings. */
+static void defaults_add(struct config *config) {
+    struct entries *entries = config->entries;
+    const struct entry *mode = entries_find(entries, "commit", "mode");
+    if (mode != NULL && strcasecmp(mode->value, "at-most-once") == 0) {
+        entries_default(entries, "retry", "topic", "none");
+        entries_default(entries, "retry", "attempts", "1");
+    }
+
+    const struct entry *handler = entries_find(entries, "main", "handler");
+    bool http = handler != NULL && is_http_url(handler->value);
+    if (http) {
+        entries_default(entries, "main", "deadline", HTTP_DEADLINE);
+    }
+    int64_t deadline_ms = duration_of(entries, "main", "deadline");
+    raise_default(entries, "retry", "deadline", deadline_ms);
+    raise_default(entries, "retry", "grace", duration_of(entries, "main", "grace"));
+
+    /* The next owner would send a cancelled request again, while the app still works on it. The
+     * group waits for a revoke no longer than the poll interval. */
+    if (http) {
+        int64_t longest_ms = MAX(deadline_ms, duration_of(entries, "retry", "deadline"));
+        raise_default(entries, "main", "revoke.drain",
+                      MIN(longest_ms, kafka_number(config, "max.poll.interval.ms") / 2));
+    }
+}
+
+static int load(struct config *config, struct error *error) {
+    for (size_t i = 0; i < config->entries->count; i++) {
+        if (check_key(config->entries, &config->entries->items[i], error) != 0) {
+            return -1;
+        }
+    }
+    entries_override(config->entries);
+    if (entries_expand(config->entries, error) != 0 || kafka_section_load(config, error) != 0) {
+        return -1;
+    }
+    const char *group = properties_find(&config->kafka, "group.id");
+    config->lanes[LANE_MAIN].group = xstrdup(group);
+    config->lanes[LANE_RETRY].group = xasprintf("%s.retry", group);
+    load_handler_settings(config);
+    defaults_add(config);
+    if (load_settings(config, error) != 0 || choose_plugin(config, error) != 0) {
+        return -1;
+    }
+    return rules_apply(config, error);
+}
+
+static struct config *load_with(int (*fill)(struct config *, struct error *), const char *path,
+                                struct error *error) {
+    struct config *config = xcalloc(1, sizeof *config);
+    config->entries = entries_read(path, error);
+    if (config->entries == NULL || fill(config, error) != 0) {
+        config_free(config);
+        return NULL;
+    }
+    return config;
+}
+
+struct config *config_load(const char *path, struct error *error) {
+    return load_with(load, path, error);
+}
+
+static int load_admin_settings(struct config *config, struct error *error) {
+    static const char *const needed[][2] = {
+        {"admin", "listen"}, {"admin", "socket"}, {"main", "drain"}};
+    entries_override(config->entries);
+    struct entry *group = entries_find(config->entries, "kafka", "group.id");
+    if (group == NULL || entry_expand(config->entries, group, error) != 0) {
+        return -1;
+    }
+    config->lanes[LANE_MAIN].group = xstrdup(group->value);
+    for (size_t i = 0; i < COUNT_OF(needed); i++) {
+        const struct setting *setting = setting_find(needed[i][0], needed[i][1]);
+        struct entry *entry =
+            entries_default(config->entries, setting->section, setting->key, setting->fallback);
+        if (entry != NULL && (entry_expand(config->entries, entry, error) != 0 ||
+                              apply(config, setting, entry, error) != 0)) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+struct config *config_load_admin_settings(const char *path) {
+    struct error ignored;
+    return load_with(load_admin_settings, path, &ignored);
+}
