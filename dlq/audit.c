@@ -1,9 +1,9 @@
-#include "dlq/audit.h"
-
+/* Finds what the journal has missed, or what it lists of a topic that has since been replaced. */
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/alloc.h"
+#include "dlq/journal.h"
 #include "dlq/letter.h"
 
 void letter_id_write(char text[static LETTER_ID_TEXT_SIZE], const char *topic,

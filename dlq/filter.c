@@ -5,7 +5,6 @@
 #include <strings.h>
 
 #include "base/text.h"
-#include "dlq/pattern.h"
 
 #define SEPARATORS ", "
 #define KNOWN_REASONS "failed, timeout, crash, rejected, skipped, follows, replay, " REASON_UNKNOWN

@@ -114,6 +114,11 @@ static rd_kafka_resp_err_t await_report(rd_kafka_t *producer, int64_t *offset) {
     return code == RD_KAFKA_RESP_ERR_NO_ERROR && *offset < 0 ? RD_KAFKA_RESP_ERR__BAD_MSG : code;
 }
 
+int explain_failed_write(const char *topic, rd_kafka_resp_err_t code, struct error *error) {
+    return error_set(error, "cannot write to %s (%s); check its brokers, and the Write ACL on it",
+                     topic, rd_kafka_err2str(code));
+}
+
 int journal_append(struct journal *journal, rd_kafka_t *producer, json_t *entry,
                    struct error *error) {
     char *text = json_dumps(entry, JSON_COMPACT);
@@ -129,9 +134,7 @@ int journal_append(struct journal *journal, rd_kafka_t *producer, json_t *entry,
         code = await_report(producer, &offset);
     }
     if (code != RD_KAFKA_RESP_ERR_NO_ERROR) {
-        return error_set(error,
-                         "cannot write to %s (%s); check its brokers, and the Write ACL on it",
-                         journal->topic, rd_kafka_err2str(code));
+        return explain_failed_write(journal->topic, code, error);
     }
     return read_up_to(journal, offset + 1, error);
 }
@@ -162,17 +165,6 @@ static int create_topic(struct journal *journal, struct error *error) {
     return topic_create(&creation, error);
 }
 
-/* Brokers hear of a new topic one by one, and refuse questions about it until they have. */
-static int read_once_it_appears(struct journal *journal, struct error *error) {
-    int64_t until_ms = clock_now_ms() + journal->reader.timeout_ms;
-    int result;
-    do {
-        poll(NULL, 0, APPEAR_POLL_MS);
-        result = journal_read(journal, error);
-    } while (!journal->exists && clock_now_ms() < until_ms);
-    return journal->exists ? result : error_set(error, "%s does not appear", journal->topic);
-}
-
 int journal_create(struct journal *journal, struct error *error) {
     if (create_topic(journal, error) != 0) {
         return error_set(error,
@@ -181,5 +173,12 @@ int journal_create(struct journal *journal, struct error *error) {
                          "message.timestamp.type=LogAppendTime",
                          journal->topic, error->text);
     }
-    return read_once_it_appears(journal, error);
+    /* Brokers hear of a new topic one by one, and refuse questions about it until they have. */
+    int64_t until_ms = clock_now_ms() + journal->reader.timeout_ms;
+    int result;
+    do {
+        poll(NULL, 0, APPEAR_POLL_MS);
+        result = journal_read(journal, error);
+    } while (!journal->exists && clock_now_ms() < until_ms);
+    return journal->exists ? result : error_set(error, "%s does not appear", journal->topic);
 }

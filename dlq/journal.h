@@ -29,4 +29,19 @@ int journal_append(struct journal *journal, rd_kafka_t *producer, json_t *entry,
                    struct error *error);
 void journal_close(struct journal *journal);
 
+/* Each replayed record names its dead letter in this header, so that the copy in the retry topic is
+ * proof of its own sending. */
+#define LETTER_ID_HEADER "weir.replay"
+#define LETTER_ID_TEXT_SIZE (TOPIC_NAME_SIZE + 64)
+
+void letter_id_write(char text[static LETTER_ID_TEXT_SIZE], const char *topic, struct letter_id id);
+
+/* Checks the state against the topics themselves, corrects it, and lists the corrections in it. It
+ * writes to no topic. Call it once. */
+int replay_state_audit(struct replay_state *state, struct topic_reader *reader,
+                       struct error *error);
+
+/* Returns -1. */
+int explain_failed_write(const char *topic, rd_kafka_resp_err_t code, struct error *error);
+
 #endif

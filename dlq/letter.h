@@ -6,6 +6,7 @@
 #include "retry/router.h"
 
 #define GROUP_NAME_SIZE 256
+#define PATTERN_SIZE 321
 #define REASON_UNKNOWN "unknown"
 
 enum letter_format {
@@ -41,5 +42,9 @@ const char *letter_format_name(enum letter_format format);
 
 /* Tells a record from another that later has the same offset in a topic of the same name. */
 uint64_t fingerprint_of(const struct record *record);
+
+/* What like errors have in common: the start of the text on one line, with # for each number and
+ * id. Valid UTF-8 stays so. Returns the length. */
+size_t pattern_of_error(char pattern[static PATTERN_SIZE], const char *error);
 
 #endif

@@ -1,11 +1,8 @@
-#include "dlq/pattern.h"
-
 #include <ctype.h>
-#include <stdbool.h>
 #include <string.h>
 #include <strings.h>
 
-#include "base/util.h"
+#include "dlq/letter.h"
 
 /* Shorter runs of hex digits and dashes, such as "dead-beef", may be words. */
 #define SHORTEST_ID_WITHOUT_DIGITS 16

@@ -2,7 +2,6 @@
 #ifndef WEIR_DLQ_SCAN_H
 #define WEIR_DLQ_SCAN_H
 
-#include "dlq/audit.h"
 #include "dlq/filter.h"
 #include "dlq/journal.h"
 

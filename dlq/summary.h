@@ -3,7 +3,6 @@
 #define WEIR_DLQ_SUMMARY_H
 
 #include "dlq/letter.h"
-#include "dlq/pattern.h"
 
 #define SUMMARY_MAX_KINDS 1024
 #define SUMMARY_MAX_REASONS 16
