@@ -1,3 +1,6 @@
+/* In a dry run, for `weir try`, records share one transaction, which is never committed. A
+ * savepoint stands in for each record's own, so a record sees what the earlier ones would have
+ * committed. */
 #include "postgres/dedup.h"
 
 #include <pthread.h>
@@ -6,12 +9,23 @@
 #include "base/alloc.h"
 #include "base/invariant.h"
 #include "base/list.h"
+#include "base/log.h"
 #include "postgres/array.h"
 #include "postgres/cancel_thread.h"
-#include "postgres/dry_run.h"
 
 /* weir's own statements run under the handler's limits, so those cannot be tiny. */
 #define SHORTEST_LIMIT_MS 3000
+
+#define SQL_MARK "SAVEPOINT weir_record"
+#define SQL_UNDO "ROLLBACK TO weir_record"
+
+/* Postgres has no statement that gives constraints their initial timing again. */
+#define SQL_RESTORE_IMMEDIATE                                                                      \
+    "DO $$ DECLARE name text; BEGIN FOR name IN"                                                   \
+    " SELECT format('%s.%I', connamespace::regnamespace, conname) FROM pg_constraint"              \
+    " WHERE condeferrable AND NOT condeferred AND has_schema_privilege(connamespace, 'USAGE')"     \
+    " AND NOT pg_is_other_temp_schema(connamespace)"                                               \
+    " LOOP EXECUTE 'SET CONSTRAINTS ' || name || ' IMMEDIATE'; END LOOP; END $$"
 
 struct dedup_table {
     char *url;
@@ -33,7 +47,7 @@ struct dedup_session {
     bool must_reconnect; /* a cancel may still arrive, or the prepared statements are gone */
     void **emits;        /* given out with duplicates */
     size_t emit_count;
-    struct postgres_dry_run dry_run; /* used without claims */
+    bool holds_writes; /* of a dry run, so the transaction stays open between records */
 
     /* Shared with the thread that cancels. */
     pthread_mutex_t cancel_lock;
@@ -55,7 +69,7 @@ static const struct statement preparations[] = {
 
 struct dedup_table *dedup_table_open(const struct dedup_options *options) {
     struct dedup_table *table = xcalloc(1, sizeof *table);
-    table->url = options->url != NULL ? xstrdup(options->url) : NULL;
+    table->url = xstrdup_or_null(options->url);
     table->group = options->without_claims ? NULL : xstrdup(options->group);
     pthread_mutex_init(&table->lock, NULL);
     list_init(&table->free);
@@ -65,7 +79,6 @@ struct dedup_table *dedup_table_open(const struct dedup_options *options) {
     for (size_t i = 0; i < table->session_count; i++) {
         struct dedup_session *session = &table->sessions[i];
         session->table = table;
-        session->dry_run.connection = &session->connection;
         session->connection = (struct connection){
             .url = table->url,
             .purpose = "handler",
@@ -173,16 +186,20 @@ static bool is_mid_exchange(const PGconn *pg) {
     return PQtransactionStatus(pg) == PQTRANS_ACTIVE || PQpipelineStatus(pg) != PQ_PIPELINE_OFF;
 }
 
+static bool run(struct dedup_session *session, const char *sql) {
+    struct error unused;
+    return session->connection.pg != NULL &&
+           connection_run(&session->connection, &(struct statement){.sql = sql}, 1, NULL,
+                          &unused) == POSTGRES_OK;
+}
+
 /* False if the connection is of no more use. */
 static bool roll_back(struct dedup_session *session) {
-    static const struct statement rollback = {.sql = "ROLLBACK"};
-    struct connection *connection = &session->connection;
-    struct error unused;
     if (session->table->group == NULL) {
-        return postgres_dry_run_end(&session->dry_run);
+        return run(session, session->holds_writes ? SQL_UNDO : "ROLLBACK");
     }
-    return (PQtransactionStatus(connection->pg) == PQTRANS_IDLE ||
-            connection_run(connection, &rollback, 1, NULL, &unused) == POSTGRES_OK) &&
+    return (PQtransactionStatus(session->connection.pg) == PQTRANS_IDLE ||
+            run(session, "ROLLBACK")) &&
            !session->must_reconnect;
 }
 
@@ -283,8 +300,18 @@ static enum outcome send_commit(struct dedup_session *session, const struct dedu
     return committed ? OUTCOME_OK : explain_refusal(session, error);
 }
 
+/* Meets the errors that a commit would. */
 static enum outcome commit_dry_run(struct dedup_session *session, struct error *error) {
-    enum postgres_status status = postgres_dry_run_keep(&session->dry_run, error);
+    static const struct statement steps[] = {
+        {.sql = "SET CONSTRAINTS ALL IMMEDIATE"},
+        {.sql = "SET CONSTRAINTS ALL DEFERRED"},
+        {.sql = SQL_RESTORE_IMMEDIATE},
+        {.sql = "RELEASE weir_record"},
+        {.sql = SQL_MARK},
+    };
+    enum postgres_status status =
+        connection_run(&session->connection, steps, COUNT_OF(steps), NULL, error);
+    session->holds_writes |= status == POSTGRES_OK;
     if (status == POSTGRES_MISCONFIGURED) {
         return explain_refusal(session, error);
     }
@@ -366,6 +393,21 @@ static enum postgres_status send_claims(struct dedup_session *session, struct de
     return status;
 }
 
+static enum postgres_status begin_dry_run(struct dedup_session *session, struct error *error) {
+    static const struct statement steps[] = {
+        {.sql = "BEGIN"}, {.sql = SQL_SET_GUARD}, {.sql = SQL_MARK}};
+    if (session->holds_writes) {
+        if (run(session, SQL_UNDO)) {
+            return POSTGRES_OK;
+        }
+        log_warn(NULL, "the trial's transaction has ended, as it does when the input pauses, so "
+                       "the next record does not see what earlier ones wrote");
+        session->holds_writes = false;
+        connection_close(&session->connection);
+    }
+    return connection_ask(&session->connection, steps, COUNT_OF(steps), NULL, error);
+}
+
 static void mark_all(struct dedup_entry *entries, size_t count, enum dedup_claim claim) {
     for (size_t i = 0; i < count; i++) {
         entries[i].claim = claim;
@@ -379,7 +421,7 @@ enum postgres_status dedup_begin(struct dedup_session *session, struct dedup_ent
     mark_all(entries, count, DEDUP_NEW);
     enum postgres_status status = session->table->group != NULL
                                       ? send_claims(session, entries, count, error)
-                                      : postgres_dry_run_begin(&session->dry_run, error);
+                                      : begin_dry_run(session, error);
     if (status == POSTGRES_OK) {
         session->is_open = true;
         allow_cancel(session);
