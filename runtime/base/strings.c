@@ -1,6 +1,7 @@
 #include "base/strings.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -54,6 +55,15 @@ bool ends_with(const char *text, const char *suffix) {
     size_t length = strlen(text);
     size_t suffix_length = strlen(suffix);
     return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
+}
+
+bool matches_any(const char *text, const char *const *patterns) {
+    for (; *patterns != NULL; patterns++) {
+        if (fnmatch(*patterns, text, 0) == 0) {
+            return true;
+        }
+    }
+    return false;
 }
 
 bool is_http_url(const char *text) {

@@ -22,6 +22,9 @@ void strings_clear(struct strings *strings);
 
 bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);
+/* Whether the text matches one of the shell patterns. */
+#define MATCHES(text, ...) matches_any(text, (const char *const[]){__VA_ARGS__, NULL})
+bool matches_any(const char *text, const char *const *patterns);
 bool is_http_url(const char *text);
 bool is_blank(const char *text);
 void lower_case(char *text);

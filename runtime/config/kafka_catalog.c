@@ -33,8 +33,7 @@ static enum kafka_type type_named(const char *name) {
     if (starts_with(name, "float")) {
         return KAFKA_FLOAT;
     }
-    bool text = starts_with(name, "string") || starts_with(name, "pattern");
-    return text ? KAFKA_TEXT : KAFKA_CHOICE;
+    return MATCHES(name, "string*", "pattern*") ? KAFKA_TEXT : KAFKA_CHOICE;
 }
 
 static char *copy_until(const char *text, const char *delimiter) {
@@ -59,8 +58,7 @@ static void add_row(char *row) {
         .canonical = alias != NULL ? copy_until(alias + strlen(ALIAS_MARK), "`") : xstrdup(name),
         .range = copy_until(row, "|"),
         .type = type_named(type + strlen(TYPE_MARK)),
-        .is_path =
-            ends_with(name, ".location") || ends_with(name, ".file") || ends_with(name, ".keytab"),
+        .is_path = MATCHES(name, "*.location", "*.file", "*.keytab"),
         .for_consumer = strchr(scope, 'P') == NULL,
         .for_producer = strchr(scope, 'C') == NULL,
     };

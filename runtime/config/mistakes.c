@@ -1,6 +1,5 @@
 #include "config/mistakes.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -35,12 +34,7 @@ static bool names_variable(const char *text) {
 }
 
 static bool value_has_comment(const char *text) {
-    for (const char *c = strpbrk(text, "#;"); c != NULL; c = strpbrk(c + 1, "#;")) {
-        if (c > text && (c[-1] == ' ' || c[-1] == '\t')) {
-            return true;
-        }
-    }
-    return false;
+    return MATCHES(text, "*[ \t][#;]*");
 }
 
 int value_check_bare(const char *text, struct error *error) {
@@ -84,7 +78,7 @@ int mistakes_in_handler(const char *text, struct error *error) {
     bool has_host =
         memchr(text, ':', first_length) != NULL || starts_with(text, "localhost/") ||
         (text[0] != '.' && text[first_length] == '/' && memchr(text, '.', first_length) != NULL);
-    if (has_host && fnmatch("*.so", text, 0) != 0 && fnmatch("*.so.[0-9]*", text, 0) != 0) {
+    if (has_host && !MATCHES(text, "*.so", "*.so.[0-9]*")) {
         return error_set(error, "start a URL with http:// or https://, or a path with ./");
     }
     return mistakes_in_path(text, error);
@@ -98,9 +92,9 @@ static bool is_broker(const char *item) {
         item += starts_with(item, protocols[i]) ? strlen(protocols[i]) : 0;
     }
     const char *rest = item + strspn(item, HOST_CHARACTERS);
-    if (fnmatch("\\[*:*:*]*", item, 0) == 0) {
+    if (MATCHES(item, "\\[*:*:*]*")) {
         rest = strchr(item, ']') + 1;
-    } else if (item[strspn(item, "0123456789abcdef:.")] == '\0' && fnmatch("*:*:*", item, 0) == 0) {
+    } else if (item[strspn(item, "0123456789abcdef:.")] == '\0' && MATCHES(item, "*:*:*")) {
         return true; /* an IPv6 address with no port */
     }
     int64_t port = 0;
@@ -181,8 +175,7 @@ static const struct {
 
 const char *java_advice(const char *name, const char *value) {
     for (size_t i = 0; i < COUNT_OF(java_only); i++) {
-        if (fnmatch(java_only[i].name, name, 0) == 0 &&
-            fnmatch(java_only[i].value, value, 0) == 0) {
+        if (MATCHES(name, java_only[i].name) && MATCHES(value, java_only[i].value)) {
             return java_only[i].advice;
         }
     }

@@ -1,5 +1,4 @@
 /* How the text of each type of setting becomes its field. */
-#include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
@@ -166,16 +165,6 @@ bool setting_is_free_form(const struct setting *setting) {
            setting->type == SETTING_TEXT;
 }
 
-/* 0,5s would be a list of two. */
-static bool has_comma_in_number(const char *text) {
-    for (const char *c = strchr(text, ','); c != NULL; c = strchr(c + 1, ',')) {
-        if (c > text && isdigit((unsigned char)c[-1]) && isdigit((unsigned char)c[1])) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static int check_form(const struct setting *setting, const char *text, struct error *error) {
     if (text[0] == '\0' || (setting->type == SETTING_PATH_OR_URL && strstr(text, "://") != NULL &&
                             !is_http_url(text) && !is_quoted(text))) {
@@ -188,7 +177,8 @@ static int check_form(const struct setting *setting, const char *text, struct er
     if (!has_password && value_check_bare(text, error) != 0) {
         return -1;
     }
-    if (setting->max != 0 && has_comma_in_number(text)) {
+    /* 0,5s would be a list of two. */
+    if (setting->max != 0 && MATCHES(text, "*[0-9],[0-9]*")) {
         return error_set(error, "a number has no comma; write 10000, or 0.5s for a fraction%s",
                          setting->type == SETTING_DURATIONS ? ", or 0s, 5s for two waits" : "");
     }

@@ -1,6 +1,5 @@
 /* The variables that override keys: KAFKA_NAME and WEIR_SECTION_NAME. */
 #include <ctype.h>
-#include <fnmatch.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -26,16 +25,6 @@ static char *variable_name(const char *section, const char *key) {
     return name;
 }
 
-static bool matches_any(const char *text, const char *const *patterns) {
-    for (; *patterns != NULL; patterns++) {
-        if (fnmatch(*patterns, text, 0) == 0) {
-            return true;
-        }
-    }
-    return false;
-}
-
-#define MATCHES(text, ...) matches_any(text, (const char *const[]){__VA_ARGS__, NULL})
 #define LINK_ENDINGS(start)                                                                        \
     start "_SERVICE_HOST", start "_SERVICE_PORT", start "_SERVICE_PORT_*",                         \
         start "_PORT_[0-9]*_TCP*", start "_PORT_[0-9]*_UDP*", start "_PORT_[0-9]*_SCTP*"

@@ -4,7 +4,6 @@
 #include "core/identity.h"
 
 #include <endian.h>
-#include <fnmatch.h>
 #include <jansson.h>
 #include <string.h>
 
@@ -88,22 +87,10 @@ static char *canonical_name(const char *text, size_t length) {
     return name;
 }
 
-/* Whether a second part follows, behind something other than a comma. */
-static bool runs_on(const char *name) {
-    static const char *const patterns[] = {
-        "*[ ;+|&]json:/*", "*[ ;+|&]header:*", "*;", "*[;+|&]key", "*[;+|&] key",
-        "*[;+|&]topic",    "*[;+|&] topic",
-    };
-    for (size_t i = 0; i < COUNT_OF(patterns); i++) {
-        if (fnmatch(patterns[i], name, 0) == 0) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static int parse_part(struct part *part, struct error *error) {
-    if (runs_on(part->name)) {
+    /* A second part follows, behind something other than a comma. */
+    if (MATCHES(part->name, "*[ ;+|&]json:/*", "*[ ;+|&]header:*", "*;", "*[;+|&]key",
+                "*[;+|&] key", "*[;+|&]topic", "*[;+|&] topic")) {
         return error_set(error, "separate the parts with commas");
     }
     static const char *const plain[] = {

@@ -24,7 +24,7 @@
 /* With a bare @ or / in the password, libpq takes a part of it for the host or the database, and
  * quotes that in its errors. */
 static bool splits_password(const char *url) {
-    if (!starts_with(url, "postgres://") && !starts_with(url, "postgresql://")) {
+    if (!MATCHES(url, "postgres://*", "postgresql://*")) {
         return false;
     }
     const char *authority = strstr(url, "://") + 3;
@@ -48,15 +48,10 @@ static int check_url(const char *url, struct error *error) {
 /* libpq does not give a refused login's SQLSTATE, and the server's message may be in any
  * language. So this logs in again, with messages cut down to that code. */
 static bool is_refused_for_good(PGconn *pg) {
-    static const char *const codes[] = {":  28", ":  3D000", ":  42", ":  22023"};
     PQsetErrorVerbosity(pg, PQERRORS_SQLSTATE);
     PQreset(pg);
-    for (size_t i = 0; i < COUNT_OF(codes); i++) {
-        if (strstr(PQerrorMessage(pg), codes[i]) != NULL) {
-            return true;
-        }
-    }
-    return PQconnectionNeedsPassword(pg);
+    return MATCHES(PQerrorMessage(pg), "*:  28*", "*:  3D000*", "*:  42*", "*:  22023*") ||
+           PQconnectionNeedsPassword(pg);
 }
 
 static enum postgres_status log_in(struct connection *connection, struct error *error) {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/bundle.h"
+#include "base/strings.h"
 
 BUNDLE_TEXT(migration_dedup, "sql/001_dedup.sql");
 BUNDLE_TEXT(migration_positions, "sql/002_positions.sql");
@@ -11,8 +12,7 @@ static const char *const migrations[] = {migration_dedup, migration_positions};
 _Static_assert(COUNT_OF(migrations) == SCHEMA_VERSION, "one migration for each version");
 
 static bool met_missing_object(const struct connection *connection) {
-    const char *code = connection->sqlstate;
-    return strcmp(code, "3F000") == 0 || strcmp(code, "42P01") == 0;
+    return MATCHES(connection->sqlstate, "3F000", "42P01");
 }
 
 void schema_advise(const struct connection *connection, struct error *error) {

@@ -183,8 +183,8 @@ static bool on_refused(struct lease *lease, const redisReply *reply) {
     if (lease->step == STEP_CLAIM || lease->step == STEP_READ || lease->goal == GOAL_CLAIM) {
         lease_deny(lease, OUTCOME_OUTAGE);
     }
-    return reply->type == REDIS_REPLY_ERROR && !starts_with(reply->str, "READONLY") &&
-           !starts_with(reply->str, "MOVED") && !starts_with(reply->str, "NOAUTH");
+    return reply->type == REDIS_REPLY_ERROR &&
+           !MATCHES(reply->str, "READONLY*", "MOVED*", "NOAUTH*");
 }
 
 static bool on_replied(void *context, const redisReply *reply) {
