@@ -70,25 +70,21 @@ static int read_up_to(struct journal *journal, int64_t end, struct error *error)
     return 0;
 }
 
-static int follow(struct journal *journal, struct span held, struct error *error) {
-    warn_of_gap(journal, held.start);
-    journal->exists = true;
-    struct span endless = {held.start, INT64_MAX};
-    struct topic_bounds bounds = {.topic = journal->topic, .partitions = 1, .spans = &endless};
-    if (topic_reader_start(&journal->reader, &bounds, error) != 0) {
-        return -1;
-    }
-    return read_up_to(journal, held.end, error);
-}
-
 int journal_read(struct journal *journal, struct error *error) {
     struct topic_bounds bounds;
     int result = topic_reader_measure(&journal->reader, journal->topic, &bounds, error);
     if (result != 0) {
         error_wrap(error, "cannot tell which letters were replayed");
-    }
-    if (result == 0 && bounds.partitions > 0) {
-        result = follow(journal, bounds.spans[0], error);
+    } else if (bounds.partitions > 0) {
+        struct span held = bounds.spans[0];
+        warn_of_gap(journal, held.start);
+        journal->exists = true;
+        struct topic_bounds endless = {.topic = journal->topic,
+                                       .partitions = 1,
+                                       .spans = &(struct span){held.start, INT64_MAX}};
+        result = topic_reader_start(&journal->reader, &endless, error) == 0
+                     ? read_up_to(journal, held.end, error)
+                     : -1;
     }
     topic_bounds_free(&bounds);
     return result;

@@ -13,14 +13,15 @@
 
 /* Writing. */
 
-static json_t *entry_new(const char *step, const char *run) {
-    return json_pack("{si ss ss}", "version", VERSION, "step", step, "run", run);
+/* Takes over `details`. */
+static json_t *entry_new(const char *step, const char *run, json_t *details) {
+    json_t *entry = json_pack("{si ss ss}", "version", VERSION, "step", step, "run", run);
+    json_object_update_new(entry, details);
+    return entry;
 }
 
 json_t *entry_claim(const char *run, const char *owner) {
-    json_t *entry = entry_new("claim", run);
-    json_object_set_new(entry, "owner", json_string(owner));
-    return entry;
+    return entry_new("claim", run, json_pack("{ss}", "owner", owner));
 }
 
 json_t *entry_start(const char *run, const struct topic_bounds *letters, json_t *forgotten,
@@ -29,11 +30,9 @@ json_t *entry_start(const char *run, const struct topic_bounds *letters, json_t 
     for (int32_t i = 0; i < retry->partitions; i++) {
         json_array_append_new(marks, json_pack("[iI]", i, (json_int_t)retry->spans[i].end));
     }
-    json_t *entry = entry_new("start", run);
-    json_object_update_new(entry, json_pack("{ss ss so ss so}", "topic", letters->topic, "topic_id",
-                                            letters->id, "forget", forgotten, "retry_topic",
-                                            retry->topic, "marks", marks));
-    return entry;
+    return entry_new("start", run,
+                     json_pack("{ss ss so ss so}", "topic", letters->topic, "topic_id", letters->id,
+                               "forget", forgotten, "retry_topic", retry->topic, "marks", marks));
 }
 
 static int compare_ids(const void *left, const void *right) {
@@ -69,14 +68,13 @@ json_t *entry_sent(const char *run, const char *topic, struct letter_id *ids, si
     for (const struct letter_id *next = ids; next < ids + count;) {
         json_array_append_new(partitions, list_partition(&next, ids + count));
     }
-    json_t *entry = entry_new("sent", run);
-    json_object_update_new(
-        entry, json_pack("{ss so so}", "topic", topic, "partitions", partitions, "marks", marks));
-    return entry;
+    return entry_new(
+        "sent", run,
+        json_pack("{ss so so}", "topic", topic, "partitions", partitions, "marks", marks));
 }
 
 json_t *entry_finish(const char *run) {
-    return entry_new("finish", run);
+    return entry_new("finish", run, json_object());
 }
 
 /* What was sent. */
@@ -213,15 +211,6 @@ static bool take_start(struct replay_state *state, json_t *entry) {
     return take_marks(unfinished, marks);
 }
 
-static void take_claim(struct replay_lease *lease, json_t *entry, const char *run,
-                       int64_t timestamp_ms) {
-    if (lease->run[0] == '\0' || timestamp_ms - LEASE_MS >= lease->renewed_ms) {
-        const char *owner = json_string_value(json_object_get(entry, "owner"));
-        snprintf(lease->run, sizeof lease->run, "%s", run);
-        snprintf(lease->owner, sizeof lease->owner, "%s", owner != NULL ? owner : "");
-    }
-}
-
 static bool take_step(struct replay_state *state, json_t *entry, int64_t timestamp_ms) {
     const char *step;
     const char *run;
@@ -230,8 +219,11 @@ static bool take_step(struct replay_state *state, json_t *entry, int64_t timesta
         return false;
     }
     struct replay_lease *lease = &state->lease;
-    if (strcmp(step, "claim") == 0) {
-        take_claim(lease, entry, run, timestamp_ms);
+    bool is_free = lease->run[0] == '\0' || timestamp_ms - LEASE_MS >= lease->renewed_ms;
+    if (is_free && strcmp(step, "claim") == 0) {
+        const char *owner = json_string_value(json_object_get(entry, "owner"));
+        snprintf(lease->run, sizeof lease->run, "%s", run);
+        snprintf(lease->owner, sizeof lease->owner, "%s", owner != NULL ? owner : "");
     }
     bool from_holder = strcmp(lease->run, run) == 0;
     if (from_holder) {

@@ -84,32 +84,23 @@ struct config_reader {
     struct error *error;
 };
 
-static int read_bytes(const char *path, char *text, struct error *error) {
-    FILE *file = fopen(path, "re");
-    if (file == NULL) {
-        return error_set(error, "cannot read %s: %s", path, strerror(errno));
-    }
-    size_t size = fread(text, 1, CONFIG_MAX_BYTES + 1, file);
-    int cause = ferror(file) ? errno : 0;
-    fclose(file);
-    if (cause != 0) {
-        return error_set(error, "cannot read %s: %s", path, strerror(cause));
-    }
-    if (size > CONFIG_MAX_BYTES) {
-        return error_set(error, "%s is larger than the limit of 1MB; is it the right file?", path);
-    }
-    if (memchr(text, '\0', size) != NULL) {
-        return error_set(error, "%s is binary or UTF-16; save it as UTF-8 text", path);
-    }
-    text[size] = '\0';
-    return 0;
-}
-
 char *read_text_file(const char *path, struct error *error) {
     char *bytes = xmalloc(CONFIG_MAX_BYTES + 1);
     char *text = NULL;
-    if (read_bytes(path, bytes, error) == 0) {
+    FILE *file = fopen(path, "re");
+    size_t size = file != NULL ? fread(bytes, 1, CONFIG_MAX_BYTES + 1, file) : 0;
+    if (file == NULL || ferror(file)) {
+        error_set(error, "cannot read %s: %s", path, strerror(errno));
+    } else if (size > CONFIG_MAX_BYTES) {
+        error_set(error, "%s is larger than the limit of 1MB; is it the right file?", path);
+    } else if (memchr(bytes, '\0', size) != NULL) {
+        error_set(error, "%s is binary or UTF-16; save it as UTF-8 text", path);
+    } else {
+        bytes[size] = '\0';
         text = xstrdup(bytes + (starts_with(bytes, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0));
+    }
+    if (file != NULL) {
+        fclose(file);
     }
     free(bytes);
     return text;

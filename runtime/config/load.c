@@ -106,15 +106,6 @@ static int load_settings(struct config *config, struct error *error) {
     return 0;
 }
 
-static void load_handler_settings(struct config *config) {
-    for (size_t i = 0; i < config->entries->count; i++) {
-        const struct entry *entry = &config->entries->items[i];
-        if (strcmp(entry->section, "handler") == 0) {
-            properties_add(&config->handler_settings, entry->key, entry->value);
-        }
-    }
-}
-
 static int add_http_setting(struct config *config, const char *key, const char *value,
                             struct error *error) {
     const struct entry *given = entries_find(config->entries, "handler", key);
@@ -127,7 +118,13 @@ static int add_http_setting(struct config *config, const char *key, const char *
 }
 
 /* A URL stands for the HTTP plugin, which finds it among its settings. */
-static int choose_plugin(struct config *config, struct error *error) {
+static int load_handler(struct config *config, struct error *error) {
+    for (size_t i = 0; i < config->entries->count; i++) {
+        const struct entry *entry = &config->entries->items[i];
+        if (strcmp(entry->section, "handler") == 0) {
+            properties_add(&config->handler_settings, entry->key, entry->value);
+        }
+    }
     if (!is_http_url(config->handler)) {
         config->plugin = xstrdup(config->handler);
         return 0;
@@ -202,9 +199,8 @@ static int load(struct config *config, struct error *error) {
     const char *group = properties_find(&config->kafka, "group.id");
     config->lanes[LANE_MAIN].group = xstrdup(group);
     config->lanes[LANE_RETRY].group = xasprintf("%s.retry", group);
-    load_handler_settings(config);
     defaults_add(config);
-    if (load_settings(config, error) != 0 || choose_plugin(config, error) != 0) {
+    if (load_settings(config, error) != 0 || load_handler(config, error) != 0) {
         return -1;
     }
     return rules_apply(config, error);

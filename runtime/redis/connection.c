@@ -190,16 +190,6 @@ static curl_socket_t open_socket(void *context, curlsocktype use, struct curl_so
     return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
 }
 
-static void set_tls_options(CURL *curl, const struct endpoint *endpoint) {
-    curl_easy_setopt(curl, CURLOPT_SSL_ENABLE_ALPN, 0L);
-    curl_easy_setopt(curl, CURLOPT_SSLCERT, endpoint->tls_cert);
-    curl_easy_setopt(curl, CURLOPT_SSLKEY, endpoint->tls_key);
-    if (endpoint->tls_ca != NULL) {
-        curl_easy_setopt(curl, CURLOPT_CAINFO, endpoint->tls_ca);
-        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
-    }
-}
-
 /* The scheme only says whether to use TLS: with CONNECT_ONLY, libcurl sends no request. */
 static int connect_to(struct redis_connection *connection, const struct endpoint *endpoint,
                       struct error *error) {
@@ -217,7 +207,13 @@ static int connect_to(struct redis_connection *connection, const struct endpoint
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)endpoint->timeout_ms);
     curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_socket);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, connection->curl_error);
-    set_tls_options(curl, endpoint);
+    curl_easy_setopt(curl, CURLOPT_SSL_ENABLE_ALPN, 0L);
+    curl_easy_setopt(curl, CURLOPT_SSLCERT, endpoint->tls_cert);
+    curl_easy_setopt(curl, CURLOPT_SSLKEY, endpoint->tls_key);
+    if (endpoint->tls_ca != NULL) {
+        curl_easy_setopt(curl, CURLOPT_CAINFO, endpoint->tls_ca);
+        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    }
 
     CURLcode code = curl_easy_perform(curl);
     if (code == CURLE_COULDNT_CONNECT) {
@@ -240,11 +236,9 @@ static int connect_to(struct redis_connection *connection, const struct endpoint
 int redis_run(struct redis_connection *connection, const char *const *command,
               struct error *error) {
     redisReply *reply = redis_ask(connection, command, error);
-    if (reply == NULL) {
-        return -1;
-    }
+    int result = reply != NULL ? 0 : -1;
     freeReplyObject(reply);
-    return 0;
+    return result;
 }
 
 static int log_in(struct redis_connection *connection, const struct endpoint *endpoint,
