@@ -3,6 +3,7 @@
 #define WEIR_CONFIG_CONFIG_H
 
 #include <stdbool.h>
+#include <stdio.h>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -103,6 +104,11 @@ void config_free(struct config *config);
  * that sets nothing, or a comment or quotes inside a value. None quotes a value. */
 void config_warn(const struct config *config, void (*warn)(void *context, const char *text),
                  void *context);
+
+/* The effective settings as `key = value`, with secrets hidden. */
+void config_print(const struct config *config, FILE *out);
+/* Markdown, as it stands in docs/configuration.md. */
+void config_print_reference(FILE *out);
 
 /* The settings that differ and that a reload cannot apply, as "[kafka] group.id, [main] topics",
  * for the caller to free. NULL if there are none. */

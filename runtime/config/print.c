@@ -1,6 +1,4 @@
 /* Everything printed here comes from the tables, so a new setting needs no change to this file. */
-#include "config/print.h"
-
 #include <stdlib.h>
 #include <string.h>
 

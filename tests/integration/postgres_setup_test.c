@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "cli/check/check.h"
-#include "postgres/budget.h"
+#include "postgres/audit.h"
 #include "postgres/schema.h"
 #include "tests/support/config_text.h"
 #include "tests/support/e2e.h"

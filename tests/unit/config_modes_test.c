@@ -1,5 +1,4 @@
 /* The settings of the commit modes and the stores, and which changes need a restart. */
-#include "config/print.h"
 #include "config/redis_endpoint.h"
 #include "tests/support/config_text.h"
 #include "tests/support/e2e.h"

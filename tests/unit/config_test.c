@@ -5,7 +5,6 @@
 #include "base/alloc.h"
 #include "config/kafka_catalog.h"
 #include "config/kafka_presets.h"
-#include "config/print.h"
 #include "config/units.h"
 #include "tests/support/config_text.h"
 #include "tests/support/e2e.h"

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "cli/check/check.h"
 #include "cli/output.h"
-#include "config/print.h"
 #include "kafka/client.h"
 
 #define DEFAULT_TIMEOUT "10s"

@@ -3,7 +3,6 @@
 
 #include "cli/check/check.h"
 #include "postgres/audit.h"
-#include "postgres/budget.h"
 #include "postgres/connection.h"
 
 enum fact {
