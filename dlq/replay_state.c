@@ -11,6 +11,13 @@
 /* Far more than a topic has, so that a damaged number cannot take all memory. */
 #define PARTITIONS_MAX 200000
 
+#define BLOCK_OFFSETS 8192
+
+struct offset_block {
+    int64_t number;
+    uint8_t bits[BLOCK_OFFSETS / 8];
+};
+
 /* Writing. */
 
 /* Takes over `details`. */
@@ -79,6 +86,43 @@ json_t *entry_finish(const char *run) {
 
 /* What was sent. */
 
+/* The place of the offset's block, or where it belongs. */
+static size_t place_of(const struct offset_set *set, int64_t offset) {
+    size_t low = 0;
+    size_t high = set->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (set->blocks[middle].number < offset / BLOCK_OFFSETS) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
+static bool block_is_at(const struct offset_set *set, size_t place, int64_t offset) {
+    return place < set->count && set->blocks[place].number == offset / BLOCK_OFFSETS;
+}
+
+/* Offsets are never negative. */
+static void offset_set_add(struct offset_set *set, int64_t offset) {
+    size_t place = place_of(set, offset);
+    if (!block_is_at(set, place, offset)) {
+        set->blocks = xreallocarray(set->blocks, set->count + 1, sizeof *set->blocks);
+        memmove(&set->blocks[place + 1], &set->blocks[place],
+                (set->count++ - place) * sizeof *set->blocks);
+        set->blocks[place] = (struct offset_block){.number = offset / BLOCK_OFFSETS};
+    }
+    set->blocks[place].bits[offset % BLOCK_OFFSETS / 8] |= (uint8_t)(1U << offset % 8);
+}
+
+static bool offset_set_has(const struct offset_set *set, int64_t offset) {
+    size_t place = place_of(set, offset);
+    return block_is_at(set, place, offset) &&
+           (set->blocks[place].bits[offset % BLOCK_OFFSETS / 8] & 1U << offset % 8) != 0;
+}
+
 void replay_state_add(struct replay_state *state, struct letter_id id) {
     if (id.partition >= PARTITIONS_MAX) {
         return;
@@ -99,7 +143,8 @@ void replay_state_add(struct replay_state *state, struct letter_id id) {
 
 void replay_state_forget(struct replay_state *state, int32_t partition) {
     if (partition >= 0 && partition < state->partition_count) {
-        offset_set_clear(&state->partitions[partition].sent);
+        free(state->partitions[partition].sent.blocks);
+        state->partitions[partition].sent = (struct offset_set){0};
     }
 }
 

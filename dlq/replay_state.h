@@ -7,7 +7,6 @@
 #include <jansson.h>
 
 #include "base/error.h"
-#include "dlq/offset_set.h"
 #include "kafka/topic_bounds.h"
 #include "retry/envelope.h"
 
@@ -22,6 +21,12 @@ struct letter_id {
     int32_t partition;
     int64_t offset;
     uint64_t fingerprint;
+};
+
+/* One bit for each offset, however they are scattered. */
+struct offset_set {
+    struct offset_block *blocks; /* ascending */
+    size_t count;
 };
 
 /* What was sent from one partition. The highest letter is the last to expire, so while any is
