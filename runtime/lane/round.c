@@ -29,10 +29,12 @@ bool round_has_ended(const struct round *round, int64_t number) {
     return number < round->number || (number == round->number && round->state == ROUND_IDLE);
 }
 
+/* The offset itself will not do as a seed. XXH3 only adds a seed to a mask for the input, so a
+ * small step in it cancels a small step in a single range. */
 uint64_t checkpoint_digest(const struct checkpoint *checkpoint) {
-    uint64_t digest = XXH3_64bits_withSeed(checkpoint->finished,
-                                           checkpoint->finished_count * sizeof(struct range),
-                                           (uint64_t)checkpoint->offset);
+    uint64_t digest = XXH3_64bits(&checkpoint->offset, sizeof checkpoint->offset);
+    digest = XXH3_64bits_withSeed(checkpoint->finished,
+                                  checkpoint->finished_count * sizeof(struct range), digest);
     for (size_t i = 0; i < checkpoint->note_count; i++) {
         int64_t note[] = {checkpoint->notes[i].offset, checkpoint->notes[i].attempts};
         digest = XXH3_64bits_withSeed(note, sizeof note, digest);
