@@ -4,9 +4,23 @@
 #include "lane/delivery.h"
 #include "lane/suspects.h"
 
+/* It may speak of a log that has since been truncated or replaced. */
+static int64_t offset_in_group(const struct owned_partition *owned) {
+    return owned->committed.offset >= 0 ? owned->committed.offset : owned->stored_offset;
+}
+
+/* Only an offset that has moved can prove that a transaction was committed. So records that would
+ * lead to the offset that the group has already wait until it has gone back to the first one. */
 static struct checkpoint checkpoint_of(const struct round *round,
                                        const struct owned_partition *owned) {
-    return progress_staged_checkpoint(&owned->partition.progress, now_of(round->context));
+    const struct progress *progress = &owned->partition.progress;
+    struct checkpoint checkpoint = progress_staged_checkpoint(progress, now_of(round->context));
+    const struct task *oldest = progress_oldest(progress);
+    if (oldest != NULL && checkpoint.offset == offset_in_group(owned)) {
+        checkpoint.offset = oldest->offset;
+        checkpoint.leader_epoch = oldest->leader_epoch;
+    }
+    return checkpoint;
 }
 
 static void start_producer(struct round *round) {
@@ -81,13 +95,12 @@ static void write_and_commit(struct round *round) {
     store->commit_transaction(store, &round->positions, round->metadata_size);
 }
 
-/* After a failure only an offset that has moved proves that the transaction was committed. */
 static bool proves_commit(const struct round *round) {
     for (size_t i = 0; i < round->positions.count; i++) {
         const struct position *position = &round->positions.items[i];
         const struct owned_partition *owned = round_owner(round, i);
         if (owned != NULL && owned->stop != STOP_LOST &&
-            position->checkpoint.offset != owned->committed.offset) {
+            position->checkpoint.offset != offset_in_group(owned)) {
             return position->accepted;
         }
     }
