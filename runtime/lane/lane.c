@@ -123,6 +123,11 @@ bool lane_begin_turn(struct lane *lane) {
 int64_t lane_end_turn(struct lane *lane) {
     lane->has_damage = lane->has_damage && damage_turn(&lane->partitions);
     dispatch_turn(&lane->dispatcher);
+    /* A revoke waits for these writes, unless they have to be put off. */
+    if (!list_is_empty(&lane->rebalances.events) &&
+        !list_is_empty(&lane->context.scheduler.outbox)) {
+        wake_at(&lane->context, now_of(&lane->context));
+    }
     forward_turn(&lane->forwarder);
     if (drain_turn(&lane->drains, &lane->drains.of_lane)) {
         drain_report(&lane->drains, &lane->drains.of_lane);
