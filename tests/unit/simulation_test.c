@@ -1,65 +1,119 @@
-/* SEED=n replays one seed, and SEEDS=n runs that many. */
+/* SEED=n replays one seed with its log. SEEDS=n runs that many, from FIRST_SEED on, and prints what
+ * they reached. */
+#include <inttypes.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
-#include "tests/support/sim.h"
+#include "base/log.h"
+#include "tests/support/sim/sim.h"
 #include "tests/support/suite.h"
 
-#define DEFAULT_SEEDS 2000
+#ifdef WITH_ASAN
+#include <sanitizer/common_interface_defs.h>
+#define DEFAULT_SEEDS 1000
+#else
+#define DEFAULT_SEEDS 7000
+#endif
+#define LONGEST_SEED_S 60
+
+static char replay[64];
+static bool is_logging;
+static int64_t log_time_ms;
+static int log_member;
+
+void sim_set_log_context(int64_t now_ms, int member) {
+    log_time_ms = now_ms;
+    log_member = member;
+}
+
+/* In place of base/log.c, which has a thread and reads the clock. */
+void log_write(enum log_level level, const struct log_about *about, const char *format, ...) {
+    if (!is_logging) {
+        return;
+    }
+    printf("%" PRId64 " #%d %s", log_time_ms, log_member, level == LOG_LEVEL_DEBUG ? "  " : "");
+    if (about != NULL && about->topic != NULL) {
+        printf("%s[%d]@%" PRId64 ": ", about->topic, about->partition, about->offset);
+    }
+    va_list arguments;
+    va_start(arguments, format);
+    vprintf(format, arguments);
+    va_end(arguments);
+    putchar('\n');
+    fflush(stdout);
+}
+
+void sim_fail(const char *broken) {
+    ck_abort_msg("%s; %s", broken, replay);
+    abort();
+}
+
+static void print_replay(void) {
+    if (write(STDERR_FILENO, replay, strlen(replay)) > 0 && write(STDERR_FILENO, "\n", 1) < 0) {
+        _exit(EXIT_FAILURE);
+    }
+}
+
+static void on_fatal_signal(int number) {
+    print_replay();
+    signal(number, SIG_DFL);
+    raise(number);
+}
 
 static unsigned number_from(const char *variable, unsigned otherwise) {
     const char *text = getenv(variable);
-    return text != NULL ? (unsigned)strtoul(text, NULL, 10) : otherwise;
+    return text != NULL && text[0] != '\0' ? (unsigned)strtoul(text, NULL, 10) : otherwise;
+}
+
+/* A simulation that stopped reaching these would pass for the wrong reason. */
+static void check_counts(const int64_t *counts, unsigned seeds) {
+#define X(name, least) {#name, least},
+    static const struct {
+        const char *name;
+        int64_t least;
+    } kinds[] = {SIM_COUNTS(X)};
+#undef X
+    for (int i = 0; i < SIM_COUNT_KINDS && number_from("SEEDS", 0) > 0; i++) {
+        printf("%12" PRId64 " %s\n", counts[i], kinds[i].name);
+    }
+    fflush(stdout);
+    for (int i = 0; i < SIM_COUNT_KINDS && seeds >= 1000; i++) {
+        ck_assert_msg(counts[i] * 100 > kinds[i].least * seeds, "only %" PRId64 " %s in %u seeds",
+                      counts[i], kinds[i].name, seeds);
+    }
 }
 
 START_TEST(guarantees_hold_under_random_faults) {
-    struct sim_coverage coverage = {0};
-    if (getenv("SEED") != NULL) {
-        sim_run(number_from("SEED", 0), &coverage);
-        return;
+    signal(SIGABRT, on_fatal_signal);
+    signal(SIGALRM, on_fatal_signal);
+#ifdef WITH_ASAN
+    __sanitizer_set_death_callback(print_replay);
+#else
+    signal(SIGSEGV, on_fatal_signal);
+#endif
+    is_logging = number_from("SEED", 0) > 0;
+    unsigned first = number_from("SEED", number_from("FIRST_SEED", 1));
+    unsigned seeds = is_logging ? 1 : number_from("SEEDS", DEFAULT_SEEDS);
+    int64_t counts[SIM_COUNT_KINDS] = {0};
+    for (unsigned seed = first; seed < first + seeds; seed++) {
+        snprintf(replay, sizeof replay, "replay it with: make simulate SEED=%u", seed);
+        alarm(LONGEST_SEED_S);
+        sim_run(seed, counts);
     }
-    unsigned seeds = number_from("SEEDS", DEFAULT_SEEDS);
-    for (unsigned seed = 1; seed <= seeds; seed++) {
-        sim_run(seed, &coverage);
-    }
-    /* A simulation that stopped reaching these would pass for the wrong reason. */
-    ck_assert_int_gt(coverage.parked, seeds);
-    ck_assert_int_gt(coverage.followed, seeds);
-    ck_assert_int_gt(coverage.already_finished, seeds);
-    ck_assert_int_gt(coverage.crashes, seeds);
-    ck_assert_int_gt(coverage.revokes, seeds);
-    ck_assert_int_gt(coverage.late_writes, seeds);
-    ck_assert_int_gt(coverage.breaker_opens, seeds / 2);
-}
-END_TEST
-
-START_TEST(every_record_runs_whatever_becomes_of_the_log) {
-    struct sim_log_coverage coverage = {0};
-    if (getenv("SEED") != NULL) {
-        sim_run_logs(number_from("SEED", 0), &coverage);
-        return;
-    }
-    unsigned seeds = number_from("SEEDS", DEFAULT_SEEDS);
-    for (unsigned seed = 1; seed <= seeds; seed++) {
-        sim_run_logs(seed, &coverage);
-    }
-    ck_assert_int_gt(coverage.truncations, seeds);
-    ck_assert_int_gt(coverage.new_topics, seeds / 4);
-    ck_assert_int_gt(coverage.mirrors, seeds / 4);
-    ck_assert_int_gt(coverage.doubts, seeds);
-    ck_assert_int_gt(coverage.outdated_ranges, seeds / 20);
-    ck_assert_int_gt(coverage.spared, seeds);
+    alarm(0);
+    check_counts(counts, seeds);
 }
 END_TEST
 
 Suite *test_suite(void) {
     TCase *cases = tcase_create("seeds");
-    tcase_set_timeout(cases, 0); /* every seed is bounded in steps */
+    tcase_set_timeout(cases, 0); /* each seed has its own */
     tcase_add_test(cases, guarantees_hold_under_random_faults);
     Suite *suite = suite_create("simulation");
-    suite_add_tcase(suite, cases);
-    cases = tcase_create("logs");
-    tcase_set_timeout(cases, 0);
-    tcase_add_test(cases, every_record_runs_whatever_becomes_of_the_log);
     suite_add_tcase(suite, cases);
     return suite;
 }

@@ -1,29 +1,47 @@
-/* The guarantees, as the simulation checks them. */
-#include <check.h>
-#include <string.h>
+/* The guarantees of docs/guarantees.md and docs/delivery.md, checked against the model's books. */
+#include "core/identity.h"
+#include "lane/context.h"
+#include "tests/support/sim/model.h"
 
-#include "tests/support/sim.h"
+#define LARGEST_TASK 1400
+#define FINAL_COMMIT_MS 1000
 
-/* Not ck_assert, which makes a system call even when it passes. */
-#define EXPECT(sim, condition, broken)                                                             \
-    do {                                                                                           \
-        if (!(condition)) {                                                                        \
-            ck_abort_msg("seed %u: %s", (sim)->seed, broken);                                      \
-        }                                                                                          \
-    } while (0)
+/* Records. */
 
-#define LARGEST_TASK 1200
-
-static bool is_settled(const struct sim_event *event) {
-    return event->succeeded || event->dead_lettered;
+bool sim_has_delivered(const struct sim_record *record) {
+    bool delivered = record->has_succeeded;
+    for (int i = 0; i < record->emit_count; i++) {
+        delivered &= record->outputs[i] > 0;
+    }
+    return delivered;
 }
 
-static bool are_ordered(const struct sim *sim, const struct sim_event *a,
-                        const struct sim_event *b) {
-    enum ordering ordering = sim->scheduling.ordering;
-    return a->partition == b->partition &&
-           (ordering == ORDERING_PARTITION ||
-            (ordering == ORDERING_KEY && a->key >= 0 && a->key == b->key));
+/* A commit may call the rest of a skipped batch finished before its dead letter has landed. If the
+ * next owner can read the batch after all, it runs the first record and writes no letter. */
+static bool is_given_up(const struct sim_record *record) {
+    const struct sim_log *log = record->entry->log;
+    return record->is_pointed_to || (record->is_in_skipped_batch && log->bad_until_ms != NEVER &&
+                                     record->entry->offset > log->bad_batch.start);
+}
+
+static bool is_settled(const struct sim_record *record) {
+    return sim_has_delivered(record) || record->is_duplicate || record->dead_letters > 0 ||
+           is_given_up(record) || record->is_excused;
+}
+
+/* In a transaction, a key goes on before the writes of its last record have landed. */
+static bool lets_key_go_on(const struct sim *sim, const struct sim_record *record) {
+    return is_settled(record) || record->is_in_skipped_batch ||
+           (sim_mode_is(sim, COMMIT_TRANSACTION) &&
+            (record->has_succeeded || record->has_failed_for_good || record->is_skipped));
+}
+
+static bool are_ordered(const struct sim *sim, const struct sim_record *a,
+                        const struct sim_record *b) {
+    enum ordering ordering = sim->settings.scheduling.ordering;
+    return (ordering == ORDERING_PARTITION ||
+            (ordering == ORDERING_KEY && a->key >= 0 && a->key == b->key)) &&
+           a->entry->log == b->entry->log;
 }
 
 static bool same_bytes(struct bytes a, struct bytes b) {
@@ -31,100 +49,389 @@ static bool same_bytes(struct bytes a, struct bytes b) {
            (a.data == NULL || b.data == NULL || memcmp(a.data, b.data, a.size) == 0);
 }
 
-static void check_bytes(struct sim *sim, const struct sim_event *event, const struct record *seen) {
-    const struct record *sent =
-        &sim->logs[SIM_MAIN][event->partition].entries[event->offset].copy->record;
-    EXPECT(sim,
-           strcmp(seen->topic, SIM_TOPIC) == 0 && seen->partition == event->partition &&
-               seen->offset == event->offset,
-           "a call did not see the original position");
-    EXPECT(sim,
-           same_bytes(seen->key, sent->key) && same_bytes(seen->value, sent->value) &&
-               seen->header_count == 1 &&
-               same_bytes(seen->headers[0].value, sent->headers[0].value),
-           "a record's bytes changed");
+static void check_bytes(const struct sim_record *record, const struct emit *seen) {
+    const struct record *sent = &record->entry->bytes->record;
+    SIM_EXPECT(same_bytes(seen->key, sent->key) && same_bytes(seen->value, sent->value) &&
+                   seen->header_count == sent->header_count &&
+                   same_bytes(seen->headers[0].value, sent->headers[0].value) &&
+                   same_bytes(seen->headers[1].value, sent->headers[1].value),
+               "a record's bytes changed");
 }
 
-static void check_order(struct sim *sim, const struct task *task) {
-    const struct sim_event *event = sim_event_of(task);
-    for (const struct sim_event *earlier = sim->events; earlier < event; earlier++) {
-        EXPECT(sim, is_settled(earlier) || !are_ordered(sim, earlier, event),
-               "a record started before an earlier one of its key had settled");
+/* Calls. */
+
+int64_t sim_stop_by_ms(const struct partition_reader *reader) {
+    const struct sim_member *member = reader->member;
+    int64_t time_ms = member->state != SIM_RUNNING ? member->drain_ends_at_ms : NEVER;
+    if (reader->revoked_at_ms != NEVER) {
+        int64_t drain_ms =
+            member->consumer.event != REBALANCE_LOSS ? member->settings.revoke_drain_ms : 0;
+        time_ms = MIN(time_ms, reader->revoked_at_ms + drain_ms + member->settings.grace_ms);
     }
-    LIST_EACH (link, &task->partition->running) {
-        const struct task *other = task_by_state(link);
-        EXPECT(sim, other == task || !are_ordered(sim, sim_event_of(other), event),
-               "two calls ran at once for one key");
+    return time_ms;
+}
+
+static const struct job *job_by_link(const struct list *link) {
+    return CONTAINER_OF(link, struct job, link);
+}
+
+static bool is_calling(const struct partition_reader *reader) {
+    LIST_EACH (link, &reader->member->executor.jobs) {
+        if (job_by_link(link)->reader == reader) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void sim_note_outcome(struct sim_member *member, const struct sim_entry *entry,
+                      enum outcome outcome) {
+    log_debug(NULL, "record %td has outcome %d", entry->record - member->sim->records, outcome);
+    if (outcome == OUTCOME_OK || outcome == OUTCOME_DUPLICATE || outcome == OUTCOME_BUSY) {
+        member->unavailable_count = 0;
+    } else if (outcome == OUTCOME_OUTAGE) { /* of the dedup store, which needs no second witness */
+        member->unavailable_count = BREAKER_UNAVAILABLE_LIMIT;
+    } else if (outcome == OUTCOME_UNAVAILABLE &&
+               member->unavailable_count < BREAKER_UNAVAILABLE_LIMIT) {
+        for (int i = 0; i < member->unavailable_count; i++) {
+            if (member->unavailable[i] == entry) {
+                return;
+            }
+        }
+        member->unavailable[member->unavailable_count++] = entry;
     }
 }
 
-void sim_check_call(struct sim *sim, struct sim_member *member, const struct task *task) {
-    const struct sim_event *event = sim_event_of(task);
-    const struct sim_claim *claim = &sim_log_of(task)->claim;
-    check_bytes(sim, event, &task->record);
-    check_order(sim, task);
-    EXPECT(sim, claim->stage == SIM_RUNNING, "a call started on a partition that is being revoked");
-    EXPECT(sim, !claim->finished[task->offset] || sim->metadata_size < CHECKPOINT_TEXT_SIZE,
-           "a record ran again although it was finished at the last commit");
-    EXPECT(sim, task->attempts <= event->failed_calls, "an attempt was spent without a failure");
-    EXPECT(sim,
-           member->unavailable_count < BREAKER_UNAVAILABLE_LIMIT || member->scheduler.running == 1,
-           "more than one probe ran during an outage");
+static void check_identity(const struct sim *sim, const struct job *job) {
+    struct identity identity = {0};
+    if (sim->store != SIM_NO_STORE) {
+        identity_of(sim->settings.identity_rule,
+                    &job->entry->record->original->entry->bytes->record, &identity,
+                    &(struct error){0});
+    }
+    SIM_EXPECT(memcmp(&identity, &job->task->record.identity, sizeof identity) == 0,
+               "a record did not have the identity of its original");
 }
 
-void sim_check_commit(struct sim *sim, enum sim_lane lane, const struct sim_log *log,
-                      const struct sim_commit *commit) {
-    struct checkpoint checkpoint =
-        checkpoint_read(commit->offset, commit->text, strlen(commit->text));
+void sim_check_submission(const struct job *job) {
+    const struct sim_member *member = job->reader->member;
+    const struct record *seen = &job->task->record;
+    SIM_EXPECT(job->entry != NULL, "the pointer to a bad batch was given to the handler");
+    const struct sim_record *record = job->entry->record;
+    SIM_EXPECT(strcmp(seen->topic, record->entry->log->topic->name) == 0 &&
+                   seen->partition == record->entry->log->partition &&
+                   seen->offset == record->entry->offset,
+               "a call did not see the original position");
+    check_bytes(record,
+                &(struct emit){NULL, seen->key, seen->value, seen->headers, seen->header_count});
+    check_identity(member->sim, job);
+    SIM_EXPECT(job->task->attempts <= record->failed_calls,
+               "an attempt was spent without a failure");
+    SIM_EXPECT(member->unavailable_count < BREAKER_UNAVAILABLE_LIMIT || member->executor.count == 0,
+               "more than one probe ran during an outage");
+    SIM_EXPECT(member->sim->store != SIM_REDIS || sim_holds_lease(member, job->task),
+               "a call had no lease");
+}
+
+static void check_order(const struct sim *sim, const struct job *job) {
+    const struct sim_record *record = job->entry->record;
+    const struct sim_member *caller = job->reader->member;
+    for (const struct sim_record *earlier = sim->records; earlier < record; earlier++) {
+        SIM_EXPECT(!are_ordered(sim, earlier, record) || lets_key_go_on(sim, earlier),
+                   "a record started before an earlier one of its key had settled");
+    }
+    /* The other members cannot run this partition, unless they have been evicted. */
+    LIST_EACH (link, &caller->executor.jobs) {
+        const struct job *other = job_by_link(link);
+        SIM_EXPECT(!other->is_running || other->reader != job->reader ||
+                       !are_ordered(sim, other->entry->record, record),
+                   "two calls ran at once for one key");
+    }
+}
+
+static bool commit_covers(const struct sim_commit *commit, int64_t offset) {
+    struct checkpoint checkpoint = sim_read_commit(commit);
+    bool covers = checkpoint_has_finished(&checkpoint, offset);
+    checkpoint_clear(&checkpoint);
+    return covers;
+}
+
+static void check_ownership(const struct partition_reader *reader) {
+    SIM_EXPECT(reader->log->owner == reader->member || reader->member->consumer.is_evicted,
+               "a member ran or committed a partition that was not its own");
+}
+
+void sim_check_call(const struct job *job) {
+    const struct partition_reader *reader = job->reader;
+    const struct sim_member *member = reader->member;
+    const struct sim *sim = member->sim;
+    const struct sim_record *record = job->entry->record;
+    log_debug(NULL, "record %td starts", record - sim->records);
+    check_ownership(reader);
+    check_order(sim, job);
+    SIM_EXPECT(reader->is_announced && reader->hook_ends_at_ms <= sim_now_ms(sim),
+               "a call started before the assigned hook had returned");
+    SIM_EXPECT(sim_now_ms(sim) <= reader->revoked_at_ms,
+               "a call started on a partition that is being revoked");
+    SIM_EXPECT(member->state == SIM_RUNNING && !member->is_paused &&
+                   !member->has_paused[reader->log->partition],
+               "a call started during a drain or a pause");
+    SIM_EXPECT(!reader->finished.has[job->entry->index] || reader->finished.may_repeat,
+               "a record ran again although it was finished at the last commit");
+    if (sim_mode_is(sim, COMMIT_AT_MOST_ONCE) && !record->is_cut) {
+        SIM_EXPECT(record->calls == 0, "a record ran twice in at-most-once mode");
+        SIM_EXPECT(commit_covers(&reader->log->commit, job->entry->offset),
+                   "a record started before a commit had passed it in at-most-once mode");
+    }
+}
+
+void sim_check_call_end(const struct job *job) {
+    const struct sim_member *member = job->reader->member;
+    SIM_EXPECT(!job->is_running || sim_now_ms(member->sim) <= sim_stop_by_ms(job->reader),
+               "a call outlasted the time of a drain or a revoke");
+}
+
+void sim_check_hook(const struct partition_reader *reader, bool assigns) {
+    SIM_EXPECT(reader != NULL && reader->is_announced != assigns,
+               "the assigned and revoked hooks did not take turns");
+    SIM_EXPECT(!is_calling(reader), "a hook ran beside a call of its partition");
+}
+
+/* Writes. */
+
+void sim_check_write(const struct partition_reader *reader, const struct sim_entry *entry,
+                     enum destination destination, const struct emit *bytes) {
+    if (entry == NULL) {
+        return;
+    }
+    LIST_EACH (link, &reader->member->executor.jobs) {
+        SIM_EXPECT(job_by_link(link)->entry != entry || reader->finished.may_repeat,
+                   "a record was forwarded before its call had stopped");
+    }
+    if (destination == TO_OUTPUT) {
+        SIM_EXPECT(entry->record->has_succeeded, "a call that failed had an output");
+    } else if (bytes->value.data != NULL || !entry->record->is_skipped) {
+        check_bytes(entry->record, bytes);
+    }
+}
+
+static void check_written_once(const struct sim *sim, const struct sim_record *record, int index) {
+    SIM_EXPECT(!sim_mode_is(sim, COMMIT_TRANSACTION) || record->is_cut ||
+                   record->outputs[index] + record->dead_letters <= 1,
+               "a record had a second output or dead letter in transaction mode");
+}
+
+void sim_check_output(const struct sim *sim, const struct sim_record *record, int index) {
+    check_written_once(sim, record, index);
+    for (const struct sim_record *earlier = sim->records; earlier < record; earlier++) {
+        SIM_EXPECT(!are_ordered(sim, earlier, record) || is_settled(earlier) ||
+                       earlier->is_in_skipped_batch || record->is_cut,
+                   "an output overtook that of an earlier record of its key");
+    }
+}
+
+void sim_check_dead_letter(const struct sim *sim, const struct sim_record *record) {
+    check_written_once(sim, record, 0);
+    SIM_EXPECT(record->has_failed_for_good || record->is_skipped,
+               "a record was dead-lettered with attempts left");
+}
+
+/* Commits. */
+
+/* A commit speaks only of the log that it names, up to the epoch that it names. */
+static bool speaks_of(const struct sim *sim, const struct checkpoint *checkpoint,
+                      const struct sim_entry *entry) {
+    return !sim->logs_change || (entry->epoch <= checkpoint->log_epoch &&
+                                 !topic_ids_differ(checkpoint->topic_id, entry->log->topic->id));
+}
+
+static void check_covered_records(const struct partition_reader *reader,
+                                  const struct sim_commit *commit) {
+    const struct sim *sim = reader->member->sim;
+    const struct sim_log *log = reader->log;
+    bool is_main = reader->member->settings.id == LANE_MAIN;
+    struct checkpoint checkpoint = sim_read_commit(commit);
     for (int64_t offset = 0; offset < log->end; offset++) {
-        const struct sim_event *event = log->entries[offset].event;
-        EXPECT(sim,
-               event == NULL || !checkpoint_has_finished(&checkpoint, offset) ||
-                   (commit->finished[offset] &&
-                    (is_settled(event) || (lane == SIM_MAIN && event->in_retry_topic))),
-               "a commit covered an unfinished record");
+        const struct sim_entry *entry = log->entries[offset];
+        const struct sim_record *record = entry->record;
+        SIM_EXPECT(
+            record == NULL || record->is_in_skipped_batch ||
+                ((commit->finished.has[entry->index] || sim_mode_is(sim, COMMIT_TRANSACTION)) &&
+                 (is_settled(record) || (is_main && record->is_in_retry_topic))) ||
+                !checkpoint_has_finished(&checkpoint, offset) ||
+                !speaks_of(sim, &checkpoint, entry),
+            "a commit covered an unfinished record");
     }
     checkpoint_clear(&checkpoint);
 }
 
-void sim_check_dead_letter(struct sim *sim, const struct sim_entry *entry) {
-    const struct sim_event *event = entry->event;
-    EXPECT(sim, event->rejected || event->failures >= sim->routing.attempts,
-           "a record was dead-lettered with attempts left");
+static void note_spent(struct partition_reader *reader, const struct sim_commit *commit) {
+    struct checkpoint checkpoint = sim_read_commit(commit);
+    for (int64_t offset = 0; offset < reader->log->end; offset++) {
+        reader->is_spent[reader->log->entries[offset]->index] |=
+            checkpoint_has_finished(&checkpoint, offset);
+    }
+    checkpoint_clear(&checkpoint);
+    if (reader->member->consumer.is_evicted) {
+        sim_excuse_losses(reader->member);
+    }
 }
 
-void sim_check_bounds(struct sim *sim) {
-    const struct load *limit = &sim->scheduling.buffer;
-    for (enum sim_lane lane = 0; lane < SIM_LANES; lane++) {
-        for (int i = 0; i < SIM_MEMBERS; i++) {
-            const struct load *used = &sim->members[lane][i].scheduler.buffer.used;
-            EXPECT(sim,
-                   used->records <= limit->records + SIM_PARTITIONS &&
-                       used->bytes <= limit->bytes + (int64_t)(SIM_PARTITIONS + 1) * LARGEST_TASK,
-                   "the buffer outgrew its limit");
-        }
-        for (int i = 0; i < SIM_PARTITIONS; i++) {
-            EXPECT(sim, sim->logs[lane][i].end < SIM_LOG_SIZE - 1, "forwards never end");
+void sim_check_commit_request(struct partition_reader *reader, const struct sim_commit *commit) {
+    const struct sim *sim = reader->member->sim;
+    check_ownership(reader);
+    reader->commit_sent_at_ms = sim_now_ms(sim);
+    if (sim_mode_is(sim, COMMIT_AT_MOST_ONCE)) {
+        note_spent(reader, commit);
+    } else if (!sim_mode_is(sim, COMMIT_TRANSACTION)) {
+        check_covered_records(reader, commit);
+    }
+}
+
+void sim_check_stored_commit(const struct partition_reader *reader,
+                             const struct sim_commit *commit) {
+    if (sim_mode_is(reader->member->sim, COMMIT_TRANSACTION)) {
+        check_covered_records(reader, commit);
+    }
+}
+
+/* Drains and revokes. */
+
+bool sim_was_troubled(const struct sim_member *member, int64_t since_ms) {
+    return member->troubled_until_ms >= since_ms || member->consumer.is_evicted ||
+           member->sim->metadata_limit < SIM_METADATA_SIZE;
+}
+
+static void excuse_losses(const struct partition_reader *reader) {
+    for (int64_t offset = 0; offset < reader->log->end; offset++) {
+        const struct sim_entry *entry = reader->log->entries[offset];
+        if (entry->record != NULL && reader->is_spent[entry->index] && !is_settled(entry->record)) {
+            entry->record->is_excused = true;
+            reader->member->sim->counts[SIM_EXCUSED_LOSSES]++;
         }
     }
-    EXPECT(sim, sim->write_count < SIM_PENDING, "forwards pile up");
+}
+
+void sim_excuse_losses(const struct sim_member *member) {
+    for (int i = 0; i < SIM_PARTITIONS; i++) {
+        if (member->readers[i] != NULL) {
+            excuse_losses(member->readers[i]);
+        }
+    }
+}
+
+/* Whether the next owner would lose a record or, in the other modes, repeat one. */
+static bool commit_is_behind(const struct partition_reader *reader) {
+    struct sim *sim = reader->member->sim;
+    const struct sim_log *log = reader->log;
+    bool is_behind = false;
+    struct checkpoint stored = sim_read_commit(&log->commit);
+    for (int64_t offset = 0; offset < log->end && !is_behind; offset++) {
+        const struct sim_entry *entry = log->entries[offset];
+        if (entry->record == NULL) {
+            continue;
+        }
+        if (sim_mode_is(sim, COMMIT_AT_MOST_ONCE)) {
+            bool is_owed = reader->is_spent[entry->index] && !is_settled(entry->record) &&
+                           !entry->record->is_in_skipped_batch && speaks_of(sim, &stored, entry);
+            is_behind = is_owed && checkpoint_has_finished(&stored, offset);
+            sim->counts[SIM_GIVEN_BACK] += is_owed && !is_behind;
+        } else if (reader->finished.has[entry->index]) {
+            is_behind = !reader->committed.has[entry->index] && !reader->finished.may_repeat;
+        } else if (sim_mode_is(sim, COMMIT_TRANSACTION) && offset >= stored.offset) {
+            break;
+        }
+    }
+    checkpoint_clear(&stored);
+    return is_behind;
+}
+
+void sim_check_drain(const struct sim_member *member) {
+    enum drain_state state = lane_drain_state(member->lane);
+    if (state == DRAIN_UNDER_WAY) {
+        SIM_EXPECT(sim_now_ms(member->sim) <= member->drain_ends_at_ms + FINAL_COMMIT_MS,
+                   "a drain outlasted its time");
+        return;
+    }
+    SIM_EXPECT(member->executor.count == 0, "a call outlasted a drain");
+    SIM_EXPECT(state == DRAIN_SUCCEEDED || sim_was_troubled(member, member->drain_began_at_ms),
+               "a drain failed without cause");
+    /* A record whose write has just failed is left out of the last transaction, which succeeds. */
+    if (state == DRAIN_FAILED || (sim_mode_is(member->sim, COMMIT_TRANSACTION) &&
+                                  sim_was_troubled(member, member->drain_began_at_ms))) {
+        return;
+    }
+    for (int i = 0; i < SIM_PARTITIONS; i++) {
+        SIM_EXPECT(member->readers[i] == NULL || !commit_is_behind(member->readers[i]),
+                   "a drain succeeded although records will repeat or are lost");
+    }
+}
+
+void sim_check_release(const struct partition_reader *reader) {
+    const struct sim_member *member = reader->member;
+    const struct sim *sim = member->sim;
+    SIM_EXPECT(!is_calling(reader), "a partition was released while a call ran");
+    SIM_EXPECT(!reader->is_announced && reader->hook_ends_at_ms <= sim_now_ms(sim),
+               "a partition was released before the revoked hook had returned");
+    if (!commit_is_behind(reader)) {
+        return;
+    }
+    int64_t began_at_ms =
+        member->state == SIM_RUNNING ? reader->revoked_at_ms : member->drain_began_at_ms;
+    SIM_EXPECT(sim_was_troubled(member, began_at_ms),
+               "an orderly revoke or stop left records to repeat, or lost them");
+    if (sim_mode_is(sim, COMMIT_AT_MOST_ONCE)) {
+        SIM_EXPECT(lane_metrics(member->lane)->records_lost_total > 0 ||
+                       lane_drain_state(member->lane) == DRAIN_FAILED,
+                   "records were lost in silence");
+        excuse_losses(reader);
+    }
+}
+
+/* Bounds and progress. */
+
+void sim_check_buffer(const struct partition_reader *reader) {
+    const struct scheduler *scheduler = reader->partition->scheduler;
+    const struct load *limit = &reader->member->settings.scheduling.buffer;
+    SIM_EXPECT(scheduler->buffer.used.records <= limit->records + SIM_PARTITIONS &&
+                   scheduler->buffer.used.bytes - scheduler->emitted.used.bytes <=
+                       limit->bytes + (int64_t)(SIM_PARTITIONS + 1) * LARGEST_TASK,
+               "the buffer outgrew its limit");
+}
+
+void sim_check_turn(const struct sim_member *member) {
+    int64_t due_since_ms = sim_now_ms(member->sim) - member->settings.routing.commit_interval_ms;
+    for (int i = 0; i < SIM_PARTITIONS && member->settings.id == LANE_RETRY; i++) {
+        const struct partition_reader *reader = member->readers[i];
+        SIM_EXPECT(reader == NULL || member->offsets.is_busy || reader->revoked_at_ms != NEVER ||
+                       reader->commit_sent_at_ms > due_since_ms,
+                   "the retry lane let an interval pass without a commit");
+    }
+}
+
+static bool is_at_rest(const struct sim_member *member) {
+    const struct lane_context *context =
+        CONTAINER_OF(lane_metrics(member->lane), struct lane_context, metrics);
+    return member->state == SIM_RUNNING && list_is_empty(&member->gate.leases) &&
+           context->router.parking.keys == 0 && context->router.keys_about_to_park == 0 &&
+           context->scheduler.buffer.used.bytes == 0;
 }
 
 bool sim_is_finished(const struct sim *sim) {
-    bool finished = sim->write_count == 0 && sim->late_commit_log == NULL;
-    for (int i = 0; i < SIM_EVENTS; i++) {
-        finished &= is_settled(&sim->events[i]);
+    bool finished = sim->unlanded == 0;
+    for (int i = 0; i < sim->record_count && finished; i++) {
+        finished = is_settled(&sim->records[i]);
     }
-    for (enum sim_lane lane = 0; lane < SIM_LANES; lane++) {
-        for (int i = 0; i < sim->partition_counts[lane]; i++) {
-            finished &= sim->logs[lane][i].commit.offset == sim->logs[lane][i].end;
+    for (int lane = 0; lane < sim->lane_count; lane++) {
+        for (int i = 0; i < sim->topics[lane].partition_count; i++) {
+            const struct sim_log *log = &sim->topics[lane].logs[i];
+            /* Such a row from before a cut stays until the log has passed it. */
+            finished &= log->commit.offset == log->end ||
+                        (log->commit.offset > log->end && log->has_stray_row);
         }
-        for (int i = 0; i < SIM_MEMBERS; i++) {
-            const struct sim_member *member = &sim->members[lane][i];
-            finished &= member->router.parking.keys == 0 &&
-                        member->router.keys_about_to_park == 0 &&
-                        member->scheduler.buffer.used.bytes == 0;
-        }
+    }
+    SIM_EACH_MEMBER(member, sim) {
+        finished = finished && is_at_rest(member);
     }
     return finished;
 }

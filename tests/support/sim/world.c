@@ -1,137 +1,149 @@
-/* Builds a world from a seed and runs it. */
-#include "tests/support/sim.h"
-
-#include <check.h>
-#include <string.h>
-
+/* Builds a world from a seed and runs it: first with faults, then without until every record is
+ * through, and last through an orderly stop of every member. */
 #include "base/alloc.h"
+#include "core/identity.h"
+#include "tests/support/sim/model.h"
 
-#define STORMY_STEPS 6000
-#define CALM_STEPS 400000
+#define START_MS 1000000
+/* An open breaker allows one call in 5 s, and many records may have to fail several times. */
+#define CALM_MS 3600000
+#define LOOK_PERIOD_MS 200
+#define MOST_STEPS_AT_ONCE 10000
 
 static const int64_t backoff_ms[] = {20, 300};
 
-int sim_below(struct sim *sim, int limit) {
-    return rand_r(&sim->random) % limit;
-}
-
-static void choose_settings(struct sim *sim) {
-    static const enum ordering orderings[] = {ORDERING_KEY, ORDERING_KEY, ORDERING_KEY,
-                                              ORDERING_PARTITION, ORDERING_NONE};
-    sim->scheduling.ordering = orderings[sim_below(sim, COUNT_OF(orderings))];
-    sim->scheduling.buffer.records = 4 + sim_below(sim, 40);
-    sim->scheduling.buffer.bytes = 3000 + sim_below(sim, 30000);
-    sim->scheduling.workers = 1 + sim_below(sim, 8);
-    sim->scheduling.rate = sim_below(sim, 4) == 0 ? 200 : 0;
-    sim->scheduling.breaker = sim_below(sim, 2) == 0 ? 6 : 0;
-
-    sim->routing = (struct router_settings){
-        .group = SIM_GROUP,
-        .backoff = {backoff_ms, COUNT_OF(backoff_ms), sim->seed},
-        .commit_interval_ms = 10,
-    };
-    sim->routing.retries_in_place =
-        sim->scheduling.ordering == ORDERING_PARTITION || sim_below(sim, 8) == 0;
-    sim->routing.attempts = 1 + sim_below(sim, 5);
-    sim->routing.parked_keys = sim_below(sim, 4) == 0 ? 2 : 1000;
-
-    sim->metadata_size = sim_below(sim, 4) == 0 ? 16 : CHECKPOINT_TEXT_SIZE;
-    sim->partition_counts[SIM_MAIN] = 1 + sim_below(sim, SIM_PARTITIONS);
-    sim->partition_counts[SIM_RETRY] = 1 + sim_below(sim, 2);
-    sim->outages_left = sim_below(sim, 3);
-}
-
-static void produce(struct sim *sim, struct sim_event *event, int keys) {
-    event->partition = sim_below(sim, sim->partition_counts[SIM_MAIN]);
-    event->key = sim_below(sim, keys + 1) - 1;
-    event->failures = sim_below(sim, 5) == 0 ? 1 + sim_below(sim, 5) : 0;
-    event->rejected = sim_below(sim, 40) == 0;
-    event->too_big = sim_below(sim, 30) == 0;
-    event->size = (size_t)sim_below(sim, 600);
-
-    struct sim_log *log = &sim->logs[SIM_MAIN][event->partition];
-    event->offset = log->end;
-    log->end += 1 + (sim_below(sim, 5) == 0 ? sim_below(sim, 4) : 0);
-
-    char value[600];
-    memset(value, (int)event->offset, sizeof value);
-    struct header header = {"trace", {NULL, 0}};
-    struct record record = {
-        .topic = SIM_TOPIC,
-        .partition = event->partition,
-        .offset = event->offset,
-        .key = {event->key >= 0 ? &event->key : NULL, event->key >= 0 ? sizeof event->key : 0},
-        .value = {value, event->size},
-        .headers = &header,
-        .header_count = 1,
-    };
-    log->entries[event->offset] = (struct sim_entry){event, task_new(&record)};
-}
-
-void sim_open_member(struct sim *sim, struct sim_member *member, enum sim_lane lane) {
-    struct router_settings routing = sim->routing;
-    routing.reads_retry_topic = lane == SIM_RETRY;
-    routing.retries_in_place |= lane == SIM_RETRY;
-    *member = (struct sim_member){.lane = lane};
-    scheduler_init(&member->scheduler, &sim->scheduling);
-    scheduler_tick(&member->scheduler, sim->now_ms);
-    router_init(&member->router, &routing, &member->scheduler, &member->metrics);
-    member->router.partition_counts[TO_RETRY] = sim->partition_counts[SIM_RETRY];
-    member->router.partition_counts[TO_DLQ] = 1;
-}
-
-static void build(struct sim *sim) {
-    choose_settings(sim);
-    int keys = 2 + sim_below(sim, 12);
-    for (int i = 0; i < SIM_EVENTS; i++) {
-        produce(sim, &sim->events[i], keys);
+static void choose_modes(struct sim *sim) {
+    static const enum commit_mode modes[] = {COMMIT_WATERMARK,    COMMIT_WATERMARK,
+                                             COMMIT_WATERMARK,    COMMIT_POSTGRES,
+                                             COMMIT_AT_MOST_ONCE, COMMIT_TRANSACTION};
+    enum commit_mode mode = sim->settings.commit_mode = modes[sim_below(sim, COUNT_OF(modes))];
+    sim->protocol = (enum sim_protocol)sim_below(sim, mode == COMMIT_TRANSACTION ? 2 : 3);
+    sim->hides_members = sim->protocol == SIM_KIP_848 && sim_one_in(sim, 10);
+    if (mode == COMMIT_WATERMARK) {
+        sim->store = sim_one_in(sim, 2)   ? SIM_NO_STORE
+                     : sim_one_in(sim, 4) ? SIM_POSTGRES
+                                          : SIM_REDIS;
+    } else if (mode == COMMIT_POSTGRES || (mode == COMMIT_TRANSACTION && sim_one_in(sim, 3))) {
+        sim->store = SIM_POSTGRES;
     }
-    for (enum sim_lane lane = 0; lane < SIM_LANES; lane++) {
-        for (int i = 0; i < SIM_PARTITIONS; i++) {
-            sim->logs[lane][i].commit.offset = -1;
-        }
-        for (int i = 0; i < SIM_MEMBERS; i++) {
-            sim_open_member(sim, &sim->members[lane][i], lane);
-        }
+    sim->logs_change = sim_one_in(sim, 4);
+    sim->metadata_limit =
+        !sim->logs_change && sim_one_in(sim, 6) ? (size_t)sim_below(sim, 32) : SIM_METADATA_SIZE;
+    for (int fault = 0; fault < SIM_COUNT_KINDS; fault++) {
+        sim->allows[fault] = !sim_one_in(sim, 3);
     }
+    sim->allows[SIM_ELECTIONS] = sim->allows[SIM_TRUNCATIONS] = true;
+
+    sim->counts[SIM_WATERMARK_SEEDS + mode]++;
+    sim->counts[SIM_EAGER_SEEDS + sim->protocol]++;
+    sim->counts[SIM_GATE_SEEDS] += sim->store == SIM_REDIS;
+    sim->counts[SIM_CHANGING_LOG_SEEDS] += sim->logs_change;
 }
 
-static void demolish(struct sim *sim) {
-    for (enum sim_lane lane = 0; lane < SIM_LANES; lane++) {
-        for (int i = 0; i < SIM_PARTITIONS; i++) {
-            struct sim_log *log = &sim->logs[lane][i];
-            if (log->claim.owner != NULL) {
-                sim_release(sim, &log->claim);
-            }
-            for (int64_t offset = 0; offset < log->end; offset++) {
-                if (log->entries[offset].event != NULL) {
-                    task_free(log->entries[offset].copy);
-                }
+static void choose_settings(struct sim *sim, unsigned seed) {
+    static const enum ordering orderings[] = {ORDERING_KEY, ORDERING_KEY,       ORDERING_KEY,
+                                              ORDERING_KEY, ORDERING_PARTITION, ORDERING_NONE};
+    struct lane_settings *settings = &sim->settings;
+    settings->group = "g";
+    settings->dlq_topic = "dead";
+    strings_add(&settings->topics, sim->topics[LANE_MAIN].name);
+    settings->deadline_ms = 100 + sim_below(sim, 300);
+    settings->grace_ms = 20 + sim_below(sim, 80);
+    settings->revoke_drain_ms = sim_below(sim, 200);
+
+    struct scheduler_settings *scheduling = &settings->scheduling;
+    scheduling->ordering = orderings[sim_below(sim, COUNT_OF(orderings))];
+    scheduling->buffer.records = 4 + sim_below(sim, 40);
+    scheduling->buffer.bytes = 3000 + sim_below(sim, 30000);
+    scheduling->workers = 1 + sim_below(sim, 8);
+    scheduling->rate = sim_one_in(sim, 4) ? 200 : 0;
+    scheduling->breaker = sim_one_in(sim, 2) ? 6 : 0;
+
+    bool has_retry_topic = !sim_mode_is(sim, COMMIT_AT_MOST_ONCE) &&
+                           !sim_mode_is(sim, COMMIT_TRANSACTION) &&
+                           scheduling->ordering != ORDERING_PARTITION && !sim_one_in(sim, 8);
+    sim->lane_count = has_retry_topic ? LANE_COUNT : 1;
+    settings->retry_topic = has_retry_topic ? sim->topics[LANE_RETRY].name : NULL;
+
+    struct router_settings *routing = &settings->routing;
+    routing->group = settings->group;
+    routing->retries_in_place = !has_retry_topic;
+    routing->backoff = (struct backoff){backoff_ms, COUNT_OF(backoff_ms), seed};
+    routing->attempts = sim_mode_is(sim, COMMIT_AT_MOST_ONCE) ? 1 : 1 + sim_below(sim, 5);
+    routing->parked_keys = sim_one_in(sim, 4) ? 1 + sim_below(sim, 2) : 1000;
+    routing->commit_interval_ms = 100 + sim_below(sim, 300);
+
+    sim->key_count = 2 + sim_below(sim, 12);
+    sim->failure_odds = 3 + sim_below(sim, 8);
+    sim->outages_left = 2; /* a record that more of them hit would be taken for poison */
+}
+
+static void run_until(struct sim *sim, int64_t end_ms) {
+    for (int steps = 0;; steps++) {
+        SIM_EXPECT(steps < MOST_STEPS_AT_ONCE, "a lane never lets its loop sleep");
+        struct sim_member *next = NULL;
+        int64_t at_ms = sim_next_timer_ms(sim);
+        SIM_EACH_MEMBER(member, sim) {
+            if (MAX(member->turn_at_ms, sim_now_ms(sim)) < at_ms) {
+                at_ms = MAX(member->turn_at_ms, sim_now_ms(sim));
+                next = member;
             }
         }
-        for (int i = 0; i < SIM_MEMBERS; i++) {
-            scheduler_free(&sim->members[lane][i].scheduler);
+        steps = at_ms > sim_now_ms(sim) ? 0 : steps;
+        sim->clock.now_ms = MIN(at_ms, end_ms);
+        if (at_ms > end_ms) {
+            return;
+        }
+        if (next != NULL) {
+            sim_take_turn(next);
+        } else {
+            sim_fire_timer(sim);
         }
     }
-    free(sim);
 }
 
-void sim_run(unsigned seed, struct sim_coverage *coverage) {
+static bool has_ended(const struct sim *sim) {
+    SIM_EACH_MEMBER(member, sim) {
+        return false;
+    }
+    return sim->unlanded == 0;
+}
+
+static void run_calmly(struct sim *sim, bool (*is_over)(const struct sim *)) {
+    for (int64_t end_ms = sim_now_ms(sim) + CALM_MS; !is_over(sim);) {
+        SIM_EXPECT(sim_now_ms(sim) < end_ms, "records are stuck although the faults have ended");
+        run_until(sim, sim_now_ms(sim) + LOOK_PERIOD_MS);
+    }
+}
+
+void sim_run(unsigned seed, int64_t counts[SIM_COUNT_KINDS]) {
     struct sim *sim = xcalloc(1, sizeof *sim);
-    sim->seed = seed;
-    sim->random = seed * 2654435761U;
-    sim->now_ms = 1000000;
-    sim->coverage = coverage;
-    build(sim);
+    sim->clock = (struct sim_clock){.now_ms = START_MS, .random = (uint64_t)seed << 32};
+    sim->counts = counts;
+    sim_set_log_context(START_MS, 0);
+    choose_modes(sim);
+    sim_open_topics(sim);
+    choose_settings(sim, seed);
+    struct identity_rule *rule = identity_rule_parse("header:id", &(struct error){0});
+    sim->settings.identity_rule = sim->store != SIM_NO_STORE ? rule : NULL;
+    log_debug(NULL, "commit mode %d, protocol %d, store %d, ordering %d, metadata limit %zu",
+              sim->settings.commit_mode, sim->protocol, sim->store,
+              sim->settings.scheduling.ordering, sim->metadata_limit);
 
-    for (int step = 0; !sim->calm || step % 64 != 0 || !sim_is_finished(sim); step++) {
-        if (step == STORMY_STEPS + CALM_STEPS) {
-            ck_abort_msg("seed %u: records are stuck although the faults have ended", seed);
-        }
-        sim->calm = step >= STORMY_STEPS;
-        sim->outage &= !sim->calm;
-        sim_step(sim);
-        sim_check_bounds(sim);
+    sim_start_operator(sim);
+    run_until(sim, START_MS + SIM_STORM_MS);
+    log_debug(NULL, "the faults end");
+    sim->is_calm = true;
+    run_calmly(sim, sim_is_finished);
+    sim->is_ending = true;
+    SIM_EACH_MEMBER(member, sim) {
+        sim_stop(member);
     }
-    demolish(sim);
+    run_calmly(sim, has_ended);
+
+    identity_rule_free(rule);
+    strings_clear(&sim->settings.topics);
+    sim_free_topics(sim);
+    sim_free_clock(sim);
+    free(sim);
 }

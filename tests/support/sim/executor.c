@@ -1,0 +1,212 @@
+/* The pool and its handler, which follows each record's script. With the Postgres store, a call
+ * also claims the record's identity and keeps its emits. */
+#include "tests/support/sim/model.h"
+
+#define LONGEST_HOOK_MS 60
+
+static struct sim_member *member_of(struct executor *port) {
+    return CONTAINER_OF(port, struct sim_member, executor.port);
+}
+
+static enum outcome run_handler(struct sim *sim, const struct job *job) {
+    static const enum outcome failures[] = {OUTCOME_FAILED, OUTCOME_TIMEOUT, OUTCOME_CRASH};
+    const struct sim_record *record = job->entry->record;
+    bool never_twice = sim_mode_is(sim, COMMIT_AT_MOST_ONCE);
+    bool is_out = sim_now_ms(sim) < sim->outage_ends_at_ms;
+    if (is_out && (sim->outage == OUTCOME_UNAVAILABLE || sim->store == SIM_POSTGRES)) {
+        return sim->outage;
+    }
+    if (sim->store == SIM_POSTGRES && record->original->done_by != NULL) {
+        return OUTCOME_DUPLICATE;
+    }
+    if ((job->is_cancelled && sim_one_in(sim, 2)) || sim_fault(sim, SIM_LOST_CALLS, 30)) {
+        return never_twice ? OUTCOME_CRASH : OUTCOME_VOID;
+    }
+    if (!record->is_rejected && job->task->attempts >= record->failures) {
+        return OUTCOME_OK;
+    }
+    if (job->is_cancelled && !never_twice) {
+        return OUTCOME_VOID;
+    }
+    return record->is_rejected ? OUTCOME_REJECTED : failures[sim_below(sim, COUNT_OF(failures))];
+}
+
+/* Returns whether the record's emits go with the outcome. */
+static bool keep_books(struct sim *sim, const struct job *job, enum outcome outcome) {
+    struct sim_record *record = job->entry->record;
+    bool never_twice = sim_mode_is(sim, COMMIT_AT_MOST_ONCE);
+    if (outcome == OUTCOME_OK) {
+        record->has_succeeded = true;
+        if (sim->store == SIM_POSTGRES) {
+            record->original->done_by = record;
+        }
+    } else if (outcome == OUTCOME_DUPLICATE) {
+        record->is_duplicate |= record->original->done_by != record;
+    } else if (outcome != OUTCOME_VOID && outcome != OUTCOME_OUTAGE &&
+               (outcome != OUTCOME_UNAVAILABLE || never_twice)) {
+        record->failed_calls++;
+        record->has_failed_for_good |= record->is_rejected || never_twice ||
+                                       job->task->attempts + 1 >= sim->settings.routing.attempts;
+    }
+    bool succeeded = outcome == OUTCOME_OK || outcome == OUTCOME_DUPLICATE;
+    bool emits = succeeded && record->emit_count > 0 &&
+                 (outcome == OUTCOME_OK || record->original->done_by == record);
+    if (succeeded && (!emits || sim_mode_is(sim, COMMIT_TRANSACTION))) {
+        job->reader->finished.has[job->entry->index] = true;
+    }
+    job->reader->acknowledged_emits[job->entry->index] = 0;
+    return emits;
+}
+
+static void start_jobs(struct sim_member *member);
+
+static void end_job(void *subject) {
+    struct job *job = subject;
+    struct sim_member *member = job->reader->member;
+    if (job->has_ended || !sim_wake(member)) {
+        return;
+    }
+    sim_check_call_end(job);
+    job->has_ended = true;
+    list_remove(&job->link);
+    member->executor.count--;
+    member->executor.running -= job->is_running;
+
+    enum outcome outcome = job->is_running ? run_handler(member->sim, job) : OUTCOME_VOID;
+    struct emits_builder emits = {0};
+    if (keep_books(member->sim, job, outcome)) {
+        for (int i = 0; i < job->entry->record->emit_count; i++) {
+            struct emit emit = {"outputs", job->task->record.key,
+                                .value = {&(uint8_t){(uint8_t)i}, 1}};
+            emits_add(&emits, &emit, &(struct error){0});
+        }
+    }
+    sim_note_outcome(member, job->entry, outcome);
+    bool has_error =
+        outcome != OUTCOME_OK && outcome != OUTCOME_DUPLICATE && outcome != OUTCOME_VOID;
+    struct call_end end = {
+        .outcome = outcome,
+        .error = has_error ? "no" : NULL,
+        .emits = emits_bytes(&emits),
+        .duration_us = job->is_running && outcome != OUTCOME_OUTAGE ? 1000 : -1,
+        .retry_after_ms = has_error && sim_one_in(member->sim, 10) ? 300 : 0,
+    };
+    lane_on_call_ended(member->lane, job->task, &end);
+    emits_free(&emits);
+    start_jobs(member);
+}
+
+static void start_jobs(struct sim_member *member) {
+    struct sim *sim = member->sim;
+    struct sim_executor *executor = &member->executor;
+    LIST_EACH (link, &executor->jobs) {
+        struct job *job = CONTAINER_OF(link, struct job, link);
+        if (job->is_flushed && !job->is_running && !job->is_withdrawn &&
+            executor->running < member->settings.scheduling.workers) {
+            sim_check_call(job);
+            job->is_running = true;
+            job->entry->record->calls++;
+            executor->running++;
+            int64_t longest_ms = sim_one_in(sim, 8) ? member->settings.deadline_ms : 30;
+            sim_after(sim, sim_below(sim, longest_ms), end_job, job);
+        }
+    }
+}
+
+static int64_t room(struct executor *port, bool at_once) {
+    const struct sim_member *member = member_of(port);
+    return MAX(0, member->settings.scheduling.workers * (at_once ? 1 : 2) - member->executor.count);
+}
+
+static bool is_racing(struct executor *port) {
+    return room(port, false) == 0 && member_of(port)->number % 4 == 0;
+}
+
+static struct job *submit(struct executor *port, struct task *task) {
+    struct sim_member *member = member_of(port);
+    struct job *job = sim_alloc(member->sim, sizeof *job);
+    job->reader = sim_reader_of(member, task);
+    job->task = task;
+    job->entry = sim_entry_of(job->reader, task);
+    sim_check_submission(job);
+    list_append(&member->executor.jobs, &job->link);
+    member->executor.count++;
+    return job;
+}
+
+static void flush(struct executor *port) {
+    LIST_EACH (link, &member_of(port)->executor.jobs) {
+        CONTAINER_OF(link, struct job, link)->is_flushed = true;
+    }
+    start_jobs(member_of(port));
+}
+
+static void withdraw(struct job *job) {
+    struct sim *sim = job->reader->member->sim;
+    SIM_EXPECT(!job->has_ended, "a job was used after its end");
+    if (!job->is_running && !job->is_withdrawn) {
+        sim->counts[SIM_WITHDRAWN_CALLS]++;
+        job->is_withdrawn = true;
+        sim_after(sim, sim_below(sim, 3), end_job, job);
+    }
+}
+
+static void cancel(struct job *job, enum cancel_reason reason, int64_t within_ms) {
+    struct sim_member *member = job->reader->member;
+    (void)reason;
+    withdraw(job);
+    if (job->is_running) {
+        member->sim->counts[SIM_CANCELLED_CALLS]++;
+        job->is_cancelled = true;
+        int64_t kill_ms = MIN(within_ms, member->settings.grace_ms);
+        sim_after(member->sim, sim_below(member->sim, kill_ms + 1), end_job, job);
+    }
+}
+
+static void end_hook(void *member) {
+    sim_wake(member);
+}
+
+static void run_hook(struct sim_member *member, const struct topic_partition *names, size_t count,
+                     bool assigns) {
+    struct sim *sim = member->sim;
+    int64_t *ends_at_ms = &member->executor.hooks_end_at_ms;
+    *ends_at_ms = MAX(*ends_at_ms, sim_now_ms(sim)) + sim_below(sim, LONGEST_HOOK_MS);
+    sim_after(sim, *ends_at_ms - sim_now_ms(sim), end_hook, member);
+    for (size_t i = 0; i < count; i++) {
+        struct partition_reader *reader = member->readers[names[i].partition];
+        sim_check_hook(reader, assigns);
+        reader->is_announced = assigns;
+        reader->hook_ends_at_ms = *ends_at_ms;
+    }
+}
+
+static void assigned(struct executor *port, const struct topic_partition *names, size_t count) {
+    run_hook(member_of(port), names, count, true);
+}
+
+static void revoked(struct executor *port, const struct topic_partition *names, size_t count,
+                    bool lost) {
+    SIM_EXPECT(lost == (member_of(port)->consumer.event == REBALANCE_LOSS),
+               "the revoked hook was misled about a loss");
+    run_hook(member_of(port), names, count, false);
+}
+
+static bool hooks_are_running(struct executor *port) {
+    return sim_now_ms(member_of(port)->sim) < member_of(port)->executor.hooks_end_at_ms;
+}
+
+void sim_open_executor(struct sim_member *member) {
+    member->executor.port = (struct executor){
+        .room = room,
+        .is_racing = is_racing,
+        .submit = submit,
+        .flush = flush,
+        .withdraw = withdraw,
+        .cancel = cancel,
+        .assigned = assigned,
+        .revoked = revoked,
+        .hooks_are_running = hooks_are_running,
+    };
+    list_init(&member->executor.jobs);
+}

@@ -1,0 +1,109 @@
+/* A seeded simulation of weir's lanes. Each member of a group is a real `struct lane`, and all that
+ * is behind its ports is a model on a simulated clock. The model keeps books of its own, and checks
+ * the guarantees against them. model.h says which file holds what. */
+#ifndef WEIR_TESTS_SIM_H
+#define WEIR_TESTS_SIM_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* What the simulation is meant to reach, and how often at least in 100 seeds. Each seed allows a
+ * random part of the faults, so that one does not always hide another. The modes and protocols are
+ * in the order of their enums. */
+#define SIM_COUNTS(X)                                                                              \
+    /* Settings. */                                                                                \
+    X(WATERMARK_SEEDS, 20)                                                                         \
+    X(AT_MOST_ONCE_SEEDS, 8)                                                                       \
+    X(POSTGRES_SEEDS, 8)                                                                           \
+    X(TRANSACTION_SEEDS, 8)                                                                        \
+    X(EAGER_SEEDS, 10)                                                                             \
+    X(COOPERATIVE_SEEDS, 10)                                                                       \
+    X(KIP_848_SEEDS, 10)                                                                           \
+    X(GATE_SEEDS, 9)                                                                               \
+    X(CHANGING_LOG_SEEDS, 10)                                                                      \
+    /* Faults of members, and commands. */                                                         \
+    X(CRASHES, 100)                                                                                \
+    X(EVICTIONS, 60)                                                                               \
+    X(STOPS, 50)                                                                                   \
+    X(DRAINS, 70)                                                                                  \
+    X(LEAVES, 20)                                                                                  \
+    X(PAUSES, 100)                                                                                 \
+    X(RELOADS, 50)                                                                                 \
+    X(SKIPS, 200)                                                                                  \
+    X(STALE_SHARES, 10)                                                                            \
+    /* Faults of the group and its commits. */                                                     \
+    X(RESHUFFLES, 200)                                                                             \
+    X(SLOW_ASSIGNMENTS, 70)                                                                        \
+    X(SLOW_ANSWERS, 200)                                                                           \
+    X(FAILED_LOOKUPS, 50)                                                                          \
+    X(FAILED_COMMITS, 100)                                                                         \
+    X(LOST_COMMIT_ANSWERS, 100)                                                                    \
+    X(LATE_COMMITS, 10)                                                                            \
+    /* Faults of writing and reading. */                                                           \
+    X(FULL_QUEUES, 30)                                                                             \
+    X(FAILED_WRITES, 200)                                                                          \
+    X(ACKS_WITHOUT_OFFSET, 40)                                                                     \
+    X(REFUSED_RECORDS, 300)                                                                        \
+    X(FAILED_SCANS, 20)                                                                            \
+    X(RETRY_TOPIC_GROWTHS, 20)                                                                     \
+    X(PRODUCER_DUPLICATES, 200)                                                                    \
+    X(BAD_BATCHES, 8)                                                                              \
+    X(READ_PROBLEMS, 40)                                                                           \
+    X(REDELIVERIES, 3)                                                                             \
+    X(LOST_SEEKS, 2)                                                                               \
+    X(ELECTIONS, 100)                                                                              \
+    X(TRUNCATIONS, 60)                                                                             \
+    X(NEW_TOPICS, 6)                                                                               \
+    X(MIRRORS, 6)                                                                                  \
+    /* Faults of calls. */                                                                         \
+    X(OUTAGES, 50)                                                                                 \
+    X(LOST_CALLS, 100)                                                                             \
+    X(LOST_MARKS, 10)                                                                              \
+    /* What came of them. */                                                                       \
+    X(PARKED, 500)                                                                                 \
+    X(FOLLOWED, 200)                                                                               \
+    X(ALREADY_FINISHED, 600)                                                                       \
+    X(REVOKES, 700)                                                                                \
+    X(LATE_WRITES, 100)                                                                            \
+    X(BREAKER_OPENS, 60)                                                                           \
+    X(DOUBTS, 200)                                                                                 \
+    X(OUTDATED_RANGES, 2)                                                                          \
+    X(SPARED_IN_CHANGED_LOGS, 100)                                                                 \
+    X(REPLACED_CONSUMERS, 5)                                                                       \
+    X(VOID_ASSIGNMENTS, 10)                                                                        \
+    X(MOVED_COMMITS, 1)                                                                            \
+    X(UNCHECKED_ASSIGNMENTS, 10)                                                                   \
+    X(FENCED_COMMITS, 100)                                                                         \
+    X(OVERSIZED_METADATA, 100)                                                                     \
+    X(UNKNOWN_BUT_COMMITTED, 10)                                                                   \
+    X(UNKNOWN_AND_ABORTED, 60)                                                                     \
+    X(PARTIAL_SCANS, 30)                                                                           \
+    X(REFUSED_BYSTANDERS, 20)                                                                      \
+    X(OUTPUTS, 1000)                                                                               \
+    X(DEAD_LETTERS, 900)                                                                           \
+    X(SKIPPED_RECORDS, 40)                                                                         \
+    X(SKIPPED_BATCHES, 5)                                                                          \
+    X(DEDUP_HITS, 400)                                                                             \
+    X(DEDUP_WAITS, 80)                                                                             \
+    X(WITHDRAWN_CALLS, 40)                                                                         \
+    X(CANCELLED_CALLS, 30)                                                                         \
+    X(GIVEN_BACK, 30)                                                                              \
+    X(EXCUSED_LOSSES, 30)
+
+enum sim_count {
+#define X(name, least) SIM_##name,
+    SIM_COUNTS(X)
+#undef X
+    SIM_COUNT_KINDS
+};
+
+/* Runs one seed to its end, and adds to the counts. */
+void sim_run(unsigned seed, int64_t counts[SIM_COUNT_KINDS]);
+
+/* The program supplies these two. */
+
+_Noreturn void sim_fail(const char *broken);
+/* Later lines of the log belong to that time and that member, or to the model if it is 0. */
+void sim_set_log_context(int64_t now_ms, int member);
+
+#endif
