@@ -30,8 +30,9 @@ int group_positions_read(struct group_positions *positions, rd_kafka_t *client, 
     /* Kafka comes first, so that the row of any copy that it holds has been written. */
     positions->commits = group_read_offsets(client, positions->group, timeout_ms, error);
     if (positions->commits == NULL ||
-        (positions->database != NULL && positions_list(positions->database, positions->group,
-                                                       &positions->rows, error) != POSITIONS_OK)) {
+        (positions->database != NULL &&
+         position_table_list(positions->database, positions->group, &positions->rows, error) !=
+             POSITIONS_OK)) {
         return error_wrap(error, "cannot read the positions of group %s", positions->group);
     }
     if (positions->rows == NULL) {

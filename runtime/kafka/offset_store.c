@@ -142,8 +142,8 @@ static void write_to_postgres(void *context) {
     for (size_t i = 0; i < positions->count; i++) {
         previous[i] = positions->items[i].previous;
     }
-    enum positions_status status =
-        positions_write(store->rows, store->source.group, list, previous, &store->error);
+    enum position_table_status status =
+        position_table_write(store->rows, store->source.group, list, previous, &store->error);
     if (status != POSITIONS_OK) {
         store->answer.result = status == POSITIONS_RESTORED ? COMMIT_FATAL : COMMIT_FAILED;
     }
@@ -243,15 +243,15 @@ void offset_store_open(struct kafka_offset_store *store, struct group_client *cl
                  abort_transaction, read_back},
         .client = client,
         .source = offset_source_open(config, client->id, client->handle),
-        .rows =
-            config->commit_mode == COMMIT_POSTGRES ? positions_open(config->postgres_url) : NULL,
+        .rows = config->commit_mode == COMMIT_POSTGRES ? position_table_open(config->postgres_url)
+                                                       : NULL,
     };
 }
 
 void offset_store_close(struct kafka_offset_store *store) {
     transactor_free(&store->transactor);
     if (store->rows != NULL) {
-        positions_close(store->rows);
+        position_table_close(store->rows);
     }
     offset_source_close(&store->source);
 }

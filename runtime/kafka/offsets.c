@@ -14,14 +14,14 @@ struct offset_source offset_source_open(const struct config *config, enum lane_i
     return (struct offset_source){
         .consumer = consumer,
         .group = config->lanes[lane].group,
-        .database = has_database ? positions_open(config->postgres_url) : NULL,
+        .database = has_database ? position_table_open(config->postgres_url) : NULL,
         .mode = config->commit_mode,
     };
 }
 
 void offset_source_close(struct offset_source *source) {
     if (source->database != NULL) {
-        positions_close(source->database);
+        position_table_close(source->database);
     }
 }
 
@@ -51,9 +51,10 @@ static int read_both(const struct offset_source *source, rd_kafka_topic_partitio
         return 0;
     }
     *rows = rd_kafka_topic_partition_list_copy(commits);
-    enum positions_status status = positions_read(source->database, source->group, *rows, error);
+    enum position_table_status status =
+        position_table_read(source->database, source->group, *rows, error);
     if (source->mode != COMMIT_POSTGRES) {
-        positions_disconnect(source->database);
+        position_table_disconnect(source->database);
     }
     return status == POSITIONS_OK ? 0 : -1;
 }
@@ -118,9 +119,9 @@ static int adopt_commits(struct offset_source *source,
                 commit);
         }
     }
-    bool has_failed =
-        source->in_doubt || (adopted->cnt > 0 && positions_set(source->database, source->group,
-                                                               adopted, error) != POSITIONS_OK);
+    bool has_failed = source->in_doubt ||
+                      (adopted->cnt > 0 && position_table_set(source->database, source->group,
+                                                              adopted, error) != POSITIONS_OK);
     rd_kafka_topic_partition_list_destroy(adopted);
     return has_failed ? -1 : 0;
 }

@@ -58,7 +58,7 @@ struct position_table {
     struct connection connection;
 };
 
-struct position_table *positions_open(const char *url) {
+struct position_table *position_table_open(const char *url) {
     /* Under a stricter default, two owners' writes would fail each other. */
     static const struct statement isolation = {
         .sql = "SET default_transaction_isolation = 'read committed'"};
@@ -74,19 +74,19 @@ struct position_table *positions_open(const char *url) {
     return positions;
 }
 
-void positions_disconnect(struct position_table *positions) {
+void position_table_disconnect(struct position_table *positions) {
     connection_close(&positions->connection);
 }
 
-void positions_close(struct position_table *positions) {
-    positions_disconnect(positions);
+void position_table_close(struct position_table *positions) {
+    position_table_disconnect(positions);
     free(positions->url);
     free(positions);
 }
 
-static enum positions_status ask(struct position_table *positions,
-                                 const struct statement *statement, PGresult **result,
-                                 struct error *error) {
+static enum position_table_status ask(struct position_table *positions,
+                                      const struct statement *statement, PGresult **result,
+                                      struct error *error) {
     switch (connection_ask(&positions->connection, statement, 1, result, error)) {
     case POSTGRES_OK:
         return POSITIONS_OK;
@@ -98,11 +98,11 @@ static enum positions_status ask(struct position_table *positions,
 }
 
 /* Reading goes on while commits wait for a standby. */
-static enum positions_status change(struct position_table *positions,
-                                    const struct statement *statement, PGresult **result,
-                                    struct error *error) {
+static enum position_table_status change(struct position_table *positions,
+                                         const struct statement *statement, PGresult **result,
+                                         struct error *error) {
     positions->connection.commits = true;
-    enum positions_status status = ask(positions, statement, result, error);
+    enum position_table_status status = ask(positions, statement, result, error);
     positions->connection.commits = false;
     return status;
 }
@@ -122,8 +122,9 @@ static void read_entry(rd_kafka_topic_partition_t *entry, const PGresult *result
                result_number(result, row, 2));
 }
 
-enum positions_status positions_read(struct position_table *positions, const char *group,
-                                     rd_kafka_topic_partition_list_t *list, struct error *error) {
+enum position_table_status position_table_read(struct position_table *positions, const char *group,
+                                               rd_kafka_topic_partition_list_t *list,
+                                               struct error *error) {
     struct array columns[] = {{.type = ELEMENT_TEXT}, {.type = ELEMENT_INTEGER}};
     for (int i = 0; i < list->cnt; i++) {
         array_add_text(&columns[0], list->elems[i].topic);
@@ -133,7 +134,7 @@ enum positions_status positions_read(struct position_table *positions, const cha
     struct statement statement = {.sql = read_sql, .values = {group}};
     arrays_bind(columns, COUNT_OF(columns), &statement);
     PGresult *result = NULL;
-    enum positions_status status = ask(positions, &statement, &result, error);
+    enum position_table_status status = ask(positions, &statement, &result, error);
     for (int row = 0; row < PQntuples(result); row++) {
         read_entry(&list->elems[result_number(result, row, 3) - 1], result, row);
     }
@@ -142,9 +143,11 @@ enum positions_status positions_read(struct position_table *positions, const cha
     return status;
 }
 
-static enum positions_status store(struct position_table *positions, struct statement statement,
-                                   const rd_kafka_topic_partition_list_t *list, const int64_t *from,
-                                   PGresult **result, struct error *error) {
+static enum position_table_status store(struct position_table *positions,
+                                        struct statement statement,
+                                        const rd_kafka_topic_partition_list_t *list,
+                                        const int64_t *from, PGresult **result,
+                                        struct error *error) {
     struct array columns[] = {{.type = ELEMENT_TEXT},    {.type = ELEMENT_INTEGER},
                               {.type = ELEMENT_BIGINT},  {.type = ELEMENT_TEXT},
                               {.type = ELEMENT_INTEGER}, {.type = ELEMENT_BIGINT}};
@@ -161,17 +164,17 @@ static enum positions_status store(struct position_table *positions, struct stat
         free(metadata);
     }
     arrays_bind(columns, COUNT_OF(columns), &statement);
-    enum positions_status status = change(positions, &statement, result, error);
+    enum position_table_status status = change(positions, &statement, result, error);
     arrays_free(columns, COUNT_OF(columns));
     return status;
 }
 
-enum positions_status positions_write(struct position_table *positions, const char *group,
-                                      const rd_kafka_topic_partition_list_t *list,
-                                      const int64_t *from, struct error *error) {
+enum position_table_status position_table_write(struct position_table *positions, const char *group,
+                                                const rd_kafka_topic_partition_list_t *list,
+                                                const int64_t *from, struct error *error) {
     struct statement statement = {.sql = write_sql, .values = {group}};
     PGresult *lost = NULL;
-    enum positions_status status = store(positions, statement, list, from, &lost, error);
+    enum position_table_status status = store(positions, statement, list, from, &lost, error);
     if (PQntuples(lost) > 0) {
         error_set(error,
                   "the position of %s[%s] in Postgres was %s and is now %s: the database was "
@@ -184,18 +187,19 @@ enum positions_status positions_write(struct position_table *positions, const ch
     return status;
 }
 
-enum positions_status positions_set(struct position_table *positions, const char *group,
-                                    const rd_kafka_topic_partition_list_t *list,
-                                    struct error *error) {
+enum position_table_status position_table_set(struct position_table *positions, const char *group,
+                                              const rd_kafka_topic_partition_list_t *list,
+                                              struct error *error) {
     struct statement statement = {.sql = set_sql, .values = {group}};
     return store(positions, statement, list, NULL, NULL, error);
 }
 
-enum positions_status positions_list(struct position_table *positions, const char *group,
-                                     rd_kafka_topic_partition_list_t **list, struct error *error) {
+enum position_table_status position_table_list(struct position_table *positions, const char *group,
+                                               rd_kafka_topic_partition_list_t **list,
+                                               struct error *error) {
     const struct statement statement = {.sql = list_sql, .values = {group}};
     PGresult *result = NULL;
-    enum positions_status status = ask(positions, &statement, &result, error);
+    enum position_table_status status = ask(positions, &statement, &result, error);
     *list = status == POSITIONS_OK ? rd_kafka_topic_partition_list_new(PQntuples(result)) : NULL;
     for (int row = 0; row < PQntuples(result); row++) {
         read_entry(rd_kafka_topic_partition_list_add(*list, PQgetvalue(result, row, 3),
@@ -206,8 +210,8 @@ enum positions_status positions_list(struct position_table *positions, const cha
     return status;
 }
 
-enum positions_status positions_delete(struct position_table *positions, const char *group,
-                                       struct error *error) {
+enum position_table_status position_table_delete(struct position_table *positions,
+                                                 const char *group, struct error *error) {
     const struct statement statement = {.sql = "DELETE FROM weir.positions WHERE group_name = $1",
                                         .values = {group}};
     return change(positions, &statement, NULL, error);

@@ -12,22 +12,23 @@
 
 struct position_table;
 
-enum positions_status {
+enum position_table_status {
     POSITIONS_OK,
     POSITIONS_OUTAGE, /* a write may or may not have happened, and is safe to repeat */
     POSITIONS_MISCONFIGURED,
-    POSITIONS_RESTORED, /* only from positions_write */
+    POSITIONS_RESTORED, /* only from position_table_write */
 };
 
 /* Does not connect, and so does not block. */
-struct position_table *positions_open(const char *url);
-void positions_close(struct position_table *positions);
+struct position_table *position_table_open(const char *url);
+void position_table_close(struct position_table *positions);
 /* Gives up the connection until it is needed again. */
-void positions_disconnect(struct position_table *positions);
+void position_table_disconnect(struct position_table *positions);
 
 /* Fills in each entry. Without a row, its offset is RD_KAFKA_OFFSET_INVALID. */
-enum positions_status positions_read(struct position_table *positions, const char *group,
-                                     rd_kafka_topic_partition_list_t *list, struct error *error);
+enum position_table_status position_table_read(struct position_table *positions, const char *group,
+                                               rd_kafka_topic_partition_list_t *list,
+                                               struct error *error);
 
 /* Writes all entries in one statement, passing over those with a negative offset. from[i] is the
  * offset that this writer last read or wrote for entry i, or -1.
@@ -36,19 +37,20 @@ enum positions_status positions_read(struct position_table *positions, const cha
  * below from[i]: that is a deliberate rewind. If a stored offset is below from[i], or its row is
  * gone, the database has gone back in time: nothing is written, the result is POSITIONS_RESTORED,
  * and the caller must start again from what is stored. */
-enum positions_status positions_write(struct position_table *positions, const char *group,
-                                      const rd_kafka_topic_partition_list_t *list,
-                                      const int64_t *from, struct error *error);
+enum position_table_status position_table_write(struct position_table *positions, const char *group,
+                                                const rd_kafka_topic_partition_list_t *list,
+                                                const int64_t *from, struct error *error);
 
 /* Setting is unconditional. */
-enum positions_status positions_set(struct position_table *positions, const char *group,
-                                    const rd_kafka_topic_partition_list_t *list,
-                                    struct error *error);
+enum position_table_status position_table_set(struct position_table *positions, const char *group,
+                                              const rd_kafka_topic_partition_list_t *list,
+                                              struct error *error);
 /* On success the caller destroys `*list`, which is sorted by topic and partition. */
-enum positions_status positions_list(struct position_table *positions, const char *group,
-                                     rd_kafka_topic_partition_list_t **list, struct error *error);
+enum position_table_status position_table_list(struct position_table *positions, const char *group,
+                                               rd_kafka_topic_partition_list_t **list,
+                                               struct error *error);
 /* Deletes all the group's positions, and none of its dedup rows. */
-enum positions_status positions_delete(struct position_table *positions, const char *group,
-                                       struct error *error);
+enum position_table_status position_table_delete(struct position_table *positions,
+                                                 const char *group, struct error *error);
 
 #endif

@@ -19,11 +19,11 @@ static int read_commits(struct retry_group *group, const struct config *config, 
 
 static void read_rows(struct retry_group *group, const struct config *config) {
     if (config->dedup_store == STORE_POSTGRES) {
-        struct position_table *database = positions_open(config->postgres_url);
+        struct position_table *database = position_table_open(config->postgres_url);
         struct error unused;
-        group->lacks_postgres =
-            positions_list(database, group->name, &group->in_postgres, &unused) != POSITIONS_OK;
-        positions_close(database);
+        group->lacks_postgres = position_table_list(database, group->name, &group->in_postgres,
+                                                    &unused) != POSITIONS_OK;
+        position_table_close(database);
     }
     if (group->in_postgres == NULL) {
         group->in_postgres = rd_kafka_topic_partition_list_new(0);

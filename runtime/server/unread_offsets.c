@@ -71,7 +71,7 @@ static void add_sources(struct unread *unread, rd_kafka_t *client,
 
 static int read_lanes(struct unread_offsets *offsets, const struct config *config,
                       rd_kafka_t *client, const struct strings *others, struct error *error) {
-    struct position_table *database = positions_open(config->postgres_url);
+    struct position_table *database = position_table_open(config->postgres_url);
     struct group_positions sources = {
         .group = config->lanes[LANE_MAIN].group, .mode = config->commit_mode, .database = database};
     struct group_positions retries = sources;
@@ -89,7 +89,7 @@ static int read_lanes(struct unread_offsets *offsets, const struct config *confi
     }
     group_positions_free(&retries);
     group_positions_free(&sources);
-    positions_close(database);
+    position_table_close(database);
     return result;
 }
 

@@ -15,22 +15,22 @@ static struct position_table *positions;
 static rd_kafka_topic_partition_list_t *list; /* orders[0] and orders[1] */
 
 static void tear_down(void) {
-    positions_close(positions);
+    position_table_close(positions);
     rd_kafka_topic_partition_list_destroy(list);
 }
 
 static void set_up(void) {
     use_postgres();
-    positions = positions_open(postgres_url());
+    positions = position_table_open(postgres_url());
     list = rd_kafka_topic_partition_list_new(2);
     rd_kafka_topic_partition_list_add_range(list, "orders", 0, 1);
     when_done(tear_down);
 }
 
-static enum positions_status move(int64_t from_0, int64_t to_0, int64_t from_1, int64_t to_1) {
+static enum position_table_status move(int64_t from_0, int64_t to_0, int64_t from_1, int64_t to_1) {
     list->elems[0].offset = to_0;
     list->elems[1].offset = to_1;
-    return positions_write(positions, "g", list, (int64_t[]){from_0, from_1}, &error);
+    return position_table_write(positions, "g", list, (int64_t[]){from_0, from_1}, &error);
 }
 
 static const char *stored(void) {
@@ -47,12 +47,12 @@ START_TEST(what_is_written_is_read_back_for_that_group_alone) {
     int32_t epoch = compat_position_epoch(&list->elems[1]);
     ck_assert_int_eq(move(-1, RD_KAFKA_OFFSET_INVALID, -1, INT64_MAX - 1), POSITIONS_OK);
 
-    ck_assert_int_eq(positions_read(positions, "other", list, &error), POSITIONS_OK);
+    ck_assert_int_eq(position_table_read(positions, "other", list, &error), POSITIONS_OK);
     ck_assert_int_eq(list->elems[1].offset, RD_KAFKA_OFFSET_INVALID);
     ck_assert_ptr_null(list->elems[1].metadata);
     ck_assert_int_eq(compat_position_epoch(&list->elems[1]), -1);
 
-    ck_assert_int_eq(positions_read(positions, "g", list, &error), POSITIONS_OK);
+    ck_assert_int_eq(position_table_read(positions, "g", list, &error), POSITIONS_OK);
     ck_assert_int_eq(list->elems[0].offset, RD_KAFKA_OFFSET_INVALID);
     ck_assert_int_eq(list->elems[1].offset, INT64_MAX - 1);
     ck_assert_uint_eq(list->elems[1].metadata_size, strlen(metadata));
@@ -60,8 +60,8 @@ START_TEST(what_is_written_is_read_back_for_that_group_alone) {
     ck_assert_int_eq(compat_position_epoch(&list->elems[1]), epoch);
 
     rd_kafka_topic_partition_list_t *none = rd_kafka_topic_partition_list_new(0);
-    ck_assert_int_eq(positions_read(positions, "g", none, &error), POSITIONS_OK);
-    ck_assert_int_eq(positions_write(positions, "g", none, NULL, &error), POSITIONS_OK);
+    ck_assert_int_eq(position_table_read(positions, "g", none, &error), POSITIONS_OK);
+    ck_assert_int_eq(position_table_write(positions, "g", none, NULL, &error), POSITIONS_OK);
     rd_kafka_topic_partition_list_destroy(none);
 }
 
@@ -100,15 +100,15 @@ START_TEST(a_group_can_be_reset_listed_and_deleted) {
     set_up();
     ck_assert_int_eq(move(-1, 100, -1, 100), POSITIONS_OK);
     list->elems[0].offset = 5;
-    ck_assert_int_eq(positions_set(positions, "g", list, &error), POSITIONS_OK);
-    ck_assert_int_eq(positions_set(positions, "other", list, &error), POSITIONS_OK);
+    ck_assert_int_eq(position_table_set(positions, "g", list, &error), POSITIONS_OK);
+    ck_assert_int_eq(position_table_set(positions, "other", list, &error), POSITIONS_OK);
     rd_kafka_topic_partition_list_t *all = NULL;
-    ck_assert_int_eq(positions_list(positions, "g", &all, &error), POSITIONS_OK);
+    ck_assert_int_eq(position_table_list(positions, "g", &all, &error), POSITIONS_OK);
     ck_assert_int_eq(all->cnt, 2);
     ck_assert_int_eq(all->elems[0].offset, 5);
     ck_assert_int_eq(rd_kafka_topic_partition_list_find(all, "orders", 1)->offset, 100);
     rd_kafka_topic_partition_list_destroy(all);
-    ck_assert_int_eq(positions_delete(positions, "g", &error), POSITIONS_OK);
+    ck_assert_int_eq(position_table_delete(positions, "g", &error), POSITIONS_OK);
     ck_assert_str_eq(sql_text("SELECT array_agg(group_name) FROM weir.positions"), "{other,other}");
 }
 

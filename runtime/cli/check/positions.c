@@ -42,7 +42,7 @@ void check_positions(struct check *check) {
         check_report(check, FINDING_ERROR, "%s", error.text);
         return;
     }
-    struct position_table *database = positions_open(config->postgres_url);
+    struct position_table *database = position_table_open(config->postgres_url);
     for (enum lane_id lane = 0; lane < (config->retry.topic != NULL ? LANE_COUNT : 1); lane++) {
         struct group_positions positions = {
             .group = config->lanes[lane].group, .mode = config->commit_mode, .database = database};
@@ -53,6 +53,6 @@ void check_positions(struct check *check) {
         }
         group_positions_free(&positions);
     }
-    positions_close(database);
+    position_table_close(database);
     group_positions_close_client(client);
 }

@@ -38,7 +38,7 @@ static int delete_group(struct group_context *context, const struct group_descri
         return error_wrap(error, "cannot delete group %s", group->name);
     }
     if (description_has_rows(group) &&
-        positions_delete(group->stored.database, group->name, error) != POSITIONS_OK) {
+        position_table_delete(group->stored.database, group->name, error) != POSITIONS_OK) {
         return error_wrap(error,
                           "group %s is gone from Kafka but not from Postgres; run this again",
                           group->name);
@@ -150,7 +150,7 @@ static enum exit_status run_action(const struct action *action, struct group_con
         return cli_fail(EXIT_USAGE, "%s", error.text);
     }
     if (context->config->dedup_store == STORE_POSTGRES) {
-        context->database = positions_open(context->config->postgres_url);
+        context->database = position_table_open(context->config->postgres_url);
     }
     context->dedup_remark = explain_dedup(context->config);
     enum exit_status status =
@@ -161,7 +161,7 @@ static enum exit_status run_action(const struct action *action, struct group_con
         description_free(&context->groups[i]);
     }
     if (context->database != NULL) {
-        positions_close(context->database);
+        position_table_close(context->database);
     }
     free(context->dedup_remark);
     group_positions_close_client(context->client);

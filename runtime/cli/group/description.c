@@ -15,7 +15,7 @@ static struct position_table *database_of(const struct group_context *context, c
     if (context->config->commit_mode != COMMIT_POSTGRES) {
         rd_kafka_topic_partition_list_t *rows = NULL;
         struct error error;
-        if (positions_list(context->database, name, &rows, &error) != POSITIONS_OK) {
+        if (position_table_list(context->database, name, &rows, &error) != POSITIONS_OK) {
             log_warn(NULL, "any positions that group %s has in Postgres are left out: %s", name,
                      error.text);
             return NULL;

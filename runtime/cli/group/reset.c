@@ -234,8 +234,8 @@ static int move_group(const struct group_context *context, const struct group_de
     if (result != 0) {
         return error_wrap(error, "cannot reset group %s", group->name);
     }
-    if (description_has_rows(group) && positions_set(group->stored.database, group->name,
-                                                     plan->positions, error) != POSITIONS_OK) {
+    if (description_has_rows(group) && position_table_set(group->stored.database, group->name,
+                                                          plan->positions, error) != POSITIONS_OK) {
         return error_wrap(error, "group %s is reset in Kafka but not in Postgres; run this again",
                           group->name);
     }
