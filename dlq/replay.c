@@ -22,7 +22,7 @@
 #include "core/rate_limit.h"
 #include "kafka/client.h"
 #include "kafka/convert.h"
-#include "kafka/topics_audit.h"
+#include "kafka/topics_plan.h"
 #include "retry/foreign.h"
 
 #define WRITE_TIMEOUT "8000"

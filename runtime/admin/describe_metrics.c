@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "admin/describe.h"
+#include "admin/snapshot.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/version.h"

@@ -2,8 +2,8 @@
  * key_json, detail_json or problems_json, which are the only readers of `details`. */
 #include <string.h>
 
-#include "admin/describe.h"
 #include "admin/diagnosis.h"
+#include "admin/snapshot.h"
 #include "admin/table.h"
 #include "base/alloc.h"
 #include "base/text.h"

@@ -3,7 +3,9 @@
 #ifndef WEIR_ADMIN_SNAPSHOT_H
 #define WEIR_ADMIN_SNAPSHOT_H
 
+#include <jansson.h>
 #include <stdatomic.h>
+#include <stdio.h>
 
 #include "config/config.h"
 #include "lane/view.h"
@@ -72,5 +74,11 @@ int64_t lane_backlog(const struct lane_view *lane);
 
 /* Whether the holder only waits out its backoff in the retry lane, which is that lane's job. */
 bool waits_by_design(const struct lane_view *lane, const struct partition_view *partition);
+
+/* The reply to "status". Without `details`, keys and errors
+ * are null and problems are summaries. */
+json_t *describe_status(const struct snapshot *snapshot, bool details);
+/* Prometheus's text format. It has no details. */
+void describe_metrics(const struct snapshot *snapshot, FILE *out);
 
 #endif

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "admin/describe.h"
+#include "admin/snapshot.h"
 #include "base/alloc.h"
 #include "base/bundle.h"
 #include "base/clock.h"

@@ -1,8 +1,6 @@
 /* UTF-8 is decoded here rather than by mbrtowc, whose answer depends on the process's locale. */
 #include "base/text.h"
 
-#include <stdbool.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -32,6 +30,16 @@ static size_t decode(const unsigned char *bytes, size_t size, uint32_t *characte
     }
     bool surrogate = *character >= 0xd800 && *character <= 0xdfff;
     return *character < lowest[length] || *character > 0x10ffff || surrogate ? 0 : length;
+}
+
+bool text_is_utf8(const void *data, size_t size) {
+    const unsigned char *bytes = data;
+    uint32_t character;
+    size_t length = 1;
+    for (size_t i = 0; i < size && length > 0; i += length) {
+        length = bytes[i] < 0x80 ? 1 : decode(bytes + i, size - i, &character);
+    }
+    return length > 0;
 }
 
 static bool is_printable(uint32_t character) {

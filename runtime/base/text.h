@@ -3,7 +3,10 @@
 #define WEIR_BASE_TEXT_H
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
+
+bool text_is_utf8(const void *data, size_t size);
 
 /* Printable, valid UTF-8, for the caller to free. Invalid bytes, control characters and characters
  * that break or reverse a line become \xNN. Escaping the result again changes nothing. */

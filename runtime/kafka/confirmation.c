@@ -1,4 +1,4 @@
-#include "kafka/confirmation.h"
+#include "kafka/consumer.h"
 
 #include "kafka/convert.h"
 #include "kafka/groups.h"

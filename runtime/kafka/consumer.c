@@ -1,7 +1,6 @@
 #include "kafka/consumer.h"
 
 #include "config/kafka_presets.h"
-#include "kafka/confirmation.h"
 
 /* The consumer is polled this often even when nothing happens or nothing can be taken, so that
  * max.poll.interval.ms never expires. */

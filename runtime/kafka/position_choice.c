@@ -81,7 +81,6 @@ int choice_explain_doubt(const char *group, const rd_kafka_topic_partition_t *co
                   position_is_copy(commit) ? "is a copy"
                                            : "is by an earlier release, and may be a copy");
     }
-    struct error rest = *error;
     return error_set(error, "for %s[%d], group %s has position %" PRId64 " in Kafka and %s",
-                     commit->topic, commit->partition, group, commit->offset, rest.text);
+                     commit->topic, commit->partition, group, commit->offset, error->text);
 }

@@ -1,4 +1,4 @@
-#include "kafka/stale_assignment.h"
+#include "kafka/topics.h"
 
 #include <string.h>
 

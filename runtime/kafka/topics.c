@@ -212,9 +212,7 @@ int topics_describe(rd_kafka_t *client, const char *name, struct topic_info *top
     for (;; poll(NULL, 0, ASK_AGAIN_MS)) {
         const rd_kafka_metadata_t *metadata = fetch_metadata(client, only, timeout_ms, error);
         if (metadata == NULL) {
-            struct error cause = *error;
-            error_set(error, "%s; `weir check` tests the connection", cause.text);
-            return -1;
+            return error_set(error, "%s; `weir check` tests the connection", error->text);
         }
         *topic = look_up(metadata, name);
         rd_kafka_metadata_destroy(metadata);

@@ -58,4 +58,12 @@ int topics_count_partitions(rd_kafka_t *client, const char *name, int32_t *count
 int topics_read_id(rd_kafka_t *client, const char *name, char id[TOPIC_ID_SIZE], int timeout_ms,
                    struct error *error);
 
+/* Under the classic protocol, a static member that returns is handed its old partitions with no
+ * rebalance, even if its topics have changed meanwhile. Nobody would ever read the new ones.
+ * Whether the lane's group keeps a place for this member, and either leaves out a partition of the
+ * lane's topics or has one in that place that is not among them. False if the coordinator does not
+ * tell. Waits for the network: never call it on the poll thread. */
+bool assignment_is_stale(rd_kafka_t *client, const struct config *config, enum lane_id lane,
+                         const struct topics *topics, int timeout_ms);
+
 #endif

@@ -1,4 +1,4 @@
-#include "kafka/topics_audit.h"
+#include "kafka/topics_plan.h"
 
 #include <inttypes.h>
 

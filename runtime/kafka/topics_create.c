@@ -176,16 +176,15 @@ struct topic_info creation_outcome(const struct creation *creation) {
 }
 
 int creation_explain(const struct creation *creation, const char *section, struct error *error) {
-    struct error cause = *error;
     if (creation->code == RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION || is_refused(creation)) {
         return error_set(error, "cannot create topic %s: %s; give [%s] topic another name%s",
-                         creation->name, cause.text, section,
+                         creation->name, error->text, section,
                          is_refused(creation) ? ", or have the cluster's owner create it" : "");
     }
     return error_set(error,
                      "cannot create topic %s: %s; create it by hand, or see the ACLs that "
                      "`weir check` lists",
-                     creation->name, cause.text);
+                     creation->name, error->text);
 }
 
 static bool should_create(const struct output_config *output, const struct topic_info *topic) {

@@ -3,6 +3,7 @@
 #ifndef WEIR_KAFKA_TOPICS_PLAN_H
 #define WEIR_KAFKA_TOPICS_PLAN_H
 
+#include "kafka/topic_issues.h"
 #include "kafka/topics.h"
 
 /* A setting that is left to the cluster. */
@@ -34,5 +35,12 @@ int topics_plan(const struct config *config, const struct topics *topics,
 int64_t retry_retention_needed_ms(const struct config *config);
 /* The max.message.bytes that leaves room for the copy of a source's record of that size. */
 int64_t message_bytes_wanted(int64_t source_bytes);
+
+/* Whether a topic that weir writes keeps what it is given. It does no I/O. `topic` is the retry or
+ * the dead-letter topic, as it is or as it would be created. Its settings, and those of `topics`,
+ * have been asked for. */
+void topics_audit(const struct config *config, const struct topics *topics,
+                  const struct topic_info *topic, enum topic_purpose purpose,
+                  struct topic_issues *issues);
 
 #endif

@@ -1,4 +1,4 @@
-#include "redis/audit.h"
+#include "redis/connection.h"
 
 #include <string.h>
 

@@ -6,6 +6,7 @@
 #ifndef WEIR_REDIS_CONNECTION_H
 #define WEIR_REDIS_CONNECTION_H
 
+#include "base/strings.h"
 #include <hiredis/hiredis.h>
 
 #include "config/redis_endpoint.h"
@@ -42,5 +43,9 @@ char *put_decimal(char *out, uint64_t number);
 
 /* An error reply in the operator's terms. Returns -1. */
 int redis_explain(const redisReply *reply, struct error *error);
+
+/* Finds the settings of a Redis server under which records can be repeated. Blocks. Adds a sentence
+ * for each risk. The connection can only be closed afterwards. */
+void audit_redis(struct redis_connection *connection, struct strings *risks);
 
 #endif

@@ -1,4 +1,3 @@
-#include "server/control.h"
 
 #include <strings.h>
 

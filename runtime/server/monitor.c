@@ -1,15 +1,13 @@
-#include "server/monitor.h"
 
 #include <string.h>
 
-#include "admin/describe.h"
 #include "admin/history.h"
+#include "admin/snapshot.h"
 #include "admin/web.h"
 #include "base/alloc.h"
 #include "config/entries.h"
 #include "server/lag_probe.h"
 #include "server/server.h"
-#include "server/status.h"
 
 struct monitor {
     const struct server *server;

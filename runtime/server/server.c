@@ -13,8 +13,6 @@
 #include "base/version.h"
 #include "kafka/compat.h"
 #include "pool/limits.h"
-#include "server/control.h"
-#include "server/monitor.h"
 #include "server/pruner.h"
 
 /* The process is gone 2 s after the drain's time is up. It stops waiting at the first of these, and

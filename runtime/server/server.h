@@ -3,10 +3,13 @@
 #define WEIR_SERVER_SERVER_H
 
 #include "admin/command_socket.h"
+#include "admin/snapshot.h"
+#include "base/error.h"
 #include "server/reload.h"
 #include "server/store_audit.h"
 #include "server/topic_watch.h"
 #include "server/wiring.h"
+#include <stdbool.h>
 
 enum server_state {
     SERVER_STARTING,
@@ -58,5 +61,16 @@ enum drain_state server_drain_result(const struct server *server);
 void server_drain(struct server *server, bool leave);
 /* Undoes that, unless the instance is stopping. */
 void server_resume(struct server *server);
+
+/* Copies out what an instance is doing. */
+struct snapshot *status_take(const struct server *server);
+
+/* The admin socket's commands that steer an instance. */
+void control_register(struct server *server);
+
+/* How an instance is seen from outside. It reads the instance and never changes it. */
+struct monitor *monitor_open(const struct server *server, struct error *error);
+/* Takes NULL. Returns false if a question to the cluster is still using the producer. */
+bool monitor_close(struct monitor *monitor);
 
 #endif

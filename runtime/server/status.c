@@ -1,4 +1,4 @@
-#include "server/status.h"
+#include "server/server.h"
 
 #include <unistd.h>
 

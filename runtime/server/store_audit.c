@@ -1,7 +1,7 @@
 #include "server/store_audit.h"
 
 #include "postgres/audit.h"
-#include "redis/audit.h"
+#include "redis/connection.h"
 
 #define PAUSE_S 30
 #define PAUSE_AFTER_FAILURE_S 5

@@ -1,7 +1,7 @@
 #include "server/topic_audit.h"
 
 #include "base/clock.h"
-#include "kafka/topics_audit.h"
+#include "kafka/topics_plan.h"
 
 #define PERIOD_MS 60000
 /* Then the topics count as unchecked, so that a cluster that never tells can still be used. */

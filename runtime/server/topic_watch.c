@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "kafka/stale_assignment.h"
+#include "kafka/topics.h"
 #include "kafka/topics_create.h"
 
 #define TIMEOUT_MS 3000

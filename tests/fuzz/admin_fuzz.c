@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "admin/socket.h"
-#include "server/control.h"
 #include "server/server.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,5 +1,5 @@
 /* A snapshot as JSON, as Prometheus's text and as the report for people. */
-#include "admin/describe.h"
+#include "admin/snapshot.h"
 
 #include <string.h>
 

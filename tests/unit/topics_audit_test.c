@@ -1,5 +1,5 @@
 /* What weir plans and finds on a cluster of several brokers, from made-up answers. */
-#include "kafka/topics_audit.h"
+#include "kafka/topics_plan.h"
 #include "tests/support/config_text.h"
 #include "tests/support/e2e.h"
 

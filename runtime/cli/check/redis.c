@@ -5,8 +5,8 @@
 #include "base/invariant.h"
 #include "cli/check/check.h"
 #include "config/units.h"
-#include "redis/audit.h"
 #include "redis/commands.h"
+#include "redis/connection.h"
 
 /* Should weir be killed half-way, the probe expires. */
 #define PROBE_MS "60000"

@@ -4,8 +4,8 @@
 
 #include "cli/check/check.h"
 #include "config/subscription.h"
-#include "kafka/topics_audit.h"
 #include "kafka/topics_create.h"
+#include "kafka/topics_plan.h"
 
 static bool report_presence(struct check *check, const struct topic_info *topic,
                             const char *remedy) {

@@ -170,11 +170,22 @@ static void write_commit(const struct partition_reader *reader, const struct che
     }
 }
 
+/* librdkafka may abort on a commit that races with the member's leaving. */
+static bool owns_any(const struct sim_member *member) {
+    for (size_t i = 0; i < COUNT_OF(member->readers); i++) {
+        if (member->readers[i] != NULL) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void begin_commit(struct sim_member *member, struct positions *positions,
                          size_t metadata_size, bool is_copy, sim_timer_fn *serve) {
     struct sim *sim = member->sim;
     struct sim_commit_request *request = &member->offsets.request;
     size_t mark_size = is_copy && metadata_size > COPY_MARK_SIZE ? COPY_MARK_SIZE : 0;
+    SIM_EXPECT(!is_copy || owns_any(member), "a lane that owns nothing sent a commit");
     begin_request(member, positions, serve);
     request->member = member;
     request->epoch = member->consumer.epoch;
