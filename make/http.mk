@@ -1,7 +1,7 @@
 # The HTTP handler is a plugin of several files. It misbehaves on purpose nowhere, so it is
 # sanitized along with weir.
 HTTP_OBJECTS := $(patsubst %.c,$(BUILD)/pic/%.o,$(wildcard handlers/http/*.c) \
-	runtime/base/alloc.c runtime/base/raw_json.c)
+	runtime/base/alloc.c runtime/base/raw_json.c runtime/base/text.c)
 HANDLERS += $(BUILD)/handlers/http.so
 
 all: $(BUILD)/handlers/http.so
@@ -10,6 +10,6 @@ $(BUILD)/pic/%.o: %.c $(BUILD)/flags
 	$(call step,CC) $(COMPILE) $(SANITIZERS) -fPIC -c $< -o $@
 
 $(BUILD)/handlers/http.so: $(HTTP_OBJECTS)
-	$(call step,LD) $(LINK) -shared $^ $(LIBS) -o $@
+	$(call step,LD) $(LINK) -shared $(if $(SANITIZE),,-z defs) $^ $(LIBS) -o $@
 
 -include $(HTTP_OBJECTS:.o=.d)
