@@ -37,7 +37,7 @@ extern "C" {
 #endif
 
 /* Rises whenever this header gains something. A weir of a lower level refuses the plugin. */
-#define WEIR_LEVEL 2
+#define WEIR_LEVEL 3
 
 /* Longer error and log texts are cut. */
 #define WEIR_TEXT_MAX 1024
@@ -45,7 +45,10 @@ extern "C" {
 /* The most bytes that may be emitted for one record, with a few for each field's length. */
 #define WEIR_EMIT_MAX (16 * 1024 * 1024)
 
-/* ---- Records. They are borrowed until `handle` returns, and must not be written to. ---- */
+/* The threads that a plugin gets if it uses weir_complete, unless `workers` is lower. */
+#define WEIR_PENDING_THREADS 64
+
+/* ---- Records. They are borrowed until the call ends, and must not be written to. ---- */
 
 /* Null has data == NULL; empty has a pointer and size 0. The bytes do not end in a NUL. */
 typedef struct weir_bytes {
@@ -69,6 +72,8 @@ typedef struct weir_record {
     weir_bytes value;
     const weir_header *headers; /* the producer's, in order; names can repeat */
     size_t header_count;
+    /* Level 3 */
+    bool replay; /* it comes from `weir dlq replay` */
 } weir_record;
 
 typedef struct weir_partition {
@@ -90,10 +95,13 @@ typedef struct weir_message {
 /* Zero and unknown values are failures, like WEIR_RETRY. */
 typedef int32_t weir_verdict;
 enum {
-    WEIR_OK = 1,         /* done; it counts even after the call was cancelled */
-    WEIR_RETRY = 2,      /* failed: spends an attempt */
-    WEIR_REJECT = 3,     /* can never succeed: straight to the dead-letter topic */
-    WEIR_UNAVAILABLE = 4 /* a dependency is down: spends nothing */
+    WEIR_OK = 1,          /* done; it counts even after the call was cancelled */
+    WEIR_RETRY = 2,       /* failed: spends an attempt */
+    WEIR_REJECT = 3,      /* can never succeed: straight to the dead-letter topic */
+    WEIR_UNAVAILABLE = 4, /* a dependency is down: spends nothing */
+    /* Level 3 */
+    WEIR_PENDING = 5,    /* the call goes on after the handler has returned, until weir_complete */
+    WEIR_NOT_STARTED = 6 /* in a batch, after the first record: leave this one for another call */
 };
 
 /* The running call, for the functions below. Hooks get one too. */
@@ -122,9 +130,14 @@ typedef struct weir_plugin {
 
     /* Takes from 1 to `[main] batch` records, no two of which have to keep an order, and sets
      * verdicts[i], which starts as zero, for each records[i]. The deadline is for the whole call.
-     * With `batch = 1`, `handle` is called instead if there is one. */
+     * With `batch = 1`, `handle` is called instead if there is one. If any verdict is
+     * WEIR_PENDING, so is the call, and so are the records that have been given no other. */
     void (*handle_batch)(weir_call *call, const weir_record *const *records, size_t count,
                          weir_verdict *verdicts, void *state);
+
+    /* For a handler that returns WEIR_PENDING: how many threads start its calls, each with its own
+     * `open` and `state`. Zero is WEIR_PENDING_THREADS. `workers` limits the calls, not these. */
+    uint32_t threads;
 } weir_plugin;
 
 /* Defines the plugin's one exported symbol. C++ wants the members in the order above. */
@@ -180,6 +193,11 @@ typedef struct weir_host {
     void (*record_error)(weir_call *call, const weir_record *record, const char *text, size_t size);
     void (*retry_after)(weir_call *call, int64_t ms);
     const char *(*setting_name)(weir_call *call, size_t index);
+    /* Level 3 */
+    void (*complete)(weir_call *call, weir_verdict verdict);
+    void (*record_verdict)(weir_call *call, const weir_record *record, weir_verdict verdict);
+    const char *(*id)(weir_call *call, const weir_record *record);
+    void (*overloaded)(weir_call *call);
 } weir_host;
 
 #define WEIR_PRAGMA_(text) _Pragma(#text)
@@ -248,7 +266,38 @@ static inline void weir_retry_after(weir_call *call, int64_t ms) {
     WEIR_HOST_(call)->retry_after(call, ms);
 }
 
-/* On the call's own thread only. Copies a message, which weir produces if `record`, one of this
+/* Says that this call's WEIR_UNAVAILABLE comes from too much load, as HTTP's 429 does. With
+ * `[main] adaptive`, a run of such calls lowers the number of calls at once. */
+static inline void weir_overloaded(weir_call *call) {
+    WEIR_HOST_(call)->overloaded(call);
+}
+
+/* Ends a call whose handler returns WEIR_PENDING. Call it once, from any thread, even before the
+ * handler has returned. Until then the call and its records stay valid, for one thread at a time,
+ * and a cancelled call must be completed within the grace period. Afterwards, touch neither.
+ *
+ * In a batch it is the verdict of every record that has none of its own. If it fails or rejects
+ * several of them, they spend no attempt, and each runs again in a call of its own. */
+static inline void weir_complete(weir_call *call, weir_verdict verdict) {
+    /* This symbol tells weir that the plugin needs no thread for each call. */
+    __asm__(".weak weir_completes_v1\n.set weir_completes_v1, 1");
+    WEIR_HOST_(call)->complete(call, verdict);
+}
+
+/* Gives one record of a pending batch a verdict of its own, before weir_complete. */
+static inline void weir_record_verdict(weir_call *call, const weir_record *record,
+                                       weir_verdict verdict) {
+    WEIR_HOST_(call)->record_verdict(call, record, verdict);
+}
+
+/* The idempotency key of one of this call's records: 32 hex digits, which last as long as the call.
+ * They are the same for a retry, a replay and any copy that `[dedup] id` calls equal, and differ
+ * between groups. */
+static inline const char *weir_id(weir_call *call, const weir_record *record) {
+    return WEIR_HOST_(call)->id(call, record);
+}
+
+/* From one thread at a time. Copies a message, which weir produces if `record`, one of this
  * call's, succeeds. Returns false for an illegal topic name, a header whose name starts with
  * "weir.", or more than WEIR_EMIT_MAX bytes; the record then fails with the reason, even if its
  * verdict is WEIR_OK. */
