@@ -27,7 +27,7 @@ static enum exit_status run_migrate(struct invocation *invocation) {
 
 const struct command migrate_command = {
     .name = "migrate",
-    .summary = "Create or update weir's tables in Postgres",
+    .summary = "Create or update weir's tables and weir.first_time in Postgres",
     .details =
         "Applies the files of sql/, which are built in, to [postgres] url. It is safe to run "
         "again, twice at once, and while weir is running.",

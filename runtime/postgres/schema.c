@@ -7,8 +7,10 @@
 
 BUNDLE_TEXT(migration_dedup, "sql/001_dedup.sql");
 BUNDLE_TEXT(migration_positions, "sql/002_positions.sql");
+BUNDLE_TEXT(migration_first_time, "sql/003_first_time.sql");
 
-static const char *const migrations[] = {migration_dedup, migration_positions};
+static const char *const migrations[] = {migration_dedup, migration_positions,
+                                         migration_first_time};
 _Static_assert(COUNT_OF(migrations) == SCHEMA_VERSION, "one migration for each version");
 
 static bool met_missing_object(const struct connection *connection) {
@@ -45,7 +47,7 @@ static enum postgres_status read_version(struct connection *connection, int *ver
 enum postgres_status schema_check(struct connection *connection, struct error *error) {
     int version = 0;
     enum postgres_status status = read_version(connection, &version, error);
-    if (status != POSTGRES_OK || version >= SCHEMA_VERSION) {
+    if (status != POSTGRES_OK || version >= SCHEMA_VERSION_OF_STORE) {
         return status;
     }
     if (version == 0) {
@@ -55,7 +57,7 @@ enum postgres_status schema_check(struct connection *connection, struct error *e
         error_set(error,
                   "weir's tables in the database %s are at version %d, and this weir needs %d; run "
                   "`weir migrate`",
-                  PQdb(connection->pg), version, SCHEMA_VERSION);
+                  PQdb(connection->pg), version, SCHEMA_VERSION_OF_STORE);
     }
     return POSTGRES_MISCONFIGURED;
 }

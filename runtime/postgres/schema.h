@@ -5,9 +5,11 @@
 
 #include "postgres/connection.h"
 
-#define SCHEMA_VERSION 2
+#define SCHEMA_VERSION 3
+/* What `store = postgres` needs. The later versions add only weir.first_time. */
+#define SCHEMA_VERSION_OF_STORE 2
 
-/* Fails, naming `weir migrate`, unless the schema is recent enough. The connection is open. */
+/* Fails, naming `weir migrate`, unless the schema serves the store. The connection is open. */
 enum postgres_status schema_check(struct connection *connection, struct error *error);
 /* Adds the remedy, if the connection's last error was a missing table or right. */
 void schema_advise(const struct connection *connection, struct error *error);

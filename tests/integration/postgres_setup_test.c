@@ -87,6 +87,8 @@ START_TEST(a_missing_or_old_schema_names_the_command_and_a_newer_one_serves) {
     ck_assert_int_eq(try_url(postgres_url()), POSTGRES_MISCONFIGURED);
     ASSERT_HAS(error.text, "at version 1");
     ASSERT_HAS(error.text, "`weir migrate`");
+    sql_file("sql/002_positions.sql");
+    ck_assert_int_eq(try_url(postgres_url()), POSTGRES_OK);
     migrate_postgres();
     ck_assert_int_eq(try_url(postgres_url()), POSTGRES_OK);
     sql("INSERT INTO weir.migrations VALUES (1000)");
