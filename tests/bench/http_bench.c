@@ -1,18 +1,25 @@
-/* The HTTP handler beside wrk: the same POST over the same number of connections to one server. */
+/* The HTTP handler beside wrk, which sends the same POST over as many connections, and beside the
+ * rate that an app allows. BENCH_OTHER_WEIR names another build's weir, to run beside the batches.
+ */
 #include <stdio.h>
 #include <unistd.h>
 
 #include "admin/table.h"
 #include "tests/support/bench.h"
+#include "tests/support/bench/timed_app.h"
 #include "tests/support/http/trial.h"
 
 enum {
     CONNECTIONS = 64,
     PARTITIONS = 6,
-    WRK_SECONDS = 10,
+    WRK_SECONDS = 3,
     DELAY_MS = 5,
-    RECORDS_WITH_DELAY = 120000,
-    RECORDS_AT_ONCE = 400000,
+    RECORDS_WITH_DELAY = 40000,
+    RECORDS_AT_ONCE = 60000,
+    RECORDS_IN_BATCHES = 600000,
+    RECORDS_FOR_TWO_WORKERS = 400,
+    MANY_CALLS = 10000,
+    WAVES_OF_MANY_CALLS = 20,
 };
 
 struct target {
@@ -123,9 +130,164 @@ START_TEST(nginx_answering_at_once) {
 }
 END_TEST
 
+/* A run of weir against a timed app of its own. */
+struct trial {
+    struct timed_app_options app;
+    const char *topic;   /* NULL for the.topic */
+    const char *program; /* NULL for this build's weir */
+    int workers, batch;  /* 0 for the default */
+};
+
+static struct timed_app_report last_report;
+
+static struct sample run_trial(const void *argument) {
+    const struct trial *trial = argument;
+    the.topic = trial->topic != NULL ? trial->topic : the.topic;
+    use_weir_defaults();
+    use_weir_program(trial->program);
+    use_url(timed_app_start(trial->app));
+    configure("main", "topics = %s", the.topic);
+    unconfigure("main", "batch");
+    unconfigure("handler", "format");
+    if (trial->workers > 0) {
+        configure("main", "workers = %d", trial->workers);
+    }
+    if (trial->batch > 0) {
+        configure("main", "batch = %d", trial->batch);
+        configure("handler", "format = json");
+    }
+    struct sample sample = MEASURE_WEIR(.handled = trial->app.records);
+    last_report = timed_app_stop();
+    ck_assert_int_eq(last_report.distinct, trial->app.records);
+    sample.requests_each = (double)last_report.arrivals / (double)last_report.distinct;
+    return sample;
+}
+
+static struct sample run_wrk_on_timed_app(const void *unused) {
+    (void)unused;
+    struct sample sample =
+        run_wrk(&(struct target){.url = timed_app_start((struct timed_app_options){0})});
+    timed_app_stop();
+    return sample;
+}
+
+static struct trial with_own_topic(int64_t records) {
+    the.topic = new_topic_name();
+    fill_topic(PARTITIONS, records);
+    return (struct trial){.app.records = records, .topic = the.topic, .workers = CONNECTIONS};
+}
+
+START_TEST(batches) {
+    install_tools();
+    write_wrk_script();
+    struct trial raw = with_own_topic(scaled(RECORDS_AT_ONCE)), other = raw;
+    struct trial json = with_own_topic(scaled(RECORDS_IN_BATCHES));
+    json.batch = 100;
+    other.program = getenv("BENCH_OTHER_WEIR");
+    struct contender contenders[] = {
+        {.name = "the other weir, raw", .run = run_trial, .argument = &other},
+        {.name = "raw", .run = run_trial, .argument = &raw},
+        {.name = "json, batch = 100", .run = run_trial, .argument = &json},
+        {.name = "wrk", .run = run_wrk_on_timed_app},
+    };
+    size_t first = other.program == NULL || other.program[0] == '\0';
+    compare(formatted("Records of %d bytes on %d connections to an app that answers at once "
+                      "(target: batches at 10 times raw)",
+                      BENCH_VALUE_SIZE, CONNECTIONS),
+            contenders + first, COUNT_OF(contenders) - first);
+}
+END_TEST
+
+/* From the app's first request to its last reply. */
+static struct sample run_whole(const void *argument) {
+    struct sample sample = run_trial(argument);
+    sample.rate =
+        (double)last_report.distinct / (last_report.last_reply_s - last_report.arrived_s[0]);
+    sample.most_open = last_report.most_open;
+    sample.ramp_s =
+        ((const struct trial *)argument)->app.crowd > 0 ? last_report.crowded_after_s : 0;
+    return sample;
+}
+
+/* The second half of the last run. Requests come in waves of `workers`, so it spans whole waves. */
+static struct sample steady_state(const void *argument) {
+    int64_t wave = ((const struct trial *)argument)->workers, last = last_report.distinct - 1;
+    int64_t span = last_report.distinct / 2 / wave * wave;
+    return (struct sample){
+        .rate = (double)span / (last_report.arrived_s[last] - last_report.arrived_s[last - span]),
+    };
+}
+
+static struct sample ideal(const void *argument) {
+    const struct trial *trial = argument;
+    return (struct sample){.rate = 1e3 * trial->workers / trial->app.call_ms};
+}
+
+/* Some workers are always between a reply and their next request, so 95% count as all. */
+static struct trial with_slow_app(int workers, int call_ms, int64_t waves) {
+    struct trial trial = with_own_topic(workers * MAX(2, scaled(waves)));
+    trial.workers = workers;
+    trial.app.call_ms = call_ms;
+    trial.app.crowd = workers - workers / 20;
+    return trial;
+}
+
+START_TEST(ten_thousand_calls) {
+    measure_threads_too();
+    struct trial trial = with_slow_app(MANY_CALLS, 1000, WAVES_OF_MANY_CALLS);
+    struct contender contenders[] = {
+        {.name = "ideal", .run = ideal, .argument = &trial},
+        {.name = "whole run", .run = run_whole, .argument = &trial},
+        {.name = "steady state", .run = steady_state, .argument = &trial},
+    };
+    compare_in(3,
+               formatted("%s calls of 1 s with workers = %d (targets: 90%% of ideal, 150 threads, "
+                         "400 MB, a ramp of 10 s)",
+                         phrase_count(trial.app.records).text, trial.workers),
+               contenders, COUNT_OF(contenders));
+}
+END_TEST
+
+START_TEST(an_app_of_two_workers) {
+    struct trial by_hand = with_own_topic(scaled(RECORDS_FOR_TWO_WORKERS));
+    by_hand.app.call_ms = 100;
+    by_hand.workers = by_hand.app.workers = 2;
+    struct trial by_default = by_hand;
+    by_default.workers = 0;
+    struct contender contenders[] = {
+        {.name = "workers = 2", .run = run_whole, .argument = &by_hand},
+        {.name = "default settings", .run = run_whole, .argument = &by_default},
+    };
+    compare_in(
+        1,
+        formatted("%s calls of 100 ms to an app of two workers (targets: each sent once, 90%% "
+                  "of the first)",
+                  phrase_count(by_hand.app.records).text),
+        contenders, COUNT_OF(contenders));
+}
+END_TEST
+
+/* A call of 8 s takes over a quarter of the deadline, as those of an overloaded app do. */
+START_TEST(a_healthy_slow_app) {
+    struct trial slow = with_slow_app(CONNECTIONS, 1000, 6);
+    struct trial slower = with_slow_app(CONNECTIONS, 8000, 2);
+    struct contender contenders[] = {
+        {.name = "calls of 1 s", .run = run_whole, .argument = &slow},
+        {.name = "calls of 8 s", .run = run_whole, .argument = &slower},
+    };
+    compare_in(1,
+               formatted("A healthy app with workers = %d (target: a ramp of 10 s)", CONNECTIONS),
+               contenders, COUNT_OF(contenders));
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("HTTP benchmark");
     add_benchmark(suite, an_app_that_answers_after_5_ms);
     add_benchmark(suite, nginx_answering_at_once);
+    add_benchmark(suite, batches);
+    add_benchmark(suite, ten_thousand_calls);
+    add_benchmark(suite, an_app_of_two_workers);
+    add_benchmark(suite, a_healthy_slow_app);
     return suite;
 }

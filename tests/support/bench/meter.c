@@ -2,8 +2,10 @@
 
 #include <glob.h>
 #include <inttypes.h>
+#include <math.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <time.h>
 
 #include "tests/support/e2e/child.h"
@@ -19,6 +21,12 @@ struct reading {
     int64_t done;
     double seconds, cpu_seconds;
 };
+
+static bool counts_threads;
+
+void measure_threads_too(void) {
+    counts_threads = true;
+}
 
 static double seconds_on(clockid_t clock) {
     struct timespec now = {0};
@@ -65,6 +73,14 @@ static double own_memory(pid_t pid) {
     return kilobytes * 1024;
 }
 
+/* A process's folder of threads has a link for each, and two more. */
+static double own_threads(pid_t pid) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    struct stat folder;
+    return stat(path, &folder) == 0 ? (double)folder.st_nlink - 2 : 0;
+}
+
 static double own_cpu_seconds(pid_t pid) {
     clockid_t clock;
     return clock_getcpuclockid(pid, &clock) == 0 ? seconds_on(clock) : 0;
@@ -95,7 +111,7 @@ struct sample measure_unless_stalled(pid_t pid, int64_t records, int64_t (*progr
                                      void *context) {
     /* A run so short that no progress is seen before its end counts from here. */
     struct reading first = read_clocks(pid, 0);
-    double advanced_at = first.seconds, weighed_at = 0;
+    double advanced_at = first.seconds, weighed_at = 0, peak_threads = 0;
     int64_t peak_bytes = 0, seen = 0, done;
     while ((done = progress(context)) < records) {
         if (done > seen) {
@@ -110,6 +126,8 @@ struct sample measure_unless_stalled(pid_t pid, int64_t records, int64_t (*progr
         if (seconds_now() - weighed_at >= MEMORY_EVERY_S) {
             int64_t bytes = memory_of(pid);
             peak_bytes = MAX(peak_bytes, bytes);
+            peak_threads =
+                fmax(peak_threads, counts_threads ? sum_over_family(pid, own_threads) : 0);
             weighed_at = seconds_now();
         }
         poll(NULL, 0, pause_ms(first, done, records));
@@ -121,6 +139,7 @@ struct sample measure_unless_stalled(pid_t pid, int64_t records, int64_t (*progr
         .rate = counted / (last.seconds - first.seconds),
         .cpu_us = (last.cpu_seconds - first.cpu_seconds) * 1e6 / counted,
         .peak_bytes = (double)MAX(peak_bytes, last_bytes),
+        .peak_threads = peak_threads,
     };
 }
 

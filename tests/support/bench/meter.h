@@ -13,6 +13,10 @@ struct sample {
     double p50_ms, p99_ms, handled_share;
     double pause_ms;
     double core_share;
+    double peak_threads;
+    double requests_each; /* how often the app got each record, on average */
+    double most_open;     /* requests at the app */
+    double ramp_s;        /* until nearly all of `workers` were open */
 };
 
 /* Asks `progress` until it reaches `records`. Rate and CPU count from the first progress seen, so
@@ -22,6 +26,8 @@ struct sample measure(pid_t pid, int64_t records, int64_t (*progress)(void *), v
  */
 struct sample measure_unless_stalled(pid_t pid, int64_t records, int64_t (*progress)(void *),
                                      void *context);
+
+void measure_threads_too(void);
 
 /* These cover the process and its descendants, as they are now. */
 int64_t memory_of(pid_t pid);

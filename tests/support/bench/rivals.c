@@ -17,7 +17,7 @@ static const char *warm_topic;
 static int64_t backlog_records, sent;
 static int live_partitions;
 
-static const char *new_topic_name(void) {
+const char *new_topic_name(void) {
     static const char *stem;
     static int serial;
     stem = stem != NULL ? stem : the.topic;

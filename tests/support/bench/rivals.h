@@ -34,6 +34,7 @@ void use_backlog(const char *topic, int64_t records);
 /* For a contender whose argument is a rival. Fails unless each record was handled once. */
 struct sample drain_backlog(const void *argument);
 
+const char *new_topic_name(void);
 /* Creates a new the.topic. Then, once `prime_topic` has had a record of each partition handled,
  * `flow` writes stamped ones at an even rate. */
 void use_live_topic(int partitions);

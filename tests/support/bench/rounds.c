@@ -31,6 +31,10 @@ static const struct column {
     {"OF A CORE", "%", offsetof(struct sample, core_share), 100, 2, false},
     {"CPU/RECORD", "us", offsetof(struct sample, cpu_us), 1, 2, false},
     {"PEAK MEMORY", "MB", offsetof(struct sample, peak_bytes), 1.0 / (1 << 20), 1, false},
+    {"THREADS", "", offsetof(struct sample, peak_threads), 1, 0, false},
+    {"SENT", "x", offsetof(struct sample, requests_each), 1, 3, false},
+    {"MOST OPEN", "", offsetof(struct sample, most_open), 1, 0, false},
+    {"RAMP", "s", offsetof(struct sample, ramp_s), 1, 1, false},
 };
 
 static double *figure_in(struct sample *sample, const struct column *column) {
@@ -97,7 +101,7 @@ static size_t choose_columns(struct contender *contenders, size_t count,
 static void print_table(struct contender *contenders, size_t count) {
     const struct column *chosen[COUNT_OF(columns)];
     size_t chosen_count = choose_columns(contenders, count, chosen);
-    struct table table = {.alignment = formatted("lrr%.*s", (int)chosen_count, "rrrrrrrrr")};
+    struct table table = {.alignment = formatted("lrr%.*s", (int)chosen_count, "rrrrrrrrrrrr")};
     const char *headings = "";
     for (size_t c = 0; c < chosen_count; c++) {
         headings =
@@ -110,7 +114,8 @@ static void print_table(struct contender *contenders, size_t count) {
             const struct column *column = chosen[c];
             double figure = *figure_in(&row->median, column);
             double scaled = figure > 0 || column->beside_previous ? figure * column->scale : NAN;
-            table_add(&table, "%s", shown(scaled, column->decimals, column->unit));
+            int decimals = c == 0 && scaled < 100 ? MAX(1, column->decimals) : column->decimals;
+            table_add(&table, "%s", shown(scaled, decimals, column->unit));
             if (c == 0) {
                 double first = *figure_in(&contenders->median, column);
                 table_add(&table, "%s",
@@ -139,9 +144,12 @@ static void run_rounds(const char *title, struct contender *contenders, size_t c
     print_table(contenders, count);
 }
 
+void compare_in(int rounds, const char *title, struct contender *contenders, size_t count) {
+    run_rounds(title, contenders, count, (size_t)ceil(knob("BENCH_ROUNDS", rounds, MAX_ROUNDS)));
+}
+
 void compare(const char *title, struct contender *contenders, size_t count) {
-    run_rounds(title, contenders, count,
-               (size_t)ceil(knob("BENCH_ROUNDS", DEFAULT_ROUNDS, MAX_ROUNDS)));
+    compare_in(DEFAULT_ROUNDS, title, contenders, count);
 }
 
 static bool sweeping;

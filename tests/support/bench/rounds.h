@@ -17,6 +17,8 @@ struct contender {
 /* Runs BENCH_ROUNDS rounds (5 unless set) and prints a table: each figure's median, and for the
  * first figure its spread and its share of the first contender's. */
 void compare(const char *title, struct contender *contenders, size_t count);
+/* The same with another default, for long runs that timers make alike. */
+void compare_in(int rounds, const char *title, struct contender *contenders, size_t count);
 
 /* Runs each setting once, and returns the leanest of those `within` that share of the fastest. */
 struct contender sweep(const char *title, struct contender *settings, size_t count, double within);

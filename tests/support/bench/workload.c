@@ -14,6 +14,8 @@ struct watch {
     struct fates seen;
 };
 
+static const char *program;
+
 void write_value(char value[BENCH_VALUE_SIZE + 1], int64_t id, const char *stamp, const char *key) {
     int used = snprintf(value, BENCH_VALUE_SIZE,
                         "{\"id\":%" PRId64 ",%s\"order\":\"%s\",\"event\":\"created\",\"note\":\"",
@@ -64,6 +66,10 @@ void use_new_group(void) {
     configure("kafka", "group.id = %s", the.group);
 }
 
+void use_weir_program(const char *path) {
+    program = path;
+}
+
 static int64_t over_lanes(const json_t *status, const char *metric) {
     int64_t sum = 0;
     size_t i;
@@ -94,7 +100,7 @@ static int64_t count_finished(void *context) {
 
 struct sample measure_weir(struct fates expected) {
     use_new_group();
-    struct instance *weir = start_weir();
+    struct instance *weir = START_WEIR(.program = program);
     struct error error;
     struct watch watch = {.config = config_load(weir->config_path, &error)};
     ck_assert_msg(watch.config != NULL, "%s", error.text);

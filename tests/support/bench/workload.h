@@ -21,6 +21,9 @@ void use_weir_defaults(void);
 /* Moves the.group and its topics to names that are new to the broker. */
 void use_new_group(void);
 
+/* MEASURE_WEIR runs that weir from now on or, given NULL, this build's. */
+void use_weir_program(const char *path);
+
 /* How the records of the.topic must end. */
 struct fates {
     int64_t handled, dead_lettered, duplicates;

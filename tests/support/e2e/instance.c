@@ -102,7 +102,7 @@ struct instance *launch_weir(struct launch launch) {
     struct instance *weir = &instances[instance_count++];
     weir->config_path = write_config(name);
     weir->log_path = formatted("%s.log", in_folder(name));
-    const char *program = WEIR;
+    const char *program = launch.program != NULL ? launch.program : WEIR;
     weir->process = child_start((struct child_options){
         .arguments = WORDS(program, "run", "-c", weir->config_path,
                            launch.lane != NULL ? "--lane" : NULL, launch.lane),

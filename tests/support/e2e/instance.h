@@ -24,6 +24,7 @@ struct instance {
 struct launch {
     const char *lane;               /* NULL for both */
     const char *const *environment; /* WORDS("NAME=VALUE", ...) */
+    const char *program;            /* NULL for this build's weir */
 };
 
 /* These return at once, without waiting for the group. */
