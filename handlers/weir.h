@@ -292,7 +292,7 @@ static inline void weir_record_verdict(weir_call *call, const weir_record *recor
 
 /* The idempotency key of one of this call's records: 32 hex digits, which last as long as the call.
  * They are the same for a retry, a replay and any copy that `[dedup] id` calls equal, and differ
- * between groups. */
+ * between groups. NULL for any other record. */
 static inline const char *weir_id(weir_call *call, const weir_record *record) {
     return WEIR_HOST_(call)->id(call, record);
 }

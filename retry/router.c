@@ -57,6 +57,7 @@ struct task *router_admit(struct router *router, struct partition *partition,
         history.attempts = (int32_t)envelope_number(&envelope, ENVELOPE_ATTEMPTS, MOST_ATTEMPTS, 1);
         history.wait_ms = envelope_number(&envelope, ENVELOPE_DUE, INT64_MAX, 0) - wall_ms;
         reason = envelope_reason(&envelope);
+        record->replay = reason == REASON_REPLAY;
     }
     const struct attempt_note *note = checkpoint_find_note(&partition->progress.inherited, offset);
     if (note != NULL) {

@@ -31,6 +31,8 @@
     X(dedup_outages_total, "Times a record waited because the store gave no answer.")              \
     X(calls_failed_total, "Calls that returned WEIR_RETRY or an unknown verdict.")                 \
     X(calls_timed_out_total, "Calls that overran the deadline and did not succeed.")               \
+    X(calls_overdue_total,                                                                         \
+      "HTTP requests that passed the deadline, and were listened for longer.")                     \
     X(calls_crashed_total, "Calls that crashed while running alone.")                              \
     X(calls_rejected_total, "Calls that returned WEIR_REJECT.")                                    \
     X(calls_unavailable_total, "Calls that returned WEIR_UNAVAILABLE.")                            \
@@ -46,6 +48,9 @@
     X(reload_failures_total, "Reloads that were refused.")                                         \
     X(workers, "The size of the pool.")                                                            \
     X(busy_workers, "Workers that are running a call.")                                            \
+    X(concurrency_limit, "The calls that may run at once: `workers`, or less with `adaptive`.")    \
+    X(overdue_calls,                                                                               \
+      "HTTP requests that are past the deadline. Each holds its key, and no worker.")              \
     X(buffered_records, "Unfinished records in memory.")                                           \
     X(buffered_bytes, "Memory that the unfinished records take.")                                  \
     X(buffer_limit_records, "The most records that the lane may hold.")                            \

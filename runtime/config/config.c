@@ -11,6 +11,9 @@
 #include "config/settings.h"
 #include "core/identity.h"
 
+/* For the HTTP handler to close a request that was cancelled. */
+#define HTTP_HANG_UP_MS 1000
+
 const char *properties_find(const struct properties *properties, const char *name) {
     for (size_t i = 0; i < properties->count; i++) {
         if (strcasecmp(properties->items[i].name, name) == 0) {
@@ -61,6 +64,15 @@ int64_t config_total_backoff_ms(const struct config *config) {
     return total;
 }
 
+struct call_times config_call_times(const struct config *config, enum lane_id id) {
+    const struct lane_config *lane = &config->lanes[id];
+    if (config->handler != NULL && is_http_url(config->handler)) {
+        return (struct call_times){lane->deadline_ms, lane->deadline_ms + lane->grace_ms,
+                                   HTTP_HANG_UP_MS};
+    }
+    return (struct call_times){0, lane->deadline_ms, lane->grace_ms};
+}
+
 struct lane_settings config_lane_settings(const struct config *config, enum lane_id id) {
     const struct lane_config *lane = &config->lanes[id];
     struct scheduler_settings scheduling = {
@@ -87,10 +99,10 @@ struct lane_settings config_lane_settings(const struct config *config, enum lane
         .retry_topic = config->retry.topic,
         .dlq_topic = config->dlq.topic,
         .commit_mode = config->commit_mode,
-        .deadline_ms = lane->deadline_ms,
-        .grace_ms = lane->grace_ms,
+        .times = config_call_times(config, id),
+        .adaptive = config->adaptive,
         .revoke_drain_ms = config->revoke_drain_ms,
-        .identity_rule = config->dedup_store != STORE_NONE ? config->identity_rule : NULL,
+        .identity_rule = config->identity_rule,
         .scheduling = scheduling,
         .routing = routing,
     };

@@ -65,7 +65,8 @@ struct config {
     struct properties handler_settings;
     int64_t open_timeout_ms; /* [main] open.timeout: for loading the plugin and its open hooks */
     enum ordering ordering;
-    int64_t batch;
+    int64_t batch, batch_wait_ms;
+    bool adaptive;
     int64_t drain_ms;
     int64_t revoke_drain_ms; /* [main] revoke.drain: how long running calls may delay a revoke */
 
@@ -120,6 +121,7 @@ const char *properties_find(const struct properties *properties, const char *nam
 void properties_add(struct properties *properties, const char *name, const char *value);
 void properties_clear(struct properties *properties);
 
+struct call_times config_call_times(const struct config *config, enum lane_id id);
 /* They borrow from the config. */
 struct lane_settings config_lane_settings(const struct config *config, enum lane_id id);
 

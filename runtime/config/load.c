@@ -159,6 +159,21 @@ static void raise_default(struct entries *entries, const char *section, const ch
     }
 }
 
+static int64_t request_ms(const struct entries *entries, const char *section) {
+    return duration_of(entries, section, "deadline") + duration_of(entries, section, "grace");
+}
+
+static void size_buffer_for_workers(struct entries *entries, const char *section) {
+    const struct entry *entry = entries_find(entries, section, "workers");
+    int64_t workers = 0;
+    if (entry != NULL &&
+        setting_parse(setting_find(section, "workers"), entry->value, &workers,
+                      &(struct error){0}) == 0 &&
+        workers > MANY_WORKERS) {
+        entries_default(entries, section, "buffer.records", MANY_WORKERS_BUFFER);
+    }
+}
+
 /* Adds, as entries, the defaults that depend on other settings. */
 static void defaults_add(struct config *config) {
     struct entries *entries = config->entries;
@@ -172,15 +187,18 @@ static void defaults_add(struct config *config) {
     bool http = handler != NULL && is_http_url(handler->value);
     if (http) {
         entries_default(entries, "main", "deadline", HTTP_DEADLINE);
+        entries_default(entries, "main", "grace", HTTP_GRACE);
+        entries_default(entries, "main", "adaptive", "true");
     }
-    int64_t deadline_ms = duration_of(entries, "main", "deadline");
-    raise_default(entries, "retry", "deadline", deadline_ms);
+    size_buffer_for_workers(entries, "main");
+    size_buffer_for_workers(entries, "retry");
+    raise_default(entries, "retry", "deadline", duration_of(entries, "main", "deadline"));
     raise_default(entries, "retry", "grace", duration_of(entries, "main", "grace"));
 
     /* The next owner would send a cancelled request again, while the app still works on it. The
      * group waits for a revoke no longer than the poll interval. */
     if (http) {
-        int64_t longest_ms = MAX(deadline_ms, duration_of(entries, "retry", "deadline"));
+        int64_t longest_ms = MAX(request_ms(entries, "main"), request_ms(entries, "retry"));
         raise_default(entries, "main", "revoke.drain",
                       MIN(longest_ms, kafka_number(config, "max.poll.interval.ms") / 2));
     }

@@ -21,6 +21,7 @@ static int check_combinations(const struct config *config, struct error *error) 
     bool has_store = config->dedup_store != STORE_NONE;
     bool postgres = config->dedup_store == STORE_POSTGRES;
     bool http = is_http_url(config->handler);
+    const char *format = properties_find(&config->handler_settings, "format");
     const char *isolation = kafka_given(config, "isolation.level");
     const struct {
         bool is_broken;
@@ -54,11 +55,13 @@ static int check_combinations(const struct config *config, struct error *error) 
         {config->commit_mode == COMMIT_POSTGRES && !postgres, "commit", "mode",
          "records past the stored position run again unless the same database remembers them; "
          "set [dedup] store = postgres"},
-        {http && config->batch > 1, "main", "batch",
-         "an HTTP handler is posted one record at a time; set batch = 1, or use a plugin"},
+        {http && config->batch > 1 && (format == NULL || strcasecmp(format, "json") != 0), "main",
+         "batch",
+         "an HTTP handler is posted one record at a time; set batch = 1, or [handler] format = "
+         "json"},
         {http && postgres, "dedup", "store",
          "an HTTP handler cannot write in weir's transaction, so nothing would be exactly-once; "
-         "set store = redis, or use a plugin"},
+         "remove this line, and have the app call weir.first_time(), or set store = redis"},
         {has_store && config->dedup_id == NULL, "dedup", "store",
          "a store needs to know what makes two records copies; add [dedup] id, such as "
          "id = position or id = json:/event_id"},
@@ -100,8 +103,9 @@ static int parse_identity(struct config *config, struct error *error) {
         return blame(config, "dedup", "id", error);
     }
     bool several_topics = config->topics.count > 1 || is_pattern(config->topics.items[0]);
-    if (config->dedup_store != STORE_NONE && several_topics &&
-        !identity_rule_names_topic(config->identity_rule) && !config->dedup_across_topics) {
+    bool is_used = config->dedup_store != STORE_NONE || is_http_url(config->handler);
+    if (is_used && several_topics && !identity_rule_names_topic(config->identity_rule) &&
+        !config->dedup_across_topics) {
         error_set(error, "an event would be skipped when another of [main] topics has used its id; "
                          "add the part `topic`, after which ids stored earlier no longer match, or "
                          "set [dedup] across.topics = true if equal ids are the same event in any "

@@ -14,19 +14,20 @@
 #define LANE_SETTINGS(section, lane, default_workers, default_deadline, deadline_varies,           \
                       grace_varies, default_breaker)                                               \
     {section, "workers", SETTING_NUMBER, FIELD(lanes[lane].workers), default_workers,              \
-     .min = 1, .max = 4096, .live = true,                                                          \
-     .help = "Handler calls that the lane runs at once."},                                         \
+     .min = 1, .max = 10000, .live = true,                                                         \
+     .help = "Most handler calls that the lane runs at once."},                                    \
     {section, "deadline", SETTING_DURATION, FIELD(lanes[lane].deadline_ms), default_deadline,      \
      .min = 1, .max = DAY, .live = true, .varies = (deadline_varies),                              \
-     .help = "How long a call may run before it is cancelled."},                                   \
+     .help = "How long a call may run before it is cancelled, or a request is overdue."},          \
     {section, "grace", SETTING_DURATION, FIELD(lanes[lane].grace_ms), "1s",                        \
      .min = 0, .max = HOUR, .live = true, .varies = (grace_varies),                                \
-     .help = "How long a cancelled call may take to return before it counts as stuck."},           \
+     .help = "How long a cancelled call may take to return before it counts as stuck, or an "      \
+             "overdue request is listened for."},                                                  \
     {section, "rate", SETTING_NUMBER, FIELD(lanes[lane].rate), "0",                                \
      .min = 0, .max = 100000000, .live = true,                                                     \
      .help = "Records a second for this instance; 0 is no limit."},                                \
     {section, "buffer.records", SETTING_NUMBER, FIELD(lanes[lane].buffer_records), "10000",        \
-     .min = 1, .max = 10000000,                                                                    \
+     .min = 1, .max = 10000000, .varies = "`" MANY_WORKERS_BUFFER "` above 4096 workers",          \
      .help = "Most records that the lane holds."},                                                 \
     {section, "buffer.bytes", SETTING_SIZE, FIELD(lanes[lane].buffer_bytes), "64MB",               \
      .min = KILOBYTE, .max = 1024 * GIGABYTE,                                                      \
@@ -40,20 +41,27 @@ const struct setting settings[] = {
      .help = "What to consume. `^` starts a pattern."},
     {"main", "handler", SETTING_PATH_OR_URL, FIELD(handler), .required = true, .live = true,
      .help = "A plugin (`.so`), or the URL to which each record is posted."},
-    LANE_SETTINGS("main", LANE_MAIN, "64", "2s", "`" HTTP_DEADLINE "` for an HTTP handler", NULL,
-                  "100"),
+    LANE_SETTINGS("main", LANE_MAIN, "64", "2s", "`" HTTP_DEADLINE "` for an HTTP handler",
+                  "`" HTTP_GRACE "` for an HTTP handler", "100"),
+    {"main", "adaptive", SETTING_BOOLEAN, FIELD(adaptive), "false", .live = true,
+     .varies = "`true` for an HTTP handler",
+     .help = "Keep each lane's calls at what the handler can take, up to its `workers`."},
     {"main", "ordering", SETTING_CHOICE, FIELD(ordering), "key",
      CHOICES("key", "partition", "none"),
      .help = "Which records wait for the ones before them."},
     {"main", "batch", SETTING_NUMBER, FIELD(batch), "1",
      .min = 1, .max = 10000, .live = true,
-     .help = "Most records in one call of a batch handler."},
+     .help = "Most records in one call of a batch handler, or in one request of `format = json`."},
+    {"main", "batch.wait", SETTING_DURATION, FIELD(batch_wait_ms), "0s",
+     .min = 0, .max = HOUR, .live = true,
+     .help = "How long a record may wait for its batch to fill."},
     {"main", "drain", SETTING_DURATION, FIELD(drain_ms), "25s",
      .min = 0, .max = DAY, .live = true,
      .help = "How long a shutdown may take to finish calls, forward and commit."},
     {"main", "revoke.drain", SETTING_DURATION, FIELD(revoke_drain_ms), "1s",
      .min = 0, .max = HOUR, .live = true,
-     .varies = "for an HTTP handler the longer `deadline`, up to half of `max.poll.interval.ms`",
+     .varies = "for an HTTP handler the longer `deadline` + `grace`, up to half of "
+               "`max.poll.interval.ms`",
      .help = "How long running calls may delay a rebalance before they are cancelled."},
     {"main", "open.timeout", SETTING_DURATION, FIELD(open_timeout_ms), "30s",
      .min = 1, .max = HOUR, .live = true,
@@ -93,7 +101,8 @@ const struct setting settings[] = {
      .help = "Where the ids of handled records are kept."},
     {"dedup", "id", SETTING_TEXT, FIELD(dedup_id),
      .help = "What makes two records copies: `position`, or a list of `topic`, `key`, "
-             "`header:NAME` and `json:/pointer`. Required with a store."},
+             "`header:NAME` and `json:/pointer`. Required with a store. Copies have one "
+             "idempotency key."},
     {"dedup", "across.topics", SETTING_BOOLEAN, FIELD(dedup_across_topics), "false", .live = true,
      .help = "Allow an id without `topic` for several topics or a pattern, so that equal ids in "
              "different topics are copies."},

@@ -10,6 +10,10 @@
 
 /* An app goes on working when weir hangs up, so a call that is cut short takes effect twice. */
 #define HTTP_DEADLINE "30s"
+#define HTTP_GRACE "1m"
+/* The usual buffer could not keep more workers than this busy. */
+#define MANY_WORKERS 4096
+#define MANY_WORKERS_BUFFER "30000"
 
 enum setting_type {
     SETTING_NUMBER,        /* int64_t */

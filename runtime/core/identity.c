@@ -383,3 +383,40 @@ bool identity_of(const struct identity_rule *rule, const struct record *record,
     memcpy(identity->bytes, hash.digest, sizeof identity->bytes);
     return problem == NULL;
 }
+
+static void put_hex(char *out, const unsigned char *bytes, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        *out++ = "0123456789abcdef"[bytes[i] >> 4];
+        *out++ = "0123456789abcdef"[bytes[i] & 15];
+    }
+    *out = '\0';
+}
+
+static XXH128_canonical_t hash_bytes(const void *data, size_t size) {
+    XXH128_canonical_t hash;
+    XXH128_canonicalFromHash(&hash, XXH3_128bits(data, size));
+    return hash;
+}
+
+void idempotency_prefix(const char *group, char prefix[IDEMPOTENCY_PREFIX_SIZE]) {
+    XXH128_canonical_t hash = hash_bytes(group, strlen(group));
+    put_hex(prefix, hash.digest, IDEMPOTENCY_PREFIX_SIZE / 2);
+}
+
+void idempotency_key(const char *group, const struct record *record,
+                     char key[IDEMPOTENCY_KEY_SIZE]) {
+    static const struct identity none;
+    static const struct identity_rule by_position = {
+        .parts = {{.kind = PART_POSITION, .name = "position"}}, .count = 1};
+    struct {
+        XXH128_canonical_t group;
+        struct identity identity;
+    } both = {hash_bytes(group, strlen(group)), record->identity};
+    if (memcmp(&both.identity, &none, sizeof none) == 0) {
+        identity_of(&by_position, record, &both.identity, NULL);
+    }
+    size_t prefix_bytes = IDEMPOTENCY_PREFIX_SIZE / 2;
+    XXH128_canonical_t hash = hash_bytes(&both, sizeof both);
+    memcpy(hash.digest, both.group.digest, prefix_bytes);
+    put_hex(key, hash.digest, sizeof hash.digest);
+}

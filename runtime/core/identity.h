@@ -25,4 +25,14 @@ bool identity_rule_names_topic(const struct identity_rule *rule);
 bool identity_of(const struct identity_rule *rule, const struct record *record,
                  struct identity *identity, struct error *why);
 
+#define IDEMPOTENCY_KEY_SIZE 33
+#define IDEMPOTENCY_PREFIX_SIZE 9
+
+/* The key that a handler gets for a record, in hex digits. A record with a zero identity goes by
+ * its position. Apps store these keys, so docs/formats.md spells them out. */
+void idempotency_key(const char *group, const struct record *record,
+                     char key[IDEMPOTENCY_KEY_SIZE]);
+/* What all the keys of a group start with. */
+void idempotency_prefix(const char *group, char prefix[IDEMPOTENCY_PREFIX_SIZE]);
+
 #endif

@@ -28,7 +28,7 @@ struct topic_partition {
     int32_t partition;
 };
 
-/* Copies of a record have the same one. Zero without a dedup store. */
+/* Copies of a record have the same one. Zero without a `[dedup] id`. */
 struct identity {
     uint8_t bytes[16];
 };
@@ -44,6 +44,7 @@ struct record {
     const struct header *headers;
     size_t header_count;
     struct identity identity;
+    bool replay;
 };
 
 enum outcome {
@@ -69,6 +70,8 @@ struct call_end {
     int64_t duration_us; /* of the handler's call; -1 if there was none */
     /* The least wait that the handler asked for before the next try; 0 for none. */
     int64_t retry_after_ms;
+    bool overloaded; /* the handler said so of an unavailable call */
+    bool follows;    /* in a batch, for whose call another record stands */
 };
 
 /* The numbers are those of weir.h. */

@@ -23,7 +23,8 @@ struct call_item *batch_add(struct batch *batch) {
     struct call_item *item = &batch->items[batch->count++];
     item->ending = ENDING_VERDICT;
     item->verdict = 0;
-    item->refused = false;
+    item->has_verdict = item->refused = false;
+    item->id[0] = '\0';
     item->emits = (struct emits_builder){0};
     item->error[0] = '\0';
     return item;
@@ -51,30 +52,67 @@ static void call_plugin(struct batch *batch, const weir_plugin *plugin, weir_cal
     plugin->handle_batch(call, batch->records, batch->count, batch->verdicts, state);
 }
 
-/* A failure in a cancelled batch may be any record's doing, or none's. */
-static enum ending ending_of_failure(const struct batch *batch, weir_call *call,
-                                     weir_verdict verdict) {
-    if (batch->count == 1 || verdict == WEIR_UNAVAILABLE || !weir_cancelled(call)) {
-        return ENDING_VERDICT;
-    }
-    return weir_cancel_reason(call) == WEIR_CANCEL_DEADLINE ? ENDING_UNCLEAR : ENDING_UNDONE;
+static bool is_failure(weir_verdict verdict) {
+    return verdict != WEIR_OK && verdict != WEIR_UNAVAILABLE;
 }
 
-void batch_run(struct batch *batch, const weir_plugin *plugin, weir_call *call, void *state) {
-    call_plugin(batch, plugin, call, state);
+static bool takes_verdict_of_call(const struct batch *batch, size_t index) {
+    return batch->is_pending && !batch->items[index].has_verdict &&
+           (batch->verdicts[index] == 0 || batch->verdicts[index] == WEIR_PENDING);
+}
+
+/* A failure that several records share, or one in a cancelled batch, may be any record's doing, or
+ * none's. */
+static enum ending ending_of(const struct batch *batch, weir_call *call, size_t index,
+                             bool is_shared) {
+    weir_verdict verdict = batch->items[index].verdict;
+    if (verdict == WEIR_UNAVAILABLE) {
+        return call->overloaded ? ENDING_OVERLOADED : ENDING_VERDICT;
+    }
+    if (verdict == WEIR_NOT_STARTED && batch->knows_level_3 && index > 0) {
+        return ENDING_LEFT_OUT;
+    }
+    if (batch->count > 1 && weir_cancelled(call)) {
+        return weir_cancel_reason(call) == WEIR_CANCEL_DEADLINE ? ENDING_UNCLEAR : ENDING_UNDONE;
+    }
+    return is_shared ? ENDING_UNCLEAR : ENDING_VERDICT;
+}
+
+void batch_judge(struct batch *batch, weir_call *call) {
+    size_t sharers = 0;
+    for (size_t i = 0; batch->is_pending && is_failure(call->completion) && i < batch->count; i++) {
+        sharers += takes_verdict_of_call(batch, i);
+    }
     for (size_t i = 0; i < batch->count; i++) {
         struct call_item *item = &batch->items[i];
-        item->verdict = batch->verdicts[i];
+        bool from_call = takes_verdict_of_call(batch, i);
+        if (!item->has_verdict) {
+            item->verdict = from_call ? call->completion : batch->verdicts[i];
+        }
         if (item->verdict == WEIR_OK && item->refused) {
             item->verdict = WEIR_RETRY;
         }
         if (item->verdict != WEIR_OK) {
-            item->ending = ending_of_failure(batch, call, item->verdict);
+            item->ending = ending_of(batch, call, i, from_call && sharers > 1);
             if (item->error[0] == '\0') {
                 memcpy(item->error, call->error, sizeof item->error);
             }
         }
     }
+}
+
+bool batch_run(struct batch *batch, const weir_plugin *plugin, weir_call *call, void *state) {
+    call_plugin(batch, plugin, call, state);
+    batch->knows_level_3 = plugin->level >= 3;
+    batch->is_pending = false;
+    for (size_t i = 0; batch->knows_level_3 && i < batch->count; i++) {
+        batch->is_pending |= batch->verdicts[i] == WEIR_PENDING;
+    }
+    if (batch->is_pending && !call_await(call)) {
+        return false;
+    }
+    batch_judge(batch, call);
+    return true;
 }
 
 void call_item_end(struct call_item *item, enum ending ending, const char *error) {

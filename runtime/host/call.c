@@ -1,6 +1,7 @@
 /* The functions of weir.h, as the host provides them. */
 #include "host/call.h"
 
+#include <stdlib.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -22,6 +23,13 @@ _Static_assert(sizeof(weir_header) == sizeof(struct header) &&
                    offsetof(weir_bytes, size) == offsetof(struct bytes, size),
                "the core reads a plugin's arrays of headers");
 
+/* The bits of a call's `progress`. */
+enum {
+    COMPLETED = 1,
+    AWAITED = 2,
+    LEFT_PENDING = 4,
+};
+
 static _Atomic uint32_t never_cancelled;
 
 static int32_t cancel_reason(weir_call *call) {
@@ -33,7 +41,7 @@ static int32_t cancel_reason(weir_call *call) {
 }
 
 static int64_t time_left_ms(weir_call *call) {
-    int64_t left_us = call->deadline_us - clock_now_us();
+    int64_t left_us = call->due_us - clock_now_us();
     /* Rounded up, so that a wait of this length ends with the call cancelled. */
     return *call->cancel != 0 || left_us <= 0 ? 0 : howmany(left_us, 1000);
 }
@@ -150,6 +158,65 @@ static void retry_after(weir_call *call, int64_t ms) {
     call->retry_after_ms = MIN(MAX(ms, 0), RETRY_AFTER_MAX_MS);
 }
 
+static void set_overloaded(weir_call *call) {
+    call->overloaded = true;
+}
+
+static void set_record_verdict(weir_call *call, const weir_record *record, weir_verdict verdict) {
+    size_t index = index_of(call, record);
+    if (index == call->item_count) {
+        /* Otherwise the record that was meant would take the call's verdict, which may be OK. */
+        fputs("weir: weir_record_verdict got a record that is not one of its call's\n", stderr);
+        abort();
+    }
+    call->items[index].has_verdict = true;
+    call->items[index].verdict = verdict;
+}
+
+static void complete(weir_call *call, weir_verdict verdict) {
+    call->completion = verdict;
+    uint32_t before = atomic_fetch_or(&call->progress, COMPLETED);
+    if ((before & COMPLETED) != 0) {
+        fputs("weir: the handler has completed a call twice\n", stderr);
+        abort();
+    } else if ((before & LEFT_PENDING) != 0) {
+        call->end_pending(call);
+    } else if ((before & AWAITED) != 0) {
+        futex_wake(&call->progress, 1);
+    }
+}
+
+bool call_await(weir_call *call) {
+    if (call->end_pending != NULL) {
+        return (atomic_fetch_or(&call->progress, LEFT_PENDING) & COMPLETED) != 0;
+    }
+    while ((atomic_fetch_or(&call->progress, AWAITED) & COMPLETED) == 0) {
+        futex_wait(&call->progress, AWAITED, NEVER);
+    }
+    return true;
+}
+
+static const char *record_id(weir_call *call, const weir_record *record) {
+    size_t index = index_of(call, record);
+    if (index == call->item_count) {
+        return NULL;
+    }
+    struct call_item *item = &call->items[index];
+    if (item->id[0] == '\0') {
+        struct record known = {
+            .topic = item->record.topic,
+            .partition = item->record.partition,
+            .offset = item->record.offset,
+            .timestamp_ms = item->record.timestamp_ms,
+            .key = {item->record.key.data, item->record.key.size},
+            .value = {item->record.value.data, item->record.value.size},
+            .identity = item->identity,
+        };
+        idempotency_key(call->services->group, &known, item->id);
+    }
+    return item->id;
+}
+
 static struct log_about describe_call(const weir_call *call) {
     if (call->item_count != 1) {
         return (struct log_about){0};
@@ -197,6 +264,10 @@ static const weir_host host_table = {
     .record_error = set_record_error,
     .retry_after = retry_after,
     .setting_name = setting_name,
+    .complete = complete,
+    .record_verdict = set_record_verdict,
+    .id = record_id,
+    .overloaded = set_overloaded,
 };
 
 void call_init(weir_call *call, const struct call_services *services) {
@@ -221,7 +292,9 @@ void call_begin(weir_call *call, struct call_item *items, size_t item_count,
     call->item_count = item_count;
     call->retry_after_ms = 0;
     call->cancel = cancel != NULL ? cancel : &never_cancelled;
-    call->deadline_us = deadline_us;
+    call->deadline_us = call->due_us = deadline_us;
+    call->overloaded = false;
+    atomic_store_explicit(&call->progress, 0, memory_order_relaxed);
     call->error[0] = '\0';
 }
 

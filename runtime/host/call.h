@@ -1,4 +1,4 @@
-/* What is behind a plugin's weir_call. A thread that runs plugin code keeps one for all its calls.
+/* What is behind a plugin's weir_call. It is used for one call after another.
  * A call sees its own deadline pass; only other cancellations have to come from the parent. */
 #ifndef WEIR_HOST_CALL_H
 #define WEIR_HOST_CALL_H
@@ -9,6 +9,7 @@
 
 #include "config/config.h"
 #include "core/emits.h"
+#include "core/identity.h"
 #include "ipc/shared.h"
 
 /* One record of a call, and what becomes of it. */
@@ -17,14 +18,17 @@ struct call_item {
     struct identity identity;
     enum ending ending;
     weir_verdict verdict;
-    bool refused; /* weir_emit refused a message; `error` says why */
+    bool has_verdict; /* from weir_record_verdict */
+    bool refused;     /* weir_emit refused a message; `error` says why */
     struct emits_builder emits;
+    char id[IDEMPOTENCY_KEY_SIZE]; /* empty until it is asked for */
     char error[WEIR_TEXT_MAX + 1];
 };
 
 /* What the calls of one process have in common. */
 struct call_services {
     const struct properties *settings;
+    const char *group;
     enum log_level log_level;
     void (*log)(enum log_level level, const struct log_about *about, const char *text);
     /* Told when a call first asks for a descriptor: from then on, call_notice_cancel must follow
@@ -39,8 +43,16 @@ struct weir_call {
     size_t item_count; /* 0 in a hook */
     struct pg_conn *postgres;
     int64_t retry_after_ms;
+    bool overloaded;
     _Atomic uint32_t *cancel;
     int64_t deadline_us;
+    int64_t due_us; /* what the handler is told; for a request, when it becomes overdue */
+
+    _Atomic uint32_t progress; /* a futex; of a pending call */
+    weir_verdict completion;
+    /* Ends a pending call, on the thread that completes it. If NULL, the call's own thread waits.
+     */
+    void (*end_pending)(weir_call *call);
 
     pthread_mutex_t lock; /* guards the descriptor */
     int timer_fd;
@@ -56,6 +68,9 @@ void call_destroy(weir_call *call);
 void call_begin(weir_call *call, struct call_item *items, size_t item_count,
                 _Atomic uint32_t *cancel, int64_t deadline_us);
 void call_end(weir_call *call);
+/* For a call whose handler has returned WEIR_PENDING. True once it is complete. False if it has
+ * been left to `end_pending`, and so must not be touched again. */
+bool call_await(weir_call *call);
 
 /* Any thread. Makes the call's descriptor readable if it has been cancelled. */
 void call_notice_cancel(weir_call *call);
@@ -68,6 +83,8 @@ struct batch {
     /* What handle_batch is given. */
     const weir_record **records;
     weir_verdict *verdicts;
+    bool knows_level_3; /* to an older plugin, the verdicts of that level are failures */
+    bool is_pending;
 };
 
 void batch_init(struct batch *batch, size_t capacity);
@@ -79,8 +96,10 @@ struct call_item *batch_add(struct batch *batch);
 void batch_clear(struct batch *batch);
 
 /* Runs the handler, in a call that has begun with these items, and gives each its verdict, its
- * error and its ending. */
-void batch_run(struct batch *batch, const weir_plugin *plugin, weir_call *call, void *state);
+ * error and its ending. False if the call has been left to its `end_pending`, which must then call
+ * batch_judge. */
+bool batch_run(struct batch *batch, const weir_plugin *plugin, weir_call *call, void *state);
+void batch_judge(struct batch *batch, weir_call *call);
 /* These fail one item, or all of them, whatever the handler has said. */
 void call_item_end(struct call_item *item, enum ending ending, const char *error);
 void batch_end(struct batch *batch, enum ending ending, const char *error);

@@ -11,6 +11,7 @@
 #include "host/call.h"
 
 #define ENTRY_SYMBOL "weir_plugin_v1"
+#define COMPLETES_SYMBOL "weir_completes_v1"
 
 /* A member sits after so many fixed bytes and so many pointers. */
 #define PINNED(type, member, bytes, pointers)                                                      \
@@ -31,6 +32,7 @@ PINNED(weir_record, key, 24, 1);
 PINNED(weir_record, value, 24, 3);
 PINNED(weir_record, headers, 24, 5);
 PINNED(weir_record, header_count, 24, 6);
+PINNED(weir_record, replay, 24, 7);
 
 PINNED(weir_plugin, level, 4, 0);
 PINNED(weir_plugin, handle, 8, 0);
@@ -39,6 +41,7 @@ PINNED(weir_plugin, close, 8, 2);
 PINNED(weir_plugin, assigned, 8, 3);
 PINNED(weir_plugin, revoked, 8, 4);
 PINNED(weir_plugin, handle_batch, 8, 5);
+PINNED(weir_plugin, threads, 8, 6);
 
 PINNED(weir_message, key, 0, 1);
 PINNED(weir_message, value, 0, 3);
@@ -59,8 +62,13 @@ PINNED(weir_host, postgres, 8, 8);
 PINNED(weir_host, record_error, 8, 9);
 PINNED(weir_host, retry_after, 8, 10);
 PINNED(weir_host, setting_name, 8, 11);
+PINNED(weir_host, complete, 8, 12);
+PINNED(weir_host, record_verdict, 8, 13);
+PINNED(weir_host, id, 8, 14);
+PINNED(weir_host, overloaded, 8, 15);
 
-_Static_assert(WEIR_OK == 1 && WEIR_RETRY == 2 && WEIR_REJECT == 3 && WEIR_UNAVAILABLE == 4,
+_Static_assert(WEIR_OK == 1 && WEIR_RETRY == 2 && WEIR_REJECT == 3 && WEIR_UNAVAILABLE == 4 &&
+                   WEIR_PENDING == 5 && WEIR_NOT_STARTED == 6,
                "verdicts keep their numbers");
 
 static const char *remedy_for(const char *loader_error) {
@@ -120,6 +128,9 @@ int plugin_load(weir_plugin *plugin, const char *path, const char *source, int64
     }
     *plugin = (weir_plugin){0};
     memcpy(plugin, table, MIN(table->size, sizeof *plugin));
+    if (plugin->threads == 0 && dlsym(library, COMPLETES_SYMBOL) != NULL) {
+        plugin->threads = WEIR_PENDING_THREADS;
+    }
     if (plugin->handle == NULL && plugin->handle_batch == NULL) {
         return error_set(error,
                          "the handler %s has no handle function; name one in "

@@ -12,7 +12,8 @@ int plugin_check_file(const char *path, struct error *error);
  * all its hosts load. The first host fills it in, so the poll thread never waits for a disk. */
 int plugin_copy_make(int image_fd, const char *path, struct error *error);
 
-/* Fills in `plugin`, with NULL for what it does not provide. It is loaded from `source`, which is
+/* Fills in `plugin`, with NULL for what it does not provide, and no `threads` unless it leaves
+ * calls pending. It is loaded from `source`, which is
  * the file at `path` or a copy; errors speak of `path`. */
 int plugin_load(weir_plugin *plugin, const char *path, const char *source, int64_t batch,
                 struct error *error);

@@ -130,8 +130,8 @@ static weir_verdict open_database(char **words, struct error *error) {
         .url = words[OPEN_POSTGRES_URL],
         .group = words[OPEN_GROUP],
         .connections = host.setup.workers,
-        .deadline_ms = host.setup.deadline_ms,
-        .grace_ms = host.setup.grace_ms,
+        .deadline_ms = host.setup.times.cancel_ms,
+        .grace_ms = host.setup.times.return_ms,
         .without_claims = host.setup.dry_run,
     };
     return database_open(&host.database, &options, error);
@@ -156,6 +156,7 @@ static weir_verdict open_plugin(const struct host_request *request, struct error
         char **pair = &words[OPEN_FIELD_COUNT + 2 * i];
         settings.items[i] = (struct property){.name = pair[0], .value = pair[1]};
     }
+    host.services.group = words[OPEN_GROUP];
     host.services.log_level = (enum log_level)host.setup.log_level;
     if (load_plugin(words[OPEN_PLUGIN], error) != 0) {
         return WEIR_REJECT;

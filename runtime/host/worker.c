@@ -10,12 +10,6 @@
 #include "base/clock.h"
 #include "host/crash.h"
 #include "host/shortage.h"
-#include "ipc/wire_record.h"
-
-struct item_source {
-    uint32_t slot, sequence;
-    struct wire_record wire_record;
-};
 
 #define WAKE_AGAIN_US 10000
 #define PUT(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
@@ -24,12 +18,9 @@ void worker_init(struct worker *worker, struct host_context *host) {
     size_t batch = host->setup.batch;
     *worker = (struct worker){
         .host = host,
-        .shared = &host->shared,
+        .call = calls_take(host),
         .taken = xcalloc(batch, sizeof *worker->taken),
-        .sources = xcalloc(batch, sizeof *worker->sources),
     };
-    call_init(&worker->call, &host->services);
-    batch_init(&worker->batch, batch);
     transaction_init(&worker->transaction, host->database.table != NULL ? &host->database : NULL,
                      batch);
 }
@@ -38,8 +29,8 @@ static void mark_done(struct shared *shared, uint32_t slot) {
     shared->done[slot / 64] |= UINT64_C(1) << slot % 64;
 }
 
-void worker_wake_parent(const struct worker *worker) {
-    struct host_flags *flags = worker->shared->flags;
+void wake_parent(const struct shared *shared) {
+    struct host_flags *flags = shared->flags;
     if (flags->wakeup_sent == 0 && atomic_exchange(&flags->wakeup_sent, 1) == 0 &&
         eventfd_write(HOST_WAKEUP_FD, 1) != 0) {
         fputs("weir: the handler has closed a descriptor that is not its own\n", stderr);
@@ -47,59 +38,61 @@ void worker_wake_parent(const struct worker *worker) {
     }
 }
 
-static void report_start(const struct worker *worker, uint32_t slot, uint32_t leader,
+static void report_start(const struct host_call *call, uint32_t slot, uint32_t leader,
                          bool batched) {
-    struct result_slot *result = &worker->shared->results[slot];
-    PUT(result->started_us, worker->started_us);
+    struct result_slot *result = &call->host->shared.results[slot];
+    PUT(result->started_us, call->started_us);
     PUT(result->leader, (uint16_t)leader);
     PUT(result->batched, batched);
 }
 
 /* Makes items of the slots that the parent has not withdrawn first. */
-static void start_slots(struct worker *worker, size_t count, enum slot_phase phase) {
-    struct batch *batch = &worker->batch;
-    worker->started_us = worker->ended_us = clock_now_us();
+static void start_slots(struct host_call *call, size_t count, enum slot_phase phase) {
+    struct batch *batch = &call->batch;
+    call->started_us = call->ended_us = clock_now_us();
     for (size_t i = 0; i < count; i++) {
-        uint32_t slot = worker->taken[i];
-        struct result_slot *result = &worker->shared->results[slot];
-        struct item_source *source = &worker->sources[batch->count];
+        uint32_t slot = call->worker->taken[i];
+        struct result_slot *result = &call->host->shared.results[slot];
+        struct item_source *source = &call->sources[batch->count];
         source->slot = slot;
         source->sequence = status_sequence(result->status);
-        report_start(worker, slot, worker->sources[0].slot, count > 1);
+        report_start(call, slot, call->sources[0].slot, count > 1);
         uint64_t status = status_make(source->sequence, SLOT_QUEUED, 0);
         if (atomic_compare_exchange_strong(&result->status, &status,
                                            status_make(source->sequence, phase, 0))) {
-            crash_blame(worker->sources[0].slot + 1);
+            crash_blame(call->sources[0].slot + 1);
             struct call_item *item = batch_add(batch);
-            wire_record_open(&source->wire_record, worker->shared, slot, &item->record,
+            wire_record_open(&source->wire_record, &call->host->shared, slot, &item->record,
                              &item->identity);
             continue;
         }
         if (status_phase(status) == SLOT_WITHDRAWN) {
             result->status = status_make(source->sequence, SLOT_DONE, 0);
         }
-        mark_done(worker->shared, slot);
+        mark_done(&call->host->shared, slot);
     }
 }
 
-static weir_call *begin_call(struct worker *worker) {
-    call_begin(&worker->call, worker->batch.items, worker->batch.count,
-               &worker->shared->jobs[worker->sources[0].slot].cancel,
-               worker->started_us + worker->host->setup.deadline_ms * 1000);
-    return &worker->call;
+static weir_call *begin_call(struct host_call *call) {
+    const struct call_times *times = &call->host->setup.times;
+    call_begin(&call->call, call->batch.items, call->batch.count,
+               &call->host->shared.jobs[call->sources[0].slot].cancel,
+               call->started_us + times->cancel_ms * 1000);
+    call->call.due_us = call->started_us + call_deadline_ms(*times) * 1000;
+    return &call->call;
 }
 
-static void end_call(struct worker *worker) {
-    call_end(&worker->call);
-    worker->ended_us = clock_now_us();
+static void end_call(struct host_call *call) {
+    call_end(&call->call);
+    call->ended_us = clock_now_us();
 }
 
 /* The parent empties the overflow as soon as it hears of the job whose emits are there. */
-static void spill_emits(const struct worker *worker, uint32_t slot, struct bytes emits) {
-    struct shared *shared = worker->shared;
+static void spill_emits(const struct host_call *call, uint32_t slot, struct bytes emits) {
+    struct shared *shared = &call->host->shared;
     while (spill_overflows(&shared->spill, emits.size) &&
            atomic_exchange(&shared->flags->overflowing, 1) != 0) {
-        worker_wake_parent(worker);
+        wake_parent(&call->host->shared);
         futex_wait(&shared->flags->overflowing, 1, clock_now_us() + WAKE_AGAIN_US);
     }
     struct file_range range = spill_range_for_emits(&shared->spill, slot, emits.size);
@@ -110,9 +103,9 @@ static void spill_emits(const struct worker *worker, uint32_t slot, struct bytes
 }
 
 /* Returns the size of the emits that it wrote. */
-static uint32_t write_result_data(const struct worker *worker, uint32_t slot,
+static uint32_t write_result_data(const struct host_call *call, uint32_t slot,
                                   const struct call_item *item) {
-    struct shared *shared = worker->shared;
+    struct shared *shared = &call->host->shared;
     bool succeeded = item->ending == ENDING_VERDICT && item->verdict == WEIR_OK;
     if (!succeeded && item->ending != ENDING_DUPLICATE) {
         memcpy(shared->result_data[slot].bytes, item->error, RESULT_DATA_SIZE);
@@ -120,97 +113,96 @@ static uint32_t write_result_data(const struct worker *worker, uint32_t slot,
     }
     struct bytes emits = emits_bytes(&item->emits);
     if (emits.size > RESULT_DATA_SIZE) {
-        spill_emits(worker, slot, emits);
+        spill_emits(call, slot, emits);
     } else if (emits.size > 0) {
         memcpy(shared->result_data[slot].bytes, emits.data, emits.size);
     }
     return (uint32_t)emits.size;
 }
 
-static void report_end(struct worker *worker, size_t index) {
-    struct item_source *source = &worker->sources[index];
-    const struct call_item *item = &worker->batch.items[index];
-    struct result_slot *result = &worker->shared->results[source->slot];
+static void report_end(struct host_call *call, size_t index) {
+    struct item_source *source = &call->sources[index];
+    const struct call_item *item = &call->batch.items[index];
+    struct result_slot *result = &call->host->shared.results[source->slot];
     wire_record_close(&source->wire_record);
-    PUT(result->emits_size, write_result_data(worker, source->slot, item));
+    PUT(result->emits_size, write_result_data(call, source->slot, item));
     PUT(result->ending, (uint8_t)item->ending);
-    PUT(result->ended_us, worker->ended_us);
+    PUT(result->ended_us, call->ended_us);
     if (item->verdict != WEIR_OK) {
-        PUT(worker->shared->result_data[source->slot].retry_after_ms,
-            (uint32_t)worker->call.retry_after_ms);
+        PUT(call->host->shared.result_data[source->slot].retry_after_ms,
+            (uint32_t)call->call.retry_after_ms);
     }
     atomic_store_explicit(&result->status, status_make(source->sequence, SLOT_DONE, item->verdict),
                           memory_order_release);
-    mark_done(worker->shared, source->slot);
+    mark_done(&call->host->shared, source->slot);
 }
 
 /* Reports on the items that the claim has ended, and removes them from the batch. */
-static void drop_ended_items(struct worker *worker) {
-    struct batch *batch = &worker->batch;
+static void drop_ended_items(struct host_call *call) {
+    struct batch *batch = &call->batch;
     size_t kept = 0;
     for (size_t i = 0; i < batch->count; i++) {
         if (batch->items[i].ending != ENDING_VERDICT) {
-            report_end(worker, i);
+            report_end(call, i);
             emits_free(&batch->items[i].emits);
         } else if (kept++ != i) {
-            struct item_source vacant = worker->sources[kept - 1];
-            worker->sources[kept - 1] = worker->sources[i];
-            worker->sources[i] = vacant;
+            struct item_source vacant = call->sources[kept - 1];
+            call->sources[kept - 1] = call->sources[i];
+            call->sources[i] = vacant;
             batch->items[kept - 1] = batch->items[i];
         }
     }
     if (kept > 0 && kept < batch->count) {
-        worker_wake_parent(worker);
+        wake_parent(&call->host->shared);
     }
     batch->count = kept;
 }
 
-static void enter_phase(struct worker *worker, enum slot_phase phase) {
-    for (size_t i = 0; i < worker->batch.count; i++) {
-        const struct item_source *source = &worker->sources[i];
-        worker->shared->results[source->slot].status = status_make(source->sequence, phase, 0);
+static void enter_phase(struct host_call *call, enum slot_phase phase) {
+    for (size_t i = 0; i < call->batch.count; i++) {
+        const struct item_source *source = &call->sources[i];
+        call->host->shared.results[source->slot].status = status_make(source->sequence, phase, 0);
     }
 }
 
-static void start_clock(struct worker *worker) {
-    worker->started_us = worker->ended_us = clock_now_us();
-    for (size_t i = 0; i < worker->batch.count; i++) {
-        report_start(worker, worker->sources[i].slot, worker->sources[0].slot,
-                     worker->batch.count > 1);
+static void start_clock(struct host_call *call) {
+    call->started_us = call->ended_us = clock_now_us();
+    for (size_t i = 0; i < call->batch.count; i++) {
+        report_start(call, call->sources[i].slot, call->sources[0].slot, call->batch.count > 1);
     }
-    crash_blame(worker->sources[0].slot + 1);
-    enter_phase(worker, SLOT_RUNNING);
+    crash_blame(call->sources[0].slot + 1);
+    enter_phase(call, SLOT_RUNNING);
 }
 
-static bool any_is_cancelled(const struct worker *worker) {
-    for (size_t i = 0; i < worker->batch.count; i++) {
-        if (worker->shared->jobs[worker->sources[i].slot].cancel != 0) {
+static bool any_is_cancelled(const struct host_call *call) {
+    for (size_t i = 0; i < call->batch.count; i++) {
+        if (call->host->shared.jobs[call->sources[i].slot].cancel != 0) {
             return true;
         }
     }
     return false;
 }
 
-static void run_in_transaction(struct worker *worker) {
-    struct call_transaction *transaction = &worker->transaction;
-    struct batch *batch = &worker->batch;
-    worker->call.retry_after_ms = 0;
+static void run_in_transaction(struct host_call *call) {
+    struct call_transaction *transaction = &call->worker->transaction;
+    struct batch *batch = &call->batch;
+    call->call.retry_after_ms = 0;
     transaction_claim(transaction, batch);
-    drop_ended_items(worker);
+    drop_ended_items(call);
     if (batch->count == 0) {
         return;
     }
-    start_clock(worker);
-    transaction_attach(transaction, begin_call(worker));
-    if (any_is_cancelled(worker)) {
+    start_clock(call);
+    transaction_attach(transaction, begin_call(call));
+    if (any_is_cancelled(call)) {
         batch_end(batch, ENDING_UNDONE, "cancelled before the handler was called");
     } else {
-        batch_run(batch, &worker->host->plugin, &worker->call, worker->state);
+        batch_run(batch, &call->host->plugin, &call->call, call->worker->state);
     }
     transaction_detach(transaction);
-    end_call(worker);
-    enter_phase(worker, SLOT_FINISHING);
-    transaction_finish(transaction, batch, worker->ended_us >= worker->call.deadline_us);
+    end_call(call);
+    enter_phase(call, SLOT_FINISHING);
+    transaction_finish(transaction, batch, call->ended_us >= call->call.deadline_us);
 }
 
 static void mark_starved(struct batch *batch) {
@@ -227,19 +219,86 @@ static void mark_starved(struct batch *batch) {
     }
 }
 
-void worker_run(struct worker *worker, size_t count) {
+/* The parent takes back the permit of a call that is overdue, so such a call shares it. */
+static _Atomic uint8_t *shared_permit(const struct host_call *call) {
+    const struct host_context *host = call->host;
+    return host->setup.times.overdue_ms > 0 && host->leaves_calls && call->batch.count > 0
+               ? &host->shared.result_data[call->sources[0].slot].has_permit
+               : NULL;
+}
+
+/* Otherwise each batch would take records only to hand most of them back. */
+static void learn_batch_bytes(const struct host_call *call) {
+    const struct batch *batch = &call->batch;
+    if (batch->count < 2 || batch->items[batch->count - 1].ending != ENDING_LEFT_OUT) {
+        return;
+    }
+    uint64_t bytes = 0;
+    for (size_t i = 0; i == 0 || batch->items[i - 1].ending != ENDING_LEFT_OUT; i++) {
+        bytes += call->host->shared.jobs[call->sources[i].slot].size;
+    }
+    call->host->batch_bytes = bytes - 1;
+}
+
+static void report_call(struct host_call *call) {
+    _Atomic uint8_t *permit = shared_permit(call);
+    if (permit == NULL || atomic_exchange(permit, 0) != 0) {
+        permit_give(call->host);
+    }
+    learn_batch_bytes(call);
+    mark_starved(&call->batch);
+    for (size_t i = call->batch.count; i > 0; i--) {
+        report_end(call, i - 1);
+    }
+    batch_clear(&call->batch);
+}
+
+/* On whichever thread has completed the call. */
+static void end_pending(weir_call *plugin_call) {
+    struct host_call *call = CONTAINER_OF(plugin_call, struct host_call, call);
+    struct worker *worker = call->worker;
+    struct shared *shared = &call->host->shared;
+    batch_judge(&call->batch, plugin_call);
+    end_call(call);
+    report_call(call);
+    calls_give(call);
+    wake_parent(shared);
+    worker_threads_offer_work();
+    worker->pending--;
+}
+
+/* False if the call is pending. */
+static bool run_plain(struct host_call *call) {
+    _Atomic uint8_t *permit = shared_permit(call);
+    if (permit != NULL) {
+        *permit = 1;
+    }
+    call->call.end_pending = call->host->leaves_calls ? end_pending : NULL;
+    if (!batch_run(&call->batch, &call->host->plugin, begin_call(call), call->worker->state)) {
+        return false;
+    }
+    end_call(call);
+    return true;
+}
+
+bool worker_run(struct worker *worker, size_t count) {
+    struct host_call *call = worker->call;
     bool has_database = worker->transaction.database != NULL;
-    start_slots(worker, count, has_database ? SLOT_CLAIMING : SLOT_RUNNING);
-    if (worker->batch.count > 0 && has_database) {
-        run_in_transaction(worker);
-    } else if (worker->batch.count > 0) {
-        batch_run(&worker->batch, &worker->host->plugin, begin_call(worker), worker->state);
-        end_call(worker);
+    call->worker = worker;
+    start_slots(call, count, has_database ? SLOT_CLAIMING : SLOT_RUNNING);
+    size_t started = call->batch.count;
+    bool has_ended = true;
+    if (started > 0 && has_database) {
+        run_in_transaction(call);
+    } else if (started > 0) {
+        has_ended = run_plain(call);
     }
-    mark_starved(&worker->batch);
-    for (size_t i = worker->batch.count; i > 0; i--) {
-        report_end(worker, i - 1);
+    if (has_ended) {
+        report_call(call);
+    } else {
+        worker->pending++;
+        worker->call = calls_take(worker->host);
     }
-    batch_clear(&worker->batch);
     crash_blame(BLAME_NOBODY);
+    return has_ended || started < count;
 }

@@ -13,11 +13,12 @@
 #include "host/worker.h"
 
 #define RECONNECT_PAUSE_US 500000
+#define PENDING_POLL_US 1000
 #define SPIN_US 25
 #define SLEEPS_MAX 1023U
 
 static struct {
-    const struct host_context *host;
+    struct host_context *host;
     struct shared *shared;
     struct worker *workers;
 
@@ -38,7 +39,27 @@ static uint64_t jobs_waiting(void) {
 }
 
 static bool work_waits(void) {
-    return jobs_waiting() > 0;
+    return jobs_waiting() > 0 && permit_is_free(threads.host);
+}
+
+void worker_threads_offer_work(void) {
+    if (work_waits()) {
+        shared_wake_worker(threads.shared);
+    }
+}
+
+/* How many of these slots the handler is likely to accept in one call. The bound creeps up each
+ * time that it is used, in case it was learned from unusual records. */
+static size_t cut_to_size(const uint32_t *taken, size_t count) {
+    uint64_t most = threads.host->batch_bytes, bytes = 0;
+    for (size_t i = 0; most > 0 && i < count; i++) {
+        bytes += threads.shared->jobs[taken[i]].size;
+        if (i > 0 && bytes > most) {
+            threads.host->batch_bytes = most + most / 256 + 1;
+            return i;
+        }
+    }
+    return count;
 }
 
 /* Takes what is there, up to a batch, and returns how many. If another worker takes any of them
@@ -56,6 +77,7 @@ static size_t take_slots(uint32_t *taken) {
                 break;
             }
         }
+        count = count > 1 ? cut_to_size(taken, count) : count;
         if (atomic_compare_exchange_weak(&threads.head, &head, head + count)) {
             return count;
         }
@@ -97,15 +119,21 @@ static bool spin(void) {
 }
 
 static void run_next(struct worker *worker) {
+    if (!permit_take(threads.host)) {
+        return;
+    }
     size_t count = take_slots(worker->taken);
-    if (count > 0) {
-        if (jobs_waiting() > threads.shared->ring->wake_batch) {
-            shared_wake_worker(threads.shared);
-        }
-        worker_run(worker, count);
+    if (count == 0) {
+        permit_give(threads.host);
+        return;
+    }
+    if (jobs_waiting() > threads.shared->ring->wake_batch && permit_is_free(threads.host)) {
+        shared_wake_worker(threads.shared);
+    }
+    if (worker_run(worker, count)) {
         uint64_t left = jobs_waiting();
-        if (left == 0 || left > threads.shared->ring->wake_batch) {
-            worker_wake_parent(worker);
+        if (left == 0 || left > threads.shared->ring->wake_batch || threads.host->needs_permits) {
+            wake_parent(threads.shared);
         }
     }
 }
@@ -136,14 +164,17 @@ static void serve(struct worker *worker) {
         }
     }
     shared_wake_worker(threads.shared);
+    while (worker->pending > 0) {
+        usleep(PENDING_POLL_US);
+    }
 }
 
 static bool open_worker(struct worker *worker) {
     struct error error;
-    call_begin(&worker->call, NULL, 0, NULL, threads.hook_due_us);
+    call_begin(&worker->call->call, NULL, 0, NULL, threads.hook_due_us);
     weir_verdict verdict =
-        plugin_open(&threads.host->plugin, &worker->call, &worker->state, &error);
-    call_end(&worker->call);
+        plugin_open(&threads.host->plugin, &worker->call->call, &worker->state, &error);
+    call_end(&worker->call->call);
     if (verdict != WEIR_OK) {
         if (atomic_flag_test_and_set(&threads.failure_claimed)) {
             return false; /* uncounted, so that the first failure is what ends the wait */
@@ -158,9 +189,9 @@ static bool open_worker(struct worker *worker) {
 static void close_worker(struct worker *worker) {
     if (threads.host->plugin.close != NULL) {
         crash_blame(BLAME_HOOK);
-        call_begin(&worker->call, NULL, 0, NULL, threads.hook_due_us);
-        threads.host->plugin.close(&worker->call, worker->state);
-        call_end(&worker->call);
+        call_begin(&worker->call->call, NULL, 0, NULL, threads.hook_due_us);
+        threads.host->plugin.close(&worker->call->call, worker->state);
+        call_end(&worker->call->call);
     }
 }
 
@@ -190,14 +221,14 @@ static int start_threads(struct error *error) {
     pthread_attr_setstacksize(&attributes, WORKER_STACK_SIZE);
     pthread_attr_setguardsize(&attributes, WORKER_GUARD_SIZE);
     int result = 0;
-    for (uint32_t i = 0; i < threads.host->setup.workers && result == 0; i++) {
+    for (uint32_t i = 0; i < threads.host->threads && result == 0; i++) {
         int cause = pthread_create(&threads.workers[i].thread, &attributes, run_worker,
                                    &threads.workers[i]);
         if (cause != 0) {
             result = error_set(error,
                                "cannot start worker %u of %u: %s; lower `workers`, or raise the "
                                "limits on processes (ulimit -u) and address space (ulimit -v)",
-                               i + 1, threads.host->setup.workers, strerror(cause));
+                               i + 1, threads.host->threads, strerror(cause));
         }
     }
     pthread_attr_destroy(&attributes);
@@ -209,8 +240,14 @@ weir_verdict worker_threads_start(struct host_context *host, int64_t open_due_ms
     threads.hook_due_us = open_due_ms * 1000;
     threads.host = host;
     threads.shared = &host->shared;
-    threads.workers = xcalloc(host->setup.workers, sizeof *threads.workers);
-    for (uint32_t i = 0; i < host->setup.workers; i++) {
+    /* A transaction belongs to a thread, so with Postgres that waits for its pending call. */
+    host->leaves_calls = host->plugin.threads > 0 && host->database.table == NULL;
+    host->needs_permits = host->leaves_calls || host->setup.adaptive;
+    host->threads =
+        host->leaves_calls ? MIN(host->plugin.threads, host->setup.workers) : host->setup.workers;
+    host->shared.flags->threads = host->threads;
+    threads.workers = xcalloc(host->threads, sizeof *threads.workers);
+    for (uint32_t i = 0; i < host->threads; i++) {
         worker_init(&threads.workers[i], host);
     }
     sem_init(&threads.opened, 0, 0);
@@ -220,7 +257,7 @@ weir_verdict worker_threads_start(struct host_context *host, int64_t open_due_ms
     if (start_threads(error) != 0) {
         return WEIR_REJECT;
     }
-    for (uint32_t opened = 0; opened < host->setup.workers;) {
+    for (uint32_t opened = 0; opened < host->threads;) {
         opened += sem_wait(&threads.opened) == 0;
         if (threads.verdict != WEIR_OK) {
             *error = threads.failure;
@@ -234,7 +271,7 @@ void worker_threads_stop(int64_t close_due_ms) {
     threads.hook_due_us = close_due_ms * 1000;
     threads.stopping = true;
     shared_wake_worker(threads.shared);
-    for (uint32_t i = 0; i < threads.host->setup.workers; i++) {
+    for (uint32_t i = 0; i < threads.host->threads; i++) {
         pthread_join(threads.workers[i].thread, NULL);
     }
 }
@@ -247,12 +284,11 @@ static _Noreturn void *relay_cancels(void *unused) {
         uint32_t seen = *cancels;
         /* No call that starts from now on is due sooner. */
         int64_t next_us = threads.host->setup.store == STORE_POSTGRES
-                              ? clock_now_us() + threads.host->setup.deadline_ms * 1000
+                              ? clock_now_us() + threads.host->setup.times.cancel_ms * 1000
                               : NEVER;
-        for (uint32_t i = 0; i < threads.host->setup.workers; i++) {
-            struct worker *worker = &threads.workers[i];
-            call_notice_cancel(&worker->call);
-            int64_t due_us = transaction_watch(&worker->transaction);
+        calls_notice_cancels();
+        for (uint32_t i = 0; i < threads.host->threads; i++) {
+            int64_t due_us = transaction_watch(&threads.workers[i].transaction);
             next_us = MIN(next_us, due_us);
         }
         futex_wait(cancels, seen, next_us);

@@ -41,12 +41,12 @@ enum open_field {
 };
 
 struct host_setup {
-    int64_t deadline_ms, grace_ms;
+    struct call_times times;
     int64_t file_limit;
     uint32_t workers;
     uint32_t batch;
     enum dedup_store store;
-    bool dry_run;
+    bool dry_run, adaptive;
     uint32_t slot_count;
     int32_t log_level;
     pid_t parent;

@@ -40,7 +40,9 @@ struct host_flags {
     _Atomic uint32_t blame;
     _Atomic uint32_t shortage;
     _Atomic uint32_t overflowing; /* a futex; 1 while the overflow range holds unread emits */
-    _Alignas(64) _Atomic uint32_t sleepers;
+    _Atomic uint32_t threads; /* that start calls; fewer than the workers if calls are pending */
+    _Alignas(64) _Atomic uint32_t permits_taken;
+    _Atomic uint32_t sleepers;
     _Atomic uint32_t waking;   /* a futex; 1 while a worker is on its way up */
     _Atomic uint32_t spinning; /* 1 while a worker watches the ring before it sleeps */
     _Alignas(64) _Atomic uint32_t
@@ -63,9 +65,11 @@ enum slot_phase {
 /* What became of a record that a worker took. Its verdict counts only with the first. */
 enum ending {
     ENDING_VERDICT,
-    ENDING_UNDONE,  /* rolled back or cancelled on another's account: it should run again */
-    ENDING_UNCLEAR, /* its batch failed as a whole: it should run again, singly */
-    ENDING_STARVED, /* it failed in a host that is short of threads or descriptors */
+    ENDING_UNDONE,     /* rolled back or cancelled on another's account: it should run again */
+    ENDING_UNCLEAR,    /* its batch failed as a whole: it should run again, singly */
+    ENDING_STARVED,    /* it failed in a host that is short of threads or descriptors */
+    ENDING_LEFT_OUT,   /* the handler left it for another call */
+    ENDING_OVERLOADED, /* unavailable, for too much load */
     ENDING_DUPLICATE,
     ENDING_UNREADABLE, /* a duplicate whose stored emits are not valid */
     ENDING_BUSY,
@@ -87,7 +91,9 @@ struct result_slot {
 /* Apart from the result slot, so that a plain success touches little memory. */
 struct result_data {
     _Atomic uint32_t retry_after_ms; /* unless the verdict is WEIR_OK */
-    char bytes[RESULT_DATA_SIZE];    /* an error's text, or emits that fit */
+    /* Of a leader that can become overdue. Whoever clears it gives back the call's permit. */
+    _Atomic uint8_t has_permit;
+    char bytes[RESULT_DATA_SIZE]; /* an error's text, or emits that fit */
 };
 
 struct job_slot {
@@ -102,6 +108,7 @@ struct ring {
     _Atomic uint64_t tail;
     _Atomic uint32_t wake_batch; /* how many jobs a worker may run without waking anyone */
     _Atomic uint32_t cancels;    /* a futex; rises with every cancellation */
+    _Atomic uint32_t permits;    /* how many calls may run, where the threads are not the limit */
     _Alignas(64) _Atomic uint32_t slots[];
 };
 

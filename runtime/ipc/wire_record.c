@@ -15,7 +15,8 @@
 struct wire_head {
     int64_t offset, timestamp_ms;
     int32_t partition, attempt;
-    uint64_t header_count;
+    uint32_t header_count;
+    bool replay;
     struct identity identity;
 };
 
@@ -59,8 +60,9 @@ size_t wire_record_size(const struct record *record) {
 }
 
 static void put_record(unsigned char *out, const struct record *record, int32_t attempt) {
-    struct wire_head head = {record->offset, record->timestamp_ms, record->partition,
-                             attempt,        record->header_count, record->identity};
+    struct wire_head head = {record->offset,  record->timestamp_ms,           record->partition,
+                             attempt,         (uint32_t)record->header_count, record->replay,
+                             record->identity};
     memcpy(out, &head, sizeof head);
     out = put_field(out + sizeof head, text_bytes(record->topic));
     out = put_field(out, record->key);
@@ -132,6 +134,7 @@ void wire_record_open(struct wire_record *wire_record, const struct shared *shar
         .timestamp_ms = head.timestamp_ms,
         .headers = wire_record->headers,
         .header_count = head.header_count,
+        .replay = head.replay,
     };
     record->topic = take_field(&in).data;
     record->key = take_field(&in);

@@ -3,6 +3,7 @@
 #define WEIR_LANE_CONTEXT_H
 
 #include "base/invariant.h"
+#include "core/adaptive.h"
 #include "core/health.h"
 #include "lane/ports.h"
 #include "lane/settings.h"
@@ -15,6 +16,7 @@ struct lane_context {
     struct metrics metrics;
     struct scheduler scheduler;
     struct router router;
+    struct adaptive adaptive;
     int64_t wall_ms; /* as of the last wake-up */
     int64_t wake_at_ms;
 };

@@ -170,6 +170,10 @@ static struct metrics view_metrics(const struct owned_set *set,
     const struct buffer *buffer = &context->scheduler.buffer;
     struct metrics metrics = context->metrics;
     metrics.workers = context->settings.scheduling.workers;
+    metrics.concurrency_limit = context->adaptive.limit;
+    struct overdue_calls overdue = context->ports.executor->overdue(context->ports.executor);
+    metrics.overdue_calls = overdue.now;
+    metrics.calls_overdue_total = overdue.ever;
     metrics.buffered_records = buffer->used.records;
     metrics.buffered_bytes = buffer->used.bytes;
     metrics.buffer_limit_records = buffer->limit.records;
@@ -202,7 +206,8 @@ void describe_lane(const struct rebalances *rebalances, const struct drains *dra
     view->group = xstrdup(settings->group);
     view->most_calls = settings->scheduling.workers;
     view->rate = settings->scheduling.rate;
-    view->call_limit_ms = settings->deadline_ms + settings->grace_ms;
+    view->call_limit_ms = settings->times.cancel_ms + settings->times.return_ms;
+    view->limit_reason = set->context->adaptive.reason;
     view->breaker = set->context->scheduler.breaker.state;
     view->drain_failed = drains->has_failed;
     view->metrics = view_metrics(set, rebalances->membership);

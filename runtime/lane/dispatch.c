@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-/* A call is dead by twice its deadline and grace. A lease outlasts that by this much. */
 #define LEASE_MARGIN_MS 2000
 #define COMMIT_AGAIN_MS 100
 
@@ -13,14 +12,18 @@ static void start_call(struct dispatcher *dispatcher, struct task *task) {
     dispatcher->unflushed = true;
 }
 
+/* A plugin's call is dead by twice its deadline and grace; a request is given up after once. */
+static int64_t lease_ms(struct call_times times) {
+    return (times.overdue_ms > 0 ? 1 : 2) * (times.cancel_ms + times.return_ms) + LEASE_MARGIN_MS;
+}
+
 static void pass_gate(struct dispatcher *dispatcher, struct task *task) {
     const struct lane_settings *settings = &dispatcher->context->settings;
     const struct commit_rules *rules = dispatcher->round->rules;
     struct gate *gate = dispatcher->context->ports.gate;
     if (gate != NULL) {
         task_set_at_gate(task, true);
-        int64_t lease_ms = 2 * (settings->deadline_ms + settings->grace_ms) + LEASE_MARGIN_MS;
-        task->lease = gate->acquire(gate, task, lease_ms);
+        task->lease = gate->acquire(gate, task, lease_ms(settings->times));
     } else if (rules->lets_start != NULL && !rules->lets_start(task)) {
         task_set_at_gate(task, true);
     } else {
@@ -28,15 +31,59 @@ static void pass_gate(struct dispatcher *dispatcher, struct task *task) {
     }
 }
 
-void dispatch_turn(struct dispatcher *dispatcher) {
+/* A limit that is held down moves often, so only a new cause is logged. */
+static void log_limit(struct dispatcher *dispatcher) {
+    const struct adaptive *adaptive = &dispatcher->context->adaptive;
+    if (adaptive->limit == adaptive->settings.workers) {
+        dispatcher->limit_logged = LIMIT_RAISED;
+    } else if (adaptive->reason > LIMIT_RAISED && adaptive->reason != dispatcher->limit_logged) {
+        dispatcher->limit_logged = adaptive->reason;
+        log_info(&dispatcher->context->about,
+                 "limited to %" PRId64 " calls at once, of %" PRId64 " workers: %s",
+                 adaptive->limit, adaptive->settings.workers, limit_reasons[adaptive->reason].text);
+    }
+}
+
+static void adapt_limit(struct dispatcher *dispatcher) {
+    struct lane_context *context = dispatcher->context;
+    struct adaptive *adaptive = &context->adaptive;
+    struct executor *executor = context->ports.executor;
+    struct overdue_calls overdue = executor->overdue(executor);
+    if (overdue.ever > dispatcher->overdue_seen) {
+        adaptive_note_timeouts(adaptive, overdue.ever - dispatcher->overdue_seen);
+        dispatcher->overdue_seen = overdue.ever;
+    }
+    if (context->scheduler.running > 0 && now_of(context) >= adaptive->next_step_ms) {
+        adaptive_step(adaptive, now_of(context), context->scheduler.running - overdue.now,
+                      overdue.now);
+        log_limit(dispatcher);
+    }
+}
+
+static void start_what_fits(struct dispatcher *dispatcher) {
     struct lane_context *context = dispatcher->context;
     struct scheduler *scheduler = &context->scheduler;
     struct executor *executor = context->ports.executor;
+    executor->limit_calls(executor, context->adaptive.limit);
     /* Calls that a rate had spaced into a queue would leave it all at once. */
     int64_t room =
         executor->room(executor, context->settings.scheduling.rate > 0) - scheduler->at_gate;
     for (struct task *task; room > 0 && (task = scheduler_next_call(scheduler)) != NULL; room--) {
         pass_gate(dispatcher, task);
+    }
+}
+
+void dispatch_turn(struct dispatcher *dispatcher) {
+    struct lane_context *context = dispatcher->context;
+    struct scheduler *scheduler = &context->scheduler;
+    struct executor *executor = context->ports.executor;
+    start_what_fits(dispatcher);
+    if (context->settings.adaptive) {
+        adapt_limit(dispatcher); /* with the executor full, so that it sees what is wanted */
+        start_what_fits(dispatcher);
+        if (scheduler->running > 0) {
+            wake_at(context, context->adaptive.next_step_ms);
+        }
     }
     if (dispatcher->unflushed) {
         dispatcher->unflushed = false;
@@ -175,12 +222,28 @@ static void measure(struct lane_context *context, const struct task *task,
     }
 }
 
+/* A record that is refused again and again says more about itself than about the load. A request
+ * that times out was counted when it became overdue. */
+static void note_load(struct lane_context *context, const struct task *task,
+                      const struct call_end *end) {
+    if (end->outcome == OUTCOME_OK) {
+        adaptive_note_success(&context->adaptive, now_of(context), end->duration_us);
+    } else if (end->outcome == OUTCOME_TIMEOUT && context->settings.times.overdue_ms == 0) {
+        adaptive_note_timeouts(&context->adaptive, 1);
+    } else if (end->overloaded && task->setbacks == 0) {
+        adaptive_note_overload(&context->adaptive, now_of(context));
+    }
+}
+
 void dispatch_note_end(struct dispatcher *dispatcher, struct task *task,
                        const struct call_end *end) {
     struct lane_context *context = dispatcher->context;
     enum outcome outcome = end->outcome;
     bool succeeded = outcome == OUTCOME_OK || outcome == OUTCOME_DUPLICATE;
     measure(context, task, end);
+    if (context->settings.adaptive && !end->follows) {
+        note_load(context, task, end);
+    }
     if (outcome == OUTCOME_OUTAGE) {
         task_set_text(&dispatcher->store_problem, end->error);
     } else if (dispatcher->store_problem != NULL && outcome != OUTCOME_VOID) {

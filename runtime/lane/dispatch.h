@@ -14,6 +14,8 @@ struct dispatcher {
     struct round *round;
     bool unflushed;
     enum breaker_state breaker_seen;
+    enum limit_reason limit_logged;
+    int64_t overdue_seen;
     char *store_problem; /* why the dedup store last gave no answer, until it gives one */
 };
 

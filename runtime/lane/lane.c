@@ -36,6 +36,9 @@ void lane_set_settings(struct lane *lane, const struct lane_settings *settings) 
     context->settings.routing.transactional = lane->round.rules->transactional;
     context->router.settings = context->settings.routing;
     scheduler_retune(&context->scheduler, &settings->scheduling);
+    adaptive_configure(&context->adaptive,
+                       &(struct adaptive_settings){settings->adaptive, settings->scheduling.workers,
+                                                   call_deadline_ms(settings->times)});
 }
 
 struct lane *lane_open(const struct lane_settings *settings, const struct ports *ports,

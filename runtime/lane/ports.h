@@ -224,7 +224,15 @@ void lane_on_retries_read(struct lane *, const struct retry_report *);
 
 /* The executor: runs the handler. pool/pool.h has the whole contract of each request. */
 
+/* Calls that have passed their deadline and given up their worker, but whose jobs go on. */
+struct overdue_calls {
+    int64_t now, ever;
+};
+
 struct executor {
+    /* No further call starts while this many run, overdue ones aside. At most `workers`. */
+    void (*limit_calls)(struct executor *, int64_t limit);
+    struct overdue_calls (*overdue)(struct executor *);
     /* How many more jobs it takes or, with `at_once`, could start at once. */
     int64_t (*room)(struct executor *, bool at_once);
     /* It is full, but of calls so fast that it will want more in a moment. */

@@ -5,6 +5,7 @@
 #ifndef WEIR_LANE_VIEW_H
 #define WEIR_LANE_VIEW_H
 
+#include "core/adaptive.h"
 #include "lane/settings.h"
 
 #define KEY_BYTES_SHOWN 128
@@ -126,7 +127,8 @@ struct lane_view {
     const char *name;
     char *group;
     int64_t most_calls; /* at once: the workers, or fewer if Postgres connections limit them */
-    int64_t rate, call_limit_ms; /* the latter is deadline + grace */
+    int64_t rate, call_limit_ms;    /* the latter is deadline + grace */
+    enum limit_reason limit_reason; /* of metrics.concurrency_limit */
     enum breaker_state breaker;
     bool drain_failed;
     int64_t queued_behind_keys; /* records that wait for an earlier one of their key */

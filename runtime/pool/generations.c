@@ -12,6 +12,23 @@ static struct pool_generations *pools_of(struct executor *port) {
     return CONTAINER_OF(port, struct pool_generations, port);
 }
 
+static void limit_calls(struct executor *port, int64_t limit) {
+    struct pool *pool = pools_of(port)->current->pool;
+    if (MIN(limit, pool->workers) != pool->call_limit) {
+        pool_limit_calls(pool, limit);
+        pool_flush(pool);
+    }
+}
+
+static struct overdue_calls overdue(struct executor *port) {
+    struct overdue_calls total = {.ever = pools_of(port)->past_overdue};
+    LIST_EACH (link, &pools_of(port)->all) {
+        total.now += generation_at(link)->pool->overdue_calls.now;
+        total.ever += generation_at(link)->pool->overdue_calls.ever;
+    }
+    return total;
+}
+
 static int64_t room(struct executor *port, bool at_once) {
     const struct pool *pool = pools_of(port)->current->pool;
     return at_once ? pool_room_to_start(pool) : pool_room(pool);
@@ -81,6 +98,7 @@ static void stop(const struct pool_generations *pools, struct generation *genera
 
 static void forget(struct pool_generations *pools, struct generation *generation) {
     pools->past_restarts += generation->pool->host_restarts;
+    pools->past_overdue += generation->pool->overdue_calls.ever;
     list_remove(&generation->link);
     pool_free(generation->pool);
     free(generation);
@@ -88,8 +106,9 @@ static void forget(struct pool_generations *pools, struct generation *generation
 
 void generations_open(struct pool_generations *pools, struct ev_loop *loop,
                       const struct config *config, enum lane_id id, struct lane *lane) {
-    *pools = (struct pool_generations){{room, is_racing, submit, flush, pool_withdraw, pool_cancel,
-                                        assigned, revoked, hooks_are_running},
+    *pools = (struct pool_generations){{limit_calls, overdue, room, is_racing, submit, flush,
+                                        pool_withdraw, pool_cancel, assigned, revoked,
+                                        hooks_are_running},
                                        loop,
                                        lane,
                                        id,

@@ -21,9 +21,9 @@ struct pool_generations {
     enum lane_id id;
     struct list all;
     struct generation *current;
-    struct generation *next; /* or NULL */
-    int64_t hooks_end_ms;    /* when the process stops waiting for hooks, or NEVER */
-    int64_t past_restarts;   /* in pools that are gone */
+    struct generation *next;             /* or NULL */
+    int64_t hooks_end_ms;                /* when the process stops waiting for hooks, or NEVER */
+    int64_t past_restarts, past_overdue; /* in pools that are gone */
 };
 
 void generations_open(struct pool_generations *pools, struct ev_loop *loop,

@@ -56,15 +56,15 @@ static void send_first_request(struct host_process *host) {
     } else if (queued->kind == REQUEST_CLOSE) {
         host->request_due_ms = NEVER; /* whoever asks for it sets the limit */
     } else {
-        hook_due_ms = now_ms + pool->limits->deadline_ms;
-        host->request_due_ms = hook_due_ms + pool->limits->grace_ms;
+        hook_due_ms = now_ms + call_deadline_ms(pool->times);
+        host->request_due_ms = hook_due_ms + pool->times.return_ms;
     }
     struct host_request request = {
         .kind = queued->kind,
         .payload_size = queued->payload_size,
         .hook_due_ms = MIN(hook_due_ms, host->hooks_end_ms),
-        .setup = {.deadline_ms = pool->limits->deadline_ms,
-                  .grace_ms = pool->limits->grace_ms,
+        .setup = {.times = pool->times,
+                  .adaptive = pool->config->adaptive,
                   .dry_run = pool->dry_run,
                   .file_limit = shared->file_limit,
                   .workers = host->workers,

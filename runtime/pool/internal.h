@@ -9,8 +9,11 @@
 
 #include "core/partition_set.h"
 #include "ipc/protocol.h"
+#include "lane/ports.h"
 #include "pool/slots.h"
 #include "pool/wake_batch.h"
+
+#define OVERDUE_PER_WORKER 10
 
 /* A job is in its supervisor's queue, in a slot, or in the pool's `ended` list. */
 struct job {
@@ -28,6 +31,10 @@ struct job {
     int64_t kill_at_ms;  /* when the grace of its cancelled call ends, or NEVER */
     bool singly, undone; /* it may not join a batch; a batch with it was undone before */
     bool starved;        /* it has failed in a host that was short of something */
+    bool overdue;        /* its call has given up its worker */
+    bool leads_overdue;  /* and it is the one that stands for that call */
+    int32_t sifting;     /* the last of the pool's siftings that it was part of, or 0 */
+    int64_t wait_end_ms; /* until when it waits for its batch to fill */
     int32_t interruptions;
     int64_t first_interrupted_ms;
 
@@ -95,8 +102,9 @@ struct pool {
     struct ev_loop *loop;
     const struct config *config;
     enum lane_id lane;
-    const struct lane_config *limits;
+    struct call_times times;
     int64_t workers, batch; /* of an ordinary host */
+    int64_t call_limit;     /* what the lane allows, up to `workers` */
     int image_fd;           /* its copy of the plugin; -1 until the first host starts */
     pool_ended_fn *on_ended;
     void *context;
@@ -107,6 +115,14 @@ struct pool {
     struct list hosts;
     int32_t host_count;
     struct partition_set assignment;
+
+    struct overdue_calls overdue_calls;
+    int64_t overdue_jobs, most_overdue_calls;
+    /* After a crash among many pending calls, those jobs run again a part at a time. */
+    struct {
+        int32_t number;
+        int64_t jobs, call_limit;
+    } sifting;
 
     struct list ended;
     int64_t burst;        /* how many jobs the recent speed of calls would justify holding */
@@ -134,10 +150,15 @@ void pool_process(struct pool *pool);
 
 /* job.c */
 
-/* How many jobs keep every worker busy with full batches, and the most that the ordinary supervisor
+/* How many calls may run at present, overdue ones aside. */
+int64_t job_call_limit(const struct pool *pool);
+/* How many jobs keep them all going with full batches, and the most that the ordinary supervisor
  * ever holds. */
 int64_t job_target(const struct pool *pool);
 int64_t job_capacity(const struct pool *pool);
+/* Frees the worker of a call that has passed its deadline, unless too many are overdue. The leader
+ * of a batch comes first. */
+void job_make_overdue(struct host_process *host, struct slot *slot);
 /* Takes over `error`. The owner is told at the next pool_process. */
 void job_end(struct job *job, enum outcome outcome, char *error);
 /* False if a call that has started is the job's last, whatever becomes of it. */

@@ -10,21 +10,76 @@
 #define BURST_MAX 512
 /* About how many calls it takes to forget a long one. */
 #define LONG_CALL_MEMORY 256
+#define WAITING_CALLS_MAX 1024
+#define OVERDUE_JOBS_MAX 16384
 
 static int64_t burst_limit(const struct pool *pool) {
     return MIN(BURST_PER_WORKER * pool->workers, BURST_MAX);
 }
 
-/* For each worker, one batch that runs and one that waits. */
+int64_t job_call_limit(const struct pool *pool) {
+    return pool->sifting.jobs > 0 ? MIN(pool->sifting.call_limit, pool->call_limit)
+                                  : pool->call_limit;
+}
+
+static int64_t overdue_jobs_limit(const struct pool *pool) {
+    return pool->times.overdue_ms > 0
+               ? MIN(OVERDUE_PER_WORKER * pool->workers * pool->batch, OVERDUE_JOBS_MAX)
+               : 0;
+}
+
+/* For each call, one batch that runs and one that waits. */
+static int64_t jobs_for(const struct pool *pool, int64_t calls) {
+    return MIN((calls + MIN(calls, WAITING_CALLS_MAX)) * pool->batch,
+               SLOT_COUNT_MAX - overdue_jobs_limit(pool));
+}
+
 int64_t job_target(const struct pool *pool) {
-    return MIN(2 * pool->workers * pool->batch, SLOT_COUNT_MAX);
+    return jobs_for(pool, pool->call_limit);
 }
 
 int64_t job_capacity(const struct pool *pool) {
-    return MAX(job_target(pool), burst_limit(pool));
+    return MAX(jobs_for(pool, pool->workers), burst_limit(pool)) + overdue_jobs_limit(pool);
+}
+
+static bool may_be_overdue(const struct host_process *host, const struct slot *slot) {
+    const struct pool *pool = host->pool;
+    if (slot->leader != slot->index) {
+        const struct job *leader = host->slots.all[slot->leader].job;
+        return leader != NULL && leader->leads_overdue &&
+               pool->overdue_jobs < overdue_jobs_limit(pool);
+    }
+    return !host->supervisor->alone && pool->overdue_calls.now < pool->most_overdue_calls &&
+           pool->overdue_jobs + pool->batch <= overdue_jobs_limit(pool);
+}
+
+void job_make_overdue(struct host_process *host, struct slot *slot) {
+    struct pool *pool = host->pool;
+    struct job *job = slot->job;
+    if (job->overdue || !may_be_overdue(host, slot)) {
+        return;
+    }
+    job->overdue = true;
+    pool->overdue_jobs++;
+    if (slot->leader == slot->index) {
+        job->leads_overdue = true;
+        pool->overdue_calls.now++;
+        pool->overdue_calls.ever++;
+        slots_take_back_permit(&host->slots, slot);
+    }
 }
 
 static void leave_supervisor(struct job *job) {
+    struct pool *pool = job->pool;
+    if (job->overdue) {
+        pool->overdue_jobs--;
+        pool->overdue_calls.now -= job->leads_overdue;
+        job->overdue = job->leads_overdue = false;
+    }
+    if (job->sifting != 0) {
+        pool->sifting.jobs -= job->sifting == pool->sifting.number;
+        job->sifting = 0;
+    }
     job->supervisor->job_count--;
     job->supervisor = NULL;
     job->host = NULL;
@@ -51,11 +106,13 @@ static void end_as_reported(struct host_process *host, struct slot *slot) {
         slots_copy_error(&host->slots, slot, text);
     }
     int64_t took_us = slot->ended_us - slot->started_us;
-    int64_t deadline_ms = pool->limits->deadline_ms;
     char *error;
-    enum outcome outcome = verdict_judge(slot->ending, slot->verdict, text,
-                                         took_us >= deadline_ms * 1000, deadline_ms, &error);
+    enum outcome outcome =
+        verdict_judge(slot->ending, slot->verdict, text, took_us >= pool->times.cancel_ms * 1000,
+                      pool->times, &error);
     job_end(job, outcome, error);
+    job->end.follows = slot->leader != slot->index;
+    job->end.overloaded = slot->ending == ENDING_OVERLOADED;
     if (outcome == OUTCOME_OK || outcome == OUTCOME_DUPLICATE) {
         job->end.emits = slot->emits;
         slot->emits = (struct bytes){0};
@@ -94,6 +151,8 @@ void job_finish(struct host_process *host, struct slot *slot) {
     if (job != NULL) {
         if (slot->ending == ENDING_STARVED) {
             finish_starved(host, slot);
+        } else if (slot->ending == ENDING_LEFT_OUT && slot->leader != slot->index) {
+            job_requeue(job, job->supervisor);
         } else if ((slot->ending == ENDING_UNDONE || slot->ending == ENDING_UNCLEAR) &&
                    job_may_repeat(job)) {
             /* A job gets one more batch. If it got any number, a handler that fails now and then
@@ -117,6 +176,7 @@ void job_requeue(struct job *job, struct supervisor *supervisor) {
         return;
     }
     leave_supervisor(job);
+    job->wait_end_ms = 0;
     job->supervisor = supervisor;
     supervisor->job_count++;
     list_append(supervisor->queue.next, &job->link);

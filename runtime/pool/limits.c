@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <weir.h>
 
 #include "base/strings.h"
 #include "base/threads.h"
@@ -21,8 +22,10 @@
 #define HOST_THREADS 2
 #define HOST_DESCRIPTORS 16
 #define HOST_HEAP (16 * MB)
-/* A connection, the pair that wakes libcurl, and weir_cancel_fd. */
-#define HTTP_WORKER_DESCRIPTORS 4
+/* Beside a connection for each call: libcurl's own, and a margin before the host counts as short.
+ */
+#define HTTP_DESCRIPTORS 96
+#define HTTP_THREADS 4
 
 int64_t limit_on(int resource) {
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
@@ -96,6 +99,16 @@ static int64_t usual_stack_size(void) {
     return (int64_t)size;
 }
 
+static bool is_http(const struct config *config) {
+    return config->handler != NULL && is_http_url(config->handler);
+}
+
+/* Only a host knows whether its plugin needs a thread for each worker. Above the number that any
+ * plugin gets, it is the host that says if they cannot be started. */
+static int64_t least_threads(const struct config *config, int64_t workers) {
+    return MIN(workers, is_http(config) ? HTTP_THREADS : WEIR_PENDING_THREADS);
+}
+
 int limits_check_instance(const struct config *config, const bool lanes[LANE_COUNT],
                           struct error *error) {
     int64_t memory = OWN_THREADS * usual_stack_size() + OWN_HEAP;
@@ -104,7 +117,9 @@ int limits_check_instance(const struct config *config, const bool lanes[LANE_COU
     }
     size_t threads = OWN_THREADS;
     for (enum lane_id id = 0; id < LANE_COUNT; id++) {
-        threads += lanes[id] ? (size_t)limits_useful_workers(config, id) + HOST_THREADS : 0;
+        threads += lanes[id] ? (size_t)least_threads(config, limits_useful_workers(config, id)) +
+                                   HOST_THREADS
+                             : 0;
     }
     size_t room = threads_room(threads, PROBE_STACK_SIZE);
     if (room < threads) {
@@ -117,9 +132,15 @@ int limits_check_instance(const struct config *config, const bool lanes[LANE_COU
     return check_descriptors(OWN_DESCRIPTORS, "weir", "", error);
 }
 
-static int64_t worker_descriptors(const struct config *config) {
-    bool is_http = config->handler != NULL && is_http_url(config->handler);
-    return is_http ? HTTP_WORKER_DESCRIPTORS : config->dedup_store == STORE_POSTGRES;
+static int64_t host_descriptors(const struct config *config, int64_t workers) {
+    if (is_http(config)) {
+        return HOST_DESCRIPTORS + HTTP_DESCRIPTORS + workers + workers / 8;
+    }
+    return HOST_DESCRIPTORS + (config->dedup_store == STORE_POSTGRES ? workers : 0);
+}
+
+int64_t limits_spare_descriptors(const struct config *config, int64_t workers) {
+    return limit_on(RLIMIT_NOFILE) - host_descriptors(config, workers);
 }
 
 int limits_check_host(const struct config *config, uint32_t workers, uint32_t slot_count,
@@ -132,10 +153,12 @@ int limits_check_host(const struct config *config, uint32_t workers, uint32_t sl
                          "LimitFSIZE for systemd), or lower `workers` or `batch`",
                          limit_on(RLIMIT_FSIZE) / MB, howmany(file_size, MB));
     }
-    int64_t memory = (int64_t)(workers * (WORKER_STACK_SIZE + WORKER_GUARD_SIZE)) + HOST_HEAP;
+    int64_t memory =
+        least_threads(config, workers) * (int64_t)(WORKER_STACK_SIZE + WORKER_GUARD_SIZE) +
+        HOST_HEAP;
     if (memory_limit() < memory) {
         return refuse_memory(memory, "a host", ", or lower `workers`", error);
     }
-    return check_descriptors(HOST_DESCRIPTORS + workers * worker_descriptors(config), "a host",
-                             ", or lower `workers`", error);
+    return check_descriptors(host_descriptors(config, workers), "a host", ", or lower `workers`",
+                             error);
 }

@@ -18,6 +18,9 @@ int limits_check_instance(const struct config *config, const bool lanes[LANE_COU
 int limits_check_host(const struct config *config, uint32_t workers, uint32_t slot_count,
                       struct error *error);
 
+/* How many descriptors a host could open beyond those that its workers need. */
+int64_t limits_spare_descriptors(const struct config *config, int64_t workers);
+
 /* A call needs a connection from start to end, so workers beyond the connections could only wait.
  * Without them, it is the jobs that wait, where they can be withdrawn and fill batches. */
 int64_t limits_useful_workers(const struct config *config, enum lane_id lane);

@@ -87,7 +87,7 @@ static struct pool *start(struct ev_loop *loop, const struct config *config, enu
         .loop = loop,
         .config = config,
         .lane = lane,
-        .limits = &config->lanes[lane],
+        .times = config_call_times(config, lane),
         .workers = limits_useful_workers(config, lane),
         .batch = MAX(config->batch, 1),
         .image_fd = -1,
@@ -99,6 +99,9 @@ static struct pool *start(struct ev_loop *loop, const struct config *config, enu
         .hooks_end_ms = NEVER,
         .timer_due_ms = NEVER,
     };
+    pool->call_limit = pool->workers;
+    pool->most_overdue_calls =
+        MIN(OVERDUE_PER_WORKER * pool->workers, limits_spare_descriptors(config, pool->workers));
     list_init(&pool->ordinary.queue);
     list_init(&pool->suspects.queue);
     list_init(&pool->hosts);
@@ -218,19 +221,28 @@ struct pool_stats pool_stats(const struct pool *pool) {
     LIST_EACH (link, &pool->hosts) {
         stats.busy_workers += slots_count_running(&host_at(link)->slots);
     }
+    stats.busy_workers = MAX(0, stats.busy_workers - pool->overdue_calls.now);
     return stats;
+}
+
+void pool_limit_calls(struct pool *pool, int64_t limit) {
+    pool->call_limit = MIN(limit, pool->workers);
+}
+
+static int64_t jobs_in_time(const struct pool *pool) {
+    return pool->ordinary.job_count - pool->overdue_jobs;
 }
 
 int64_t pool_room(const struct pool *pool) {
     if (pool->stopping || pool->state == POOL_FAILED) {
         return 0;
     }
-    return MAX(0, MAX(job_target(pool), pool->burst) - pool->ordinary.job_count);
+    return MAX(0, MAX(job_target(pool), pool->burst) - jobs_in_time(pool));
 }
 
 int64_t pool_room_to_start(const struct pool *pool) {
-    int64_t capacity = pool_is_serving(pool) ? pool->workers * pool->batch : 1;
-    return MIN(pool_room(pool), MAX(0, capacity - pool->ordinary.job_count));
+    int64_t capacity = pool_is_serving(pool) ? pool->call_limit * pool->batch : 1;
+    return MIN(pool_room(pool), MAX(0, capacity - jobs_in_time(pool)));
 }
 
 bool pool_is_racing(const struct pool *pool) {
@@ -247,6 +259,9 @@ struct job *pool_submit(struct pool *pool, const struct record *record, int32_t 
                         .owner = owner,
                         .supervisor = supervisor,
                         .kill_at_ms = NEVER};
+    if (pool->config->batch_wait_ms > 0 && !suspect) {
+        job->wait_end_ms = clock_now_ms() + pool->config->batch_wait_ms;
+    }
     list_append(&supervisor->queue, &job->link);
     supervisor->job_count++;
     return job;
@@ -272,7 +287,7 @@ void pool_cancel(struct job *job, enum cancel_reason reason, int64_t within_ms) 
     job->cancelled = true;
     if (job->slot != NULL) {
         slots_cancel(&job->host->slots, job->slot, reason);
-        int64_t kill_at_ms = clock_now_ms() + MIN(job->pool->limits->grace_ms, within_ms);
+        int64_t kill_at_ms = clock_now_ms() + MIN(job->pool->times.return_ms, within_ms);
         job->kill_at_ms = MIN(job->kill_at_ms, kill_at_ms);
         pool_wake_at(job->pool, job->kill_at_ms);
     }

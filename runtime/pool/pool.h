@@ -70,6 +70,9 @@ const char *pool_problem(const struct pool *pool);
 const char *pool_suspects_problem(const struct pool *pool);
 struct pool_stats pool_stats(const struct pool *pool);
 
+/* At most this many calls run, overdue ones aside. At first it is the lane's `workers`. It takes
+ * effect at the next pool_flush, and only with `adaptive`. */
+void pool_limit_calls(struct pool *pool, int64_t limit);
 /* How many more jobs it takes. It holds more than it has workers, so that no worker waits for the
  * poll thread. */
 int64_t pool_room(const struct pool *pool);

@@ -77,6 +77,25 @@ void slots_publish(struct slots *slots) {
     shared_wake_worker(&slots->shared);
 }
 
+void slots_set_permits(struct slots *slots, int64_t permits) {
+    if (slots->shared.ring->permits != permits) {
+        slots->shared.ring->permits = (uint32_t)permits;
+        shared_wake_worker(&slots->shared);
+    }
+}
+
+void slots_take_back_permit(struct slots *slots, const struct slot *slot) {
+    if (atomic_exchange(&slots->shared.result_data[slot->index].has_permit, 0) != 0) {
+        slots->shared.flags->permits_taken--;
+        shared_wake_worker(&slots->shared);
+    }
+}
+
+int64_t slots_threads(const struct slots *slots) {
+    uint32_t threads = slots->shared.flags->threads;
+    return MAX(threads, 1);
+}
+
 static void drop_record(struct slots *slots, struct slot *slot) {
     if (slot->spilled) {
         spill_discard(slots->shared.fd, slot->place.range);

@@ -53,6 +53,13 @@ bool slots_could_hold(const struct slots *slots, const struct record *record);
 void slots_publish(struct slots *slots);
 void slots_release(struct slots *slots, struct slot *slot);
 
+/* Sets how many calls the host may run at once. */
+void slots_set_permits(struct slots *slots, int64_t permits);
+/* Lets another call start in the place of the one that this slot leads. */
+void slots_take_back_permit(struct slots *slots, const struct slot *slot);
+/* How many threads start calls, as the host says. */
+int64_t slots_threads(const struct slots *slots);
+
 /* Takes the job out of the slot, unless its call has started. */
 bool slots_withdraw(struct slots *slots, struct slot *slot);
 /* Cancels the slot's call, and so the rest of its batch. */

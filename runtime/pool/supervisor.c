@@ -195,9 +195,31 @@ static void start_when_allowed(struct supervisor *supervisor) {
     pool_wake_at(supervisor->pool, supervisor->next_start_ms);
 }
 
+/* How many of the queued jobs may go now: a whole batch, or all if the first has waited enough. */
+static int64_t count_ready(struct supervisor *supervisor) {
+    struct pool *pool = supervisor->pool;
+    int64_t wait_end_ms = CONTAINER_OF(supervisor->queue.next, struct job, link)->wait_end_ms;
+    if (wait_end_ms == 0) {
+        return 1;
+    }
+    int64_t count = 0;
+    for (struct list *link = supervisor->queue.next;
+         link != &supervisor->queue && count < pool->batch; link = link->next) {
+        count++;
+    }
+    if (count < pool->batch && clock_now_ms() < wait_end_ms) {
+        pool_wake_at(pool, wait_end_ms);
+        return 0;
+    }
+    return count;
+}
+
 static void dispatch(struct supervisor *supervisor, struct host_process *host) {
     struct slots *slots = &host->slots;
-    while (!list_is_empty(&supervisor->queue) && !list_is_empty(&slots->spare)) {
+    slots_set_permits(slots, supervisor->alone ? 1 : job_call_limit(supervisor->pool));
+    for (int64_t ready = 0; !list_is_empty(&supervisor->queue) && !list_is_empty(&slots->spare) &&
+                            (ready > 0 || (ready = count_ready(supervisor)) > 0);
+         ready--) {
         struct job *job = CONTAINER_OF(supervisor->queue.next, struct job, link);
         job->slot = slots_fill(slots, job, job->record, job->attempt, job->singly);
         if (job->slot != NULL) {

@@ -12,7 +12,7 @@ static char *explain(const char *text, const char *verdict_name) {
 }
 
 enum outcome verdict_judge(enum ending ending, int32_t verdict, const char *text, bool late,
-                           int64_t deadline_ms, char **error) {
+                           struct call_times times, char **error) {
     *error = NULL;
     if (ending == ENDING_DUPLICATE) {
         return OUTCOME_DUPLICATE;
@@ -36,8 +36,15 @@ enum outcome verdict_judge(enum ending ending, int32_t verdict, const char *text
         *error = explain(text, "WEIR_UNAVAILABLE");
         return OUTCOME_UNAVAILABLE;
     }
+    if (late && times.overdue_ms > 0) {
+        *error =
+            xasprintf("given up after the %" PRId64 "ms deadline and %" PRId64 "ms of grace%s%s",
+                      times.overdue_ms, times.cancel_ms - times.overdue_ms, colon, text);
+        return OUTCOME_TIMEOUT;
+    }
     if (late) {
-        *error = xasprintf("cancelled at the %" PRId64 "ms deadline%s%s", deadline_ms, colon, text);
+        *error =
+            xasprintf("cancelled at the %" PRId64 "ms deadline%s%s", times.cancel_ms, colon, text);
         return OUTCOME_TIMEOUT;
     }
     if (verdict == WEIR_REJECT) {

@@ -16,6 +16,11 @@
 #define KILL_MARGIN_MS 100
 #define INTERRUPTIONS_TOLERATED 3
 #define LAST_CALLS_MIN_MS 100
+/* Requests that become overdue within this share of the deadline are seen to in one inspection. */
+#define OVERDUE_STEPS 64
+/* More pending calls than this are too many suspects to run one after another. */
+#define SUSPECTS_MAX 8
+#define SIFTING_PARTS 4
 
 struct slot_summary {
     int64_t running, stuck; /* records, in calls or in dedup statements */
@@ -35,11 +40,12 @@ static struct log_about about_job(const struct job *job) {
 }
 
 static int64_t call_limit_ms(const struct pool *pool) {
-    return pool->limits->deadline_ms + pool->limits->grace_ms;
+    return pool->times.cancel_ms + pool->times.return_ms;
 }
 
 int64_t watchdog_period_ms(const struct pool *pool) {
-    return MIN(call_limit_ms(pool), INSPECTION_MS);
+    int64_t overdue_ms = pool->times.overdue_ms;
+    return MIN(overdue_ms > 0 ? overdue_ms : call_limit_ms(pool), INSPECTION_MS);
 }
 
 static bool is_in_postgres(const struct slot *slot) {
@@ -60,7 +66,7 @@ static int64_t stuck_at_ms(const struct pool *pool, const struct slot *slot) {
 static void count_call(struct slot_summary *summary, const struct pool *pool,
                        const struct slot *slot, int64_t now_ms) {
     summary->running++;
-    summary->busy_workers += slot->leader == slot->index;
+    summary->busy_workers += slot->leader == slot->index && !slot->job->overdue;
     summary->stuck_workers += slot->leader == slot->index && now_ms >= stuck_at_ms(pool, slot);
     if (now_ms < stuck_at_ms(pool, slot)) {
         summary->next_ms = MIN(summary->next_ms, stuck_at_ms(pool, slot));
@@ -75,6 +81,17 @@ static void count_call(struct slot_summary *summary, const struct pool *pool,
     }
 }
 
+static void watch_for_overdue(struct slot_summary *summary, struct host_process *host,
+                              struct slot *slot, int64_t now_ms) {
+    int64_t overdue_ms = host->pool->times.overdue_ms;
+    int64_t due_ms = howmany(slot->started_us, 1000) + overdue_ms;
+    if (now_ms >= due_ms) {
+        job_make_overdue(host, slot);
+    } else {
+        summary->next_ms = MIN(summary->next_ms, due_ms + overdue_ms / OVERDUE_STEPS);
+    }
+}
+
 /* Also finishes what is done, in case the host never marks it as done. */
 static struct slot_summary summarize_slots(struct host_process *host, int64_t now_ms) {
     const struct pool *pool = host->pool;
@@ -86,6 +103,9 @@ static struct slot_summary summarize_slots(struct host_process *host, int64_t no
         if (phase == SLOT_DONE) {
             job_finish(host, slot);
         } else if (phase == SLOT_RUNNING || (phase != SLOT_CORRUPT && is_in_postgres(slot))) {
+            if (pool->times.overdue_ms > 0 && pool->times.overdue_ms < pool->times.cancel_ms) {
+                watch_for_overdue(&summary, host, slot, now_ms);
+            }
             count_call(&summary, pool, slot, now_ms);
         } else if (summary.first_unstarted == NULL) {
             summary.first_unstarted = slot;
@@ -100,7 +120,8 @@ static struct slot_summary summarize_slots(struct host_process *host, int64_t no
 static bool has_stalled(struct host_process *host, const struct slot_summary *summary,
                         int64_t now_ms) {
     const struct slot *slot = summary->first_unstarted;
-    if (slot == NULL || summary->busy_workers >= host->workers) {
+    int64_t most_busy = MIN(job_call_limit(host->pool), slots_threads(&host->slots));
+    if (slot == NULL || summary->busy_workers >= most_busy) {
         host->stalled_since_ms = NEVER;
         return false;
     }
@@ -128,7 +149,7 @@ static int64_t last_start_ms(const struct host_process *host, const struct slot_
         return 0;
     }
     int64_t call_ms = MAX(2 * pool->long_call_us / 1000, LAST_CALLS_MIN_MS);
-    return kill_time_ms(pool, summary->first_stuck) - MIN(call_ms, pool->limits->deadline_ms);
+    return kill_time_ms(pool, summary->first_stuck) - MIN(call_ms, pool->times.cancel_ms);
 }
 
 static void replace_for_stuck_call(struct host_process *host, const struct slot_summary *summary,
@@ -138,7 +159,7 @@ static void replace_for_stuck_call(struct host_process *host, const struct slot_
         struct log_about about = about_job(summary->first_stuck->job);
         log_warn(&about,
                  "the handler is stuck, %" PRId64 "ms after it was cancelled; replacing its host",
-                 pool->limits->grace_ms);
+                 pool->times.return_ms);
         host_replace(host);
     }
     if (now_ms >= last_start_ms(host, summary)) {
@@ -248,6 +269,7 @@ struct death {
     char *how;
     int64_t interrupted;
     int64_t suspects;
+    bool is_sifted;
 };
 
 /* A long call would never finish in a host that other records keep crashing. */
@@ -267,7 +289,7 @@ static void judge_call(struct host_process *host, const struct slot *slot, struc
     bool suspect = death->crashed && !death->crash.in_hook &&
                    (culprit == NULL || culprit->index == slot->leader);
     bool overran = slot->phase == SLOT_RUNNING && !host->slots.corrupt &&
-                   death->at_us - slot->started_us >= pool->limits->deadline_ms * 1000;
+                   death->at_us - slot->started_us >= pool->times.cancel_ms * 1000;
     const char *how = death->crashed ? death->how : "was killed";
     death->interrupted++;
     death->suspects += suspect;
@@ -281,12 +303,18 @@ static void judge_call(struct host_process *host, const struct slot *slot, struc
         job_end(job, OUTCOME_TIMEOUT,
                 xasprintf("cancelled at the %" PRId64
                           "ms deadline, and still running when its host %s",
-                          pool->limits->deadline_ms, how));
+                          pool->times.cancel_ms, how));
     } else if (!job_may_repeat(job)) {
         job_end(
             job, suspect ? OUTCOME_CRASH : OUTCOME_FAILED,
             xasprintf("its host %s during the call%s; with mode = at-most-once it is not run again",
                       how, suspect || job->cancelled ? "" : ", through no fault of this record"));
+    } else if (suspect && death->is_sifted) {
+        job_requeue(job, host->supervisor);
+        if (job->supervisor != NULL) {
+            job->sifting = pool->sifting.number;
+            pool->sifting.jobs++;
+        }
     } else if (slot->batched && (overran || (suspect && culprit == NULL))) {
         /* If a crash names no call, whole batches are too many suspects to run one after another.
          * They first run singly, side by side. */
@@ -351,6 +379,22 @@ static void clear_slots(struct host_process *host) {
     }
 }
 
+/* A crash on a plugin's own thread names no call. Running the calls again a part at a time leaves
+ * fewer suspects with each crash, until they are few enough to run alone. */
+static bool begin_sifting(struct host_process *host, const struct death *death) {
+    struct pool *pool = host->pool;
+    int64_t calls = slots_count_running(&host->slots);
+    if (!death->crashed || death->crash.culprit != NULL || death->crash.in_hook ||
+        calls <= SUSPECTS_MAX || slots_threads(&host->slots) >= host->workers ||
+        host->slots.corrupt) {
+        return false;
+    }
+    pool->sifting.number++;
+    pool->sifting.jobs = 0;
+    pool->sifting.call_limit = calls / SIFTING_PARTS;
+    return true;
+}
+
 void watchdog_handle_death(struct host_process *host) {
     bool closed = host->state == HOST_CLOSING && host->wait_status == 0;
     host_kill(host);
@@ -362,6 +406,8 @@ void watchdog_handle_death(struct host_process *host) {
                   WTERMSIG(host->wait_status) == SIGKILL;
     death.crashed = host->slots.corrupt || death.crash.crashed_us != NEVER ||
                     !(killed || (closed && list_is_empty(&host->slots.taken)));
+
+    death.is_sifted = begin_sifting(host, &death);
 
     struct log_about about = *ABOUT_POOL(host->pool);
     struct list *taken = &host->slots.taken;

@@ -127,7 +127,8 @@ static bool hosts_can_stay(const struct config *old, const struct config *fresh)
             return false;
         }
     }
-    return old->batch == fresh->batch && old->open_timeout_ms == fresh->open_timeout_ms &&
+    return old->batch == fresh->batch && old->batch_wait_ms == fresh->batch_wait_ms &&
+           old->adaptive == fresh->adaptive && old->open_timeout_ms == fresh->open_timeout_ms &&
            old->log_level == fresh->log_level && strcmp(old->plugin, fresh->plugin) == 0 &&
            same_properties(&old->handler_settings, &fresh->handler_settings);
 }

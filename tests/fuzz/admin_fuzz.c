@@ -38,6 +38,15 @@ static void load(struct offset_store *store, struct positions *positions) {
     positions->items[0].checkpoint.offset = 0;
 }
 
+static void limit_calls(struct executor *port, int64_t limit) {
+    (void)port, (void)limit;
+}
+
+static struct overdue_calls overdue(struct executor *port) {
+    (void)port;
+    return (struct overdue_calls){0};
+}
+
 static int64_t room(struct executor *executor, bool at_once) {
     (void)executor, (void)at_once;
     return 0;
@@ -58,8 +67,11 @@ static struct lane *open_lane_with_three_records(void) {
                                        .open_reader = open_reader,
                                        .set_fetching = set_fetching};
     static struct offset_store offsets = {.load = load};
-    static struct executor executor = {
-        .room = room, .assigned = assigned, .hooks_are_running = hooks_are_running};
+    static struct executor executor = {.limit_calls = limit_calls,
+                                       .overdue = overdue,
+                                       .room = room,
+                                       .assigned = assigned,
+                                       .hooks_are_running = hooks_are_running};
     static const struct lane_settings settings = {
         .group = "g",
         .dlq_topic = "g.dlq",

@@ -69,6 +69,7 @@ static weir_record copy_record(const struct record *record, int32_t attempt) {
         .value = copy_bytes(record->value),
         .headers = headers,
         .header_count = record->header_count,
+        .replay = record->replay,
     };
 }
 
@@ -83,8 +84,8 @@ static void free_record(const weir_record *record) {
 
 static void describe_result(const struct call_item *item, struct try_result *result) {
     char *text;
-    result->outcome =
-        verdict_judge(item->ending, item->verdict, item->error, false, DEADLINE_MS, &text);
+    result->outcome = verdict_judge(item->ending, item->verdict, item->error, false,
+                                    (struct call_times){0}, &text);
     text_clean(result->error, sizeof result->error, text != NULL ? text : "");
     free(text);
     if (result->outcome == OUTCOME_OK || result->outcome == OUTCOME_DUPLICATE) {
@@ -169,7 +170,9 @@ struct try_runner *try_runner_in_process(const struct config *config, bool dry_r
     struct process_runner *self = xmalloc(sizeof *self);
     *self = (struct process_runner){
         .runner = {assign, run, end},
-        .services = {.settings = &config->handler_settings, .log = write_log},
+        .services = {.settings = &config->handler_settings,
+                     .group = config->lanes[LANE_MAIN].group,
+                     .log = write_log},
     };
     call_init(&self->call, &self->services);
     batch_init(&self->batch, (size_t)config->batch);

@@ -66,7 +66,7 @@ int64_t sim_stop_by_ms(const struct partition_reader *reader) {
     if (reader->revoked_at_ms != NEVER) {
         int64_t drain_ms =
             member->consumer.event != REBALANCE_LOSS ? member->settings.revoke_drain_ms : 0;
-        time_ms = MIN(time_ms, reader->revoked_at_ms + drain_ms + member->settings.grace_ms);
+        time_ms = MIN(time_ms, reader->revoked_at_ms + drain_ms + member->settings.times.return_ms);
     }
     return time_ms;
 }

@@ -107,10 +107,19 @@ static void start_jobs(struct sim_member *member) {
             job->is_running = true;
             job->entry->record->calls++;
             executor->running++;
-            int64_t longest_ms = sim_one_in(sim, 8) ? member->settings.deadline_ms : 30;
+            int64_t longest_ms = sim_one_in(sim, 8) ? member->settings.times.cancel_ms : 30;
             sim_after(sim, sim_below(sim, longest_ms), end_job, job);
         }
     }
+}
+
+static void limit_calls(struct executor *port, int64_t limit) {
+    (void)port, (void)limit;
+}
+
+static struct overdue_calls overdue(struct executor *port) {
+    (void)port;
+    return (struct overdue_calls){0};
 }
 
 static int64_t room(struct executor *port, bool at_once) {
@@ -158,7 +167,7 @@ static void cancel(struct job *job, enum cancel_reason reason, int64_t within_ms
     if (job->is_running) {
         member->sim->counts[SIM_CANCELLED_CALLS]++;
         job->is_cancelled = true;
-        int64_t kill_ms = MIN(within_ms, member->settings.grace_ms);
+        int64_t kill_ms = MIN(within_ms, member->settings.times.return_ms);
         sim_after(member->sim, sim_below(member->sim, kill_ms + 1), end_job, job);
     }
 }
@@ -198,6 +207,8 @@ static bool hooks_are_running(struct executor *port) {
 
 void sim_open_executor(struct sim_member *member) {
     member->executor.port = (struct executor){
+        .limit_calls = limit_calls,
+        .overdue = overdue,
         .room = room,
         .is_racing = is_racing,
         .submit = submit,

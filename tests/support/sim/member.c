@@ -134,7 +134,7 @@ static void drain_within(struct sim_member *member, int64_t within_ms) {
 }
 
 void sim_drain(struct sim_member *member) {
-    drain_within(member, 100 + sim_below(member->sim, 2 * member->settings.deadline_ms));
+    drain_within(member, 100 + sim_below(member->sim, 2 * member->settings.times.cancel_ms));
 }
 
 void sim_resume(struct sim_member *member) {

@@ -47,8 +47,8 @@ static void choose_settings(struct sim *sim, unsigned seed) {
     settings->group = "g";
     settings->dlq_topic = "dead";
     strings_add(&settings->topics, sim->topics[LANE_MAIN].name);
-    settings->deadline_ms = 100 + sim_below(sim, 300);
-    settings->grace_ms = 20 + sim_below(sim, 80);
+    settings->times.cancel_ms = 100 + sim_below(sim, 300);
+    settings->times.return_ms = 20 + sim_below(sim, 80);
     settings->revoke_drain_ms = sim_below(sim, 200);
 
     struct scheduler_settings *scheduling = &settings->scheduling;
