@@ -99,9 +99,9 @@ enum {
     WEIR_RETRY = 2,       /* failed: spends an attempt */
     WEIR_REJECT = 3,      /* can never succeed: straight to the dead-letter topic */
     WEIR_UNAVAILABLE = 4, /* a dependency is down: spends nothing */
-    /* Level 3 */
-    WEIR_PENDING = 5,    /* the call goes on after the handler has returned, until weir_complete */
-    WEIR_NOT_STARTED = 6 /* in a batch, after the first record: leave this one for another call */
+    /* Level 3. The numbers are far from any errno or status that a handler may pass on. */
+    WEIR_PENDING = 0x7001,    /* the call goes on until weir_complete */
+    WEIR_NOT_STARTED = 0x7002 /* in a batch, but not its first: leave it for another call */
 };
 
 /* The running call, for the functions below. Hooks get one too. */

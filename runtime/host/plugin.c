@@ -68,7 +68,7 @@ PINNED(weir_host, id, 8, 14);
 PINNED(weir_host, overloaded, 8, 15);
 
 _Static_assert(WEIR_OK == 1 && WEIR_RETRY == 2 && WEIR_REJECT == 3 && WEIR_UNAVAILABLE == 4 &&
-                   WEIR_PENDING == 5 && WEIR_NOT_STARTED == 6,
+                   WEIR_PENDING == 0x7001 && WEIR_NOT_STARTED == 0x7002,
                "verdicts keep their numbers");
 
 static const char *remedy_for(const char *loader_error) {
