@@ -84,6 +84,7 @@ static void on_ended(void *context, void *owner, const struct call_end *end) {
     emits_assign(&task->emits, end->emits);
     task->duration_us = end->duration_us;
     task->retry_after_ms = end->retry_after_ms;
+    task->overloaded = end->overloaded;
     rig.ended++;
 }
 

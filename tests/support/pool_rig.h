@@ -34,6 +34,7 @@ struct test_job {
     char *error;
     struct emits_builder emits;
     int64_t duration_us, retry_after_ms;
+    bool overloaded;
     struct test_job *older;
 };
 
