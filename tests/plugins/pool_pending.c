@@ -61,7 +61,9 @@ static weir_verdict act(weir_call *call, const weir_record *record, weir_verdict
     } else if (says(record, "emit")) {
         char value[3];
         memset(value, '0' + (int)(record->offset % 10), sizeof value);
-        weir_emit(call, record, &(weir_message){.topic = "out", .value = {value, sizeof value}});
+        weir_emit(
+            call, record,
+            &(weir_message){"out", {0}, {value, sizeof value}, &(weir_header){"from", {"", 0}}, 1});
     } else if (says(record, "own-ok") || says(record, "own-reject")) {
         weir_record_verdict(call, record, says(record, "own-ok") ? WEIR_OK : WEIR_REJECT);
     } else if (says(record, "id")) {

@@ -13,14 +13,15 @@ static const struct {
     {PLUGIN, 2000, 30000, 1000, 1000},
     {PLUGIN "deadline = 5m\ngrace = 20s", 300000, 300000, 20000, 1000},
     {PLUGIN "deadline = 5m\ngrace = 0\n[retry]\ndeadline = 10s", 300000, 10000, 1000, 1000},
-    {APP, 30000, 30000, 1000, 30000},
-    {APP "deadline = 2s", 2000, 30000, 1000, 30000},
-    {APP "revoke.drain = 0\n[retry]\ndeadline = 1m", 30000, 60000, 1000, 0},
-    {APP "[retry]\ndeadline = 1m", 30000, 60000, 1000, 60000},
-    {APP "deadline = 1d", 86400000, 86400000, 1000, 150000},
-    {APP "[kafka]\nsession.timeout.ms = 10000\nmax.poll.interval.ms = 20000", 30000, 30000, 1000,
+    {APP, 30000, 30000, 60000, 90000},
+    {APP "deadline = 2s", 2000, 30000, 60000, 90000},
+    {APP "grace = 5s", 30000, 30000, 5000, 35000},
+    {APP "revoke.drain = 0\n[retry]\ndeadline = 1m", 30000, 60000, 60000, 0},
+    {APP "[retry]\ndeadline = 1m", 30000, 60000, 60000, 120000},
+    {APP "deadline = 1d", 86400000, 86400000, 60000, 150000},
+    {APP "[kafka]\nsession.timeout.ms = 10000\nmax.poll.interval.ms = 20000", 30000, 30000, 60000,
      10000},
-    {APP "deadline = 1d\n[kafka]\nmax.poll.interval.ms = 86400000", 86400000, 86400000, 1000,
+    {APP "deadline = 1d\n[kafka]\nmax.poll.interval.ms = 86400000", 86400000, 86400000, 60000,
      3600000},
 };
 
@@ -32,12 +33,23 @@ START_TEST(time_limits_follow_the_handler_and_the_main_lane) {
     ck_assert_int_eq(config->revoke_drain_ms, limits[_i].revoke_drain_ms);
 }
 
+START_TEST(concurrency_follows_the_handler_and_the_workers) {
+    ck_assert(config_from(APP)->adaptive);
+    ck_assert(!config_from(APP "adaptive = false")->adaptive);
+    ck_assert(!config_from(PLUGIN)->adaptive);
+    ck_assert_int_eq(config_from(APP "workers = 4096")->lanes[LANE_MAIN].buffer_records, 10000);
+    ck_assert_int_eq(config_from(APP "workers = 10000")->lanes[LANE_MAIN].buffer_records, 30000);
+    ck_assert_int_eq(config_from(APP "batch = 100\n[handler]\nformat = json")->batch, 100);
+    const struct config *config = config_from(APP "[dedup]\nid = key");
+    ck_assert_ptr_nonnull(config_lane_settings(config, LANE_MAIN).identity_rule);
+}
+
 START_TEST(check_shows_the_limits_that_hold) {
     const char *path = file_with("app.conf", APP);
     struct instance app = {.config_path = path};
     const char *output = weir_command(&app, WORDS("check", "--offline")).output;
     ASSERT_LACKS(output, "deadline = 2s");
-    ASSERT_HAS(output, "\nrevoke.drain = 30s\n");
+    ASSERT_HAS(output, "\nrevoke.drain = 90s\n");
 
     setenv("WEIR_MAIN_DEADLINE", "5m", 1);
     output = weir_command(&app, WORDS("check", "--offline")).output;
@@ -76,6 +88,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("config defaults");
     add_scenario_loop(suite, time_limits_follow_the_handler_and_the_main_lane, "sanitize",
                       COUNT_OF(limits));
+    add_scenario(suite, concurrency_follows_the_handler_and_the_workers, "sanitize");
     add_scenario(suite, check_shows_the_limits_that_hold, "sanitize");
     add_scenario_loop(suite, with_several_topics_an_id_must_say_whether_it_spans_them, "sanitize",
                       4);

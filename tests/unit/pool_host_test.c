@@ -14,7 +14,7 @@ static const struct {
     {"./handlers/orders.c", NULL, "invalid ELF header", "cc -shared -fPIC"},
     {RIG_PLUGIN("unresolved"), NULL, "from_a_missing_library", "link the plugin"},
     {RIG_PLUGIN("no_entry"), NULL, "not a weir plugin", "add WEIR_HANDLER"},
-    {RIG_PLUGIN("too_new"), NULL, "level 999, but this weir has level 2", "upgrade weir"},
+    {RIG_PLUGIN("too_new"), NULL, "level 999, but this weir has level 3", "upgrade weir"},
     {RIG_PLUGIN("no_handle"), NULL, "no handle function", ".handle ="},
     {RIG_PLUGIN("script"), "open-fails", "the database is away", "[handler] settings"},
     {RIG_PLUGIN("script"), "open-fails-silently", "open hook returned 0", "weir_error"},
