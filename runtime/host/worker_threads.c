@@ -8,12 +8,14 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/rlimits.h"
 #include "host/crash.h"
 #include "host/plugin.h"
 #include "host/worker.h"
 
 #define RECONNECT_PAUSE_US 500000
 #define PENDING_POLL_US 1000
+#define HOST_HEAP (16 * MB)
 #define SPIN_US 25
 #define SLEEPS_MAX 1023U
 
@@ -216,6 +218,11 @@ static void *run_worker(void *worker) {
 }
 
 static int start_threads(struct error *error) {
+    int64_t memory =
+        (int64_t)(threads.host->threads * (WORKER_STACK_SIZE + WORKER_GUARD_SIZE)) + HOST_HEAP;
+    if (memory_limit() < memory) {
+        return refuse_memory(memory, "a host", ", or lower `workers`", error);
+    }
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, WORKER_STACK_SIZE);

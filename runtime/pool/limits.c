@@ -12,7 +12,6 @@
 #include "ipc/protocol.h"
 #include "ipc/shared.h"
 
-#define MB ((int64_t)1 << 20)
 #define DESCRIPTORS_WANTED ((rlim_t)65536)
 /* What weir's own process needs with one broker. */
 #define OWN_THREADS (THREADS_RESERVED + 24)
@@ -21,17 +20,10 @@
 /* What a host needs beside its workers. */
 #define HOST_THREADS 2
 #define HOST_DESCRIPTORS 16
-#define HOST_HEAP (16 * MB)
 /* Beside a connection for each call: libcurl's own, and a margin before the host counts as short.
  */
 #define HTTP_DESCRIPTORS 96
 #define HTTP_THREADS 4
-
-int64_t limit_on(int resource) {
-    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
-    getrlimit(resource, &limit);
-    return (int64_t)MIN(limit.rlim_cur, (rlim_t)INT64_MAX);
-}
 
 /* The usual soft limit of 1024 is too few for some hundreds of workers with a connection each. */
 static rlim_t descriptors_allowed(struct rlimit limit) {
@@ -73,21 +65,6 @@ static bool can_map(int64_t size) {
     void *space = mmap(NULL, (size_t)size, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     return space != MAP_FAILED && munmap(space, (size_t)size) == 0;
-}
-
-static int refuse_memory(int64_t needed, const char *who, const char *remedy, struct error *error) {
-    bool is_data = limit_on(RLIMIT_DATA) < limit_on(RLIMIT_AS);
-    return error_set(error,
-                     "the limit on %s is %" PRId64 "MB, and %s needs %" PRId64
-                     "MB beside its code, mostly for stacks that it never fills; raise it (%s for "
-                     "systemd)%s",
-                     is_data ? "data size" : "address space",
-                     limit_on(is_data ? RLIMIT_DATA : RLIMIT_AS) / MB, who, howmany(needed, MB),
-                     is_data ? "ulimit -d, or LimitDATA" : "ulimit -v, or LimitAS", remedy);
-}
-
-static int64_t memory_limit(void) {
-    return MIN(limit_on(RLIMIT_AS), limit_on(RLIMIT_DATA));
 }
 
 static int64_t usual_stack_size(void) {
@@ -152,12 +129,6 @@ int limits_check_host(const struct config *config, uint32_t workers, uint32_t sl
                          "with a host is a file of %" PRId64 "MB; raise it (ulimit -f, or "
                          "LimitFSIZE for systemd), or lower `workers` or `batch`",
                          limit_on(RLIMIT_FSIZE) / MB, howmany(file_size, MB));
-    }
-    int64_t memory =
-        least_threads(config, workers) * (int64_t)(WORKER_STACK_SIZE + WORKER_GUARD_SIZE) +
-        HOST_HEAP;
-    if (memory_limit() < memory) {
-        return refuse_memory(memory, "a host", ", or lower `workers`", error);
     }
     return check_descriptors(host_descriptors(config, workers), "a host", ", or lower `workers`",
                              error);

@@ -1,11 +1,9 @@
-/* The limits that the system sets on a process, and whether weir and its hosts fit within them. */
+/* Whether weir and its hosts fit within the limits that the system sets on a process. */
 #ifndef WEIR_POOL_LIMITS_H
 #define WEIR_POOL_LIMITS_H
 
+#include "base/rlimits.h"
 #include "config/config.h"
-
-/* The soft limit on an RLIMIT_ resource; INT64_MAX if there is none. */
-int64_t limit_on(int resource);
 
 /* Raises the limit on open files, and saves address space if that is limited. Call it before any
  * thread is started. */
