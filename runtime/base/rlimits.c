@@ -1,6 +1,7 @@
 #include "base/rlimits.h"
 
 #include <inttypes.h>
+#include <stdbool.h>
 
 #include "base/util.h"
 
