@@ -16,7 +16,7 @@
 /* A record's header of such a name is also sent under that name, in place of a static one. */
 static const char *const passed_on[] = {CONTENT_TYPE, "traceparent", "tracestate"};
 
-struct builder {
+struct lines {
     struct curl_slist *first, *last;
     char *line; /* with room for the longest */
 };
@@ -88,19 +88,19 @@ struct curl_slist *headers_add_static(struct curl_slist *list, const char *name,
 }
 
 /* libcurl would walk the whole list for each line. */
-static void add_line(struct builder *builder, const char *line) {
+static void add_line(struct lines *builder, const char *line) {
     struct curl_slist *node = append(NULL, line);
     *(builder->last != NULL ? &builder->last->next : &builder->first) = node;
     builder->last = node;
 }
 
-static void add_number(struct builder *builder, const char *name, int64_t number) {
+static void add_number(struct lines *builder, const char *name, int64_t number) {
     char line[64];
     snprintf(line, sizeof line, "%s: %" PRId64, name, number);
     add_line(builder, line);
 }
 
-static void add_encoded(struct builder *builder, const char *prefix, const char *name,
+static void add_encoded(struct lines *builder, const char *prefix, const char *name,
                         weir_bytes value) {
     char *end = encode(stpcpy(builder->line, prefix), bytes_of(name));
     encode(stpcpy(end, separator_before(value.size)), value);
@@ -108,7 +108,7 @@ static void add_encoded(struct builder *builder, const char *prefix, const char 
 }
 
 /* `name` may be a whole line. */
-static bool has_line(const struct builder *builder, const char *name) {
+static bool has_line(const struct lines *builder, const char *name) {
     size_t length = strcspn(name, ":;");
     for (const struct curl_slist *node = builder->first; node != NULL; node = node->next) {
         if (strncasecmp(node->data, name, length) == 0 && strcspn(node->data, ":;") == length) {
@@ -123,7 +123,7 @@ static bool can_pass_on(weir_bytes value) {
            !isblank(*(const unsigned char *)value.data);
 }
 
-static void pass_on(struct builder *builder, const weir_record *record, const char *name) {
+static void pass_on(struct lines *builder, const weir_record *record, const char *name) {
     for (size_t i = record->header_count; i-- > 0;) {
         const weir_header *header = &record->headers[i];
         if (strcasecmp(header->name, name) == 0 && can_pass_on(header->value)) {
@@ -147,7 +147,7 @@ static bool is_json_document(weir_bytes value) {
            text_is_utf8(json.start, (size_t)(json.end - json.start));
 }
 
-static void add_standard(struct builder *builder, const weir_record *record,
+static void add_standard(struct lines *builder, const weir_record *record,
                          const struct curl_slist *static_headers) {
     for (size_t i = 0; i < COUNT_OF(passed_on); i++) {
         pass_on(builder, record, passed_on[i]);
@@ -182,7 +182,7 @@ struct curl_slist *headers_for(const weir_record *record, int64_t time_left_ms,
     if (size > RECORD_HEADERS_MAX) {
         return NULL;
     }
-    struct builder builder = {.line = xmalloc(size + sizeof "Weir-Topic: ")};
+    struct lines builder = {.line = xmalloc(size + sizeof "Weir-Topic: ")};
     add_standard(&builder, record, static_headers);
     add_encoded(&builder, "Weir-Topic", "", bytes_of(record->topic));
     add_number(&builder, "Weir-Partition", record->partition);

@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -211,4 +212,25 @@ size_t raw_json_unquote(struct raw_json string, char *out) {
     }
     *end = '\0';
     return (size_t)(end - out);
+}
+
+void raw_json_quote(struct builder *out, const void *text, size_t size) {
+    const unsigned char *bytes = text;
+    builder_add_text(out, "\"");
+    size_t copied = 0;
+    for (size_t i = 0; i < size; i++) {
+        if (bytes[i] >= ' ' && bytes[i] != '"' && bytes[i] != '\\') {
+            continue;
+        }
+        builder_add(out, bytes + copied, i - copied);
+        copied = i + 1;
+        const char *known = memchr(escaped, bytes[i], sizeof escaped - 1);
+        char *end = builder_room(out, strlen("\\u0000"));
+        out->size += (size_t)(known != NULL ? sprintf(end, "\\%c", escapes[known - escaped])
+                                            : sprintf(end, "\\u%04x", bytes[i]));
+    }
+    if (copied < size) {
+        builder_add(out, bytes + copied, size - copied);
+    }
+    builder_add_text(out, "\"");
 }

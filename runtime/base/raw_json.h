@@ -1,10 +1,12 @@
-/* JSON read where it lies. No tree is built, so a large text costs no memory, and a number of any
- * size stays as it was written. Bytes above ASCII pass unchecked. */
+/* JSON read where it lies, and written as text. No tree is built, so a large text costs no memory,
+ * and a number of any size stays as it was written. Bytes above ASCII pass unchecked. */
 #ifndef WEIR_BASE_RAW_JSON_H
 #define WEIR_BASE_RAW_JSON_H
 
 #include <stdbool.h>
 #include <stddef.h>
+
+#include "base/builder.h"
 
 /* One well-formed value, without blanks around it. With a NULL start there is none. */
 struct raw_json {
@@ -21,6 +23,9 @@ bool raw_json_next(struct raw_json container, struct raw_json *item);
 /* Writes a string's bytes and a NUL, which take no more room than the string does. Returns the
  * size without the NUL. */
 size_t raw_json_unquote(struct raw_json string, char *out);
+
+/* Adds UTF-8 text as a string, with its quotes. */
+void raw_json_quote(struct builder *out, const void *text, size_t size);
 
 static inline size_t raw_json_size(struct raw_json json) {
     return json.start != NULL ? (size_t)(json.end - json.start) : 0;
