@@ -126,6 +126,12 @@ static void write_breaker_state(const struct family *family) {
     write_one_of(family, breaker_state_names, breaker_state_names[family->lane->breaker]);
 }
 
+static void write_concurrency_limit_reason(const struct family *family) {
+    for (enum limit_reason reason = 0; reason < LIMIT_REASON_COUNT; reason++) {
+        write_labelled(family, limit_reasons[reason].label, reason == family->lane->limit_reason);
+    }
+}
+
 static void write_rebalances_by_cause_total(const struct family *family) {
     for (size_t i = 0; i < CAUSE_COUNT; i++) {
         write_labelled(family, rebalance_causes[i].label, family->lane->rebalances_by_cause[i]);

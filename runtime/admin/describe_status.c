@@ -169,12 +169,16 @@ static json_t *lane_json(const struct snapshot *snapshot, const struct lane_view
     json_object_set_new(histograms, #name,                                                         \
                         numbers_json(lane->metrics.name.counts, HISTOGRAM_BUCKETS));
     HISTOGRAMS(ADD_HISTOGRAM)
-    return json_pack("{ss so sb sb sI ss so so so so so so}",                //
+    const struct limit_words *reason = &limit_reasons[lane->limit_reason];
+    json_t *limit = json_pack("{sI ss ss}", "calls", (json_int_t)lane->metrics.concurrency_limit,
+                              "reason", reason->label, "because", reason->text);
+    return json_pack("{ss so sb sb sI so ss so so so so so so}",             //
                      "name", lane->name,                                     //
                      "group", text_json(lane->group),                        //
                      "member", lane->metrics.group_member != 0,              //
                      "paused", lane->metrics.paused != 0,                    //
                      "workers", (json_int_t)lane->metrics.workers,           //
+                     "limit", limit,                                         //
                      "breaker", breaker_state_names[lane->breaker],          //
                      "problems", problems_json(&lane->problems, details),    //
                      "metrics", metrics,                                     //

@@ -16,6 +16,8 @@
 #define SATURATED 0.8
 /* A pool is sized to be this busy, which leaves room to catch up. */
 #define TARGET_LOAD 0.7
+/* Calls that take this many times their best seem to queue. Chance alone makes up less. */
+#define QUEUED 3
 
 /* What the rules share. A rule returns whether it found its cause. */
 struct rule_context {
@@ -288,6 +290,43 @@ static bool find_waiting_for_retries(struct rule_context *context, bool stopped)
     return held != NULL;
 }
 
+/* Why the adaptive limit is held down, or LIMIT_FIXED if it is not. An app that refuses calls has
+ * the limit rise and fall every few seconds, which is one state to whoever watches. */
+static enum limit_reason what_holds_limit(const struct lane_view *lane) {
+    enum limit_reason reason = lane->limit_reason;
+    bool fell = reason == LIMIT_SLOW || reason == LIMIT_TIMEOUTS || reason == LIMIT_OVERLOAD;
+    if (fell && lane->metrics.concurrency_limit < lane->most_calls) {
+        return reason;
+    }
+    return lane->trend.was_overloaded ? LIMIT_OVERLOAD : LIMIT_FIXED;
+}
+
+static bool advise_scaling(struct rule_context *context) {
+    return advise(context, what_holds_limit(context->lane) == LIMIT_TIMEOUTS
+                               ? "Scale the app, or find what makes its calls hang. More workers "
+                                 "will not help, nor will a longer deadline unless one call alone "
+                                 "needs it."
+                               : "Scale the app, or what it depends on; the limit then rises by "
+                                 "itself. More workers or a longer deadline will not help.");
+}
+
+static bool find_overdue(struct rule_context *context) {
+    static const char *const held[] = {[ORDERING_KEY] = "its key",
+                                       [ORDERING_PARTITION] = "its partition",
+                                       [ORDERING_NONE] = "its record"};
+    const struct lane_view *lane = context->lane;
+    int64_t count = lane->metrics.overdue_calls;
+    if (count == 0) {
+        return false;
+    }
+    conclude(context, "calls_overdue",
+             "%s %s past the deadline, and the app may still be working. Each holds %s, but no "
+             "worker, until the app answers or [%s] grace ends.",
+             phrase_count(count).text, count == 1 ? "request is" : "requests are",
+             held[context->snapshot->ordering], lane->name);
+    return advise(context, "Find what the app is waiting for. A late success still counts.");
+}
+
 static bool find_failing_handler(struct rule_context *context) {
     const struct trend *trend = &context->lane->trend;
     int64_t bad = trend->failed + trend->timed_out;
@@ -299,6 +338,9 @@ static bool find_failing_handler(struct rule_context *context) {
     conclude(context, slow ? "calls_timing_out" : "calls_failing",
              "Most calls %s: %s of the last %s.", slow ? "overrun the deadline" : "fail",
              phrase_count(bad).text, phrase_count(bad + trend->succeeded).text);
+    if (slow && what_holds_limit(context->lane) != LIMIT_FIXED) {
+        return advise_scaling(context);
+    }
     return advise(context, slow ? "Find what slows the handler, or raise [main] deadline."
                                 : "The log has the errors. If a release caused them, roll it back; "
                                   "`weir pause` keeps records from spending attempts meanwhile.");
@@ -383,14 +425,66 @@ static bool find_rate_limit(struct rule_context *context) {
     return advise(context, "Raise [%s] rate, if what the handler calls can take more.", lane->name);
 }
 
+/* The records that are running or could be. */
+static int64_t count_runnable(const struct lane_view *lane) {
+    return lane->metrics.buffered_records - lane->queued_behind_keys - lane->metrics.overdue_calls;
+}
+
+static bool find_adaptive_limit(struct rule_context *context) {
+    const struct lane_view *lane = context->lane;
+    int64_t limit = lane->metrics.concurrency_limit;
+    double busy = MAX(lane->trend.busy_workers, (double)lane->metrics.busy_workers);
+    /* A refusal takes no time, so an app that refuses calls leaves workers idle. */
+    bool is_in_the_way = lane->trend.was_overloaded ||
+                         (limit < lane->most_calls && busy >= SATURATED * (double)limit &&
+                          count_runnable(lane) > limit);
+    if (lane->limit_reason == LIMIT_FIXED || !is_in_the_way) {
+        return false;
+    }
+    enum limit_reason reason = what_holds_limit(lane);
+    if (reason == LIMIT_FIXED) {
+        conclude(context, "limit_rising",
+                 "The limit on calls at once is still rising: it is %s, of %s workers.",
+                 phrase_count(limit).text, phrase_count(lane->metrics.workers).text);
+        return advise(context, "Wait a few seconds. It doubles for as long as the app keeps up.");
+    }
+    conclude(context, "app_limited",
+             "The app can take no more: %s. The limit on calls at once is %s, of %s workers, and "
+             "%s records wait.",
+             limit_reasons[reason].text, phrase_count(limit).text,
+             phrase_count(lane->metrics.workers).text, phrase_count(lane_backlog(lane)).text);
+    return advise_scaling(context);
+}
+
+/* The limit falls only once calls near their deadline, so a small app can fill the pool first. */
+static bool find_queue_in_app(struct rule_context *context) {
+    const struct lane_view *lane = context->lane;
+    if (lane->best_call_us == 0 || lane->median_call_us < QUEUED * lane->best_call_us) {
+        return false;
+    }
+    conclude(context, "app_queueing",
+             "Calls seem to queue in the app: with %s at once they take %s, against %s at best. "
+             "%s records wait.",
+             phrase_count(lane->most_calls).text, phrase_duration(lane->median_call_us / 1000).text,
+             phrase_duration(MAX(lane->best_call_us / 1000, 1)).text,
+             phrase_count(lane_backlog(lane)).text);
+    return advise(context, "Scale the app, or find what has slowed it. More workers help only if "
+                           "it has capacity to spare, and a longer deadline does not.");
+}
+
 static bool find_small_pool(struct rule_context *context) {
     const struct lane_view *lane = context->lane;
     const struct trend *trend = &lane->trend;
     int64_t workers = lane->most_calls;
     /* A single record that keeps the only worker busy is not waiting for another. */
-    int64_t runnable = lane->metrics.buffered_records - lane->queued_behind_keys;
-    if (trend->busy_workers < SATURATED * (double)workers || runnable <= workers) {
+    if (trend->busy_workers < SATURATED * (double)workers || count_runnable(lane) <= workers) {
         return false;
+    }
+    if (lane->metrics.overdue_calls > trend->succeeded) {
+        return false; /* more workers would only send more requests that hang */
+    }
+    if (find_queue_in_app(context)) {
+        return true;
     }
     /* Little's law, which also counts the calls that have not returned yet. */
     double pace = per_second(trend, trend->finished);
@@ -467,12 +561,12 @@ static void find_bottleneck(struct rule_context *context, bool held) {
             behind = partition;
         }
     }
-    if (behind == NULL || find_rate_limit(context) || find_small_pool(context) || held ||
-        find_hot_key(context) || find_strict_order(context)) {
+    if (behind == NULL || find_rate_limit(context) || find_adaptive_limit(context) ||
+        find_small_pool(context) || held || find_hot_key(context) || find_strict_order(context)) {
         return;
     }
-    int64_t runnable = lane->metrics.buffered_records - lane->queued_behind_keys;
-    if (behind->full && (runnable <= 2 * lane->metrics.workers || waits_by_design(lane, behind))) {
+    if (behind->full &&
+        (count_runnable(lane) <= 2 * lane->metrics.workers || waits_by_design(lane, behind))) {
         conclude(context, "buffer_full",
                  "The buffer is full while workers are idle, so %s[%d] waits.", behind->topic,
                  behind->partition);
@@ -503,6 +597,7 @@ static void diagnose_lane(struct rule_context *context, bool stopped) {
     bool outage = find_outage(context);
     bool held = find_refused_forward(context);
     held |= find_waiting_for_retries(context, stopped || outage);
+    held |= find_overdue(context);
     if (!outage && !find_failing_handler(context)) {
         held |= find_poison(context);
         if (!stopped) {

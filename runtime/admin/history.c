@@ -20,6 +20,7 @@ static const struct counted_event {
     {COUNTER(records_expired_total), LOG_LEVEL_ERROR, "record(s) expired unread"},
     {COUNTER(records_lost_total), LOG_LEVEL_ERROR, "record(s) lost with their partition"},
     {COUNTER(calls_timed_out_total), LOG_LEVEL_WARN, "call(s) overran the deadline"},
+    {COUNTER(calls_overdue_total), LOG_LEVEL_WARN, "request(s) became overdue"},
     {COUNTER(calls_crashed_total), LOG_LEVEL_WARN, "call(s) crashed"},
     {COUNTER(host_restarts_total), LOG_LEVEL_WARN, "host(s) replaced"},
     {COUNTER(forward_failures_total), LOG_LEVEL_ERROR, "forward(s) failed"},
@@ -152,10 +153,24 @@ static struct trend trend_between(const struct sample *first, const struct sampl
 #undef GROWTH
 }
 
+/* The reason outlasts its cause, and so counts only where calls have just been refused. */
+static bool was_overloaded(const struct sample *ring, size_t count, const struct sample *now) {
+    const struct sample *later = now;
+    for (size_t age = 1; age <= MIN(count, TREND_SAMPLES); age++) {
+        const struct sample *earlier = &ring[(count - age) % TREND_SAMPLES];
+        if (later->limit_reason == LIMIT_OVERLOAD &&
+            later->metrics.calls_unavailable_total > earlier->metrics.calls_unavailable_total) {
+            return true;
+        }
+        later = earlier;
+    }
+    return false;
+}
+
 static void follow_trend(struct history *history, struct lane_view *lane, int64_t now_ms) {
     struct sample *ring = history->samples[lane->id];
     size_t *count = &history->sample_count[lane->id];
-    struct sample now = {now_ms, lane->metrics, lane_backlog(lane)};
+    struct sample now = {now_ms, lane->metrics, lane_backlog(lane), lane->limit_reason};
     const struct sample *last = *count > 0 ? &ring[(*count - 1) % TREND_SAMPLES] : NULL;
 
     /* What a lane did with other partitions, or with none, says nothing about these. */
@@ -170,6 +185,7 @@ static void follow_trend(struct history *history, struct lane_view *lane, int64_
     for (size_t i = 0; i < kept; i++) {
         busy += ring[i].metrics.busy_workers;
     }
+    lane->trend.was_overloaded = was_overloaded(ring, *count, &now);
     lane->trend.busy_workers = (double)busy / (double)(kept + 1);
 
     if (last == NULL || kept == 0 || now_ms - last->at_ms >= SAMPLE_PERIOD_MS) {

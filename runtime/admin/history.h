@@ -13,6 +13,7 @@ struct sample {
     int64_t at_ms;
     struct metrics metrics;
     int64_t backlog;
+    enum limit_reason limit_reason;
 };
 
 /* Zeroed, it is empty. */

@@ -39,6 +39,7 @@ static const struct summary_line {
       {"records_large_total", "over 100KB"}}},
     {"calls",
      {{"calls_failed_total", "failed"},
+      {"calls_overdue_total", "became overdue"},
       {"calls_timed_out_total", "timed out"},
       {"calls_crashed_total", "crashed"},
       {"calls_rejected_total", "rejected"},
@@ -118,6 +119,15 @@ static void print_summary_line(FILE *out, const json_t *lane, const struct summa
     }
 }
 
+static void print_limit(FILE *out, const json_t *limit) {
+    if (json_is_object(limit) && strcmp(report_text(limit, "reason"), "fixed") != 0) {
+        fprintf(out, "  %-9s", "limit");
+        print_count(out, number(limit, "calls"), "call(s)");
+        print(out, " at once: %s", report_text(limit, "because"));
+        fputc('\n', out);
+    }
+}
+
 static void print_summary(FILE *out, const json_t *lane) {
     print(out, "%s lane: %s group %s, breaker %s", report_text(lane, "name"),
           json_is_true(json_object_get(lane, "member")) ? "in" : "not in",
@@ -125,10 +135,14 @@ static void print_summary(FILE *out, const json_t *lane) {
     fprintf(out, "\n  %-9s%s of %s workers busy, ", "now",
             phrase_count(report_metric(lane, "busy_workers")).text,
             phrase_count(number(lane, "workers")).text);
+    if (report_metric(lane, "overdue_calls") > 0) {
+        print_count(out, report_metric(lane, "overdue_calls"), "request(s) overdue, ");
+    }
     print_count(out, report_metric(lane, "buffered_records"), "record(s)");
     fprintf(out, " buffered (%s), ", phrase_size(report_metric(lane, "buffered_bytes")).text);
     print_count(out, report_metric(lane, "parked_keys"), "key(s)");
     fputs(" parked\n", out);
+    print_limit(out, json_object_get(lane, "limit"));
     for (size_t i = 0; i < COUNT_OF(summary_lines); i++) {
         print_summary_line(out, lane, &summary_lines[i]);
     }

@@ -76,6 +76,8 @@
 /* One value for each of a few words, which the second column names. */
 #define LABELLED_LANE_METRICS(X)                                                                   \
     X(breaker_state, "state", "1 for the state that holds: closed, open or ramping.")              \
+    X(concurrency_limit_reason, "reason",                                                          \
+      "1 for why the limit last moved: fixed, start, raised, slow, timeouts or overload.")         \
     X(rebalances_by_cause_total, "cause", "Rebalances: joined, left, stopped, evicted or others.")
 
 #define INSTANCE_METRICS(X)                                                                        \

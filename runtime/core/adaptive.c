@@ -96,6 +96,7 @@ static struct load_sample take_median(struct adaptive *adaptive) {
     qsort(adaptive->samples, count, sizeof *adaptive->samples, compare_calls);
     adaptive->sample_count = 0;
     const struct timed_call *median = &adaptive->samples[(count - 1) / 2];
+    adaptive->median_us = median->took_us;
     return (struct load_sample){median->took_us, load_at(adaptive, median->started_ms)};
 }
 

@@ -57,6 +57,7 @@ struct adaptive {
         int64_t since_ms, calls;
     } history[ADAPTIVE_HISTORY];
     size_t history_count;
+    int64_t median_us;        /* the latest, for status */
     int64_t unloaded_us;      /* the median call when nothing queues; 0 until one is known */
     bool unloaded_is_tested;  /* halving the load did not shorten it */
     struct load_sample worst; /* where the present descent began */

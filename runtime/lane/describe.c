@@ -208,6 +208,8 @@ void describe_lane(const struct rebalances *rebalances, const struct drains *dra
     view->rate = settings->scheduling.rate;
     view->call_limit_ms = settings->times.cancel_ms + settings->times.return_ms;
     view->limit_reason = set->context->adaptive.reason;
+    view->median_call_us = set->context->adaptive.median_us;
+    view->best_call_us = set->context->adaptive.unloaded_us;
     view->breaker = set->context->scheduler.breaker.state;
     view->drain_failed = drains->has_failed;
     view->metrics = view_metrics(set, rebalances->membership);

@@ -90,6 +90,7 @@ struct trend {
     double call_seconds; /* of all those calls together */
     double busy_workers; /* on average */
     int64_t backlog_growth;
+    bool was_overloaded; /* calls were refused, and that held the adaptive limit down */
 };
 
 enum rebalance_cause {
@@ -127,8 +128,9 @@ struct lane_view {
     const char *name;
     char *group;
     int64_t most_calls; /* at once: the workers, or fewer if Postgres connections limit them */
-    int64_t rate, call_limit_ms;    /* the latter is deadline + grace */
-    enum limit_reason limit_reason; /* of metrics.concurrency_limit */
+    int64_t rate, call_limit_ms;          /* the latter is deadline + grace */
+    enum limit_reason limit_reason;       /* of metrics.concurrency_limit */
+    int64_t median_call_us, best_call_us; /* the latest and the lowest; 0 without `adaptive` */
     enum breaker_state breaker;
     bool drain_failed;
     int64_t queued_behind_keys; /* records that wait for an earlier one of their key */

@@ -9,7 +9,10 @@ static struct lane_view healthy_lane(enum lane_id id, int64_t now_ms) {
         .group = xstrdup(id == LANE_MAIN ? "shop" : "shop.retry"),
         .most_calls = 8,
         .call_limit_ms = 3000,
-        .metrics = {.workers = 8, .group_member = 1, .assigned_partitions = 2},
+        .metrics = {.workers = 8,
+                    .concurrency_limit = 8,
+                    .group_member = 1,
+                    .assigned_partitions = 2},
         .partitions = xcalloc(2, sizeof *lane.partitions),
         .partition_count = 2,
     };

@@ -162,6 +162,26 @@ START_TEST(the_report_leads_with_the_cause_and_keeps_text_as_text) {
 }
 END_TEST
 
+START_TEST(the_limit_and_overdue_requests_show_in_every_form) {
+    write_report(describe_status(snapshot, false));
+    ASSERT_LACKS(text, "limit");
+    ASSERT_LACKS(text, "overdue");
+
+    lane->limit_reason = LIMIT_SLOW;
+    lane->metrics.concurrency_limit = 3;
+    lane->metrics.overdue_calls = 2;
+    write_report(describe_status(snapshot, false));
+    ASSERT_HAS(text, "workers busy, 2 requests overdue, 0 records");
+    ASSERT_HAS(text, "\n  limit    3 calls at once: more calls only queue in the app\n");
+    write_json(false);
+    ASSERT_HAS(text, "\"limit\":{\"calls\":3,\"reason\":\"slow\",\"because\":\"more calls");
+    write_metrics();
+#define REASON "\nweir_concurrency_limit_reason{group=\"shop\",lane=\"main\",reason="
+    ASSERT_HAS(text, REASON "\"slow\"} 1\n");
+    ASSERT_HAS(text, REASON "\"fixed\"} 0\n");
+}
+END_TEST
+
 START_TEST(the_report_bears_a_reply_from_another_version) {
     write_report(json_loads("{\"group\":7, \"diagnosis\":[{}, 1], \"lanes\":[{\"partitions\":"
                             "[{\"oldest\":{}}, null], \"hot_keys\":[2], \"rebalances\":[[]]}]}",
@@ -193,6 +213,7 @@ Suite *test_suite(void) {
     tcase_add_test(cases, a_name_cannot_leave_its_label);
     tcase_add_test(cases, the_reference_lists_every_metric_and_no_other);
     tcase_add_test(cases, the_report_leads_with_the_cause_and_keeps_text_as_text);
+    tcase_add_test(cases, the_limit_and_overdue_requests_show_in_every_form);
     tcase_add_test(cases, the_report_bears_a_reply_from_another_version);
     tcase_add_test(cases, phrases_are_short);
     Suite *suite = suite_create("describe");

@@ -109,6 +109,63 @@ START_TEST(a_pool_is_sized_for_what_arrives) {
 }
 END_TEST
 
+static void hold_limit(enum limit_reason reason) {
+    saturate_pool();
+    main_lane->most_calls = main_lane->metrics.workers = 64;
+    main_lane->limit_reason = reason;
+}
+
+START_TEST(an_app_that_holds_the_limit_down_is_to_be_scaled) {
+    for (enum limit_reason reason = LIMIT_SLOW; reason <= LIMIT_OVERLOAD; reason++) {
+        hold_limit(reason);
+        ck_assert_str_eq(codes(), "app_limited");
+        ASSERT_HAS(diagnosis.items[0].cause, limit_reasons[reason].text);
+        ASSERT_HAS(diagnosis.items[0].cause, "is 8, of 64 workers");
+        ASSERT_HAS(diagnosis.items[0].advice, "Scale the app");
+    }
+    main_lane->trend.timed_out = 1000;
+    ck_assert_str_eq(codes(), "calls_timing_out");
+    ASSERT_HAS(diagnosis.items[0].advice, "Scale the app");
+
+    hold_limit(LIMIT_RAISED);
+    ck_assert_str_eq(codes(), "limit_rising");
+    main_lane->trend.was_overloaded = true;
+    main_lane->trend.busy_workers = 1;
+    ck_assert_str_eq(codes(), "app_limited");
+}
+END_TEST
+
+START_TEST(a_limit_that_is_not_reached_is_not_blamed) {
+    hold_limit(LIMIT_SLOW);
+    main_lane->trend.busy_workers = 4;
+    main_lane->queued_behind_keys = 996;
+    ck_assert_str_eq(codes(), "few_keys");
+}
+END_TEST
+
+START_TEST(a_pool_whose_calls_queue_in_the_app_is_not_too_small) {
+    saturate_pool();
+    main_lane->limit_reason = LIMIT_RAISED;
+    main_lane->best_call_us = 100000;
+    main_lane->median_call_us = 120000;
+    ck_assert_str_eq(codes(), "pool_too_small");
+    main_lane->median_call_us = 400000;
+    ck_assert_str_eq(codes(), "app_queueing");
+    ASSERT_HAS(diagnosis.items[0].cause, "with 8 at once they take 400ms, against 100ms");
+}
+END_TEST
+
+START_TEST(overdue_requests_hold_their_keys) {
+    saturate_pool();
+    main_lane->metrics.overdue_calls = 2;
+    ck_assert_str_eq(codes(), "calls_overdue pool_too_small");
+    ASSERT_HAS(diagnosis.items[0].cause, "2 requests are past the deadline");
+    ASSERT_HAS(diagnosis.items[0].cause, "Each holds its key");
+    main_lane->trend.succeeded = 0;
+    ck_assert_str_eq(codes(), "calls_overdue");
+}
+END_TEST
+
 START_TEST(a_busy_pool_that_keeps_up_is_no_trouble) {
     fall_behind(main_lane, 0, 20, 0)->age_ms = 100;
     main_lane->trend.busy_workers = 8;
@@ -292,6 +349,17 @@ START_TEST(trends_cover_the_last_seconds_however_often_someone_looks) {
 }
 END_TEST
 
+START_TEST(an_overload_is_remembered_only_for_the_last_seconds) {
+    for (int second = 0; second <= 20; second++) {
+        move_on(1000);
+        main_lane->limit_reason = second == 2 || second > 15 ? LIMIT_OVERLOAD : LIMIT_RAISED;
+        main_lane->metrics.calls_unavailable_total = second >= 2 ? 5 : 0;
+        record();
+        ck_assert_int_eq(main_lane->trend.was_overloaded, second >= 2 && second < 12);
+    }
+}
+END_TEST
+
 START_TEST(a_flood_is_one_event_and_old_events_make_way) {
     record();
     for (int i = 1; i <= 500; i++) {
@@ -322,6 +390,10 @@ Suite *test_suite(void) {
     tcase_add_test(cases, verdicts_go_from_running_to_error);
     tcase_add_test(cases, a_first_backoff_in_the_retry_lane_is_no_trouble);
     tcase_add_test(cases, a_pool_is_sized_for_what_arrives);
+    tcase_add_test(cases, an_app_that_holds_the_limit_down_is_to_be_scaled);
+    tcase_add_test(cases, a_limit_that_is_not_reached_is_not_blamed);
+    tcase_add_test(cases, a_pool_whose_calls_queue_in_the_app_is_not_too_small);
+    tcase_add_test(cases, overdue_requests_hold_their_keys);
     tcase_add_test(cases, a_busy_pool_that_keeps_up_is_no_trouble);
     tcase_add_test(cases, a_rate_limit_is_named_before_the_pool);
     tcase_add_test(cases, idle_workers_point_at_keys_order_or_buffer);
@@ -336,6 +408,7 @@ Suite *test_suite(void) {
     tcase_add_test(cases, dead_letters_and_evictions_are_news_for_a_while);
     tcase_add_test(cases, a_watermark_stands_still_only_while_work_is_due);
     tcase_add_test(cases, trends_cover_the_last_seconds_however_often_someone_looks);
+    tcase_add_test(cases, an_overload_is_remembered_only_for_the_last_seconds);
     tcase_add_test(cases, a_flood_is_one_event_and_old_events_make_way);
     Suite *suite = suite_create("diagnosis");
     suite_add_tcase(suite, cases);

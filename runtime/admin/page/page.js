@@ -6,6 +6,7 @@
  * @typedef {{ topic: string, partition: number, verdict: string, watermark: number, lag: number,
  *     backlog: number, oldest: ?Holder }} Partition
  * @typedef {{ name: string, group: string, member: boolean, paused: boolean, breaker: string,
+ *     limit: { calls: number, reason: string, because: string },
  *     metrics: Record<string, number>, histograms: Record<string, number[]>,
  *     partitions: Partition[] }} Lane
  * @typedef {{ code: string, lane: ?string, cause: string, advice: string, key: ?string,
@@ -198,7 +199,7 @@ function gauge(label, reading, share) {
 }
 
 /** @param {Lane} lane */
-function laneCard({ name, group, member, paused, breaker, metrics }) {
+function laneCard({ name, group, member, paused, breaker, limit, metrics }) {
   const figures = {
     Consumed: metrics.records_consumed_total,
     Handled: metrics.records_handled_total,
@@ -213,11 +214,14 @@ function laneCard({ name, group, member, paused, breaker, metrics }) {
     element("h2", "", `${name[0].toUpperCase()}${name.slice(1)} lane`, element("small", "", group),
       ...(paused ? [badge("paused")] : []),
       member ? badge("in its group", "good") : badge("not in its group", "warn"),
+      ...(metrics.overdue_calls > 0 ? [badge(`${count(metrics.overdue_calls)} overdue`, "warn")] : []),
       badge(`breaker ${breaker}`, breaker)),
     element("div", "gauges",
       gauge("Busy workers", `${count(metrics.busy_workers)} of ${count(metrics.workers)}`,
         metrics.busy_workers / metrics.workers),
       gauge("Buffer", `${count(metrics.buffered_records)} of ${count(metrics.buffer_limit_records)}`, fullness)),
+    ...(limit.reason === "fixed" ? []
+      : [element("p", "faint", `Limit of ${count(limit.calls)} at once: ${limit.because}.`)]),
     element("dl", "", ...Object.entries(figures).map(([label, value]) =>
       element("div", "", element("dt", "", label), element("dd", "", count(value))))));
 }
