@@ -1,7 +1,7 @@
 # The HTTP handler is a plugin of several files. It misbehaves on purpose nowhere, so it is
 # sanitized along with weir.
 HTTP_OBJECTS := $(patsubst %.c,$(BUILD)/pic/%.o,$(wildcard handlers/http/*.c) \
-	$(patsubst %,runtime/base/%.c,alloc base64 builder clock error raw_json text))
+	$(patsubst %,runtime/base/%.c,alloc base64 builder error raw_json text) runtime/config/units.c)
 HANDLERS += $(BUILD)/handlers/http.so
 
 all: $(BUILD)/handlers/http.so

@@ -1,24 +1,26 @@
 #include <ctype.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <time.h>
 
 #include "base/alloc.h"
-#include "base/raw_json.h"
-#include "base/text.h"
 #include "http/internal.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define CONTENT_TYPE "Content-Type"
 #define USER_PREFIX "Weir-Header-"
+#define KAFKA_EVENT_PREFIX "ce_"
+#define STRUCTURED_EVENT_TYPE "application/cloudevents"
+#define LOWER_AND_DIGITS "abcdefghijklmnopqrstuvwxyz0123456789"
 #define PASSED_ON_MAX 1024
+#define ATTRIBUTES_MAX 256
+/* libcurl builds no request head above 1 MB. */
+#define ALL_LINES_MAX ((size_t)1000 * 1024)
+#define LAST_TIME_MS INT64_C(253402300799999) /* the end of the year 9999 */
 
-/* A record's header of such a name is also sent under that name, in place of a static one. */
-static const char *const passed_on[] = {CONTENT_TYPE, "traceparent", "tracestate"};
-
-struct lines {
+struct header_lines {
     struct curl_slist *first, *last;
-    char *line; /* with room for the longest */
+    size_t size;
+    struct builder line; /* the one being written */
 };
 
 bool is_plain_text(const void *data, size_t size) {
@@ -30,9 +32,17 @@ bool is_plain_text(const void *data, size_t size) {
     return true;
 }
 
+static bool is_name_byte(unsigned char byte) {
+    return (byte < 128 && isalnum(byte)) || byte == '-';
+}
+
 static bool is_unreserved(unsigned char byte) {
-    return (byte < 128 && isalnum(byte)) || byte == '-' || byte == '.' || byte == '_' ||
-           byte == '~';
+    return is_name_byte(byte) || byte == '.' || byte == '_' || byte == '~';
+}
+
+/* By CloudEvents' HTTP binding. */
+static bool is_attribute_byte(unsigned char byte) {
+    return byte > ' ' && byte <= '~' && byte != '"' && byte != '%';
 }
 
 static weir_bytes bytes_of(const char *text) {
@@ -48,21 +58,20 @@ static size_t encoded_size(weir_bytes bytes) {
     return size;
 }
 
-/* Returns the end, as stpcpy does. */
-static char *encode(char *out, weir_bytes bytes) {
+static void encode(struct builder *out, weir_bytes bytes, bool (*stays)(unsigned char)) {
     static const char digits[] = "0123456789ABCDEF";
     const unsigned char *data = bytes.data;
+    char *end = builder_room(out, 3 * bytes.size);
     for (size_t i = 0; i < bytes.size; i++) {
-        if (is_unreserved(data[i])) {
-            *out++ = (char)data[i];
+        if (stays(data[i])) {
+            *end++ = (char)data[i];
         } else {
-            *out++ = '%';
-            *out++ = digits[data[i] / 16];
-            *out++ = digits[data[i] % 16];
+            *end++ = '%';
+            *end++ = digits[data[i] / 16];
+            *end++ = digits[data[i] % 16];
         }
     }
-    *out = '\0';
-    return out;
+    out->size = (size_t)(end - out->data);
 }
 
 /* libcurl drops "Name:", and sends "Name;" as a header without a value. */
@@ -87,30 +96,42 @@ struct curl_slist *headers_add_static(struct curl_slist *list, const char *name,
     return list;
 }
 
-/* libcurl would walk the whole list for each line. */
-static void add_line(struct lines *builder, const char *line) {
-    struct curl_slist *node = append(NULL, line);
-    *(builder->last != NULL ? &builder->last->next : &builder->first) = node;
-    builder->last = node;
+/* Ends the line with this text. libcurl would walk the whole list for each line. */
+static void add_line(struct header_lines *lines, const char *text) {
+    builder_add_text(&lines->line, text);
+    struct curl_slist *node = append(NULL, builder_text(&lines->line));
+    *(lines->last != NULL ? &lines->last->next : &lines->first) = node;
+    lines->last = node;
+    lines->size += lines->line.size + strlen("\r\n");
+    lines->line.size = 0;
 }
 
-static void add_number(struct lines *builder, const char *name, int64_t number) {
-    char line[64];
-    snprintf(line, sizeof line, "%s: %" PRId64, name, number);
-    add_line(builder, line);
+static void add_plain(struct header_lines *lines, const char *name, weir_bytes value) {
+    builder_add_text(&lines->line, name);
+    builder_add_text(&lines->line, ": ");
+    builder_add(&lines->line, value.data, value.size);
+    add_line(lines, "");
 }
 
-static void add_encoded(struct lines *builder, const char *prefix, const char *name,
-                        weir_bytes value) {
-    char *end = encode(stpcpy(builder->line, prefix), bytes_of(name));
-    encode(stpcpy(end, separator_before(value.size)), value);
-    add_line(builder, builder->line);
+static void add_number(struct header_lines *lines, const char *start, int64_t number) {
+    builder_add_text(&lines->line, start);
+    builder_add_number(&lines->line, number);
+    add_line(lines, "");
+}
+
+static void add_encoded(struct header_lines *lines, const char *prefix, const char *name,
+                        weir_bytes value, bool (*stays)(unsigned char)) {
+    builder_add_text(&lines->line, prefix);
+    encode(&lines->line, bytes_of(name), is_unreserved);
+    builder_add_text(&lines->line, separator_before(value.size));
+    encode(&lines->line, value, stays);
+    add_line(lines, "");
 }
 
 /* `name` may be a whole line. */
-static bool has_line(const struct lines *builder, const char *name) {
+static bool has_line(const struct header_lines *lines, const char *name) {
     size_t length = strcspn(name, ":;");
-    for (const struct curl_slist *node = builder->first; node != NULL; node = node->next) {
+    for (const struct curl_slist *node = lines->first; node != NULL; node = node->next) {
         if (strncasecmp(node->data, name, length) == 0 && strcspn(node->data, ":;") == length) {
             return true;
         }
@@ -118,56 +139,142 @@ static bool has_line(const struct lines *builder, const char *name) {
     return false;
 }
 
-static bool can_pass_on(weir_bytes value) {
-    return value.size > 0 && value.size <= PASSED_ON_MAX && is_plain_text(value.data, value.size) &&
-           !isblank(*(const unsigned char *)value.data);
-}
-
-static void pass_on(struct lines *builder, const weir_record *record, const char *name) {
+/* The last header of this name whose value can be sent as it is, or NULL. */
+static const weir_bytes *find_plain(const weir_record *record, const char *name) {
     for (size_t i = record->header_count; i-- > 0;) {
-        const weir_header *header = &record->headers[i];
-        if (strcasecmp(header->name, name) == 0 && can_pass_on(header->value)) {
-            char line[PASSED_ON_MAX + 32];
-            snprintf(line, sizeof line, "%s: %.*s", name, (int)header->value.size,
-                     (const char *)header->value.data);
-            add_line(builder, line);
-            return;
+        const weir_bytes *value = &record->headers[i].value;
+        if (strcasecmp(record->headers[i].name, name) == 0 && value->size > 0 &&
+            value->size <= PASSED_ON_MAX && is_plain_text(value->data, value->size) &&
+            !isblank(*(const unsigned char *)value->data)) {
+            return value;
         }
     }
+    return NULL;
 }
 
-/* Whether it is a well-formed JSON object or array, in UTF-8. A byte-order mark may come first. */
-static bool is_json_document(weir_bytes value) {
-    const char *text = value.data;
-    size_t mark = strlen(BYTE_ORDER_MARK);
-    size_t skipped = value.size >= mark && memcmp(text, BYTE_ORDER_MARK, mark) == 0 ? mark : 0;
-    struct raw_json json;
-    return value.size > 0 && raw_json_read(&json, text + skipped, value.size - skipped) &&
-           (raw_json_is(json, '{') || raw_json_is(json, '[')) &&
-           text_is_utf8(json.start, (size_t)(json.end - json.start));
-}
-
-static void add_standard(struct lines *builder, const weir_record *record,
-                         const struct curl_slist *static_headers) {
-    for (size_t i = 0; i < COUNT_OF(passed_on); i++) {
-        pass_on(builder, record, passed_on[i]);
+static void pass_on(struct header_lines *lines, const weir_record *record, const char *from,
+                    const char *name) {
+    const weir_bytes *value = find_plain(record, from);
+    if (value != NULL && !has_line(lines, name)) {
+        add_plain(lines, name, *value);
     }
-    for (; static_headers != NULL; static_headers = static_headers->next) {
-        if (!has_line(builder, static_headers->data)) {
-            add_line(builder, static_headers->data);
+}
+
+/* CloudEvents. */
+
+/* The name of the attribute that a Kafka header holds, or NULL. */
+static const char *attribute_in(const weir_header *header) {
+    if (strncmp(header->name, KAFKA_EVENT_PREFIX, strlen(KAFKA_EVENT_PREFIX)) != 0) {
+        return NULL;
+    }
+    const char *name = header->name + strlen(KAFKA_EVENT_PREFIX);
+    bool is_legal = name[0] != '\0' && name[strspn(name, LOWER_AND_DIGITS)] == '\0';
+    return is_legal && header->value.data != NULL ? name : NULL;
+}
+
+static bool is_structured_event(const weir_record *record) {
+    const weir_bytes *type = find_plain(record, CONTENT_TYPE);
+    size_t length = strlen(STRUCTURED_EVENT_TYPE);
+    return type != NULL && type->size >= length &&
+           strncasecmp(type->data, STRUCTURED_EVENT_TYPE, length) == 0;
+}
+
+static bool is_binary_event(const weir_record *record) {
+    static const char *const required[] = {"ce_specversion", "ce_id", "ce_source", "ce_type"};
+    for (size_t i = 0; i < COUNT_OF(required); i++) {
+        const weir_bytes *value = weir_find_header(record, required[i]);
+        if (value == NULL || value->size == 0) {
+            return false;
         }
     }
-    /* An app's JSON parser passes over a body of any other type, often without a word. */
-    if (!has_line(builder, CONTENT_TYPE)) {
-        add_line(builder, is_json_document(record->value) ? CONTENT_TYPE ": application/json"
-                                                          : CONTENT_TYPE
-                              ": application/octet-stream");
+    size_t attributes = 0;
+    for (size_t i = 0; i < record->header_count; i++) {
+        attributes += attribute_in(&record->headers[i]) != NULL;
     }
-    /* Otherwise libcurl asks leave to send a large body, and waits a second for it. */
-    add_line(builder, "Expect:");
+    return attributes <= ATTRIBUTES_MAX;
 }
 
-static size_t size_of_lines(const weir_record *record) {
+static void add_attributes(struct header_lines *lines, const weir_record *record) {
+    for (const weir_header *header = record->headers;
+         header < record->headers + record->header_count; header++) {
+        const char *name = attribute_in(header);
+        if (name != NULL && strcmp(name, "datacontenttype") != 0 &&
+            weir_find_header(record, header->name) == &header->value) {
+            add_encoded(lines, "ce-", name, header->value, is_attribute_byte);
+        }
+    }
+    pass_on(lines, record, "ce_datacontenttype", CONTENT_TYPE);
+}
+
+static void add_wrapping(struct header_lines *lines, const struct http_request *request) {
+    const weir_record *record = request->records[0];
+    add_line(lines, "ce-specversion: 1.0");
+    add_plain(lines, "ce-id", bytes_of(weir_id(request->call, record)));
+    add_line(lines, "ce-type: weir.record");
+
+    struct builder source = {0};
+    for (int i = 0; i < 2; i++) {
+        builder_add_text(&source, "/");
+        encode(&source, bytes_of(i == 0 ? request->settings->group : record->topic), is_unreserved);
+    }
+    add_encoded(lines, "ce-source", "", (weir_bytes){source.data, source.size}, is_attribute_byte);
+    free(source.data);
+
+    if (record->timestamp_ms >= 0 && record->timestamp_ms <= LAST_TIME_MS) {
+        char line[64];
+        struct tm parts;
+        size_t length = strftime(line, sizeof line, "ce-time: %FT%T",
+                                 gmtime_r(&(time_t){record->timestamp_ms / 1000}, &parts));
+        snprintf(line + length, sizeof line - length, ".%03dZ", (int)(record->timestamp_ms % 1000));
+        add_line(lines, line);
+    }
+}
+
+/* The record. */
+
+static bool has_name_that_servers_drop(const weir_record *record) {
+    for (size_t i = 0; i < record->header_count; i++) {
+        for (const char *at = record->headers[i].name; *at != '\0'; at++) {
+            if (!is_name_byte((unsigned char)*at)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static void add_query_of_headers(struct header_lines *lines, const weir_record *record) {
+    for (size_t i = 0; i < record->header_count; i++) {
+        builder_add_text(&lines->line, i == 0 ? "Weir-Headers: " : "&");
+        encode(&lines->line, bytes_of(record->headers[i].name), is_unreserved);
+        builder_add_text(&lines->line, "=");
+        encode(&lines->line, record->headers[i].value, is_unreserved);
+    }
+    add_line(lines, "");
+}
+
+static void add_record(struct header_lines *lines, const weir_record *record) {
+    add_encoded(lines, "Weir-Topic", "", bytes_of(record->topic), is_unreserved);
+    add_number(lines, "Weir-Partition: ", record->partition);
+    add_number(lines, "Weir-Offset: ", record->offset);
+    add_number(lines, "Weir-Timestamp: ", record->timestamp_ms);
+    add_number(lines, "Weir-Attempt: ", record->attempt);
+    if (record->key.data != NULL) {
+        add_encoded(lines, "Weir-Key", "", record->key, is_unreserved);
+    }
+    if (record->value.data == NULL) {
+        add_line(lines, "Weir-Null: 1");
+    }
+    for (size_t i = 0; i < record->header_count; i++) {
+        add_encoded(lines, USER_PREFIX, record->headers[i].name, record->headers[i].value,
+                    is_unreserved);
+    }
+    if (has_name_that_servers_drop(record)) {
+        add_query_of_headers(lines, record);
+    }
+}
+
+static size_t size_of_record(const weir_record *record) {
     size_t size = encoded_size(bytes_of(record->topic)) + encoded_size(record->key);
     for (size_t i = 0; i < record->header_count && size <= RECORD_HEADERS_MAX; i++) {
         size += strlen(USER_PREFIX ": \r\n") + encoded_size(bytes_of(record->headers[i].name)) +
@@ -176,29 +283,71 @@ static size_t size_of_lines(const weir_record *record) {
     return size;
 }
 
-struct curl_slist *headers_for(const weir_record *record, int64_t time_left_ms,
-                               const struct curl_slist *static_headers) {
-    size_t size = size_of_lines(record);
-    if (size > RECORD_HEADERS_MAX) {
+/* What a request has if it holds one record, in any format. */
+static void add_identity(struct header_lines *lines, const struct http_request *request) {
+    const weir_record *record = request->records[0];
+    pass_on(lines, record, "traceparent", "traceparent");
+    pass_on(lines, record, "tracestate", "tracestate");
+    weir_bytes id = bytes_of(weir_id(request->call, record));
+    add_plain(lines, "Weir-Id", id);
+    if (request->settings->id_header != NULL) {
+        add_plain(lines, request->settings->id_header, id);
+    }
+    if (record->replay) {
+        add_line(lines, "Weir-Replay: 1");
+    }
+}
+
+/* These come first, since each takes the place of a static header of its name. */
+static void add_overriding(struct header_lines *lines, const struct http_request *request) {
+    const weir_record *record = request->records[0];
+    enum http_format format = request->settings->format;
+    if (format == FORMAT_JSON) {
+        add_line(lines, CONTENT_TYPE ": application/json");
+    } else {
+        pass_on(lines, record, CONTENT_TYPE, CONTENT_TYPE);
+    }
+    if (request->count == 1) {
+        add_identity(lines, request);
+    }
+    if (format == FORMAT_CLOUDEVENTS && !is_structured_event(record)) {
+        if (is_binary_event(record)) {
+            add_attributes(lines, record);
+        } else {
+            add_wrapping(lines, request);
+        }
+    }
+}
+
+struct curl_slist *headers_for(const struct http_request *request) {
+    const weir_record *record = request->records[0];
+    bool body_is_value = request->settings->format != FORMAT_JSON;
+    if (body_is_value && size_of_record(record) > RECORD_HEADERS_MAX) {
         return NULL;
     }
-    struct lines builder = {.line = xmalloc(size + sizeof "Weir-Topic: ")};
-    add_standard(&builder, record, static_headers);
-    add_encoded(&builder, "Weir-Topic", "", bytes_of(record->topic));
-    add_number(&builder, "Weir-Partition", record->partition);
-    add_number(&builder, "Weir-Offset", record->offset);
-    add_number(&builder, "Weir-Timestamp", record->timestamp_ms);
-    add_number(&builder, "Weir-Attempt", record->attempt);
-    add_number(&builder, "Weir-Time-Left-Ms", time_left_ms);
-    if (record->key.data != NULL) {
-        add_encoded(&builder, "Weir-Key", "", record->key);
+    struct header_lines lines = {0};
+    add_overriding(&lines, request);
+    for (const struct curl_slist *node = request->settings->headers; node; node = node->next) {
+        if (!has_line(&lines, node->data)) {
+            add_line(&lines, node->data);
+        }
     }
-    if (record->value.data == NULL) {
-        add_line(&builder, "Weir-Null: 1");
+    /* An app's JSON parser passes over a body of any other type, often without a word. */
+    if (!has_line(&lines, CONTENT_TYPE)) {
+        bool is_json = is_json_document(record->value, &(struct raw_json){0});
+        add_plain(&lines, CONTENT_TYPE,
+                  bytes_of(is_json ? "application/json" : "application/octet-stream"));
     }
-    for (size_t i = 0; i < record->header_count; i++) {
-        add_encoded(&builder, USER_PREFIX, record->headers[i].name, record->headers[i].value);
+    /* Otherwise libcurl asks leave to send a large body, and waits a second for it. */
+    add_line(&lines, "Expect:");
+    add_number(&lines, "Weir-Time-Left-Ms: ", weir_time_left(request->call));
+    if (body_is_value) {
+        add_record(&lines, record);
     }
-    free(builder.line);
-    return builder.first;
+    free(lines.line.data);
+    if (lines.size > ALL_LINES_MAX) {
+        curl_slist_free_all(lines.first);
+        return NULL;
+    }
+    return lines.first;
 }

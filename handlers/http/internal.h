@@ -1,24 +1,41 @@
-/* The parts of the HTTP handler, for the files of this folder. */
+/* The parts of the HTTP handler, for the files of this folder, in the order that a call meets them.
+ */
 #ifndef WEIR_HTTP_INTERNAL_H
 #define WEIR_HTTP_INTERNAL_H
 
 #include <curl/curl.h>
 #include <weir.h>
 
+#include "base/builder.h"
+#include "base/error.h"
+#include "base/list.h"
+#include "base/raw_json.h"
+
 /* settings.c: the handler's part of [handler], read and checked. docs/http.md lists the keys. */
 
 #define FIRST_STATUS 200 /* lower ones are not final */
 #define LAST_STATUS 599
 
+enum http_format {
+    FORMAT_RAW,
+    FORMAT_JSON,
+    FORMAT_CLOUDEVENTS,
+};
+
 struct http_settings {
     const char *url;    /* may hold a password: keep it out of messages */
     bool url_is_secret; /* any part of it may be one */
     const char *folder; /* of the config file, for relative paths; or NULL */
-                        /* Absolute paths, or NULL. */
+    const char *group;
+    enum http_format format;
+    int64_t batch_bytes;
+    const char *id_header; /* or NULL */
+    /* Absolute paths, or NULL. */
     char *socket, *tls_ca, *tls_cert, *tls_key;
     const char *tls_key_password;
     bool error_body;
     bool send_once;                    /* no request may be repeated, so no connection is kept */
+    int64_t lifetime_ms;               /* of a connection */
     struct curl_slist *headers;        /* as libcurl wants them */
     uint8_t verdicts[LAST_STATUS + 1]; /* by status */
 };
@@ -30,13 +47,34 @@ void settings_free(struct http_settings *settings);
 /* Only a warning, since any WEIR_HANDLER_* variable in the environment becomes a key. */
 void settings_warn_of_unknown(weir_call *call);
 
+/* What a call posts. One thread has it at a time. */
+struct http_request {
+    struct list link;
+    const struct http_settings *settings;
+    weir_call *call;
+    const weir_record *const *records;
+    size_t count;
+    struct curl_slist *headers;
+    struct builder json; /* the body, if that is not the record's value */
+};
+
+/* json_body.c: the body of `format = json`. */
+
+/* Whether the bytes are a well-formed JSON object or array in UTF-8, perhaps after a byte-order
+ * mark. */
+bool is_json_document(weir_bytes bytes, struct raw_json *json);
+weir_bytes without_byte_order_mark(weir_bytes bytes);
+
+/* Lowers the request's count to the records that fit in `batch.bytes`, of which there is always
+ * one. */
+void json_body_write(struct http_request *request);
+
 /* headers.c: the headers of a request. A record's bytes appear in them only percent-encoded, or
  * after they were found to be plain text, so they can neither end a line nor add one. */
 
 enum {
-    /* For what comes from one record. libcurl builds no request head above 1 MB. */
-    RECORD_HEADERS_MAX = 512 * 1024,
-    HEADER_VALUE_MAX = 64 * 1024, /* for a static header */
+    RECORD_HEADERS_MAX = 512 * 1024, /* for one copy of what comes from a record */
+    HEADER_VALUE_MAX = 64 * 1024,    /* for a static header */
 };
 
 /* Printable ASCII and tabs. */
@@ -45,46 +83,88 @@ bool is_plain_text(const void *data, size_t size);
 /* Like curl_slist_append. The caller has checked the name and the value. */
 struct curl_slist *headers_add_static(struct curl_slist *list, const char *name, const char *value);
 
-/* For curl_slist_free_all, or NULL if the record needs more than RECORD_HEADERS_MAX. */
-struct curl_slist *headers_for(const weir_record *record, int64_t time_left_ms,
-                               const struct curl_slist *static_headers);
+/* For curl_slist_free_all, or NULL if the record's key and headers are too large. */
+struct curl_slist *headers_for(const struct http_request *request);
 
-/* client.c: one worker's connection to the app, kept open between calls. */
+/* loops.c: the threads that run the transfers. */
+
+struct loops;
+
+/* NULL if a thread or a descriptor is lacking. */
+struct loops *loops_start(const struct http_settings *settings);
+/* No request may be left. */
+void loops_stop(struct loops *loops);
+/* Any thread. Posts the request, and then calls request_finish on another thread, also if the call
+ * is cancelled. */
+void loops_submit(struct loops *loops, struct http_request *request);
+
+/* transfer.c: one exchange with the app after another, in libcurl's terms. */
 
 enum {
-    REPLY_KEPT_MAX = 512,
+    REPLY_QUOTED_MAX = 512,
     /* A longer body is not worth reading in order to keep the connection. */
     REPLY_READ_MAX = 1024 * 1024,
+    /* For a body that may hold results, and for all such bodies of a host together. */
+    RESULTS_SIZE_MAX = 32 * 1024 * 1024,
+    ALL_RESULTS_SIZE_MAX = 128 * 1024 * 1024,
+};
+
+enum body_end {
+    BODY_WHOLE, /* as far as it came */
+    BODY_TOO_LARGE,
+    BODY_NO_ROOM, /* the other replies have taken it */
 };
 
 /* How one exchange went. */
 struct http_reply {
-    CURLcode result;             /* CURLE_OK also when the body was left at REPLY_READ_MAX */
+    CURLcode result;             /* CURLE_OK also when weir stopped reading the body */
     char cause[CURL_ERROR_SIZE]; /* otherwise, libcurl's words */
     bool connected;              /* if not, the last try brought the app nothing */
     long status;                 /* 0 if none came */
     int64_t retry_after_s;       /* 0 or less if none came */
     const char *location;        /* of a redirect, made absolute; or NULL */
-    char body[REPLY_KEPT_MAX];
-    size_t body_size; /* all that was read, of which `body` has the start */
+    bool has_results;            /* its status and type say so; otherwise only the start is kept */
+    struct builder body;
+    size_t body_size; /* all that was read */
+    enum body_end body_end;
 };
 
-struct http_client {
-    CURLM *multi;
+struct transfer {
+    struct list link;
     CURL *easy;
+    struct http_request *request;
     struct http_reply reply;
 };
 
-/* Makes no connection yet. The client must not move. Close it even after a failure. */
-bool http_client_open(struct http_client *client, const struct http_settings *settings);
-void http_client_close(struct http_client *client);
+/* Makes no connection yet. `share` may be NULL. NULL if libcurl cannot start. */
+struct transfer *transfer_new(const struct http_settings *settings, CURLSH *share);
+void transfer_free(struct transfer *transfer);
 
-/* Both return as soon as the call is cancelled. */
-const struct http_reply *http_client_post(struct http_client *client, weir_call *call,
-                                          struct curl_slist *headers, weir_bytes body);
-/* Connects, with the TLS handshake if there is one, and sends nothing. It uses the client up. */
-const struct http_reply *http_client_probe(struct http_client *client, weir_call *call,
-                                           long timeout_ms);
+/* Afterwards, run the easy handle, and give transfer_end its result. */
+void transfer_prepare(struct transfer *transfer, struct http_request *request);
+const struct http_reply *transfer_end(struct transfer *transfer, CURLcode result);
+void transfer_drop_reply(struct transfer *transfer);
+
+/* Connects, with the TLS handshake if there is one, and sends nothing. It waits for that, or for
+ * the call's cancellation, and uses the transfer up. */
+const struct http_reply *transfer_probe(struct transfer *transfer, weir_call *call,
+                                        long timeout_ms);
+
+/* verdict.c: what a reply means. */
+
+/* Frees the request, and completes its call. With no reply, libcurl could not start. */
+void request_finish(struct http_request *request, const struct http_reply *reply);
+void request_free(struct http_request *request);
+
+/* The verdict of `open`. With no reply, libcurl could not start. */
+weir_verdict judge_probe(weir_call *call, const struct http_settings *settings,
+                         const struct http_reply *reply);
+
+/* results.c: the results that a reply lists. */
+
+/* Gives the records their verdicts, errors and emits. After a failure none has a verdict, and the
+ * error quotes nothing of the body. */
+int results_apply(const struct http_request *request, weir_bytes body, struct error *error);
 
 /* location.c: where a redirect points. */
 
@@ -93,7 +173,7 @@ enum {
 };
 
 struct location {
-    /* Fit for a log. An app may build the URL from the record, so a word that is in the record but
+    /* Fit for a log. An app may build the URL from the record, so a word that is in a record but
      * not in the handler's URL is a "*". */
     char shown[LOCATION_SHOWN_MAX + 1];
     /* With those words, if there are any and the handler's URL is no secret. Otherwise empty. */
@@ -101,7 +181,6 @@ struct location {
 };
 
 /* Both forms lack the login, query and fragment. False unless `url` is an absolute URL. */
-bool location_read(struct location *location, const char *url, const struct http_settings *settings,
-                   const weir_record *record);
+bool location_read(struct location *location, const char *url, const struct http_request *request);
 
 #endif

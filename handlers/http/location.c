@@ -9,8 +9,7 @@
 
 struct sources {
     weir_bytes url;
-    bool url_is_secret;
-    const weir_record *record;
+    const struct http_request *request;
 };
 
 static bool holds(weir_bytes bytes, const char *word, size_t length) {
@@ -23,20 +22,29 @@ static bool holds(weir_bytes bytes, const char *word, size_t length) {
     return false;
 }
 
-static bool is_private(const struct sources *sources, const char *word, size_t length) {
-    const weir_record *record = sources->record;
-    if (length < SHORTEST_WORD) {
-        return false;
-    }
-    if (holds(sources->url, word, length)) {
-        return sources->url_is_secret;
-    }
+static bool record_holds(const weir_record *record, const char *word, size_t length) {
     for (size_t i = 0; i < record->header_count; i++) {
         if (holds(record->headers[i].value, word, length)) {
             return true;
         }
     }
     return holds(record->key, word, length) || holds(record->value, word, length);
+}
+
+static bool is_private(const struct sources *sources, const char *word, size_t length) {
+    const struct http_request *request = sources->request;
+    if (length < SHORTEST_WORD) {
+        return false;
+    }
+    if (holds(sources->url, word, length)) {
+        return request->settings->url_is_secret;
+    }
+    for (size_t i = 0; i < request->count; i++) {
+        if (record_holds(request->records[i], word, length)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 static int is_word_byte(int byte) {
@@ -75,12 +83,12 @@ static char *bare_url(const char *url) {
     return decoded;
 }
 
-bool location_read(struct location *location, const char *url, const struct http_settings *settings,
-                   const weir_record *record) {
+bool location_read(struct location *location, const char *url, const struct http_request *request) {
+    const struct http_settings *settings = request->settings;
     char *target = bare_url(url), *own = bare_url(settings->url);
     bool is_url = target != NULL && own != NULL;
     if (is_url) {
-        struct sources sources = {{own, strlen(own)}, settings->url_is_secret, record};
+        struct sources sources = {{own, strlen(own)}, request};
         snprintf(location->shown, sizeof location->shown, "%s", target);
         char *after_scheme = location->shown + strcspn(location->shown, ":");
         mask_runs(after_scheme, is_word_byte, &sources);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "config/units.h"
 #include "http/internal.h"
 
 #define HEADER_PREFIX "header."
@@ -25,6 +26,10 @@ enum key_type {
     KEY_SOCKET,
     KEY_TLS_FILE,
     KEY_SWITCH,
+    KEY_FORMAT,
+    KEY_HEADER_NAME,
+    KEY_SIZE,
+    KEY_DURATION,
     KEY_STATUSES
 };
 
@@ -33,19 +38,23 @@ static const struct http_key {
     const char *name;
     enum key_type type;
     size_t offset;
-    /* For KEY_STATUSES, in place of the offset. */
-    weir_verdict verdict;
+    weir_verdict verdict; /* for KEY_STATUSES, in place of the offset */
     const char *fallback;
 } keys[] = {
-    {"url", KEY_URL, FIELD(url)},               /* from weir */
-    {"config.folder", KEY_TEXT, FIELD(folder)}, /* from weir */
+    {"url", KEY_URL, FIELD(url)},                             /* from weir */
+    {"config.folder", KEY_TEXT, FIELD(folder)},               /* from weir */
+    {"config.group", KEY_TEXT, FIELD(group), .fallback = ""}, /* from weir */
+    {"format", KEY_FORMAT, FIELD(format)},
+    {"batch.bytes", KEY_SIZE, FIELD(batch_bytes), .fallback = "1MB"},
+    {"id.header", KEY_HEADER_NAME, FIELD(id_header)},
+    {"connection.lifetime", KEY_DURATION, FIELD(lifetime_ms), .fallback = "30s"},
     {"socket", KEY_SOCKET, FIELD(socket)},
     {"tls.ca", KEY_TLS_FILE, FIELD(tls_ca)},
     {"tls.cert", KEY_TLS_FILE, FIELD(tls_cert)},
     {"tls.key", KEY_TLS_FILE, FIELD(tls_key)},
     {"tls.key.password", KEY_TEXT, FIELD(tls_key_password)},
     {"url.secret", KEY_SWITCH, FIELD(url_is_secret)}, /* from weir, unless it is given */
-    {"error.body", KEY_SWITCH, FIELD(error_body)},
+    {"error.body", KEY_SWITCH, FIELD(error_body), .fallback = "true"},
     {"send.once", KEY_SWITCH, FIELD(send_once)}, /* from weir, for at-most-once */
     {"status.ok", KEY_STATUSES, .verdict = WEIR_OK, "2xx"},
     {"status.retry", KEY_STATUSES, .verdict = WEIR_RETRY, "304, 4xx, 5xx"},
@@ -118,15 +127,57 @@ static bool read_switch(weir_call *call, const char *key, const char *value, boo
     return true;
 }
 
+static bool read_format(weir_call *call, const char *value, enum http_format *format) {
+    static const char *const names[] = {
+        [FORMAT_RAW] = "raw", [FORMAT_JSON] = "json", [FORMAT_CLOUDEVENTS] = "cloudevents"};
+    for (*format = 0; *format < COUNT_OF(names); ++*format) {
+        if (strcasecmp(value, names[*format]) == 0) {
+            return true;
+        }
+    }
+    return REFUSE(call, "[handler] format: write raw, json or cloudevents");
+}
+
+static bool read_amount(weir_call *call, const struct http_key *key, const char *value,
+                        int64_t *amount) {
+    bool is_size = key->type == KEY_SIZE;
+    int64_t least = is_size ? KILOBYTE : SECOND, most = is_size ? GIGABYTE : DAY;
+    if (!amount_parse(is_size ? MEASURE_SIZE : MEASURE_TIME, value, amount) || *amount < least ||
+        *amount > most) {
+        return REFUSE(call, "[handler] %s: write %s, with its unit, such as %s", key->name,
+                      is_size ? "a size from 1KB to 1GB" : "a duration from 1s to 1d",
+                      key->fallback);
+    }
+    return true;
+}
+
+static const char *name_problem(const char *name) {
+    if (name[0] == '\0' || name[strspn(name, TOKEN_CHARACTERS)] != '\0') {
+        return "that is not the name of a header; use letters, digits and hyphens";
+    }
+    return is_reserved(name) ? "that header is weir's to set; remove this line" : NULL;
+}
+
 /* An empty value is no value, so that an override can switch a setting off. */
 static bool read_key(struct http_settings *settings, weir_call *call, const struct http_key *key) {
     const char *value = weir_setting(call, key->name);
     void *field = (char *)settings + key->offset;
-    if (value == NULL || value[0] == '\0') {
+    value = value != NULL && value[0] != '\0' ? value : key->fallback;
+    if (value == NULL) {
         return key->type != KEY_URL || check_url(call, NULL);
     }
     if (key->type == KEY_SWITCH) {
         return read_switch(call, key->name, value, field);
+    }
+    if (key->type == KEY_FORMAT) {
+        return read_format(call, value, field);
+    }
+    if (key->type == KEY_SIZE || key->type == KEY_DURATION) {
+        return read_amount(call, key, value, field);
+    }
+    if (key->type == KEY_HEADER_NAME) {
+        const char *problem = name_problem(*(const char **)field = value);
+        return problem == NULL || REFUSE(call, "[handler] %s: %s", key->name, problem);
     }
     if (key->type == KEY_TEXT || key->type == KEY_URL) {
         *(const char **)field = value;
@@ -141,11 +192,8 @@ static bool read_key(struct http_settings *settings, weir_call *call, const stru
 }
 
 static const char *header_problem(const char *name, const char *value) {
-    if (name[0] == '\0' || name[strspn(name, TOKEN_CHARACTERS)] != '\0') {
-        return "that is not the name of a header; use letters, digits and hyphens";
-    }
-    if (is_reserved(name)) {
-        return "that header is weir's to set; remove this line";
+    if (name_problem(name) != NULL) {
+        return name_problem(name);
     }
     if (strlen(value) > HEADER_VALUE_MAX) {
         return "the value is longer than 64KB; is it the right one?";
@@ -236,7 +284,7 @@ static bool read_statuses(struct http_settings *settings, weir_call *call) {
 }
 
 bool settings_read(struct http_settings *settings, weir_call *call) {
-    *settings = (struct http_settings){.error_body = true};
+    *settings = (struct http_settings){0};
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         if (keys[i].type != KEY_STATUSES && !read_key(settings, call, &keys[i])) {
             return false;
@@ -269,11 +317,13 @@ void settings_warn_of_unknown(weir_call *call) {
     const char *key;
     for (size_t i = 0; (key = weir_setting_name(call, i)) != NULL; i++) {
         if (!is_known(key)) {
-            weir_log(call, WEIR_LOG_WARN,
-                     "[handler] %s is ignored: the HTTP handler reads socket, header.NAME, "
-                     "error.body, tls.{ca,cert,key,key.password} and "
-                     "status.{ok,retry,reject,unavailable}",
-                     key);
+            weir_log(
+                call, WEIR_LOG_WARN,
+                "[handler] %s is ignored: the HTTP handler reads format, batch.bytes, id.header, "
+                "connection.lifetime, socket, header.NAME, error.body, "
+                "tls.{ca,cert,key,key.password} and "
+                "status.{ok,retry,reject,unavailable}",
+                key);
         }
     }
 }

@@ -132,6 +132,7 @@ static int load_handler(struct config *config, struct error *error) {
     config->plugin = bundled_plugin("http.so");
     bool once = config->commit_mode == COMMIT_AT_MOST_ONCE;
     if (add_http_setting(config, "url", config->handler, error) != 0 ||
+        add_http_setting(config, "config.group", config->lanes[LANE_MAIN].group, error) != 0 ||
         (once && add_http_setting(config, "send.once", "true", error) != 0)) {
         return -1;
     }

@@ -23,7 +23,7 @@
 /* Beside a connection for each call: libcurl's own, and a margin before the host counts as short.
  */
 #define HTTP_DESCRIPTORS 96
-#define HTTP_THREADS 4
+#define HTTP_THREADS 6
 
 /* The usual soft limit of 1024 is too few for some hundreds of workers with a connection each. */
 static rlim_t descriptors_allowed(struct rlimit limit) {

@@ -329,7 +329,7 @@ END_TEST
 START_TEST(a_silent_app_is_left_at_the_deadline) {
     START_APP(0);
     configure("main", "deadline = 500ms");
-    configure("main", "grace = 10m");
+    configure("main", "grace = 500ms");
     const char *start = _i == 0 ? "" : "HTTP/1.1 200 X\\r\\nContent-Length: 9\\r\\n\\r\\nhalf";
     /* The first record makes the connection, which a loaded machine might not do in time. */
     const char *output = try_lines(formatted("{}\n{\"value\":\"stall=%s\"}", start));

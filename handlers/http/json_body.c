@@ -1,0 +1,94 @@
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/base64.h"
+#include "base/text.h"
+#include "http/internal.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define BODY_END "]}"
+
+weir_bytes without_byte_order_mark(weir_bytes bytes) {
+    size_t mark = strlen(BYTE_ORDER_MARK);
+    return bytes.size >= mark && memcmp(bytes.data, BYTE_ORDER_MARK, mark) == 0
+               ? (weir_bytes){(const char *)bytes.data + mark, bytes.size - mark}
+               : bytes;
+}
+
+bool is_json_document(weir_bytes bytes, struct raw_json *json) {
+    bytes = without_byte_order_mark(bytes);
+    return bytes.size > 0 && raw_json_read(json, bytes.data, bytes.size) &&
+           (raw_json_is(*json, '{') || raw_json_is(*json, '[')) &&
+           text_is_utf8(json->start, raw_json_size(*json));
+}
+
+static void add_bytes(struct builder *out, const char *name, weir_bytes bytes, bool may_embed) {
+    struct raw_json json;
+    builder_add_text(out, ",\"");
+    builder_add_text(out, name);
+    if (bytes.data == NULL) {
+        builder_add_text(out, "\":null");
+    } else if (may_embed && is_json_document(bytes, &json)) {
+        builder_add_text(out, "\":");
+        builder_add(out, json.start, raw_json_size(json));
+    } else if (text_is_utf8(bytes.data, bytes.size)) {
+        builder_add_text(out, "\":");
+        raw_json_quote(out, bytes.data, bytes.size);
+    } else {
+        builder_add_text(out, "_base64\":\"");
+        base64_encode(out, bytes.data, bytes.size);
+        builder_add_text(out, "\"");
+    }
+}
+
+static void add_name(struct builder *out, const char *name) {
+    size_t size = strlen(name);
+    if (text_is_utf8(name, size)) {
+        raw_json_quote(out, name, size);
+        return;
+    }
+    char *clean = xmalloc(size + 1);
+    raw_json_quote(out, clean, text_clean(clean, size + 1, name));
+    free(clean);
+}
+
+static void add_record(struct builder *out, const weir_record *record, const char *id) {
+    builder_add_text(out, "{\"id\":\"");
+    builder_add_text(out, id);
+    builder_add_text(out, "\",\"topic\":");
+    add_name(out, record->topic);
+    builder_add_text(out, ",\"partition\":");
+    builder_add_number(out, record->partition);
+    builder_add_text(out, ",\"offset\":");
+    builder_add_number(out, record->offset);
+    builder_add_text(out, ",\"timestamp\":");
+    builder_add_number(out, record->timestamp_ms);
+    builder_add_text(out, ",\"attempt\":");
+    builder_add_number(out, record->attempt);
+    builder_add_text(out, record->replay ? ",\"replay\":true" : ",\"replay\":false");
+    add_bytes(out, "key", record->key, true);
+    add_bytes(out, "value", record->value, true);
+    builder_add_text(out, ",\"headers\":[");
+    for (size_t i = 0; i < record->header_count; i++) {
+        builder_add_text(out, i > 0 ? ",{\"name\":" : "{\"name\":");
+        add_name(out, record->headers[i].name);
+        add_bytes(out, "value", record->headers[i].value, false);
+        builder_add_text(out, "}");
+    }
+    builder_add_text(out, "]}");
+}
+
+void json_body_write(struct http_request *request) {
+    struct builder *out = &request->json;
+    builder_add_text(out, "{\"records\":[");
+    for (size_t i = 0; i < request->count; i++) {
+        size_t before = out->size;
+        builder_add_text(out, i > 0 ? "," : "");
+        add_record(out, request->records[i], weir_id(request->call, request->records[i]));
+        if (i > 0 && out->size + strlen(BODY_END) > (size_t)request->settings->batch_bytes) {
+            out->size = before;
+            request->count = i;
+        }
+    }
+    builder_add_text(out, BODY_END);
+}
