@@ -11,39 +11,6 @@
 #define KEY_BYTES_SHOWN 120
 #define ROW "%-20s  %-8s  %8s  %-24s  %-20s  %s%s"
 
-static json_t *base64_of(struct bytes bytes) {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    const unsigned char *data = bytes.data;
-    char *text = xmalloc(bytes.size / 3 * 4 + 4);
-    size_t length = 0;
-    for (size_t i = 0; i < bytes.size; i += 3) {
-        size_t taken = MIN(bytes.size - i, 3);
-        uint32_t bits = 0;
-        for (size_t j = 0; j < taken; j++) {
-            bits |= (uint32_t)data[i + j] << (16 - 8 * j);
-        }
-        for (size_t j = 0; j < 4; j++) {
-            text[length++] = j <= taken ? digits[bits >> (18 - 6 * j) & 0x3f] : '=';
-        }
-    }
-    json_t *json = json_stringn_nocheck(text, length);
-    free(text);
-    return json;
-}
-
-/* As a string where the bytes are text, and else as base64 under `coded_name`. */
-static void set_bytes(json_t *object, const char *name, const char *coded_name,
-                      struct bytes bytes) {
-    if (bytes.data == NULL) {
-        json_object_set_new(object, name, json_null());
-        return;
-    }
-    bool has_nul = memchr(bytes.data, '\0', bytes.size) != NULL;
-    json_t *plain = has_nul ? NULL : json_stringn(bytes.data, bytes.size);
-    json_object_set_new(object, plain != NULL ? name : coded_name,
-                        plain != NULL ? plain : base64_of(bytes));
-}
-
 static json_t *position_json(const struct record *record) {
     return json_pack("{ss si sI sI}", "topic", record->topic, "partition", record->partition,
                      "offset", (json_int_t)record->offset, "timestamp",
@@ -58,29 +25,20 @@ static json_t *note_json(const struct letter *letter) {
                      "dead_letter", position_json(&letter->stored));
 }
 
-static json_t *headers_json(const struct record *record) {
-    json_t *headers = json_array();
-    for (size_t i = 0; i < record->header_count; i++) {
-        json_t *header = json_pack("{so}", "name", json_clean_string(record->headers[i].name));
-        set_bytes(header, "value", "value_base64", record->headers[i].value);
-        json_array_append_new(headers, header);
-    }
-    return headers;
-}
-
 static void print_json_line(struct dlq_scan *scan, void *unused) {
     (void)unused;
     const struct letter *letter = &scan->letter;
     struct error error;
     bool unresolved = letter->is_pointer && dlq_scan_follow_pointer(scan, &error) != 0;
     json_t *line = position_json(&letter->record);
-    set_bytes(line, "key", "key_base64", letter->record.key);
+    json_set_bytes(line, "key", "key_base64", letter->record.key);
     if (unresolved) {
         /* `weir try` refuses a line with this member, rather than run it as a tombstone. */
         json_object_set_new(line, "pointer", json_clean_string(error.text));
     } else {
-        set_bytes(line, "value", "value_base64", letter->record.value);
-        json_object_set_new(line, "headers", headers_json(&letter->record));
+        json_set_bytes(line, "value", "value_base64", letter->record.value);
+        json_object_set_new(line, "headers",
+                            json_headers(letter->record.headers, letter->record.header_count));
     }
     json_object_set_new(line, "note", note_json(letter));
     print_json(line);

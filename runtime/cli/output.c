@@ -5,6 +5,7 @@
 
 #include "admin/table.h"
 #include "base/alloc.h"
+#include "base/base64.h"
 #include "base/text.h"
 #include "config/units.h"
 
@@ -65,6 +66,35 @@ json_t *json_clean_string(const char *text) {
 
 json_t *json_known(int64_t number) {
     return number < 0 ? json_null() : json_integer(number);
+}
+
+static json_t *base64_of(struct bytes bytes) {
+    struct builder text = {0};
+    base64_encode(&text, bytes.data, bytes.size);
+    json_t *json = json_stringn_nocheck(text.data, text.size);
+    free(text.data);
+    return json;
+}
+
+void json_set_bytes(json_t *object, const char *name, const char *coded_name, struct bytes bytes) {
+    if (bytes.data == NULL) {
+        json_object_set_new(object, name, json_null());
+        return;
+    }
+    bool has_nul = memchr(bytes.data, '\0', bytes.size) != NULL;
+    json_t *plain = has_nul ? NULL : json_stringn(bytes.data, bytes.size);
+    json_object_set_new(object, plain != NULL ? name : coded_name,
+                        plain != NULL ? plain : base64_of(bytes));
+}
+
+json_t *json_headers(const struct header *items, size_t count) {
+    json_t *headers = json_array();
+    for (size_t i = 0; i < count; i++) {
+        json_t *header = json_pack("{so}", "name", json_clean_string(items[i].name));
+        json_set_bytes(header, "value", "value_base64", items[i].value);
+        json_array_append_new(headers, header);
+    }
+    return headers;
 }
 
 enum exit_status finish_output(enum exit_status status) {

@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "cli/cli.h"
+#include "core/record.h"
 
 #define DEFAULT_CLUSTER_TIMEOUT "20s"
 #define TIMEOUT_OPTION                                                                             \
@@ -27,6 +28,10 @@ void print_rows(const json_t *rows, const char *alignment, const char *heading,
 json_t *json_clean_string(const char *text);
 /* Null for a negative number, which means unknown. */
 json_t *json_known(int64_t number);
+/* As a string where the bytes are text, and else as base64 under `coded_name`. */
+void json_set_bytes(json_t *object, const char *name, const char *coded_name, struct bytes bytes);
+/* An array, in the form that `weir try` reads. */
+json_t *json_headers(const struct header *items, size_t count);
 
 /* Returns `status`, unless standard output could not be written. */
 enum exit_status finish_output(enum exit_status status);

@@ -82,6 +82,23 @@ START_TEST(redis_is_bypassed_unless_asked_to_commit) {
     EXPECT(try(true, 1, line_for("b", "")).output, "1 record: 1 outage\n");
 }
 
+START_TEST(each_line_of_a_batch_is_marked_by_its_own_verdict) {
+    use_script(0);
+    mode = "--batch=3";
+    create_topic(the.topic, 1);
+    if (_i == 0) {
+        use_redis("key");
+    } else {
+        use_database();
+    }
+    const char *lines =
+        formatted("%s%s%s", line_for("a", ""), line_for("b", "retry"), line_for("c", ""));
+    EXPECT(try(false, 1, lines).output, "3 records: 2 ok, 1 failed\n");
+    EXPECT(try(true, 1, lines).output, "3 records: 2 ok, 1 failed\n");
+    ck_assert_int_eq(written_to(the.topic), 2);
+    EXPECT(try(true, 1, lines).output, "3 records: 1 failed, 2 duplicate\n");
+}
+
 START_TEST(a_made_up_position_is_never_marked_as_done) {
     use_script(0);
     use_database();
@@ -116,6 +133,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("try --commit");
     add_scenario_loop(suite, postgres_is_rolled_back_unless_asked_to_commit, "sanitize", 2);
     add_scenario(suite, redis_is_bypassed_unless_asked_to_commit, "");
+    add_scenario_loop(suite, each_line_of_a_batch_is_marked_by_its_own_verdict, "", 2);
     add_scenario(suite, a_made_up_position_is_never_marked_as_done, "");
     add_scenario(suite, an_emit_that_was_not_written_is_reported_and_sent_by_the_next_run, "");
     add_scenario_loop(suite, a_database_that_is_down_is_reported_at_once, "", 2);

@@ -1,4 +1,5 @@
 /* `weir try`, as typed in a shell, and the example order handler through it. */
+#include <jansson.h>
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -22,11 +23,12 @@ static void write_file(const char *name, const char *text) {
 /* Runs in the rig's folder, with `input` in the file "in". Both outputs go to the file "out". */
 static int try(const char *arguments, const char *input) {
     write_file("in", input);
-    char *command = xasprintf("build=$(cd " BUILD_DIR " && pwd) && cd %s && "
-                              "ln -sf \"$build/tests/plugins/pool_script.so\" script.so && "
-                              "ln -sf \"$build/handlers/orders.so\" . && "
-                              "\"$build/weir\" try %s >out 2>&1",
-                              rig.folder, arguments);
+    char *command =
+        xasprintf("build=$(cd " BUILD_DIR " && pwd) && cd %s && "
+                  "ln -sf \"$build/tests/plugins/pool_script.so\" script.so && "
+                  "ln -sf \"$build/handlers/orders.so\" \"$build\"/tests/plugins/pool_*.so . && "
+                  "\"$build/weir\" try %s >out 2>&1",
+                  rig.folder, arguments);
     int status = system(command);
     free(command);
     ck_assert_msg(strstr(rig_read("out"), "Sanitizer") == NULL, "%.2000s", rig_read("out"));
@@ -156,6 +158,12 @@ static const struct {
     {"{\"payload\":{},\"value_schema_id\":7}", "run kcat without -s"},
     {"{\"value_size\":7}", "without --meta-only"},
     {"{\"key\":\"k\",\"pointer\":\"expired\"}", "only points at a record"},
+    {"{\"expect\":\"fine\"}", "\"expect\" must be one of"},
+    {"{\"expect\":1}", "\"expect\" must be one of"},
+    {"{\"replay\":\"true\"}", "true or false"},
+    {"{\"id\":7,\"value\":1}", "put the event under"},
+    {"{\"id\":\"0123456789abcdef0123456789abcdef\"}", "put the event under"},
+    {"{\"records\":[]}", "jq -c '.records[]'"},
     {"[\n  {\n  }\n]", "jq -c '.[]'"},
 };
 
@@ -250,6 +258,141 @@ START_TEST(ids_are_shown_and_a_rule_that_fits_no_record_fails) {
     expect_output("no record has an id");
 }
 
+START_TEST(expectations_decide_the_exit_status) {
+    ck_assert_int_eq(try(modes[_i], "{\"value\":\"reject\",\"expect\":\"reject\"}\n"
+                                    "{\"value\":\"retry\",\"expect\":\"retry\"}\n"
+                                    "{\"value\":\"retry\",\"expect\":\"failed\"}\n"
+                                    "{\"value\":\"unavailable\",\"expect\":\"unavailable\"}\n"
+                                    "{\"expect\":null}\n"),
+                     0);
+    expect_output("; 4 of 4 as expected\n");
+    ck_assert_int_eq(try(modes[_i], "{\"expect\":\"reject\"}\n{\"expect\":\"ok\"}\n"), 1);
+    expect_output("ms\n  but the line expects reject\nline 2 ");
+    expect_output("2 records: 2 ok; 1 of 2 as expected\n");
+}
+
+START_TEST(json_has_one_object_for_each_line_and_nothing_else) {
+    const char *input = "{\"key\":{\"n\": 19.990},\"value\":\"emit:1\"}\n"
+                        "{\"key_base64\":\"/w==\",\"value\":\"emit:1\"}\n"
+                        "{\"key\":\"[1,\\n2]\",\"value\":\"emit:1\"}\n"
+                        "{\"value\":\"say:\\u001b reject\",\"expect\":\"reject\"}\n"
+                        "nonsense\n";
+    char *arguments = xasprintf("--json %s 2>errors >lines; exit", modes[_i]);
+    ck_assert_int_eq(try(arguments, input), 1);
+    free(arguments);
+    ASSERT_CONTAINS(rig_read("errors"), "4 records: 3 ok, 1 rejected");
+    static const char *const parts[] = {
+        "\"emits\":[{\"topic\":\"out\",\"key\":{\"n\": 19.990},\"value\":\"0\","
+        "\"headers\":[{\"name\":\"from\",\"value\":\"try\"}]}]}",
+        "\"key_base64\":\"/w==\",",
+        "\"key\":\"[1,\\n2]\",",
+        "{\"line\":4,\"verdict\":\"reject\",\"expect\":\"reject\",\"passed\":true,"
+        "\"error\":\"\\u001B\",\"id\":\"",
+        "{\"line\":5,\"verdict\":\"invalid\",\"expect\":null,\"passed\":false,\"error\":\"this is",
+    };
+    char *lines = xstrdup(rig_read("lines"));
+    char *rest = lines;
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        const char *line = strsep(&rest, "\n");
+        ASSERT_CONTAINS(line, parts[i]);
+        json_t *object = json_loads(line, 0, NULL);
+        ck_assert_msg(json_is_object(object), "not JSON: %s", line);
+        json_decref(object);
+    }
+    ck_assert_str_eq(rest, "");
+    free(lines);
+}
+
+/* The idempotency key of the only line. */
+static struct error id_of(const char *line) {
+    ck_assert_int_eq(try("--json in", line), 0);
+    expect_output("\"id\":\"");
+    struct error key;
+    error_set(&key, "%.32s", strstr(rig_read("out"), "\"id\":\"") + strlen("\"id\":\""));
+    return key;
+}
+
+START_TEST(only_a_position_that_is_given_has_the_key_of_a_real_record) {
+    write_config(_i == 0 ? "" : "[dedup]\nid = position");
+    const char *real = "{\"topic\":\"orders\",\"partition\":0,\"offset\":0,\"timestamp\":5}";
+    struct error key = id_of(real);
+    struct error again = id_of(real);
+    struct error made_up = id_of("{\"timestamp\":5}");
+    ck_assert_str_eq(key.text, again.text);
+    ck_assert_str_ne(key.text, made_up.text);
+}
+
+START_TEST(without_a_store_copies_share_a_key_and_all_run) {
+    write_config("[dedup]\nid = key");
+    char *shown = xasprintf("ms\n  Weir-Id %s\nline 2    ok", id_of("{\"key\":\"a\"}").text);
+    ck_assert_int_eq(try("in", "{\"key\":\"a\",\"offset\":9}\n{\"key\":\"a\"}\n{}\n"), 0);
+    expect_output(shown);
+    free(shown);
+    expect_output("no id, so it is identified by position alone: key: it is null\n");
+    ck_assert_int_eq(try("in", "{}\n"), 1);
+    expect_output("no record has an id");
+}
+
+START_TEST(a_pending_call_is_waited_for) {
+    write_config("");
+    const char *input = "{\"value\":\"emit\\u0000\"}\n{\"value\":\"early\\u0000\"}\n"
+                        "{\"value\":\"reject\\u0000\"}\n";
+    ck_assert_int_eq(
+        try(_i == 0 ? "--handler pool_pending.so in" : "--handler pool_pending.so --in-process in",
+            input),
+        1);
+    expect_output("ms\n  emit to out: key null, value '000', header 'from'=''\nline 2    ok");
+    expect_output("3 records: 2 ok, 1 rejected\n");
+}
+
+START_TEST(the_pending_handler_of_the_manual_works) {
+    char *command = xasprintf("sed -n '/^## Pending calls/,/^WEIR_HANDLER/p' docs/handlers.md | "
+                              "sed '1,/^```c/d' | cc -x c - -std=c99 -Wall -Werror -pthread "
+                              "-shared -fPIC -fvisibility=hidden -I handlers -o %s/manual.so",
+                              rig.folder);
+    ck_assert_int_eq(system(command), 0);
+    free(command);
+    write_config("");
+    struct error id = id_of("{\"timestamp\":5}");
+    ck_assert_int_eq(try("--handler manual.so in", "{\"timestamp\":5}"), 0);
+    expect_output("emit to receipts: key null, value '");
+    expect_output(id.text);
+}
+
+START_TEST(a_batch_ends_when_it_is_full_and_at_a_repeated_key_or_a_bad_line) {
+    const char *input =
+        "{}\n{}\n{}\n{\"key\":\"a\"}\n{\"key\":\"b\"}\n{\"key\":\"a\"}\nbad\n{}\n{}\n";
+    ck_assert_int_eq(try("--handler pool_batch_only.so --batch 3 --json in", input), 1);
+    static const char *const errors[] = {"1 of 3", "2 of 3",  "3 of 3", "1 of 2", "2 of 2",
+                                         "1 of 1", "this is", "1 of 2", "2 of 2"};
+    const char *rest = rig_read("out");
+    for (size_t i = 0; i < COUNT_OF(errors); i++) {
+        rest = strstr(rest, "\"error\":\"");
+        ck_assert_ptr_nonnull(rest);
+        rest += strlen("\"error\":\"");
+        ck_assert_msg(strncmp(rest, errors[i], strlen(errors[i])) == 0, "%zu: %.200s", i, rest);
+    }
+}
+
+START_TEST(a_batch_has_no_two_copies_and_a_crash_costs_one_line) {
+    write_config(
+        "[dedup]\nstore = redis\nid = topic, header:id\n[redis]\nurl = redis://127.0.0.1:1");
+    const char *input = "{\"headers\":{\"id\":\"1\"}}\n"
+                        "{\"value\":\"segfault\",\"expect\":\"crash\"}\n"
+                        "{\"headers\":{\"id\":\"1\"},\"expect\":\"duplicate\"}\n";
+    ck_assert_int_eq(try("--batch 10 in", input), 0);
+    expect_output("3 records: 1 ok, 1 crash, 1 duplicate");
+}
+
+START_TEST(a_batch_needs_a_number_a_host_and_a_batch_handler) {
+    ck_assert_int_eq(try(SCRIPT "--batch 0 in", "{}"), 2);
+    expect_output("from 1 to 10000");
+    ck_assert_int_eq(try(SCRIPT "--batch 2 --in-process in", "{}"), 2);
+    expect_output("one record");
+    ck_assert_int_eq(try("--handler pool_level_one.so --batch 2 in", "{}"), 1);
+    expect_output("handle_batch");
+}
+
 START_TEST(a_hook_that_keeps_crashing_ends_the_run) {
     write_config("");
     rig_touch("assigned-crashes");
@@ -302,6 +445,16 @@ Suite *test_suite(void) {
     tcase_add_loop_test(running, a_dependency_that_is_down_is_not_waited_for, 0, COUNT_OF(modes));
     tcase_add_loop_test(running, emitted_records_are_printed_as_text, 0, COUNT_OF(modes));
     tcase_add_test(running, ids_are_shown_and_a_rule_that_fits_no_record_fails);
+    tcase_add_loop_test(running, expectations_decide_the_exit_status, 0, COUNT_OF(modes));
+    tcase_add_loop_test(running, json_has_one_object_for_each_line_and_nothing_else, 0,
+                        COUNT_OF(modes));
+    tcase_add_loop_test(running, only_a_position_that_is_given_has_the_key_of_a_real_record, 0, 2);
+    tcase_add_test(running, without_a_store_copies_share_a_key_and_all_run);
+    tcase_add_loop_test(running, a_pending_call_is_waited_for, 0, COUNT_OF(modes));
+    tcase_add_test(running, the_pending_handler_of_the_manual_works);
+    tcase_add_test(running, a_batch_ends_when_it_is_full_and_at_a_repeated_key_or_a_bad_line);
+    tcase_add_test(running, a_batch_has_no_two_copies_and_a_crash_costs_one_line);
+    tcase_add_test(running, a_batch_needs_a_number_a_host_and_a_batch_handler);
     tcase_add_test(running, a_hook_that_keeps_crashing_ends_the_run);
 
     TCase *orders = rig_case(suite, "orders");

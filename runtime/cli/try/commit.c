@@ -41,31 +41,32 @@ int committer_check_identity(const struct committer *committer, const struct rec
     if (config->dedup_store == STORE_NONE || parsed->has_position) {
         return 0;
     }
-    struct record moved = parsed->record;
+    /* Its identity was made with another partition, so this one agrees unless positions count. */
+    struct identity real;
     struct error why;
-    moved.offset ^= 1;
-    bool by_rule = identity_of(config->identity_rule, &moved, &moved.identity, &why);
-    if (memcmp(&parsed->record.identity, &moved.identity, sizeof moved.identity) == 0) {
+    bool by_rule = identity_of(config->identity_rule, &parsed->record, &real, &why);
+    if (memcmp(&parsed->record.identity, &real, sizeof real) == 0) {
         return 0;
     }
-    return error_set(error,
-                     "this record is identified by its position (%.500s), so --commit would mark "
-                     "a real record as done; give its own \"topic\", \"partition\" and \"offset\"",
-                     by_rule ? "see [dedup] id" : why.text);
+    return error_set(
+        error,
+        "this record is identified by its position (%.500s), which is made up, so "
+        "--commit cannot deduplicate it; give its own \"topic\", \"partition\" and \"offset\"",
+        by_rule ? "see [dedup] id" : why.text);
 }
 
-bool committer_claim(struct committer *committer, const struct record *record,
+bool committer_claim(struct committer *committer, const struct record *record, struct lease **lease,
                      struct try_result *result) {
     if (committer->redis == NULL) {
         return true;
     }
     committer->answered = false;
-    struct lease *lease = redis_claim(committer->redis, &record->identity, 2 * TIMEOUT_MS, result);
+    struct lease *asked = redis_claim(committer->redis, &record->identity, 2 * TIMEOUT_MS, result);
     while (!committer->answered) {
         ev_run(EV_DEFAULT, EVRUN_ONCE);
     }
-    committer->lease = result->outcome == OUTCOME_OK ? lease : NULL;
-    return committer->lease != NULL;
+    *lease = result->outcome == OUTCOME_OK ? asked : NULL;
+    return *lease != NULL;
 }
 
 static rd_kafka_resp_err_t produce(rd_kafka_t *producer, const struct emit *emit) {
@@ -117,9 +118,9 @@ static int deliver(struct committer *committer, const struct emit *emit, struct 
     return 0;
 }
 
-static int end_lease(struct committer *committer, bool done, struct error *error) {
-    (done ? lease_done : lease_release)(committer->lease);
-    committer->lease = NULL;
+static int end_lease(struct committer *committer, struct lease *lease, bool done,
+                     struct error *error) {
+    (done ? lease_done : lease_release)(lease);
     for (int64_t limit_ms = clock_now_ms() + TIMEOUT_MS; !redis_is_quiet(committer->redis);) {
         if (clock_now_ms() >= limit_ms) {
             return error_set(error, "the handler ran, but Redis has not noted it; check Redis");
@@ -129,8 +130,8 @@ static int end_lease(struct committer *committer, bool done, struct error *error
     return 0;
 }
 
-int committer_finish(struct committer *committer, const struct try_result *result,
-                     struct error *error) {
+int committer_finish(struct committer *committer, struct lease *lease,
+                     const struct try_result *result, struct error *error) {
     int status = 0;
     struct emits_reader reader;
     emits_open(&reader, emits_bytes(&result->emits));
@@ -138,8 +139,8 @@ int committer_finish(struct committer *committer, const struct try_result *resul
         status = deliver(committer, &emit, error);
     }
     emits_close(&reader);
-    if (committer->lease != NULL &&
-        end_lease(committer, status == 0 && result->outcome == OUTCOME_OK, error) != 0) {
+    if (lease != NULL &&
+        end_lease(committer, lease, status == 0 && result->outcome == OUTCOME_OK, error) != 0) {
         return -1;
     }
     return status;

@@ -11,22 +11,22 @@ struct committer {
     const struct config *config;
     rd_kafka_t *producer; /* NULL until something is emitted */
     struct redis *redis;  /* NULL unless that is the store */
-    struct lease *lease;
     bool answered;
 };
 
 void committer_open(struct committer *committer, const struct config *config);
 void committer_close(struct committer *committer);
 
-/* Refuses a record whose identity rests on a position that was made up, since the real record at
- * that position would then be skipped. */
+/* Refuses a record whose identity rests on a position that was made up, since the store could not
+ * tell it from the real record that it may stand for. */
 int committer_check_identity(const struct committer *committer, const struct record_json *parsed,
                              struct error *error);
-/* Asks Redis, if that is the store. False, with a result, if the handler is not to run. */
-bool committer_claim(struct committer *committer, const struct record *record,
+/* Asks Redis, if that is the store. False, with a result, if the handler is not to run.
+ * Otherwise `lease` is for committer_finish. */
+bool committer_claim(struct committer *committer, const struct record *record, struct lease **lease,
                      struct try_result *result);
 /* Waits until the result's emits are in Kafka, and only then marks a success as done in Redis. */
-int committer_finish(struct committer *committer, const struct try_result *result,
-                     struct error *error);
+int committer_finish(struct committer *committer, struct lease *lease,
+                     const struct try_result *result, struct error *error);
 
 #endif

@@ -8,11 +8,21 @@
 #include "base/raw_json.h"
 #include "core/record.h"
 
+#define OUTCOME_COUNT (OUTCOME_OUTAGE + 1)
+
+/* An outcome as JSON names it, and as the text for people does. "expect" takes either. */
+struct outcome_words {
+    const char *verdict, *text;
+};
+extern const struct outcome_words outcome_words[OUTCOME_COUNT];
+
 /* One record from one JSON object. Start with it zeroed. */
 struct record_json {
     struct record record;
     int32_t attempt;
     bool has_position; /* it gives the topic, the partition and the offset */
+    bool has_expectation;
+    enum outcome expected;
 
     struct header *headers;
     size_t header_capacity;
@@ -20,23 +30,23 @@ struct record_json {
     size_t strings_size;
 };
 
-/* The topic and offset are for a record that gives none. The record lasts until the next is read,
- * and points into `json`. */
+/* The topic and offset are for a record that gives none. The record points into `json`. */
 int record_json_read(struct record_json *parsed, struct raw_json json, const char *topic,
                      int64_t offset, struct error *error);
+
+/* A record of the file. It owns all that it points to. */
+struct input_line {
+    size_t number; /* of the line that it starts on */
+    struct record_json parsed;
+    char *text;
+    size_t size, capacity;
+};
 
 /* Set `file` and `default_topic`, and zero the rest. */
 struct record_lines {
     FILE *file;
     const char *default_topic;
-
-    /* The last record read, and the line that it starts on. It lasts until the next is read. */
-    size_t number;
-    struct record_json parsed;
-
     size_t count; /* of the lines read */
-    char *text;
-    size_t size, capacity;
 };
 
 enum line_result {
@@ -46,8 +56,9 @@ enum line_result {
     LINE_END,
 };
 
-enum line_result record_lines_next(struct record_lines *lines, struct error *error);
-/* Leaves the file open. */
-void record_lines_free(struct record_lines *lines);
+/* Whatever it returns, the line has a number and must be freed. */
+enum line_result record_lines_next(struct record_lines *lines, struct input_line *line,
+                                   struct error *error);
+void input_line_free(struct input_line *line);
 
 #endif

@@ -6,12 +6,27 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/base64.h"
 #include "base/clock.h"
 
 /* Each takes far more memory than its text does. */
 #define HEADERS_MAX 1000000
+#define KEY_DIGITS 32
 #define EXAMPLE "{\"key\":\"k\",\"value\":{...}}"
 #define DECODED "kcat has decoded this record, so these are not its bytes; run kcat without -s"
+
+const struct outcome_words outcome_words[OUTCOME_COUNT] = {
+    [OUTCOME_OK] = {"ok", "ok"},
+    [OUTCOME_FAILED] = {"retry", "failed"},
+    [OUTCOME_TIMEOUT] = {"timeout", "timeout"},
+    [OUTCOME_CRASH] = {"crash", "crash"},
+    [OUTCOME_REJECTED] = {"reject", "rejected"},
+    [OUTCOME_UNAVAILABLE] = {"unavailable", "unavailable"},
+    [OUTCOME_VOID] = {"not_run", "not run"},
+    [OUTCOME_DUPLICATE] = {"duplicate", "duplicate"},
+    [OUTCOME_BUSY] = {"busy", "busy"},
+    [OUTCOME_OUTAGE] = {"outage", "outage"},
+};
 
 /* Each _BASE64 follows its plain form. */
 enum record_field {
@@ -25,6 +40,9 @@ enum record_field {
     OFFSET,
     TIMESTAMP,
     ATTEMPT,
+    REPLAY,
+    ID,
+    EXPECT,
     IGNORED,
     FIELD_COUNT,
 };
@@ -46,7 +64,13 @@ static const struct known_member record_members[] = {
     {"offset", OFFSET, NULL},
     {"timestamp", TIMESTAMP, NULL},
     {"attempt", ATTEMPT, NULL},
+    {"replay", REPLAY, NULL},
+    {"id", ID, NULL},
+    {"expect", EXPECT, NULL},
     {"note", IGNORED, NULL},
+    {"records", IGNORED,
+     "a record has no member \"records\"; split a request's body with `jq -c '.records[]'`, or put "
+     "the event under \"value\""},
     {"pointer", IGNORED, "this dead letter only points at a record, which could not be read"},
     /* kcat -J */
     {"payload", VALUE, NULL},
@@ -126,25 +150,6 @@ static int sort_members(struct record_json *parsed, struct raw_json object,
     return 0;
 }
 
-/* In place. */
-static bool decode_base64(struct bytes *bytes) {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    char *text = (char *)bytes->data;
-    size_t length = strspn(text, digits);
-    if (length + strspn(text + length, "=") != bytes->size || length % 4 == 1) {
-        return false;
-    }
-    bytes->size = 0;
-    uint32_t bits = 0;
-    for (size_t i = 0; i < length; i++) {
-        bits = bits << 6 | (uint32_t)(strchr(digits, text[i]) - digits);
-        if (i % 4 != 0) {
-            text[bytes->size++] = (char)(bits >> (6 - 2 * (i % 4)));
-        }
-    }
-    return true;
-}
-
 /* JSON other than a string stays as it was written, so that 19.99 does not become 19.989999... */
 static struct bytes plain_bytes(struct record_json *parsed, struct raw_json json) {
     if (raw_json_is(json, '"')) {
@@ -163,7 +168,8 @@ static int read_bytes(struct record_json *parsed, const struct fields *fields,
                          coded_name);
     }
     *bytes = plain_bytes(parsed, coded_name != NULL ? coded : fields->values[field]);
-    if (!is_null(coded) && !(raw_json_is(coded, '"') && decode_base64(bytes))) {
+    if (!is_null(coded) &&
+        !(raw_json_is(coded, '"') && base64_decode((char *)bytes->data, &bytes->size))) {
         return error_set(error, "\"%s\" is not base64; give a string as `base64 -w0` writes it",
                          coded_name);
     }
@@ -287,6 +293,41 @@ static int read_position(struct record_json *parsed, const struct fields *fields
     return 0;
 }
 
+static int read_replay(struct record_json *parsed, struct raw_json json, struct error *error) {
+    parsed->record.replay = raw_json_is(json, 't');
+    if (!is_null(json) && !parsed->record.replay && !raw_json_is(json, 'f')) {
+        return error_set(error, "\"replay\" must be true or false, without quotes");
+    }
+    return 0;
+}
+
+static int read_expectation(struct record_json *parsed, struct raw_json json, struct error *error) {
+    parsed->has_expectation = !is_null(json);
+    const char *word = read_text(parsed, json);
+    for (size_t i = 0; word != NULL && i < OUTCOME_COUNT; i++) {
+        if (strcmp(word, outcome_words[i].verdict) == 0 ||
+            strcmp(word, outcome_words[i].text) == 0) {
+            parsed->expected = (enum outcome)i;
+            return 0;
+        }
+    }
+    return is_null(json) ? 0
+                         : error_set(error, "\"expect\" must be one of \"ok\", \"retry\", "
+                                            "\"reject\", \"unavailable\", \"timeout\", \"crash\" "
+                                            "and \"duplicate\"");
+}
+
+/* A request's record carries its idempotency key, which is worked out afresh. Any other "id" is
+ * likely to be that of a bare event. */
+static bool has_stray_id(struct record_json *parsed, const struct fields *fields) {
+    const char *id = read_text(parsed, fields->values[ID]);
+    bool is_key =
+        id != NULL && strlen(id) == KEY_DIGITS && strspn(id, "0123456789abcdef") == KEY_DIGITS;
+    bool is_record = fields->names[VALUE] != NULL || fields->names[VALUE_BASE64] != NULL ||
+                     fields->names[OFFSET] != NULL;
+    return fields->names[ID] != NULL && !(is_key && is_record);
+}
+
 /* Another tool's record must not be wrapped whole, as a bare event must. */
 static int refuse_member(const struct fields *fields, struct error *error) {
     bool is_record = fields->names[PARTITION] != NULL || fields->names[OFFSET] != NULL;
@@ -301,9 +342,7 @@ int record_json_read(struct record_json *parsed, struct raw_json json, const cha
         return error_set(error, "this is not an object; write each record as " EXAMPLE "%s",
                          raw_json_is(json, '[') ? ", as `jq -c '.[]'` does with an array" : "");
     }
-    free(parsed->strings);
     parsed->strings = xmalloc(raw_json_size(json));
-    parsed->strings_size = 0;
     struct record *record = &parsed->record;
     *record = (struct record){.topic = topic, .offset = offset, .timestamp_ms = clock_wall_ms()};
     struct fields fields;
@@ -313,9 +352,16 @@ int record_json_read(struct record_json *parsed, struct raw_json json, const cha
     if (fields.unknown != NULL) {
         return refuse_member(&fields, error);
     }
+    if (has_stray_id(parsed, &fields)) {
+        return error_set(error, "\"id\" is only for the idempotency key of a request's record, and "
+                                "sets nothing; remove it, or put the event under \"value\", as "
+                                "in " EXAMPLE);
+    }
     if (read_bytes(parsed, &fields, KEY, &record->key, error) != 0 ||
         read_bytes(parsed, &fields, VALUE, &record->value, error) != 0 ||
-        read_headers(parsed, fields.values[HEADERS], error) != 0) {
+        read_headers(parsed, fields.values[HEADERS], error) != 0 ||
+        read_replay(parsed, fields.values[REPLAY], error) != 0 ||
+        read_expectation(parsed, fields.values[EXPECT], error) != 0) {
         return -1;
     }
     return read_position(parsed, &fields, error);

@@ -1,4 +1,4 @@
-/* Runs a handler on one record at a time and waits for each. It blocks. */
+/* Runs a handler on records and waits for their results. It blocks. */
 #ifndef WEIR_CLI_TRY_RUNNER_H
 #define WEIR_CLI_TRY_RUNNER_H
 
@@ -11,13 +11,20 @@ struct try_result {
     struct emits_builder emits;       /* for the caller to free */
 };
 
+struct try_job {
+    const struct record *record;
+    int32_t attempt;
+    struct try_result *result;
+};
+
 /* The first member of each kind of runner. The functions that can fail do so when no more calls can
  * run. */
 struct try_runner {
     int (*assign)(struct try_runner *runner, const struct topic_partition *partition,
                   struct error *error);
-    int (*run)(struct try_runner *runner, const struct record *record, int32_t attempt,
-               struct try_result *result, struct error *error);
+    /* In a host, the jobs are offered as one batch. */
+    int (*run)(struct try_runner *runner, const struct try_job *jobs, size_t count,
+               struct error *error);
     /* Revokes the partitions, closes the plugin and frees the runner. */
     void (*end)(struct try_runner *runner, const struct topic_partition *partitions, size_t count);
 };

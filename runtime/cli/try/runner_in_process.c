@@ -106,22 +106,27 @@ static void run_in_transaction(struct process_runner *self) {
     transaction_release(transaction);
 }
 
-static int run(struct try_runner *runner, const struct record *record, int32_t attempt,
-               struct try_result *result, struct error *error) {
-    (void)error;
-    struct process_runner *self = CONTAINER_OF(runner, struct process_runner, runner);
+static void run_job(struct process_runner *self, const struct try_job *job) {
     struct call_item *item = batch_add(&self->batch);
-    item->record = copy_record(record, attempt);
-    item->identity = record->identity;
+    item->record = copy_record(job->record, job->attempt);
+    item->identity = job->record->identity;
     if (self->database.table != NULL) {
         run_in_transaction(self);
     } else {
         batch_run(&self->batch, &self->plugin, next_call(self), self->state);
     }
     call_end(&self->call);
-    describe_result(item, result);
+    describe_result(item, job->result);
     free_record(&item->record);
     batch_clear(&self->batch);
+}
+
+static int run(struct try_runner *runner, const struct try_job *jobs, size_t count,
+               struct error *error) {
+    (void)error;
+    for (size_t i = 0; i < count; i++) {
+        run_job(CONTAINER_OF(runner, struct process_runner, runner), &jobs[i]);
+    }
     return 0;
 }
 

@@ -2,39 +2,35 @@
 #include <errno.h>
 #include <search.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/invariant.h"
-#include "base/strings.h"
-#include "base/text.h"
 #include "cli/output.h"
 #include "cli/try/commit.h"
 #include "cli/try/input.h"
+#include "cli/try/results.h"
 #include "cli/try/runner.h"
-#include "config/settings.h"
-#include "config/subscription.h"
+#include "cli/try/setup.h"
+#include "cli/try/waiting.h"
 #include "core/identity.h"
+#include "core/keys.h"
 #include "core/partition_set.h"
 #include "ipc/shared.h"
 
-#define DEFAULT_NAME "try"
-
-static const char *const outcome_names[] = {
-    [OUTCOME_OK] = "ok",
-    [OUTCOME_FAILED] = "failed",
-    [OUTCOME_TIMEOUT] = "timeout",
-    [OUTCOME_CRASH] = "crash",
-    [OUTCOME_REJECTED] = "rejected",
-    [OUTCOME_UNAVAILABLE] = "unavailable",
-    [OUTCOME_VOID] = "not run",
-    [OUTCOME_DUPLICATE] = "duplicate",
-    [OUTCOME_BUSY] = "busy",
-    [OUTCOME_OUTAGE] = "outage",
+/* A line, from when it is read until it has been reported. */
+struct trial {
+    struct input_line line;
+    bool has_key; /* and so an order to keep */
+    uint64_t key;
+    bool has_id;
+    struct error why_no_id;
+    struct lease *lease;
+    struct try_result result;
 };
 
 struct try_session {
+    const struct config *config;
     const char *file_name;
     struct record_lines lines;
     struct try_runner *runner;
@@ -42,148 +38,17 @@ struct try_session {
     struct committer committer; /* open only with --commit */
     bool holds_writes;          /* Postgres holds the writes of earlier lines, uncommitted */
     struct partition_set assignment;
-    size_t records, bad_lines;
-    size_t outcomes[COUNT_OF(outcome_names)];
+    struct results results;
+    struct waiting waiting;
+    struct trial *batch; /* the lines that have been read, and have yet to run */
+    size_t batch_count, batch_limit;
 
     /* What is known of [dedup] id without asking the store. */
-    const struct identity_rule *id_rule; /* NULL without dedup */
-    void *handled_ids;                   /* a tree of tsearch */
-    bool any_had_id, last_has_id;
-    struct error why_no_id;
+    struct identity_rule *id_rule; /* the position, if none is set */
+    void *handled_ids;             /* a tree of tsearch */
+    bool any_had_id;
+    struct error why_no_id; /* of the last line that had none */
 };
-
-/* The defaults of the settings that a pool reads. */
-static struct config *default_config(void) {
-    static const char *const keys[][2] = {{"main", "deadline"},
-                                          {"main", "grace"},
-                                          {"main", "open.timeout"},
-                                          {"main", "batch"},
-                                          {"log", "level"}};
-    struct config *config = xcalloc(1, sizeof *config);
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        const struct setting *setting = setting_find(keys[i][0], keys[i][1]);
-        struct error error;
-        int result =
-            setting_parse(setting, setting->fallback, (char *)config + setting->offset, &error);
-        INVARIANT(result == 0);
-    }
-    return config;
-}
-
-/* The URL goes in as an override, since other settings and their defaults follow from it. Without a
- * file, so does what a config requires but `weir try` does not use. */
-static struct config *load_config_for_url(struct invocation *invocation, const char *url,
-                                          bool has_file) {
-    setenv("WEIR_MAIN_HANDLER", url, true);
-    setenv("WEIR_HANDLER_URL_SECRET", "false", false); /* it was typed, so errors may show it */
-    if (!has_file) {
-        setenv("KAFKA_BOOTSTRAP_SERVERS", "unused:9092", false);
-        setenv("KAFKA_GROUP_ID", DEFAULT_NAME, false);
-        setenv("WEIR_MAIN_TOPICS", DEFAULT_NAME, false);
-        invocation->config_path = "/dev/null";
-    }
-    return cli_load_config(invocation);
-}
-
-static struct config *load_config(struct invocation *invocation) {
-    const char *handler = cli_option(invocation, "handler");
-    bool needs_file = cli_option(invocation, "commit") != NULL ||
-                      strcmp(invocation->config_path, "runtime.conf") != 0 ||
-                      access(invocation->config_path, F_OK) == 0;
-    if (handler != NULL && is_http_url(handler)) {
-        return load_config_for_url(invocation, handler, needs_file);
-    }
-    struct config *config = invocation->config =
-        handler != NULL && !needs_file ? default_config() : cli_load_config(invocation);
-    if (config != NULL && handler != NULL) {
-        /* The loader would search its own path for a name without a slash. */
-        free(config->plugin);
-        free(config->handler);
-        config->plugin = xasprintf("%s%s", strchr(handler, '/') != NULL ? "" : "./", handler);
-        config->handler = xstrdup(config->plugin);
-    }
-    return config;
-}
-
-static const char *default_topic(const struct config *config) {
-    for (size_t i = 0; i < config->topics.count; i++) {
-        if (!is_pattern(config->topics.items[i])) {
-            return config->topics.items[i];
-        }
-    }
-    return DEFAULT_NAME;
-}
-
-static void print_escaped(const char *before, const char *text, size_t size) {
-    char *escaped = text_escape(text, size);
-    printf("%s%s", before, escaped);
-    free(escaped);
-}
-
-static void print_bytes(struct bytes bytes) {
-    if (bytes.data == NULL) {
-        fputs("null", stdout);
-        return;
-    }
-    print_escaped("'", bytes.data, bytes.size);
-    putchar('\'');
-}
-
-static void print_emit(const struct emit *emit) {
-    printf("  emit to %s: key ", emit->topic);
-    print_bytes(emit->key);
-    fputs(", value ", stdout);
-    print_bytes(emit->value);
-    for (size_t i = 0; i < emit->header_count; i++) {
-        fputs(", header ", stdout);
-        print_bytes((struct bytes){emit->headers[i].name, strlen(emit->headers[i].name)});
-        putchar('=');
-        print_bytes(emit->headers[i].value);
-    }
-    putchar('\n');
-}
-
-/* Also prints what the error quotes of a reply, since the records are the user's own. */
-static void print_error(const char *error) {
-    size_t length = (size_t)error_public_length(error);
-    if (error[0] != '\0') {
-        print_escaped("  ", error, length);
-    }
-    if (error[length] != '\0') {
-        print_escaped(": ", error + length + 1, strlen(error + length + 1));
-    }
-}
-
-static void print_id(const struct try_session *session, const struct identity *identity) {
-    if (session->last_has_id) {
-        fputs("  id ", stdout);
-        for (size_t i = 0; i < sizeof identity->bytes; i++) {
-            printf("%02x", identity->bytes[i]);
-        }
-        putchar('\n');
-    } else {
-        print_line(stdout, "  no id, so it is deduplicated by position alone: %s",
-                   session->why_no_id.text);
-    }
-}
-
-static void print_result(const struct try_session *session, const struct try_result *result,
-                         double took_ms) {
-    printf("line %-4zu %-11s %8.1fms", session->lines.number, outcome_names[result->outcome],
-           took_ms);
-    print_error(result->error);
-    putchar('\n');
-    if (session->id_rule != NULL) {
-        print_id(session, &session->lines.parsed.record.identity);
-    }
-    struct emits_reader reader;
-    emits_open(&reader, emits_bytes(&result->emits));
-    for (struct emit emit; emits_next(&reader, &emit);) {
-        print_emit(&emit);
-    }
-    emits_close(&reader);
-    fflush(stdout);
-}
 
 static int compare_ids(const void *one, const void *other) {
     return memcmp(one, other, sizeof(struct identity));
@@ -195,116 +60,216 @@ static bool was_handled(const struct try_session *session, const struct record *
 
 /* False, with a result, if the handler is not to run. Without --commit, the file's own earlier
  * records stand in for the store. */
-static bool claim(struct try_session *session, const struct record *record,
-                  struct try_result *result) {
+static bool claim(struct try_session *session, struct trial *trial) {
+    const struct record *record = &trial->line.parsed.record;
     if (session->commit) {
-        return committer_claim(&session->committer, record, result);
+        return committer_claim(&session->committer, record, &trial->lease, &trial->result);
     }
     if (was_handled(session, record)) {
-        result->outcome = OUTCOME_DUPLICATE;
+        trial->result.outcome = OUTCOME_DUPLICATE;
         return false;
     }
     return true;
 }
 
+static void remember_handled(struct try_session *session, const struct record *record) {
+    if (session->config->dedup_store != STORE_NONE && !was_handled(session, record)) {
+        struct identity *copy = xmalloc(sizeof *copy);
+        *copy = record->identity;
+        INVARIANT(tsearch(copy, &session->handled_ids, compare_ids) != NULL);
+    }
+}
+
 /* A host that is replaced takes the open transaction with it. */
-static void warn_of_lost_writes(const struct try_session *session, enum outcome outcome) {
-    if (session->holds_writes && session->outcomes[OUTCOME_OK] > 0 &&
+static void warn_of_lost_writes(const struct try_session *session, const struct trial *trial) {
+    enum outcome outcome = trial->result.outcome;
+    if (session->holds_writes && session->results.outcomes[OUTCOME_OK] > 0 &&
         (outcome == OUTCOME_CRASH || outcome == OUTCOME_TIMEOUT)) {
         fprintf(
             stderr,
             "weir: line %zu may have cost the connection to Postgres; if so, later lines do not "
             "see what earlier ones wrote\n",
-            session->lines.number);
+            trial->line.number);
     }
 }
 
-static int run_record(struct try_session *session, struct error *error) {
-    const struct record *record = &session->lines.parsed.record;
-    struct try_runner *runner = session->runner;
-    struct topic_partition partition = {record->topic, record->partition};
-    if (!partition_set_has(&session->assignment, &partition)) {
-        partition_set_add(&session->assignment, &partition, 1);
-        if (runner->assign(runner, &partition, error) != 0) {
-            return -1;
+static int fail_at(const struct try_session *session, const struct trial *trial,
+                   const struct error *error) {
+    cli_fail(EXIT_FAILED, "%s:%zu: %s", session->file_name, trial->line.number, error->text);
+    return -1;
+}
+
+static int assign_partitions(struct try_session *session) {
+    for (size_t i = 0; i < session->batch_count; i++) {
+        const struct record *record = &session->batch[i].line.parsed.record;
+        struct topic_partition partition = {record->topic, record->partition};
+        struct error error;
+        if (!partition_set_has(&session->assignment, &partition)) {
+            partition_set_add(&session->assignment, &partition, 1);
+            if (session->runner->assign(session->runner, &partition, &error) != 0) {
+                return fail_at(session, &session->batch[i], &error);
+            }
         }
     }
-    struct try_result result = {0};
-    int64_t started_us = clock_now_us();
-    if (claim(session, record, &result) &&
-        runner->run(runner, record, session->lines.parsed.attempt, &result, error) != 0) {
+    return 0;
+}
+
+static int call_handler(struct try_session *session) {
+    struct try_job *jobs = xcalloc(session->batch_count, sizeof *jobs);
+    size_t count = 0;
+    for (size_t i = 0; i < session->batch_count; i++) {
+        struct trial *trial = &session->batch[i];
+        const struct record_json *parsed = &trial->line.parsed;
+        if (claim(session, trial)) {
+            jobs[count++] = (struct try_job){&parsed->record, parsed->attempt, &trial->result};
+        }
+    }
+    struct error error;
+    waiting_begin(&session->waiting, session->batch->line.number);
+    int status = session->runner->run(session->runner, jobs, count, &error);
+    waiting_end(&session->waiting);
+    free(jobs);
+    return status == 0 ? 0 : fail_at(session, session->batch, &error);
+}
+
+static int conclude(struct try_session *session, const struct trial *trial, int64_t took_us) {
+    const struct record_json *parsed = &trial->line.parsed;
+    char key[IDEMPOTENCY_KEY_SIZE];
+    idempotency_key(session->config->lanes[LANE_MAIN].group, &parsed->record, key);
+    results_add(&session->results, &(struct line_report){
+                                       .number = trial->line.number,
+                                       .parsed = parsed,
+                                       .result = &trial->result,
+                                       .took_us = took_us,
+                                       .idempotency_key = key,
+                                       .why_no_id = trial->has_id ? NULL : trial->why_no_id.text,
+                                   });
+    warn_of_lost_writes(session, trial);
+    if (trial->result.outcome == OUTCOME_OK) {
+        remember_handled(session, &parsed->record);
+    }
+    struct error error;
+    if (session->commit &&
+        committer_finish(&session->committer, trial->lease, &trial->result, &error) != 0) {
+        return fail_at(session, trial, &error);
+    }
+    return 0;
+}
+
+static void clear_batch(struct try_session *session) {
+    for (; session->batch_count > 0; session->batch_count--) {
+        struct trial *trial = &session->batch[session->batch_count - 1];
+        emits_free(&trial->result.emits);
+        input_line_free(&trial->line);
+    }
+}
+
+/* It has said why if it fails, and then no more lines can run. */
+static int run_batch(struct try_session *session) {
+    if (session->batch_count == 0) {
+        return 0;
+    }
+    if (assign_partitions(session) != 0) {
         return -1;
     }
-    print_result(session, &result, (double)(clock_now_us() - started_us) / 1000);
-    warn_of_lost_writes(session, result.outcome);
-    session->records++;
-    session->outcomes[result.outcome]++;
-    if (session->id_rule != NULL && result.outcome == OUTCOME_OK && !was_handled(session, record)) {
-        struct identity *copy = xmalloc(sizeof *copy);
-        *copy = record->identity;
-        INVARIANT(tsearch(copy, &session->handled_ids, compare_ids) != NULL);
+    int64_t started_us = clock_now_us();
+    if (call_handler(session) != 0) {
+        return -1;
     }
-    int status = session->commit ? committer_finish(&session->committer, &result, error) : 0;
-    emits_free(&result.emits);
+    int64_t took_us = clock_now_us() - started_us;
+    int status = 0;
+    for (size_t i = 0; i < session->batch_count; i++) {
+        status |= conclude(session, &session->batch[i], took_us);
+    }
+    clear_batch(session);
     return status;
 }
 
-static void print_summary(const struct try_session *session) {
-    printf("%zu record%s", session->records, session->records == 1 ? "" : "s");
-    const char *separator = ": ";
-    for (size_t i = 0; i < COUNT_OF(outcome_names); i++) {
-        if (session->outcomes[i] > 0) {
-            printf("%s%zu %s", separator, session->outcomes[i], outcome_names[i]);
-            separator = ", ";
+/* As in a lane, a batch has no two records that must keep an order, or that a store calls equal. */
+static bool fits_in_batch(const struct try_session *session, const struct trial *trial) {
+    bool has_store = session->config->dedup_store != STORE_NONE;
+    for (size_t i = 0; i < session->batch_count; i++) {
+        const struct trial *other = &session->batch[i];
+        if ((trial->has_key && other->has_key && trial->key == other->key) ||
+            (has_store && compare_ids(&trial->line.parsed.record.identity,
+                                      &other->line.parsed.record.identity) == 0)) {
+            return false;
         }
     }
-    if (session->bad_lines > 0) {
-        printf("; %zu bad line%s", session->bad_lines, session->bad_lines == 1 ? "" : "s");
-    }
-    putchar('\n');
+    return true;
 }
 
-static enum line_result next_line(struct try_session *session, struct error *error) {
-    enum line_result line = record_lines_next(&session->lines, error);
-    if (line == LINE_RECORD && session->id_rule != NULL) {
-        struct record *record = &session->lines.parsed.record;
-        session->last_has_id =
-            identity_of(session->id_rule, record, &record->identity, &session->why_no_id);
-        session->any_had_id |= session->last_has_id;
+/* A position that the line does not give in full is hashed with a partition that does not exist.
+ * Otherwise a store or an app could take the real record there for a copy of this one. */
+static void identify(struct try_session *session, struct trial *trial) {
+    struct record_json *parsed = &trial->line.parsed;
+    struct record hashed = parsed->record;
+    if (!parsed->has_position) {
+        hashed.partition = -1 - hashed.partition;
+    }
+    trial->has_key = key_of(&parsed->record, session->config->ordering, &trial->key);
+    trial->has_id =
+        identity_of(session->id_rule, &hashed, &parsed->record.identity, &trial->why_no_id);
+    session->any_had_id |= trial->has_id;
+    if (!trial->has_id) {
+        session->why_no_id = trial->why_no_id;
+    }
+}
+
+static enum line_result next_line(struct try_session *session, struct trial *trial,
+                                  struct error *error) {
+    enum line_result line = record_lines_next(&session->lines, &trial->line, error);
+    if (line == LINE_RECORD) {
+        identify(session, trial);
     }
     if (line == LINE_RECORD && session->commit &&
-        committer_check_identity(&session->committer, &session->lines.parsed, error) != 0) {
+        committer_check_identity(&session->committer, &trial->line.parsed, error) != 0) {
         return LINE_BAD;
     }
     return line;
 }
 
-static enum exit_status run_lines(struct try_session *session) {
+/* Reads a line, and runs the batch if that ends it. LINE_BROKEN is any failure that ends the run.
+ */
+static enum line_result take_line(struct try_session *session) {
+    struct trial trial = {0};
     struct error error;
-    for (enum line_result line; (line = next_line(session, &error)) != LINE_END;) {
-        if (line == LINE_RECORD && run_record(session, &error) == 0) {
-            continue;
-        }
-        cli_fail(EXIT_FAILED, "%s:%zu: %s", session->file_name, session->lines.number, error.text);
-        if (line != LINE_BAD) {
+    enum line_result line = next_line(session, &trial, &error);
+    if ((line != LINE_RECORD || !fits_in_batch(session, &trial)) && run_batch(session) != 0) {
+        line = LINE_BROKEN;
+    } else if (line == LINE_RECORD) {
+        session->batch[session->batch_count++] = trial;
+        bool is_full = session->batch_count == session->batch_limit;
+        return is_full && run_batch(session) != 0 ? LINE_BROKEN : LINE_RECORD;
+    } else if (line != LINE_END) {
+        fail_at(session, &trial, &error);
+    }
+    if (line == LINE_BAD) {
+        results_add_bad_line(&session->results, trial.line.number, error.text);
+    }
+    input_line_free(&trial.line);
+    return line;
+}
+
+static enum exit_status run_lines(struct try_session *session) {
+    struct results *results = &session->results;
+    for (enum line_result line; (line = take_line(session)) != LINE_END;) {
+        if (line == LINE_BROKEN) {
             return EXIT_FAILED;
         }
-        session->bad_lines++;
     }
-    if (session->records + session->bad_lines == 0) {
+    if (results->records + results->bad_lines == 0) {
         return cli_fail(EXIT_FAILED, "%s has no records; write one JSON object on each line",
                         session->file_name);
     }
-    print_summary(session);
-    if (session->id_rule != NULL && session->records > 0 && !session->any_had_id) {
-        fflush(stdout);
+    results_print_summary(results);
+    if (results->records > 0 && !session->any_had_id) {
         return cli_fail(EXIT_FAILED,
                         "no record has an id (%s), so copies of an event would all run; correct "
                         "[dedup] id",
                         session->why_no_id.text);
     }
-    size_t handled = session->outcomes[OUTCOME_OK] + session->outcomes[OUTCOME_DUPLICATE];
-    return session->bad_lines == 0 && handled == session->records ? EXIT_DONE : EXIT_FAILED;
+    return results->bad_lines + results->failures == 0 ? EXIT_DONE : EXIT_FAILED;
 }
 
 static void say_what_is_real(const struct config *config) {
@@ -321,11 +286,16 @@ static void say_what_is_real(const struct config *config) {
                                                  : "");
 }
 
-static enum exit_status run_session(struct try_session *session, const struct config *config,
-                                    bool in_process) {
+static enum exit_status run_session(struct try_session *session, bool in_process) {
+    const struct config *config = session->config;
     struct error error;
+    if (!in_process) {
+        waiting_init(&session->waiting, config);
+    }
+    waiting_begin(&session->waiting, 0);
     session->runner =
         (in_process ? try_runner_in_process : try_runner_in_host)(config, !session->commit, &error);
+    waiting_end(&session->waiting);
     if (session->runner == NULL) {
         return cli_fail(EXIT_FAILED, "%s", error.text);
     }
@@ -335,6 +305,7 @@ static enum exit_status run_session(struct try_session *session, const struct co
         session->holds_writes = config->dedup_store == STORE_POSTGRES;
         say_what_is_real(config);
     }
+    session->batch = xcalloc(session->batch_limit, sizeof *session->batch);
     enum exit_status status = run_lines(session);
     if (session->commit) {
         committer_close(&session->committer);
@@ -342,8 +313,36 @@ static enum exit_status run_session(struct try_session *session, const struct co
     session->runner->end(session->runner, session->assignment.items, session->assignment.count);
     partition_set_free(&session->assignment);
     tdestroy(session->handled_ids, free);
-    record_lines_free(&session->lines);
+    clear_batch(session);
+    free(session->batch);
     return status;
+}
+
+static enum exit_status try_file(const struct invocation *invocation, FILE *file,
+                                 const char *file_name) {
+    const struct config *config = invocation->config;
+    if (cli_option(invocation, "format") != NULL && !is_http_url(config->handler)) {
+        return cli_fail(EXIT_USAGE, "--format is for an HTTP app; add --handler URL, or remove it");
+    }
+    struct try_session session = {
+        .config = config,
+        .file_name = file_name,
+        .lines = {.file = file, .default_topic = try_default_topic(config)},
+        .commit = cli_option(invocation, "commit") != NULL,
+        .batch_limit = cli_option(invocation, "batch") != NULL ? (size_t)config->batch : 1,
+    };
+    struct error error;
+    if (results_open(&session.results, config, cli_option(invocation, "json") != NULL, &error) !=
+        0) {
+        return cli_fail(EXIT_FAILED, "%s", error.text);
+    }
+    session.id_rule =
+        identity_rule_parse(config->dedup_id != NULL ? config->dedup_id : "position", &error);
+    INVARIANT(session.id_rule != NULL);
+    enum exit_status status = run_session(&session, cli_option(invocation, "in-process") != NULL);
+    identity_rule_free(session.id_rule);
+    return results_close(&session.results, &error) == 0 ? status
+                                                        : cli_fail(EXIT_FAILED, "%s", error.text);
 }
 
 static enum exit_status run_try(struct invocation *invocation) {
@@ -355,17 +354,9 @@ static enum exit_status run_try(struct invocation *invocation) {
                         "cannot read %s: %s; name a file of JSON Lines, or - for standard input",
                         path, strerror(errno));
     }
-    enum exit_status status = EXIT_USAGE;
-    struct config *config = load_config(invocation);
-    if (config != NULL) {
-        struct try_session session = {
-            .file_name = from_stdin ? "stdin" : path,
-            .lines = {.file = file, .default_topic = default_topic(config)},
-            .commit = cli_option(invocation, "commit") != NULL,
-            .id_rule = config->dedup_store != STORE_NONE ? config->identity_rule : NULL,
-        };
-        status = run_session(&session, config, cli_option(invocation, "in-process") != NULL);
-    }
+    enum exit_status status = try_load_config(invocation) != NULL
+                                  ? try_file(invocation, file, from_stdin ? "stdin" : path)
+                                  : EXIT_USAGE;
     log_flush();
     fclose(file);
     return status;
@@ -378,17 +369,22 @@ const struct command try_command = {
         "FILE, or - for standard input, has one record a line:\n"
         "  {\"key\":\"o1\",\"value\":{\"any\":\"JSON\"},\"headers\":{\"trace\":\"t1\"}}\n"
         "Its members, all optional: key or key_base64, value or value_base64, headers,\n"
-        "topic, partition, offset, timestamp, attempt and note (which is ignored).\n"
-        "The output of `weir dlq list --json`, `kcat -J` and `rpk topic consume` works too.\n"
+        "topic, partition, offset, timestamp, attempt, replay, note (which is ignored) and\n"
+        "expect: ok, retry, reject, unavailable, timeout, crash or duplicate.\n"
+        "The output of `weir dlq list --json`, `kcat -J` and `rpk topic consume` works too,\n"
+        "and so does a record as `format = json` posts it.\n"
         "Without --commit, Postgres is rolled back at the end, dedup sees only this file and\n"
         "emitted records are only printed. Whatever else the handler does is real: an HTTP\n"
         "app really gets each record, and replaying a dead letter sends it again.\n"
-        "The exit status is 1 unless every record succeeds or is a duplicate, and with\n"
-        "dedup also if no record has an id.",
+        "The exit status is 0 if each line gets the verdict that it expects, which by default\n"
+        "is ok or duplicate. With [dedup] id, some record must also have an id.",
     .operands = "FILE",
     .min_operands = 1,
     .max_operands = 1,
     .options = {{"handler", "PATH|URL", "use this plugin or app; then no config file is needed"},
+                {"format", "NAME", "post to the app as raw, json or cloudevents"},
+                {"batch", "N", "give each call up to N lines, in place of one"},
+                {"json", NULL, "print one JSON object for each line"},
                 {"commit", NULL, "deduplicate, commit to Postgres and produce emitted records"},
                 {"in-process", NULL, "no host and no deadline, for gdb and valgrind"}},
     .run = run_try,
