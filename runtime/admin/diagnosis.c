@@ -18,6 +18,8 @@
 #define TARGET_LOAD 0.7
 /* Calls that take this many times their best seem to queue. Chance alone makes up less. */
 #define QUEUED 3
+/* An outage opens the breaker once, and a shaky recovery may once more. */
+#define FLAPS 3
 
 /* What the rules share. A rule returns whether it found its cause. */
 struct rule_context {
@@ -192,6 +194,11 @@ static bool find_pause(struct rule_context *context) {
     return paused == lane->partition_count;
 }
 
+/* Only a success lets the breaker open anew, so the dependency is up. */
+static bool breaker_flaps(const struct lane_view *lane) {
+    return lane->trend.breaker_opens >= FLAPS;
+}
+
 static bool find_outage(struct rule_context *context) {
     const struct lane_view *lane = context->lane;
     const char *store_problem = problems_find(&lane->problems, PROBLEM_STORE);
@@ -201,7 +208,7 @@ static bool find_outage(struct rule_context *context) {
         context->last->error = store_problem;
         return advise(context, "Bring it back. No attempts are spent, and work resumes by itself.");
     }
-    if (lane->breaker != BREAKER_OPEN) {
+    if (lane->breaker != BREAKER_OPEN || breaker_flaps(lane)) {
         return false;
     }
     conclude(context, "outage",
@@ -456,6 +463,21 @@ static bool find_adaptive_limit(struct rule_context *context) {
     return advise_scaling(context);
 }
 
+static bool find_flapping_breaker(struct rule_context *context) {
+    const struct lane_view *lane = context->lane;
+    if (!breaker_flaps(lane)) {
+        return false;
+    }
+    conclude(context, "breaker_flapping",
+             "Calls succeed and go wrong by turns: the breaker has opened %s times in the last %s.",
+             phrase_count(lane->trend.breaker_opens).text,
+             phrase_duration(lane->trend.span_ms).text);
+    return advise(
+        context,
+        "If what the handler calls is overloaded, scale it, or lower [%s] workers or rate.",
+        lane->name);
+}
+
 /* The limit falls only once calls near their deadline, so a small app can fill the pool first. */
 static bool find_queue_in_app(struct rule_context *context) {
     const struct lane_view *lane = context->lane;
@@ -562,7 +584,8 @@ static void find_bottleneck(struct rule_context *context, bool held) {
         }
     }
     if (behind == NULL || find_rate_limit(context) || find_adaptive_limit(context) ||
-        find_small_pool(context) || held || find_hot_key(context) || find_strict_order(context)) {
+        find_flapping_breaker(context) || find_small_pool(context) || held ||
+        find_hot_key(context) || find_strict_order(context)) {
         return;
     }
     if (behind->full &&

@@ -148,6 +148,7 @@ static struct trend trend_between(const struct sample *first, const struct sampl
             GROWTH(calls_failed_total) + GROWTH(calls_crashed_total) + GROWTH(calls_rejected_total),
         .timed_out = GROWTH(calls_timed_out_total),
         .finished = GROWTH(records_consumed_total) - GROWTH(buffered_records),
+        .breaker_opens = GROWTH(breaker_opens_total),
         .backlog_growth = last->backlog - first->backlog,
     };
 #undef GROWTH

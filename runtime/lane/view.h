@@ -86,7 +86,7 @@ struct problems {
 /* What a lane did in the last few seconds. */
 struct trend {
     int64_t span_ms; /* 0 until there is something to compare with */
-    int64_t calls, succeeded, failed, timed_out, finished;
+    int64_t calls, succeeded, failed, timed_out, finished, breaker_opens;
     double call_seconds; /* of all those calls together */
     double busy_workers; /* on average */
     int64_t backlog_growth;

@@ -135,6 +135,19 @@ START_TEST(an_app_that_holds_the_limit_down_is_to_be_scaled) {
 }
 END_TEST
 
+START_TEST(a_breaker_that_keeps_opening_is_no_outage) {
+    saturate_pool();
+    main_lane->breaker = BREAKER_OPEN;
+    main_lane->trend.breaker_opens = 2;
+    ck_assert_str_eq(codes(), "outage");
+    main_lane->trend.breaker_opens = 20;
+    ck_assert_str_eq(codes(), "breaker_flapping");
+    main_lane->limit_reason = LIMIT_OVERLOAD;
+    main_lane->trend.was_overloaded = true;
+    ck_assert_str_eq(codes(), "app_limited");
+}
+END_TEST
+
 START_TEST(a_limit_that_is_not_reached_is_not_blamed) {
     hold_limit(LIMIT_SLOW);
     main_lane->trend.busy_workers = 4;
@@ -391,6 +404,7 @@ Suite *test_suite(void) {
     tcase_add_test(cases, a_first_backoff_in_the_retry_lane_is_no_trouble);
     tcase_add_test(cases, a_pool_is_sized_for_what_arrives);
     tcase_add_test(cases, an_app_that_holds_the_limit_down_is_to_be_scaled);
+    tcase_add_test(cases, a_breaker_that_keeps_opening_is_no_outage);
     tcase_add_test(cases, a_limit_that_is_not_reached_is_not_blamed);
     tcase_add_test(cases, a_pool_whose_calls_queue_in_the_app_is_not_too_small);
     tcase_add_test(cases, overdue_requests_hold_their_keys);
