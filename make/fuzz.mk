@@ -5,6 +5,9 @@ RUNS ?= 20000
 $(BUILD)/tests/%_fuzz: $(BUILD)/obj/tests/%_fuzz.o $(BUILD)/libweir.a
 	$(call step,LD) $(LINK) -fsanitize=fuzzer $^ $(LIBS) -o $@
 
+$(BUILD)/tests/fuzz/results_fuzz: $(call objects,handlers/http/results.c handlers/http/json_body.c)
+$(BUILD)/tests/fuzz/results_fuzz: private LIBS := $(BUILD)/libweir.a $(LIBS)
+
 fuzz-%: $(BUILD)/tests/fuzz/%_fuzz
 	@mkdir -p $<.corpus
 	@$< -runs=$(RUNS) -seed=$(or $(SEED),1) -timeout=10 -artifact_prefix=$<. $<.corpus \

@@ -4,13 +4,6 @@
 #include "base/alloc.h"
 #include "tests/support/http/trial.h"
 
-#define START_APP(...) use_url(app_start((struct app_options){__VA_ARGS__}))
-
-static void expect_header(int request, const char *line) {
-    const char *head = app_request(request).head, *whole = formatted("\r\n%s\r\n", line);
-    ASSERT_HAS(head, whole);
-}
-
 static int count_of(const char *text, const char *part) {
     int count = 0;
     for (; (text = strcasestr(text, part)) != NULL; text++) {

@@ -35,6 +35,7 @@ static struct {
     SSL_CTX *tls;
     _Atomic int forced_status, accepted, open, request_count;
     const char *_Atomic forced_reply;
+    char *(*_Atomic answerer)(const char *body);
 
     pthread_mutex_t lock; /* for the rest */
     struct list connections;
@@ -77,6 +78,12 @@ static const char *after(const char *body, const char *prefix) {
 
 /* Returns whether to keep the connection. */
 static bool answer(struct connection *connection, const char *body) {
+    if (app.answerer != NULL) {
+        char *reply = app.answerer(body);
+        bool sent = send_text(connection, reply);
+        free(reply);
+        return sent;
+    }
     const char *rest = app.forced_reply;
     if (rest != NULL) {
         return send_text(connection, rest);
@@ -98,7 +105,9 @@ static bool answer(struct connection *connection, const char *body) {
     if ((rest = after(body, "endless=")) != NULL) {
         char block[8192] = "";
         memset(block, 'x', sizeof block - 1);
-        send_status(connection, strtol(rest, NULL, 10), "");
+        char *headers;
+        status = strtol(rest, &headers, 10);
+        send_status(connection, status, headers);
         while (send_text(connection, block)) {
         }
         return false;
@@ -294,6 +303,15 @@ void app_force_status(int status) {
 
 void app_force_reply(const char *reply) {
     app.forced_reply = reply;
+}
+
+void app_answer_with(char *(*function)(const char *body)) {
+    app.answerer = function;
+}
+
+char *app_reply(int status, const char *type, const char *body) {
+    return xasprintf("HTTP/1.1 %d X\r\nContent-Type: %s\r\nContent-Length: %zu\r\n\r\n%s", status,
+                     type, strlen(body), body);
 }
 
 int app_connections_accepted(void) {

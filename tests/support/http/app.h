@@ -3,7 +3,7 @@
  *     status=N    answer with that status
  *     raw=BYTES   send these bytes; last=BYTES also closes the connection after them
  *     stall=BYTES send these bytes, and then nothing until the client leaves
- *     endless=N   answer with that status and a body that never ends
+ *     endless=N   answer with that status, any header lines after it, and a body that never ends
  *     stale       answer 200, and close the connection on its next request without a word
  * Any other body gets 200. */
 #ifndef WEIR_TESTS_HTTP_APP_H
@@ -38,6 +38,12 @@ void app_stop(void);
 void app_force_status(int status);
 /* Answers every request with these bytes, which must last, whatever its body; NULL ends that. */
 void app_force_reply(const char *reply);
+
+/* Answers every request with what the function returns, which the app frees. It runs on the
+ * connection's thread. */
+void app_answer_with(char *(*function)(const char *body));
+/* A whole reply, for the caller to free. */
+char *app_reply(int status, const char *type, const char *body);
 
 int app_connections_accepted(void);
 int app_request_count(void);

@@ -2,6 +2,18 @@
 
 #include <stdio.h>
 
+void expect_header(int request, const char *lines) {
+    const char *head = app_request(request).head, *whole = formatted("\r\n%s\r\n", lines);
+    ASSERT_HAS(head, whole);
+}
+
+const char *header_of(int request, const char *name) {
+    const char *start = formatted("\r\n%s: ", name);
+    const char *line = strcasestr(app_request(request).head, start);
+    const char *value = line != NULL ? line + strlen(start) : NULL;
+    return value != NULL ? keep(strndup(value, strcspn(value, "\r"))) : NULL;
+}
+
 void use_url(const char *url) {
     configure("main", "handler = %s", url);
     unconfigure("handler", "folder");

@@ -10,6 +10,13 @@
 #define ASSERT_LACKS(text, part)                                                                   \
     ck_assert_msg(strcasestr(text, part) == NULL, "\"%s\" in: %.1500s", part, text)
 
+#define START_APP(...) use_url(app_start((struct app_options){__VA_ARGS__}))
+
+/* Fails unless the request has these whole lines. */
+void expect_header(int request, const char *lines);
+/* The value of the request's first header of that name, or NULL. */
+const char *header_of(int request, const char *name);
+
 /* Makes this the handler of the current settings. */
 void use_url(const char *url);
 /* Runs JSON Lines with the current settings. Returns both outputs. */
