@@ -333,7 +333,11 @@ struct curl_slist *headers_for(const struct http_request *request) {
         }
     }
     /* An app's JSON parser passes over a body of any other type, often without a word. */
-    if (!has_line(&lines, CONTENT_TYPE)) {
+    if (has_line(&lines, CONTENT_TYPE)) {
+        /* The record or the config has named it. */
+    } else if (request->settings->format == FORMAT_CLOUDEVENTS && record->value.size == 0) {
+        add_line(&lines, CONTENT_TYPE ":"); /* none, since it would become the event's */
+    } else {
         bool is_json = is_json_document(record->value, &(struct raw_json){0});
         add_plain(&lines, CONTENT_TYPE,
                   bytes_of(is_json ? "application/json" : "application/octet-stream"));

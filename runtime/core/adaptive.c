@@ -9,6 +9,7 @@
 #define LEAST_TIMEOUTS 4
 #define REFUSALS_IN_A_RUN 5
 #define OVERLOAD_HOLD_MS 3000
+#define LEAST_ALIVE_MS 1000
 
 const struct limit_words limit_reasons[LIMIT_REASON_COUNT] = {
     [LIMIT_FIXED] = {"fixed", "adaptive is off"},
@@ -38,6 +39,7 @@ void adaptive_configure(struct adaptive *adaptive, const struct adaptive_setting
 void adaptive_note_success(struct adaptive *adaptive, int64_t now_ms, int64_t took_us) {
     size_t index = adaptive->sample_count++ % ADAPTIVE_SAMPLES;
     adaptive->samples[index] = (struct timed_call){now_ms - took_us / 1000, MAX(took_us, 1)};
+    adaptive->alive_until_ms = now_ms + MAX(LEAST_ALIVE_MS, 2 * took_us / 1000);
     adaptive->awaits_success = false;
     adaptive->refusals = 0;
     if (took_us < adaptive->settings.deadline_ms * 1000) {
@@ -57,12 +59,14 @@ void adaptive_note_timeouts(struct adaptive *adaptive, int64_t count) {
     }
 }
 
-void adaptive_note_overload(struct adaptive *adaptive, int64_t now_ms) {
+bool adaptive_note_overload(struct adaptive *adaptive, int64_t now_ms) {
+    bool is_merely_full = adaptive->limit > 1 && now_ms < adaptive->alive_until_ms;
     if (++adaptive->refusals >= REFUSALS_IN_A_RUN) {
         adaptive->refusals = 0;
         adaptive->held_until_ms = now_ms + OVERLOAD_HOLD_MS;
         move(adaptive, adaptive->limit * 3 / 4, LIMIT_OVERLOAD);
     }
+    return is_merely_full;
 }
 
 static const struct past_load *past_load(const struct adaptive *adaptive, size_t age) {

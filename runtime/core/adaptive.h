@@ -66,6 +66,7 @@ struct adaptive {
     /* Runs of bad calls */
     int64_t timeouts, refusals;
     int64_t held_until_ms;
+    int64_t alive_until_ms; /* by the last success */
     bool awaits_success;
 };
 
@@ -75,7 +76,8 @@ void adaptive_configure(struct adaptive *adaptive, const struct adaptive_setting
 /* These are for calls, not records. */
 void adaptive_note_success(struct adaptive *adaptive, int64_t now_ms, int64_t took_us);
 void adaptive_note_timeouts(struct adaptive *adaptive, int64_t count);
-void adaptive_note_overload(struct adaptive *adaptive, int64_t now_ms);
+/* Returns whether the app is merely full, so that a lower limit is the whole answer. */
+bool adaptive_note_overload(struct adaptive *adaptive, int64_t now_ms);
 
 /* Call it once `next_step_ms` has come. `wanted` is how many calls could run now, and `overdue` how
  * many the app has beside those that the limit counts. */

@@ -107,6 +107,10 @@ enum outcome breaker_note_end(struct breaker *breaker, struct breaker_mark *mark
         break;
     }
 
+    if (mark->is_excused) {
+        mark->is_excused = false;
+        return outcome;
+    }
     outcome = count_setback(breaker, mark, outcome);
     if (breaker->unavailables >= BREAKER_UNAVAILABLE_LIMIT ||
         (breaker->failure_limit > 0 && breaker->failures >= breaker->failure_limit)) {

@@ -35,6 +35,7 @@ struct breaker {
 struct breaker_mark {
     uint32_t streak;
     bool failed, unavailable; /* already counted in that streak */
+    bool is_excused;          /* the call that has just ended met an app that is only full */
     uint8_t doubts;           /* times it stayed unavailable although others succeeded */
 };
 

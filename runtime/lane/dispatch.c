@@ -224,14 +224,14 @@ static void measure(struct lane_context *context, const struct task *task,
 
 /* A record that is refused again and again says more about itself than about the load. A request
  * that times out was counted when it became overdue. */
-static void note_load(struct lane_context *context, const struct task *task,
-                      const struct call_end *end) {
+static void note_load(struct lane_context *context, struct task *task, const struct call_end *end) {
     if (end->outcome == OUTCOME_OK) {
         adaptive_note_success(&context->adaptive, now_of(context), end->duration_us);
     } else if (end->outcome == OUTCOME_TIMEOUT && context->settings.times.overdue_ms == 0) {
         adaptive_note_timeouts(&context->adaptive, 1);
     } else if (end->overloaded && task->setbacks == 0) {
-        adaptive_note_overload(&context->adaptive, now_of(context));
+        task->mark.is_excused = adaptive_note_overload(&context->adaptive, now_of(context)) &&
+                                !context->settings.routing.never_twice;
     }
 }
 

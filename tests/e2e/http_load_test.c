@@ -1,5 +1,6 @@
 /* How many requests an app gets at once, for how long, and on which connections. */
-#include <dirent.h>
+#include <fcntl.h>
+#include <glob.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <unistd.h>
@@ -86,23 +87,23 @@ START_TEST(no_reply_by_the_end_of_grace_is_a_timeout) {
 }
 END_TEST
 
-static int count_entries(const char *folder) {
-    DIR *entries = opendir(folder);
-    int count = 0;
-    while (entries != NULL && readdir(entries) != NULL) {
-        count++;
-    }
-    ck_assert(entries != NULL && closedir(entries) == 0);
-    return count - 2;
-}
-
 static int threads_of_hosts(const struct instance *weir) {
-    pid_t pid = weir->process.pid;
-    char *children = keep(file_contents(formatted("/proc/%d/task/%d/children", pid, pid), 0));
+    glob_t found;
+    ck_assert_int_eq(glob("/proc/[0-9]*/status", 0, NULL, &found), 0);
+    const char *parent = formatted("\nPPid:\t%d\n", weir->process.pid), *name = "\nThreads:";
     int threads = 0;
-    for (long child; (child = strtol(children, &children, 10)) > 0;) {
-        threads += count_entries(formatted("/proc/%ld/task", child));
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        char status[4096] = "";
+        int file = open(found.gl_pathv[i], O_RDONLY | O_CLOEXEC);
+        if (file < 0) {
+            continue;
+        }
+        if (read(file, status, sizeof status - 1) > 0 && strstr(status, parent) != NULL) {
+            threads += (int)strtol(strstr(status, name) + strlen(name), NULL, 10);
+        }
+        close(file);
     }
+    globfree(&found);
     return threads;
 }
 
@@ -120,6 +121,30 @@ START_TEST(hundreds_of_requests_take_few_threads) {
     WAIT_UNTIL(all_is_committed());
     ck_assert_int_eq(app_request_count(), calls + 50);
     stop_weir(weir);
+}
+END_TEST
+
+static char *refuse_beyond_two(const char *body) {
+    (void)body;
+    bool has_room = ++held <= 2;
+    if (has_room) {
+        usleep(50000);
+    }
+    held--;
+    return app_reply(has_room ? 200 : 429, "text/plain", "");
+}
+
+/* The breaker may open before the first success has shown that the app is alive. */
+START_TEST(an_app_that_sheds_load_gets_a_lower_limit_and_no_breaker) {
+    use_holding_app();
+    app_answer_with(refuse_beyond_two);
+    configure("main", "workers = 64");
+    produce_many(3000, "");
+    struct instance *weir = start_weir();
+    WAIT_UNTIL(metric_of(weir, "main", "records_handled_total") >= 200);
+    ck_assert_int_le(metric_of(weir, "main", "breaker_opens_total"), 3);
+    WAIT_UNTIL(metric_of(weir, "main", "concurrency_limit") <= 2);
+    ck_assert_int_eq(written_to(the.retry_topic), 0);
 }
 END_TEST
 
@@ -148,6 +173,7 @@ Suite *test_suite(void) {
     add_scenario_loop(suite, an_overdue_request_frees_its_worker_and_keeps_its_key, "sanitize", 4);
     add_scenario(suite, no_reply_by_the_end_of_grace_is_a_timeout, "");
     add_scenario(suite, hundreds_of_requests_take_few_threads, "sanitize");
+    add_scenario(suite, an_app_that_sheds_load_gets_a_lower_limit_and_no_breaker, "");
     add_scenario(suite, a_busy_connection_is_renewed, "");
     return suite;
 }

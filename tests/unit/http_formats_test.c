@@ -196,12 +196,14 @@ START_TEST(an_event_keeps_its_mode_and_any_other_record_is_wrapped) {
     START_APP(0);
     configure("handler", "format = cloudevents");
     configure("kafka", "group.id = my shop");
+    configure("retry", "topic = retries");
+    configure("dlq", "topic = letters");
     try_lines(
         "{\"value\":\"a,b\",\"headers\":{" REQUIRED ",\"ce_type\":[\"old\",\"paid 5%\"],"
         "\"ce_datacontenttype\":\"text/csv\",\"ce_none\":null}}\n"
         "{\"value\":{},\"headers\":{\"content-type\":\"application/cloudevents+json\"}}\n"
         "{\"topic\":\"orders\",\"timestamp\":1772331004050,\"value\":{},\"headers\":{" REQUIRED
-        "}}");
+        "}}\n{}");
     expect_header(0, "ce-specversion: 1.0\r\nce-id: 7\r\nce-source: /shop?a=b\r\n"
                      "ce-type: paid%205%25\r\nContent-Type: text/csv");
     ASSERT_LACKS(app_request(0).head, "\nce-datacontenttype");
@@ -215,6 +217,7 @@ START_TEST(an_event_keeps_its_mode_and_any_other_record_is_wrapped) {
                             header_of(2, "Weir-Id")));
     expect_header(2, "Content-Type: application/json");
     ck_assert_str_eq(app_request(2).body, "{}");
+    ck_assert_ptr_null(header_of(3, "Content-Type"));
 }
 END_TEST
 
