@@ -51,8 +51,8 @@ static void adapt_limit(struct dispatcher *dispatcher) {
     struct overdue_calls overdue = executor->overdue(executor);
     if (overdue.ever > dispatcher->overdue_seen) {
         adaptive_note_timeouts(adaptive, overdue.ever - dispatcher->overdue_seen);
-        dispatcher->overdue_seen = overdue.ever;
     }
+    dispatcher->overdue_seen = overdue.ever;
     if (context->scheduler.running > 0 && now_of(context) >= adaptive->next_step_ms) {
         adaptive_step(adaptive, now_of(context), context->scheduler.running - overdue.now,
                       overdue.now);
@@ -84,6 +84,8 @@ void dispatch_turn(struct dispatcher *dispatcher) {
         if (scheduler->running > 0) {
             wake_at(context, context->adaptive.next_step_ms);
         }
+    } else {
+        dispatcher->overdue_seen = INT64_MAX; /* so a reload that turns it on counts from then */
     }
     if (dispatcher->unflushed) {
         dispatcher->unflushed = false;
@@ -223,11 +225,11 @@ static void measure(struct lane_context *context, const struct task *task,
 }
 
 /* A record that is refused again and again says more about itself than about the load. A request
- * that times out was counted when it became overdue. */
+ * that times out was counted when it became overdue, if it had any grace. */
 static void note_load(struct lane_context *context, struct task *task, const struct call_end *end) {
     if (end->outcome == OUTCOME_OK) {
         adaptive_note_success(&context->adaptive, now_of(context), end->duration_us);
-    } else if (end->outcome == OUTCOME_TIMEOUT && context->settings.times.overdue_ms == 0) {
+    } else if (end->outcome == OUTCOME_TIMEOUT && !calls_become_overdue(context->settings.times)) {
         adaptive_note_timeouts(&context->adaptive, 1);
     } else if (end->overloaded && task->setbacks == 0) {
         task->mark.is_excused = adaptive_note_overload(&context->adaptive, now_of(context)) &&

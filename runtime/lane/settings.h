@@ -31,6 +31,11 @@ static inline int64_t call_deadline_ms(struct call_times times) {
     return times.overdue_ms > 0 ? times.overdue_ms : times.cancel_ms;
 }
 
+/* With no grace, a request is given up at its deadline. */
+static inline bool calls_become_overdue(struct call_times times) {
+    return times.overdue_ms > 0 && times.overdue_ms < times.cancel_ms;
+}
+
 struct lane_settings {
     enum lane_id id;
     const char *group;                   /* G or G.retry */
