@@ -106,11 +106,11 @@ static bool is_closed(const struct drains *drains) {
 }
 
 /* The lane's drain can wait for the group to settle. A revoke holds up the whole group, which only
- * a loss of records is worth, and only while this member is still in it. */
+ * the rest of a partial round is worth, or a loss of records while this member is still in it. */
 static bool is_worth_repeating(const struct drains *drains, const struct drain *drain) {
     const struct round *round = drains->round;
     int64_t last = round->number - (round->state != ROUND_IDLE);
-    return drain->reason == CANCEL_SHUTDOWN || round->refused_round == last ||
+    return drain->reason == CANCEL_SHUTDOWN || round->partial_round == last ||
            (round->rules->never_twice && !is_closed(drains) && round->evicted_round != last);
 }
 

@@ -150,6 +150,10 @@ static void settle(struct round *round, const char *problem) {
     OWNED_EACH (owned, round->partitions) {
         if (problem == NULL && owned->in_round) {
             owned->committed = owned->sent;
+            /* As when it has only taken the group's offset back. A revoke waits for the next. */
+            if (is_due(round, progress_oldest(&owned->partition.progress))) {
+                round->partial_round = round->number;
+            }
         }
     }
     round_end(round, problem);

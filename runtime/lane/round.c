@@ -136,7 +136,7 @@ void round_set_metadata_size(struct round *round, size_t size) {
 void round_shrink_metadata(struct round *round) {
     if (round->metadata_size > 1) {
         round_set_metadata_size(round, round->metadata_size / 2);
-        round->refused_round = round->number;
+        round->partial_round = round->number;
         round_request(round, now_of(round->context));
     }
 }

@@ -46,7 +46,7 @@ struct round {
     char *problem; /* why the last round failed, or NULL */
 
     size_t metadata_size;  /* the most that the broker takes, as far as known */
-    int64_t refused_round; /* the last whose metadata was too large */
+    int64_t partial_round; /* the last whose metadata was too large, or that left out due writes */
     int64_t evicted_round; /* the last that came from an unknown member */
 
     int64_t renew_at_ms;
