@@ -47,10 +47,11 @@ static void note_rewind(struct owned_partition *owned, int64_t offset) {
     owned->cleared_offset = MIN(owned->cleared_offset, offset);
 }
 
+/* Even a first commit with no news passes records, if it has no room for the inherited ranges. */
 static struct losses losses_of(const struct round *round, const struct owned_partition *owned) {
-    int64_t committed = owned->committed.offset;
+    int64_t committed = MAX(owned->committed.offset, owned->sent.offset);
     if (round_is_behind(round, owned)) {
-        committed = MAX(committed, MAX(owned->sent.offset, owned->spent_offset));
+        committed = MAX(committed, owned->spent_offset);
     }
     return spending_losses(&owned->partition.progress, committed);
 }
