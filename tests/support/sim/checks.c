@@ -6,6 +6,10 @@
 #define LARGEST_TASK 1400
 #define FINAL_COMMIT_MS 1000
 
+const struct lane_context *sim_context_of(const struct sim_member *member) {
+    return CONTAINER_OF(lane_metrics(member->lane), struct lane_context, metrics);
+}
+
 /* Records. */
 
 bool sim_has_delivered(const struct sim_record *record) {
@@ -24,20 +28,20 @@ static bool is_given_up(const struct sim_record *record) {
                                      record->entry->offset > log->bad_batch.start);
 }
 
-static bool is_settled(const struct sim_record *record) {
+bool sim_is_settled(const struct sim_record *record) {
     return sim_has_delivered(record) || record->is_duplicate || record->dead_letters > 0 ||
            is_given_up(record) || record->is_excused;
 }
 
 /* In a transaction, a key goes on before the writes of its last record have landed. */
 static bool lets_key_go_on(const struct sim *sim, const struct sim_record *record) {
-    return is_settled(record) || record->is_in_skipped_batch ||
+    return sim_is_settled(record) || record->is_in_skipped_batch ||
            (sim_mode_is(sim, COMMIT_TRANSACTION) &&
             (record->has_succeeded || record->has_failed_for_good || record->is_skipped));
 }
 
-static bool are_ordered(const struct sim *sim, const struct sim_record *a,
-                        const struct sim_record *b) {
+bool sim_are_ordered(const struct sim *sim, const struct sim_record *a,
+                     const struct sim_record *b) {
     enum ordering ordering = sim->settings.scheduling.ordering;
     return (ordering == ORDERING_PARTITION ||
             (ordering == ORDERING_KEY && a->key >= 0 && a->key == b->key)) &&
@@ -86,7 +90,6 @@ static bool is_calling(const struct partition_reader *reader) {
 
 void sim_note_outcome(struct sim_member *member, const struct sim_entry *entry,
                       enum outcome outcome) {
-    log_debug(NULL, "record %td has outcome %d", entry->record - member->sim->records, outcome);
     if (outcome == OUTCOME_OK || outcome == OUTCOME_DUPLICATE || outcome == OUTCOME_BUSY) {
         member->unavailable_count = 0;
     } else if (outcome == OUTCOME_OUTAGE) { /* of the dedup store, which needs no second witness */
@@ -137,14 +140,14 @@ static void check_order(const struct sim *sim, const struct job *job) {
     const struct sim_record *record = job->entry->record;
     const struct sim_member *caller = job->reader->member;
     for (const struct sim_record *earlier = sim->records; earlier < record; earlier++) {
-        SIM_EXPECT(!are_ordered(sim, earlier, record) || lets_key_go_on(sim, earlier),
+        SIM_EXPECT(!sim_are_ordered(sim, earlier, record) || lets_key_go_on(sim, earlier),
                    "a record started before an earlier one of its key had settled");
     }
     /* The other members cannot run this partition, unless they have been evicted. */
     LIST_EACH (link, &caller->executor.jobs) {
         const struct job *other = job_by_link(link);
         SIM_EXPECT(!other->is_running || other->reader != job->reader ||
-                       !are_ordered(sim, other->entry->record, record),
+                       !sim_are_ordered(sim, other->entry->record, record),
                    "two calls ran at once for one key");
     }
 }
@@ -191,6 +194,15 @@ void sim_check_call_end(const struct job *job) {
                "a call outlasted the time of a drain or a revoke");
 }
 
+/* So with a `revoke.drain` of deadline and grace, the next owner never meets an open request. */
+void sim_check_cancellation(const struct job *job, enum cancel_reason reason) {
+    const struct sim_member *member = job->reader->member;
+    SIM_EXPECT(reason != CANCEL_REVOKED ||
+                   sim_now_ms(member->sim) >=
+                       job->reader->revoked_at_ms + member->settings.revoke_drain_ms,
+               "a revoke cancelled a call before its time");
+}
+
 void sim_check_hook(const struct partition_reader *reader, bool assigns) {
     SIM_EXPECT(reader != NULL && reader->is_announced != assigns,
                "the assigned and revoked hooks did not take turns");
@@ -224,7 +236,7 @@ static void check_written_once(const struct sim *sim, const struct sim_record *r
 void sim_check_output(const struct sim *sim, const struct sim_record *record, int index) {
     check_written_once(sim, record, index);
     for (const struct sim_record *earlier = sim->records; earlier < record; earlier++) {
-        SIM_EXPECT(!are_ordered(sim, earlier, record) || is_settled(earlier) ||
+        SIM_EXPECT(!sim_are_ordered(sim, earlier, record) || sim_is_settled(earlier) ||
                        earlier->is_in_skipped_batch || record->is_cut,
                    "an output overtook that of an earlier record of its key");
     }
@@ -257,7 +269,7 @@ static void check_covered_records(const struct partition_reader *reader,
         SIM_EXPECT(
             record == NULL || record->is_in_skipped_batch ||
                 ((commit->finished.has[entry->index] || sim_mode_is(sim, COMMIT_TRANSACTION)) &&
-                 (is_settled(record) || (is_main && record->is_in_retry_topic))) ||
+                 (sim_is_settled(record) || (is_main && record->retry_copies > 0))) ||
                 !checkpoint_has_finished(&checkpoint, offset) ||
                 !speaks_of(sim, &checkpoint, entry),
             "a commit covered an unfinished record");
@@ -305,7 +317,8 @@ bool sim_was_troubled(const struct sim_member *member, int64_t since_ms) {
 static void excuse_losses(const struct partition_reader *reader) {
     for (int64_t offset = 0; offset < reader->log->end; offset++) {
         const struct sim_entry *entry = reader->log->entries[offset];
-        if (entry->record != NULL && reader->is_spent[entry->index] && !is_settled(entry->record)) {
+        if (entry->record != NULL && reader->is_spent[entry->index] &&
+            !sim_is_settled(entry->record)) {
             entry->record->is_excused = true;
             reader->member->sim->counts[SIM_EXCUSED_LOSSES]++;
         }
@@ -332,8 +345,11 @@ static bool commit_is_behind(const struct partition_reader *reader) {
             continue;
         }
         if (sim_mode_is(sim, COMMIT_AT_MOST_ONCE)) {
-            bool is_owed = reader->is_spent[entry->index] && !is_settled(entry->record) &&
-                           !entry->record->is_in_skipped_batch && speaks_of(sim, &stored, entry);
+            /* The first record of a skipped batch stands for its dead letter. */
+            bool is_passed_over =
+                entry->record->is_in_skipped_batch && offset > log->bad_batch.start;
+            bool is_owed = reader->is_spent[entry->index] && !sim_is_settled(entry->record) &&
+                           !is_passed_over && speaks_of(sim, &stored, entry);
             is_behind = is_owed && checkpoint_has_finished(&stored, offset);
             sim->counts[SIM_GIVEN_BACK] += is_owed && !is_behind;
         } else if (reader->finished.has[entry->index]) {
@@ -410,8 +426,7 @@ void sim_check_turn(const struct sim_member *member) {
 }
 
 static bool is_at_rest(const struct sim_member *member) {
-    const struct lane_context *context =
-        CONTAINER_OF(lane_metrics(member->lane), struct lane_context, metrics);
+    const struct lane_context *context = sim_context_of(member);
     return member->state == SIM_RUNNING && list_is_empty(&member->gate.leases) &&
            context->router.parking.keys == 0 && context->router.keys_about_to_park == 0 &&
            context->scheduler.buffer.used.bytes == 0;
@@ -420,7 +435,7 @@ static bool is_at_rest(const struct sim_member *member) {
 bool sim_is_finished(const struct sim *sim) {
     bool finished = sim->unlanded == 0;
     for (int i = 0; i < sim->record_count && finished; i++) {
-        finished = is_settled(&sim->records[i]);
+        finished = sim_is_settled(&sim->records[i]);
     }
     for (int lane = 0; lane < sim->lane_count; lane++) {
         for (int i = 0; i < sim->topics[lane].partition_count; i++) {

@@ -1,8 +1,11 @@
 /* The pool and its handler, which follows each record's script. With the Postgres store, a call
- * also claims the record's identity and keeps its emits. */
+ * also claims the record's identity and keeps its emits. Every call is pending: it holds a permit,
+ * and ends on a timer, in any order. */
 #include "tests/support/sim/model.h"
 
 #define LONGEST_HOOK_MS 60
+/* Lower than the pool's, so that a seed's few records reach it. */
+#define OVERDUE_PER_WORKER 1
 
 static struct sim_member *member_of(struct executor *port) {
     return CONTAINER_OF(port, struct sim_member, executor.port);
@@ -12,6 +15,12 @@ static enum outcome run_handler(struct sim *sim, const struct job *job) {
     static const enum outcome failures[] = {OUTCOME_FAILED, OUTCOME_TIMEOUT, OUTCOME_CRASH};
     const struct sim_record *record = job->entry->record;
     bool never_twice = sim_mode_is(sim, COMMIT_AT_MOST_ONCE);
+    if ((job->is_unanswered || job->is_refused) && job->is_cancelled) {
+        return never_twice ? OUTCOME_CRASH : OUTCOME_VOID;
+    }
+    if (job->is_unanswered || job->is_refused) {
+        return job->is_refused ? OUTCOME_UNAVAILABLE : OUTCOME_TIMEOUT;
+    }
     bool is_out = sim_now_ms(sim) < sim->outage_ends_at_ms;
     if (is_out && (sim->outage == OUTCOME_UNAVAILABLE || sim->store == SIM_POSTGRES)) {
         return sim->outage;
@@ -28,7 +37,17 @@ static enum outcome run_handler(struct sim *sim, const struct job *job) {
     if (job->is_cancelled && !never_twice) {
         return OUTCOME_VOID;
     }
-    return record->is_rejected ? OUTCOME_REJECTED : failures[sim_below(sim, COUNT_OF(failures))];
+    if (record->is_rejected) {
+        return OUTCOME_REJECTED;
+    }
+    return sim_is_http(sim) ? OUTCOME_FAILED : failures[sim_below(sim, COUNT_OF(failures))];
+}
+
+static void note_failure(const struct sim *sim, const struct job *job) {
+    struct sim_record *record = job->entry->record;
+    record->failed_calls++;
+    record->has_failed_for_good |= record->is_rejected || sim_mode_is(sim, COMMIT_AT_MOST_ONCE) ||
+                                   job->attempts + 1 >= sim->settings.routing.attempts;
 }
 
 /* Returns whether the record's emits go with the outcome. */
@@ -44,9 +63,7 @@ static bool keep_books(struct sim *sim, const struct job *job, enum outcome outc
         record->is_duplicate |= record->original->done_by != record;
     } else if (outcome != OUTCOME_VOID && outcome != OUTCOME_OUTAGE &&
                (outcome != OUTCOME_UNAVAILABLE || never_twice)) {
-        record->failed_calls++;
-        record->has_failed_for_good |= record->is_rejected || never_twice ||
-                                       job->task->attempts + 1 >= sim->settings.routing.attempts;
+        note_failure(sim, job);
     }
     bool succeeded = outcome == OUTCOME_OK || outcome == OUTCOME_DUPLICATE;
     bool emits = succeeded && record->emit_count > 0 &&
@@ -54,8 +71,33 @@ static bool keep_books(struct sim *sim, const struct job *job, enum outcome outc
     if (succeeded && (!emits || sim_mode_is(sim, COMMIT_TRANSACTION))) {
         job->reader->finished.has[job->entry->index] = true;
     }
-    job->reader->acknowledged_emits[job->entry->index] = 0;
+    /* A record that was delivered twice may have the emits of its first call on their way. */
+    if (!sim->has_gone_back) {
+        job->reader->acknowledged_emits[job->entry->index] = 0;
+    }
     return emits;
+}
+
+static int64_t attempts_spent(const struct sim_member *member) {
+    const struct metrics *metrics = lane_metrics(member->lane);
+    return metrics->calls_failed_total + metrics->calls_timed_out_total +
+           metrics->calls_crashed_total + metrics->calls_rejected_total;
+}
+
+/* Returns the outcome as the lane took it: a record that is refused too often has failed. */
+static enum outcome report_request(struct job *job, const struct call_end *end) {
+    struct sim_member *member = job->reader->member;
+    int64_t spent = attempts_spent(member);
+    sim_close_request(job, end->outcome);
+    lane_on_call_ended(member->lane, job->task, end);
+    if (attempts_spent(member) > spent) {
+        sim_check_spent_attempt(job, end->outcome);
+        if (end->outcome == OUTCOME_UNAVAILABLE && !sim_mode_is(member->sim, COMMIT_AT_MOST_ONCE)) {
+            note_failure(member->sim, job);
+            return OUTCOME_FAILED;
+        }
+    }
+    return end->outcome;
 }
 
 static void start_jobs(struct sim_member *member);
@@ -71,6 +113,7 @@ static void end_job(void *subject) {
     list_remove(&job->link);
     member->executor.count--;
     member->executor.running -= job->is_running;
+    member->executor.overdue.now -= job->has_freed_worker;
 
     enum outcome outcome = job->is_running ? run_handler(member->sim, job) : OUTCOME_VOID;
     struct emits_builder emits = {0};
@@ -81,50 +124,112 @@ static void end_job(void *subject) {
             emits_add(&emits, &emit, &(struct error){0});
         }
     }
-    sim_note_outcome(member, job->entry, outcome);
+    log_debug(NULL, "record %td has outcome %d", job->entry->record - member->sim->records,
+              outcome);
+    if (outcome == OUTCOME_OK) {
+        member->limit.overruns_in_a_row = 0;
+    } else if (outcome == OUTCOME_TIMEOUT && !sim_has_overdue_calls(member->sim)) {
+        sim_note_overrun(member);
+    }
     bool has_error =
         outcome != OUTCOME_OK && outcome != OUTCOME_DUPLICATE && outcome != OUTCOME_VOID;
     struct call_end end = {
         .outcome = outcome,
         .error = has_error ? "no" : NULL,
         .emits = emits_bytes(&emits),
-        .duration_us = job->is_running && outcome != OUTCOME_OUTAGE ? 1000 : -1,
+        .duration_us = job->is_running && outcome != OUTCOME_OUTAGE
+                           ? (sim_now_ms(member->sim) - job->started_at_ms) * 1000
+                           : -1,
+        .overloaded = job->is_refused && outcome == OUTCOME_UNAVAILABLE,
         .retry_after_ms = has_error && sim_one_in(member->sim, 10) ? 300 : 0,
     };
-    lane_on_call_ended(member->lane, job->task, &end);
+    if (job->is_running && sim_is_http(member->sim)) {
+        outcome = report_request(job, &end);
+    } else {
+        lane_on_call_ended(member->lane, job->task, &end);
+    }
+    sim_note_outcome(member, job->entry, outcome);
     emits_free(&emits);
     start_jobs(member);
 }
 
+static void pass_deadline(void *subject) {
+    struct job *job = subject;
+    struct sim_member *member = job->reader->member;
+    if (job->has_ended || !sim_wake(member)) {
+        return;
+    }
+    log_debug(NULL, "record %td is overdue", job->entry->record - member->sim->records);
+    job->is_overdue = true;
+    start_jobs(member);
+    member->sim->counts[SIM_OVERDUE_OVER_THE_CAP] += !job->has_freed_worker;
+}
+
+static void start_job(struct sim *sim, struct job *job) {
+    struct call_times times = sim->settings.times;
+    sim_check_call(job);
+    sim_check_calls_in_flight(job->reader->member);
+    job->is_running = true;
+    job->started_at_ms = sim_now_ms(sim);
+    job->entry->record->calls++;
+    int64_t call_ms = sim_is_http(sim) ? sim_open_request(job)
+                                       : sim_below(sim, sim_one_in(sim, 8) ? times.cancel_ms : 30);
+    if (sim_has_overdue_calls(sim) && call_ms >= times.overdue_ms) {
+        sim_after(sim, times.overdue_ms, pass_deadline, job);
+    }
+    sim_after(sim, call_ms, end_job, job);
+}
+
+static int64_t call_limit(const struct sim_member *member) {
+    return MIN(member->executor.limit, member->settings.scheduling.workers);
+}
+
+/* Past the cap, an overdue request keeps its worker until another has ended. */
+static void free_overdue_workers(struct sim_member *member) {
+    struct overdue_calls *overdue = &member->executor.overdue;
+    LIST_EACH (link, &member->executor.jobs) {
+        struct job *job = CONTAINER_OF(link, struct job, link);
+        if (job->is_overdue && !job->has_freed_worker &&
+            overdue->now < OVERDUE_PER_WORKER * member->settings.scheduling.workers) {
+            job->has_freed_worker = true;
+            overdue->now++;
+            overdue->ever++;
+            sim_note_overrun(member);
+        }
+    }
+}
+
 static void start_jobs(struct sim_member *member) {
-    struct sim *sim = member->sim;
     struct sim_executor *executor = &member->executor;
+    free_overdue_workers(member);
     LIST_EACH (link, &executor->jobs) {
         struct job *job = CONTAINER_OF(link, struct job, link);
         if (job->is_flushed && !job->is_running && !job->is_withdrawn &&
-            executor->running < member->settings.scheduling.workers) {
-            sim_check_call(job);
-            job->is_running = true;
-            job->entry->record->calls++;
+            executor->running - executor->overdue.now < call_limit(member)) {
+            start_job(member->sim, job);
             executor->running++;
-            int64_t longest_ms = sim_one_in(sim, 8) ? member->settings.times.cancel_ms : 30;
-            sim_after(sim, sim_below(sim, longest_ms), end_job, job);
         }
     }
 }
 
 static void limit_calls(struct executor *port, int64_t limit) {
-    (void)port, (void)limit;
+    struct sim_member *member = member_of(port);
+    sim_check_limit(member, limit);
+    if (limit != member->executor.limit) {
+        log_debug(NULL, "the limit is %d", (int)limit);
+        member->executor.limit = limit;
+        start_jobs(member);
+    }
 }
 
 static struct overdue_calls overdue(struct executor *port) {
-    (void)port;
-    return (struct overdue_calls){0};
+    return member_of(port)->executor.overdue;
 }
 
 static int64_t room(struct executor *port, bool at_once) {
     const struct sim_member *member = member_of(port);
-    return MAX(0, member->settings.scheduling.workers * (at_once ? 1 : 2) - member->executor.count);
+    int64_t in_time = member->executor.count - member->executor.overdue.now;
+    return MAX(0, call_limit(member) * (at_once ? 1 : 2) - in_time);
 }
 
 static bool is_racing(struct executor *port) {
@@ -136,8 +241,13 @@ static struct job *submit(struct executor *port, struct task *task) {
     struct job *job = sim_alloc(member->sim, sizeof *job);
     job->reader = sim_reader_of(member, task);
     job->task = task;
+    job->attempts = task->attempts;
     job->entry = sim_entry_of(job->reader, task);
     sim_check_submission(job);
+    /* A task that has waited at the gate had its room before, perhaps under a higher limit. */
+    SIM_EXPECT(room(port, false) > 0 || member->sim->store == SIM_REDIS ||
+                   sim_mode_is(member->sim, COMMIT_AT_MOST_ONCE),
+               "a job was submitted to a full executor");
     list_append(&member->executor.jobs, &job->link);
     member->executor.count++;
     return job;
@@ -162,7 +272,7 @@ static void withdraw(struct job *job) {
 
 static void cancel(struct job *job, enum cancel_reason reason, int64_t within_ms) {
     struct sim_member *member = job->reader->member;
-    (void)reason;
+    sim_check_cancellation(job, reason);
     withdraw(job);
     if (job->is_running) {
         member->sim->counts[SIM_CANCELLED_CALLS]++;

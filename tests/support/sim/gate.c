@@ -27,6 +27,8 @@ static void answer(void *subject) {
     lease->is_granted = lease->answer == OUTCOME_OK;
     if (!lease->is_granted) {
         end_lease(lease);
+        log_debug(NULL, "record %td has outcome %d at the gate",
+                  lease->entry->record - member->sim->records, lease->answer);
         sim_note_outcome(member, lease->entry, lease->answer);
     }
     if (lease->answer == OUTCOME_DUPLICATE) {
@@ -93,7 +95,7 @@ bool sim_holds_lease(const struct sim_member *member, const struct task *task) {
 static void release(struct lease *lease) {
     const struct sim_record *record = lease->entry->record;
     SIM_EXPECT(!lease->reader->finished.has[lease->entry->index] || record->dead_letters > 0 ||
-                   record->is_in_retry_topic || lease->reader->finished.may_repeat ||
+                   record->retry_copies > 0 || lease->reader->finished.may_repeat ||
                    record->original->was_marked,
                "a record that had succeeded was not marked done");
     end_lease(lease);

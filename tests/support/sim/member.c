@@ -210,6 +210,7 @@ static void turn(struct sim_member *member) {
         sim_hand_over_records(member);
     }
     member->turn_at_ms = lane_end_turn(member->lane);
+    sim_check_limit_after_turn(member);
 }
 
 void sim_take_turn(struct sim_member *member) {

@@ -64,8 +64,8 @@ struct sim_record {
     enum destination refused_by;
 
     /* What has truly happened to it. */
-    int calls, failed_calls, dead_letters, outputs[SIM_EMITS];
-    bool has_succeeded, has_failed_for_good, is_duplicate, is_in_retry_topic;
+    int calls, failed_calls, refusals, retry_copies, dead_letters, outputs[SIM_EMITS];
+    bool has_succeeded, has_failed_for_good, is_duplicate;
     bool is_skipped, is_in_skipped_batch;
     bool is_pointed_to; /* by the dead letter of that batch */
     bool is_cut;        /* from the log */
@@ -192,6 +192,7 @@ struct partition_reader {
     struct sim_finished finished, committed;
     int64_t loaded_offset;
     bool is_spent[SIM_ENTRIES]; /* a commit of at-most-once mode has passed it */
+    bool has_succeeded_late[SIM_ENTRIES];
     uint8_t acknowledged_emits[SIM_ENTRIES];
     int64_t revoked_at_ms, commit_sent_at_ms; /* or NEVER */
     int64_t hook_ends_at_ms;
@@ -279,16 +280,58 @@ struct job {
     struct task *task;
     struct sim_entry *entry;
     bool is_flushed, is_running, is_withdrawn, is_cancelled, has_ended;
+    bool is_overdue, has_freed_worker;
+    int64_t started_at_ms;
+    int32_t attempts; /* spent before it */
+
+    /* Of a request. */
+    struct list app_link;
+    bool is_refused, is_unanswered;
 };
 
 struct sim_executor {
     struct executor port;
     struct list jobs;
     int count, running;
+    int64_t limit;
+    struct overdue_calls overdue; /* among those running */
     int64_t hooks_end_at_ms;
 };
 
 void sim_open_executor(struct sim_member *member);
+
+/* app.c: the app behind an HTTP handler. */
+
+struct sim_app {
+    struct list requests;
+    /* Until then it refuses or queues what is over its capacity. */
+    int64_t overloaded_until_ms;
+    int capacity;
+    bool refuses;
+};
+
+void sim_overload_app(struct sim *sim);
+/* Returns how long the call takes. */
+int64_t sim_open_request(struct job *job);
+void sim_close_request(struct job *job, enum outcome outcome);
+/* The lane has spent an attempt on that outcome. */
+void sim_check_spent_attempt(const struct job *job, enum outcome outcome);
+
+/* limit.c: the checks of the limit on calls. */
+
+struct sim_limit {
+    int64_t after_last_turn;
+    int overruns_in_a_row, overruns_while_on;
+};
+
+/* A call has become overdue or, where none does, has timed out. */
+void sim_note_overrun(struct sim_member *member);
+void sim_note_reload(struct sim_member *member);
+/* The lane gives its executor that limit. */
+void sim_check_limit(const struct sim_member *member, int64_t limit);
+/* One more is about to start. */
+void sim_check_calls_in_flight(const struct sim_member *member);
+void sim_check_limit_after_turn(struct sim_member *member);
 
 /* gate.c: deduplication in Redis. */
 
@@ -332,6 +375,8 @@ struct sim_member {
 
     /* The model's books. */
     bool is_paused, has_paused[SIM_PARTITIONS];
+    int64_t reloaded_at_ms;
+    struct sim_limit limit;
     int64_t troubled_until_ms; /* a drain or a revoke that begins before then may fail */
     const struct sim_entry *unavailable[BREAKER_UNAVAILABLE_LIMIT]; /* since the last success */
     int unavailable_count;
@@ -362,13 +407,17 @@ void sim_start_operator(struct sim *sim);
 
 /* checks.c: the guarantees. */
 
+const struct lane_context *sim_context_of(const struct sim_member *member);
 /* It has succeeded, and its emits have landed. */
 bool sim_has_delivered(const struct sim_record *record);
+bool sim_is_settled(const struct sim_record *record);
+bool sim_are_ordered(const struct sim *sim, const struct sim_record *a, const struct sim_record *b);
 /* When a drain or a revoke stops waiting for the calls and writes of the partition, or NEVER. */
 int64_t sim_stop_by_ms(const struct partition_reader *reader);
 void sim_check_submission(const struct job *job);
 void sim_check_call(const struct job *job);
 void sim_check_call_end(const struct job *job);
+void sim_check_cancellation(const struct job *job, enum cancel_reason reason);
 void sim_note_outcome(struct sim_member *member, const struct sim_entry *entry,
                       enum outcome outcome);
 void sim_check_hook(const struct partition_reader *reader, bool assigns);
@@ -397,6 +446,8 @@ enum sim_store {
     SIM_POSTGRES,
 };
 
+int64_t sim_choose_workers(struct sim *sim);
+
 struct sim {
     struct sim_clock clock;
     int64_t *counts;
@@ -423,6 +474,7 @@ struct sim {
     int members_ever;
     int unlanded; /* writes and late commits */
 
+    struct sim_app app;
     enum outcome outage; /* what every call meets until then */
     int64_t outage_ends_at_ms;
     int outages_left;
@@ -430,6 +482,15 @@ struct sim {
 
 static inline int64_t sim_now_ms(const struct sim *sim) {
     return sim->clock.now_ms;
+}
+
+static inline bool sim_is_http(const struct sim *sim) {
+    return sim->settings.times.overdue_ms > 0;
+}
+
+/* With no grace, a request is given up at its deadline. */
+static inline bool sim_has_overdue_calls(const struct sim *sim) {
+    return sim_is_http(sim) && sim->settings.times.overdue_ms < sim->settings.times.cancel_ms;
 }
 
 static inline bool sim_mode_is(const struct sim *sim, enum commit_mode mode) {

@@ -52,7 +52,9 @@ static void skip_by_status(struct sim_member *member, bool any_record) {
 
 static void reload(struct sim_member *member) {
     sim_wake(member);
-    member->settings.scheduling.workers = 1 + sim_below(member->sim, 8);
+    member->settings.scheduling.workers = sim_choose_workers(member->sim);
+    member->settings.adaptive ^= sim_one_in(member->sim, 4);
+    sim_note_reload(member);
     lane_set_settings(member->lane, &member->settings);
     lane_withdraw_calls(member->lane);
 }
@@ -108,6 +110,10 @@ static void disturb_cluster(struct sim *sim) {
         sim->outage =
             sim->store != SIM_NO_STORE && sim_one_in(sim, 2) ? OUTCOME_OUTAGE : OUTCOME_UNAVAILABLE;
         sim->outage_ends_at_ms = sim_now_ms(sim) + sim_below(sim, LONGEST_OUTAGE_MS);
+    }
+    if (sim_is_http(sim) && sim_now_ms(sim) >= sim->app.overloaded_until_ms &&
+        sim_fault(sim, SIM_OVERLOADS, 20)) {
+        sim_overload_app(sim);
     }
     if (sim->logs_change) {
         sim_change_logs(sim);

@@ -63,7 +63,7 @@ static void land(struct sim_write *write) {
         sim_check_output(sim, record, write->emit_index);
     } else {
         struct sim_log *log = &sim->topics[LANE_RETRY].logs[write->at.partition];
-        record->is_in_retry_topic = true;
+        record->retry_copies++;
         write->at.offset = sim_append(sim, log, record, &write->bytes->record)->offset;
     }
     log_debug(NULL, "record %td from %d lands in destination %d, at [%d]@%" PRId64,

@@ -21,6 +21,9 @@
     X(KIP_848_SEEDS, 10)                                                                           \
     X(GATE_SEEDS, 9)                                                                               \
     X(CHANGING_LOG_SEEDS, 10)                                                                      \
+    X(HTTP_SEEDS, 15)                                                                              \
+    X(NO_GRACE_SEEDS, 2)                                                                           \
+    X(ADAPTIVE_SEEDS, 25)                                                                          \
     /* Faults of members, and commands. */                                                         \
     X(CRASHES, 100)                                                                                \
     X(EVICTIONS, 60)                                                                               \
@@ -59,6 +62,8 @@
     X(OUTAGES, 50)                                                                                 \
     X(LOST_CALLS, 100)                                                                             \
     X(LOST_MARKS, 10)                                                                              \
+    X(SLOW_REQUESTS, 90)                                                                           \
+    X(OVERLOADS, 20)                                                                               \
     /* What came of them. */                                                                       \
     X(PARKED, 500)                                                                                 \
     X(FOLLOWED, 200)                                                                               \
@@ -88,7 +93,22 @@
     X(WITHDRAWN_CALLS, 40)                                                                         \
     X(CANCELLED_CALLS, 30)                                                                         \
     X(GIVEN_BACK, 30)                                                                              \
-    X(EXCUSED_LOSSES, 30)
+    X(EXCUSED_LOSSES, 30)                                                                          \
+    X(LATE_SUCCESSES, 80)                                                                          \
+    X(LATE_FAILURES, 20)                                                                           \
+    X(UNANSWERED_REQUESTS, 100)                                                                    \
+    X(OVERDUE_AND_CANCELLED, 20)                                                                   \
+    X(OVERDUE_IN_RETRY_LANE, 70)                                                                   \
+    X(OVERDUE_IN_REVOKES, 40)                                                                      \
+    X(OVERDUE_IN_DRAINS, 10)                                                                       \
+    X(OVERDUE_IN_PAUSES, 2)                                                                        \
+    X(OVERDUE_IN_RELOADS, 6)                                                                       \
+    X(OVERDUE_OVER_THE_CAP, 6)                                                                     \
+    X(REFUSED_REQUESTS, 70)                                                                        \
+    X(LIMITS_RAISED, 10)                                                                           \
+    X(LIMITS_CUT_FOR_QUEUEING, 3)                                                                  \
+    X(LIMITS_CUT_FOR_TIMEOUTS, 9)                                                                  \
+    X(LIMITS_CUT_FOR_OVERLOAD, 1)
 
 enum sim_count {
 #define X(name, least) SIM_##name,

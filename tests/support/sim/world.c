@@ -40,6 +40,31 @@ static void choose_modes(struct sim *sim) {
     sim->counts[SIM_CHANGING_LOG_SEEDS] += sim->logs_change;
 }
 
+/* Only a plugin can share a transaction with the Postgres store. */
+static void choose_handler(struct sim *sim) {
+    struct lane_settings *settings = &sim->settings;
+    int64_t deadline_ms = 100 + sim_below(sim, 300), stop_ms = 20 + sim_below(sim, 80);
+    settings->times = (struct call_times){0, deadline_ms, stop_ms};
+    settings->revoke_drain_ms = sim_below(sim, 200);
+    if (sim->store != SIM_POSTGRES && sim_one_in(sim, 2)) {
+        int64_t grace_ms = sim_one_in(sim, 8) ? 0 : 20 + sim_below(sim, 3 * deadline_ms);
+        settings->times = (struct call_times){deadline_ms, deadline_ms + grace_ms, stop_ms};
+        if (sim_one_in(sim, 2)) {
+            settings->revoke_drain_ms = settings->times.cancel_ms;
+        }
+    }
+    settings->adaptive = sim_one_in(sim, 2);
+    list_init(&sim->app.requests);
+    sim->counts[SIM_HTTP_SEEDS] += sim_is_http(sim);
+    sim->counts[SIM_NO_GRACE_SEEDS] += sim_is_http(sim) && !sim_has_overdue_calls(sim);
+    sim->counts[SIM_ADAPTIVE_SEEDS] += settings->adaptive;
+}
+
+/* Some have more than an adaptive limit starts with. */
+int64_t sim_choose_workers(struct sim *sim) {
+    return 1 + sim_below(sim, sim_one_in(sim, 4) ? 24 : 8);
+}
+
 static void choose_settings(struct sim *sim, unsigned seed) {
     static const enum ordering orderings[] = {ORDERING_KEY, ORDERING_KEY,       ORDERING_KEY,
                                               ORDERING_KEY, ORDERING_PARTITION, ORDERING_NONE};
@@ -47,15 +72,13 @@ static void choose_settings(struct sim *sim, unsigned seed) {
     settings->group = "g";
     settings->dlq_topic = "dead";
     strings_add(&settings->topics, sim->topics[LANE_MAIN].name);
-    settings->times.cancel_ms = 100 + sim_below(sim, 300);
-    settings->times.return_ms = 20 + sim_below(sim, 80);
-    settings->revoke_drain_ms = sim_below(sim, 200);
+    choose_handler(sim);
 
     struct scheduler_settings *scheduling = &settings->scheduling;
     scheduling->ordering = orderings[sim_below(sim, COUNT_OF(orderings))];
     scheduling->buffer.records = 4 + sim_below(sim, 40);
     scheduling->buffer.bytes = 3000 + sim_below(sim, 30000);
-    scheduling->workers = 1 + sim_below(sim, 8);
+    scheduling->workers = sim_choose_workers(sim);
     scheduling->rate = sim_one_in(sim, 4) ? 200 : 0;
     scheduling->breaker = sim_one_in(sim, 2) ? 6 : 0;
 

@@ -1,0 +1,68 @@
+/* What must hold of a lane's limit on calls, adaptive or not. */
+#include "lane/context.h"
+#include "tests/support/sim/model.h"
+
+/* From the table of `adaptive` in docs/design.md. */
+#define LEAST_OVERRUNS 4
+
+static const struct adaptive *adaptive_of(const struct sim_member *member) {
+    return &sim_context_of(member)->adaptive;
+}
+
+/* An app that overruns even when it is unloaded is excused. So is the very moment of a reload. */
+void sim_note_overrun(struct sim_member *member) {
+    struct sim_limit *books = &member->limit;
+    bool counts =
+        member->settings.adaptive && sim_now_ms(member->sim) > member->reloaded_at_ms &&
+        adaptive_of(member)->unloaded_us < 1000 * call_deadline_ms(member->settings.times);
+    books->overruns_in_a_row = counts ? books->overruns_in_a_row + 1 : 0;
+    books->overruns_while_on += member->settings.adaptive;
+}
+
+void sim_note_reload(struct sim_member *member) {
+    member->reloaded_at_ms = sim_now_ms(member->sim);
+    member->limit.overruns_in_a_row = 0;
+    if (!member->settings.adaptive) {
+        member->limit.overruns_while_on = 0;
+    }
+}
+
+void sim_check_limit(const struct sim_member *member, int64_t limit) {
+    int64_t workers = member->settings.scheduling.workers, before = member->executor.limit;
+    SIM_EXPECT(limit >= 1 && limit <= workers, "the limit was not from 1 to `workers`");
+    SIM_EXPECT(member->settings.adaptive || limit == workers, "the limit moved without `adaptive`");
+    if (member->settings.adaptive && before > 0 && before <= workers && limit != before) {
+        enum limit_reason reason = adaptive_of(member)->reason;
+        int64_t *counts = member->sim->counts;
+        counts[SIM_LIMITS_RAISED] += limit > before;
+        counts[SIM_LIMITS_CUT_FOR_QUEUEING] += limit < before && reason == LIMIT_SLOW;
+        counts[SIM_LIMITS_CUT_FOR_TIMEOUTS] += limit < before && reason == LIMIT_TIMEOUTS;
+        counts[SIM_LIMITS_CUT_FOR_OVERLOAD] += limit < before && reason == LIMIT_OVERLOAD;
+    }
+}
+
+/* A limit that falls between two turns reaches the executor in the second. */
+void sim_check_calls_in_flight(const struct sim_member *member) {
+    int64_t calls = 1;
+    LIST_EACH (link, &member->executor.jobs) {
+        const struct job *job = CONTAINER_OF(link, struct job, link);
+        calls += job->is_running && !job->has_freed_worker;
+    }
+    SIM_EXPECT(calls <= MAX(member->limit.after_last_turn, adaptive_of(member)->limit),
+               "more calls ran than the lane's limit");
+}
+
+void sim_check_limit_after_turn(struct sim_member *member) {
+    const struct adaptive *adaptive = adaptive_of(member);
+    struct sim_limit *books = &member->limit;
+    int64_t half = member->settings.scheduling.workers / 2;
+    books->after_last_turn = adaptive->limit;
+    SIM_EXPECT(!member->settings.adaptive || member->executor.count == 0 ||
+                   member->turn_at_ms <= adaptive->next_step_ms,
+               "a lane with calls would sleep through a step of its limit");
+    SIM_EXPECT(adaptive->reason != LIMIT_TIMEOUTS || books->overruns_while_on >= LEAST_OVERRUNS,
+               "the limit fell for overruns that `adaptive` had not seen");
+    SIM_EXPECT(books->overruns_in_a_row < MAX(LEAST_OVERRUNS, half) ||
+                   adaptive->limit <= MAX(2, half),
+               "a run of overruns did not halve the limit");
+}
