@@ -84,12 +84,20 @@ static int64_t attempts_spent(const struct sim_member *member) {
            metrics->calls_crashed_total + metrics->calls_rejected_total;
 }
 
-/* Returns the outcome as the lane took it: a record that is refused too often has failed. */
+/* Returns the outcome as the breaker should take it. A record that is refused too often has
+ * failed, and a refusal by an app that is merely full is nothing. */
 static enum outcome report_request(struct job *job, const struct call_end *end) {
     struct sim_member *member = job->reader->member;
-    int64_t spent = attempts_spent(member);
+    int64_t spent = attempts_spent(member), opens = lane_metrics(member->lane)->breaker_opens_total;
+    bool is_excused = end->overloaded && sim_app_is_merely_full(job);
     sim_close_request(job, end->outcome);
     lane_on_call_ended(member->lane, job->task, end);
+    if (is_excused) {
+        member->sim->counts[SIM_EXCUSED_REFUSALS]++;
+        SIM_EXPECT(lane_metrics(member->lane)->breaker_opens_total == opens,
+                   "an app that was merely full opened the breaker");
+        return OUTCOME_VOID;
+    }
     if (attempts_spent(member) > spent) {
         sim_check_spent_attempt(job, end->outcome);
         if (end->outcome == OUTCOME_UNAVAILABLE && !sim_mode_is(member->sim, COMMIT_AT_MOST_ONCE)) {
@@ -127,7 +135,7 @@ static void end_job(void *subject) {
     log_debug(NULL, "record %td has outcome %d", job->entry->record - member->sim->records,
               outcome);
     if (outcome == OUTCOME_OK) {
-        member->limit.overruns_in_a_row = 0;
+        sim_note_success(job);
     } else if (outcome == OUTCOME_TIMEOUT && !sim_has_overdue_calls(member->sim)) {
         sim_note_overrun(member);
     }

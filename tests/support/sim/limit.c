@@ -4,6 +4,7 @@
 
 /* From the table of `adaptive` in docs/design.md. */
 #define LEAST_OVERRUNS 4
+#define LEAST_ALIVE_MS 1000
 
 static const struct adaptive *adaptive_of(const struct sim_member *member) {
     return &sim_context_of(member)->adaptive;
@@ -19,11 +20,29 @@ void sim_note_overrun(struct sim_member *member) {
     books->overruns_while_on += member->settings.adaptive;
 }
 
+void sim_note_success(const struct job *job) {
+    struct sim_member *member = job->reader->member;
+    int64_t now_ms = sim_now_ms(member->sim);
+    member->limit.overruns_in_a_row = 0;
+    if (member->settings.adaptive) {
+        member->limit.alive_until_ms =
+            now_ms + MAX(LEAST_ALIVE_MS, 2 * (now_ms - job->started_at_ms));
+    }
+}
+
+bool sim_app_is_merely_full(const struct job *job) {
+    const struct sim_member *member = job->reader->member;
+    return sim_now_ms(member->sim) < member->limit.alive_until_ms &&
+           adaptive_of(member)->limit > 1 && job->task->setbacks == 0 &&
+           !sim_mode_is(member->sim, COMMIT_AT_MOST_ONCE);
+}
+
 void sim_note_reload(struct sim_member *member) {
     member->reloaded_at_ms = sim_now_ms(member->sim);
     member->limit.overruns_in_a_row = 0;
     if (!member->settings.adaptive) {
         member->limit.overruns_while_on = 0;
+        member->limit.alive_until_ms = 0;
     }
 }
 

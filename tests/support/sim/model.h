@@ -321,12 +321,16 @@ void sim_check_spent_attempt(const struct job *job, enum outcome outcome);
 
 struct sim_limit {
     int64_t after_last_turn;
+    int64_t alive_until_ms; /* by the last success that `adaptive` saw */
     int overruns_in_a_row, overruns_while_on;
 };
 
 /* A call has become overdue or, where none does, has timed out. */
 void sim_note_overrun(struct sim_member *member);
+void sim_note_success(const struct job *job);
 void sim_note_reload(struct sim_member *member);
+/* Whether a lower limit is the whole answer to that job's refusal. */
+bool sim_app_is_merely_full(const struct job *job);
 /* The lane gives its executor that limit. */
 void sim_check_limit(const struct sim_member *member, int64_t limit);
 /* One more is about to start. */

@@ -105,6 +105,7 @@
     X(OVERDUE_IN_RELOADS, 6)                                                                       \
     X(OVERDUE_OVER_THE_CAP, 6)                                                                     \
     X(REFUSED_REQUESTS, 70)                                                                        \
+    X(EXCUSED_REFUSALS, 8)                                                                         \
     X(LIMITS_RAISED, 10)                                                                           \
     X(LIMITS_CUT_FOR_QUEUEING, 3)                                                                  \
     X(LIMITS_CUT_FOR_TIMEOUTS, 9)                                                                  \
