@@ -93,10 +93,10 @@ struct loops;
 /* NULL if a thread or a descriptor is lacking. */
 struct loops *loops_start(const struct http_settings *settings);
 /* No request may be left. */
-void loops_stop(struct loops *loops);
+void loops_stop(struct loops *all);
 /* Any thread. Posts the request, and then calls request_finish on another thread, also if the call
  * is cancelled. */
-void loops_submit(struct loops *loops, struct http_request *request);
+void loops_submit(struct loops *all, struct http_request *request);
 
 /* transfer.c: one exchange with the app after another, in libcurl's terms. */
 

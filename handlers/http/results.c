@@ -1,6 +1,7 @@
 /* A result that is misread could drop a record, so whatever is doubtful fails the call. The
  * spellings that web frameworks give by default are not doubtful: any letter case, and null or ""
  * for what is absent. */
+#include <ctype.h>
 #include <strings.h>
 
 #include "base/alloc.h"
@@ -356,7 +357,7 @@ static void give_verdicts(const struct http_request *request, const struct liste
 /* "OK" is what Express sends for `sendStatus(200)`. */
 static bool says_nothing(weir_bytes body) {
     const char *text = body.data;
-    while (body.size > 0 && memchr(" \t\r\n", text[body.size - 1], 4) != NULL) {
+    while (body.size > 0 && isspace((unsigned char)text[body.size - 1])) {
         body.size--;
     }
     return body.size == 0 || (body.size == 2 && strncasecmp(text, "OK", 2) == 0);

@@ -41,8 +41,9 @@ static enum body_end keep_results(struct http_reply *reply, const char *data, si
     }
     size_t more = large_part(reply->body_size) - large_part(reply->body.size);
     builder_add(&reply->body, data, size);
-    return more > 0 && (large_bodies_size += more) > ALL_RESULTS_SIZE_MAX ? BODY_NO_ROOM
-                                                                          : BODY_WHOLE;
+    bool fits =
+        more == 0 || atomic_fetch_add(&large_bodies_size, more) + more <= ALL_RESULTS_SIZE_MAX;
+    return fits ? BODY_WHOLE : BODY_NO_ROOM;
 }
 
 static size_t on_body(char *data, size_t size, size_t count, void *context) {
