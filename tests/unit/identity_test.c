@@ -55,6 +55,34 @@ START_TEST(identities_never_change) {
                      "weir:1:shop:131tegMPaEZy0_ofFDl_2w");
 }
 
+/* Without `id`, the record has no identity. */
+static const char *key_in(const char *group, const char *id, struct record record) {
+    if (id != NULL) {
+        struct identity_rule *rule = identity_rule_parse(id, &why);
+        identity_of(rule, &record, &record.identity, &why);
+        identity_rule_free(rule);
+    }
+    char key[IDEMPOTENCY_KEY_SIZE];
+    idempotency_key(group, &record, key);
+    return formatted("%s", key);
+}
+
+/* Computed apart from weir, from the description in docs/formats.md. */
+START_TEST(idempotency_keys_never_change) {
+    struct record record = record_with("k", "{\"id\":7,\"type\":\"paid\",\"ok\":true}");
+    ck_assert_str_eq(key_in("shop", "header:id", record), "2013bee75bbd9eea9ea0b59e9e6c4d39");
+    ck_assert_str_eq(key_in("shop.audit", "header:id", record), "b16391369ea9d314fe9044029f22a8a3");
+    const char *by_position = "2013bee77e60c2d5614f170818dfafc6";
+    ck_assert_str_eq(key_in("shop", NULL, record), by_position);
+    ck_assert_str_eq(key_in("shop", "position", record), by_position);
+    ck_assert_str_eq(key_in("shop", "header:absent", record), by_position);
+    ck_assert_str_eq(key_in("shop", NULL, record_with(NULL, NULL)),
+                     "2013bee740286630db505cde74c17dda");
+    char prefix[IDEMPOTENCY_PREFIX_SIZE];
+    idempotency_prefix("shop", prefix);
+    ck_assert_str_eq(prefix, "2013bee7");
+}
+
 START_TEST(a_copy_may_be_anywhere_and_spelt_otherwise) {
     struct record copy = record_with("k", "\xEF\xBB\xBF {\r\n\"x\": 1e9, \"id\": \"\\u0061\"}\n");
     copy.topic = "other";
@@ -221,6 +249,7 @@ START_TEST(json_is_bounded_in_depth_and_size) {
 Suite *test_suite(void) {
     Suite *suite = suite_create("identity");
     add_scenario(suite, identities_never_change, "sanitize");
+    add_scenario(suite, idempotency_keys_never_change, "sanitize");
     add_scenario(suite, a_copy_may_be_anywhere_and_spelt_otherwise, "sanitize");
     add_scenario(suite, different_values_never_collide, "sanitize");
     add_scenario(suite, a_position_is_the_whole_record_but_its_headers, "sanitize");
