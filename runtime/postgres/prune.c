@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "postgres/array.h"
+#include "postgres/schema.h"
 
 #define STATEMENT_MS 30000
 #define BATCH_ROWS 1000
@@ -66,25 +67,48 @@ static struct connection connection_to(const char *url) {
                                .preparation_count = COUNT_OF(preparations)};
 }
 
-int prune_find_cutoff(const char *url, const char *group, int64_t keep_ms, struct cutoff *cutoff,
-                      struct error *error) {
+/* $1 the owner of the rows; $2 how long they are kept. */
+#define CUTOFF_SQL(oldest)                                                                         \
+    "SELECT cutoff, (" oldest ") < cutoff"                                                         \
+    " FROM (SELECT now() - $2::bigint * interval '1 millisecond') given (cutoff)"
+
+static int ask_cutoff(struct connection *connection, const char *sql, const char *owner,
+                      int64_t keep_ms, struct cutoff *cutoff, struct error *error) {
     char keep[24];
     snprintf(keep, sizeof keep, "%" PRId64, keep_ms);
-    const struct statement question = {
-        .sql = "SELECT cutoff, (SELECT min(handled_at) FROM weir.handled"
-               "                WHERE group_name = $1 AND handled_at IS NOT NULL) < cutoff"
-               " FROM (SELECT now() - $2::bigint * interval '1 millisecond') given (cutoff)",
-        .values = {group, keep}};
-    struct connection connection = connection_to(url);
+    const struct statement question = {.sql = sql, .values = {owner, keep}};
     PGresult *result = NULL;
-    bool answered = connection_ask(&connection, &question, 1, &result, error) == POSTGRES_OK;
+    bool answered = connection_ask(connection, &question, 1, &result, error) == POSTGRES_OK;
     if (answered) {
         snprintf(cutoff->text, sizeof cutoff->text, "%s", PQgetvalue(result, 0, 0));
         cutoff->has_rows = *PQgetvalue(result, 0, 1) == 't';
     }
     PQclear(result);
-    connection_close(&connection);
     return answered ? 0 : -1;
+}
+
+/* The turn lasts until the connection closes. */
+static int take_turn(struct connection *connection, const char *owner, bool *has_turn,
+                     struct error *error) {
+    const struct statement lock = {
+        .sql = "SELECT pg_try_advisory_lock(2003134835, hashtext($1))::integer", .values = {owner}};
+    PGresult *locked = NULL;
+    bool answered = connection_ask(connection, &lock, 1, &locked, error) == POSTGRES_OK;
+    *has_turn = answered && result_number(locked, 0, 0) == 1;
+    PQclear(locked);
+    return answered ? 0 : -1;
+}
+
+/* The rows of weir.handled. */
+
+int prune_find_cutoff(const char *url, const char *group, int64_t keep_ms, struct cutoff *cutoff,
+                      struct error *error) {
+    static const char sql[] = CUTOFF_SQL("SELECT min(handled_at) FROM weir.handled"
+                                         " WHERE group_name = $1 AND handled_at IS NOT NULL");
+    struct connection connection = connection_to(url);
+    int result = ask_cutoff(&connection, sql, group, keep_ms, cutoff, error);
+    connection_close(&connection);
+    return result;
 }
 
 static void note_unknown_topics(struct prune *prune, const PGresult *result) {
@@ -126,17 +150,65 @@ static int prune_batches(struct prune *prune, struct connection *connection, str
 }
 
 int prune_rows(struct prune *prune, struct error *error) {
-    /* The lock lasts until the connection closes. */
-    const struct statement lock = {
-        .sql = "SELECT pg_try_advisory_lock(2003134835, hashtext($1))::integer",
-        .values = {prune->group}};
     struct connection connection = connection_to(prune->url);
-    PGresult *locked = NULL;
-    int result = connection_ask(&connection, &lock, 1, &locked, error) == POSTGRES_OK ? 0 : -1;
-    if (result == 0 && result_number(locked, 0, 0) == 1) {
+    bool has_turn = false;
+    int result = take_turn(&connection, prune->group, &has_turn, error);
+    if (has_turn) {
         result = prune_batches(prune, &connection, error);
     }
-    PQclear(locked);
     connection_close(&connection);
     return result;
+}
+
+/* The keys of weir.first_time. */
+
+/* As the age index spells it. */
+#define KEYS_OF_GROUP "weir.idempotency_keys WHERE left(key::text, 8) COLLATE \"C\" = $1"
+
+int prune_find_key_cutoff(const char *url, const char *prefix, int64_t keep_ms, bool may_be_denied,
+                          struct cutoff *cutoff, struct error *error) {
+    static const char sql[] = CUTOFF_SQL("SELECT min(seen_at) FROM " KEYS_OF_GROUP);
+    struct connection connection = connection_to(url);
+    connection.needs_schema = false;
+    *cutoff = (struct cutoff){0};
+    enum first_time_state state = FIRST_TIME_MISSING;
+    int result = schema_find_first_time(&connection, &state, error);
+    if (state == FIRST_TIME_PRUNABLE) {
+        result = ask_cutoff(&connection, sql, prefix, keep_ms, cutoff, error);
+    } else if (state == FIRST_TIME_DENIED && !may_be_denied) {
+        result = error_set(error, FIRST_TIME_GRANTS, PQuser(connection.pg));
+    }
+    connection_close(&connection);
+    return result;
+}
+
+int prune_keys(const char *url, const char *prefix, const struct cutoff *cutoff,
+               const _Atomic bool *is_stopped, int64_t *deleted, struct error *error) {
+    // clang-format off
+    static const char sql[] =
+        "WITH pruned AS ("
+        "  DELETE FROM weir.idempotency_keys WHERE ctid = ANY (ARRAY("
+        "    SELECT ctid FROM " KEYS_OF_GROUP " AND seen_at >= $3 AND seen_at < $2"
+        "    ORDER BY seen_at LIMIT " TEXT_OF(BATCH_ROWS) "))"
+        "  RETURNING seen_at)"
+        " SELECT count(*), max(seen_at) FROM pruned";
+    // clang-format on
+    char reached[sizeof cutoff->text] = "-infinity";
+    const struct statement batch = {.sql = sql, .values = {prefix, cutoff->text, reached}};
+    struct connection connection = connection_to(url);
+    connection.needs_schema = false;
+    bool goes_on = false;
+    int status = take_turn(&connection, prefix, &goes_on, error);
+    while (goes_on && status == 0 && !*is_stopped) {
+        PGresult *result = NULL;
+        status = connection_run(&connection, &batch, 1, &result, error) == POSTGRES_OK ? 0 : -1;
+        if (status == 0) {
+            *deleted += result_number(result, 0, COLUMN_READ);
+            goes_on = result_number(result, 0, COLUMN_READ) == BATCH_ROWS;
+            snprintf(reached, sizeof reached, "%s", PQgetvalue(result, 0, COLUMN_REACHED));
+        }
+        PQclear(result);
+    }
+    connection_close(&connection);
+    return status;
 }

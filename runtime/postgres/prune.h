@@ -1,4 +1,5 @@
-/* Deleting a group's old dedup rows. Each call has a connection of its own, and blocks. */
+/* Deleting a group's old dedup rows, and its old keys of weir.first_time. Each call has a
+ * connection of its own, and blocks. */
 #ifndef WEIR_POSTGRES_PRUNE_H
 #define WEIR_POSTGRES_PRUNE_H
 
@@ -40,5 +41,13 @@ struct prune {
 
 /* Does nothing while another instance is pruning that group. */
 int prune_rows(struct prune *prune, struct error *error);
+
+/* A group's keys are those that start with its idempotency prefix. A database has none if it lacks
+ * weir.first_time, or if `may_be_denied` and the user has no right to prune them. */
+int prune_find_key_cutoff(const char *url, const char *prefix, int64_t keep_ms, bool may_be_denied,
+                          struct cutoff *cutoff, struct error *error);
+/* Adds to `deleted`. Does nothing while another instance is pruning those keys. */
+int prune_keys(const char *url, const char *prefix, const struct cutoff *cutoff,
+               const _Atomic bool *is_stopped, int64_t *deleted, struct error *error);
 
 #endif

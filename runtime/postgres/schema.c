@@ -62,6 +62,27 @@ enum postgres_status schema_check(struct connection *connection, struct error *e
     return POSTGRES_MISCONFIGURED;
 }
 
+/* It asks the catalog, since looking up a name fails for a user who may not use the schema. */
+int schema_find_first_time(struct connection *connection, enum first_time_state *state,
+                           struct error *error) {
+    static const struct statement question = {
+        .sql =
+            "SELECT has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')"
+            "       AND has_table_privilege(c.oid, 'DELETE')"
+            " FROM pg_namespace n JOIN pg_class c ON relnamespace = n.oid"
+            "      JOIN pg_proc ON pronamespace = n.oid"
+            " WHERE (nspname, relname, proname) = ('weir', 'idempotency_keys', 'first_time')"};
+    PGresult *result = NULL;
+    if (connection_ask(connection, &question, 1, &result, error) != POSTGRES_OK) {
+        return -1;
+    }
+    *state = PQntuples(result) == 0             ? FIRST_TIME_MISSING
+             : *PQgetvalue(result, 0, 0) == 't' ? FIRST_TIME_PRUNABLE
+                                                : FIRST_TIME_DENIED;
+    PQclear(result);
+    return 0;
+}
+
 /* There is no time limit, since a migration of a large table is slow. */
 static int run_script(struct connection *connection, const char *script, struct error *error) {
     PGresult *result = PQexec(connection->pg, script);

@@ -12,6 +12,7 @@
 #include "base/background.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "server/key_sweep.h"
 #include "server/unread_offsets.h"
 
 #define SHORTEST_PAUSE_MS 250
@@ -37,6 +38,7 @@ struct pruner {
     int64_t pruned;
     bool has_failed;
     struct error error;
+    struct key_sweep keys;
 };
 
 static void drop_plan(struct pruner *pruner) {
@@ -125,11 +127,16 @@ static int plan_and_prune(struct pruner *pruner) {
 static void run_pass(void *context) {
     struct pruner *pruner = context;
     pruner->pruned = 0;
-    pruner->has_failed = plan_and_prune(pruner) != 0;
+    pruner->has_failed =
+        pruner->config->dedup_store == STORE_POSTGRES && plan_and_prune(pruner) != 0;
+    if (!pruner->has_failed && !pruner->is_stopped) {
+        key_sweep_pass(&pruner->keys, pruner->config, &pruner->is_stopped);
+    }
 }
 
 static void pruner_free(struct pruner *pruner) {
     drop_plan(pruner);
+    key_sweep_clear(&pruner->keys);
     strings_clear(&pruner->other_topics);
     free(pruner);
 }
@@ -158,7 +165,7 @@ static void on_pause_over(struct ev_loop *loop, ev_timer *timer, int events) {
 }
 
 struct pruner *pruner_start(struct ev_loop *loop, const struct config *config) {
-    if (config->dedup_store != STORE_POSTGRES) {
+    if (config->postgres_url == NULL) {
         return NULL;
     }
     struct pruner *pruner = xcalloc(1, sizeof *pruner);

@@ -1,6 +1,6 @@
-/* Prunes the group's dedup rows once they are older than `[dedup] keep` and their records cannot be
- * read again. It drives itself from the poll thread's loop, and talks to Postgres and Kafka from
- * a background job. Any number of instances may run one. */
+/* Prunes the group's dedup rows, and its keys of weir.first_time, once they are older than `[dedup]
+ * keep` and their records cannot be read again. It drives itself from the poll thread's loop, and
+ * talks to Postgres and Kafka from a background job. Any number of instances may run one. */
 #ifndef WEIR_SERVER_PRUNER_H
 #define WEIR_SERVER_PRUNER_H
 
@@ -10,7 +10,7 @@
 
 struct pruner;
 
-/* The config must outlast it. NULL unless `[dedup] store = postgres`. */
+/* The config must outlast it. NULL unless `[postgres] url` is set. */
 struct pruner *pruner_start(struct ev_loop *loop, const struct config *config);
 /* Whether its background job is running. */
 bool pruner_is_busy(const struct pruner *pruner);

@@ -69,17 +69,36 @@ static void add_sources(struct unread *unread, rd_kafka_t *client,
     strings_clear(&topics);
 }
 
+static int add_subscribed(struct unread *unread, rd_kafka_t *client,
+                          const rd_kafka_topic_partition_list_t *positions,
+                          const struct config *config, struct error *error) {
+    struct topics *topics = topics_read(client, config, TIMEOUT_MS, error);
+    if (topics == NULL) {
+        return -1;
+    }
+    int result = 0;
+    for (size_t i = 0; i < topics->source_count && result == 0; i++) {
+        result = add_topic(unread, client, topics->sources[i].name, positions, error);
+    }
+    topics_free(topics);
+    return result;
+}
+
+/* Without `others`, the sources are the subscribed topics. */
 static int read_lanes(struct unread_offsets *offsets, const struct config *config,
                       rd_kafka_t *client, const struct strings *others, struct error *error) {
-    struct position_table *database = position_table_open(config->postgres_url);
+    struct position_table *database =
+        config->dedup_store == STORE_POSTGRES ? position_table_open(config->postgres_url) : NULL;
     struct group_positions sources = {
         .group = config->lanes[LANE_MAIN].group, .mode = config->commit_mode, .database = database};
     struct group_positions retries = sources;
     retries.group = config->lanes[LANE_RETRY].group;
 
     int result = group_positions_read(&sources, client, TIMEOUT_MS, error);
-    if (result == 0) {
+    if (result == 0 && others != NULL) {
         add_sources(&offsets->sources, client, sources.chosen, others);
+    } else if (result == 0) {
+        result = add_subscribed(&offsets->sources, client, sources.chosen, config, error);
     }
     if (result == 0 && config->retry.topic != NULL) {
         result =
@@ -89,7 +108,9 @@ static int read_lanes(struct unread_offsets *offsets, const struct config *confi
     }
     group_positions_free(&retries);
     group_positions_free(&sources);
-    position_table_close(database);
+    if (database != NULL) {
+        position_table_close(database);
+    }
     return result;
 }
 
@@ -113,6 +134,11 @@ struct unread_offsets *unread_offsets_read(const struct config *config,
     }
     group_positions_close_client(client);
     return offsets;
+}
+
+struct unread_offsets *unread_offsets_read_subscribed(const struct config *config,
+                                                      struct error *error) {
+    return unread_offsets_read(config, NULL, error);
 }
 
 void unread_offsets_free(struct unread_offsets *offsets) {

@@ -27,6 +27,10 @@ struct unread_offsets {
  * network. A source that cannot be looked up is left out, with a warning. */
 struct unread_offsets *unread_offsets_read(const struct config *config,
                                            const struct strings *others, struct error *error);
+/* Covers the topics that the config subscribes to, with a position or without, and fails unless it
+ * can look up them all. */
+struct unread_offsets *unread_offsets_read_subscribed(const struct config *config,
+                                                      struct error *error);
 /* Takes NULL too. */
 void unread_offsets_free(struct unread_offsets *offsets);
 
