@@ -172,6 +172,7 @@ START_TEST(its_tables_count_after_a_migration) {
     configure("dedup", "id = key, header:origin, json:/event_id");
     configure("commit", "mode = postgres");
     ck_assert_int_eq(weir_command(NULL, WORDS("migrate")).exit_status, 0);
+    ck_assert_int_eq(sql_number("SELECT weir.first_time(md5('new'))::integer"), 1);
     struct instance *weir = start_weir();
     run_to_the_end(weir);
     assert_only_the_unfinished_ran(weir);

@@ -44,6 +44,8 @@ void check_topics(struct check *check, rd_kafka_t *client, struct topics *topics
 
 void check_redis(struct check *check);
 void check_postgres(struct check *check);
+/* For an HTTP handler with `[postgres] url`. */
+void check_first_time(struct check *check);
 /* For `[dedup] store = postgres`, once both Kafka and Postgres are known to answer. */
 void check_positions(struct check *check);
 /* Runs libev's default loop. */

@@ -1,6 +1,7 @@
 /* weir check: the effective settings, then whether weir could run with them. */
 #include <stdarg.h>
 
+#include "base/strings.h"
 #include "base/text.h"
 #include "cli/check/check.h"
 #include "cli/output.h"
@@ -82,6 +83,9 @@ static enum exit_status check_all(struct check *check, bool offline) {
             if (check->findings[FINDING_ERROR] == 0) {
                 check_positions(check);
             }
+        }
+        if (check->config->postgres_url != NULL && is_http_url(check->config->handler)) {
+            check_first_time(check);
         }
         check_handler(check);
     }

@@ -1,9 +1,11 @@
-/* Tests the login, the schema, the user's rights, durability and the room for connections. */
+/* Tests the login, the schema, the user's rights, durability and the room for connections; or,
+ * for an HTTP handler, weir.first_time. */
 #include <inttypes.h>
 
 #include "cli/check/check.h"
 #include "postgres/audit.h"
 #include "postgres/connection.h"
+#include "postgres/schema.h"
 
 enum fact {
     FACT_ROOM,
@@ -73,5 +75,33 @@ void check_postgres(struct check *check) {
         check_report(check, FINDING_ERROR, "%s", error.text);
     }
     PQclear(facts);
+    connection_close(&connection);
+}
+
+/* Only warnings, since weir needs this database for nothing but pruning. */
+void check_first_time(struct check *check) {
+    struct connection connection = {
+        .url = check->config->postgres_url, .purpose = "check", .statement_ms = check->timeout_ms};
+    struct error error;
+    enum first_time_state state = FIRST_TIME_MISSING;
+    if (schema_find_first_time(&connection, &state, &error) != 0) {
+        check_report(check, FINDING_WARNING,
+                     "cannot tell whether weir.first_time is installed, or prune its keys: %s",
+                     error.text);
+    } else if (state == FIRST_TIME_MISSING) {
+        check_report(check, FINDING_WARNING,
+                     "weir.first_time is not installed in the database %s; run `weir migrate`",
+                     PQdb(connection.pg));
+    } else if (state == FIRST_TIME_DENIED) {
+        check_report(
+            check, FINDING_WARNING,
+            "weir.first_time is installed, but weir cannot prune its keys; " FIRST_TIME_GRANTS,
+            PQuser(connection.pg));
+    } else {
+        check_report(check, FINDING_OK,
+                     "weir.first_time is installed in the database %s, and weir can prune its keys",
+                     PQdb(connection.pg));
+        check_durability(check, &connection);
+    }
     connection_close(&connection);
 }
