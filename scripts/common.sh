@@ -22,3 +22,22 @@ java=(java -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -Xmx512m -c
 require_kafka() {
     [[ -e $kafka_jars/.complete ]] || die "Kafka is not in $cache yet: run \`make deps-test\`"
 }
+
+# fill_cache FOLDER FETCH [ARGUMENT...]: runs `FETCH FOLDER ARGUMENT...` unless an earlier run got to
+# the end.
+fill_cache() {
+    [[ ! -e $1/.complete ]] || return 0
+    mkdir -p "$cache"
+    (
+        flock 9
+        [[ -e $1/.complete ]] || { rm -rf "$1" && "$2" "$1" "${@:3}" && touch "$1/.complete"; }
+    ) 9>"$cache/lock"
+}
+
+# need_conda FOLDER PROGRAM PACKAGE...: takes the packages from conda-forge unless the program is here.
+need_conda() {
+    if ! command -v "$2" >/dev/null; then
+        "$scripts/deps" conda "$1" "${@:3}"
+        PATH=$PATH:$cache/$1/bin
+    fi
+}
