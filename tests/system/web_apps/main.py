@@ -7,11 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import cloud_events
 import default_settings
 import example_apps
+import first_apps
 import spring_recipe
 from rig import Rig
 
 SCENARIOS = [
     example_apps.examples_ship_each_order_once,
+    first_apps.first_apps_take_and_reject,
     spring_recipe.spring_recipe_keeps_the_error_handling,
     cloud_events.sdks_read_cloud_events,
     default_settings.raw_records_outlast_failures_and_a_kill,

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -36,6 +37,12 @@ def run(*command, **options):
 
 def assert_equal(got, expected):
     assert got == expected, f"got {str(got)[:2000]}\nexpected {str(expected)[:2000]}"
+
+
+def code_block(page, text):
+    """The first block of code on the page that has the text."""
+    blocks = re.findall(r"^```\w+\n(.*?)^```", Path(page).read_text(), re.MULTILINE | re.DOTALL)
+    return next(block for block in blocks if text in block)
 
 
 def create_topic(topic, partitions):

@@ -1,13 +1,13 @@
 """The controller and the settings that docs/migrating.md gives for a @KafkaListener."""
 
 import os
-import re
 from collections import Counter
 from pathlib import Path
 from zipfile import ZipFile
 
-from rig import HERE, JAVA, Weir, assert_equal, create_topic, produce, run
+from rig import HERE, JAVA, Weir, assert_equal, code_block, create_topic, produce, run
 
+PAGE = "docs/migrating.md"
 RECORDS = {
     "plain": '{"kind":"plain"}',
     "bad": '{"kind":"bad"}',
@@ -17,20 +17,13 @@ RECORDS = {
 }
 
 
-def block_with(text):
-    """The first block of code on the page that has the text."""
-    page = Path("docs/migrating.md").read_text()
-    blocks = re.findall(r"^```\w+\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
-    return next(block for block in blocks if text in block)
-
-
 def start_controller(rig):
     """It runs on the libraries of the Spring Boot example. Returns its URL."""
     with ZipFile(Path(os.environ["SPRING_BOOT"], "target/shop-1.jar")) as jar:
         jar.extractall(rig.folder)
     source = rig.folder / "Recipe.java"
     frame = (HERE / source.name).read_text()
-    source.write_text(frame.replace("// THE RECIPE", block_with("@PostMapping")))
+    source.write_text(frame.replace("// THE RECIPE", code_block(PAGE, "@PostMapping")))
     classes = ["-cp", f"{rig.folder}:{rig.folder}/BOOT-INF/lib/*"]
     run("javac", "-proc:none", *classes, source)
     command = [*JAVA, *classes, "Recipe", "--server.address=127.0.0.1", "--server.port=0"]
@@ -40,7 +33,7 @@ def start_controller(rig):
 def spring_recipe_keeps_the_error_handling(rig):
     url = start_controller(rig)
     config = rig.folder / "recipe.conf"
-    config.write_text(block_with("[retry]"))
+    config.write_text(code_block(PAGE, "[retry]"))
     create_topic(rig.topic, 1)
     produce(rig.topic, [{"key": key, "value": value} for key, value in RECORDS.items()])
 
