@@ -53,6 +53,28 @@ struct redis_config {
     char *tls_ca, *tls_cert, *tls_key;
 };
 
+enum schema_delivery {
+    DELIVER_JSON,
+    DELIVER_RAW,
+};
+
+enum key_framing {
+    KEYS_AUTO,
+    KEYS_FRAMED,
+    KEYS_PLAIN,
+};
+
+/* What is not set is NULL or empty. */
+struct schema_config {
+    char *user, *password, *token;
+    struct properties headers;
+    char *tls_ca, *tls_cert, *tls_key;
+    int64_t timeout_ms;
+    struct strings topics;
+    enum key_framing keys;
+    enum schema_delivery delivery;
+};
+
 struct config {
     struct entries *entries; /* what the file and the environment said, for reports */
 
@@ -86,6 +108,10 @@ struct config {
     struct redis_config redis;
     char *postgres_url;
     int64_t postgres_connections;
+
+    char *schema_registry;     /* NULL for off; a URL that may hold a password */
+    bool schema_delivers_json; /* false without a registry */
+    struct schema_config schema;
 
     enum log_level log_level;
     enum log_format log_format;

@@ -222,6 +222,9 @@ static int load(struct config *config, struct error *error) {
     if (load_settings(config, error) != 0 || load_handler(config, error) != 0) {
         return -1;
     }
+    if (schema_section_load(config, error) != 0) {
+        return -1;
+    }
     return rules_apply(config, error);
 }
 

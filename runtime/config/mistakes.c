@@ -148,7 +148,7 @@ static const struct {
 } java_only[] = {
     {"max.poll.records", "*", "use [main] buffer.records to bound the records held"},
     {"*serializer", "*", "remove it: the handler gets the bytes as they are"},
-    {"schema.registry.*", "*", "move it to [handler]: the handler decodes the bytes"},
+    {"schema.registry.*", "*", "use [schema] registry, and the other keys of that section"},
     {"sasl.jaas.config", "*", "use sasl.username and sasl.password, or sasl.kerberos.*"},
     {"sasl.*.class", "*", "use sasl.mechanism, with sasl.oauthbearer.method = oidc for tokens"},
     {"ssl.truststore.*", "*", "export the certificates as PEM and use ssl.ca.location"},

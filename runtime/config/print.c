@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/strings.h"
 #include "base/text.h"
 #include "config/entries.h"
 #include "config/kafka_presets.h"
@@ -23,12 +24,18 @@ static void print_entry(const struct entry *entry, FILE *out) {
     fputc('\n', out);
 }
 
-static void print_given(const struct entries *entries, const char *section, FILE *out) {
+static void print_starting(const struct entries *entries, const char *section, const char *start,
+                           FILE *out) {
     for (size_t i = 0; i < entries->count; i++) {
-        if (strcmp(entries->items[i].section, section) == 0) {
-            print_entry(&entries->items[i], out);
+        const struct entry *entry = &entries->items[i];
+        if (strcmp(entry->section, section) == 0 && starts_with(entry->key, start)) {
+            print_entry(entry, out);
         }
     }
+}
+
+static void print_given(const struct entries *entries, const char *section, FILE *out) {
+    print_starting(entries, section, "", out);
 }
 
 static void print_presets(const struct config *config, bool fixed, FILE *out) {
@@ -48,6 +55,10 @@ void config_print(const struct config *config, FILE *out) {
 
     const char *section = "";
     for (const struct setting *setting = settings; setting->key != NULL; setting++) {
+        if (setting->type == SETTING_HEADERS) {
+            print_starting(config->entries, setting->section, HEADER_KEY, out);
+            continue;
+        }
         const struct entry *entry = entries_find(config->entries, setting->section, setting->key);
         if (entry == NULL) {
             continue;

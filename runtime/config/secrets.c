@@ -32,7 +32,7 @@ static bool has_secret_key(const struct entry *entry) {
     if (strcmp(entry->section, "handler") == 0) {
         return suggests_secret(entry->key) || starts_with(entry->key, "header.");
     }
-    return strcmp(entry->key, "password") == 0;
+    return MATCHES(entry->key, "password", "token", "header.*");
 }
 
 /* A URL with a user or a query, a connection string with a password, or a pasted key. */

@@ -133,6 +133,36 @@ const struct setting settings[] = {
      .min = 1, .max = 4096,
      .help = "Most connections that a lane's workers share."},
 
+    {"schema", "registry", SETTING_TEXT, FIELD(schema_registry),
+     .help = "The URL of a schema registry with Confluent's API. Without one nothing is decoded."},
+    {"schema", "user", SETTING_TEXT, FIELD(schema.user),
+     .help = "The user or API key, for a Basic login."},
+    {"schema", "password", SETTING_TEXT, FIELD(schema.password),
+     .help = "Its password or API secret."},
+    {"schema", "token", SETTING_TEXT, FIELD(schema.token),
+     .help = "A Bearer token, in place of a user."},
+    {"schema", HEADER_KEY "NAME", SETTING_HEADERS, FIELD(schema.headers),
+     .help = "A header for each request to the registry."},
+    {"schema", "timeout", SETTING_DURATION, FIELD(schema.timeout_ms), "10s",
+     .min = 1, .max = HOUR,
+     .help = "How long a request may take before it is an outage."},
+    {"schema", "tls.ca", SETTING_PATH, FIELD(schema.tls_ca),
+     .help = "The certificates to trust, as PEM. By default those that libcurl trusts."},
+    {"schema", "tls.cert", SETTING_PATH, FIELD(schema.tls_cert),
+     .help = "The client certificate, as PEM."},
+    {"schema", "tls.key", SETTING_PATH, FIELD(schema.tls_key),
+     .help = "Its private key, unless the certificate's file holds it."},
+    {"schema", "topics", SETTING_TOPICS, FIELD(schema.topics),
+     .help = "The topics whose records may be framed. By default all."},
+    {"schema", "keys", SETTING_CHOICE, FIELD(schema.keys), "auto",
+     CHOICES("auto", "framed", "plain"),
+     .help = "Whether a key that starts like a framed one is. `auto` tells such keys from binary "
+             "numbers and UUIDs by the subject `TOPIC-key`."},
+    {"schema", "deliver", SETTING_CHOICE, FIELD(schema.delivery), "json",
+     CHOICES("json", "raw"),
+     .help = "Whether the handler gets the decoded key and value, or their bytes. Fields see the "
+             "decoded form either way."},
+
     {"log", "level", SETTING_CHOICE, FIELD(log_level), "info",
      CHOICES("debug", "info", "warn", "error"), .live = true,
      .help = "The least severe lines to write."},
@@ -153,7 +183,9 @@ const struct setting settings[] = {
 
 const struct setting *setting_find(const char *section, const char *key) {
     for (const struct setting *setting = settings; setting->key != NULL; setting++) {
-        if (strcmp(setting->section, section) == 0 && strcmp(setting->key, key) == 0) {
+        if (strcmp(setting->section, section) == 0 &&
+            (setting->type == SETTING_HEADERS ? starts_with(key, HEADER_KEY)
+                                              : strcmp(setting->key, key) == 0)) {
             return setting;
         }
     }

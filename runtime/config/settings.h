@@ -15,6 +15,8 @@
 #define MANY_WORKERS 4096
 #define MANY_WORKERS_BUFFER "30000"
 
+#define HEADER_KEY "header."
+
 enum setting_type {
     SETTING_NUMBER,        /* int64_t */
     SETTING_NUMBER_OR_OFF, /* int64_t, 0 for off */
@@ -30,6 +32,7 @@ enum setting_type {
     SETTING_PATH,          /* char *, absolute */
     SETTING_PATH_OR_URL,   /* char * */
     SETTING_TEXT,          /* char * */
+    SETTING_HEADERS,       /* struct properties, from every key that starts with HEADER_KEY */
 };
 
 struct setting {

@@ -36,6 +36,7 @@ void setting_describe(const struct setting *setting, FILE *out) {
         [SETTING_PATH] = "a path",
         [SETTING_PATH_OR_URL] = "a path, or an http:// or https:// URL",
         [SETTING_TEXT] = "text",
+        [SETTING_HEADERS] = "text",
     };
     fputs(words[setting->type], out);
     for (const char *const *choice = setting->choices; choice && *choice; choice++) {
@@ -162,7 +163,7 @@ static int parse_address(const struct setting *setting, const char *text, char *
 
 bool setting_is_free_form(const struct setting *setting) {
     return setting->type == SETTING_PATH || setting->type == SETTING_PATH_OR_URL ||
-           setting->type == SETTING_TEXT;
+           setting->type == SETTING_TEXT || setting->type == SETTING_HEADERS;
 }
 
 static int check_form(const struct setting *setting, const char *text, struct error *error) {
@@ -217,6 +218,8 @@ int setting_parse(const struct setting *setting, const char *text, void *field,
     case SETTING_TEXT:
         *(char **)field = xstrdup(text);
         break;
+    case SETTING_HEADERS: /* config/schema_section.c gathers them */
+        break;
     }
     return 0;
 }
@@ -231,6 +234,8 @@ void setting_release(const struct setting *setting, void *field) {
         free(((struct durations *)field)->ms);
     } else if (setting->type == SETTING_TOPICS) {
         strings_clear(field);
+    } else if (setting->type == SETTING_HEADERS) {
+        properties_clear(field);
     } else if (is_string(setting)) {
         free(*(char **)field);
     }
@@ -252,6 +257,14 @@ static bool durations_equal(const struct durations *a, const struct durations *b
     return a->count == b->count && memcmp(a->ms, b->ms, a->count * sizeof *a->ms) == 0;
 }
 
+static bool properties_equal(const struct properties *a, const struct properties *b) {
+    bool equal = a->count == b->count;
+    for (size_t i = 0; equal && i < a->count; i++) {
+        equal = texts_equal(a->items[i].value, properties_find(b, a->items[i].name));
+    }
+    return equal;
+}
+
 bool setting_equal(const struct setting *setting, const void *a, const void *b) {
     switch (setting->type) {
     case SETTING_DURATIONS:
@@ -262,6 +275,8 @@ bool setting_equal(const struct setting *setting, const void *a, const void *b) 
         return *(const int *)a == *(const int *)b;
     case SETTING_TOPICS:
         return strings_equal(a, b);
+    case SETTING_HEADERS:
+        return properties_equal(a, b);
     default:
         return is_string(setting) ? texts_equal(*(char *const *)a, *(char *const *)b)
                                   : *(const int64_t *)a == *(const int64_t *)b;
