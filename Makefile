@@ -82,7 +82,7 @@ TEST_PLUGINS := $(call plugins,tests/plugins/*.c)
 UNIT_SUITES := $(call programs,tests/unit/*_test.c)
 INTEGRATION_SUITES := $(call programs,tests/integration/*_test.c)
 E2E_SUITES := $(call programs,tests/e2e/*_test.c)
-FILES ?= $(shell find $(wildcard runtime retry dlq handlers tests) -name '*.[ch]')
+FILES ?= $(shell find $(wildcard runtime retry dlq handlers tests) -name '*.[ch]' -o -name '*.cc')
 
 # The build
 
@@ -149,7 +149,8 @@ demo: deps
 	@$(BUILD)/weir demo
 
 test-quick: deps
-	@pkg-config --exists check openssl && command -v openssl >/dev/null || scripts/deps test
+	@pkg-config --exists check openssl && command -v openssl >/dev/null && \
+		command -v protoc >/dev/null || scripts/deps test
 	@$(MAKE) $(PARALLEL) unit-suites
 	@scripts/run-tests quick $(BUILD)
 
