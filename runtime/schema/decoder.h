@@ -26,6 +26,8 @@ struct decoder {
     void (*free)(void *schema);
 };
 
+extern const struct decoder avro_decoder;
+
 /* Loads what the format needs, the first time. NULL if that is not installed. */
 const struct decoder *protobuf_decoder(struct error *error);
 

@@ -20,7 +20,7 @@ static struct {
     struct mock_schema schemas[SCHEMAS_MAX + 1]; /* by id */
     uint32_t last_id;
     unsigned forced_status;
-    const char *forced_body, *required_name, *required_value;
+    const char *forced_paths, *forced_body, *required_name, *required_value;
     int requests;
 } mock;
 
@@ -86,7 +86,7 @@ static struct mock_reply answer_about(uint32_t id, const char *path, bool serial
 }
 
 static struct mock_reply answer(struct MHD_Connection *connection, const char *path) {
-    if (mock.forced_status != 0) {
+    if (mock.forced_status != 0 && MATCHES(path, mock.forced_paths)) {
         return (struct mock_reply){mock.forced_status, xstrdup(mock.forced_body)};
     }
     if (mock.required_name != NULL) {
@@ -182,7 +182,12 @@ uint32_t mock_registry_add(struct mock_schema schema) {
 }
 
 void mock_registry_force(unsigned status, const char *body) {
+    mock_registry_force_at("*", status, body);
+}
+
+void mock_registry_force_at(const char *paths, unsigned status, const char *body) {
     pthread_mutex_lock(&lock);
+    mock.forced_paths = paths;
     mock.forced_status = status;
     mock.forced_body = body;
     pthread_mutex_unlock(&lock);

@@ -26,6 +26,8 @@ void mock_registry_listen(void);
 uint32_t mock_registry_add(struct mock_schema schema);
 /* Answers every request so; a status of 0 ends that. The body must last. */
 void mock_registry_force(unsigned status, const char *body);
+/* The same, for the paths that match a shell pattern. */
+void mock_registry_force_at(const char *paths, unsigned status, const char *body);
 /* Answers 401 to each request without this header. */
 void mock_registry_require(const char *name, const char *value);
 int mock_registry_requests(void);

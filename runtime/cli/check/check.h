@@ -42,6 +42,7 @@ void check_transactions(struct check *check);
 void check_cluster(struct check *check, rd_kafka_t *client);
 void check_topics(struct check *check, rd_kafka_t *client, struct topics *topics);
 
+void check_registry(struct check *check);
 void check_redis(struct check *check);
 void check_postgres(struct check *check);
 /* For an HTTP handler with `[postgres] url`. */

@@ -76,6 +76,9 @@ static enum exit_status check_all(struct check *check, bool offline) {
         }
         check_cluster(check, client);
         rd_kafka_destroy(client);
+        if (check->config->schema_registry != NULL) {
+            check_registry(check);
+        }
         if (check->config->dedup_store == STORE_REDIS) {
             check_redis(check);
         } else if (check->config->dedup_store == STORE_POSTGRES) {
