@@ -2,8 +2,11 @@
 #ifndef WEIR_CLI_DLQ_H
 #define WEIR_CLI_DLQ_H
 
+#include <jansson.h>
+
 #include "cli/cli.h"
 #include "dlq/scan.h"
+#include "schema/schemas.h"
 
 struct dlq_options {
     bool json;
@@ -18,6 +21,8 @@ enum exit_status dlq_replay(struct dlq_scan *scan, const struct dlq_options *opt
 /* Gives each letter that was asked for to `take`, and prints the cause of a failure. */
 enum exit_status dlq_visit(struct dlq_scan *scan, void (*take)(struct dlq_scan *, void *),
                            void *context);
+/* As print_json, with what `schemas`, which may be NULL, makes of the record. */
+void dlq_print_decoded(json_t *line, struct schemas *schemas, const struct record *record);
 /* Says what the scan passed over, if anything. */
 void dlq_print_omissions(const struct dlq_scan *scan, FILE *out);
 

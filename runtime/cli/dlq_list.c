@@ -25,8 +25,7 @@ static json_t *note_json(const struct letter *letter) {
                      "dead_letter", position_json(&letter->stored));
 }
 
-static void print_json_line(struct dlq_scan *scan, void *unused) {
-    (void)unused;
+static void print_json_line(struct dlq_scan *scan, void *schemas) {
     const struct letter *letter = &scan->letter;
     struct error error;
     bool unresolved = letter->is_pointer && dlq_scan_follow_pointer(scan, &error) != 0;
@@ -41,7 +40,7 @@ static void print_json_line(struct dlq_scan *scan, void *unused) {
                             json_headers(letter->record.headers, letter->record.header_count));
     }
     json_object_set_new(line, "note", note_json(letter));
-    print_json(line);
+    dlq_print_decoded(line, schemas, &letter->record);
 }
 
 /* The caller frees it. */
@@ -77,7 +76,14 @@ static void print_row(struct dlq_scan *scan, void *unused) {
 }
 
 enum exit_status dlq_list(struct dlq_scan *scan, const struct dlq_options *options) {
-    enum exit_status status = dlq_visit(scan, options->json ? print_json_line : print_row, NULL);
+    struct error error;
+    struct schemas *schemas = NULL;
+    if (options->json && scan->config->schema_registry != NULL &&
+        (schemas = schemas_open(scan->config, &error)) == NULL) {
+        return cli_fail(EXIT_FAILED, "%s", error.text);
+    }
+    enum exit_status status = dlq_visit(scan, options->json ? print_json_line : print_row, schemas);
+    schemas_close(schemas);
     if (status == EXIT_DONE) {
         fflush(stdout);
         if (scan->found == 0) {

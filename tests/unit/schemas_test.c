@@ -6,11 +6,13 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/base64.h"
 #include "base/clock.h"
 #include "schema/lookups.h"
 #include "schema/schemas.h"
 #include "tests/support/config_text.h"
 #include "tests/support/e2e.h"
+#include "tests/support/protoc.h"
 #include "tests/support/registry.h"
 
 #define BYTES(text) ((struct bytes){text, sizeof(text) - 1})
@@ -174,6 +176,38 @@ START_TEST(binary_keys_pass_as_they_are) {
 
     open_with(url, "keys = plain");
     ck_assert_str_eq(key_result(long_key), "plain");
+}
+
+static const char *serialized(struct bytes descriptor) {
+    struct builder text = {0};
+    base64_encode(&text, descriptor.data, descriptor.size);
+    return keep(builder_text(&text));
+}
+
+/* With _i = 1 the registry serializes only by subject. */
+START_TEST(a_protobuf_path_picks_the_message) {
+    open_with(mock_registry_start(), "");
+    mock_registry_add((struct mock_schema){
+        .type = "PROTOBUF",
+        .subject = "orders-value",
+        .only_by_subject = _i == 1,
+        .text =
+            serialized(protoc_describe("syntax = 'proto3'; message A { int32 a = 1; } "
+                                       "message B { int32 b = 1; message C { int32 c = 1; } }"))});
+    ck_assert_str_eq(value_result(BYTES("\0\0\0\0\1\0\x08\7")), "{\"a\":7}");
+    ck_assert_str_eq(value_result(BYTES("\0\0\0\0\1\2\2\x08\7")), "{\"b\":7}");
+    ck_assert_str_eq(value_result(BYTES("\0\0\0\0\1\4\2\0\x08\7")), "{\"c\":7}");
+    ck_assert_str_eq(header_result(BYTES("\0\0\0\0\1\4\2\0"), BYTES("\x08\7")), "{\"c\":7}");
+    expect(value_result(BYTES("\0\0\0\0\1\2\4")), "bad: ");
+    expect(value_result(BYTES("\0\0\0\0\1")), "message indexes");
+    expect(value_result(BYTES("\0\0\0\0\1\xfe\x7f")), "message indexes");
+}
+
+START_TEST(a_registry_that_cannot_serialize_protobuf_is_an_outage) {
+    open_with(mock_registry_start(), "");
+    mock_registry_force(200, "{\"schemaType\":\"PROTOBUF\",\"schema\":\"message A {}\"}");
+    expect(result_of(one_with(1)), "outage: ");
+    ASSERT_HAS(error.text, "ignores format=serialized");
 }
 
 static const char *reference(const char *name) {
@@ -376,6 +410,8 @@ Suite *test_suite(void) {
     add_scenario(suite, only_the_named_topics_are_decoded, "sanitize");
     add_scenario(suite, json_schema_data_must_be_json, "sanitize");
     add_scenario(suite, binary_keys_pass_as_they_are, "sanitize");
+    add_scenario_loop(suite, a_protobuf_path_picks_the_message, "sanitize", 2);
+    add_scenario(suite, a_registry_that_cannot_serialize_protobuf_is_an_outage, "sanitize");
     add_scenario(suite, references_are_followed_once_each, "sanitize");
     add_scenario(suite, a_schema_that_cannot_be_used_is_bad, "sanitize");
     add_scenario(suite, known_schemas_go_on_in_an_outage_and_the_rest_after_it, "sanitize");

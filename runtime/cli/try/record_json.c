@@ -67,6 +67,7 @@ static const struct known_member record_members[] = {
     {"replay", REPLAY, NULL},
     {"id", ID, NULL},
     {"expect", EXPECT, NULL},
+    {"decoded", IGNORED, NULL},
     {"note", IGNORED, NULL},
     {"records", IGNORED,
      "a record has no member \"records\"; split a request's body with `jq -c '.records[]'`, or put "
