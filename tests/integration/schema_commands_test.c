@@ -43,14 +43,14 @@ START_TEST(letters_are_listed_decoded_and_still_feed_try) {
     uint32_t json = mock_registry_add((struct mock_schema){.type = "JSON", .text = "{}"});
     write_letter(framed_text(avro, "\6\033\xc2\x9b"),
                  framed_text(json, "[19.99,\n123456789012345678901234567890]"));
-    write_letter((struct bytes){"k", 1}, (struct bytes){"ok", 2});
+    write_letter(framed_text(avro, "\2k"), (struct bytes){"ok", 2});
     const char *lines = RUN(0, "dlq", "list", "--json").output;
     ASSERT_HAS(lines, "\"key_base64\":\"AAAAAAEGG8Kb\"");
     ASSERT_HAS(lines, ",\"decoded\":{\"key\":\"\\u001b\\u009B\","
                       "\"value\":[19.99,123456789012345678901234567890]}}\n");
-    ASSERT_LACKS(strchr(lines, '\n'), "decoded");
-    const char *errors = weir_command(NULL, WORDS("try", file_with("lines", lines))).errors;
-    ASSERT_LACKS(errors, "has no member");
+    const char *second = strchr(lines, '\n') + 1;
+    ASSERT_HAS(second, ",\"decoded\":{\"key\":\"k\"}}\n");
+    RUN(0, "try", file_with("line", second));
 }
 
 START_TEST(a_listing_goes_on_past_what_cannot_be_decoded) {
@@ -63,6 +63,7 @@ START_TEST(a_listing_goes_on_past_what_cannot_be_decoded) {
     lines = RUN(0, "dlq", "list", "--json").output;
     ASSERT_HAS(lines, "{\"value_error\":\"the schema registry at 127.0.0.1:");
     ASSERT_HAS(lines, "\"value\":\"last\"");
+    ASSERT_LACKS(strchr(lines, '\n'), "decoded");
 }
 
 Suite *test_suite(void) {

@@ -128,7 +128,8 @@ def write_bytes(topic, client):
 
 
 def write_json(topic, client):
-    serializer = JSONSerializer('{"title":"Any","type":"object"}', client, conf=under("json"))
+    schema = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "A", "type": "object"}
+    serializer = JSONSerializer(json.dumps(schema), client, conf=under("json"))
     value = {"name": "Zoë 😀", "total": 19.99, "count": 2**63 - 1}
     topic.write_value(serializer, value, value)
 
