@@ -28,6 +28,8 @@ START_TEST(no_digit_is_spare) {
     ck_assert_str_eq(of_double(0.00012), "0.00012");
     ck_assert_str_eq(of_double(1200), "1200");
     ck_assert_str_eq(of_double(0.1 + 0.2), "0.30000000000000004");
+    ck_assert_str_eq(of_double(0.3), "0.3");
+    ck_assert_str_eq(of_double(-1.5258789062500003e-5), "-0.000015258789062500003");
     ck_assert_str_eq(of_double(1e300), "1e+300");
     ck_assert_str_eq(of_double(-DBL_MIN), "-2.2250738585072014e-308");
     ck_assert_str_eq(of_float(0.1F), "0.1");
