@@ -28,3 +28,9 @@ tidy: $(patsubst %.cc,$(BUILD)/obj/%.tidy,$(filter %.cc,$(FILES)))
 
 $(BUILD)/obj/%.tidy: %.cc $(BUILD)/obj/%.o .clang-tidy
 	$(call step,TIDY) clang-tidy --quiet $< -- $(PROTOBUF_FLAGS) -fno-caret-diagnostics && touch $@
+
+suites: $(BUILD)/tests/system/decode_protobuf
+
+$(BUILD)/tests/system/decode_protobuf: $(BUILD)/obj/tests/system/protobuf/decode.o \
+	$(BUILD)/libweir.a | $(BUILD)/tests/lib/weir
+	$(call step,LD) $(LINK) $^ $(LIBS) -o $@
