@@ -5,13 +5,16 @@ PROTOBUF := $(BUILD)/handlers/protobuf.so
 HANDLERS += $(PROTOBUF)
 PROTOBUF_FLAGS = -std=c++17 -Iruntime $(CPPFLAGS) -U_FORTIFY_SOURCE \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags protobuf))
+# Sanitizers slow the build, so only the fuzzer's has them. A C program lacks the last two.
+PROTOBUF_SANITIZERS := $(if $(filter fuzz,$(SANITIZE)),$(SANITIZERS) -fno-sanitize=vptr \
+	-fno-sanitize=function)
 
 all: $(PROTOBUF)
 
 $(BUILD)/obj/%.o: %.cc $(BUILD)/flags
 	$(call step,CXX) $(CC) $(PROTOBUF_FLAGS) -Wall -Wextra -Wshadow -Wconversion \
 		-Wno-missing-field-initializers $(if $(WERROR),-Werror) $(CFLAGS) -O0 -g1 \
-		$(if $(filter fuzz,$(SANITIZE)),$(SANITIZERS)) -fPIC -fvisibility=hidden -MMD -MP -c $< -o $@
+		$(PROTOBUF_SANITIZERS) -fPIC -fvisibility=hidden -MMD -MP -c $< -o $@
 
 $(PROTOBUF): $(BUILD)/obj/runtime/schema/protobuf/link.o
 	$(call step,LD) $(LINK) -shared $(if $(SANITIZE),,-z defs) $< \

@@ -171,6 +171,8 @@ START_TEST(a_schema_is_taken_as_a_registry_serves_it) {
     EXPECT_IN(error.text, "\"Line\" is not defined. The import shop/line.proto is missing");
     ck_assert(!compiles(&(struct schema_source){"", RAW("syntax = \"proto3\";")}, 1));
     EXPECT_IN(error.text, "not a serialized FileDescriptorProto");
+    ck_assert(!compiles(&(struct schema_source){"", RAW("\x22\x05\x0a\x03M\x1b\xff")}, 1));
+    EXPECT_IN(error.text, "M??: ");
 }
 END_TEST
 

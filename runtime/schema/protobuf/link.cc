@@ -487,6 +487,9 @@ class linker {
 
 /* Out of memory aborts, as elsewhere in weir. */
 void *link_schema(const schema_source *sources, size_t count, error *error) noexcept {
+#if GOOGLE_PROTOBUF_VERSION < 4022000
+    LogSilencer silencer; /* or it writes to stderr of each name that is not UTF-8 */
+#endif
     auto schema = std::make_unique<tables>();
     try {
         linker linking(schema.get());
@@ -496,6 +499,9 @@ void *link_schema(const schema_source *sources, size_t count, error *error) noex
         linking.add_payloads();
     } catch (const refusal &refused) {
         snprintf(error->text, sizeof error->text, "%s", refused.why.c_str());
+        std::replace_if(
+            error->text, error->text + strlen(error->text),
+            [](char c) { return c < ' ' || c > '~'; }, '?');
         return nullptr;
     }
     schema->finish();
