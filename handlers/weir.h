@@ -74,6 +74,8 @@ typedef struct weir_record {
     size_t header_count;
     /* Level 3 */
     bool replay; /* it comes from `weir dlq replay` */
+    /* It is the JSON that its schema makes of it, and not the bytes that were produced. */
+    bool key_is_decoded, value_is_decoded;
 } weir_record;
 
 typedef struct weir_partition {

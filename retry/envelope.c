@@ -3,12 +3,15 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
 
 #define PREFIX "weir."
 #define VERSION 1
+#define STAMP_DIGITS 8
+#define HASH_DIGITS 16
 #define TOPIC_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 
 static const char *const field_names[ENVELOPE_FIELDS] = {
@@ -17,6 +20,7 @@ static const char *const field_names[ENVELOPE_FIELDS] = {
     [ENVELOPE_TIMESTAMP] = "weir.timestamp", [ENVELOPE_VERSION] = "weir.version",
     [ENVELOPE_ATTEMPTS] = "weir.attempts",   [ENVELOPE_REASON] = "weir.reason",
     [ENVELOPE_ERROR] = "weir.error",         [ENVELOPE_DUE] = "weir.due",
+    [ENVELOPE_ORDER] = "weir.order",         [ENVELOPE_ROUTE] = "weir.route",
 };
 
 static const char *const reason_names[] = {
@@ -77,6 +81,18 @@ int64_t envelope_number(const struct envelope *envelope, enum envelope_field fie
     return errno == 0 && number <= most ? number : fallback;
 }
 
+bool envelope_order(const struct envelope *envelope, uint32_t order_stamp, struct order_key *key) {
+    char digits[STAMP_DIGITS + HASH_DIGITS + 1];
+    struct bytes text = envelope->fields[ENVELOPE_ORDER];
+    if (text.size != sizeof digits - 1 ||
+        !copy_text(digits, sizeof digits, text, "0123456789abcdef")) {
+        return false;
+    }
+    *key = (struct order_key){strtoull(digits + STAMP_DIGITS, NULL, 16), true, true};
+    digits[STAMP_DIGITS] = '\0';
+    return order_stamp != 0 && strtoul(digits, NULL, 16) == order_stamp;
+}
+
 enum reason envelope_reason(const struct envelope *envelope) {
     for (size_t reason = 0; reason < COUNT_OF(reason_names); reason++) {
         if (bytes_equal(envelope->fields[ENVELOPE_REASON], reason_names[reason])) {
@@ -101,7 +117,7 @@ void envelope_restore(struct envelope *envelope, struct record *record) {
 }
 
 static void stamp_text(struct stamp *stamp, enum envelope_field field, const char *text) {
-    stamp->headers[field] = (struct header){field_names[field], {text, strlen(text)}};
+    stamp->headers[stamp->count++] = (struct header){field_names[field], {text, strlen(text)}};
 }
 
 static void stamp_number(struct stamp *stamp, enum envelope_field field, int64_t number) {
@@ -109,15 +125,15 @@ static void stamp_number(struct stamp *stamp, enum envelope_field field, int64_t
     stamp_text(stamp, field, stamp->numbers[field]);
 }
 
-void envelope_stamp(struct stamp *stamp, const struct task *task, const char *group,
-                    int64_t due_wall_ms) {
+void envelope_stamp(struct stamp *stamp, const struct task *task, struct stamp_facts facts) {
+    stamp->count = 0;
     size_t length =
         text_clean(stamp->error, sizeof stamp->error, task->error != NULL ? task->error : "");
     if (task->quote != NULL) {
         length += text_clean(stamp->error + length, sizeof stamp->error - length, ": ");
         text_clean(stamp->error + length, sizeof stamp->error - length, task->quote);
     }
-    stamp_text(stamp, ENVELOPE_GROUP, group);
+    stamp_text(stamp, ENVELOPE_GROUP, facts.group);
     stamp_text(stamp, ENVELOPE_TOPIC, task->record.topic);
     stamp_number(stamp, ENVELOPE_PARTITION, task->record.partition);
     stamp_number(stamp, ENVELOPE_OFFSET, task->record.offset);
@@ -126,6 +142,16 @@ void envelope_stamp(struct stamp *stamp, const struct task *task, const char *gr
     stamp_number(stamp, ENVELOPE_ATTEMPTS, task->attempts);
     stamp_text(stamp, ENVELOPE_REASON, reason_name(task->reason));
     stamp_text(stamp, ENVELOPE_ERROR, stamp->error);
-    stamp_number(stamp, ENVELOPE_DUE, due_wall_ms);
-    stamp->count = task->destination == TO_RETRY ? ENVELOPE_FIELDS : ENVELOPE_DUE;
+    if (task->destination == TO_RETRY) {
+        stamp_number(stamp, ENVELOPE_DUE, facts.due_wall_ms);
+    }
+    if (task->destination == TO_RETRY && task->order.is_by_fields) {
+        char *digits = stamp->numbers[ENVELOPE_ORDER];
+        snprintf(digits, sizeof *stamp->numbers, "%08" PRIx32 "%016" PRIx64, facts.order_stamp,
+                 task->order.hash);
+        stamp_text(stamp, ENVELOPE_ORDER, digits);
+    }
+    if (facts.route != NULL) {
+        stamp_text(stamp, ENVELOPE_ROUTE, facts.route);
+    }
 }

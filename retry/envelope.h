@@ -19,7 +19,9 @@ enum envelope_field {
     ENVELOPE_ATTEMPTS,
     ENVELOPE_REASON,
     ENVELOPE_ERROR,
-    ENVELOPE_DUE, /* last, because dead letters do not have it */
+    ENVELOPE_DUE,   /* not on dead letters */
+    ENVELOPE_ORDER, /* nor this, which only a record ordered by fields has */
+    ENVELOPE_ROUTE, /* only where there are routes */
     ENVELOPE_FIELDS,
 };
 
@@ -42,19 +44,29 @@ void envelope_restore(struct envelope *envelope, struct record *record);
 /* A number from 0 to `most`, or else `fallback`. */
 int64_t envelope_number(const struct envelope *envelope, enum envelope_field field, int64_t most,
                         int64_t fallback);
+/* The record's key under the ordering that has this stamp. False if it was written under another.
+ */
+bool envelope_order(const struct envelope *envelope, uint32_t order_stamp, struct order_key *key);
 enum reason envelope_reason(const struct envelope *envelope);
 
 const char *reason_name(enum reason reason);
 
-/* Headers ready to be written. They borrow from this struct, the task and the group's name. */
+/* Headers ready to be written. They borrow from this struct, the task and the facts. */
 struct stamp {
     struct header headers[ENVELOPE_FIELDS];
     size_t count;
-    char numbers[ENVELOPE_FIELDS][24];
+    char numbers[ENVELOPE_FIELDS][32];
     char error[RECORD_ERROR_MAX + 1];
 };
 
-void envelope_stamp(struct stamp *stamp, const struct task *task, const char *group,
-                    int64_t due_wall_ms);
+/* What a stamp says beside the task. Only the first is needed. */
+struct stamp_facts {
+    const char *group;
+    const char *route;
+    uint32_t order_stamp;
+    int64_t due_wall_ms;
+};
+
+void envelope_stamp(struct stamp *stamp, const struct task *task, struct stamp_facts facts);
 
 #endif

@@ -8,6 +8,8 @@
 
 /* Attempts that a header or a commit may claim, with room left to count on. */
 #define MOST_ATTEMPTS (INT32_MAX / 2)
+/* Until the record's route bounds it. */
+#define LONGEST_WAIT_MS (INT64_MAX / 4)
 /* A copy that runs elsewhere is asked after at least this often. */
 #define LONGEST_BUSY_WAIT_MS 1000
 /* Refused records are sent again this far apart, however many they are, to leave room for others.
@@ -22,11 +24,22 @@ void router_init(struct router *router, const struct router_settings *settings,
     parking_init(&router->parking, PATIENCE_MS(settings->commit_interval_ms));
 }
 
-bool router_parks(const char *group, struct arrival *arrival, struct envelope *envelope,
-                  uint64_t *hash) {
+bool router_parks(const char *group, const struct classifier *classifier, struct arrival *arrival,
+                  struct envelope *envelope, uint64_t *hash) {
     envelope_take(envelope, &arrival->record, arrival->headers);
     envelope_restore(envelope, &arrival->record);
-    return envelope_is_for(envelope, group) && key_of(&arrival->record, ORDERING_KEY, hash);
+    if (!envelope_is_for(envelope, group)) {
+        return false;
+    }
+    struct order_key key;
+    if (!envelope_order(envelope, classifier->order_stamp, &key)) {
+        struct field_reader reader;
+        field_reader_open(&reader, &classifier->fields, &arrival->record);
+        classify_order(classifier, &reader, &key, &(const struct field *){NULL});
+        field_reader_close(&reader);
+    }
+    *hash = key.hash;
+    return key.is_ordered;
 }
 
 struct task *router_admit(struct router *router, struct partition *partition,
@@ -70,8 +83,9 @@ struct task *router_admit(struct router *router, struct partition *partition,
     task->reason = reason;
     task->retried_in_place = note != NULL;
     task->attempts = MIN(history.attempts, MOST_ATTEMPTS);
-    task->due_ms = router->scheduler->now_ms +
-                   backoff_bound_ms(&router->settings.backoff, task->attempts, history.wait_ms);
+    task->due_ms = router->scheduler->now_ms + MAX(0, MIN(history.wait_ms, LONGEST_WAIT_MS));
+    task->knows_key = router->settings.reads_retry_topic &&
+                      envelope_order(&envelope, router->settings.order_stamp, &task->order);
     scheduler_add(partition, task);
     return task;
 }
@@ -129,20 +143,20 @@ bool router_skip(struct router *router, struct task *task) {
     return true;
 }
 
-static void retry_in_place(struct router *router, struct task *task) {
+static void retry_in_place(struct task *task) {
     task->retried_in_place = true;
-    task_run_after(task, backoff_wait_ms(&router->settings.backoff, task->attempts));
+    task_run_after(task, backoff_wait_ms(&task->route->settings.backoff, task->attempts));
 }
 
 static void spend_attempt(struct router *router, struct task *task, enum reason reason) {
     task->attempts++;
     task->setbacks = 0;
     task->reason = reason;
-    if (reason == REASON_REJECTED || task->attempts >= router->settings.attempts ||
+    if (reason == REASON_REJECTED || task->attempts >= task->route->settings.attempts ||
         router->settings.never_twice) {
         send_out(router, task, TO_DLQ);
     } else if (router->settings.retries_in_place || task->refused) {
-        retry_in_place(router, task);
+        retry_in_place(task);
     } else {
         send_out(router, task, TO_RETRY);
     }
@@ -169,17 +183,17 @@ void router_call_ended(struct router *router, struct task *task, enum outcome ou
         task_set_error(task, error);
     }
 
-    outcome = breaker_note_end(&scheduler->breaker, &task->mark, outcome, scheduler->now_ms);
+    outcome = breaker_note_end(&task->route->breaker, &task->mark, outcome, scheduler->now_ms);
     if (outcome == OUTCOME_UNAVAILABLE && router->settings.never_twice) {
         outcome = OUTCOME_FAILED;
     }
     switch (outcome) {
     case OUTCOME_OK:
-        metrics->records_handled_total++;
+        COUNT_FOR_ROUTE(metrics, task->route, records_handled_total);
         succeed(router, task);
         return;
     case OUTCOME_DUPLICATE:
-        metrics->dedup_hits_total++;
+        COUNT_FOR_ROUTE(metrics, task->route, dedup_hits_total);
         succeed(router, task);
         return;
     case OUTCOME_VOID:
@@ -194,23 +208,23 @@ void router_call_ended(struct router *router, struct task *task, enum outcome ou
         task_run_after(task, probe_delay_ms(task->setbacks++));
         break;
     case OUTCOME_UNAVAILABLE:
-        metrics->calls_unavailable_total++;
+        COUNT_FOR_ROUTE(metrics, task->route, calls_unavailable_total);
         task_run_after(task, probe_delay_ms(task->setbacks++));
         break;
     case OUTCOME_FAILED:
-        metrics->calls_failed_total++;
+        COUNT_FOR_ROUTE(metrics, task->route, calls_failed_total);
         spend_attempt(router, task, REASON_FAILED);
         break;
     case OUTCOME_TIMEOUT:
-        metrics->calls_timed_out_total++;
+        COUNT_FOR_ROUTE(metrics, task->route, calls_timed_out_total);
         spend_attempt(router, task, REASON_TIMEOUT);
         break;
     case OUTCOME_CRASH:
-        metrics->calls_crashed_total++;
+        COUNT_FOR_ROUTE(metrics, task->route, calls_crashed_total);
         spend_attempt(router, task, REASON_CRASH);
         break;
     case OUTCOME_REJECTED:
-        metrics->calls_rejected_total++;
+        COUNT_FOR_ROUTE(metrics, task->route, calls_rejected_total);
         spend_attempt(router, task, REASON_REJECTED);
         break;
     }
@@ -219,10 +233,21 @@ void router_call_ended(struct router *router, struct task *task, enum outcome ou
     }
 }
 
+void router_end_without_handler(struct router *router, struct task *task) {
+    if (task->route != router->scheduler->undecodable) {
+        COUNT_FOR_ROUTE(router->metrics, task->route, records_ignored_total);
+        task_finish(task);
+        return;
+    }
+    router->metrics->records_undecodable_total++;
+    task->reason = REASON_REJECTED;
+    send_out(router, task, TO_DLQ);
+}
+
 void router_defer(struct router *router, struct task *task, int64_t wait_ms) {
     struct scheduler *scheduler = router->scheduler;
     wait_ms = MIN(wait_ms, RETRY_AFTER_MAX_MS);
-    breaker_defer(&scheduler->breaker, scheduler->now_ms + wait_ms);
+    breaker_defer(&task->route->breaker, scheduler->now_ms + wait_ms);
     if (task->destination == TO_NOWHERE && task->due_ms < scheduler->now_ms + wait_ms) {
         task_run_after(task, wait_ms);
     }
@@ -267,8 +292,10 @@ void router_describe_forward(struct router *router, struct task *task, int64_t w
     if (task->destination != TO_OUTPUT) {
         int64_t wait_ms = task->reason == REASON_FOLLOWS
                               ? 0
-                              : backoff_wait_ms(&router->settings.backoff, task->attempts);
-        envelope_stamp(&forward->stamp, task, router->settings.group, wall_ms + wait_ms);
+                              : backoff_wait_ms(&task->route->settings.backoff, task->attempts);
+        bool names_route = router->scheduler->route_count > 1 && (task->has_route || task->route_is_stale) && task->route != router->scheduler->undecodable;
+        envelope_stamp(&forward->stamp, task, (struct stamp_facts){router->settings.group, names_route ? task->route->settings.name : NULL,
+                       router->settings.order_stamp, wall_ms + wait_ms});
     }
 }
 
@@ -300,12 +327,12 @@ static void end_forward(struct router *router, const struct task *task) {
 
 static void count_written(struct metrics *metrics, const struct task *task) {
     if (task->destination == TO_DLQ) {
-        metrics->records_dead_lettered_total++;
+        COUNT_FOR_ROUTE(metrics, task->route, records_dead_lettered_total);
         metrics->records_skipped_total += task->reason == REASON_SKIPPED;
     } else if (task->destination == TO_RETRY && task->reason == REASON_FOLLOWS) {
         metrics->records_followed_total++;
     } else if (task->destination == TO_RETRY) {
-        metrics->records_retried_total++;
+        COUNT_FOR_ROUTE(metrics, task->route, records_retried_total);
     }
 }
 
@@ -370,7 +397,7 @@ void router_forward_failed(struct router *router, struct task *task, bool refuse
     if (task->reason == REASON_FOLLOWS) {
         task_run_after(task, 0);
     } else {
-        retry_in_place(router, task);
+        retry_in_place(task);
     }
 }
 

@@ -7,8 +7,8 @@
 #define WEIR_RETRY_ROUTER_H
 
 #include "base/metrics.h"
+#include "core/classifier.h"
 #include "core/scheduler.h"
-#include "retry/backoff.h"
 #include "retry/envelope.h"
 #include "retry/parking.h"
 
@@ -16,10 +16,9 @@ struct router_settings {
     const char *group; /* the main lane's, in both lanes */
     bool reads_retry_topic;
     bool retries_in_place;
-    bool never_twice;   /* a record that has started gets no other call */
-    bool transactional; /* writes are staged, not forwarded */
-    int32_t attempts;
-    struct backoff backoff;
+    bool never_twice;     /* a record that has started gets no other call */
+    bool transactional;   /* writes are staged, not forwarded */
+    uint32_t order_stamp; /* the classifier's */
     int64_t parked_keys;
     int64_t commit_interval_ms;
 };
@@ -53,12 +52,14 @@ struct forward {
 void router_init(struct router *router, const struct router_settings *settings,
                  struct scheduler *scheduler, struct metrics *metrics);
 
-/* Returns NULL if the record needs no work. */
+/* Returns NULL if the record needs no work. Otherwise the task is its partition's last arrival. */
 struct task *router_admit(struct router *router, struct partition *partition,
                           struct arrival *arrival, int64_t wall_ms);
 /* Frees the task if it or a copy has succeeded and it has no emits, and only then. */
 void router_call_ended(struct router *router, struct task *task, enum outcome outcome,
                        const char *error);
+/* For a task that was picked to run, but is ignored or cannot be decoded. */
+void router_end_without_handler(struct router *router, struct task *task);
 /* The dependency that was unavailable to the task has asked for that much rest. */
 void router_defer(struct router *router, struct task *task, int64_t wait_ms);
 
@@ -91,7 +92,7 @@ void router_remove_partition(struct router *router, struct partition *partition)
 
 /* Opens a record of the retry topic for the main lane's scan. Returns whether it parks a key; if
  * so the record has its original position and `hash` names the key. */
-bool router_parks(const char *group, struct arrival *arrival, struct envelope *envelope,
-                  uint64_t *hash);
+bool router_parks(const char *group, const struct classifier *classifier, struct arrival *arrival,
+                  struct envelope *envelope, uint64_t *hash);
 
 #endif

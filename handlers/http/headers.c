@@ -302,7 +302,8 @@ static void add_identity(struct header_lines *lines, const struct http_request *
 static void add_overriding(struct header_lines *lines, const struct http_request *request) {
     const weir_record *record = request->records[0];
     enum http_format format = request->settings->format;
-    if (format == FORMAT_JSON) {
+    bool is_structured = format == FORMAT_CLOUDEVENTS && is_structured_event(record);
+    if (format == FORMAT_JSON || (record->value_is_decoded && !is_structured)) {
         add_line(lines, CONTENT_TYPE ": application/json");
     } else {
         pass_on(lines, record, CONTENT_TYPE, CONTENT_TYPE);
@@ -310,7 +311,7 @@ static void add_overriding(struct header_lines *lines, const struct http_request
     if (request->count == 1) {
         add_identity(lines, request);
     }
-    if (format == FORMAT_CLOUDEVENTS && !is_structured_event(record)) {
+    if (format == FORMAT_CLOUDEVENTS && !is_structured) {
         if (is_binary_event(record)) {
             add_attributes(lines, record);
         } else {

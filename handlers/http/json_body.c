@@ -22,15 +22,11 @@ bool is_json_document(weir_bytes bytes, struct raw_json *json) {
            text_is_utf8(json->start, raw_json_size(*json));
 }
 
-static void add_bytes(struct builder *out, const char *name, weir_bytes bytes, bool may_embed) {
-    struct raw_json json;
+static void add_bytes(struct builder *out, const char *name, weir_bytes bytes) {
     builder_add_text(out, ",\"");
     builder_add_text(out, name);
     if (bytes.data == NULL) {
         builder_add_text(out, "\":null");
-    } else if (may_embed && is_json_document(bytes, &json)) {
-        builder_add_text(out, "\":");
-        builder_add(out, json.start, raw_json_size(json));
     } else if (text_is_utf8(bytes.data, bytes.size)) {
         builder_add_text(out, "\":");
         raw_json_quote(out, bytes.data, bytes.size);
@@ -38,6 +34,20 @@ static void add_bytes(struct builder *out, const char *name, weir_bytes bytes, b
         builder_add_text(out, "_base64\":\"");
         base64_encode(out, bytes.data, bytes.size);
         builder_add_text(out, "\"");
+    }
+}
+
+/* What a schema has decoded is JSON, even if it is only a string or a number. */
+static void add_part(struct builder *out, const char *name, weir_bytes bytes, bool is_decoded) {
+    struct raw_json json;
+    if (is_decoded ? raw_json_read(&json, bytes.data, bytes.size)
+                   : is_json_document(bytes, &json)) {
+        builder_add_text(out, ",\"");
+        builder_add_text(out, name);
+        builder_add_text(out, "\":");
+        builder_add(out, json.start, raw_json_size(json));
+    } else {
+        add_bytes(out, name, bytes);
     }
 }
 
@@ -66,13 +76,13 @@ static void add_record(struct builder *out, const weir_record *record, const cha
     builder_add_text(out, ",\"attempt\":");
     builder_add_number(out, record->attempt);
     builder_add_text(out, record->replay ? ",\"replay\":true" : ",\"replay\":false");
-    add_bytes(out, "key", record->key, true);
-    add_bytes(out, "value", record->value, true);
+    add_part(out, "key", record->key, record->key_is_decoded);
+    add_part(out, "value", record->value, record->value_is_decoded);
     builder_add_text(out, ",\"headers\":[");
     for (size_t i = 0; i < record->header_count; i++) {
         builder_add_text(out, i > 0 ? ",{\"name\":" : "{\"name\":");
         add_name(out, record->headers[i].name);
-        add_bytes(out, "value", record->headers[i].value, false);
+        add_bytes(out, "value", record->headers[i].value);
         builder_add_text(out, "}");
     }
     builder_add_text(out, "]}");

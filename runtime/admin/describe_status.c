@@ -20,6 +20,7 @@ static const char *const problem_summaries[] = {
     [PROBLEM_GROUP] = "trouble with the consumer group",
     [PROBLEM_PARKING] = "the retry lane's progress cannot be read",
     [PROBLEM_STORE] = "the dedup store gives no answer",
+    [PROBLEM_REGISTRY] = "records wait for the schema registry",
     [PROBLEM_BREAKER] = "the breaker is open",
     [PROBLEM_COMMIT] = "commits are not getting through",
     [PROBLEM_UNREADABLE] = "a partition cannot be read",
@@ -67,8 +68,11 @@ static json_t *texts_json(const struct strings *texts) {
 
 static const char *holder_state(const struct holder *holder) {
     static const char *const names[] = {
-        [TASK_QUEUED] = "queued",   [TASK_HELD] = "parked",     [TASK_READY] = "ready",
-        [TASK_RUNNING] = "running", [TASK_WAITING] = "waiting", [TASK_STAGED] = "staged",
+        [TASK_QUEUED] = "queued",        [TASK_HELD] = "parked",
+        [TASK_READY] = "ready",          [TASK_RUNNING] = "running",
+        [TASK_WAITING] = "waiting",      [TASK_STAGED] = "staged",
+        [TASK_UNINSPECTED] = "decoding", [TASK_INSPECTING] = "decoding",
+        [TASK_UNDECODED] = "undecoded",
     };
     bool is_leaving = holder->destination != TO_NOWHERE && holder->state != TASK_STAGED;
     return is_leaving ? "forwarding" : names[holder->state];

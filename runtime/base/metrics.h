@@ -21,6 +21,9 @@
     X(records_foreign_total, "Other groups' retries, letters and journal entries passed over.")    \
     X(records_expired_total, "Offsets that were deleted before they could be read.")               \
     X(records_lost_total, "Records that at-most-once mode gave up with their partition.")          \
+    X(records_ignored_total, "Records finished without a call, by `handler = ignore`.")            \
+    X(records_undecodable_total, "Records rejected because they cannot be decoded.")               \
+    X(ordering_fallbacks_total, "Records ordered by their Kafka key because a field was missing.") \
     X(records_large_total, "Records of more than 100 KB.")                                         \
     X(records_skipped_total, "Records that `weir skip` sent to the dead-letter topic.")            \
     X(records_emitted_total, "Records from weir_emit that Kafka acknowledged.")                    \
@@ -44,6 +47,7 @@
     X(offset_resets_total, "Times a partition's position was outside its log.")                    \
     X(breaker_opens_total, "Times the breaker opened.")                                            \
     X(host_restarts_total, "Host processes replaced after a crash or a stuck call.")               \
+    X(inspector_restarts_total, "Times the process that decodes crashed or hung.")                 \
     X(reloads_total, "Reloads that were applied.")                                                 \
     X(reload_failures_total, "Reloads that were refused.")                                         \
     X(workers, "The size of the pool.")                                                            \
@@ -55,6 +59,7 @@
     X(buffered_bytes, "Memory that the unfinished records take.")                                  \
     X(buffer_limit_records, "The most records that the lane may hold.")                            \
     X(buffer_limit_bytes, "The most memory that they may take.")                                   \
+    X(undecoded_records, "Records that wait for the schema registry.")                             \
     X(parked_keys, "Keys that wait for the retry lane.")                                           \
     X(assigned_partitions, "Partitions that the lane holds.")                                      \
     X(group_member, "1 while the lane is a member of its group.")                                  \
@@ -65,6 +70,15 @@
     X(end_to_end_latency_seconds, "From a record's timestamp to its handler's success.")           \
     X(commit_duration_seconds, "From sending a commit to its answer.")                             \
     X(rebalance_duration_seconds, "How long revokes and assignments took.")
+
+/* Those of a lane's metrics that each of its routes has too. */
+#define ROUTE_METRICS(X)                                                                           \
+    X(records_handled_total)                                                                       \
+    X(records_ignored_total) X(records_retried_total) X(records_dead_lettered_total)               \
+        X(dedup_hits_total) X(calls_failed_total) X(calls_timed_out_total) X(calls_overdue_total)  \
+            X(calls_crashed_total) X(calls_rejected_total) X(calls_unavailable_total)              \
+                X(breaker_opens_total) X(host_restarts_total) X(workers) X(busy_workers)           \
+                    X(concurrency_limit) X(overdue_calls) X(buffered_records) X(paused)
 
 /* One value for each partition that a lane holds. */
 #define PARTITION_METRICS(X)                                                                       \
@@ -93,6 +107,13 @@ struct metrics {
 #define HISTOGRAM_FIELD(name, help) struct histogram name;
     HISTOGRAMS(HISTOGRAM_FIELD)
 #undef HISTOGRAM_FIELD
+};
+
+struct route_metrics {
+#define METRIC_FIELD(name) int64_t name;
+    ROUTE_METRICS(METRIC_FIELD)
+#undef METRIC_FIELD
+    struct histogram handler_duration_seconds;
 };
 
 #endif

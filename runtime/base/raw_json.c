@@ -26,10 +26,7 @@ static bool take(struct json_cursor *cursor, char wanted) {
 }
 
 static void skip_blanks(struct json_cursor *cursor) {
-    while (cursor->at < cursor->end && (*cursor->at == ' ' || *cursor->at == '\n' ||
-                                        *cursor->at == '\r' || *cursor->at == '\t')) {
-        cursor->at++;
-    }
+    cursor->at = raw_json_skip_blanks(cursor->at, cursor->end);
 }
 
 static bool take_mark(struct json_cursor *cursor, char wanted) {
@@ -141,38 +138,35 @@ static bool take_value(struct json_cursor *cursor) {
     }
 }
 
-/* The value that comes next, whatever follows it. */
-static bool read_value(struct json_cursor *cursor, struct raw_json *json) {
-    cursor->closers = cursor->usual_closers;
-    cursor->capacity = USUAL_DEPTH;
-    skip_blanks(cursor);
-    json->start = cursor->at;
-    bool found = take_value(cursor);
-    json->end = cursor->at;
-    if (cursor->closers != cursor->usual_closers) {
-        free(cursor->closers);
+bool raw_json_read_next(struct raw_json *json, const char *at, const char *end) {
+    struct json_cursor cursor;
+    cursor.at = json->start = raw_json_skip_blanks(at, end);
+    cursor.end = end;
+    cursor.closers = cursor.usual_closers;
+    cursor.depth = 0;
+    cursor.capacity = USUAL_DEPTH;
+    bool found = take_value(&cursor);
+    json->end = cursor.at;
+    if (cursor.closers != cursor.usual_closers) {
+        free(cursor.closers);
     }
     return found;
 }
 
 bool raw_json_read(struct raw_json *json, const char *text, size_t size) {
-    struct json_cursor cursor = {.at = text, .end = text + size};
-    bool found = read_value(&cursor, json);
-    skip_blanks(&cursor);
-    if (found && cursor.at != cursor.end) {
-        json->end = cursor.at;
+    if (!raw_json_read_next(json, text, text + size)) {
         return false;
     }
-    return found;
+    const char *rest = raw_json_skip_blanks(json->end, text + size);
+    json->end = rest != text + size ? rest : json->end;
+    return rest == text + size;
 }
 
 bool raw_json_next(struct raw_json container, struct raw_json *item) {
-    struct json_cursor cursor = {.at = item->start != NULL ? item->end : container.start + 1,
-                                 .end = container.end - 1};
-    if (!take_mark(&cursor, ',')) {
-        take(&cursor, ':');
-    }
-    return read_value(&cursor, item);
+    const char *end = container.end - 1;
+    const char *at =
+        raw_json_skip_blanks(item->start != NULL ? item->end : container.start + 1, end);
+    return raw_json_read_next(item, at + (at < end && (*at == ',' || *at == ':')), end);
 }
 
 /* The number in a \uXXXX. */

@@ -16,6 +16,16 @@ struct raw_json {
 /* Whether the text is exactly one value. If not, `json->end` is where it goes wrong. */
 bool raw_json_read(struct raw_json *json, const char *text, size_t size);
 
+/* The same for the value that comes next, whatever follows it. */
+bool raw_json_read_next(struct raw_json *json, const char *at, const char *end);
+
+static inline const char *raw_json_skip_blanks(const char *at, const char *end) {
+    while (at < end && (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t')) {
+        at++;
+    }
+    return at;
+}
+
 /* Steps to the next item of an array, or the next name or value of an object. Start with `*item`
  * zeroed. False after the last. */
 bool raw_json_next(struct raw_json container, struct raw_json *item);

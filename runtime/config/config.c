@@ -5,11 +5,9 @@
 #include <strings.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "config/entries.h"
 #include "config/kafka_presets.h"
 #include "config/settings.h"
-#include "core/identity.h"
 
 /* For the HTTP handler to close a request that was cancelled. */
 #define HTTP_HANG_UP_MS 1000
@@ -38,30 +36,55 @@ void properties_clear(struct properties *properties) {
     *properties = (struct properties){0};
 }
 
-void config_free(struct config *config) {
-    if (config == NULL) {
-        return;
-    }
+static void free_one(struct config *config) {
     for (const struct setting *setting = settings; setting->key != NULL; setting++) {
         setting_release(setting, (char *)config + setting->offset);
     }
     for (size_t lane = 0; lane < LANE_COUNT; lane++) {
         free(config->lanes[lane].group);
+        free(config->lanes[lane].routes);
     }
     free(config->plugin);
-    identity_rule_free(config->identity_rule);
+    free(config->routes);
+    classifier_free(config->classifier);
     properties_clear(&config->kafka);
     properties_clear(&config->handler_settings);
     entries_free(config->entries);
     free(config);
 }
 
-int64_t config_total_backoff_ms(const struct config *config) {
-    int64_t total = 0;
-    for (int64_t wait = 0; wait < config->attempts - 1; wait++) {
-        total += config->backoff.ms[MIN((size_t)wait, config->backoff.count - 1)];
+void config_free(struct config *config) {
+    if (config == NULL) {
+        return;
     }
-    return total;
+    for (size_t i = 0; i < config->route_count; i++) {
+        if (config->routes[i] != config) {
+            free_one(config->routes[i]);
+        }
+    }
+    free_one(config);
+}
+
+const struct config *config_route(const struct config *config, const char *name) {
+    for (size_t i = 0; i < config->route_count; i++) {
+        if (strcmp(config->routes[i]->route_name, name) == 0) {
+            return config->routes[i];
+        }
+    }
+    return NULL;
+}
+
+int64_t config_total_backoff_ms(const struct config *config) {
+    int64_t longest = 0;
+    for (size_t i = 0; i < config->route_count; i++) {
+        const struct config *route = config->routes[i];
+        int64_t total = 0;
+        for (int64_t wait = 0; wait < route->attempts - 1; wait++) {
+            total += route->backoff.ms[MIN((size_t)wait, route->backoff.count - 1)];
+        }
+        longest = MAX(longest, total);
+    }
+    return longest;
 }
 
 struct call_times config_call_times(const struct config *config, enum lane_id id) {
@@ -73,22 +96,25 @@ struct call_times config_call_times(const struct config *config, enum lane_id id
     return (struct call_times){0, lane->deadline_ms, lane->grace_ms};
 }
 
+static bool needs_classifier(const struct config *config) {
+    return config->classifier->fields.first != NULL || config->schema_registry != NULL ||
+           config->ignores;
+}
+
 struct lane_settings config_lane_settings(const struct config *config, enum lane_id id) {
     const struct lane_config *lane = &config->lanes[id];
     struct scheduler_settings scheduling = {
         .ordering = config->ordering,
         .buffer = {lane->buffer_records, lane->buffer_bytes},
-        .workers = lane->workers,
-        .rate = lane->rate,
-        .breaker = lane->breaker,
+        .routes = lane->routes,
+        .route_count = config->route_count,
     };
     struct router_settings routing = {
         .group = config->lanes[LANE_MAIN].group,
         .reads_retry_topic = id == LANE_RETRY,
         .retries_in_place = id == LANE_RETRY || config->retry.topic == NULL ||
                             config->ordering == ORDERING_PARTITION,
-        .attempts = (int32_t)config->attempts,
-        .backoff = {config->backoff.ms, config->backoff.count, (unsigned)clock_wall_ms()},
+        .order_stamp = config->classifier->order_stamp,
         .parked_keys = config->parked_keys,
         .commit_interval_ms = config->commit_interval_ms,
     };
@@ -99,10 +125,10 @@ struct lane_settings config_lane_settings(const struct config *config, enum lane
         .retry_topic = config->retry.topic,
         .dlq_topic = config->dlq.topic,
         .commit_mode = config->commit_mode,
-        .times = config_call_times(config, id),
-        .adaptive = config->adaptive,
         .revoke_drain_ms = config->revoke_drain_ms,
-        .identity_rule = config->identity_rule,
+        .classifier = needs_classifier(config) ? config->classifier : NULL,
+        .decodes = config->schema_registry != NULL,
+        .delivers_decoded = config->schema_delivers_json,
         .scheduling = scheduling,
         .routing = routing,
     };
@@ -132,6 +158,17 @@ char *config_restart_needed(const struct config *old, const struct config *fresh
         if (!setting->live && !setting_equal(setting, (const char *)old + setting->offset,
                                              (const char *)fresh + setting->offset)) {
             add_name(&names, setting->section, setting->key);
+        }
+    }
+    const struct setting *id = setting_find("dedup", "id");
+    for (size_t i = 0; i + 1 < fresh->route_count; i++) {
+        const struct config *route = fresh->routes[i],
+                            *before = config_route(old, route->route_name);
+        if (before != NULL && setting_equal(id, &old->dedup_id, &fresh->dedup_id) &&
+            !setting_equal(id, &before->dedup_id, &route->dedup_id)) {
+            char *section = xasprintf(ROUTE_PREFIX "%s", route->route_name);
+            add_name(&names, section, "dedup.id");
+            free(section);
         }
     }
     return names;

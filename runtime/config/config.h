@@ -38,7 +38,8 @@ struct lane_config {
     int64_t rate; /* 0 is no limit */
     int64_t buffer_records;
     int64_t buffer_bytes;
-    int64_t breaker; /* 0 is off */
+    int64_t breaker;               /* 0 is off */
+    struct route_settings *routes; /* of the root only */
 };
 
 struct output_config {
@@ -78,14 +79,26 @@ struct schema_config {
 struct config {
     struct entries *entries; /* what the file and the environment said, for reports */
 
+    /* Each route has a config of its own. The default route's is the root, which config_load
+     * returns. */
+    const struct config *root;
+    char route_name[ROUTE_NAME_SIZE];
+    /* Of the root only. The default route is the last. */
+    struct config **routes;
+    size_t route_count;
+    struct classifier *classifier;
+
     struct properties kafka; /* as given; config/kafka_presets.h adds weir's own */
     struct lane_config lanes[LANE_COUNT];
 
     struct strings topics;
-    char *handler; /* an absolute path, or a URL that may hold a password */
-    char *plugin;  /* the file that the hosts load */
+    char *handler;        /* an absolute path, or a URL that may hold a password */
+    char *plugin;         /* the file that the hosts load */
+    uint64_t plugin_mark; /* differs once that file has changed */
+    bool ignores;         /* there is no handler */
     struct properties handler_settings;
     int64_t open_timeout_ms; /* [main] open.timeout: for loading the plugin and its open hooks */
+    char *ordering_text;
     enum ordering ordering;
     int64_t batch, batch_wait_ms;
     bool adaptive;
@@ -102,7 +115,6 @@ struct config {
 
     enum dedup_store dedup_store;
     char *dedup_id;
-    struct identity_rule *identity_rule; /* dedup_id, parsed; never NULL with a store */
     bool dedup_across_topics;
     int64_t dedup_keep_ms;
     struct redis_config redis;
@@ -125,7 +137,12 @@ struct config *config_load(const char *path, struct error *error);
 /* Only what it takes to reach and drain an instance, from a file whose other settings may be wrong.
  * NULL if even that cannot be told. */
 struct config *config_load_admin_settings(const char *path);
+/* One that has only [schema], from those keys and their final values. */
+struct config *config_of_schema_section(const struct properties *given, struct error *error);
 void config_free(struct config *config);
+
+/* NULL if there is none of that name. */
+const struct config *config_route(const struct config *config, const char *name);
 
 /* Gives `warn` a sentence for each thing that was accepted but is probably not meant: a variable
  * that sets nothing, or a comment or quotes inside a value. None quotes a value. */
@@ -151,7 +168,8 @@ struct call_times config_call_times(const struct config *config, enum lane_id id
 /* They borrow from the config. */
 struct lane_settings config_lane_settings(const struct config *config, enum lane_id id);
 
-/* The longest that a record waits between its first attempt and its last, jitter aside. */
+/* The longest that a record waits between its first attempt and its last on any route, jitter
+ * aside. */
 int64_t config_total_backoff_ms(const struct config *config);
 
 #endif

@@ -64,6 +64,7 @@ void entries_free(struct entries *entries) {
         free(entries->items[i].value);
         free(entries->items[i].written);
         free(entries->items[i].origin);
+        free(entries->items[i].typed_as);
     }
     free(entries->items);
     free(entries->path);

@@ -11,12 +11,15 @@
 #define CONFIG_MAX_BYTES ((size_t)1024 * 1024)
 #define CONFIG_MAX_ENTRIES 2000
 
+#define ROUTE_PREFIX "route."
+
 struct entry {
     char *section;
     char *key;
     char *value;
-    char *written; /* with its ${...}, if text came in that must not be shown; or NULL */
-    char *origin;  /* "FILE:LINE", or the variable that set it */
+    char *written;  /* with its ${...}, if text came in that must not be shown; or NULL */
+    char *origin;   /* "FILE:LINE", or the variable that set it */
+    char *typed_as; /* "[route.NAME] KEY", if it stands for that; or NULL */
     bool from_environment;
     bool is_default;
     bool secret; /* whatever its key and its form suggest */

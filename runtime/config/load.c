@@ -2,6 +2,8 @@
  * that span settings. The first problem ends the load. */
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
+#include <xxhash.h>
 
 #include "base/alloc.h"
 #include "base/bundle.h"
@@ -14,6 +16,7 @@
 #include "config/units.h"
 
 #define GROUP_PLACEHOLDER "{group}"
+#define IGNORE "ignore"
 
 static const char *nearest_section(const char *section) {
     struct nearest nearest = {.wanted = section};
@@ -41,6 +44,17 @@ static int refuse_key(const struct entry *entry, struct error *error) {
                      entry->section, entry->key, nearest.best);
 }
 
+static int check_section_and_key(const struct entry *entry, struct error *error) {
+    const char *section = starts_with(entry->section, "route") ? ROUTE_PREFIX "NAME"
+                                                               : nearest_section(entry->section);
+    if (strcmp(section, entry->section) != 0) {
+        return error_set(error, "%s: there is no section [%s]; did you mean [%s]?", entry->origin,
+                         entry->section, section);
+    }
+    bool open_ended = strcmp(section, "kafka") == 0 || strcmp(section, "handler") == 0;
+    return open_ended || setting_find(section, entry->key) != NULL ? 0 : refuse_key(entry, error);
+}
+
 static int check_key(const struct entries *entries, const struct entry *entry,
                      struct error *error) {
     if (entry->section[0] == '\0') {
@@ -48,14 +62,10 @@ static int check_key(const struct entries *entries, const struct entry *entry,
         return error_set(error, "%s: this line is in no section; put a heading such as [%s] above",
                          entry->origin, home != NULL ? home : "main");
     }
-    const char *section = nearest_section(entry->section);
-    if (strcmp(section, entry->section) != 0) {
-        return error_set(error, "%s: there is no section [%s]; did you mean [%s]?", entry->origin,
-                         entry->section, section);
-    }
-    bool open_ended = strcmp(section, "kafka") == 0 || strcmp(section, "handler") == 0;
-    if (!open_ended && setting_find(section, entry->key) == NULL) {
-        return refuse_key(entry, error);
+    const char *section = entry->section;
+    if (starts_with(section, ROUTE_PREFIX) ? route_check_entry(entry, error) != 0
+                                           : check_section_and_key(entry, error) != 0) {
+        return -1;
     }
     const struct entry *first = entries_find(entries, section, entry->key);
     if (first != entry) {
@@ -83,7 +93,8 @@ static int apply(struct config *config, const struct setting *setting, struct en
         return -1;
     }
     if (setting->type == SETTING_PATH ||
-        (setting->type == SETTING_PATH_OR_URL && !is_http_url(entry->value))) {
+        (setting->type == SETTING_PATH_OR_URL && !is_http_url(entry->value) &&
+         strcasecmp(entry->value, IGNORE) != 0)) {
         entry_set_value(entry, entries_resolve(config->entries, entry->value));
         setting_release(setting, field);
         *(char **)field = xstrdup(entry->value);
@@ -125,6 +136,7 @@ static int load_handler(struct config *config, struct error *error) {
             properties_add(&config->handler_settings, entry->key, entry->value);
         }
     }
+    config->ignores = strcasecmp(config->handler, IGNORE) == 0;
     if (!is_http_url(config->handler)) {
         config->plugin = xstrdup(config->handler);
         return 0;
@@ -205,14 +217,16 @@ static void defaults_add(struct config *config) {
     }
 }
 
-static int load(struct config *config, struct error *error) {
-    for (size_t i = 0; i < config->entries->count; i++) {
-        if (check_key(config->entries, &config->entries->items[i], error) != 0) {
-            return -1;
-        }
-    }
-    entries_override(config->entries);
-    if (entries_expand(config->entries, error) != 0 || kafka_section_load(config, error) != 0) {
+static uint64_t mark_of_file(const char *path) {
+    struct stat file = {0};
+    stat(path, &file);
+    int64_t facts[] = {(int64_t)file.st_ino, file.st_size, file.st_ctim.tv_sec,
+                       file.st_ctim.tv_nsec};
+    return XXH3_64bits(facts, sizeof facts);
+}
+
+int config_fill(struct config *config, struct error *error) {
+    if (kafka_section_load(config, error) != 0) {
         return -1;
     }
     const char *group = properties_find(&config->kafka, "group.id");
@@ -225,7 +239,21 @@ static int load(struct config *config, struct error *error) {
     if (schema_section_load(config, error) != 0) {
         return -1;
     }
+    config->plugin_mark = mark_of_file(config->plugin);
     return rules_apply(config, error);
+}
+
+static int load(struct config *config, struct error *error) {
+    for (size_t i = 0; i < config->entries->count; i++) {
+        if (check_key(config->entries, &config->entries->items[i], error) != 0) {
+            return -1;
+        }
+    }
+    entries_override(config->entries);
+    if (entries_expand(config->entries, error) != 0 || config_fill(config, error) != 0) {
+        return -1;
+    }
+    return routes_load(config, error);
 }
 
 static struct config *load_with(int (*fill)(struct config *, struct error *), const char *path,
@@ -267,4 +295,31 @@ static int load_admin_settings(struct config *config, struct error *error) {
 struct config *config_load_admin_settings(const char *path) {
     struct error ignored;
     return load_with(load_admin_settings, path, &ignored);
+}
+
+static int load_schema_section(struct config *config, struct error *error) {
+    for (const struct setting *setting = settings; setting->key != NULL; setting++) {
+        struct entry *entry = strcmp(setting->section, "schema") == 0
+                                  ? entries_find(config->entries, "schema", setting->key)
+                                  : NULL;
+        if (entry != NULL && apply(config, setting, entry, error) != 0) {
+            return entry_blame(entry, error);
+        }
+    }
+    return schema_section_load(config, error);
+}
+
+struct config *config_of_schema_section(const struct properties *given, struct error *error) {
+    struct config *config = xcalloc(1, sizeof *config);
+    config->entries = xcalloc(1, sizeof *config->entries);
+    for (size_t i = 0; i < given->count; i++) {
+        struct entry *entry = entries_add(config->entries, "schema", given->items[i].name);
+        entry->value = xstrdup(given->items[i].value);
+        entry->origin = xstrdup("the config");
+    }
+    if (load_schema_section(config, error) != 0) {
+        config_free(config);
+        return NULL;
+    }
+    return config;
 }

@@ -73,6 +73,12 @@ void config_print(const struct config *config, FILE *out) {
         fputs("\n[handler]\n", out);
         print_given(config->entries, "handler", out);
     }
+    for (size_t i = 0; i + 1 < config->route_count; i++) {
+        char heading[sizeof ROUTE_PREFIX + ROUTE_NAME_SIZE];
+        snprintf(heading, sizeof heading, ROUTE_PREFIX "%s", config->routes[i]->route_name);
+        fprintf(out, "\n[%s]\n", heading);
+        print_given(config->entries, heading, out);
+    }
 }
 
 static void print_setting_row(const struct setting *setting, FILE *out) {

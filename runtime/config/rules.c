@@ -8,7 +8,6 @@
 #include "config/load_steps.h"
 #include "config/redis_endpoint.h"
 #include "config/subscription.h"
-#include "core/identity.h"
 
 static int blame(const struct config *config, const char *section, const char *key,
                  struct error *error) {
@@ -62,7 +61,7 @@ static int check_combinations(const struct config *config, struct error *error) 
         {http && postgres, "dedup", "store",
          "an HTTP handler cannot write in weir's transaction, so nothing would be exactly-once; "
          "remove this line, and have the app call weir.first_time(), or set store = redis"},
-        {has_store && config->dedup_id == NULL, "dedup", "store",
+        {has_store && config->dedup_id == NULL && !config->ignores, "dedup", "store",
          "a store needs to know what makes two records copies; add [dedup] id, such as "
          "id = position or id = json:/event_id"},
         {postgres && config->postgres_url == NULL, "dedup", "store",
@@ -90,27 +89,6 @@ static int check_pattern_ends(const struct config *config, struct error *error) 
                       i + 1, strchr(item, '|') != NULL ? ", as in ^(a|b)$" : "");
             return blame(config, "main", "topics", error);
         }
-    }
-    return 0;
-}
-
-static int parse_identity(struct config *config, struct error *error) {
-    if (config->dedup_id == NULL) {
-        return 0;
-    }
-    config->identity_rule = identity_rule_parse(config->dedup_id, error);
-    if (config->identity_rule == NULL) {
-        return blame(config, "dedup", "id", error);
-    }
-    bool several_topics = config->topics.count > 1 || is_pattern(config->topics.items[0]);
-    bool is_used = config->dedup_store != STORE_NONE || is_http_url(config->handler);
-    if (is_used && several_topics && !identity_rule_names_topic(config->identity_rule) &&
-        !config->dedup_across_topics) {
-        error_set(error, "an event would be skipped when another of [main] topics has used its id; "
-                         "add the part `topic`, after which ids stored earlier no longer match, or "
-                         "set [dedup] across.topics = true if equal ids are the same event in any "
-                         "topic, which keeps them");
-        return blame(config, "dedup", "id", error);
     }
     return 0;
 }
@@ -168,7 +146,7 @@ static int check_outputs(const struct config *config, struct error *error) {
 
 int rules_apply(struct config *config, struct error *error) {
     if (check_combinations(config, error) != 0 || check_pattern_ends(config, error) != 0 ||
-        parse_identity(config, error) != 0 || check_urls(config, error) != 0) {
+        check_urls(config, error) != 0) {
         return -1;
     }
     return check_outputs(config, error);

@@ -32,6 +32,10 @@ static bool has_secret_key(const struct entry *entry) {
     if (strcmp(entry->section, "handler") == 0) {
         return suggests_secret(entry->key) || starts_with(entry->key, "header.");
     }
+    if (starts_with(entry->section, ROUTE_PREFIX)) {
+        return starts_with(entry->key, "handler.") &&
+               (suggests_secret(entry->key) || starts_with(entry->key, "handler.header."));
+    }
     return MATCHES(entry->key, "password", "token", "header.*");
 }
 
@@ -108,6 +112,10 @@ const char *entry_shown(const struct entry *entry) {
 }
 
 int entry_blame(const struct entry *entry, struct error *error) {
+    if (entry->typed_as != NULL) {
+        return error_wrap(error, "%s: %s = %.120s", entry->origin, entry->typed_as,
+                          entry_shown(entry));
+    }
     return error_wrap(error, "%s: [%s] %s = %.120s", entry->origin, entry->section, entry->key,
                       entry_shown(entry));
 }

@@ -14,17 +14,17 @@
 #define LANE_SETTINGS(section, lane, default_workers, default_deadline, deadline_varies,           \
                       grace_varies, default_breaker)                                               \
     {section, "workers", SETTING_NUMBER, FIELD(lanes[lane].workers), default_workers,              \
-     .min = 1, .max = 10000, .live = true,                                                         \
+     .min = 1, .max = 10000, .live = true, .routed = (lane) == LANE_MAIN,                          \
      .help = "Most handler calls that the lane runs at once."},                                    \
     {section, "deadline", SETTING_DURATION, FIELD(lanes[lane].deadline_ms), default_deadline,      \
-     .min = 1, .max = DAY, .live = true, .varies = (deadline_varies),                              \
+     .min = 1, .max = DAY, .live = true, .varies = (deadline_varies), .routed = true,              \
      .help = "How long a call may run before it is cancelled, or a request is overdue."},          \
     {section, "grace", SETTING_DURATION, FIELD(lanes[lane].grace_ms), "1s",                        \
-     .min = 0, .max = HOUR, .live = true, .varies = (grace_varies),                                \
+     .min = 0, .max = HOUR, .live = true, .varies = (grace_varies), .routed = (lane) == LANE_MAIN, \
      .help = "How long a cancelled call may take to return before it counts as stuck, or an "      \
              "overdue request is listened for."},                                                  \
     {section, "rate", SETTING_NUMBER, FIELD(lanes[lane].rate), "0",                                \
-     .min = 0, .max = 100000000, .live = true,                                                     \
+     .min = 0, .max = 100000000, .live = true, .routed = (lane) == LANE_MAIN,                      \
      .help = "Records a second for this instance; 0 is no limit."},                                \
     {section, "buffer.records", SETTING_NUMBER, FIELD(lanes[lane].buffer_records), "10000",        \
      .min = 1, .max = 10000000, .varies = "`" MANY_WORKERS_BUFFER "` above 4096 workers",          \
@@ -33,27 +33,30 @@
      .min = KILOBYTE, .max = 1024 * GIGABYTE,                                                      \
      .help = "Most bytes of records that the lane holds."},                                        \
     {section, "breaker", SETTING_NUMBER_OR_OFF, FIELD(lanes[lane].breaker), default_breaker,       \
-     .min = 1, .max = 100000000, .live = true,                                                     \
+     .min = 1, .max = 100000000, .live = true, .routed = (lane) == LANE_MAIN,                      \
      .help = "Consecutive failures of different records that count as an outage."}
 
 const struct setting settings[] = {
     {"main", "topics", SETTING_TOPICS, FIELD(topics), .required = true,
      .help = "What to consume. `^` starts a pattern."},
     {"main", "handler", SETTING_PATH_OR_URL, FIELD(handler), .required = true, .live = true,
-     .help = "A plugin (`.so`), or the URL to which each record is posted."},
+     .routed = true,
+     .help = "A plugin (`.so`), the URL to which records are posted, or `ignore`. It takes what no route takes."},
     LANE_SETTINGS("main", LANE_MAIN, "64", "2s", "`" HTTP_DEADLINE "` for an HTTP handler",
                   "`" HTTP_GRACE "` for an HTTP handler", "100"),
     {"main", "adaptive", SETTING_BOOLEAN, FIELD(adaptive), "false", .live = true,
      .varies = "`true` for an HTTP handler",
+     .routed = true,
      .help = "Keep each lane's calls at what the handler can take, up to its `workers`."},
-    {"main", "ordering", SETTING_CHOICE, FIELD(ordering), "key",
-     CHOICES("key", "partition", "none"),
+    {"main", "ordering", SETTING_ORDERING, FIELD(ordering_text), "key",
      .help = "Which records wait for the ones before them."},
     {"main", "batch", SETTING_NUMBER, FIELD(batch), "1",
      .min = 1, .max = 10000, .live = true,
+     .routed = true,
      .help = "Most records in one call of a batch handler, or in one request of `format = json`."},
     {"main", "batch.wait", SETTING_DURATION, FIELD(batch_wait_ms), "0s",
      .min = 0, .max = HOUR, .live = true,
+     .routed = true,
      .help = "How long a record may wait for its batch to fill."},
     {"main", "drain", SETTING_DURATION, FIELD(drain_ms), "25s",
      .min = 0, .max = DAY, .live = true,
@@ -76,9 +79,11 @@ const struct setting settings[] = {
                   "`[main] grace` if that is longer", "off"),
     {"retry", "attempts", SETTING_NUMBER, FIELD(attempts), "5",
      .min = 1, .max = 1000000, .live = true, .varies = "`1` with `mode = at-most-once`",
+     .routed = true,
      .help = "All attempts at a record, the first included."},
     {"retry", "backoff", SETTING_DURATIONS, FIELD(backoff), "1s, 10s, 1m, 10m",
      .min = 0, .max = 30 * DAY, .live = true,
+     .routed = true,
      .help = "Waits before attempts 2, 3 and so on. The last repeats; up to 10% jitter is added."},
     {"retry", "parked.keys", SETTING_NUMBER, FIELD(parked_keys), "100000",
      .min = 1, .max = 100000000, .live = true,
@@ -100,8 +105,9 @@ const struct setting settings[] = {
      CHOICES("none", "redis", "postgres"),
      .help = "Where the ids of handled records are kept."},
     {"dedup", "id", SETTING_TEXT, FIELD(dedup_id),
-     .help = "What makes two records copies: `position`, or a list of `topic`, `key`, "
-             "`header:NAME` and `json:/pointer`. Required with a store. Copies have one "
+     .routed = true,
+     .help = "What makes two records copies: `position`, or a list of fields, such as "
+             "`topic, json:/event_id`. Required with a store. Copies have one "
              "idempotency key."},
     {"dedup", "across.topics", SETTING_BOOLEAN, FIELD(dedup_across_topics), "false", .live = true,
      .help = "Allow an id without `topic` for several topics or a pattern, so that equal ids in "

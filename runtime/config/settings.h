@@ -31,6 +31,7 @@ enum setting_type {
     SETTING_ADDRESS,       /* char *, NULL for off */
     SETTING_PATH,          /* char *, absolute */
     SETTING_PATH_OR_URL,   /* char * */
+    SETTING_ORDERING, /* char *; config/routes.c parses it */
     SETTING_TEXT,          /* char * */
     SETTING_HEADERS,       /* struct properties, from every key that starts with HEADER_KEY */
 };
@@ -46,6 +47,7 @@ struct setting {
     bool required;
     int64_t min, max;
     const char *const *choices; /* ends with NULL */
+    bool routed;                /* a route may set it */
     bool live;                  /* a reload applies it */
 };
 
@@ -55,6 +57,9 @@ extern const struct setting settings[];
 const struct setting *setting_find(const char *section, const char *key);
 /* The first section, [kafka] included, that has such a key, or NULL. */
 const char *section_of_key(const char *key);
+
+/* What a route calls it, for the caller to free. */
+char *route_key_of(const struct setting *setting);
 
 /* Whether it takes a path, a URL or any text. */
 bool setting_is_free_form(const struct setting *setting);

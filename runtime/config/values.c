@@ -35,6 +35,7 @@ void setting_describe(const struct setting *setting, FILE *out) {
         [SETTING_ADDRESS] = "HOST:PORT, or off",
         [SETTING_PATH] = "a path",
         [SETTING_PATH_OR_URL] = "a path, or an http:// or https:// URL",
+        [SETTING_ORDERING] = "key, partition or none, or a list of fields",
         [SETTING_TEXT] = "text",
         [SETTING_HEADERS] = "text",
     };
@@ -215,6 +216,7 @@ int setting_parse(const struct setting *setting, const char *text, void *field,
         return parse_address(setting, text, field, error);
     case SETTING_PATH:
     case SETTING_PATH_OR_URL:
+    case SETTING_ORDERING:
     case SETTING_TEXT:
         *(char **)field = xstrdup(text);
         break;
@@ -226,7 +228,7 @@ int setting_parse(const struct setting *setting, const char *text, void *field,
 
 static bool is_string(const struct setting *setting) {
     return setting->type == SETTING_TOPIC || setting->type == SETTING_TOPIC_OR_NONE ||
-           setting->type == SETTING_ADDRESS || setting_is_free_form(setting);
+           setting->type == SETTING_ADDRESS || setting->type == SETTING_ORDERING || setting_is_free_form(setting);
 }
 
 void setting_release(const struct setting *setting, void *field) {

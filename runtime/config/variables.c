@@ -111,9 +111,23 @@ static void add_handler_keys(struct entries *entries) {
     }
 }
 
+static void override_route(struct entries *entries, const char *section) {
+    for (const struct setting *setting = settings; setting->key != NULL; setting++) {
+        if (setting->routed) {
+            char *key = route_key_of(setting);
+            override(entries, section, key);
+            free(key);
+        }
+    }
+}
+
 void entries_override(struct entries *entries) {
     for (size_t i = 0; i < entries->count; i++) {
         override(entries, entries->items[i].section, entries->items[i].key);
+        if (starts_with(entries->items[i].section, ROUTE_PREFIX) &&
+            strcmp(entries->items[i].key, "when") == 0) {
+            override_route(entries, entries->items[i].section);
+        }
     }
     for (const struct setting *setting = settings; setting->key != NULL; setting++) {
         override(entries, setting->section, setting->key);

@@ -1,216 +1,70 @@
-/* An identity is XXH3-128 of a series of fields: each part's name, then its value. A field is a
+/* An identity is XXH3-128 of a series of items: each field's name, then its value. An item is a
  * type letter and eight bytes, which are a number or the length of the bytes that follow, so no two
  * series give the same input. */
 #include "core/identity.h"
 
 #include <endian.h>
-#include <jansson.h>
+#include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "base/alloc.h"
-#include "base/strings.h"
-
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
-
-enum part_kind {
-    PART_POSITION,
-    PART_TOPIC,
-    PART_KEY,
-    PART_HEADER,
-    PART_JSON,
-};
-
-struct part {
-    enum part_kind kind;
-    char *name;           /* "key", "header:NAME" and so on, with the kind in lower case */
-    const char *argument; /* within the name: what follows the colon */
-    char *steps;          /* of a JSON pointer, unescaped, with a NUL for each slash */
-    size_t step_count;
-};
-
-struct identity_rule {
-    struct part parts[IDENTITY_MAX_PARTS];
-    size_t count;
-};
-
-/* Parsing a rule. */
-
-/* RFC 6901. The empty pointer is the whole value. */
-static int parse_pointer(struct part *part, struct error *error) {
-    const char *in = part->argument;
-    if (*in != '\0' && *in != '/') {
-        return error_set(error, "a JSON pointer starts with /, as in json:/order/id");
-    }
-    part->steps = xcalloc(strlen(in) + 1, 1);
-    for (char *out = part->steps; *in != '\0'; in++, out++) {
-        if (*in == '/') {
-            part->step_count++;
-        } else if (*in != '~') {
-            *out = *in;
-        } else if (in[1] == '0' || in[1] == '1') {
-            *out = *++in == '0' ? '~' : '/';
-        } else {
-            return error_set(error, "in a JSON pointer, write ~0 for ~ and ~1 for /");
-        }
-    }
-    return 0;
+bool identity_rule_names_topic(const struct field_list *rule) {
+    return field_list_count(rule, FIELD_TOPIC) + field_list_count(rule, FIELD_POSITION) > 0;
 }
 
-static int check_header_name(const char *name, struct error *error) {
-    if (name[0] == '\0') {
-        return error_set(error, "name the header, as in header:event-id");
+int identity_rule_parse(struct field_table *table, const char *text, struct field_list *rule,
+                        struct error *error) {
+    if (field_list_parse(table, text, rule, error) != 0) {
+        return -1;
     }
-    if (name[0] == '"' || name[0] == '\'') {
-        return error_set(error, "a header's name takes no quotes; remove them");
-    }
-    if (starts_with(name, "weir.")) {
-        return error_set(error,
-                         "headers that start with weir. are weir's own; name the producer's");
-    }
-    return 0;
-}
-
-static char *canonical_name(const char *text, size_t length) {
-    size_t kind_length = MIN(strcspn(text, ":"), length);
-    char *kind = trimmed_copy(text, kind_length);
-    lower_case(kind);
-    if (kind_length == length) {
-        return kind;
-    }
-    char *argument = trimmed_copy(text + kind_length + 1, length - kind_length - 1);
-    char *name = xasprintf("%s:%s", kind, argument);
-    free(kind);
-    free(argument);
-    return name;
-}
-
-static int parse_part(struct part *part, struct error *error) {
-    /* A second part follows, behind something other than a comma. */
-    if (MATCHES(part->name, "*[ ;+|&]json:/*", "*[ ;+|&]header:*", "*;", "*[;+|&]key",
-                "*[;+|&] key", "*[;+|&]topic", "*[;+|&] topic")) {
-        return error_set(error, "separate the parts with commas");
-    }
-    static const char *const plain[] = {
-        [PART_POSITION] = "position", [PART_TOPIC] = "topic", [PART_KEY] = "key"};
-    for (part->kind = 0; part->kind < COUNT_OF(plain); part->kind++) {
-        if (strcmp(part->name, plain[part->kind]) == 0) {
-            return 0;
-        }
-    }
-    if (starts_with(part->name, "header:")) {
-        part->kind = PART_HEADER;
-        part->argument = part->name + strlen("header:");
-        return check_header_name(part->argument, error);
-    }
-    if (starts_with(part->name, "json:")) {
-        part->kind = PART_JSON;
-        part->argument = part->name + strlen("json:");
-        return parse_pointer(part, error);
-    }
-    return error_set(error, "expected position, topic, key, header:NAME or json:/pointer, with "
-                            "commas between the parts");
-}
-
-static size_t count_parts(const struct identity_rule *rule, enum part_kind kind) {
-    size_t count = 0;
-    for (size_t i = 0; i < rule->count; i++) {
-        count += rule->parts[i].kind == kind;
-    }
-    return count;
-}
-
-bool identity_rule_names_topic(const struct identity_rule *rule) {
-    return count_parts(rule, PART_TOPIC) + count_parts(rule, PART_POSITION) > 0;
-}
-
-static int parse_parts(struct identity_rule *rule, const char *text, struct error *error) {
-    while (*(text += strspn(text, ", \t")) != '\0') {
-        if (rule->count == IDENTITY_MAX_PARTS) {
-            return error_set(error, "more than the limit of %d parts", IDENTITY_MAX_PARTS);
-        }
-        size_t length = strcspn(text, ",");
-        struct part *part = &rule->parts[rule->count++];
-        part->name = canonical_name(text, length);
-        if (parse_part(part, error) != 0) {
-            return error_wrap(error, "part %zu", rule->count);
-        }
-        text += length;
-    }
-    if (rule->count == 0) {
-        return error_set(error, "name a part, such as position or key");
-    }
-    if (count_parts(rule, PART_TOPIC) == rule->count) {
+    if (field_list_count(rule, FIELD_TOPIC) == rule->count) {
         return error_set(error, "all the records of a topic would be copies; add the part that "
                                 "tells events apart, as in topic, json:/event_id");
     }
     return 0;
 }
 
-struct identity_rule *identity_rule_parse(const char *text, struct error *error) {
-    struct identity_rule *rule = xcalloc(1, sizeof *rule);
-    if (parse_parts(rule, text, error) != 0) {
-        identity_rule_free(rule);
-        return NULL;
-    }
-    return rule;
-}
-
-void identity_rule_free(struct identity_rule *rule) {
-    for (size_t i = 0; rule != NULL && i < rule->count; i++) {
-        free(rule->parts[i].steps);
-        free(rule->parts[i].name);
-    }
-    free(rule);
-}
-
-/* Hashing a record. */
-
-enum field_type {
-    FIELD_NAME = 'p',
-    FIELD_NULL = 'n',
-    FIELD_BYTES = 's',
-    FIELD_INTEGER = 'i',
-    FIELD_BOOLEAN = 'b',
+enum item_type {
+    ITEM_SCOPE = 'r',
+    ITEM_NAME = 'p',
+    ITEM_NULL = 'n',
+    ITEM_BYTES = 's',
+    ITEM_INTEGER = 'i',
+    ITEM_BOOLEAN = 'b',
 };
 
-struct digest {
-    XXH3_state_t state;
-    const struct record *record;
-    json_t *document; /* the value, from the first pointer on */
-};
-
-static void add_number(struct digest *digest, enum field_type type, int64_t number) {
+static void add_number(XXH3_state_t *digest, enum item_type type, int64_t number) {
     uint64_t big_endian = htobe64((uint64_t)number);
-    uint8_t field[1 + sizeof big_endian] = {(uint8_t)type};
-    memcpy(field + 1, &big_endian, sizeof big_endian);
-    XXH3_128bits_update(&digest->state, field, sizeof field);
+    uint8_t item[1 + sizeof big_endian] = {(uint8_t)type};
+    memcpy(item + 1, &big_endian, sizeof big_endian);
+    XXH3_128bits_update(digest, item, sizeof item);
 }
 
-static void add_bytes(struct digest *digest, enum field_type type, struct bytes bytes) {
+static void add_bytes(XXH3_state_t *digest, enum item_type type, struct bytes bytes) {
     if (bytes.data == NULL) {
-        add_number(digest, FIELD_NULL, 0);
+        add_number(digest, ITEM_NULL, 0);
         return;
     }
     add_number(digest, type, (int64_t)bytes.size);
-    XXH3_128bits_update(&digest->state, bytes.data, bytes.size);
+    XXH3_128bits_update(digest, bytes.data, bytes.size);
 }
 
-static void add_text(struct digest *digest, enum field_type type, const char *text) {
+static void add_text(XXH3_state_t *digest, enum item_type type, const char *text) {
     add_bytes(digest, type, (struct bytes){text, strlen(text)});
 }
 
 /* More than the offset, since a topic that is created again reuses its offsets. */
-static void add_position(struct digest *digest) {
-    const struct record *record = digest->record;
-    add_text(digest, FIELD_BYTES, record->topic);
-    add_number(digest, FIELD_INTEGER, record->partition);
-    add_number(digest, FIELD_INTEGER, record->offset);
-    add_number(digest, FIELD_INTEGER, record->timestamp_ms);
-    add_bytes(digest, FIELD_BYTES, record->key);
-    add_bytes(digest, FIELD_BYTES, record->value);
+static void add_position(XXH3_state_t *digest, const struct record *record) {
+    add_text(digest, ITEM_NAME, "position");
+    add_text(digest, ITEM_BYTES, record->topic);
+    add_number(digest, ITEM_INTEGER, record->partition);
+    add_number(digest, ITEM_INTEGER, record->offset);
+    add_number(digest, ITEM_INTEGER, record->timestamp_ms);
+    add_bytes(digest, ITEM_BYTES, record->key);
+    add_bytes(digest, ITEM_BYTES, record->value);
 }
 
 #define LITERAL(text)                                                                              \
@@ -238,150 +92,93 @@ static bool is_zero_value(struct bytes bytes) {
 
 /* The functions that return text return NULL, or what is wrong with the part. */
 
-static const char *add_if_set(struct digest *digest, struct bytes bytes) {
-    if (bytes.data == NULL) {
-        return "it is null";
-    }
+static const char *add_if_set(XXH3_state_t *digest, struct bytes bytes) {
     if (bytes.size == 0) {
         return "it is empty";
     }
     if (is_zero_value(bytes)) {
         return "it is the zero value of a UUID or a time";
     }
-    add_bytes(digest, FIELD_BYTES, bytes);
+    add_bytes(digest, ITEM_BYTES, bytes);
     return NULL;
 }
 
-static const char *add_header(struct digest *digest, const char *name) {
-    const struct record *record = digest->record;
-    for (size_t i = record->header_count; i-- > 0;) {
-        if (strcmp(record->headers[i].name, name) == 0) {
-            return add_if_set(digest, record->headers[i].value);
-        }
+/* Different texts of a fraction can be one number, or round to one. */
+static const char *add_integer(XXH3_state_t *digest, struct bytes text) {
+    char digits[sizeof "-9223372036854775808"] = "", *end = digits;
+    int64_t number = 0;
+    errno = 0;
+    if (text.size < sizeof digits) {
+        number = strtoll(memcpy(digits, text.data, text.size), &end, 10);
     }
-    return "it is missing";
-}
-
-/* jansson's own words quote the input. */
-static const char *describe(const json_error_t *error) {
-    switch (json_error_code(error)) {
-    case json_error_stack_overflow:
-        return "the value is nested too deeply";
-    case json_error_duplicate_key:
-        return "the value has an object in which a name repeats";
-    case json_error_numeric_overflow:
-        return "the value has a number that is out of range";
-    default:
-        return "the value is not valid JSON";
-    }
-}
-
-static const char *parse_value(struct digest *digest) {
-    const char *text = digest->record->value.data;
-    size_t size = digest->record->value.size;
-    if (text == NULL) {
-        return "the value is null";
-    }
-    if (size > IDENTITY_MAX_JSON_BYTES) {
-        return "the value is over the limit of 1MB; put the id in a header";
-    }
-    size_t mark = strlen(BYTE_ORDER_MARK);
-    if (size >= mark && memcmp(text, BYTE_ORDER_MARK, mark) == 0) {
-        text += mark;
-        size -= mark;
-    }
-    const size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES;
-    json_error_t error;
-    digest->document = json_loadb(text, size, flags, &error);
-    if (digest->document == NULL && json_error_code(&error) == json_error_numeric_overflow) {
-        /* One huge integer spoils the document's numbers, but need not spoil its strings. */
-        digest->document = json_loadb(text, size, flags | JSON_DECODE_INT_AS_REAL, &error);
-    }
-    return digest->document != NULL ? NULL : describe(&error);
-}
-
-static const json_t *follow(const json_t *node, const char *step) {
-    if (!json_is_array(node)) {
-        return json_object_get(node, step);
-    }
-    size_t digits = strspn(step, "0123456789");
-    bool is_index = digits > 0 && step[digits] == '\0' && (step[0] != '0' || digits == 1);
-    return is_index ? json_array_get(node, strtoul(step, NULL, 10)) : NULL;
-}
-
-static const char *add_node(struct digest *digest, const json_t *node) {
-    switch (json_typeof(node)) {
-    case JSON_STRING:
-        return add_if_set(digest,
-                          (struct bytes){json_string_value(node), json_string_length(node)});
-    case JSON_INTEGER:
-        add_number(digest, FIELD_INTEGER, json_integer_value(node));
-        return NULL;
-    case JSON_TRUE:
-    case JSON_FALSE:
-        add_number(digest, FIELD_BOOLEAN, json_is_true(node));
-        return NULL;
-    case JSON_REAL: /* different texts round to the same double */
+    if (end != digits + text.size || errno != 0) {
         return "the number cannot be read exactly; send it as a string";
-    case JSON_NULL:
-        return "it is null";
-    default:
-        return "it is an object or an array; point at its members";
     }
+    add_number(digest, ITEM_INTEGER, number);
+    return NULL;
 }
 
-static const char *add_pointer(struct digest *digest, const struct part *part) {
-    const char *problem = digest->document == NULL ? parse_value(digest) : NULL;
+static const char *add_field(XXH3_state_t *digest, const struct field *field,
+                             struct field_reader *reader) {
+    if (field->kind == FIELD_POSITION) {
+        add_position(digest, reader->record);
+        return NULL;
+    }
+    struct field_value value;
+    const char *problem = field_read(reader, field, &value);
     if (problem != NULL) {
         return problem;
     }
-    const json_t *node = digest->document;
-    const char *step = part->steps;
-    for (size_t i = 0; i < part->step_count && node != NULL; i++) {
-        step += strlen(step) + 1;
-        node = follow(node, step);
+    add_text(digest, ITEM_NAME, field->name);
+    switch (value.type) {
+    case VALUE_NUMBER:
+        return add_integer(digest, value.bytes);
+    case VALUE_BOOLEAN:
+        add_number(digest, ITEM_BOOLEAN, *(const char *)value.bytes.data == 't');
+        return NULL;
+    case VALUE_CONTAINER:
+        return "it is an object or an array; point at its members";
+    default:
+        if (field->kind == FIELD_TOPIC) {
+            add_bytes(digest, ITEM_BYTES, value.bytes);
+            return NULL;
+        }
+        return add_if_set(digest, value.bytes);
     }
-    return node != NULL ? add_node(digest, node) : "it is missing";
 }
 
-static const char *add_part(struct digest *digest, const struct part *part) {
-    add_text(digest, FIELD_NAME, part->name);
-    switch (part->kind) {
-    case PART_KEY:
-        return add_if_set(digest, digest->record->key);
-    case PART_HEADER:
-        return add_header(digest, part->argument);
-    case PART_JSON:
-        return add_pointer(digest, part);
-    case PART_TOPIC:
-        add_text(digest, FIELD_BYTES, digest->record->topic);
-        break;
-    case PART_POSITION:
-        add_position(digest);
-        break;
-    }
-    return NULL;
+static struct identity finish(const XXH3_state_t *digest) {
+    struct identity identity;
+    XXH128_canonical_t hash;
+    XXH128_canonicalFromHash(&hash, XXH3_128bits_digest(digest));
+    memcpy(identity.bytes, hash.digest, sizeof identity.bytes);
+    return identity;
 }
 
-bool identity_of(const struct identity_rule *rule, const struct record *record,
+struct identity identity_of_position(const struct record *record) {
+    XXH3_state_t digest;
+    XXH3_128bits_reset(&digest);
+    add_position(&digest, record);
+    return finish(&digest);
+}
+
+bool identity_of(const struct field_list *rule, const char *scope, struct field_reader *reader,
                  struct identity *identity, struct error *why) {
-    struct digest digest = {.record = record};
-    XXH3_128bits_reset(&digest.state);
-    const char *problem = NULL;
-    for (size_t i = 0; i < rule->count && problem == NULL; i++) {
-        problem = add_part(&digest, &rule->parts[i]);
+    XXH3_state_t digest;
+    XXH3_128bits_reset(&digest);
+    if (scope != NULL) {
+        add_text(&digest, ITEM_SCOPE, scope);
+    }
+    for (size_t i = 0; i < rule->count; i++) {
+        const char *problem = add_field(&digest, rule->items[i], reader);
         if (problem != NULL) {
-            error_set(why, "%s: %s", rule->parts[i].name, problem);
-            XXH3_128bits_reset(&digest.state);
-            add_part(&digest, &(struct part){.kind = PART_POSITION, .name = "position"});
+            error_set(why, "%s: %s", rule->items[i]->name, problem);
+            *identity = identity_of_position(reader->record);
+            return false;
         }
     }
-    json_decref(digest.document);
-
-    XXH128_canonical_t hash;
-    XXH128_canonicalFromHash(&hash, XXH3_128bits_digest(&digest.state));
-    memcpy(identity->bytes, hash.digest, sizeof identity->bytes);
-    return problem == NULL;
+    *identity = finish(&digest);
+    return true;
 }
 
 static void put_hex(char *out, const unsigned char *bytes, size_t count) {
@@ -406,14 +203,12 @@ void idempotency_prefix(const char *group, char prefix[IDEMPOTENCY_PREFIX_SIZE])
 void idempotency_key(const char *group, const struct record *record,
                      char key[IDEMPOTENCY_KEY_SIZE]) {
     static const struct identity none;
-    static const struct identity_rule by_position = {
-        .parts = {{.kind = PART_POSITION, .name = "position"}}, .count = 1};
     struct {
         XXH128_canonical_t group;
         struct identity identity;
     } both = {hash_bytes(group, strlen(group)), record->identity};
     if (memcmp(&both.identity, &none, sizeof none) == 0) {
-        identity_of(&by_position, record, &both.identity, NULL);
+        both.identity = identity_of_position(record);
     }
     size_t prefix_bytes = IDEMPOTENCY_PREFIX_SIZE / 2;
     XXH128_canonical_t hash = hash_bytes(&both, sizeof both);

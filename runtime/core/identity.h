@@ -6,24 +6,19 @@
 
 #include <stdbool.h>
 
-#include "base/error.h"
-#include "core/record.h"
+#include "core/fields.h"
 
-#define IDENTITY_MAX_PARTS 16
-/* A larger value is not parsed, since the poll thread would stall on it. */
-#define IDENTITY_MAX_JSON_BYTES ((size_t)1024 * 1024)
-
-struct identity_rule;
-
-struct identity_rule *identity_rule_parse(const char *text, struct error *error);
-void identity_rule_free(struct identity_rule *rule);
+int identity_rule_parse(struct field_table *table, const char *text, struct field_list *rule,
+                        struct error *error);
 /* Whether records of different topics always differ. */
-bool identity_rule_names_topic(const struct identity_rule *rule);
+bool identity_rule_names_topic(const struct field_list *rule);
 
 /* Always gives an identity. False if that is the record's position because a part of the rule was
- * of no use; `why` then names the part, and quotes nothing of the record. */
-bool identity_of(const struct identity_rule *rule, const struct record *record,
+ * of no use; `why` then names the part, and quotes nothing of the record. `scope` is the name of a
+ * route that has an id of its own, or NULL. */
+bool identity_of(const struct field_list *rule, const char *scope, struct field_reader *reader,
                  struct identity *identity, struct error *why);
+struct identity identity_of_position(const struct record *record);
 
 #define IDEMPOTENCY_KEY_SIZE 33
 #define IDEMPOTENCY_PREFIX_SIZE 9

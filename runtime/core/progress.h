@@ -21,6 +21,19 @@ struct progress {
     int64_t doubted; /* the offset of the latest */
 };
 
+/* Declares `task` and visits the detached tasks and then the others, which is the order of reading.
+ * The body must finish none. */
+#define TASKS_EACH(task, progress)                                                                 \
+    for (struct task *task = progress_next_task(progress, &(progress)->detached); task != NULL;    \
+         task = progress_next_task(progress, &task->by_offset))
+
+static inline struct task *progress_next_task(const struct progress *progress,
+                                              const struct list *after) {
+    const struct list *link =
+        after->next == &progress->detached ? progress->unfinished.next : after->next;
+    return link != &progress->unfinished ? task_by_offset(link) : NULL;
+}
+
 void progress_init(struct progress *progress);
 void progress_free(struct progress *progress);
 /* Takes over the checkpoint. */

@@ -33,6 +33,19 @@ struct identity {
     uint8_t bytes[16];
 };
 
+enum record_part {
+    PART_KEY,
+    PART_VALUE,
+    PART_COUNT,
+};
+
+/* The JSON that a schema makes of a key and a value, in one allocation of `size` bytes. A part
+ * without framing is null. */
+struct decoded {
+    struct bytes parts[PART_COUNT];
+    size_t size;
+};
+
 /* A record as its handler sees it. The position and timestamp are the original's, also when it
  * was read from the retry topic, and the headers are the user's alone. It owns nothing. */
 struct record {
@@ -45,7 +58,12 @@ struct record {
     size_t header_count;
     struct identity identity;
     bool replay;
+    const struct decoded *decoded; /* what the handler gets in place of those parts, or NULL */
 };
+
+static inline struct bytes record_part(const struct record *record, enum record_part part) {
+    return part == PART_KEY ? record->key : record->value;
+}
 
 enum outcome {
     OUTCOME_OK,
@@ -87,6 +105,16 @@ enum ordering {
     ORDERING_PARTITION,
     ORDERING_NONE,
 };
+
+/* Among which records of its partition a record must keep its order. */
+struct order_key {
+    uint64_t hash;
+    bool is_ordered;
+    bool is_by_fields;
+};
+
+/* A larger one crowds the buffer, and is not parsed on the poll thread. */
+#define LARGE_RECORD_BYTES 100000
 
 #define TOPIC_LENGTH_MAX 249
 #define TOPIC_NAME_SIZE (TOPIC_LENGTH_MAX + 1)

@@ -10,34 +10,110 @@
 /* How many staged tasks may lie before one that starts beyond the limit on emits. */
 #define MOST_STAGED_BEFORE 64
 
+/* Adds it if it is new. */
+static struct route *find_route(struct scheduler *scheduler, const char *name) {
+    ROUTES_EACH (route, scheduler) {
+        if (strcmp(route->settings.name, name) == 0) {
+            return route;
+        }
+    }
+    struct route *route = xcalloc(1, sizeof *route);
+    route->slot = scheduler->slot_count++;
+    list_init(&route->turns);
+    scheduler->routes =
+        xreallocarray(scheduler->routes, scheduler->slot_count, sizeof(struct route *));
+    return scheduler->routes[route->slot] = route;
+}
+
+static void tune_route(struct route *route, const struct route_settings *settings) {
+    route->settings = *settings;
+    route->breaker.failure_limit = settings->breaker;
+    route->breaker.workers = settings->workers;
+    route->rate_limit = (struct rate_limit){.rate = settings->rate};
+    adaptive_configure(&route->adaptive,
+                       &(struct adaptive_settings){settings->adaptive, settings->workers,
+                                                   call_deadline_ms(settings->times)});
+}
+
 void scheduler_init(struct scheduler *scheduler, const struct scheduler_settings *settings) {
     *scheduler = (struct scheduler){
         .ordering = settings->ordering,
         .buffer.limit = settings->buffer,
         .emitted.limit = {INT64_MAX, settings->buffer.bytes / 2},
     };
+    scheduler->undecodable = find_route(scheduler, "");
+    scheduler->undecodable->settings.ignores = true;
     scheduler_retune(scheduler, settings);
     list_init(&scheduler->partitions);
-    list_init(&scheduler->turns);
     list_init(&scheduler->outbox);
+    list_init(&scheduler->uninspected);
+    list_init(&scheduler->undecoded);
 }
 
 void scheduler_retune(struct scheduler *scheduler, const struct scheduler_settings *settings) {
-    scheduler->breaker.failure_limit = settings->breaker;
-    scheduler->breaker.workers = settings->workers;
-    scheduler->rate_limit = (struct rate_limit){.rate = settings->rate};
+    /* The waits of a route that is removed belong to a config that will be freed. */
+    ROUTES_EACH (route, scheduler) {
+        route->is_removed = route != scheduler->undecodable;
+        route->settings.backoff = settings->routes[settings->route_count - 1].backoff;
+    }
+    scheduler->route_count = settings->route_count;
+    scheduler->current_routes =
+        xreallocarray(scheduler->current_routes, settings->route_count, sizeof(struct route *));
+    for (size_t i = 0; i < settings->route_count; i++) {
+        struct route *route = scheduler->current_routes[i] =
+            find_route(scheduler, settings->routes[i].name);
+        route->index = i;
+        route->is_removed = false;
+        tune_route(route, &settings->routes[i]);
+    }
 }
 
 void scheduler_free(struct scheduler *scheduler) {
     INVARIANT(list_is_empty(&scheduler->partitions));
     timers_free(&scheduler->timers);
+    ROUTES_EACH (route, scheduler) {
+        free(route);
+    }
+    free(scheduler->routes);
+    free(scheduler->current_routes);
 }
 
-static void update_turn(struct partition *partition) {
-    if (!partition->open || list_is_empty(&partition->ready)) {
-        list_remove(&partition->turn);
-    } else if (list_is_empty(&partition->turn)) {
-        list_append(&partition->scheduler->turns, &partition->turn);
+static struct ready_queue *queue_of(struct partition *partition, const struct route *route) {
+    for (; partition->queue_count <= route->slot; partition->queue_count++) {
+        partition->queues = xreallocarray(partition->queues, partition->queue_count + 1,
+                                          sizeof(struct ready_queue *));
+        partition->queues[partition->queue_count] = NULL;
+    }
+    struct ready_queue *queue = partition->queues[route->slot];
+    if (queue == NULL) {
+        queue = partition->queues[route->slot] = xmalloc(sizeof *queue);
+        queue->partition = partition;
+        list_init(&queue->turn);
+        list_init(&queue->tasks);
+    }
+    return queue;
+}
+
+static void update_turn(struct ready_queue *queue, struct route *route) {
+    if (!queue->partition->open || list_is_empty(&queue->tasks)) {
+        list_remove(&queue->turn);
+    } else if (list_is_empty(&queue->turn)) {
+        list_append(&route->turns, &queue->turn);
+    }
+}
+
+static void count_state(const struct task *task, int sign) {
+    struct scheduler *scheduler = task->partition->scheduler;
+    if (task_is_dispatched(task->state)) {
+        int at_gate = task->state == TASK_AT_GATE ? sign : 0;
+        scheduler->running += sign;
+        scheduler->at_gate += at_gate;
+        task->route->running += sign;
+        task->route->at_gate += at_gate;
+    } else if (task->state == TASK_OUTBOUND) {
+        task->partition->outbound += sign;
+    } else if (task->state == TASK_UNDECODED) {
+        scheduler->undecoded_count += sign;
     }
 }
 
@@ -51,20 +127,26 @@ static void task_move(struct task *task, enum task_state state) {
     if (old == TASK_WAITING) {
         timers_remove(&scheduler->timers, task);
     }
+    count_state(task, -1);
     task->state = state;
-    scheduler->running += task_is_dispatched(state) - task_is_dispatched(old);
-    scheduler->at_gate += (state == TASK_AT_GATE) - (old == TASK_AT_GATE);
-    partition->outbound += (state == TASK_OUTBOUND) - (old == TASK_OUTBOUND);
+    count_state(task, 1);
 
     switch (state) {
     case TASK_QUEUED:
+    case TASK_INSPECTING:
     case TASK_STAGED:
+        break;
+    case TASK_UNINSPECTED:
+        list_append(&scheduler->uninspected, &task->by_state);
+        break;
+    case TASK_UNDECODED:
+        list_append(&scheduler->undecoded, &task->by_state);
         break;
     case TASK_HELD:
         list_append(&partition->held, &task->by_state);
         break;
     case TASK_READY:
-        list_append(&partition->ready, &task->by_state);
+        list_append(&queue_of(partition, task->route)->tasks, &task->by_state);
         break;
     case TASK_AT_GATE:
     case TASK_RUNNING:
@@ -81,14 +163,18 @@ static void task_move(struct task *task, enum task_state state) {
         break;
     }
     if (old == TASK_READY || state == TASK_READY) {
-        update_turn(partition);
+        update_turn(partition->queues[task->route->slot], task->route);
     }
 }
 
 /* Takes the first task of a key as far as it can go now. */
 static void task_advance(struct task *task) {
     INVARIANT(task->key == NULL || task->key->first == task);
-    if (task->destination == TO_NOWHERE && task->key != NULL && task->key->held) {
+    if (task->destination == TO_NOWHERE && !task->has_route) {
+        if (!task_awaits_inspection(task->state)) {
+            task_move(task, TASK_UNINSPECTED);
+        }
+    } else if (task->destination == TO_NOWHERE && task->key != NULL && task->key->held) {
         task_move(task, TASK_HELD);
     } else if (task->due_ms > task->partition->scheduler->now_ms) {
         task_move(task, TASK_WAITING);
@@ -108,6 +194,10 @@ static void task_count_in_key(const struct task *task, int sign) {
 static void task_count(const struct task *task, int sign) {
     struct partition *partition = task->partition;
     buffer_count(&partition->scheduler->buffer, &partition->load, sign, task->size);
+    task->route->metrics.buffered_records += sign;
+    if (task->record.decoded != NULL) {
+        partition->scheduler->decoded_bytes += sign * (int64_t)task->record.decoded->size;
+    }
     if (task->emits_cost > 0) {
         buffer_count(&partition->scheduler->emitted, &partition->emitted, sign, task->emits_cost);
     }
@@ -122,19 +212,101 @@ void scheduler_add(struct partition *partition, struct task *task) {
     INVARIANT(task->offset + 1 == partition->progress.position);
     task->partition = partition;
     task->read_at_ms = partition->scheduler->now_ms;
+    task->route = partition->scheduler->current_routes[partition->scheduler->route_count - 1];
     list_append(&partition->progress.unfinished, &task->by_offset);
+    task_count(task, 1);
+    task->is_arriving = true;
+    *(partition->first_arrival == NULL ? &partition->first_arrival
+                                       : &partition->last_arrival->next_in_line) = task;
+    partition->last_arrival = task;
+}
 
-    uint64_t hash;
-    if (key_of(&task->record, partition->scheduler->ordering, &hash)) {
-        struct key *key = keys_get(&partition->keys, hash);
-        *(key->first == NULL ? &key->first : &key->last->next_of_key) = task;
+static struct task *take_arrival(struct partition *partition) {
+    struct task *task = partition->first_arrival;
+    partition->first_arrival = task->next_in_line;
+    task->next_in_line = NULL;
+    task->is_arriving = false;
+    return task;
+}
+
+void partition_let_in(struct partition *partition) {
+    struct task *task = take_arrival(partition);
+    if (task->order.is_ordered) {
+        struct key *key = keys_get(&partition->keys, task->order.hash);
+        *(key->first == NULL ? &key->first : &key->last->next_in_line) = task;
         key->last = task;
         task->key = key;
+        task_count_in_key(task, 1);
     }
-    task_count(task, 1);
     if (task->key == NULL || task->key->first == task) {
         task_advance(task);
     }
+}
+
+void task_set_route(struct task *task, struct route *route) {
+    int64_t now_ms = task->partition->scheduler->now_ms;
+    task->route->metrics.buffered_records--;
+    route->metrics.buffered_records++;
+    task->route = route;
+    task->has_route = true;
+    if (task->due_ms > now_ms && task->setbacks == 0) {
+        task->due_ms = now_ms + backoff_bound_ms(&route->settings.backoff, task->attempts,
+                                                 task->due_ms - now_ms);
+    }
+}
+
+void task_place_by_kafka_key(struct task *task) {
+    struct partition *partition = task->partition;
+    task->order.is_ordered =
+        key_of(&task->record, partition->scheduler->ordering, &task->order.hash);
+    task->knows_key = true;
+    task_set_route(task, task->route);
+    if (partition->first_arrival == task) {
+        partition_let_in(partition);
+    }
+}
+
+void task_forget_route(struct task *task) {
+    task->has_route = false;
+    task->route_is_stale = true;
+    if (task->destination == TO_NOWHERE && !task_is_dispatched(task->state)) {
+        task_move(task, TASK_UNINSPECTED);
+    }
+}
+
+void task_await_inspection(struct task *task, enum task_state state) {
+    task_move(task, state);
+    if (state == TASK_QUEUED && !task->is_arriving &&
+        (task->key == NULL || task->key->first == task)) {
+        task_advance(task);
+    }
+}
+
+void scheduler_note_schemas(struct scheduler *scheduler) {
+    LIST_EACH (link, &scheduler->undecoded) {
+        task_move(task_by_state(link), TASK_UNINSPECTED);
+    }
+}
+
+void task_set_decoded(struct task *task, const struct bytes parts[PART_COUNT]) {
+    if (task->record.decoded != NULL ||
+        (parts[PART_KEY].data == NULL && parts[PART_VALUE].data == NULL)) {
+        return;
+    }
+    size_t size = sizeof(struct decoded) + parts[PART_KEY].size + parts[PART_VALUE].size;
+    struct decoded *decoded = xmalloc(size);
+    *decoded = (struct decoded){.size = size};
+    char *room = (char *)(decoded + 1);
+    for (size_t i = 0; i < PART_COUNT; room += parts[i++].size) {
+        if (parts[i].data != NULL) {
+            decoded->parts[i] =
+                (struct bytes){memcpy(room, parts[i].data, parts[i].size), parts[i].size};
+        }
+    }
+    task_count(task, -1);
+    task->record.decoded = decoded;
+    task->size += (int64_t)size;
+    task_count(task, 1);
 }
 
 static void task_drop(struct task *task) {
@@ -142,6 +314,10 @@ static void task_drop(struct task *task) {
     task_move(task, TASK_QUEUED);
     list_remove(&task->by_offset);
     task_free(task);
+}
+
+void partition_drop_arrival(struct partition *partition) {
+    task_drop(take_arrival(partition));
 }
 
 /* Hands the task's key to the next in line. */
@@ -153,7 +329,7 @@ static void task_leave_key(struct task *task) {
     INVARIANT(key->first == task);
     task_count_in_key(task, -1);
     task->key = NULL;
-    key->first = task->next_of_key;
+    key->first = task->next_in_line;
     if (key->first != NULL) {
         task_advance(key->first);
     } else {
@@ -232,9 +408,7 @@ static void divide_buffer(struct scheduler *scheduler) {
 void scheduler_add_partition(struct scheduler *scheduler, struct partition *partition) {
     *partition = (struct partition){.scheduler = scheduler};
     progress_init(&partition->progress);
-    list_init(&partition->turn);
     list_init(&partition->held);
-    list_init(&partition->ready);
     list_init(&partition->running);
     list_init(&partition->forwarding);
     list_append(&scheduler->partitions, &partition->link);
@@ -249,6 +423,10 @@ void scheduler_remove_partition(struct partition *partition) {
     LIST_EACH (link, &partition->progress.detached) {
         task_drop(task_by_offset(link));
     }
+    for (size_t slot = 0; slot < partition->queue_count; slot++) {
+        free(partition->queues[slot]);
+    }
+    free(partition->queues);
     keys_free(&partition->keys);
     progress_free(&partition->progress);
     list_remove(&partition->link);
@@ -257,7 +435,11 @@ void scheduler_remove_partition(struct partition *partition) {
 
 void partition_set_open(struct partition *partition, bool open) {
     partition->open = open;
-    update_turn(partition);
+    for (size_t slot = 0; slot < partition->queue_count; slot++) {
+        if (partition->queues[slot] != NULL) {
+            update_turn(partition->queues[slot], partition->scheduler->routes[slot]);
+        }
+    }
 }
 
 bool partition_has_room(const struct partition *partition) {
@@ -267,6 +449,15 @@ bool partition_has_room(const struct partition *partition) {
             spending_has_room(&partition->progress, partition->load.records, give_back_size));
 }
 
+bool partition_has_ready(const struct partition *partition) {
+    for (size_t slot = 0; slot < partition->queue_count; slot++) {
+        if (partition->queues[slot] != NULL && !list_is_empty(&partition->queues[slot]->tasks)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool partition_is_quiet(const struct partition *partition) {
     return list_is_empty(&partition->running) && list_is_empty(&partition->forwarding) &&
            partition->outbound == 0;
@@ -274,28 +465,37 @@ bool partition_is_quiet(const struct partition *partition) {
 
 void scheduler_tick(struct scheduler *scheduler, int64_t now_ms) {
     scheduler->now_ms = now_ms;
-    breaker_tick(&scheduler->breaker, now_ms);
+    ROUTES_EACH (route, scheduler) {
+        breaker_tick(&route->breaker, now_ms);
+    }
     for (struct task *task;
          (task = timers_first(&scheduler->timers)) != NULL && task->due_ms <= now_ms;) {
         task_advance(task);
     }
 }
 
-static int64_t next_call_ms(const struct scheduler *scheduler) {
-    if (list_is_empty(&scheduler->turns)) {
+static int64_t next_call_ms(const struct route *route) {
+    if (list_is_empty(&route->turns) || route->paused) {
         return NEVER;
     }
-    int64_t breaker_ms = breaker_next_ms(&scheduler->breaker, scheduler->running);
-    int64_t rate_limit_ms = rate_limit_next_ms(&scheduler->rate_limit);
+    int64_t breaker_ms = breaker_next_ms(&route->breaker, route->running);
+    int64_t rate_limit_ms = rate_limit_next_ms(&route->rate_limit);
     return MAX(breaker_ms, rate_limit_ms);
 }
 
 int64_t scheduler_next_ms(const struct scheduler *scheduler) {
     const struct task *waiting = timers_first(&scheduler->timers);
     int64_t due_ms = waiting != NULL ? waiting->due_ms : NEVER;
-    int64_t call_ms = next_call_ms(scheduler);
-    /* A call that could start now is waiting for a worker or a write, not for the time. */
-    return call_ms > scheduler->now_ms ? MIN(call_ms, due_ms) : due_ms;
+    ROUTES_EACH (route, scheduler) {
+        int64_t call_ms = next_call_ms(route);
+        /* A call that could start now is waiting for a worker or a write, not for the time. */
+        due_ms = call_ms > scheduler->now_ms ? MIN(call_ms, due_ms) : due_ms;
+    }
+    return due_ms;
+}
+
+static struct ready_queue *queue_by_turn(const struct list *turn) {
+    return CONTAINER_OF(turn, struct ready_queue, turn);
 }
 
 static int64_t tries_of(const struct task *task) {
@@ -304,9 +504,9 @@ static int64_t tries_of(const struct task *task) {
 
 /* The best probe is the record with the least against it, so that poison cannot pose as an
  * outage. */
-static struct task *least_tried(const struct scheduler *scheduler, struct task *best) {
-    LIST_EACH (turn, &scheduler->turns) {
-        LIST_EACH (link, &CONTAINER_OF(turn, struct partition, turn)->ready) {
+static struct task *least_tried(const struct route *route, struct task *best) {
+    LIST_EACH (turn, &route->turns) {
+        LIST_EACH (link, &queue_by_turn(turn)->tasks) {
             if (tries_of(best) == 0) {
                 return best;
             }
@@ -320,14 +520,15 @@ static struct task *least_tried(const struct scheduler *scheduler, struct task *
 
 /* Staged emits are written only once every earlier task is staged too, so the first that is not
  * must be able to run. Those before it go with the next transaction; while they are few, it need
- * not wait for that. Returns NULL unless that task is ready. */
-static struct task *task_that_staged_emits_await(const struct partition *partition) {
+ * not wait for that. Returns NULL unless that task is ready, and on this route. */
+static struct task *task_that_staged_emits_await(const struct partition *partition,
+                                                 const struct route *route) {
     struct load before = {0};
     LIST_EACH (link, &partition->progress.unfinished) {
         struct task *task = task_by_offset(link);
         if (task->state != TASK_STAGED) {
             task = task->key != NULL ? task->key->first : task; /* which may be a detached one */
-            return task->state == TASK_READY ? task : NULL;
+            return task->state == TASK_READY && task->route == route ? task : NULL;
         }
         load_add(&before, 1, (struct load){1, task->emits_cost});
         if (before.records > MOST_STAGED_BEFORE ||
@@ -340,21 +541,23 @@ static struct task *task_that_staged_emits_await(const struct partition *partiti
 
 /* The ready task that the partition may start, given its emits, or NULL. One that holds none runs a
  * call at a time even when the others have filled the limit. */
-static struct task *task_within_emit_limit(const struct partition *partition) {
+static struct task *task_within_emit_limit(const struct ready_queue *queue,
+                                           const struct route *route) {
+    const struct partition *partition = queue->partition;
     const struct buffer *emitted = &partition->scheduler->emitted;
     bool has_room = partition->emitted.records > 0 ? buffer_has_room(emitted, partition->emitted)
                                                    : emitted->used.bytes < emitted->limit.bytes ||
                                                          list_is_empty(&partition->running);
-    return has_room ? task_by_state(partition->ready.next)
-                    : task_that_staged_emits_await(partition);
+    return has_room ? task_by_state(queue->tasks.next)
+                    : task_that_staged_emits_await(partition, route);
 }
 
-static struct task *next_in_turn(const struct scheduler *scheduler) {
-    LIST_EACH (turn, &scheduler->turns) {
-        const struct partition *partition = CONTAINER_OF(turn, struct partition, turn);
-        struct task *task = scheduler->emitted.used.records == 0
-                                ? task_by_state(partition->ready.next)
-                                : task_within_emit_limit(partition);
+static struct task *next_in_turn(const struct scheduler *scheduler, const struct route *route) {
+    LIST_EACH (turn, &route->turns) {
+        const struct ready_queue *queue = queue_by_turn(turn);
+        struct task *task = scheduler->emitted.used.records == 0 || route->settings.ignores
+                                ? task_by_state(queue->tasks.next)
+                                : task_within_emit_limit(queue, route);
         if (task != NULL) {
             return task;
         }
@@ -362,18 +565,18 @@ static struct task *next_in_turn(const struct scheduler *scheduler) {
     return NULL;
 }
 
-struct task *scheduler_next_call(struct scheduler *scheduler) {
+struct task *scheduler_next_call(struct scheduler *scheduler, struct route *route) {
     struct task *task =
-        next_call_ms(scheduler) <= scheduler->now_ms ? next_in_turn(scheduler) : NULL;
+        next_call_ms(route) <= scheduler->now_ms ? next_in_turn(scheduler, route) : NULL;
     if (task == NULL) {
         return NULL;
     }
-    if (scheduler->breaker.state == BREAKER_OPEN) {
-        task = least_tried(scheduler, task);
+    if (route->breaker.state == BREAKER_OPEN) {
+        task = least_tried(route, task);
     }
-    list_move_to_end(&scheduler->turns, &task->partition->turn);
-    breaker_note_start(&scheduler->breaker);
-    rate_limit_spend(&scheduler->rate_limit, scheduler->now_ms);
+    list_move_to_end(&route->turns, &task->partition->queues[route->slot]->turn);
+    breaker_note_start(&route->breaker);
+    rate_limit_spend(&route->rate_limit, scheduler->now_ms);
     task_move(task, TASK_RUNNING);
     return task;
 }

@@ -1,7 +1,8 @@
 /* Decides which record of a lane runs next. It does no I/O and reads no clock: the caller reports
  * the time and what happened, and asks what to do.
  *
- * Only the first task of a key ever leaves TASK_QUEUED, and it stays first until it is finished.
+ * Tasks join their keys in the order of reading, whatever their routes. Apart from being inspected,
+ * only the first task of a key ever leaves TASK_QUEUED, and it stays first until it is finished.
  * Order within a lane, one call per key and one unacknowledged forward per key follow from that.
  *
  * Leaving records unread cannot bound what those in the buffer emit. So unwritten emits have a
@@ -10,20 +11,25 @@
 #ifndef WEIR_CORE_SCHEDULER_H
 #define WEIR_CORE_SCHEDULER_H
 
-#include "core/breaker.h"
 #include "core/buffer.h"
 #include "core/keys.h"
 #include "core/progress.h"
-#include "core/rate_limit.h"
+#include "core/route.h"
 #include "core/task.h"
 #include "core/timers.h"
+
+/* The ready tasks of one route in one partition. */
+struct ready_queue {
+    struct list turn; /* in the route's turns */
+    struct list tasks;
+    struct partition *partition;
+};
 
 struct partition {
     struct scheduler *scheduler;
     struct list link;
-    struct list turn; /* in the scheduler's turns while it is open and has ready tasks */
-    bool open;        /* its tasks may start */
-    bool by_pattern;  /* its topic was matched, not named */
+    bool open;       /* its tasks may start */
+    bool by_pattern; /* its topic was matched, not named */
 
     struct progress progress;
     struct keys keys;
@@ -33,7 +39,10 @@ struct partition {
     int64_t held_keys;
 
     /* Its tasks by state. */
-    struct list held, ready, running;
+    struct task *first_arrival, *last_arrival; /* the first does not know its key yet */
+    struct ready_queue **queues; /* by the slot of their route; NULL until one is needed */
+    size_t queue_count;
+    struct list held, running;
     struct list forwarding;
     int64_t outbound;
 };
@@ -41,9 +50,8 @@ struct partition {
 struct scheduler_settings {
     enum ordering ordering;
     struct load buffer;
-    int64_t workers;
-    int64_t rate;
-    int64_t breaker;
+    const struct route_settings *routes; /* the default comes last */
+    size_t route_count;
 };
 
 struct scheduler {
@@ -51,19 +59,28 @@ struct scheduler {
     enum ordering ordering;
     struct buffer buffer;
     struct buffer emitted;
-    struct breaker breaker;
-    struct rate_limit rate_limit;
+    struct route **routes, **current_routes; /* by slot, and by index */
+    size_t slot_count, route_count;
+    struct route *undecodable; /* takes what no handler can, and is in no config */
     struct timers timers;
     struct list partitions;
-    struct list turns;
-    struct list outbox;
+    struct list outbox, uninspected, undecoded;
+    int64_t undecoded_count;
+    int64_t decoded_bytes;
     int64_t running, at_gate; /* the first includes the second */
     struct load staged;
     size_t give_back_size; /* of a commit's metadata in at-most-once mode; otherwise 0 */
 };
 
+/* Declares `route` and visits each that may have tasks. */
+#define ROUTES_EACH(route, scheduler)                                                              \
+    for (struct route **route##_at = (scheduler)->routes, *route;                                  \
+         route##_at < (scheduler)->routes + (scheduler)->slot_count &&                             \
+         (route = *route##_at, true);                                                              \
+         route##_at++)
+
 void scheduler_init(struct scheduler *scheduler, const struct scheduler_settings *settings);
-/* Takes a new number of workers, rate and breaker limit. */
+/* Takes new routes. One that keeps its name keeps its state. */
 void scheduler_retune(struct scheduler *scheduler, const struct scheduler_settings *settings);
 /* After every partition has been removed. */
 void scheduler_free(struct scheduler *scheduler);
@@ -79,14 +96,31 @@ void scheduler_add_partition(struct scheduler *scheduler, struct partition *part
 void scheduler_remove_partition(struct partition *partition);
 void partition_set_open(struct partition *partition, bool open);
 bool partition_has_room(const struct partition *partition);
+bool partition_has_ready(const struct partition *partition);
 /* No call is running and no forward is on its way. */
 bool partition_is_quiet(const struct partition *partition);
 
-/* Takes over the task of the record that the partition's progress has just read. */
+/* Takes over the task of the record that the partition's progress has just read, as an arrival. */
 void scheduler_add(struct partition *partition, struct task *task);
+/* The first arrival, which knows its key, joins that; or is finished. */
+void partition_let_in(struct partition *partition);
+void partition_drop_arrival(struct partition *partition);
+/* Where no field is looked at: the latest arrival takes the default route, and joins its Kafka key
+ * at once. */
+void task_place_by_kafka_key(struct task *task);
+
+/* For a task that has none, or awaits inspection. */
+void task_set_route(struct task *task, struct route *route);
+void task_forget_route(struct task *task);
+/* Moves it to one of the states of inspection or, given TASK_QUEUED, lets it go on. */
+void task_await_inspection(struct task *task, enum task_state state);
+/* Has each undecoded task inspected again. */
+void scheduler_note_schemas(struct scheduler *scheduler);
+/* Keeps a copy, which counts toward the buffer. */
+void task_set_decoded(struct task *task, const struct bytes parts[PART_COUNT]);
 
 /* Each returns a task that the caller must now run or write, or NULL. */
-struct task *scheduler_next_call(struct scheduler *scheduler);
+struct task *scheduler_next_call(struct scheduler *scheduler, struct route *route);
 struct task *scheduler_next_forward(struct scheduler *scheduler);
 
 /* For a task that has been picked to run. */

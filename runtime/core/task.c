@@ -47,7 +47,12 @@ void task_free(struct task *task) {
     free(task->quote);
     free(task->obstacle);
     free((void *)task->emits.data);
-    freelist_give(task, (size_t)(task->size - task->emits_cost));
+    size_t size = (size_t)(task->size - task->emits_cost);
+    if (task->record.decoded != NULL) {
+        size -= task->record.decoded->size;
+        free((void *)task->record.decoded);
+    }
+    freelist_give(task, size);
 }
 
 void task_set_text(char **field, const char *text) {

@@ -10,8 +10,11 @@
 #include "core/record.h"
 
 enum task_state {
-    TASK_QUEUED, /* behind an earlier record of its key */
-    TASK_HELD,   /* first of a key that is held */
+    TASK_QUEUED, /* behind an earlier record of its key, or of an unknown one */
+    TASK_UNINSPECTED,
+    TASK_INSPECTING, /* with the inspector */
+    TASK_UNDECODED,  /* until the registry has given its schema */
+    TASK_HELD,       /* first of a key that is held */
     TASK_READY,
     TASK_AT_GATE,    /* picked to run, and waiting for the dedup store or for a commit */
     TASK_RUNNING,    /* with the executor */
@@ -43,9 +46,12 @@ struct task {
     struct list by_offset; /* in its partition's progress */
     struct list by_state;
     struct partition *partition;
-    struct key *key; /* NULL when unordered */
-    struct task *next_of_key;
+    struct key *key;           /* NULL when unordered */
+    struct task *next_in_line; /* of its key, or among its partition's arrivals */
+    struct route *route;       /* without `has_route`, the last or the default one */
+    struct order_key order;    /* once `knows_key` */
     union {
+        struct inquiry *inquiry;   /* while it is being inspected */
         struct job *job;           /* while it is running */
         struct delivery *delivery; /* while its records are being written */
     };
@@ -64,6 +70,9 @@ struct task {
     int32_t doubts;   /* refused batches that it was in */
     enum destination destination;
     enum reason reason;
+    bool is_arriving; /* it has not joined its key yet */
+    bool knows_key, has_route;
+    bool route_is_stale;   /* a reload has taken it away */
     bool retried_in_place; /* so only the commit can tell the next owner its attempts */
     bool refused;          /* by the retry topic */
     bool suspect;          /* of having had a batch refused, so it is written apart from others */
@@ -88,6 +97,10 @@ void task_free(struct task *task);
 void task_set_text(char **field, const char *text);
 /* Replaces its error and quote with the two parts of `text`. */
 void task_set_error(struct task *task, const char *text);
+
+static inline bool task_awaits_inspection(enum task_state state) {
+    return state == TASK_UNINSPECTED || state == TASK_INSPECTING || state == TASK_UNDECODED;
+}
 
 /* Such a task counts as running, and is in its partition's list of those. */
 static inline bool task_is_dispatched(enum task_state state) {

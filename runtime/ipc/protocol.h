@@ -7,6 +7,7 @@
 
 #include "config/config.h"
 #include "core/trace.h"
+#include "ipc/spawn.h"
 
 #define WORKER_STACK_SIZE ((size_t)8 * 1024 * 1024)
 /* One large frame can leap over the usual single page, into another thread's stack. */
@@ -16,7 +17,7 @@
 
 /* The descriptors that a host starts with, after the standard three. */
 enum {
-    HOST_SOCKET_FD = 3,
+    HOST_SOCKET_FD = SPAWN_FIRST_FD,
     HOST_MEMORY_FD,
     HOST_WAKEUP_FD, /* an eventfd that tells the parent of ended calls */
     HOST_IMAGE_FD,  /* the pool's copy of the plugin */

@@ -17,6 +17,7 @@ struct wire_head {
     int32_t partition, attempt;
     uint32_t header_count;
     bool replay;
+    bool is_decoded[PART_COUNT];
     struct identity identity;
 };
 
@@ -49,9 +50,18 @@ static weir_bytes take_field(const unsigned char **in) {
     return (weir_bytes){bytes.data, bytes.size};
 }
 
+static bool is_decoded(const struct record *record, enum record_part part) {
+    return record->decoded != NULL && record->decoded->parts[part].data != NULL;
+}
+
+static struct bytes delivered(const struct record *record, enum record_part part) {
+    return is_decoded(record, part) ? record->decoded->parts[part] : record_part(record, part);
+}
+
 size_t wire_record_size(const struct record *record) {
     size_t size = sizeof(struct wire_head) + field_size(text_bytes(record->topic)) +
-                  field_size(record->key) + field_size(record->value);
+                  field_size(delivered(record, PART_KEY)) +
+                  field_size(delivered(record, PART_VALUE));
     for (size_t i = 0; i < record->header_count; i++) {
         size += field_size(text_bytes(record->headers[i].name));
         size += field_size(record->headers[i].value);
@@ -60,13 +70,18 @@ size_t wire_record_size(const struct record *record) {
 }
 
 static void put_record(unsigned char *out, const struct record *record, int32_t attempt) {
-    struct wire_head head = {record->offset,  record->timestamp_ms,           record->partition,
-                             attempt,         (uint32_t)record->header_count, record->replay,
+    struct wire_head head = {record->offset,
+                             record->timestamp_ms,
+                             record->partition,
+                             attempt,
+                             (uint32_t)record->header_count,
+                             record->replay,
+                             {is_decoded(record, PART_KEY), is_decoded(record, PART_VALUE)},
                              record->identity};
     memcpy(out, &head, sizeof head);
     out = put_field(out + sizeof head, text_bytes(record->topic));
-    out = put_field(out, record->key);
-    out = put_field(out, record->value);
+    out = put_field(out, delivered(record, PART_KEY));
+    out = put_field(out, delivered(record, PART_VALUE));
     for (size_t i = 0; i < record->header_count; i++) {
         out = put_field(out, text_bytes(record->headers[i].name));
         out = put_field(out, record->headers[i].value);
@@ -135,6 +150,8 @@ void wire_record_open(struct wire_record *wire_record, const struct shared *shar
         .headers = wire_record->headers,
         .header_count = head.header_count,
         .replay = head.replay,
+        .key_is_decoded = head.is_decoded[PART_KEY],
+        .value_is_decoded = head.is_decoded[PART_VALUE],
     };
     record->topic = take_field(&in).data;
     record->key = take_field(&in);

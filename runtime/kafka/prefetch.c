@@ -105,7 +105,7 @@ static void resume_next(struct prefetch *prefetch, bool slice_is_over) {
         struct partition_reader *reader = reader_by_state(link);
         if (is_read(reader) &&
             (2 * reader->partition->load.bytes <= reader->estimate.buffered_when_shed ||
-             (slice_is_over && list_is_empty(&reader->partition->ready)))) {
+             (slice_is_over && !partition_has_ready(reader->partition)))) {
             reader_set_state(reader, READER_FETCHING);
             prefetch->resumed_at_ms = prefetch->fetcher->client->cluster->now_ms;
             return;

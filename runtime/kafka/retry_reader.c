@@ -194,7 +194,8 @@ static void inspect(struct kafka_retry_reader *reader, const rd_kafka_message_t 
     struct arrival arrival = arrival_from_message(message, config->retry.topic, &reader->headers);
     struct envelope envelope;
     uint64_t hash;
-    if (router_parks(config->lanes[LANE_MAIN].group, &arrival, &envelope, &hash)) {
+    if (router_parks(config->lanes[LANE_MAIN].group, config->classifier, &arrival, &envelope,
+                     &hash)) {
         reader->found[reader->found_count++] = (struct pending_retry){
             .origin = {xstrdup(arrival.record.topic), arrival.record.partition},
             .key_hash = hash,

@@ -1,5 +1,7 @@
 #include "lane/context.h"
 
+#include <stdio.h>
+
 #include "core/trace.h"
 
 struct log_about about_task(const struct lane_context *context, const struct task *task) {
@@ -8,6 +10,14 @@ struct log_about about_task(const struct lane_context *context, const struct tas
                               ""};
     trace_id_of(record, about.trace);
     return about;
+}
+
+struct route_prefix route_prefix(const struct lane_context *context, const struct route *route) {
+    struct route_prefix prefix = {""};
+    if (context->scheduler.route_count > 1) {
+        snprintf(prefix.text, sizeof prefix.text, "route %s: ", route->settings.name);
+    }
+    return prefix;
 }
 
 void end_lease(const struct lane_context *context, struct task *task, bool done) {

@@ -3,7 +3,6 @@
 #define WEIR_LANE_CONTEXT_H
 
 #include "base/invariant.h"
-#include "core/adaptive.h"
 #include "core/health.h"
 #include "lane/ports.h"
 #include "lane/settings.h"
@@ -16,7 +15,6 @@ struct lane_context {
     struct metrics metrics;
     struct scheduler scheduler;
     struct router router;
-    struct adaptive adaptive;
     int64_t wall_ms; /* as of the last wake-up */
     int64_t wake_at_ms;
 };
@@ -39,6 +37,12 @@ static inline bool time_has_come(struct lane_context *context, int64_t time_ms) 
 }
 
 struct log_about about_task(const struct lane_context *context, const struct task *task);
+/* "route NAME: " for the start of a log line, or nothing if there is only one. */
+struct route_prefix {
+    char text[ROUTE_NAME_SIZE + sizeof "route : "];
+};
+struct route_prefix route_prefix(const struct lane_context *context, const struct route *route);
+
 /* Gives up the task's hold on its identity, if it has one. `done` marks it, so that copies are
  * skipped. */
 void end_lease(const struct lane_context *context, struct task *task, bool done);

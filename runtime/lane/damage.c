@@ -78,6 +78,7 @@ static void pass_over(struct lane_context *context, struct owned_partition *owne
     struct task *task =
         router_admit(&context->router, &owned->partition, &arrival, context->wall_ms);
     if (task != NULL) {
+        task_place_by_kafka_key(task);
         task_set_error(task, why.text);
         task->as_pointer = true;
         router_skip(&context->router, task);
@@ -100,7 +101,7 @@ static void go_on_if_possible(struct lane_context *context, struct owned_partiti
             read_from(owned, progress->position >= 0 ? progress->position : damage->offset,
                       progress->log_epoch, DAMAGE_READING_AGAIN);
         }
-    } else if (damage->end > 0) {
+    } else if (damage->end > 0 && owned->partition.first_arrival == NULL) {
         pass_over(context, owned);
         read_from(owned, damage->end, -1, DAMAGE_NONE);
     } else if (!damage->end_is_sought) {

@@ -19,7 +19,7 @@ static struct key_excerpt excerpt_key(const struct task *task) {
 }
 
 static struct holder view_holder(const struct lane_context *context, const struct task *task) {
-    return (struct holder){
+    struct holder holder = {
         .offset = task->offset,
         .origin_topic = context->settings.id == LANE_RETRY ? xstrdup(task->record.topic) : NULL,
         .origin_partition = task->record.partition,
@@ -34,6 +34,10 @@ static struct holder view_holder(const struct lane_context *context, const struc
         .error = xstrdup_or_null(task->error),
         .obstacle = xstrdup_or_null(task->obstacle),
     };
+    if (task->has_route) {
+        memcpy(holder.route, task->route->settings.name, sizeof holder.route);
+    }
+    return holder;
 }
 
 /* `task` is the first of its key. */
@@ -131,7 +135,9 @@ static void add_partition_problems(const struct owned_set *set, struct problems 
 }
 
 static void add_lane_problems(const struct rebalances *rebalances, const struct drains *drains,
-                              const struct retry_scan *scan, struct problems *problems) {
+                              const struct retry_scan *scan, const struct inspections *inspections,
+                              struct lane_view *view) {
+    struct problems *problems = &view->problems;
     const struct membership *membership = rebalances->membership;
     const struct round *round = drains->round;
     bool unsettled =
@@ -148,8 +154,8 @@ static void add_lane_problems(const struct rebalances *rebalances, const struct 
          membership->join_is_slow ? "still waiting to join the group: " SLOW_JOIN_CAUSE : NULL},
         {PROBLEM_PARKING, scan->problem},
         {PROBLEM_STORE, drains->dispatcher->store_problem},
-        {PROBLEM_BREAKER,
-         round->context->scheduler.breaker.state == BREAKER_OPEN ? open_breaker : NULL},
+        {PROBLEM_REGISTRY, inspections->problem},
+        {PROBLEM_BREAKER, view->breaker == BREAKER_OPEN ? open_breaker : NULL},
         {PROBLEM_COMMIT,
          round->is_slow ? "a commit is waiting for its coordinator or database" : NULL},
         {PROBLEM_COMMIT, drains->has_failed ? "the final commit failed" : NULL},
@@ -169,11 +175,7 @@ static struct metrics view_metrics(const struct owned_set *set,
     const struct lane_context *context = set->context;
     const struct buffer *buffer = &context->scheduler.buffer;
     struct metrics metrics = context->metrics;
-    metrics.workers = context->settings.scheduling.workers;
-    metrics.concurrency_limit = context->adaptive.limit;
-    struct overdue_calls overdue = context->ports.executor->overdue(context->ports.executor);
-    metrics.overdue_calls = overdue.now;
-    metrics.calls_overdue_total = overdue.ever;
+    metrics.undecoded_records = context->scheduler.undecoded_count;
     metrics.buffered_records = buffer->used.records;
     metrics.buffered_bytes = buffer->used.bytes;
     metrics.buffer_limit_records = buffer->limit.records;
@@ -187,6 +189,64 @@ static struct metrics view_metrics(const struct owned_set *set,
     return metrics;
 }
 
+static struct route_view view_route(const struct lane_context *context, const struct route *route) {
+    const struct route_settings *settings = &route->settings;
+    struct route_view view = {
+        .ignores = settings->ignores,
+        .attempts = settings->attempts,
+        .rate = settings->rate,
+        .call_limit_ms = settings->times.cancel_ms + settings->times.return_ms,
+        .limit_reason = route->adaptive.reason,
+        .median_call_us = route->adaptive.median_us,
+        .best_call_us = route->adaptive.unloaded_us,
+        .breaker = route->breaker.state,
+        .metrics = route->metrics,
+    };
+    memcpy(view.name, settings->name, sizeof view.name);
+    view.metrics.paused = route->paused;
+    if (!settings->ignores) {
+        struct overdue_calls overdue =
+            context->ports.executor->overdue(context->ports.executor, route->index);
+        view.metrics.workers = settings->workers;
+        view.metrics.concurrency_limit = route->adaptive.limit;
+        view.metrics.overdue_calls = overdue.now;
+        view.metrics.calls_overdue_total = overdue.ever;
+    }
+    return view;
+}
+
+static bool is_worse_off(const struct route_view *route, const struct route_view *other) {
+    if ((route->breaker == BREAKER_OPEN) != (other->breaker == BREAKER_OPEN)) {
+        return route->breaker == BREAKER_OPEN;
+    }
+    return route->ignores == other->ignores
+               ? route->metrics.buffered_records > other->metrics.buffered_records
+               : other->ignores;
+}
+
+static void view_routes(struct lane_view *view, const struct lane_context *context) {
+    const struct scheduler *scheduler = &context->scheduler;
+    view->route_count = scheduler->route_count;
+    view->routes = xreallocarray(NULL, view->route_count, sizeof *view->routes);
+    const struct route_view *worst = view->routes;
+    for (size_t i = 0; i < view->route_count; i++) {
+        const struct route_view *route = &view->routes[i];
+        view->routes[i] = view_route(context, scheduler->current_routes[i]);
+        view->metrics.workers += route->metrics.workers;
+        view->metrics.concurrency_limit += route->metrics.concurrency_limit;
+        view->metrics.overdue_calls += route->metrics.overdue_calls;
+        view->metrics.calls_overdue_total += route->metrics.calls_overdue_total;
+        worst = is_worse_off(route, worst) ? route : worst;
+    }
+    view->most_calls = view->metrics.workers;
+    view->rate = worst->rate;
+    view->call_limit_ms = worst->call_limit_ms;
+    view->limit_reason = worst->limit_reason;
+    view->median_call_us = worst->median_call_us;
+    view->best_call_us = worst->best_call_us;
+    view->breaker = worst->breaker;
+}
+
 static void view_rebalances(struct lane_view *view, const struct rebalances *rebalances) {
     memcpy(view->rebalances_by_cause, rebalances->count_by_cause, sizeof view->rebalances_by_cause);
     view->rebalances_ever = rebalances->past_count;
@@ -198,25 +258,20 @@ static void view_rebalances(struct lane_view *view, const struct rebalances *reb
 }
 
 void describe_lane(const struct rebalances *rebalances, const struct drains *drains,
-                   const struct retry_scan *scan, struct lane_view *view) {
+                   const struct retry_scan *scan, const struct inspections *inspections,
+                   struct lane_view *view) {
     const struct owned_set *set = rebalances->partitions;
     const struct lane_settings *settings = &set->context->settings;
     view->id = settings->id;
     view->name = lane_name(settings->id);
     view->group = xstrdup(settings->group);
-    view->most_calls = settings->scheduling.workers;
-    view->rate = settings->scheduling.rate;
-    view->call_limit_ms = settings->times.cancel_ms + settings->times.return_ms;
-    view->limit_reason = set->context->adaptive.reason;
-    view->median_call_us = set->context->adaptive.median_us;
-    view->best_call_us = set->context->adaptive.unloaded_us;
-    view->breaker = set->context->scheduler.breaker.state;
     view->drain_failed = drains->has_failed;
     view->metrics = view_metrics(set, rebalances->membership);
+    view_routes(view, set->context);
     view->partitions =
         xreallocarray(NULL, (size_t)view->metrics.assigned_partitions, sizeof *view->partitions);
     twalk_r(set->by_name, visit_partition, view);
-    add_lane_problems(rebalances, drains, scan, &view->problems);
+    add_lane_problems(rebalances, drains, scan, inspections, view);
     add_partition_problems(set, &view->problems);
     view_rebalances(view, rebalances);
 }

@@ -2,10 +2,12 @@
 #ifndef WEIR_LANE_DESCRIBE_H
 #define WEIR_LANE_DESCRIBE_H
 
+#include "lane/inspection.h"
 #include "lane/rebalance.h"
 #include "lane/scan.h"
 
 void describe_lane(const struct rebalances *rebalances, const struct drains *drains,
-                   const struct retry_scan *scan, struct lane_view *view);
+                   const struct retry_scan *scan, const struct inspections *inspections,
+                   struct lane_view *view);
 
 #endif

@@ -8,8 +8,8 @@
 static void start_call(struct dispatcher *dispatcher, struct task *task) {
     struct executor *executor = dispatcher->context->ports.executor;
     task->started = true;
-    task->job = executor->submit(executor, task);
-    dispatcher->unflushed = true;
+    task->job = executor->submit(executor, task->route->index, task);
+    task->route->unflushed = true;
 }
 
 /* A plugin's call is dead by twice its deadline and grace; a request is given up after once. */
@@ -18,12 +18,11 @@ static int64_t lease_ms(struct call_times times) {
 }
 
 static void pass_gate(struct dispatcher *dispatcher, struct task *task) {
-    const struct lane_settings *settings = &dispatcher->context->settings;
     const struct commit_rules *rules = dispatcher->round->rules;
     struct gate *gate = dispatcher->context->ports.gate;
     if (gate != NULL) {
         task_set_at_gate(task, true);
-        task->lease = gate->acquire(gate, task, lease_ms(settings->times));
+        task->lease = gate->acquire(gate, task, lease_ms(task->route->settings.times));
     } else if (rules->lets_start != NULL && !rules->lets_start(task)) {
         task_set_at_gate(task, true);
     } else {
@@ -32,64 +31,97 @@ static void pass_gate(struct dispatcher *dispatcher, struct task *task) {
 }
 
 /* A limit that is held down moves often, so only a new cause is logged. */
-static void log_limit(struct dispatcher *dispatcher) {
-    const struct adaptive *adaptive = &dispatcher->context->adaptive;
+static void log_limit(const struct lane_context *context, struct route *route) {
+    const struct adaptive *adaptive = &route->adaptive;
     if (adaptive->limit == adaptive->settings.workers) {
-        dispatcher->limit_logged = LIMIT_RAISED;
-    } else if (adaptive->reason > LIMIT_RAISED && adaptive->reason != dispatcher->limit_logged) {
-        dispatcher->limit_logged = adaptive->reason;
-        log_info(&dispatcher->context->about,
-                 "limited to %" PRId64 " calls at once, of %" PRId64 " workers: %s",
-                 adaptive->limit, adaptive->settings.workers, limit_reasons[adaptive->reason].text);
+        route->limit_logged = LIMIT_RAISED;
+    } else if (adaptive->reason > LIMIT_RAISED && adaptive->reason != route->limit_logged) {
+        route->limit_logged = adaptive->reason;
+        log_info(&context->about,
+                 "%slimited to %" PRId64 " calls at once, of %" PRId64 " workers: %s",
+                 route_prefix(context, route).text, adaptive->limit, adaptive->settings.workers,
+                 limit_reasons[adaptive->reason].text);
     }
 }
 
-static void adapt_limit(struct dispatcher *dispatcher) {
-    struct lane_context *context = dispatcher->context;
-    struct adaptive *adaptive = &context->adaptive;
+static void adapt_limit(struct lane_context *context, struct route *route) {
+    struct adaptive *adaptive = &route->adaptive;
     struct executor *executor = context->ports.executor;
-    struct overdue_calls overdue = executor->overdue(executor);
-    if (overdue.ever > dispatcher->overdue_seen) {
-        adaptive_note_timeouts(adaptive, overdue.ever - dispatcher->overdue_seen);
+    struct overdue_calls overdue = executor->overdue(executor, route->index);
+    if (overdue.ever > route->overdue_seen) {
+        adaptive_note_timeouts(adaptive, overdue.ever - route->overdue_seen);
     }
-    dispatcher->overdue_seen = overdue.ever;
-    if (context->scheduler.running > 0 && now_of(context) >= adaptive->next_step_ms) {
-        adaptive_step(adaptive, now_of(context), context->scheduler.running - overdue.now,
-                      overdue.now);
-        log_limit(dispatcher);
+    route->overdue_seen = overdue.ever;
+    if (route->running > 0 && now_of(context) >= adaptive->next_step_ms) {
+        adaptive_step(adaptive, now_of(context), route->running - overdue.now, overdue.now);
+        log_limit(context, route);
     }
 }
 
-static void start_what_fits(struct dispatcher *dispatcher) {
-    struct lane_context *context = dispatcher->context;
-    struct scheduler *scheduler = &context->scheduler;
-    struct executor *executor = context->ports.executor;
-    executor->limit_calls(executor, context->adaptive.limit);
+static void start_what_fits(struct dispatcher *dispatcher, struct route *route) {
+    struct scheduler *scheduler = &dispatcher->context->scheduler;
+    struct executor *executor = dispatcher->context->ports.executor;
+    executor->limit_calls(executor, route->index, route->adaptive.limit);
+    if (list_is_empty(&route->turns)) {
+        return;
+    }
     /* Calls that a rate had spaced into a queue would leave it all at once. */
     int64_t room =
-        executor->room(executor, context->settings.scheduling.rate > 0) - scheduler->at_gate;
-    for (struct task *task; room > 0 && (task = scheduler_next_call(scheduler)) != NULL; room--) {
+        executor->room(executor, route->index, route->settings.rate > 0) - route->at_gate;
+    for (struct task *task; room > 0 && (task = scheduler_next_call(scheduler, route)) != NULL;
+         room--) {
         pass_gate(dispatcher, task);
     }
+}
+
+static void serve_route(struct dispatcher *dispatcher, struct route *route) {
+    struct lane_context *context = dispatcher->context;
+    start_what_fits(dispatcher, route);
+    if (route->settings.adaptive) {
+        adapt_limit(context, route); /* with the executor full, so that it sees what is wanted */
+        start_what_fits(dispatcher, route);
+        if (route->running > 0) {
+            wake_at(context, route->adaptive.next_step_ms);
+        }
+    } else {
+        route->overdue_seen = INT64_MAX; /* so a reload that turns it on counts from then */
+    }
+    if (route->unflushed) {
+        route->unflushed = false;
+        context->ports.executor->flush(context->ports.executor, route->index);
+    }
+}
+
+/* Each may let the next of its key go, on any route, so another turn follows. */
+static void end_without_handler(struct lane_context *context, struct route *route) {
+    route->breaker.state = BREAKER_CLOSED; /* whatever a handler that it once had has done */
+    for (struct task *task; (task = scheduler_next_call(&context->scheduler, route)) != NULL;) {
+        task->started = true;
+        router_end_without_handler(&context->router, task);
+        wake_at(context, now_of(context));
+    }
+}
+
+bool dispatch_is_racing(const struct dispatcher *dispatcher) {
+    struct executor *executor = dispatcher->context->ports.executor;
+    ROUTES_EACH (route, &dispatcher->context->scheduler) {
+        if (!list_is_empty(&route->turns) && !route->settings.ignores &&
+            executor->is_racing(executor, route->index)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 void dispatch_turn(struct dispatcher *dispatcher) {
     struct lane_context *context = dispatcher->context;
     struct scheduler *scheduler = &context->scheduler;
-    struct executor *executor = context->ports.executor;
-    start_what_fits(dispatcher);
-    if (context->settings.adaptive) {
-        adapt_limit(dispatcher); /* with the executor full, so that it sees what is wanted */
-        start_what_fits(dispatcher);
-        if (scheduler->running > 0) {
-            wake_at(context, context->adaptive.next_step_ms);
+    ROUTES_EACH (route, scheduler) {
+        if (route->settings.ignores) {
+            end_without_handler(context, route);
+        } else if (!route->is_removed) {
+            serve_route(dispatcher, route);
         }
-    } else {
-        dispatcher->overdue_seen = INT64_MAX; /* so a reload that turns it on counts from then */
-    }
-    if (dispatcher->unflushed) {
-        dispatcher->unflushed = false;
-        executor->flush(executor);
     }
     struct round *round = dispatcher->round;
     if (scheduler->at_gate > 0 && round->rules->lets_start != NULL && round->state == ROUND_IDLE) {
@@ -167,47 +199,63 @@ void dispatch_withdraw_all(struct dispatcher *dispatcher) {
     }
 }
 
-void dispatch_follow_breaker(struct dispatcher *dispatcher, const char *last_error) {
+void dispatch_withdraw_route(struct dispatcher *dispatcher, const struct route *route) {
+    OWNED_EACH (owned, dispatcher->round->partitions) {
+        give_back_soon(dispatcher, &owned->partition);
+        LIST_EACH (link, &owned->partition.running) {
+            if (task_by_state(link)->route == route) {
+                dispatch_withdraw(dispatcher, task_by_state(link));
+            }
+        }
+    }
+}
+
+void dispatch_follow_breaker(struct dispatcher *dispatcher, struct route *route,
+                             const char *last_error) {
     struct lane_context *context = dispatcher->context;
-    const struct breaker *breaker = &context->scheduler.breaker;
-    if (breaker->state == dispatcher->breaker_seen) {
+    const struct breaker *breaker = &route->breaker;
+    if (breaker->state == route->breaker_seen) {
         return;
     }
-    dispatcher->breaker_seen = breaker->state;
+    route->breaker_seen = breaker->state;
+    struct route_prefix prefix = route_prefix(context, route);
     if (breaker->state == BREAKER_RAMPING) {
-        log_info(&context->about, "a call succeeded; the breaker is ramping back up");
+        log_info(&context->about, "%sa call succeeded; the breaker is ramping back up",
+                 prefix.text);
         return;
     }
     if (breaker->state == BREAKER_CLOSED) {
-        log_info(&context->about, "breaker closed; back at full pace");
+        log_info(&context->about, "%sbreaker closed; back at full pace", prefix.text);
         return;
     }
     if (breaker->store_is_down) {
-        log_error(&context->about,
-                  "breaker open because the dedup store gives no answer; probing it, and spending "
-                  "no attempts. Last error: %s",
-                  last_error);
+        log_error(
+            &context->about,
+            "%sbreaker open because the dedup store gives no answer; probing it, and spending "
+            "no attempts. Last error: %s",
+            prefix.text, last_error);
     } else {
         log_error(&context->about,
-                  "breaker open after %" PRId64 " records in a row were unavailable and %" PRId64
+                  "%sbreaker open after %" PRId64 " records in a row were unavailable and %" PRId64
                   " failed; probing one at a time. Last error: %.*s",
-                  breaker->unavailables, breaker->failures, error_public_length(last_error),
-                  last_error);
+                  prefix.text, breaker->unavailables, breaker->failures,
+                  error_public_length(last_error), last_error);
     }
-    context->metrics.breaker_opens_total++;
-    dispatch_withdraw_all(dispatcher);
+    COUNT_FOR_ROUTE(&context->metrics, route, breaker_opens_total);
+    dispatch_withdraw_route(dispatcher, route);
 }
 
 static void log_setback(const struct lane_context *context, const struct task *task,
                         int32_t attempts_before) {
     struct log_about about = about_task(context, task);
+    struct route_prefix prefix = route_prefix(context, task->route);
     if (task->destination == TO_DLQ) {
         /* That is logged when it is acknowledged. */
     } else if (task->attempts == attempts_before) {
-        log_warn(&about, "unavailable, which spends no attempt: %s", task->error);
+        log_warn(&about, "%sunavailable, which spends no attempt: %s", prefix.text, task->error);
     } else {
-        log_warn(&about, "attempt %d of %d (%s), to be retried: %s", task->attempts,
-                 context->settings.routing.attempts, reason_name(task->reason), task->error);
+        log_warn(&about, "%sattempt %d of %d (%s), to be retried: %s", prefix.text, task->attempts,
+                 task->route->settings.attempts, reason_name(task->reason), task->error);
     }
 }
 
@@ -216,6 +264,9 @@ static void measure(struct lane_context *context, const struct task *task,
     struct metrics *metrics = &context->metrics;
     if (end->duration_us >= 0) {
         histogram_add(&metrics->handler_duration_seconds, end->duration_us);
+        if (context->scheduler.route_count > 1) {
+            histogram_add(&task->route->metrics.handler_duration_seconds, end->duration_us);
+        }
     }
     int64_t stamped_ms = task->record.timestamp_ms;
     if (end->outcome == OUTCOME_OK && stamped_ms >= 0) {
@@ -228,11 +279,12 @@ static void measure(struct lane_context *context, const struct task *task,
  * that times out was counted when it became overdue, if it had any grace. */
 static void note_load(struct lane_context *context, struct task *task, const struct call_end *end) {
     if (end->outcome == OUTCOME_OK) {
-        adaptive_note_success(&context->adaptive, now_of(context), end->duration_us);
-    } else if (end->outcome == OUTCOME_TIMEOUT && !calls_become_overdue(context->settings.times)) {
-        adaptive_note_timeouts(&context->adaptive, 1);
+        adaptive_note_success(&task->route->adaptive, now_of(context), end->duration_us);
+    } else if (end->outcome == OUTCOME_TIMEOUT &&
+               !calls_become_overdue(task->route->settings.times)) {
+        adaptive_note_timeouts(&task->route->adaptive, 1);
     } else if (end->overloaded && task->setbacks == 0) {
-        task->mark.is_excused = adaptive_note_overload(&context->adaptive, now_of(context)) &&
+        task->mark.is_excused = adaptive_note_overload(&task->route->adaptive, now_of(context)) &&
                                 !context->settings.routing.never_twice;
     }
 }
@@ -240,10 +292,11 @@ static void note_load(struct lane_context *context, struct task *task, const str
 void dispatch_note_end(struct dispatcher *dispatcher, struct task *task,
                        const struct call_end *end) {
     struct lane_context *context = dispatcher->context;
+    struct route *route = task->route;
     enum outcome outcome = end->outcome;
     bool succeeded = outcome == OUTCOME_OK || outcome == OUTCOME_DUPLICATE;
     measure(context, task, end);
-    if (context->settings.adaptive && !end->follows) {
+    if (route->settings.adaptive && !end->follows) {
         note_load(context, task, end);
     }
     if (outcome == OUTCOME_OUTAGE) {
@@ -275,5 +328,5 @@ void dispatch_note_end(struct dispatcher *dispatcher, struct task *task,
         outcome != OUTCOME_OUTAGE) {
         log_setback(context, task, attempts_before);
     }
-    dispatch_follow_breaker(dispatcher, end->error != NULL ? end->error : "none");
+    dispatch_follow_breaker(dispatcher, route, end->error != NULL ? end->error : "none");
 }

@@ -17,7 +17,7 @@ void drain_lane(struct drains *drains, int64_t within_ms) {
     int64_t stop_by_ms = now_of(drains->context) + within_ms;
     drains->of_lane = (struct drain){
         .reason = CANCEL_SHUTDOWN,
-        .cancel_at_ms = stop_by_ms - MIN(drains->context->settings.times.return_ms, within_ms / 2),
+        .cancel_at_ms = stop_by_ms - MIN(lane_return_ms(&drains->context->settings), within_ms / 2),
         .stop_by_ms = stop_by_ms,
         .commit_by_ms = stop_by_ms + FINAL_COMMIT_MS,
     };
@@ -38,8 +38,8 @@ void drain_revoked(struct drains *drains, bool lost) {
     drains->of_revoke = (struct drain){
         .reason = lost ? CANCEL_LOST : CANCEL_REVOKED,
         .cancel_at_ms = cancel_at_ms,
-        .stop_by_ms = cancel_at_ms + settings->times.return_ms,
-        .commit_by_ms = cancel_at_ms + settings->times.return_ms + REVOKE_COMMIT_MS,
+        .stop_by_ms = cancel_at_ms + lane_return_ms(settings),
+        .commit_by_ms = cancel_at_ms + lane_return_ms(settings) + REVOKE_COMMIT_MS,
     };
     begin(drains, &drains->of_revoke);
 }

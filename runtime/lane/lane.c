@@ -20,6 +20,7 @@ struct lane {
     struct round round;
     struct forwarder forwarder;
     struct dispatcher dispatcher;
+    struct inspections inspections;
     struct reading reading;
     struct retry_scan scan;
     struct membership membership;
@@ -29,16 +30,24 @@ struct lane {
     bool has_damage; /* or may have */
 };
 
+static uint64_t digest_of(const struct lane_settings *settings) {
+    return settings->classifier != NULL ? settings->classifier->digest : 0;
+}
+
 void lane_set_settings(struct lane *lane, const struct lane_settings *settings) {
     struct lane_context *context = &lane->context;
+    bool reroutes = digest_of(settings) != digest_of(&context->settings);
+    if (reroutes) {
+        dispatch_withdraw_all(&lane->dispatcher); /* a task at the gate has its old route's id */
+    }
     context->settings = *settings;
     context->settings.routing.never_twice = lane->round.rules->never_twice;
     context->settings.routing.transactional = lane->round.rules->transactional;
     context->router.settings = context->settings.routing;
     scheduler_retune(&context->scheduler, &settings->scheduling);
-    adaptive_configure(&context->adaptive,
-                       &(struct adaptive_settings){settings->adaptive, settings->scheduling.workers,
-                                                   call_deadline_ms(settings->times)});
+    if (reroutes) {
+        inspection_start_over(&lane->inspections);
+    }
 }
 
 struct lane *lane_open(const struct lane_settings *settings, const struct ports *ports,
@@ -53,7 +62,8 @@ struct lane *lane_open(const struct lane_settings *settings, const struct ports 
         .partitions.context = context,
         .forwarder.context = context,
         .dispatcher = {context, .round = round},
-        .reading = {context, .round = round},
+        .inspections.context = context,
+        .reading = {context, round, .inspections = &lane->inspections},
         .scan = {context, .partitions = partitions},
         .membership = {context, partitions, .dispatcher = &lane->dispatcher},
         .drains = {context, round, &lane->dispatcher, .membership = membership},
@@ -93,6 +103,7 @@ void lane_free(struct lane *lane) {
     scheduler_free(&lane->context.scheduler);
     free(lane->membership.problem);
     free(lane->scan.problem);
+    free(lane->inspections.problem);
     free(lane->dispatcher.store_problem);
     free(lane);
 }
@@ -102,7 +113,9 @@ void lane_free(struct lane *lane) {
 void lane_set_time(struct lane *lane, int64_t now_ms, int64_t wall_ms) {
     scheduler_tick(&lane->context.scheduler, now_ms);
     lane->context.wall_ms = wall_ms;
-    dispatch_follow_breaker(&lane->dispatcher, "none");
+    ROUTES_EACH (route, &lane->context.scheduler) {
+        dispatch_follow_breaker(&lane->dispatcher, route, "none");
+    }
 }
 
 static bool holds_nothing(const struct lane *lane) {
@@ -111,7 +124,6 @@ static bool holds_nothing(const struct lane *lane) {
 }
 
 bool lane_begin_turn(struct lane *lane) {
-    struct executor *executor = lane->context.ports.executor;
     lane->context.wake_at_ms = NEVER;
     rebalance_turn(&lane->rebalances);
     membership_turn(&lane->membership, holds_nothing(lane) && !lane->startup.is_asking &&
@@ -120,11 +132,12 @@ bool lane_begin_turn(struct lane *lane) {
     startup_turn(&lane->startup);
     dispatch_turn(&lane->dispatcher); /* first, so that the workers run while this thread reads */
     /* Records that were read further ahead would have left the processor's cache by their turn. */
-    return list_is_empty(&lane->context.scheduler.turns) || !executor->is_racing(executor);
+    return !dispatch_is_racing(&lane->dispatcher);
 }
 
 int64_t lane_end_turn(struct lane *lane) {
     lane->has_damage = lane->has_damage && damage_turn(&lane->partitions);
+    inspection_turn(&lane->inspections);
     dispatch_turn(&lane->dispatcher);
     /* A revoke waits for these writes, unless they have to be put off. */
     if (!list_is_empty(&lane->rebalances.events) &&
@@ -215,6 +228,15 @@ void lane_on_retries_read(struct lane *lane, const struct retry_report *report) 
     scan_take_report(&lane->scan, report);
 }
 
+void lane_on_inspected(struct lane *lane, struct task *task,
+                       const struct inspection_answer *answer) {
+    inspection_take_answer(&lane->inspections, task, answer);
+}
+
+void lane_on_schemas_changed(struct lane *lane) {
+    scheduler_note_schemas(&lane->context.scheduler);
+}
+
 void lane_on_call_ended(struct lane *lane, struct task *task, const struct call_end *end) {
     dispatch_note_end(&lane->dispatcher, task, end);
 }
@@ -293,6 +315,10 @@ bool lane_set_paused(struct lane *lane, const struct topic_partition *name, bool
     return steering_pause(&lane->dispatcher, &lane->partitions, name, paused);
 }
 
+bool lane_set_route_paused(struct lane *lane, const char *name, bool paused) {
+    return steering_pause_route(&lane->dispatcher, name, paused);
+}
+
 bool lane_is_paused(const struct lane *lane) {
     return (lane->partitions.pauses & PAUSED_BY_OPERATOR) != 0;
 }
@@ -303,12 +329,12 @@ void lane_withdraw_calls(struct lane *lane) {
 
 int lane_skip(struct lane *lane, const struct topic_partition *name, int64_t offset, bool only_look,
               struct skip_view *view, struct error *error) {
-    return steering_skip(&lane->dispatcher, &lane->partitions, name, offset, only_look, view,
-                         error);
+    return steering_skip(&lane->dispatcher, &lane->inspections, &lane->partitions, name, offset,
+                         only_look, view, error);
 }
 
 void lane_describe(const struct lane *lane, struct lane_view *view) {
-    describe_lane(&lane->rebalances, &lane->drains, &lane->scan, view);
+    describe_lane(&lane->rebalances, &lane->drains, &lane->scan, &lane->inspections, view);
 }
 
 struct metrics *lane_metrics(struct lane *lane) {

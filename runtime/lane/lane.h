@@ -51,9 +51,11 @@ void lane_drain(struct lane *lane, int64_t within_ms);
 enum drain_state lane_drain_state(const struct lane *lane);
 void lane_resume(struct lane *lane);
 
-/* Of one partition or, given NULL, the whole lane; resuming that resumes every partition too.
- * Returns false if the lane knows no such partition. */
+/* Of one partition or, given NULL, the whole lane; resuming that resumes every partition and route
+ * too. Returns false if the lane knows no such partition. */
 bool lane_set_paused(struct lane *lane, const struct topic_partition *name, bool paused);
+/* Returns false if the lane has no such route. */
+bool lane_set_route_paused(struct lane *lane, const char *name, bool paused);
 bool lane_is_paused(const struct lane *lane);
 /* Takes back the calls that have not started, to submit them again. */
 void lane_withdraw_calls(struct lane *lane);

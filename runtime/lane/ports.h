@@ -222,7 +222,37 @@ struct retry_report {
 void lane_on_retries_cut(struct lane *, struct retry_position end);
 void lane_on_retries_read(struct lane *, const struct retry_report *);
 
-/* The executor: runs the handler. pool/pool.h has the whole contract of each request. */
+/* The inspector: decodes and parses what is too risky or too large for the poll thread. */
+
+struct inspector {
+    /* It is quick, and may say so of a part that proves plain. */
+    bool (*may_be_framed)(struct inspector *, const struct record *, enum record_part);
+    /* Whether it wants more. It takes more all the same. */
+    bool (*has_room)(struct inspector *);
+    /* Answered by lane_on_inspected, unless it is withdrawn first. */
+    struct inquiry *(*inspect)(struct inspector *, struct task *, const struct classifier *);
+    void (*withdraw)(struct inquiry *);
+};
+
+enum inspection_result {
+    INSPECTION_DONE,
+    INSPECTION_BAD,   /* it can never be decoded */
+    INSPECTION_WAITS, /* until lane_on_schemas_changed */
+};
+
+struct inspection_answer {
+    enum inspection_result result;
+    const char *problem; /* NULL if it is done, or waits for a request that has not failed */
+    struct bytes decoded[PART_COUNT]; /* null for a part without framing */
+    /* Of the classifier's pointers, in the decoded form or else in the part itself. */
+    struct json_findings findings[PART_COUNT];
+};
+
+void lane_on_inspected(struct lane *, struct task *, const struct inspection_answer *);
+void lane_on_schemas_changed(struct lane *);
+
+/* The executor: runs each route's handler. pool/pool.h has the whole contract of each request. A
+ * route is its index in the lane's present settings, and is never one that ignores. */
 
 /* Calls that have passed their deadline and given up their worker, but whose jobs go on. */
 struct overdue_calls {
@@ -231,21 +261,21 @@ struct overdue_calls {
 
 struct executor {
     /* No further call starts while this many run, overdue ones aside. At most `workers`. */
-    void (*limit_calls)(struct executor *, int64_t limit);
-    struct overdue_calls (*overdue)(struct executor *);
+    void (*limit_calls)(struct executor *, size_t route, int64_t limit);
+    struct overdue_calls (*overdue)(struct executor *, size_t route);
     /* How many more jobs it takes or, with `at_once`, could start at once. */
-    int64_t (*room)(struct executor *, bool at_once);
+    int64_t (*room)(struct executor *, size_t route, bool at_once);
     /* It is full, but of calls so fast that it will want more in a moment. */
-    bool (*is_racing)(struct executor *);
+    bool (*is_racing)(struct executor *, size_t route);
     /* Every job is answered by one lane_on_call_ended, once its call has stopped. It may not start
      * before `flush`. */
-    struct job *(*submit)(struct executor *, struct task *);
-    void (*flush)(struct executor *);
+    struct job *(*submit)(struct executor *, size_t route, struct task *);
+    void (*flush)(struct executor *, size_t route);
     /* Ends the job as OUTCOME_VOID, unless it has started. */
     void (*withdraw)(struct job *);
     /* Withdraws it, and stops its call within that time. */
     void (*cancel)(struct job *, enum cancel_reason, int64_t within_ms);
-    /* These fire the plugin's hooks. */
+    /* These fire every plugin's hooks. */
     void (*assigned)(struct executor *, const struct topic_partition *, size_t count);
     void (*revoked)(struct executor *, const struct topic_partition *, size_t count, bool lost);
     bool (*hooks_are_running)(struct executor *);
@@ -272,6 +302,7 @@ struct ports {
     struct offset_store *offsets;
     struct producer *producer;
     struct retry_reader *retries; /* used only if lane_parks_keys */
+    struct inspector *inspector;
     struct executor *executor;
     struct gate *gate; /* or NULL */
 };

@@ -1,52 +1,7 @@
 #include "lane/reading.h"
 
-#include "core/identity.h"
 #include "lane/damage.h"
 #include "lane/log_changes.h"
-
-#define LARGE_RECORD_BYTES 100000
-/* So 95% of the records must lack an id. */
-#define IDS_FOUND_LIMIT 10
-#define IDS_MISSED_LIMIT 190
-/* While no record has had one. */
-#define FIRST_IDS_MISSED_LIMIT 5
-
-/* `why` is NULL if the record has an id. */
-static void count_id(struct reading *reading, const struct error *why) {
-    struct id_counts *ids = &reading->ids;
-    bool missed = why != NULL;
-    int limit = ids->has_verdict || ids->found > 0 ? IDS_MISSED_LIMIT : FIRST_IDS_MISSED_LIMIT;
-    if (missed ? ++ids->missed < limit : ++ids->found < IDS_FOUND_LIMIT) {
-        return;
-    }
-    if (missed != ids->at_risk) {
-        struct strings risks = {0};
-        if (missed) {
-            strings_add_format(
-                &risks,
-                "[dedup] id finds nothing in nearly any record (%s), so a producer's copies "
-                "are not recognised. `weir try` shows the id of a sample record.",
-                why->text);
-        }
-        health_set_risks(reading->context->health, RISKS_OF_IDS, risks);
-    }
-    *ids = (struct id_counts){.has_verdict = true, .at_risk = missed};
-}
-
-static void identify(struct reading *reading, struct task *task) {
-    struct lane_context *context = reading->context;
-    struct error why;
-    bool found =
-        identity_of(context->settings.identity_rule, &task->record, &task->record.identity, &why);
-    if (!found) {
-        struct log_about about = about_task(context, task);
-        log_warn(&about, "deduplicated by position alone: %s", why.text);
-        context->metrics.dedup_fallbacks_total++;
-    }
-    if (context->settings.id == LANE_MAIN) { /* the retry lane sees no fair sample */
-        count_id(reading, found ? NULL : &why);
-    }
-}
 
 static void note_foreign_topic(struct reading *reading, const char *topic) {
     if (!strings_have(&reading->foreign_topics, topic)) {
@@ -85,9 +40,6 @@ bool reading_take_record(struct reading *reading, struct owned_partition *owned,
         }
         return true;
     }
-    if (context->settings.identity_rule != NULL) {
-        identify(reading, task);
-    }
     if (size > LARGE_RECORD_BYTES) {
         struct log_about about = about_task(context, task);
         log_warn(&about,
@@ -96,6 +48,7 @@ bool reading_take_record(struct reading *reading, struct owned_partition *owned,
                  size);
         context->metrics.records_large_total++;
     }
+    inspection_begin(reading->inspections, task);
     return true;
 }
 

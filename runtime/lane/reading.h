@@ -2,22 +2,14 @@
 #ifndef WEIR_LANE_READING_H
 #define WEIR_LANE_READING_H
 
+#include "lane/inspection.h"
 #include "lane/round.h"
 
-/* Notices when `[dedup] id` finds nothing in nearly any record, as with a misspelt name. Such
- * records are told apart by position, so a producer's copies all run. The two counts race each
- * other, and the first to reach its limit gives the verdict. */
-struct id_counts {
-    int found, missed;
-    bool has_verdict;
-    bool at_risk;
-};
-
-/* Set the first two, and zero the rest. */
+/* Set the first three, and zero the rest. */
 struct reading {
     struct lane_context *context;
     struct round *round;
-    struct id_counts ids;
+    struct inspections *inspections;
     struct strings foreign_topics; /* those that the log has said are passed over */
 };
 

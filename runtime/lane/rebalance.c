@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "lane/delivery.h"
+#include "lane/inspection.h"
 
 struct rebalance_event {
     struct list link;
@@ -161,6 +162,7 @@ static void revoke_turn(struct rebalances *rebalances, struct rebalance_event *e
     OWNED_EACH (owned, rebalances->partitions) {
         if (owned_is_leaving(owned)) {
             context->ports.consumer->close_reader(owned->reader);
+            inspection_withdraw(context, &owned->partition);
             abandon_tasks(context, &owned->partition.progress.unfinished);
             abandon_tasks(context, &owned->partition.progress.detached);
             owned_free(owned);

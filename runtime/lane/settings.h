@@ -18,40 +18,30 @@ enum commit_mode {
     COMMIT_TRANSACTION,
 };
 
-/* A plugin's call is cancelled at the configured deadline. An app cannot be stopped, so its request
- * is then only overdue, and is cancelled once the configured grace has passed too. */
-struct call_times {
-    int64_t overdue_ms; /* 0 for a plugin */
-    int64_t cancel_ms;
-    int64_t return_ms; /* from a cancellation until the call counts as stuck */
-};
-
-/* As it is configured. */
-static inline int64_t call_deadline_ms(struct call_times times) {
-    return times.overdue_ms > 0 ? times.overdue_ms : times.cancel_ms;
-}
-
-/* With no grace, a request is given up at its deadline. */
-static inline bool calls_become_overdue(struct call_times times) {
-    return times.overdue_ms > 0 && times.overdue_ms < times.cancel_ms;
-}
-
 struct lane_settings {
     enum lane_id id;
     const char *group;                   /* G or G.retry */
     struct strings topics;               /* the main lane's names and patterns */
     const char *retry_topic, *dlq_topic; /* the first may be NULL */
     enum commit_mode commit_mode;
-    struct call_times times;
     int64_t revoke_drain_ms;
-    bool adaptive;
-    const struct identity_rule *identity_rule; /* NULL without a `[dedup] id` */
+    const struct classifier *classifier; /* NULL if every record just goes to the handler */
+    bool decodes, delivers_decoded;
     struct scheduler_settings scheduling;
     struct router_settings routing; /* the lane sets `never_twice` and `transactional` itself */
 };
 
 static inline const char *lane_name(enum lane_id id) {
     return id == LANE_MAIN ? "main" : "retry";
+}
+
+/* The longest that any call may take to return once it is cancelled. */
+static inline int64_t lane_return_ms(const struct lane_settings *lane) {
+    int64_t longest_ms = 0;
+    for (size_t i = 0; i < lane->scheduling.route_count; i++) {
+        longest_ms = MAX(longest_ms, lane->scheduling.routes[i].times.return_ms);
+    }
+    return longest_ms;
 }
 
 /* Only the main lane parks keys, and only with key order and a retry topic. */

@@ -10,6 +10,9 @@ bool steering_pause(struct dispatcher *dispatcher, struct owned_set *set,
     if (name == NULL) {
         if (!paused) {
             partition_set_free(&set->paused);
+            ROUTES_EACH (route, &set->context->scheduler) {
+                route->paused = false;
+            }
         }
         owned_pause_all(set, PAUSED_BY_OPERATOR, paused);
     } else if (partition_set_has(&set->paused, name) || owned_find(set, name) != NULL) {
@@ -22,6 +25,23 @@ bool steering_pause(struct dispatcher *dispatcher, struct owned_set *set,
     log_info(&about, "%s by an operator", paused ? "paused" : "resumed");
     dispatch_withdraw_stopped(dispatcher);
     return true;
+}
+
+bool steering_pause_route(struct dispatcher *dispatcher, const char *name, bool paused) {
+    struct lane_context *context = dispatcher->context;
+    for (size_t i = 0; i < context->scheduler.route_count; i++) {
+        struct route *route = context->scheduler.current_routes[i];
+        if (strcmp(route->settings.name, name) == 0) {
+            route->paused = paused;
+            log_info(&context->about, "route %s: %s by an operator", name,
+                     paused ? "paused" : "resumed");
+            if (paused) {
+                dispatch_withdraw_route(dispatcher, route);
+            }
+            return true;
+        }
+    }
+    return false;
 }
 
 /* In the retry lane a record goes by two positions: its own, and the original's. */
@@ -40,7 +60,16 @@ static struct task *find_task(const struct owned_set *set, const struct topic_pa
     return NULL;
 }
 
-static int skip_task(struct dispatcher *dispatcher, struct task *task, struct error *error) {
+static int skip_task(struct dispatcher *dispatcher, struct inspections *inspections,
+                     struct task *task, struct error *error) {
+    if (!inspection_give_up(inspections, task)) {
+        const struct record *first = &task->partition->first_arrival->record;
+        return error_set(error,
+                         "it waits for an earlier record that is not decoded yet; see to the "
+                         "schema registry, or run "
+                         "`weir skip %s %d %" PRId64 "`",
+                         first->topic, first->partition, first->offset);
+    }
     if (!router_skip(&dispatcher->context->router, task)) {
         if (task->key->held) {
             return error_set(error, "it waits for an earlier record of its key in the retry lane; "
@@ -60,12 +89,12 @@ static int skip_task(struct dispatcher *dispatcher, struct task *task, struct er
     return 0;
 }
 
-int steering_skip(struct dispatcher *dispatcher, struct owned_set *set,
-                  const struct topic_partition *name, int64_t offset, bool only_look,
-                  struct skip_view *view, struct error *error) {
+int steering_skip(struct dispatcher *dispatcher, struct inspections *inspections,
+                  struct owned_set *set, const struct topic_partition *name, int64_t offset,
+                  bool only_look, struct skip_view *view, struct error *error) {
     struct task *task = find_task(set, name, offset);
     if (task != NULL) {
-        if (!only_look && skip_task(dispatcher, task, error) != 0) {
+        if (!only_look && skip_task(dispatcher, inspections, task, error) != 0) {
             return -1;
         }
         /* One that is not skipped is its copy: the write to the retry topic was under way. */

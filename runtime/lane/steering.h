@@ -4,12 +4,14 @@
 #define WEIR_LANE_STEERING_H
 
 #include "lane/dispatch.h"
+#include "lane/inspection.h"
 #include "lane/view.h"
 
 bool steering_pause(struct dispatcher *dispatcher, struct owned_set *set,
                     const struct topic_partition *name, bool paused);
-int steering_skip(struct dispatcher *dispatcher, struct owned_set *set,
-                  const struct topic_partition *name, int64_t offset, bool only_look,
-                  struct skip_view *view, struct error *error);
+bool steering_pause_route(struct dispatcher *dispatcher, const char *name, bool paused);
+int steering_skip(struct dispatcher *dispatcher, struct inspections *inspections,
+                  struct owned_set *set, const struct topic_partition *name, int64_t offset,
+                  bool only_look, struct skip_view *view, struct error *error);
 
 #endif

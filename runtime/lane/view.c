@@ -42,6 +42,7 @@ void lane_view_clear(struct lane_view *view) {
         free(partition->holder.obstacle);
     }
     free(view->partitions);
+    free(view->routes);
     problems_clear(&view->problems);
     free(view->group);
 }

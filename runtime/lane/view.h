@@ -27,6 +27,7 @@ struct holder {
     int64_t origin_offset;
     struct key_excerpt key;
     enum task_state state;
+    char route[ROUTE_NAME_SIZE]; /* empty until it has one */
     enum destination destination;
     int32_t attempts, setbacks;
     int64_t age_ms;
@@ -69,6 +70,7 @@ enum problem_kind {
     PROBLEM_GROUP,
     PROBLEM_PARKING,
     PROBLEM_STORE,
+    PROBLEM_REGISTRY,
     PROBLEM_BREAKER,
     PROBLEM_COMMIT,
     PROBLEM_UNREADABLE,
@@ -123,11 +125,25 @@ enum drain_state {
     DRAIN_FAILED, /* records will repeat, or are lost */
 };
 
+struct route_view {
+    char name[ROUTE_NAME_SIZE];
+    bool ignores;
+    int32_t attempts;
+    int64_t rate, call_limit_ms;          /* the latter is deadline + grace */
+    enum limit_reason limit_reason;       /* of metrics.concurrency_limit */
+    int64_t median_call_us, best_call_us; /* the latest and the lowest; 0 without `adaptive` */
+    enum breaker_state breaker;
+    struct route_metrics metrics;
+};
+
 struct lane_view {
     enum lane_id id;
     const char *name;
     char *group;
+    struct route_view *routes; /* the default is the last, and may be the only one */
+    size_t route_count;
     int64_t most_calls; /* at once: the workers, or fewer if Postgres connections limit them */
+    /* With several routes, these are of the one in most trouble. */
     int64_t rate, call_limit_ms;          /* the latter is deadline + grace */
     enum limit_reason limit_reason;       /* of metrics.concurrency_limit */
     int64_t median_call_us, best_call_us; /* the latest and the lowest; 0 without `adaptive` */

@@ -12,36 +12,57 @@ static struct pool_generations *pools_of(struct executor *port) {
     return CONTAINER_OF(port, struct pool_generations, port);
 }
 
-static void limit_calls(struct executor *port, int64_t limit) {
-    struct pool *pool = pools_of(port)->current->pool;
+static struct generation *current(struct executor *port, size_t route) {
+    return pools_of(port)->current.items[route];
+}
+
+static bool is_of_route(const struct generation *generation, const char *name) {
+    return strcmp(generation->pool->config->route_name, name) == 0;
+}
+
+static struct generation *find_current(const struct pool_generations *pools, const char *name) {
+    for (size_t i = 0; i < pools->current.count; i++) {
+        if (pools->current.items[i] != NULL && is_of_route(pools->current.items[i], name)) {
+            return pools->current.items[i];
+        }
+    }
+    return NULL;
+}
+
+static void limit_calls(struct executor *port, size_t route, int64_t limit) {
+    struct pool *pool = current(port, route)->pool;
     if (MIN(limit, pool->workers) != pool->call_limit) {
         pool_limit_calls(pool, limit);
         pool_flush(pool);
     }
 }
 
-static struct overdue_calls overdue(struct executor *port) {
-    struct overdue_calls total = {.ever = pools_of(port)->past_overdue};
+static struct overdue_calls overdue(struct executor *port, size_t route) {
+    const char *name = current(port, route)->pool->config->route_name;
+    struct overdue_calls total = {0};
     LIST_EACH (link, &pools_of(port)->all) {
-        total.now += generation_at(link)->pool->overdue_calls.now;
-        total.ever += generation_at(link)->pool->overdue_calls.ever;
+        const struct generation *generation = generation_at(link);
+        if (generation == current(port, route) ||
+            (!generation->is_current && is_of_route(generation, name))) {
+            total.now += generation->pool->overdue_calls.now;
+            total.ever += generation->pool->overdue_calls.ever + generation->past_overdue;
+        }
     }
     return total;
 }
 
-static int64_t room(struct executor *port, bool at_once) {
-    const struct pool *pool = pools_of(port)->current->pool;
+static int64_t room(struct executor *port, size_t route, bool at_once) {
+    const struct pool *pool = current(port, route)->pool;
     return at_once ? pool_room_to_start(pool) : pool_room(pool);
 }
 
-static bool is_racing(struct executor *port) {
-    return pool_is_racing(pools_of(port)->current->pool);
+static bool is_racing(struct executor *port, size_t route) {
+    return pool_is_racing(current(port, route)->pool);
 }
 
-static struct job *submit(struct executor *port, struct task *task) {
-    struct generation *current = pools_of(port)->current;
-    current->jobs++;
-    return pool_submit(current->pool, &task->record, task->attempts + 1,
+static struct job *submit(struct executor *port, size_t route, struct task *task) {
+    current(port, route)->jobs++;
+    return pool_submit(current(port, route)->pool, &task->record, task->attempts + 1,
                        task->reason == REASON_CRASH, task);
 }
 
@@ -51,11 +72,12 @@ static void on_job_ended(void *context, void *task, const struct call_end *end) 
     lane_on_call_ended(generation->lane, task, end);
 }
 
-static void flush(struct executor *port) {
-    pool_flush(pools_of(port)->current->pool);
+static void flush(struct executor *port, size_t route) {
+    pool_flush(current(port, route)->pool);
 }
 
 static void assigned(struct executor *port, const struct topic_partition *names, size_t count) {
+    partition_set_add(&pools_of(port)->assignment, names, count);
     LIST_EACH (link, &pools_of(port)->all) {
         pool_assign(generation_at(link)->pool, names, count);
     }
@@ -63,6 +85,7 @@ static void assigned(struct executor *port, const struct topic_partition *names,
 
 static void revoked(struct executor *port, const struct topic_partition *names, size_t count,
                     bool lost) {
+    partition_set_remove(&pools_of(port)->assignment, names, count);
     LIST_EACH (link, &pools_of(port)->all) {
         pool_revoke(generation_at(link)->pool, names, count, lost);
     }
@@ -72,7 +95,7 @@ static void revoked(struct executor *port, const struct topic_partition *names, 
 static bool hooks_are_running(struct executor *port) {
     LIST_EACH (link, &pools_of(port)->all) {
         const struct generation *generation = generation_at(link);
-        if ((generation == pools_of(port)->current || generation->jobs > 0) &&
+        if ((generation->is_current || generation->jobs > 0) &&
             pool_hooks_pending(generation->pool)) {
             return true;
         }
@@ -85,20 +108,26 @@ static struct generation *start(struct pool_generations *pools, const struct con
     *generation = (struct generation){.lane = pools->lane};
     generation->pool = pool_start(pools->loop, config, pools->id, on_job_ended, generation);
     list_append(&pools->all, &generation->link);
+    if (pools->assignment.count > 0) {
+        pool_assign(generation->pool, pools->assignment.items, pools->assignment.count);
+    }
     return generation;
 }
 
 static void stop(const struct pool_generations *pools, struct generation *generation) {
     if (!generation->pool->stopping) {
         int64_t end_ms = pools->hooks_end_ms;
-        pool_stop(generation->pool, end_ms == NEVER ? pool_close_ms(pools->current->pool->config)
-                                                    : MAX(0, end_ms - clock_now_ms()));
+        pool_stop(generation->pool,
+                  end_ms == NEVER ? pools->close_ms : MAX(0, end_ms - clock_now_ms()));
     }
 }
 
 static void forget(struct pool_generations *pools, struct generation *generation) {
-    pools->past_restarts += generation->pool->host_restarts;
-    pools->past_overdue += generation->pool->overdue_calls.ever;
+    struct generation *heir = find_current(pools, generation->pool->config->route_name);
+    if (heir != NULL) {
+        heir->past_restarts += generation->past_restarts + generation->pool->host_restarts;
+        heir->past_overdue += generation->past_overdue + generation->pool->overdue_calls.ever;
+    }
     list_remove(&generation->link);
     pool_free(generation->pool);
     free(generation);
@@ -114,13 +143,14 @@ void generations_open(struct pool_generations *pools, struct ev_loop *loop,
                                        id,
                                        .hooks_end_ms = NEVER};
     list_init(&pools->all);
-    pools->current = start(pools, config);
+    generations_prepare(pools, config, NULL);
+    generations_advance(pools);
 }
 
 void generations_turn(struct pool_generations *pools) {
     LIST_EACH (link, &pools->all) {
         struct generation *generation = generation_at(link);
-        if (generation != pools->current && generation != pools->next && generation->jobs == 0) {
+        if (!generation->is_current && !generation->is_next && generation->jobs == 0) {
             stop(pools, generation);
             if (pool_state(generation->pool) == POOL_STOPPED) {
                 forget(pools, generation);
@@ -152,40 +182,69 @@ bool generations_are_stopped(const struct pool_generations *pools) {
 }
 
 void generations_free(struct pool_generations *pools) {
+    free(pools->current.items);
+    free(pools->next.items);
+    pools->current = (struct route_pools){0};
+    partition_set_free(&pools->assignment);
     LIST_EACH (link, &pools->all) {
         forget(pools, generation_at(link));
     }
 }
 
-struct pool_stats generations_stats(const struct pool_generations *pools) {
-    struct pool_stats total = {.host_restarts = pools->past_restarts};
+struct pool_stats generations_stats(const struct pool_generations *pools, size_t route) {
+    struct pool_stats total = {0};
     LIST_EACH (link, &pools->all) {
-        struct pool_stats stats = pool_stats(generation_at(link)->pool);
-        total.busy_workers += stats.busy_workers;
-        total.host_restarts += stats.host_restarts;
+        const struct generation *generation = generation_at(link);
+        if (is_of_route(generation, pools->current.items[route]->pool->config->route_name)) {
+            struct pool_stats stats = pool_stats(generation->pool);
+            total.busy_workers += stats.busy_workers;
+            total.host_restarts += stats.host_restarts + generation->past_restarts;
+        }
     }
     return total;
 }
 
-void generations_prepare(struct pool_generations *pools, const struct config *config) {
-    pools->next = start(pools, config);
-    const struct partition_set *assignment = &pools->current->pool->assignment;
-    pool_assign(pools->next->pool, assignment->items, assignment->count);
+bool generations_prepare(struct pool_generations *pools, const struct config *config,
+                         const bool *may_stay) {
+    bool any_is_new = false;
+    pools->close_ms = pool_close_ms(config);
+    pools->next = (struct route_pools){xcalloc(config->route_count, sizeof(struct generation *)),
+                                       config->route_count};
+    for (size_t i = 0; i < config->route_count; i++) {
+        const struct config *route = config->routes[i];
+        if (!route->ignores) {
+            struct generation *kept =
+                may_stay != NULL && may_stay[i] ? find_current(pools, route->route_name) : NULL;
+            any_is_new |= kept == NULL;
+            pools->next.items[i] = kept != NULL ? kept : start(pools, route);
+            pools->next.items[i]->is_next = true;
+        }
+    }
+    return any_is_new;
 }
 
 void generations_advance(struct pool_generations *pools) {
+    LIST_EACH (link, &pools->all) {
+        generation_at(link)->is_current = generation_at(link)->is_next;
+        generation_at(link)->is_next = false;
+    }
+    free(pools->current.items);
     pools->current = pools->next;
-    pools->next = NULL;
+    pools->next = (struct route_pools){0};
 }
 
 void generations_dismiss_next(struct pool_generations *pools) {
-    pools->next = NULL;
+    LIST_EACH (link, &pools->all) {
+        generation_at(link)->is_next = false;
+    }
+    free(pools->next.items);
+    pools->next = (struct route_pools){0};
     generations_turn(pools);
 }
 
 bool generations_use_config(const struct pool_generations *pools, const struct config *config) {
     LIST_EACH (link, &pools->all) {
-        if (generation_at(link)->pool->config == config) {
+        if (generation_at(link)->pool->config->root == config) {
             return true;
         }
     }

@@ -228,8 +228,12 @@ static int start_process(struct host_process *host, struct error *error) {
     int ends[2] = {-1, -1};
     int wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (wakeup_fd >= 0 && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0) {
-        host->pid = spawn_host(lane_name(pool->lane), ends[1], host->slots.shared.fd, wakeup_fd,
-                               pool->image_fd);
+        const int fds[] = {ends[1], host->slots.shared.fd, wakeup_fd, pool->image_fd};
+        char *label = pool_has_route(pool)
+                          ? xasprintf("%s/%s", lane_name(pool->lane), pool->config->route_name)
+                          : xstrdup(lane_name(pool->lane));
+        host->pid = spawn_weir("host", label, fds, COUNT_OF(fds));
+        free(label);
     }
     if (host->pid <= 0) {
         cannot_start(error);

@@ -169,11 +169,6 @@ void job_finish(struct host_process *host, struct slot *slot);
  * ends if it was withdrawn. */
 void job_requeue(struct job *job, struct supervisor *supervisor);
 
-/* spawn.c */
-
-/* The host leads a process group of its own. Returns its id, or -1 with errno set. */
-pid_t spawn_host(const char *lane_name, int socket_fd, int memory_fd, int wakeup_fd, int image_fd);
-
 /* host_process.c */
 
 /* Adds a host to the pool, and asks it to open. */

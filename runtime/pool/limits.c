@@ -94,9 +94,13 @@ int limits_check_instance(const struct config *config, const bool lanes[LANE_COU
     }
     size_t threads = OWN_THREADS;
     for (enum lane_id id = 0; id < LANE_COUNT; id++) {
-        threads += lanes[id] ? (size_t)least_threads(config, limits_useful_workers(config, id)) +
-                                   HOST_THREADS
-                             : 0;
+        for (size_t i = 0; lanes[id] && i < config->route_count; i++) {
+            const struct config *route = config->routes[i];
+            threads +=
+                route->ignores
+                    ? 0
+                    : (size_t)least_threads(route, limits_useful_workers(route, id)) + HOST_THREADS;
+        }
     }
     size_t room = threads_room(threads, PROBE_STACK_SIZE);
     if (room < threads) {

@@ -176,6 +176,14 @@ void pool_free(struct pool *pool) {
     free(pool);
 }
 
+const struct config *pool_config(const struct pool *pool) {
+    return pool->config;
+}
+
+bool pool_has_route(const struct pool *pool) {
+    return pool->config->root != NULL && pool->config->root->route_count > 1;
+}
+
 enum pool_state pool_state(const struct pool *pool) {
     return pool->state;
 }

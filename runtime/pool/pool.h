@@ -17,6 +17,7 @@
 #include "base/error.h"
 #include "config/config.h"
 #include "core/record.h"
+#include "ipc/spawn.h"
 
 #define POOL_CLOSE_MIN_MS 1000
 
@@ -39,10 +40,6 @@ struct pool_stats {
  * pool_free. */
 typedef void pool_ended_fn(void *context, void *owner, const struct call_end *end);
 
-/* Hosts are this very binary, even if its file has been replaced. A program that is not weir, such
- * as a test, names weir here before it starts a pool. */
-void spawn_set_program(const char *path);
-
 /* `loop` must be libev's default loop, and `config` must outlive the pool. */
 struct pool *pool_start(struct ev_loop *loop, const struct config *config, enum lane_id lane,
                         pool_ended_fn *ended, void *context);
@@ -59,6 +56,9 @@ void pool_stop(struct pool *pool, int64_t within_ms);
 /* Kills what still runs. Jobs that had not ended are forgotten. */
 void pool_free(struct pool *pool);
 
+/* The route's config, and whether there are other routes. */
+const struct config *pool_config(const struct pool *pool);
+bool pool_has_route(const struct pool *pool);
 enum pool_state pool_state(const struct pool *pool);
 /* Whether a host takes calls at present. */
 bool pool_is_serving(const struct pool *pool);

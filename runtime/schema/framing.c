@@ -23,13 +23,14 @@ static bool split_id(struct bytes bytes, struct bytes *id, struct bytes *rest) {
     return true;
 }
 
-static struct bytes last_header(const struct record *record, const char *name) {
+const struct header *frame_header(const struct record *record, enum record_part part) {
+    const char *name = part == PART_KEY ? "__key_schema_id" : "__value_schema_id";
     for (size_t i = record->header_count; i-- > 0;) {
         if (strcmp(record->headers[i].name, name) == 0) {
-            return record->headers[i].value;
+            return &record->headers[i];
         }
     }
-    return (struct bytes){0};
+    return NULL;
 }
 
 enum framing frame_read(const struct record *record, enum record_part part, struct frame *frame,
@@ -38,16 +39,15 @@ enum framing frame_read(const struct record *record, enum record_part part, stru
     if (frame->data.data == NULL) {
         return FRAMING_NONE;
     }
-    const char *name = part == PART_KEY ? "__key_schema_id" : "__value_schema_id";
-    struct bytes header = last_header(record, name);
-    if (header.data == NULL) {
+    const struct header *header = frame_header(record, part);
+    if (header == NULL || header->value.data == NULL) {
         /* Registries count from 1, and every small binary number starts with five zeros. */
         bool is_framed = split_id(frame->data, &frame->id, &frame->data) &&
                          (id_is_guid(frame->id) || id_number(frame->id) != 0);
         return is_framed ? FRAMING_PREFIX : FRAMING_NONE;
     }
-    if (!split_id(header, &frame->id, &frame->header_rest)) {
-        error_set(error, "the header %s holds no schema id", name);
+    if (!split_id(header->value, &frame->id, &frame->header_rest)) {
+        error_set(error, "the header %s holds no schema id", header->name);
         return FRAMING_BAD;
     }
     return FRAMING_HEADER;

@@ -25,6 +25,8 @@ struct id_text {
     char text[40];
 };
 
+/* The one that holds the part's schema id, or NULL. */
+const struct header *frame_header(const struct record *record, enum record_part part);
 enum framing frame_read(const struct record *record, enum record_part part, struct frame *frame,
                         struct error *error);
 /* Takes what follows the id of a Protobuf schema. */

@@ -8,11 +8,6 @@
 #include "config/config.h"
 #include "core/record.h"
 
-enum record_part {
-    PART_KEY,
-    PART_VALUE,
-};
-
 enum decoding {
     DECODING_PLAIN,    /* it has no framing, or its topic has none */
     DECODING_DONE,     /* the JSON has been added */

@@ -1,7 +1,6 @@
 #include "server/reload.h"
 
 #include <string.h>
-#include <sys/stat.h>
 #include <xxhash.h>
 
 #include "base/alloc.h"
@@ -43,20 +42,11 @@ static uint64_t text_digest(const struct config *config) {
     return digest;
 }
 
-static uint64_t plugin_mark(const struct config *config) {
-    struct stat file = {0};
-    stat(config->plugin, &file);
-    int64_t facts[] = {(int64_t)file.st_ino, file.st_size, file.st_ctim.tv_sec,
-                       file.st_ctim.tv_nsec};
-    return XXH3_64bits(facts, sizeof facts);
-}
-
 void reload_init(struct server *server) {
     struct reload *reload = &server->reload;
     list_init(&reload->configs);
     reload->again_at_ms = NEVER;
     reload->seen_text = reload->tried_text = text_digest(server->cluster.config);
-    reload->plugin_mark = plugin_mark(server->cluster.config);
 }
 
 static void look(void *context) {
@@ -70,7 +60,6 @@ static void look(void *context) {
     if (reload->tried) {
         reload->tried_text = text;
         reload->fresh = config_load(first->entries->path, &reload->error);
-        reload->fresh_plugin_mark = reload->fresh != NULL ? plugin_mark(reload->fresh) : 0;
     }
 }
 
@@ -89,7 +78,6 @@ static void apply(struct server *server, const struct config *config) {
     enum log_level old_level = server->config->log_level;
     server->config = config;
     server->reload.pending = NULL;
-    server->reload.plugin_mark = server->reload.fresh_plugin_mark;
     task_set_text(&server->reload_problem, NULL);
     LANES_EACH (wired, server) {
         struct lane_settings settings = config_lane_settings(config, wired->id);
@@ -97,8 +85,8 @@ static void apply(struct server *server, const struct config *config) {
         lane_metrics(wired->lane)->reloads_total++;
         if (new_hosts) {
             lane_withdraw_calls(wired->lane);
-            generations_advance(&wired->pools);
         }
+        generations_advance(&wired->pools);
     }
     /* The line is written if either level allows it. */
     log_configure(MIN(config->log_level, old_level), config->log_format);
@@ -119,6 +107,9 @@ static bool same_properties(const struct properties *a, const struct properties 
 
 /* Keeping the hosts lets a rate or a backoff change even while the plugin could not open. */
 static bool hosts_can_stay(const struct config *old, const struct config *fresh) {
+    if (old == NULL || old->plugin_mark != fresh->plugin_mark) {
+        return false;
+    }
     for (size_t id = 0; id < LANE_COUNT; id++) {
         const struct lane_config *a = &old->lanes[id];
         const struct lane_config *b = &fresh->lanes[id];
@@ -142,15 +133,23 @@ static void consider(struct server *server, struct config *fresh) {
                   fixed);
         refuse(server, reload->error.text);
         free(fixed);
-    } else if (reload->text_changed && reload->fresh_plugin_mark == reload->plugin_mark &&
-               hosts_can_stay(old, fresh)) {
-        apply(server, fresh);
-    } else {
+        return;
+    }
+    bool *may_stay = xcalloc(fresh->route_count, sizeof *may_stay), any_is_new = false;
+    for (size_t i = 0; i < fresh->route_count; i++) {
+        may_stay[i] =
+            reload->text_changed &&
+            hosts_can_stay(config_route(old, fresh->routes[i]->route_name), fresh->routes[i]);
+    }
+    LANES_EACH (wired, server) {
+        any_is_new |= generations_prepare(&wired->pools, fresh, may_stay);
+    }
+    free(may_stay);
+    if (any_is_new) {
         reload->pending = fresh;
         reload->give_up_at_ms = server->now_ms + fresh->open_timeout_ms + LOOK_PERIOD_MS;
-        LANES_EACH (wired, server) {
-            generations_prepare(&wired->pools, fresh);
-        }
+    } else {
+        apply(server, fresh);
     }
 }
 
@@ -177,20 +176,31 @@ static void on_looked(void *context) {
     }
 }
 
-static void follow_new_hosts(struct server *server) {
+/* Returns whether it is serving. If it has failed, the reload is refused. */
+static bool follow_new_pool(struct server *server, const struct pool *pool) {
+    const char *problem = pool_problem(pool);
     bool overdue = server->now_ms >= server->reload.give_up_at_ms;
+    if (pool_state(pool) == POOL_STARTING ? !overdue : problem == NULL) {
+        return pool_is_serving(pool);
+    }
+    refuse(
+        server,
+        wiring_describe(pool, problem != NULL ? problem : "the plugin did not open in time").text);
+    if (server->reload.text_changed) {
+        server->reload.again_at_ms = server->now_ms + server->reload.patience_ms;
+    }
+    return false;
+}
+
+static void follow_new_hosts(struct server *server) {
     bool all_ready = true;
     LANES_EACH (wired, server) {
-        const struct pool *pool = wired->pools.next->pool;
-        const char *problem = pool_problem(pool);
-        if (pool_state(pool) == POOL_STARTING ? overdue : problem != NULL) {
-            refuse(server, problem != NULL ? problem : "the plugin did not open in time");
-            if (server->reload.text_changed) {
-                server->reload.again_at_ms = server->now_ms + server->reload.patience_ms;
+        for (size_t i = 0; i < wired->pools.next.count; i++) {
+            const struct generation *next = wired->pools.next.items[i];
+            if (next != NULL && !next->is_current) {
+                all_ready = follow_new_pool(server, next->pool) && all_ready;
             }
-            return;
         }
-        all_ready = all_ready && pool_is_serving(pool);
     }
     if (all_ready) {
         apply(server, server->reload.pending);

@@ -20,7 +20,6 @@ struct reload {
     struct config *pending; /* whose hosts are opening */
     int64_t give_up_at_ms;
     int64_t again_at_ms, patience_ms; /* for an edit whose hosts did not open */
-    uint64_t plugin_mark;             /* of the file that the hosts run */
 
     /* Owned by the background job while it runs. */
     struct background background;
@@ -28,7 +27,6 @@ struct reload {
     uint64_t seen_text, tried_text; /* digests */
     bool tried, text_changed;
     struct config *fresh;
-    uint64_t fresh_plugin_mark;
     struct error error;
 };
 

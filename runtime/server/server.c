@@ -98,15 +98,30 @@ static void on_topics(void *context, const struct topics *topics, int64_t asked_
     }
 }
 
+/* A route that waits for its app holds up no other, once one is ready. */
+static bool handlers_are_ready(struct server *server, struct wired_lane *wired) {
+    size_t ready = 0, waiting = 0, opening = 0;
+    for (size_t i = 0; i < wired->pools.current.count; i++) {
+        if (wired->pools.current.items[i] == NULL) {
+            continue;
+        }
+        const struct pool *pool = wired->pools.current.items[i]->pool;
+        if (pool_state(pool) == POOL_FAILED) {
+            health_fail(&server->health, &wired->consumer.client.about,
+                        wiring_describe(pool, pool_problem(pool)).text);
+        }
+        ++*(pool_state(pool) == POOL_READY                                    ? &ready
+            : pool_state(pool) == POOL_STARTING && pool_problem(pool) != NULL ? &waiting
+                                                                              : &opening);
+    }
+    return opening == 0 && (ready > 0 || waiting == 0);
+}
+
 /* No lane joins before the handler is known to work: a bad release must not disturb the group. */
 static void start_up(struct server *server) {
     bool is_ready = true;
     LANES_EACH (wired, server) {
-        const struct pool *pool = wiring_pool(wired);
-        if (pool_state(pool) == POOL_FAILED) {
-            health_fail(&server->health, &wired->consumer.client.about, pool_problem(pool));
-        }
-        is_ready = is_ready && pool_state(pool) == POOL_READY;
+        is_ready = handlers_are_ready(server, wired) && is_ready;
     }
     if (!is_ready) {
         return;

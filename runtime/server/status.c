@@ -8,25 +8,36 @@
 static void add_pool_problems(const struct pool *pool, struct problems *problems) {
     struct error opening;
     if (pool_problem(pool) != NULL) {
-        problems_add(problems, PROBLEM_POOL, "%s", pool_problem(pool));
+        problems_add(problems, PROBLEM_POOL, "%s", wiring_describe(pool, pool_problem(pool)).text);
     } else if (pool_describe_opening(pool, &opening)) {
         problems_add(problems, pool_is_serving(pool) ? PROBLEM_OPENING_BESIDE : PROBLEM_OPENING,
-                     "%s", opening.text);
+                     "%s", wiring_describe(pool, opening.text).text);
     }
     if (pool_suspects_problem(pool) != NULL) {
-        problems_add(problems, PROBLEM_SUSPECTS, "%s", pool_suspects_problem(pool));
+        problems_add(problems, PROBLEM_SUSPECTS, "%s",
+                     wiring_describe(pool, pool_suspects_problem(pool)).text);
     }
 }
 
 static void view_lane(struct lane_view *view, const struct wired_lane *wired,
                       const struct config *config) {
-    add_pool_problems(wiring_pool(wired), &view->problems);
+    const struct route_pools *pools = &wired->pools.current;
+    for (size_t i = 0; i < pools->count; i++) {
+        if (pools->items[i] != NULL) {
+            add_pool_problems(pools->items[i]->pool, &view->problems);
+        }
+    }
     lane_describe(wired->lane, view);
-    struct pool_stats stats = generations_stats(&wired->pools);
-    view->metrics.host_restarts_total = stats.host_restarts;
-    view->metrics.busy_workers = stats.busy_workers;
-    if (config->dedup_store == STORE_POSTGRES) {
-        view->most_calls = MIN(view->most_calls, config->postgres_connections);
+    view->metrics.inspector_restarts_total = wired->inspector.restarts;
+    for (size_t i = 0; i < pools->count; i++) {
+        struct route_metrics *route = &view->routes[i].metrics;
+        struct pool_stats stats =
+            pools->items[i] != NULL ? generations_stats(&wired->pools, i) : (struct pool_stats){0};
+        view->metrics.host_restarts_total += route->host_restarts_total = stats.host_restarts;
+        view->metrics.busy_workers += route->busy_workers = stats.busy_workers;
+        if (config->dedup_store == STORE_POSTGRES) {
+            view->most_calls -= MAX(0, route->workers - config->postgres_connections);
+        }
     }
 }
 

@@ -11,6 +11,7 @@ int wiring_open(struct wired_lane *wired, struct cluster *cluster, enum lane_id 
         .offsets = &wired->consumer.offsets.port,
         .producer = &wired->producer.port,
         .retries = &wired->retries.port,
+        .inspector = &wired->inspector.port,
         .executor = &wired->pools.port,
         .gate = config->dedup_store == STORE_REDIS ? &wired->gate.port : NULL,
     };
@@ -22,6 +23,7 @@ int wiring_open(struct wired_lane *wired, struct cluster *cluster, enum lane_id 
         return -1;
     }
     kafka_producer_open(&wired->producer, cluster, &wired->consumer.offsets.transactor);
+    inspector_open(&wired->inspector, cluster->loop, config, id, lane);
     generations_open(&wired->pools, cluster->loop, config, id, lane);
     if (ports.gate != NULL) {
         redis_gate_open(&wired->gate, cluster->loop, config, lane);
@@ -33,6 +35,7 @@ void wiring_free(struct wired_lane *wired) {
     if (wired->gate.redis != NULL) {
         redis_close(wired->gate.redis);
     }
+    inspector_close(&wired->inspector);
     generations_free(&wired->pools);
     kafka_producer_close(&wired->producer);
     consumer_free(&wired->consumer);
@@ -47,6 +50,7 @@ int64_t wiring_turn(struct wired_lane *wired) {
     bool has_more = lane_begin_turn(wired->lane) && fetcher_read(&consumer->fetcher);
     int64_t prefetch_ms = prefetch_turn(&consumer->prefetch);
     int64_t lane_ms = lane_end_turn(wired->lane);
+    has_more |= inspector_turn(&wired->inspector);
 
     if (lane_drain_state(wired->lane) == DRAIN_NONE) {
         prefetch_wake_brokers(&consumer->prefetch);
@@ -67,4 +71,13 @@ bool wiring_is_closed(struct wired_lane *wired) {
 bool wiring_is_idle(struct wired_lane *wired) {
     return consumer_is_idle(&wired->consumer) && kafka_producer_is_idle(&wired->producer) &&
            !wired->retries.background.is_busy;
+}
+
+struct error wiring_describe(const struct pool *pool, const char *problem) {
+    struct error text;
+    error_set(&text, "%s", problem);
+    if (pool_has_route(pool)) {
+        error_wrap(&text, "route %s", pool_config(pool)->route_name);
+    }
+    return text;
 }

@@ -2,6 +2,7 @@
 #ifndef WEIR_SERVER_WIRING_H
 #define WEIR_SERVER_WIRING_H
 
+#include "inspector/inspector.h"
 #include "kafka/consumer.h"
 #include "kafka/producer.h"
 #include "kafka/retry_reader.h"
@@ -15,6 +16,7 @@ struct wired_lane {
     struct kafka_consumer consumer;
     struct kafka_producer producer;
     struct kafka_retry_reader retries; /* zero unless the lane parks keys */
+    struct inspector_process inspector;
     struct pool_generations pools;
     struct redis_gate gate; /* zero without Redis */
 };
@@ -32,8 +34,7 @@ bool wiring_is_closed(struct wired_lane *wired);
 /* No background job runs for it, and the broker owes it nothing. */
 bool wiring_is_idle(struct wired_lane *wired);
 
-static inline const struct pool *wiring_pool(const struct wired_lane *wired) {
-    return wired->pools.current->pool;
-}
+/* A pool's problem, with the name of its route if there are several. */
+struct error wiring_describe(const struct pool *pool, const char *problem);
 
 #endif

@@ -18,7 +18,7 @@ static void forward_again(const struct record *record, enum reason reason) {
     task->reason = reason;
     task->destination = TO_RETRY;
     struct stamp stamp;
-    envelope_stamp(&stamp, task, "g", 0);
+    envelope_stamp(&stamp, task, (struct stamp_facts){.group = "g"});
     struct record copy = {.topic = "t", .headers = stamp.headers, .header_count = stamp.count};
     struct envelope envelope;
     envelope_take(&envelope, &copy, stamp.headers);
@@ -32,7 +32,7 @@ static void forward_again(const struct record *record, enum reason reason) {
 static void read_as_retry(struct arrival arrival) {
     struct envelope envelope;
     uint64_t hash;
-    router_parks("g", &arrival, &envelope, &hash);
+    router_parks("g", &(struct classifier){.order_stamp = 1}, &arrival, &envelope, &hash);
     int64_t attempts = envelope_number(&envelope, ENVELOPE_ATTEMPTS, 1000, 1);
     INVARIANT(attempts >= 0 && attempts <= 1000);
     INVARIANT(arrival.record.partition >= 0 && arrival.record.offset >= 0);

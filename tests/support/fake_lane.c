@@ -8,10 +8,9 @@ struct fake_lane fake;
 void fake_setup(void) {
     static const int64_t backoff_ms[] = {1000, 10000};
     fake = (struct fake_lane){
-        .scheduling = {.ordering = ORDERING_KEY, .buffer = {1000, 1 << 20}, .workers = 16},
+        .scheduling = {ORDERING_KEY, .buffer = {1000, 1 << 20}, &fake.route, 1},
+        .route = {DEFAULT_ROUTE, .workers = 16, .attempts = 5, .backoff = {backoff_ms, COUNT_OF(backoff_ms), 1}},
         .routing = {.group = "g",
-                    .attempts = 5,
-                    .backoff = {backoff_ms, COUNT_OF(backoff_ms), 1},
                     .parked_keys = 1000,
                     .commit_interval_ms = 1000},
     };
@@ -41,6 +40,10 @@ void fake_teardown(void) {
     scheduler_free(&fake.scheduler);
 }
 
+enum breaker_state fake_breaker(void) {
+    return fake.scheduler.current_routes[0]->breaker.state;
+}
+
 void fake_advance(int64_t ms) {
     scheduler_tick(&fake.scheduler, fake.scheduler.now_ms + ms);
 }
@@ -54,7 +57,10 @@ static void admit(int partition, const char *key, struct header *headers, size_t
         .header_count = header_count,
     };
     struct arrival arrival = {record, headers, -1};
-    router_admit(&fake.router, &fake.partitions[partition], &arrival, FAKE_WALL_MS);
+    struct task *task = router_admit(&fake.router, &fake.partitions[partition], &arrival, FAKE_WALL_MS);
+    if (task != NULL) {
+        task_place_by_kafka_key(task);
+    }
 }
 
 void fake_read(int partition, const char *key) {
@@ -74,7 +80,7 @@ int fake_fill(int partition, const char *key) {
 }
 
 struct task *fake_start(void) {
-    return scheduler_next_call(&fake.scheduler);
+    return scheduler_next_call(&fake.scheduler, fake.scheduler.current_routes[0]);
 }
 
 void fake_end(struct task *task, enum outcome outcome) {

@@ -10,6 +10,7 @@
 extern struct fake_lane {
     /* Change these, then call fake_open. */
     struct scheduler_settings scheduling;
+    struct route_settings route;
     struct router_settings routing;
 
     struct scheduler scheduler;
@@ -25,6 +26,8 @@ void fake_setup(void);
 void fake_teardown(void);
 
 void fake_open(int partition_count);
+/* Of the only route. */
+enum breaker_state fake_breaker(void);
 void fake_advance(int64_t ms);
 
 /* Reads the partition's next record. The key may be NULL. */

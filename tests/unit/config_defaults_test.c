@@ -41,7 +41,7 @@ START_TEST(concurrency_follows_the_handler_and_the_workers) {
     ck_assert_int_eq(config_from(APP "workers = 10000")->lanes[LANE_MAIN].buffer_records, 30000);
     ck_assert_int_eq(config_from(APP "batch = 100\n[handler]\nformat = json")->batch, 100);
     const struct config *config = config_from(APP "[dedup]\nid = key");
-    ck_assert_ptr_nonnull(config_lane_settings(config, LANE_MAIN).identity_rule);
+    ck_assert_ptr_nonnull(config_lane_settings(config, LANE_MAIN).classifier);
 }
 
 START_TEST(check_shows_the_limits_that_hold) {

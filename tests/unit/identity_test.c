@@ -6,6 +6,7 @@
 #include "tests/support/e2e.h"
 
 static struct error why;
+static const char *scope;
 
 static struct bytes text_bytes(const char *text) {
     return (struct bytes){text, text != NULL ? strlen(text) : 0};
@@ -28,13 +29,17 @@ static struct record record_with(const char *key, const char *value) {
 
 /* The record's key in Redis. */
 static const char *identify(const char *id, struct record record, bool expects_fallback) {
-    struct identity_rule *rule = identity_rule_parse(id, &why);
-    ck_assert_msg(rule != NULL, "%s", why.text);
+    struct field_table table = {0};
+    struct field_list rule;
+    ck_assert_msg(identity_rule_parse(&table, id, &rule, &why) == 0, "%s", why.text);
+    struct field_reader reader;
+    field_reader_open(&reader, &table, &record);
     struct identity identity;
     why.text[0] = '\0';
-    bool fell_back = !identity_of(rule, &record, &identity, &why);
+    bool fell_back = !identity_of(&rule, scope, &reader, &identity, &why);
     ck_assert_msg(fell_back == expects_fallback, "%s: \"%s\"", id, why.text);
-    identity_rule_free(rule);
+    field_reader_close(&reader);
+    field_table_free(&table);
     struct dedup_key key = dedup_key_new("shop");
     return keep((char *)dedup_key_set(&key, &identity));
 }
@@ -193,8 +198,7 @@ static const char *const fallbacks[][3] = {
     {"json:/id", "{\"id\":{\"hunter2\":1}}", "point at its members"},
     {"json:/id", "{\"id\":0.1}", "as a string"},
     {"json:/id", "{\"id\":9223372036854775808}", "as a string"},
-    {"json:/id", "{\"id\":9007199254740993,\"n\":9223372036854775808}", "as a string"},
-    {"json:/id", "{\"id\":1e999}", "out of range"},
+    {"json:/id", "{\"id\":1e999}", "as a string"},
     {"json:/id, json:/type", "{\"id\":1}", "json:/type: it is missing"},
     {"json:/id/0", "{\"id\":\"hunter2\"}", "missing"},
     {"json:/01", "[1,2]", "missing"},
@@ -235,15 +239,25 @@ START_TEST(the_topic_part_tells_topics_apart_and_nothing_else) {
     ck_assert_str_ne(identify("topic, json:/id", record, false), original);
 }
 
-START_TEST(json_is_bounded_in_depth_and_size) {
-    char *value = keep(xcalloc(IDENTITY_MAX_JSON_BYTES + 2, 1));
-    memset(value, '[', IDENTITY_MAX_JSON_BYTES);
-    assert_falls_back("json:/0", value, "nested too deeply");
-    memset(value, ' ', IDENTITY_MAX_JSON_BYTES);
-    value[0] = '7';
-    ck_assert_str_eq(of_value("json:", value), of_value("json:", "7"));
-    value[IDENTITY_MAX_JSON_BYTES] = ' ';
-    assert_falls_back("json:", value, "limit of 1MB");
+START_TEST(the_rest_of_a_value_does_not_matter) {
+    const size_t depth = 1000000;
+    char *nest = keep(xcalloc(2 * depth + 1, 1));
+    memset(memset(nest, ']', 2 * depth), '[', depth);
+    const char *const *rests = WORDS(nest, "9223372036854775808", "1e999", "{\"a\":1,\"a\":2}");
+    for (; *rests != NULL; rests++) {
+        ck_assert_str_eq(of_value("json:/id", formatted("{\"rest\":%s,\"id\":7}", *rests)), of_value("json:/id", "{\"id\":7}"));
+    }
+    nest[depth] = '\0';
+    assert_falls_back("json:/0", nest, "not valid JSON");
+}
+
+START_TEST(a_routes_own_id_is_its_alone) {
+    const char *keys[] = {of_value("key", ""), NULL, NULL};
+    scope = "refunds";
+    keys[1] = of_value("key", "");
+    scope = "payments";
+    keys[2] = of_value("key", "");
+    assert_all_differ(keys, COUNT_OF(keys));
 }
 
 Suite *test_suite(void) {
@@ -258,6 +272,7 @@ Suite *test_suite(void) {
                       COUNT_OF(fallbacks));
     add_scenario(suite, a_key_that_was_never_set_falls_back_and_a_binary_zero_does_not, "sanitize");
     add_scenario(suite, the_topic_part_tells_topics_apart_and_nothing_else, "sanitize");
-    add_scenario(suite, json_is_bounded_in_depth_and_size, "sanitize");
+    add_scenario(suite, the_rest_of_a_value_does_not_matter, "sanitize");
+    add_scenario(suite, a_routes_own_id_is_its_alone, "sanitize");
     return suite;
 }

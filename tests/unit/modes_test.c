@@ -19,13 +19,13 @@ START_TEST(a_store_outage_opens_the_breaker_at_once_and_any_answer_ends_it) {
     fake_read(0, "a");
     for (int i = 0; i < 20; i++) {
         fake_call(OUTCOME_OUTAGE);
-        ck_assert_int_eq(fake.scheduler.breaker.state, BREAKER_OPEN);
+        ck_assert_int_eq(fake_breaker(), BREAKER_OPEN);
         ck_assert_ptr_null(fake_start());
         fake_advance(5000);
     }
     ck_assert_int_eq(progress_oldest(progress())->attempts, 0);
     fake_call(OUTCOME_DUPLICATE);
-    ck_assert_int_eq(fake.scheduler.breaker.state, BREAKER_RAMPING);
+    ck_assert_int_eq(fake_breaker(), BREAKER_RAMPING);
     ck_assert_int_eq(progress_watermark(progress()), 1);
 }
 END_TEST
@@ -39,7 +39,7 @@ START_TEST(a_record_whose_copy_is_running_waits_for_as_long_as_it_takes) {
         fake_advance(1000);
     }
     ck_assert_int_eq(progress_oldest(progress())->attempts, 0);
-    ck_assert_int_eq(fake.scheduler.breaker.state, BREAKER_CLOSED);
+    ck_assert_int_eq(fake_breaker(), BREAKER_CLOSED);
 }
 END_TEST
 

@@ -98,7 +98,7 @@ START_TEST(partitions_take_turns) {
 END_TEST
 
 START_TEST(the_rate_is_even_and_idle_time_earns_no_burst) {
-    fake.scheduling.rate = 300;
+    fake.route.rate = 300;
     fake_open(1);
     fake_advance(60000);
     fake_fill(0, NULL);
@@ -147,25 +147,25 @@ START_TEST(a_late_fresh_record_is_probed_before_those_that_were) {
 END_TEST
 
 START_TEST(recovery_ramps_up) {
-    fake.scheduling.breaker = 2;
+    fake.route.breaker = 2;
     fake_open(1);
     fake_fill(0, NULL);
     fake_call(OUTCOME_FAILED);
     fake_call(OUTCOME_TIMEOUT);
-    ck_assert_int_eq(fake.scheduler.breaker.state, BREAKER_OPEN);
+    ck_assert_int_eq(fake_breaker(), BREAKER_OPEN);
     advance_to_next_event();
     fake_call(OUTCOME_OK);
-    for (int window = 2; window < fake.scheduling.workers; window *= 2) {
+    for (int window = 2; window < fake.route.workers; window *= 2) {
         start_all();
         ck_assert_int_eq(fake.scheduler.running, window);
         advance_to_next_event();
     }
-    ck_assert_int_eq(fake.scheduler.breaker.state, BREAKER_CLOSED);
+    ck_assert_int_eq(fake_breaker(), BREAKER_CLOSED);
 }
 END_TEST
 
 START_TEST(poison_does_not_open_the_breaker) {
-    fake.scheduling.breaker = 2;
+    fake.route.breaker = 2;
     fake.routing.retries_in_place = true;
     fake_open(1);
     for (int i = 0; i < 10; i++) {
@@ -173,11 +173,11 @@ START_TEST(poison_does_not_open_the_breaker) {
         fake_call(OUTCOME_REJECTED);
     }
     fake_read(0, NULL);
-    for (int i = 0; i < fake.routing.attempts; i++) {
+    for (int i = 0; i < fake.route.attempts; i++) {
         fake_call(OUTCOME_FAILED);
         fake_advance(11000);
     }
-    ck_assert_int_eq(fake.scheduler.breaker.state, BREAKER_CLOSED);
+    ck_assert_int_eq(fake_breaker(), BREAKER_CLOSED);
     ck_assert_int_eq(fake_forward_all(), 11);
 }
 END_TEST
@@ -189,7 +189,7 @@ START_TEST(a_lone_unavailable_record_waits_until_others_succeed) {
         fake_call(OUTCOME_UNAVAILABLE);
         fake_advance(5000);
     }
-    ck_assert_int_eq(fake.scheduler.breaker.state, BREAKER_CLOSED);
+    ck_assert_int_eq(fake_breaker(), BREAKER_CLOSED);
 
     for (int i = 0; i < 5; i++) {
         ck_assert_int_eq(fake_forward_all(), 0);

@@ -44,7 +44,11 @@ int committer_check_identity(const struct committer *committer, const struct rec
     /* Its identity was made with another partition, so this one agrees unless positions count. */
     struct identity real;
     struct error why;
-    bool by_rule = identity_of(config->identity_rule, &parsed->record, &real, &why);
+    struct field_reader reader;
+    field_reader_open(&reader, &config->classifier->fields, &parsed->record);
+    bool by_rule =
+        classify_identity(config->classifier, config->route_count - 1, &reader, &real, &why);
+    field_reader_close(&reader);
     if (memcmp(&parsed->record.identity, &real, sizeof real) == 0) {
         return 0;
     }

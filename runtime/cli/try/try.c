@@ -44,8 +44,9 @@ struct try_session {
     size_t batch_count, batch_limit;
 
     /* What is known of [dedup] id without asking the store. */
-    struct identity_rule *id_rule; /* the position, if none is set */
-    void *handled_ids;             /* a tree of tsearch */
+    struct field_table fields;
+    struct field_list id_rule; /* the position, if none is set */
+    void *handled_ids;         /* a tree of tsearch */
     bool any_had_id;
     struct error why_no_id; /* of the last line that had none */
 };
@@ -208,8 +209,11 @@ static void identify(struct try_session *session, struct trial *trial) {
         hashed.partition = -1 - hashed.partition;
     }
     trial->has_key = key_of(&parsed->record, session->config->ordering, &trial->key);
+    struct field_reader reader;
+    field_reader_open(&reader, &session->fields, &hashed);
     trial->has_id =
-        identity_of(session->id_rule, &hashed, &parsed->record.identity, &trial->why_no_id);
+        identity_of(&session->id_rule, NULL, &reader, &parsed->record.identity, &trial->why_no_id);
+    field_reader_close(&reader);
     session->any_had_id |= trial->has_id;
     if (!trial->has_id) {
         session->why_no_id = trial->why_no_id;
@@ -336,11 +340,11 @@ static enum exit_status try_file(const struct invocation *invocation, FILE *file
         0) {
         return cli_fail(EXIT_FAILED, "%s", error.text);
     }
-    session.id_rule =
-        identity_rule_parse(config->dedup_id != NULL ? config->dedup_id : "position", &error);
-    INVARIANT(session.id_rule != NULL);
+    identity_rule_parse(&session.fields, config->dedup_id != NULL ? config->dedup_id : "position",
+                        &session.id_rule, &error);
+    INVARIANT(session.id_rule.count > 0);
     enum exit_status status = run_session(&session, cli_option(invocation, "in-process") != NULL);
-    identity_rule_free(session.id_rule);
+    field_table_free(&session.fields);
     return results_close(&session.results, &error) == 0 ? status
                                                         : cli_fail(EXIT_FAILED, "%s", error.text);
 }

@@ -1,4 +1,4 @@
-#include "retry/backoff.h"
+#include "core/backoff.h"
 
 #include <stdlib.h>
 

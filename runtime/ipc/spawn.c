@@ -1,11 +1,12 @@
-/* A host inherits the environment, standard output and standard error, and nothing else. */
+#include "ipc/spawn.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <unistd.h>
 
-#include "pool/internal.h"
+#include "base/util.h"
 
 static const char *program = "/proc/self/exe";
 
@@ -13,7 +14,7 @@ void spawn_set_program(const char *path) {
     program = path;
 }
 
-/* Signals stay blocked until the host has chosen which to ignore. */
+/* Signals stay blocked until the child has chosen which to ignore. */
 static void describe_process(posix_spawnattr_t *attributes) {
     sigset_t all;
     sigfillset(&all);
@@ -26,7 +27,7 @@ static void describe_process(posix_spawnattr_t *attributes) {
 
 /* Each descriptor goes by way of a higher number, since it may sit where another belongs. */
 static int describe_files(posix_spawn_file_actions_t *actions, const int *fds, int count) {
-    int spare = HOST_FD_END;
+    int spare = SPAWN_FIRST_FD + count;
     for (int i = 0; i < count; i++) {
         spare = MAX(spare, fds[i] + 1);
     }
@@ -35,10 +36,10 @@ static int describe_files(posix_spawn_file_actions_t *actions, const int *fds, i
         cause = posix_spawn_file_actions_adddup2(actions, fds[i], spare + i);
     }
     for (int i = 0; i < count && cause == 0; i++) {
-        cause = posix_spawn_file_actions_adddup2(actions, spare + i, HOST_SOCKET_FD + i);
+        cause = posix_spawn_file_actions_adddup2(actions, spare + i, SPAWN_FIRST_FD + i);
     }
     if (cause == 0) {
-        cause = posix_spawn_file_actions_addclosefrom_np(actions, HOST_FD_END);
+        cause = posix_spawn_file_actions_addclosefrom_np(actions, SPAWN_FIRST_FD + count);
     }
     if (cause == 0) {
         cause = posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
@@ -46,15 +47,14 @@ static int describe_files(posix_spawn_file_actions_t *actions, const int *fds, i
     return cause;
 }
 
-pid_t spawn_host(const char *lane_name, int socket_fd, int memory_fd, int wakeup_fd, int image_fd) {
-    const int fds[] = {socket_fd, memory_fd, wakeup_fd, image_fd};
-    char *const arguments[] = {"weir", "host", (char *)lane_name, NULL};
+pid_t spawn_weir(const char *command, const char *label, const int *fds, int count) {
+    char *const arguments[] = {"weir", (char *)command, (char *)label, NULL};
     posix_spawnattr_t attributes;
     posix_spawn_file_actions_t actions;
     pid_t pid = -1;
 
     describe_process(&attributes);
-    int cause = describe_files(&actions, fds, COUNT_OF(fds));
+    int cause = describe_files(&actions, fds, count);
     if (cause == 0) {
         cause = posix_spawn(&pid, program, &actions, &attributes, arguments, environ);
     }

@@ -1,6 +1,6 @@
 /* How long a failed record waits for its next attempt. */
-#ifndef WEIR_RETRY_BACKOFF_H
-#define WEIR_RETRY_BACKOFF_H
+#ifndef WEIR_CORE_BACKOFF_H
+#define WEIR_CORE_BACKOFF_H
 
 #include <stddef.h>
 #include <stdint.h>

@@ -1,0 +1,112 @@
+#include "core/classifier.h"
+
+#include <strings.h>
+#include <xxhash.h>
+
+#include "base/alloc.h"
+#include "core/identity.h"
+#include "core/keys.h"
+
+static uint64_t hash_text(uint64_t hash, const char *text) {
+    return XXH3_64bits_withSeed(text, strlen(text), hash);
+}
+
+struct classifier *classifier_new(void) {
+    return xcalloc(1, sizeof(struct classifier));
+}
+
+void classifier_free(struct classifier *classifier) {
+    if (classifier == NULL) {
+        return;
+    }
+    for (size_t i = 0; i < classifier->route_count; i++) {
+        condition_free(&classifier->routes[i].when);
+        free(classifier->routes[i].name);
+    }
+    free(classifier->routes);
+    field_table_free(&classifier->fields);
+    free(classifier);
+}
+
+int classifier_set_ordering(struct classifier *classifier, const char *text, struct error *error) {
+    static const char *const words[] = {
+        [ORDERING_KEY] = "key", [ORDERING_PARTITION] = "partition", [ORDERING_NONE] = "none"};
+    for (classifier->ordering = 0; classifier->ordering < COUNT_OF(words); classifier->ordering++) {
+        if (strcasecmp(text, words[classifier->ordering]) == 0) {
+            return 0;
+        }
+    }
+    classifier->ordering = ORDERING_KEY;
+    struct field_list *order = &classifier->order;
+    int result = field_list_parse(&classifier->fields, text, order, error);
+    if (result == 0 ? field_list_count(order, FIELD_POSITION) > 0 : strchr(text, ':') == NULL) {
+        return error_set(error,
+                         "expected key, partition or none, or fields such as json:/order_id");
+    }
+    for (size_t i = 0; i < order->count; i++) {
+        classifier->digest = hash_text(classifier->digest, order->items[i]->name);
+    }
+    classifier->order_stamp = (uint32_t)classifier->digest;
+    return result;
+}
+
+int classifier_add_route(struct classifier *classifier, const char *name, const char *when,
+                         bool ignores, struct error *error) {
+    classifier->routes =
+        xreallocarray(classifier->routes, classifier->route_count + 1, sizeof *classifier->routes);
+    struct route_rule *route = &classifier->routes[classifier->route_count++];
+    *route = (struct route_rule){.name = xstrdup(name)};
+    classifier->digest =
+        hash_text(hash_text(classifier->digest + ignores, name), when != NULL ? when : "");
+    return when != NULL ? condition_parse(&route->when, &classifier->fields, when, error) : 0;
+}
+
+int classifier_set_id(struct classifier *classifier, const char *text, bool is_own,
+                      struct error *error) {
+    struct route_rule *route = &classifier->routes[classifier->route_count - 1];
+    route->id_is_own = is_own;
+    classifier->digest = hash_text(classifier->digest + is_own, text);
+    return identity_rule_parse(&classifier->fields, text, &route->id, error);
+}
+
+/* A value counts by its text, so that 17 and "17" keep their order too. Retry records store the
+ * hash, so it is a format; see docs/formats.md. */
+const char *classify_order(const struct classifier *classifier, struct field_reader *reader,
+                           struct order_key *key, const struct field **field) {
+    const char *problem = NULL;
+    *key = (struct order_key){.is_ordered = true, .is_by_fields = classifier->order.count > 0};
+    if (key->is_by_fields) {
+        key_of(reader->record, ORDERING_PARTITION, &key->hash);
+    }
+    for (size_t i = 0; i < classifier->order.count && problem == NULL; i++) {
+        struct field_value value;
+        *field = classifier->order.items[i];
+        if ((problem = field_read(reader, *field, &value)) != NULL) {
+            key->is_by_fields = false;
+        } else if (value.type == VALUE_CONTAINER) {
+            problem = "it is an object or an array; point at its members";
+            key->is_by_fields = false;
+        } else {
+            key->hash = XXH3_64bits_withSeed(value.bytes.data, value.bytes.size, key->hash);
+        }
+    }
+    if (!key->is_by_fields) {
+        key->is_ordered = key_of(reader->record, classifier->ordering, &key->hash);
+    }
+    return problem;
+}
+
+size_t classify_route(const struct classifier *classifier, struct field_reader *reader) {
+    size_t index = 0;
+    while (index + 1 < classifier->route_count &&
+           !condition_holds(&classifier->routes[index].when, reader)) {
+        index++;
+    }
+    return index;
+}
+
+bool classify_identity(const struct classifier *classifier, size_t route,
+                       struct field_reader *reader, struct identity *identity, struct error *why) {
+    const struct route_rule *rule = &classifier->routes[route];
+    return identity_of(&rule->id, rule->id_is_own ? rule->name : NULL, reader, identity, why);
+}

@@ -1,0 +1,69 @@
+/* A route: the records that one handler takes, with the limits and figures that are its own. A lane
+ * without any [route.NAME] has one, the default. */
+#ifndef WEIR_CORE_ROUTE_H
+#define WEIR_CORE_ROUTE_H
+
+#include "base/list.h"
+#include "base/metrics.h"
+#include "core/adaptive.h"
+#include "core/backoff.h"
+#include "core/breaker.h"
+#include "core/rate_limit.h"
+
+#define DEFAULT_ROUTE "default"
+#define ROUTE_NAME_SIZE 41
+
+/* A plugin's call is cancelled at the configured deadline. An app cannot be stopped, so its request
+ * is then only overdue, and is cancelled once the configured grace has passed too. */
+struct call_times {
+    int64_t overdue_ms; /* 0 for a plugin */
+    int64_t cancel_ms;
+    int64_t return_ms; /* from a cancellation until the call counts as stuck */
+};
+
+/* As it is configured. */
+static inline int64_t call_deadline_ms(struct call_times times) {
+    return times.overdue_ms > 0 ? times.overdue_ms : times.cancel_ms;
+}
+
+/* With no grace, a request is given up at its deadline. */
+static inline bool calls_become_overdue(struct call_times times) {
+    return times.overdue_ms > 0 && times.overdue_ms < times.cancel_ms;
+}
+
+struct route_settings {
+    char name[ROUTE_NAME_SIZE];
+    bool ignores; /* its records are finished without a call */
+    int64_t workers, rate, breaker;
+    bool adaptive;
+    struct call_times times;
+    int32_t attempts;
+    struct backoff backoff;
+};
+
+/* It lasts as long as its scheduler, so a call may outlive the reload that removes its route. */
+struct route {
+    struct route_settings settings;
+    size_t slot;  /* among all that the scheduler has had */
+    size_t index; /* among those of the config, unless it is removed */
+    bool is_removed;
+    bool paused;
+
+    struct list turns;        /* the ready queues of its open partitions, unless they are empty */
+    int64_t running, at_gate; /* the first includes the second */
+    struct breaker breaker;
+    struct rate_limit rate_limit;
+    struct adaptive adaptive;
+    struct route_metrics metrics;
+
+    /* What the dispatcher has last seen or done. */
+    bool unflushed;
+    enum breaker_state breaker_seen;
+    enum limit_reason limit_logged;
+    int64_t overdue_seen;
+};
+
+/* Counts an event for the lane and for the route. */
+#define COUNT_FOR_ROUTE(lane_metrics, route, name) ((lane_metrics)->name++, (route)->metrics.name++)
+
+#endif
