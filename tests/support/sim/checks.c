@@ -70,7 +70,7 @@ int64_t sim_stop_by_ms(const struct partition_reader *reader) {
     if (reader->revoked_at_ms != NEVER) {
         int64_t drain_ms =
             member->consumer.event != REBALANCE_LOSS ? member->settings.revoke_drain_ms : 0;
-        time_ms = MIN(time_ms, reader->revoked_at_ms + drain_ms + member->settings.times.return_ms);
+        time_ms = MIN(time_ms, reader->revoked_at_ms + drain_ms + member->route.times.return_ms);
     }
     return time_ms;
 }
@@ -108,9 +108,11 @@ void sim_note_outcome(struct sim_member *member, const struct sim_entry *entry,
 static void check_identity(const struct sim *sim, const struct job *job) {
     struct identity identity = {0};
     if (sim->store != SIM_NO_STORE) {
-        identity_of(sim->settings.identity_rule,
-                    &job->entry->record->original->entry->bytes->record, &identity,
-                    &(struct error){0});
+        struct field_reader reader;
+        field_reader_open(&reader, &sim->classifier->fields,
+                          &job->entry->record->original->entry->bytes->record);
+        classify_identity(sim->classifier, 0, &reader, &identity, &(struct error){0});
+        field_reader_close(&reader);
     }
     SIM_EXPECT(memcmp(&identity, &job->task->record.identity, sizeof identity) == 0,
                "a record did not have the identity of its original");

@@ -47,7 +47,7 @@ static void note_failure(const struct sim *sim, const struct job *job) {
     struct sim_record *record = job->entry->record;
     record->failed_calls++;
     record->has_failed_for_good |= record->is_rejected || sim_mode_is(sim, COMMIT_AT_MOST_ONCE) ||
-                                   job->attempts + 1 >= sim->settings.routing.attempts;
+                                   job->attempts + 1 >= sim->route.attempts;
 }
 
 /* Returns whether the record's emits go with the outcome. */
@@ -174,7 +174,7 @@ static void pass_deadline(void *subject) {
 }
 
 static void start_job(struct sim *sim, struct job *job) {
-    struct call_times times = sim->settings.times;
+    struct call_times times = sim->route.times;
     sim_check_call(job);
     sim_check_calls_in_flight(job->reader->member);
     job->is_running = true;
@@ -189,7 +189,7 @@ static void start_job(struct sim *sim, struct job *job) {
 }
 
 static int64_t call_limit(const struct sim_member *member) {
-    return MIN(member->executor.limit, member->settings.scheduling.workers);
+    return MIN(member->executor.limit, member->route.workers);
 }
 
 /* Past the cap, an overdue request keeps its worker until another has ended. */
@@ -198,7 +198,7 @@ static void free_overdue_workers(struct sim_member *member) {
     LIST_EACH (link, &member->executor.jobs) {
         struct job *job = CONTAINER_OF(link, struct job, link);
         if (job->is_overdue && !job->has_freed_worker &&
-            overdue->now < OVERDUE_PER_WORKER * member->settings.scheduling.workers) {
+            overdue->now < OVERDUE_PER_WORKER * member->route.workers) {
             job->has_freed_worker = true;
             overdue->now++;
             overdue->ever++;
@@ -220,7 +220,8 @@ static void start_jobs(struct sim_member *member) {
     }
 }
 
-static void limit_calls(struct executor *port, int64_t limit) {
+static void limit_calls(struct executor *port, size_t route, int64_t limit) {
+    (void)route;
     struct sim_member *member = member_of(port);
     sim_check_limit(member, limit);
     if (limit != member->executor.limit) {
@@ -230,21 +231,23 @@ static void limit_calls(struct executor *port, int64_t limit) {
     }
 }
 
-static struct overdue_calls overdue(struct executor *port) {
+static struct overdue_calls overdue(struct executor *port, size_t route) {
+    (void)route;
     return member_of(port)->executor.overdue;
 }
 
-static int64_t room(struct executor *port, bool at_once) {
+static int64_t room(struct executor *port, size_t route, bool at_once) {
+    (void)route;
     const struct sim_member *member = member_of(port);
     int64_t in_time = member->executor.count - member->executor.overdue.now;
     return MAX(0, call_limit(member) * (at_once ? 1 : 2) - in_time);
 }
 
-static bool is_racing(struct executor *port) {
-    return room(port, false) == 0 && member_of(port)->number % 4 == 0;
+static bool is_racing(struct executor *port, size_t route) {
+    return room(port, route, false) == 0 && member_of(port)->number % 4 == 0;
 }
 
-static struct job *submit(struct executor *port, struct task *task) {
+static struct job *submit(struct executor *port, size_t route, struct task *task) {
     struct sim_member *member = member_of(port);
     struct job *job = sim_alloc(member->sim, sizeof *job);
     job->reader = sim_reader_of(member, task);
@@ -253,7 +256,7 @@ static struct job *submit(struct executor *port, struct task *task) {
     job->entry = sim_entry_of(job->reader, task);
     sim_check_submission(job);
     /* A task that has waited at the gate had its room before, perhaps under a higher limit. */
-    SIM_EXPECT(room(port, false) > 0 || member->sim->store == SIM_REDIS ||
+    SIM_EXPECT(room(port, route, false) > 0 || member->sim->store == SIM_REDIS ||
                    sim_mode_is(member->sim, COMMIT_AT_MOST_ONCE),
                "a job was submitted to a full executor");
     list_append(&member->executor.jobs, &job->link);
@@ -261,7 +264,8 @@ static struct job *submit(struct executor *port, struct task *task) {
     return job;
 }
 
-static void flush(struct executor *port) {
+static void flush(struct executor *port, size_t route) {
+    (void)route;
     LIST_EACH (link, &member_of(port)->executor.jobs) {
         CONTAINER_OF(link, struct job, link)->is_flushed = true;
     }
@@ -285,7 +289,7 @@ static void cancel(struct job *job, enum cancel_reason reason, int64_t within_ms
     if (job->is_running) {
         member->sim->counts[SIM_CANCELLED_CALLS]++;
         job->is_cancelled = true;
-        int64_t kill_ms = MIN(within_ms, member->settings.times.return_ms);
+        int64_t kill_ms = MIN(within_ms, member->route.times.return_ms);
         sim_after(member->sim, sim_below(member->sim, kill_ms + 1), end_job, job);
     }
 }

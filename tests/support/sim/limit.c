@@ -7,24 +7,23 @@
 #define LEAST_ALIVE_MS 1000
 
 static const struct adaptive *adaptive_of(const struct sim_member *member) {
-    return &sim_context_of(member)->adaptive;
+    return &sim_context_of(member)->scheduler.current_routes[0]->adaptive;
 }
 
 /* An app that overruns even when it is unloaded is excused. So is the very moment of a reload. */
 void sim_note_overrun(struct sim_member *member) {
     struct sim_limit *books = &member->limit;
-    bool counts =
-        member->settings.adaptive && sim_now_ms(member->sim) > member->reloaded_at_ms &&
-        adaptive_of(member)->unloaded_us < 1000 * call_deadline_ms(member->settings.times);
+    bool counts = member->route.adaptive && sim_now_ms(member->sim) > member->reloaded_at_ms &&
+                  adaptive_of(member)->unloaded_us < 1000 * call_deadline_ms(member->route.times);
     books->overruns_in_a_row = counts ? books->overruns_in_a_row + 1 : 0;
-    books->overruns_while_on += member->settings.adaptive;
+    books->overruns_while_on += member->route.adaptive;
 }
 
 void sim_note_success(const struct job *job) {
     struct sim_member *member = job->reader->member;
     int64_t now_ms = sim_now_ms(member->sim);
     member->limit.overruns_in_a_row = 0;
-    if (member->settings.adaptive) {
+    if (member->route.adaptive) {
         member->limit.alive_until_ms =
             now_ms + MAX(LEAST_ALIVE_MS, 2 * (now_ms - job->started_at_ms));
     }
@@ -40,17 +39,17 @@ bool sim_app_is_merely_full(const struct job *job) {
 void sim_note_reload(struct sim_member *member) {
     member->reloaded_at_ms = sim_now_ms(member->sim);
     member->limit.overruns_in_a_row = 0;
-    if (!member->settings.adaptive) {
+    if (!member->route.adaptive) {
         member->limit.overruns_while_on = 0;
         member->limit.alive_until_ms = 0;
     }
 }
 
 void sim_check_limit(const struct sim_member *member, int64_t limit) {
-    int64_t workers = member->settings.scheduling.workers, before = member->executor.limit;
+    int64_t workers = member->route.workers, before = member->executor.limit;
     SIM_EXPECT(limit >= 1 && limit <= workers, "the limit was not from 1 to `workers`");
-    SIM_EXPECT(member->settings.adaptive || limit == workers, "the limit moved without `adaptive`");
-    if (member->settings.adaptive && before > 0 && before <= workers && limit != before) {
+    SIM_EXPECT(member->route.adaptive || limit == workers, "the limit moved without `adaptive`");
+    if (member->route.adaptive && before > 0 && before <= workers && limit != before) {
         enum limit_reason reason = adaptive_of(member)->reason;
         int64_t *counts = member->sim->counts;
         counts[SIM_LIMITS_RAISED] += limit > before;
@@ -74,9 +73,9 @@ void sim_check_calls_in_flight(const struct sim_member *member) {
 void sim_check_limit_after_turn(struct sim_member *member) {
     const struct adaptive *adaptive = adaptive_of(member);
     struct sim_limit *books = &member->limit;
-    int64_t half = member->settings.scheduling.workers / 2;
+    int64_t half = member->route.workers / 2;
     books->after_last_turn = adaptive->limit;
-    SIM_EXPECT(!member->settings.adaptive || member->executor.count == 0 ||
+    SIM_EXPECT(!member->route.adaptive || member->executor.count == 0 ||
                    member->turn_at_ms <= adaptive->next_step_ms,
                "a lane with calls would sleep through a step of its limit");
     SIM_EXPECT(adaptive->reason != LIMIT_TIMEOUTS || books->overruns_while_on >= LEAST_OVERRUNS,

@@ -59,6 +59,8 @@ void sim_start_member(struct sim *sim, enum lane_id lane) {
     member->number = ++sim->members_ever;
     member->topic = &sim->topics[lane];
     member->settings = sim->settings;
+    member->route = sim->route;
+    member->settings.scheduling.routes = &member->route;
     if (lane == LANE_RETRY) {
         member->settings.id = LANE_RETRY;
         member->settings.group = "g.retry";
@@ -134,7 +136,7 @@ static void drain_within(struct sim_member *member, int64_t within_ms) {
 }
 
 void sim_drain(struct sim_member *member) {
-    drain_within(member, 100 + sim_below(member->sim, 2 * member->settings.times.cancel_ms));
+    drain_within(member, 100 + sim_below(member->sim, 2 * member->route.times.cancel_ms));
 }
 
 void sim_resume(struct sim_member *member) {

@@ -361,6 +361,7 @@ struct sim_member {
     struct sim *sim;
     int number;
     struct lane_settings settings;
+    struct route_settings route;
     struct sim_topic *topic;
     struct lane *lane;
     struct health health;
@@ -460,6 +461,8 @@ struct sim {
     bool is_ending; /* no member starts any more */
 
     struct lane_settings settings; /* of the main lane */
+    struct route_settings route;
+    struct classifier *classifier;
     int lane_count;
     enum sim_protocol protocol;
     enum sim_store store;
@@ -489,12 +492,12 @@ static inline int64_t sim_now_ms(const struct sim *sim) {
 }
 
 static inline bool sim_is_http(const struct sim *sim) {
-    return sim->settings.times.overdue_ms > 0;
+    return sim->route.times.overdue_ms > 0;
 }
 
 /* With no grace, a request is given up at its deadline. */
 static inline bool sim_has_overdue_calls(const struct sim *sim) {
-    return sim_is_http(sim) && sim->settings.times.overdue_ms < sim->settings.times.cancel_ms;
+    return sim_is_http(sim) && sim->route.times.overdue_ms < sim->route.times.cancel_ms;
 }
 
 static inline bool sim_mode_is(const struct sim *sim, enum commit_mode mode) {

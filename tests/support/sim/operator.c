@@ -52,8 +52,8 @@ static void skip_by_status(struct sim_member *member, bool any_record) {
 
 static void reload(struct sim_member *member) {
     sim_wake(member);
-    member->settings.scheduling.workers = sim_choose_workers(member->sim);
-    member->settings.adaptive ^= sim_one_in(member->sim, 4);
+    member->route.workers = sim_choose_workers(member->sim);
+    member->route.adaptive ^= sim_one_in(member->sim, 4);
     sim_note_reload(member);
     lane_set_settings(member->lane, &member->settings);
     lane_withdraw_calls(member->lane);

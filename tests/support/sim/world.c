@@ -44,20 +44,20 @@ static void choose_modes(struct sim *sim) {
 static void choose_handler(struct sim *sim) {
     struct lane_settings *settings = &sim->settings;
     int64_t deadline_ms = 100 + sim_below(sim, 300), stop_ms = 20 + sim_below(sim, 80);
-    settings->times = (struct call_times){0, deadline_ms, stop_ms};
+    sim->route.times = (struct call_times){0, deadline_ms, stop_ms};
     settings->revoke_drain_ms = sim_below(sim, 200);
     if (sim->store != SIM_POSTGRES && sim_one_in(sim, 2)) {
         int64_t grace_ms = sim_one_in(sim, 8) ? 0 : 20 + sim_below(sim, 3 * deadline_ms);
-        settings->times = (struct call_times){deadline_ms, deadline_ms + grace_ms, stop_ms};
+        sim->route.times = (struct call_times){deadline_ms, deadline_ms + grace_ms, stop_ms};
         if (sim_one_in(sim, 2)) {
-            settings->revoke_drain_ms = settings->times.cancel_ms;
+            settings->revoke_drain_ms = sim->route.times.cancel_ms;
         }
     }
-    settings->adaptive = sim_one_in(sim, 2);
+    sim->route.adaptive = sim_one_in(sim, 2);
     list_init(&sim->app.requests);
     sim->counts[SIM_HTTP_SEEDS] += sim_is_http(sim);
     sim->counts[SIM_NO_GRACE_SEEDS] += sim_is_http(sim) && !sim_has_overdue_calls(sim);
-    sim->counts[SIM_ADAPTIVE_SEEDS] += settings->adaptive;
+    sim->counts[SIM_ADAPTIVE_SEEDS] += sim->route.adaptive;
 }
 
 /* Some have more than an adaptive limit starts with. */
@@ -78,9 +78,9 @@ static void choose_settings(struct sim *sim, unsigned seed) {
     scheduling->ordering = orderings[sim_below(sim, COUNT_OF(orderings))];
     scheduling->buffer.records = 4 + sim_below(sim, 40);
     scheduling->buffer.bytes = 3000 + sim_below(sim, 30000);
-    scheduling->workers = sim_choose_workers(sim);
-    scheduling->rate = sim_one_in(sim, 4) ? 200 : 0;
-    scheduling->breaker = sim_one_in(sim, 2) ? 6 : 0;
+    sim->route.workers = sim_choose_workers(sim);
+    sim->route.rate = sim_one_in(sim, 4) ? 200 : 0;
+    sim->route.breaker = sim_one_in(sim, 2) ? 6 : 0;
 
     bool has_retry_topic = !sim_mode_is(sim, COMMIT_AT_MOST_ONCE) &&
                            !sim_mode_is(sim, COMMIT_TRANSACTION) &&
@@ -91,8 +91,8 @@ static void choose_settings(struct sim *sim, unsigned seed) {
     struct router_settings *routing = &settings->routing;
     routing->group = settings->group;
     routing->retries_in_place = !has_retry_topic;
-    routing->backoff = (struct backoff){backoff_ms, COUNT_OF(backoff_ms), seed};
-    routing->attempts = sim_mode_is(sim, COMMIT_AT_MOST_ONCE) ? 1 : 1 + sim_below(sim, 5);
+    sim->route.backoff = (struct backoff){backoff_ms, COUNT_OF(backoff_ms), seed};
+    sim->route.attempts = sim_mode_is(sim, COMMIT_AT_MOST_ONCE) ? 1 : 1 + sim_below(sim, 5);
     routing->parked_keys = sim_one_in(sim, 4) ? 1 + sim_below(sim, 2) : 1000;
     routing->commit_interval_ms = 100 + sim_below(sim, 300);
 
@@ -147,8 +147,13 @@ void sim_run(unsigned seed, int64_t counts[SIM_COUNT_KINDS]) {
     choose_modes(sim);
     sim_open_topics(sim);
     choose_settings(sim, seed);
-    struct identity_rule *rule = identity_rule_parse("header:id", &(struct error){0});
-    sim->settings.identity_rule = sim->store != SIM_NO_STORE ? rule : NULL;
+    sim->classifier = classifier_new();
+    sim->classifier->ordering = sim->settings.scheduling.ordering;
+    classifier_add_route(sim->classifier, DEFAULT_ROUTE, NULL, false, &(struct error){0});
+    classifier_set_id(sim->classifier, "header:id", false, &(struct error){0});
+    sim->settings.classifier = sim->store != SIM_NO_STORE ? sim->classifier : NULL;
+    sim->settings.scheduling.route_count = 1;
+    strcpy(sim->route.name, DEFAULT_ROUTE);
     log_debug(NULL, "commit mode %d, protocol %d, store %d, ordering %d, metadata limit %zu",
               sim->settings.commit_mode, sim->protocol, sim->store,
               sim->settings.scheduling.ordering, sim->metadata_limit);
@@ -164,7 +169,7 @@ void sim_run(unsigned seed, int64_t counts[SIM_COUNT_KINDS]) {
     }
     run_calmly(sim, has_ended);
 
-    identity_rule_free(rule);
+    classifier_free(sim->classifier);
     strings_clear(&sim->settings.topics);
     sim_free_topics(sim);
     sim_free_clock(sim);
