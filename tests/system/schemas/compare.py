@@ -222,7 +222,9 @@ def with_apicurio(folder, rng):
             (b"\0\0\1\0\0", "65536: the registry has no such schema"),
             (b"\1" * 17, "01010101-0101-0101-0101-010101010101: the registry has no GUIDs"),
         ):
-            topic.write({"value_error": f"cannot decode the value with schema {cause}"}, value=prefix)
+            topic.write(
+                {"value_error": f"cannot decode the value with schema {cause}"}, value=prefix
+            )
         topic.compare()
 
         topic.config.write_text(topic.config.read_text().replace("/ccompat/", "/wrong/"))

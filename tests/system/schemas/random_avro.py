@@ -8,7 +8,7 @@ import struct
 import uuid
 
 CHARACTERS = 'abc XYZ09"\\/\n\t\0\x1b\x7féß€\u2028語😀'
-FIRST, DAYS = dt.datetime(1, 1, 2), 3_652_000
+FIRST, DAYS = dt.datetime.fromisoformat("0001-01-02"), 3_652_000
 
 
 def integer(rng, bits):
