@@ -400,7 +400,8 @@ START_TEST(a_silent_registry_is_an_outage_and_delays_no_close) {
     /* A wait for each would outlast the test. */
     open_with(url, "timeout = 1s");
     for (uint32_t id = 1; id < 2000; id++) {
-        expect(waiting_result(one_with(id)), "timed out");
+        expect(waiting_result(one_with(id)), "outage: ");
+        ASSERT_HAS(error.text, "timed out");
     }
 }
 
