@@ -140,6 +140,12 @@ static void add_name(char **names, const char *section, const char *key) {
     free(before);
 }
 
+/* Empty for an inherited id, which gives other identities than the same text in the route. */
+static const char *own_id_of(const struct config *route) {
+    const struct entry *id = entries_find(route->entries, "dedup", "id");
+    return id != NULL && id->typed_as != NULL ? route->dedup_id : "";
+}
+
 char *config_restart_needed(const struct config *old, const struct config *fresh) {
     char *names = NULL;
     for (size_t i = 0; i < fresh->kafka.count; i++) {
@@ -160,12 +166,10 @@ char *config_restart_needed(const struct config *old, const struct config *fresh
             add_name(&names, setting->section, setting->key);
         }
     }
-    const struct setting *id = setting_find("dedup", "id");
     for (size_t i = 0; i + 1 < fresh->route_count; i++) {
         const struct config *route = fresh->routes[i],
                             *before = config_route(old, route->route_name);
-        if (before != NULL && setting_equal(id, &old->dedup_id, &fresh->dedup_id) &&
-            !setting_equal(id, &before->dedup_id, &route->dedup_id)) {
+        if (before != NULL && strcmp(own_id_of(before), own_id_of(route)) != 0) {
             char *section = xasprintf(ROUTE_PREFIX "%s", route->route_name);
             add_name(&names, section, "dedup.id");
             free(section);

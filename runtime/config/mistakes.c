@@ -131,7 +131,9 @@ int mistakes_accepted(const struct entry *entry, struct error *warning) {
                          "%s: the quotes are part of the value of [%s] %s; an env file needs none",
                          entry->origin, entry->section, entry->key);
     }
-    if (!entry->from_environment &&
+    /* There a comment is an error, so what looks like one is in quotes. */
+    bool is_condition = starts_with(entry->section, ROUTE_PREFIX) && strcmp(entry->key, "when") == 0;
+    if (!entry->from_environment && !is_condition &&
         value_has_comment(entry->written != NULL ? entry->written : entry->value)) {
         return error_set(
             warning,

@@ -35,6 +35,38 @@ static const struct setting *routed_setting(const char *key, struct nearest *nea
     return NULL;
 }
 
+/* The setting that a key means if it is written as SECTION.KEY, or as it is in its own section. */
+static const struct setting *meant_setting(const char *key) {
+    const struct setting *bare = NULL;
+    for (const struct setting *setting = settings; setting->key != NULL; setting++) {
+        char *spelling = route_key_of(setting);
+        bool is_meant = strcmp(spelling, key) == 0;
+        free(spelling);
+        if (is_meant) {
+            return setting;
+        }
+        bare = setting->routed && strcmp(setting->key, key) == 0 ? setting : bare;
+    }
+    return bare;
+}
+
+static void refuse_key(const struct entry *entry, const char *nearest, struct error *error) {
+    const struct setting *meant = meant_setting(entry->key);
+    if (meant == NULL) {
+        error_set(error, "[%s] has no key %.100s; did you mean %s, or " HANDLER_PREFIX "%.100s?",
+                  entry->section, entry->key, nearest, entry->key);
+    } else if (meant->routed) {
+        error_set(error, "[%s] has no key %s; did you mean %s.%s?", entry->section, entry->key,
+                  meant->section, meant->key);
+    } else if (strcmp(entry->key, "topics") == 0) {
+        error_set(error, "a route picks from [main] topics; write when = topic is NAME");
+    } else {
+        error_set(error, "%s is the same for every route; set %s in [%s]", entry->key, meant->key,
+                  meant->section);
+    }
+    error_wrap(error, "%s", entry->origin);
+}
+
 /* The section and key that a route's key stands for. */
 static int find_home(const struct entry *entry, const char **section, const char **key,
                      struct error *error) {
@@ -50,13 +82,8 @@ static int find_home(const struct entry *entry, const char **section, const char
     if (setting != NULL) {
         *section = setting->section;
         *key = setting->key;
-    } else if (setting_find("main", entry->key) != NULL) {
-        error_set(error, "%s: %s is the same for every route; move it to [main]", entry->origin,
-                  entry->key);
     } else {
-        error_set(error,
-                  "%s: [%s] has no key %.100s; did you mean %s, or " HANDLER_PREFIX "%.100s?",
-                  entry->origin, entry->section, entry->key, nearest.best, entry->key);
+        refuse_key(entry, nearest.best, error);
     }
     strings_clear(&known);
     return setting != NULL ? 0 : -1;
@@ -96,13 +123,21 @@ static void copy_into(struct entries *copy, const struct entry *from, const char
     }
 }
 
+/* A plugin may have a `[handler] url`, which is not that of a route's app. */
+static bool is_inherited(const struct entry *entry, const struct entry *own_handler) {
+    bool is_url = strcmp(entry->section, "handler") == 0 && strcmp(entry->key, "url") == 0;
+    return !entry->is_default && !starts_with(entry->section, ROUTE_PREFIX) &&
+           !(is_url && own_handler != NULL && is_http_url(own_handler->value));
+}
+
 static struct entries *overlay(const struct entries *entries, const char *route_section) {
+    const struct entry *own_handler = entries_find(entries, route_section, "handler");
     struct entries *copy = xcalloc(1, sizeof *copy);
     copy->path = xstrdup(entries->path);
     copy->folder = xstrdup(entries->folder);
     for (const struct entry *entry = entries->items; entry < entries->items + entries->count;
          entry++) {
-        if (!entry->is_default && !starts_with(entry->section, ROUTE_PREFIX)) {
+        if (is_inherited(entry, own_handler)) {
             copy_into(copy, entry, entry->section, entry->key);
         }
     }

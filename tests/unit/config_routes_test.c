@@ -87,7 +87,7 @@ static const char *const mistakes[][2] = {
     {ROUTE "handler.url = x\nhandler = http://app", "test.conf:9: [route.a] handler.url = x: "},
     {ROUTE "wrokers = 1", "test.conf:9: [route.a] has no key wrokers; did you mean workers"},
     {ROUTE "attempts = 1", "did you mean retry.attempts"},
-    {ROUTE "ordering = none", "test.conf:9: ordering is the same for every route; move it"},
+    {ROUTE "ordering = none", "test.conf:9: ordering is the same for every route; set"},
     {ROUTE "topics = payments", "when = topic is"},
     {ROUTE "retry.workers = 1", "retry.workers is the same for every route; set workers in [retry]"},
     {ROUTE "when = key is b", "test.conf:9: [route.a] when repeats"},
@@ -164,7 +164,7 @@ END_TEST
 static const char *const changes[][3] = {
     {BASE, ROUTE "dedup.id = key", NULL},
     {ROUTE "dedup.id = key", BASE, NULL},
-    {ROUTE, BASE "[route.a]\nwhen = json:/a is b\nhandler = http://app\nworkers = 9000", NULL},
+    {ROUTE, BASE "[route.a]\nwhen = json:/a is b\nhandler = http://app\nworkers = 9", NULL},
     {BASE "ordering = json:/a,header:b", BASE "ordering = JSON: /a, Header:b", NULL},
     {BASE "ordering = key", BASE "ordering = Key", NULL},
     {BASE "ordering = json:/a", BASE "ordering = json:/A", "[main] ordering"},

@@ -71,15 +71,19 @@ void configure(const char *section, const char *format, ...) {
 
 void unconfigure(const char *section, const char *key) {
     ensure_defaults();
-    json_object_del(json_object_get(settings, section), key);
+    if (key == NULL) {
+        json_object_del(settings, section);
+    } else {
+        json_object_del(json_object_get(settings, section), key);
+    }
 }
 
 static const char *write_config(const char *name) {
     ensure_defaults();
     set_value("kafka", "bootstrap.servers", bootstrap_servers());
     set_value("admin", "socket", formatted("%s.sock", in_folder(name)));
-    const char *path = formatted("%s.conf", in_folder(name));
-    FILE *file = fopen(path, "we");
+    const char *path = formatted("%s.conf", in_folder(name)), *draft = in_folder("draft");
+    FILE *file = fopen(draft, "we");
     ck_assert_ptr_nonnull(file);
     const char *section, *key;
     json_t *values, *value;
@@ -89,7 +93,7 @@ static const char *write_config(const char *name) {
             fprintf(file, "%s = %s\n", key, json_string_value(value));
         }
     }
-    ck_assert_int_eq(fclose(file), 0);
+    ck_assert(fclose(file) == 0 && rename(draft, path) == 0);
     return path;
 }
 
@@ -114,6 +118,12 @@ struct instance *launch_weir(struct launch launch) {
 
 struct instance *start_weir(void) {
     return launch_weir((struct launch){0});
+}
+
+void reconfigure(const struct instance *weir) {
+    int reloads = times_logged(weir, "reloaded");
+    write_config(formatted("weir%td", weir - instances + 1));
+    WAIT_FOR_VALUE(times_logged(weir, "reloaded"), reloads + 1);
 }
 
 void signal_weir(struct instance *weir, int signal) {

@@ -10,6 +10,7 @@
 /* Sets one "key = value" for the instances started from now on. Unless a test says otherwise they
  * run the scripted plugin on the.topic as the.group, with the quick timings in instance.c. */
 void configure(const char *section, const char *format, ...) PRINTF_LIKE(2);
+/* A NULL key removes the section. */
 void unconfigure(const char *section, const char *key);
 /* The absolute path of what tests/plugins/NAME.c is built into. */
 const char *test_plugin(const char *name);
@@ -31,6 +32,9 @@ struct launch {
 struct instance *start_weir(void);
 #define START_WEIR(...) launch_weir((struct launch){__VA_ARGS__})
 struct instance *launch_weir(struct launch launch);
+
+/* Gives a running instance the current settings, and waits until it has reloaded them. */
+void reconfigure(const struct instance *weir);
 
 void signal_weir(struct instance *weir, int signal);
 /* kill -9, and waits until it is gone. */
