@@ -80,6 +80,7 @@ struct task {
     bool as_pointer;       /* skipped, and refused by the dead-letter topic */
     bool needs_key;        /* that topic takes nothing without one */
     bool started;          /* a handler has seen it */
+    uint8_t decoder_deaths; /* the inspector's own count */
     struct breaker_mark mark;
     char *error;        /* from its last call */
     char *quote;        /* the rest of that error: see ERROR_QUOTE_MARK */

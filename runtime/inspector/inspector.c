@@ -73,7 +73,7 @@ static struct inquiry *inspect(struct inspector *port, struct task *task,
                                const struct classifier *classifier) {
     struct inspector_process *inspector = process_of(port);
     struct inquiry *inquiry = xmalloc(sizeof *inquiry);
-    *inquiry = (struct inquiry){.task = task, .size = (size_t)task->size};
+    *inquiry = (struct inquiry){.task = task, .size = (size_t)task->size, .deaths = task->decoder_deaths};
     list_append(&inspector->unsent, &inquiry->link);
     inspector->count++;
     inspector->size += inquiry->size;
@@ -93,10 +93,12 @@ static void end_inquiry(struct inspector_process *inspector, struct inquiry *inq
     inspector->count--;
     inspector->size -= inquiry->size;
     list_remove(&inquiry->link);
-    free(inquiry);
     if (task != NULL && answer != NULL) {
+        /* A new process knows no schema, so a record has to wait between any two deaths. */
+        task->decoder_deaths = answer->result == INSPECTION_WAITS ? (uint8_t)inquiry->deaths : 0;
         lane_on_inspected(inspector->lane, task, answer);
     }
+    free(inquiry);
 }
 
 static void announce_news(struct inspector_process *inspector, double after_seconds) {

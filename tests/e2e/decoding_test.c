@@ -34,7 +34,7 @@ static void begin(void) {
 }
 
 /* Both texts are short, and not empty. The scripted plugin follows the script only once it is
- * decoded, since in either encoding a length sticks to its first word. */
+ * decoded, since it stops at the prefix's NUL. */
 static struct bytes event(enum schema schema, const char *id, const char *script) {
     int id_size = (int)strlen(id), script_size = (int)strlen(script);
     if (schema != PROTOBUF) {
@@ -189,23 +189,28 @@ START_TEST(a_registry_outage_spends_no_attempts_and_known_schemas_go_on) {
 }
 END_TEST
 
+/* A file of /proc has no size to go by. */
+static char *start_of(const char *path) {
+    enum { SIZE = 256 };
+    char *text = keep(calloc(SIZE + 1, 1));
+    FILE *file = fopen(path, "re");
+    if (file != NULL) {
+        text[fread(text, 1, SIZE, file)] = '\0';
+        fclose(file);
+    }
+    return text;
+}
+
 /* The main lane's, among the instance's own children. */
 static pid_t inspector_of(const struct instance *weir) {
-    pid_t parent = weir->process.pid;
-    char *children = keep(file_contents(formatted("/proc/%d/task/%d/children", parent, parent), 0));
-    for (pid_t child; (child = (pid_t)strtol(children, &children, 10)) > 0;) {
-        static const char expected[] = "weir\0inspector\0main";
-        char line[sizeof expected] = "";
-        FILE *file = fopen(formatted("/proc/%d/cmdline", child), "re");
-        bool is_read = file != NULL && fread(line, 1, sizeof line, file) == sizeof line;
-        if (file != NULL) {
-            fclose(file);
-        }
-        if (is_read && memcmp(line, expected, sizeof line) == 0) {
-            return child;
-        }
-    }
-    return 0;
+    static const char line[] = "weir\0inspector\0main";
+    pid_t parent = weir->process.pid, child;
+    char *children = start_of(formatted("/proc/%d/task/%d/children", parent, parent));
+    do {
+        child = (pid_t)strtol(children, &children, 10);
+        ck_assert_int_gt(child, 0);
+    } while (memcmp(start_of(formatted("/proc/%d/cmdline", child)), line, sizeof line) != 0);
+    return child;
 }
 
 START_TEST(killing_the_inspector_loses_nothing) {
@@ -215,7 +220,6 @@ START_TEST(killing_the_inspector_loses_nothing) {
     struct instance *weir = start_weir();
     WAIT_UNTIL(has_succeeded(0, 0));
     pid_t inspector = inspector_of(weir);
-    ck_assert_int_gt(inspector, 0);
     kill(inspector, SIGSTOP); /* so that it dies with records in hand */
     for (int i = 0; i < RECORDS; i++) {
         produce(formatted("k%d", i % 7), event(i % 2 == 0 ? AVRO : PROTOBUF, "a", "x"));

@@ -54,7 +54,7 @@ START_TEST(a_record_without_the_field_goes_by_its_kafka_key) {
     produce("a", "null", "fail-while=broken", 0);
     produce("a", "[1]", "", 0);
     produce("b", "null", "", 0);
-    produce("a", "\"a\"", "", 0);
+    produce("a", "7", "", 0);
     struct instance *weir = start_weir();
     WAIT_UNTIL(has_succeeded(0, 2) && has_succeeded(0, 3) && calls_on(0, 0).count > 1);
     ck_assert_int_eq(metric_of(weir, "main", "ordering_fallbacks_total"), 3);

@@ -27,8 +27,7 @@ static struct record record_with(const char *key, const char *value) {
     };
 }
 
-/* The record's key in Redis. */
-static const char *identify(const char *id, struct record record, bool expects_fallback) {
+static struct identity identity_by(const char *id, struct record record, bool *fell_back) {
     struct field_table table = {0};
     struct field_list rule;
     ck_assert_msg(identity_rule_parse(&table, id, &rule, &why) == 0, "%s", why.text);
@@ -36,10 +35,17 @@ static const char *identify(const char *id, struct record record, bool expects_f
     field_reader_open(&reader, &table, &record);
     struct identity identity;
     why.text[0] = '\0';
-    bool fell_back = !identity_of(&rule, scope, &reader, &identity, &why);
-    ck_assert_msg(fell_back == expects_fallback, "%s: \"%s\"", id, why.text);
+    *fell_back = !identity_of(&rule, scope, &reader, &identity, &why);
     field_reader_close(&reader);
     field_table_free(&table);
+    return identity;
+}
+
+/* The record's key in Redis. */
+static const char *identify(const char *id, struct record record, bool expects_fallback) {
+    bool fell_back;
+    struct identity identity = identity_by(id, record, &fell_back);
+    ck_assert_msg(fell_back == expects_fallback, "%s: \"%s\"", id, why.text);
     struct dedup_key key = dedup_key_new("shop");
     return keep((char *)dedup_key_set(&key, &identity));
 }
@@ -63,9 +69,7 @@ START_TEST(identities_never_change) {
 /* Without `id`, the record has no identity. */
 static const char *key_in(const char *group, const char *id, struct record record) {
     if (id != NULL) {
-        struct identity_rule *rule = identity_rule_parse(id, &why);
-        identity_of(rule, &record, &record.identity, &why);
-        identity_rule_free(rule);
+        record.identity = identity_by(id, record, &(bool){0});
     }
     char key[IDEMPOTENCY_KEY_SIZE];
     idempotency_key(group, &record, key);
