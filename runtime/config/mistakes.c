@@ -132,7 +132,8 @@ int mistakes_accepted(const struct entry *entry, struct error *warning) {
                          entry->origin, entry->section, entry->key);
     }
     /* There a comment is an error, so what looks like one is in quotes. */
-    bool is_condition = starts_with(entry->section, ROUTE_PREFIX) && strcmp(entry->key, "when") == 0;
+    bool is_condition =
+        starts_with(entry->section, ROUTE_PREFIX) && strcmp(entry->key, "when") == 0;
     if (!entry->from_environment && !is_condition &&
         value_has_comment(entry->written != NULL ? entry->written : entry->value)) {
         return error_set(

@@ -263,7 +263,8 @@ static void spell_ordering(struct config *config) {
     lower_case(config->ordering_text);
     for (size_t i = 0; i < order->count; i++) {
         char *before = config->ordering_text;
-        config->ordering_text = xasprintf("%s%s%s", i > 0 ? before : "", i > 0 ? ", " : "", order->items[i]->name);
+        config->ordering_text =
+            xasprintf("%s%s%s", i > 0 ? before : "", i > 0 ? ", " : "", order->items[i]->name);
         free(before);
     }
 }

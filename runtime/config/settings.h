@@ -31,7 +31,7 @@ enum setting_type {
     SETTING_ADDRESS,       /* char *, NULL for off */
     SETTING_PATH,          /* char *, absolute */
     SETTING_PATH_OR_URL,   /* char * */
-    SETTING_ORDERING, /* char *; config/routes.c parses it */
+    SETTING_ORDERING,      /* char *; config/routes.c parses it */
     SETTING_TEXT,          /* char * */
     SETTING_HEADERS,       /* struct properties, from every key that starts with HEADER_KEY */
 };

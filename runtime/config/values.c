@@ -228,7 +228,8 @@ int setting_parse(const struct setting *setting, const char *text, void *field,
 
 static bool is_string(const struct setting *setting) {
     return setting->type == SETTING_TOPIC || setting->type == SETTING_TOPIC_OR_NONE ||
-           setting->type == SETTING_ADDRESS || setting->type == SETTING_ORDERING || setting_is_free_form(setting);
+           setting->type == SETTING_ADDRESS || setting->type == SETTING_ORDERING ||
+           setting_is_free_form(setting);
 }
 
 void setting_release(const struct setting *setting, void *field) {

@@ -72,14 +72,14 @@ struct task {
     enum reason reason;
     bool is_arriving; /* it has not joined its key yet */
     bool knows_key, has_route;
-    bool route_is_stale;   /* a reload has taken it away */
-    bool retried_in_place; /* so only the commit can tell the next owner its attempts */
-    bool refused;          /* by the retry topic */
-    bool suspect;          /* of having had a batch refused, so it is written apart from others */
-    bool skipped;          /* by an operator: it gets no further attempt */
-    bool as_pointer;       /* skipped, and refused by the dead-letter topic */
-    bool needs_key;        /* that topic takes nothing without one */
-    bool started;          /* a handler has seen it */
+    bool route_is_stale;    /* a reload has taken it away */
+    bool retried_in_place;  /* so only the commit can tell the next owner its attempts */
+    bool refused;           /* by the retry topic */
+    bool suspect;           /* of having had a batch refused, so it is written apart from others */
+    bool skipped;           /* by an operator: it gets no further attempt */
+    bool as_pointer;        /* skipped, and refused by the dead-letter topic */
+    bool needs_key;         /* that topic takes nothing without one */
+    bool started;           /* a handler has seen it */
     uint8_t decoder_deaths; /* the inspector's own count */
     struct breaker_mark mark;
     char *error;        /* from its last call */

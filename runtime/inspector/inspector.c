@@ -54,13 +54,15 @@ static bool has_room(struct inspector *port) {
     return process_of(port)->count < INQUIRIES_WANTED && process_of(port)->size < BYTES_WANTED;
 }
 
-static void note_pointers(struct inspector_process *inspector, const struct classifier *classifier) {
+static void note_pointers(struct inspector_process *inspector,
+                          const struct classifier *classifier) {
     inspector->pointers.size = 0;
     size_t start = message_begin(&inspector->pointers, MESSAGE_POINTERS);
     for (size_t part = 0; part < PART_COUNT; part++) {
         const struct json_pointers *pointers = &classifier->fields.pointers[part];
         for (size_t i = 0; i <= pointers->count; i++) {
-            message_add_text(&inspector->pointers, i < pointers->count ? pointers->items[i].text : NULL);
+            message_add_text(&inspector->pointers,
+                             i < pointers->count ? pointers->items[i].text : NULL);
         }
         inspector->pointer_counts[part] = pointers->count;
     }
@@ -73,7 +75,8 @@ static struct inquiry *inspect(struct inspector *port, struct task *task,
                                const struct classifier *classifier) {
     struct inspector_process *inspector = process_of(port);
     struct inquiry *inquiry = xmalloc(sizeof *inquiry);
-    *inquiry = (struct inquiry){.task = task, .size = (size_t)task->size, .deaths = task->decoder_deaths};
+    *inquiry =
+        (struct inquiry){.task = task, .size = (size_t)task->size, .deaths = task->decoder_deaths};
     list_append(&inspector->unsent, &inquiry->link);
     inspector->count++;
     inspector->size += inquiry->size;

@@ -18,12 +18,12 @@ struct inspector_process {
     struct lane *lane;
     enum lane_id id;
 
-    struct list unsent, sent;            /* inquiries, in order */
-    size_t count, size;                  /* of both together */
+    struct list unsent, sent; /* inquiries, in order */
+    size_t count, size;       /* of both together */
     /* Of the latest inquiry's classifier. A reload that changes it withdraws all others. */
     uint64_t digest;
     struct builder pointers; /* as a message */
-    bool has_pointers;  /* the process has */
+    bool has_pointers;       /* the process has */
     size_t pointer_counts[PART_COUNT];
 
     pid_t pid; /* 0 while there is none */

@@ -17,8 +17,9 @@ enum schema {
 };
 
 static void begin(void) {
-    static const char avro[] = "{\"type\":\"record\",\"name\":\"Event\",\"fields\":[{\"name\":"
-                               "\"id\",\"type\":\"string\"},{\"name\":\"do\",\"type\":\"string\"}]}";
+    static const char avro[] =
+        "{\"type\":\"record\",\"name\":\"Event\",\"fields\":[{\"name\":"
+        "\"id\",\"type\":\"string\"},{\"name\":\"do\",\"type\":\"string\"}]}";
     create_topic(the.topic, 1);
     configure("schema", "registry = %s", mock_registry_start());
     configure("schema", "keys = framed");
@@ -42,7 +43,8 @@ static struct bytes event(enum schema schema, const char *id, const char *script
         return framed(schema, data, strlen(data));
     }
     char data[128];
-    int size = snprintf(data, sizeof data, "%c\x0a%c%s\x12%c%s", 0, id_size, id, script_size, script);
+    int size =
+        snprintf(data, sizeof data, "%c\x0a%c%s\x12%c%s", 0, id_size, id, script_size, script);
     return framed(schema, data, (size_t)size);
 }
 
@@ -101,7 +103,8 @@ START_TEST(an_app_gets_json_in_either_format) {
     produce(NULL, text);
     for (size_t i = 0; i < COUNT_OF(values); i++) {
         PRODUCE(.key = text.data, .key_size = text.size, .value = values[i].data,
-                .value_size = values[i].size, .headers = HEADERS({.name = "format", .value = "json"}));
+                .value_size = values[i].size,
+                .headers = HEADERS({.name = "format", .value = "json"}));
     }
     struct instance *weir = start_weir();
     WAIT_UNTIL(all_is_committed());
@@ -191,7 +194,9 @@ END_TEST
 
 /* A file of /proc has no size to go by. */
 static char *start_of(const char *path) {
-    enum { SIZE = 256 };
+    enum {
+        SIZE = 256
+    };
     char *text = keep(calloc(SIZE + 1, 1));
     FILE *file = fopen(path, "re");
     if (file != NULL) {
@@ -214,7 +219,9 @@ static pid_t inspector_of(const struct instance *weir) {
 }
 
 START_TEST(killing_the_inspector_loses_nothing) {
-    enum { RECORDS = 300 };
+    enum {
+        RECORDS = 300
+    };
     begin();
     produce("first", event(AVRO, "a", "x"));
     struct instance *weir = start_weir();
@@ -239,13 +246,17 @@ START_TEST(killing_the_inspector_loses_nothing) {
 END_TEST
 
 START_TEST(a_record_that_keeps_killing_the_inspector_is_rejected) {
-    enum { RECORDS = 21, DEADLY = 10 };
+    enum {
+        RECORDS = 21,
+        DEADLY = 10
+    };
     begin();
     for (int i = 0; i < RECORDS; i++) {
         produce("k", event(AVRO, "a", i == DEADLY ? "deadly" : "x"));
     }
     struct instance *weir =
-        START_WEIR(.environment = WORDS(formatted("LD_PRELOAD=%s", test_plugin("brittle_decoder"))));
+        START_WEIR(.environment =
+                       WORDS(formatted("LD_PRELOAD=%s", test_plugin("brittle_decoder"))));
     WAIT_UNTIL(all_is_committed());
     expect_rejected(DEADLY, event(AVRO, "a", "deadly"), "the decoder crashed on it");
     ck_assert_int_eq(count_succeeded(), RECORDS - 1);

@@ -14,8 +14,8 @@ static void begin(const char *ordering) {
 
 /* The id is JSON, and comes after the padding. */
 static void produce(const char *key, const char *id, const char *script, int padding) {
-    PRODUCE(.key = key,
-            .value = formatted("{\"do\":\"%s\",\"pad\":\"%*s\",\"id\":%s}", script, padding, "", id));
+    PRODUCE(.key = key, .value = formatted("{\"do\":\"%s\",\"pad\":\"%*s\",\"id\":%s}", script,
+                                           padding, "", id));
     flush_produced();
 }
 

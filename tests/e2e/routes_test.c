@@ -1,4 +1,5 @@
-/* Routes in a running weir. A route that runs the scripted plugin labels its calls with its name. */
+/* Routes in a running weir. A route that runs the scripted plugin labels its calls with its name.
+ */
 #include "tests/support/e2e/members.h"
 #include "tests/support/e2e/redis.h"
 #include "tests/support/http/trial.h"

@@ -2,7 +2,8 @@
 #include "core/identity.h"
 #include "tests/fuzz/fuzz.h"
 
-static bool identify(const struct field_table *table, const struct field_list *rule, const struct record *record, struct identity *identity) {
+static bool identify(const struct field_table *table, const struct field_list *rule,
+                     const struct record *record, struct identity *identity) {
     struct field_reader reader;
     field_reader_open(&reader, table, record);
     bool by_rule = identity_of(rule, NULL, &reader, identity, &(struct error){0});

@@ -148,7 +148,8 @@ START_TEST(stars_match_as_in_fnmatch) {
         char when[32] = "key is ", *pattern = when + strlen(when), key[16];
         spell(pattern, "ab*", 1, 7);
         spell(key, "ab", 0, 9);
-        if (holds(when, &(struct record){.key = bytes_of(key)}) != (fnmatch(pattern, key, 0) == 0)) {
+        if (holds(when, &(struct record){.key = bytes_of(key)}) !=
+            (fnmatch(pattern, key, 0) == 0)) {
             ck_abort_msg("%s, for %s", when, key);
         }
     }
@@ -207,9 +208,12 @@ static void add_random_route(struct classifier *classifier) {
 
 /* With _i = 1 any topic may be read. */
 START_TEST(no_route_that_a_record_reaches_is_named) {
-    static const char *const texts[] = {"a",   "ab",  "b",   "",    "aa",  "ba",  "bb",  "c",  "aba",
+    static const char *const texts[] = {"a",   "ab",  "b",   "",    "aa",  "ba",  "bb",  "c", "aba",
                                         "abb", "bab", "acb", "bca", "cac", "cbc", "aaa", NULL};
-    enum { ROUTES = 4, TEXTS = COUNT_OF(texts) };
+    enum {
+        ROUTES = 4,
+        TEXTS = COUNT_OF(texts)
+    };
     struct strings topics = {0};
     strings_add(&topics, texts[0]);
     strings_add(&topics, texts[1]);
@@ -224,10 +228,11 @@ START_TEST(no_route_that_a_record_reaches_is_named) {
         bool is_reached[ROUTES + 1] = {0};
         for (size_t i = 0; i < (_i == 0 ? topics.count : TEXTS - 1) * TEXTS * TEXTS; i++) {
             struct header header = {"h", bytes_of(texts[i % TEXTS])};
-            is_reached[route_of(classifier, &(struct record){.topic = texts[i / TEXTS / TEXTS],
-                                                             .key = bytes_of(texts[i / TEXTS % TEXTS]),
-                                                             .headers = &header,
-                                                             .header_count = 1})] = true;
+            is_reached[route_of(classifier,
+                                &(struct record){.topic = texts[i / TEXTS / TEXTS],
+                                                 .key = bytes_of(texts[i / TEXTS % TEXTS]),
+                                                 .headers = &header,
+                                                 .header_count = 1})] = true;
         }
         for (size_t i = 0; i < ROUTES; i++) {
             struct error why;

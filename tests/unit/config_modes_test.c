@@ -36,7 +36,7 @@ static const struct {
     {HTTP "[handler]\nconfig.folder = /", ":8:", "remove this line"},
     {START "handler = htp://me:hunter2@app", ":6:", "http:// or https://"},
 
-    {BASE "[dedup]\nid = event_id", ":8:", "part 1: expected position, topic, key"},
+    {BASE "[dedup]\nid = event_id", ":8:", "part 1: expected topic, key"},
     {BASE "[dedup]\nid = key header:id", ":8:", "with commas"},
     {BASE "[dedup]\nid = key, json:id", ":8:", "part 2: a JSON pointer starts with /"},
     {BASE "[dedup]\nid = json:/a~", ":8:", "write ~0"},

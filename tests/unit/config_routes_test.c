@@ -4,7 +4,8 @@
 #include "tests/support/e2e.h"
 
 #define START                                                                                      \
-    "[kafka]\nbootstrap.servers = broker:9092\ngroup.id = shop\n[main]\ntopics = orders, payments\n"
+    "[kafka]\nbootstrap.servers = broker:9092\ngroup.id = shop\n[main]\ntopics = orders, "         \
+    "payments\n"
 #define BASE START "handler = orders.so\n"
 /* A line that follows it is the ninth. */
 #define ROUTE BASE "[route.a]\nwhen = key is a\n"
@@ -89,7 +90,8 @@ static const char *const mistakes[][2] = {
     {ROUTE "attempts = 1", "did you mean retry.attempts"},
     {ROUTE "ordering = none", "test.conf:9: ordering is the same for every route; set"},
     {ROUTE "topics = payments", "when = topic is"},
-    {ROUTE "retry.workers = 1", "retry.workers is the same for every route; set workers in [retry]"},
+    {ROUTE "retry.workers = 1",
+     "retry.workers is the same for every route; set workers in [retry]"},
     {ROUTE "when = key is b", "test.conf:9: [route.a] when repeats"},
     {BASE "[route.a]\nwhen = key = a", "test.conf:8: [route.a] when = "},
     {BASE "[route.a]\nwhen = key is a or b", "condition 1: there is no `or`"},

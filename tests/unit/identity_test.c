@@ -249,7 +249,8 @@ START_TEST(the_rest_of_a_value_does_not_matter) {
     memset(memset(nest, ']', 2 * depth), '[', depth);
     const char *const *rests = WORDS(nest, "9223372036854775808", "1e999", "{\"a\":1,\"a\":2}");
     for (; *rests != NULL; rests++) {
-        ck_assert_str_eq(of_value("json:/id", formatted("{\"rest\":%s,\"id\":7}", *rests)), of_value("json:/id", "{\"id\":7}"));
+        ck_assert_str_eq(of_value("json:/id", formatted("{\"rest\":%s,\"id\":7}", *rests)),
+                         of_value("json:/id", "{\"id\":7}"));
     }
     nest[depth] = '\0';
     assert_falls_back("json:/0", nest, "not valid JSON");

@@ -8,8 +8,9 @@
 
 /* Each name, and its spelling in a pointer. */
 static const char *const names[][2] = {
-    {"a", "a"}, {"ab", "ab"},    {"", ""},          {"0", "0"},       {"1", "1"},    {"01", "01"},
-    {"-", "-"}, {"a/b", "a~1b"}, {"~1", "~01"}, {"\u00e9", "\u00e9"}, {"\"\n", "\"\n"},
+    {"a", "a"},    {"ab", "ab"},         {"", ""},         {"0", "0"},
+    {"1", "1"},    {"01", "01"},         {"-", "-"},       {"a/b", "a~1b"},
+    {"~1", "~01"}, {"\u00e9", "\u00e9"}, {"\"\n", "\"\n"},
 };
 
 static unsigned seed;
@@ -81,7 +82,8 @@ static void expect_agreement_when_damaged(const struct json_pointers *pointers, 
         *at = "{}[]\",: x"[below(9)];
     }
     json_t *judged = json_loadb(text, size, JSON_DECODE_ANY, NULL);
-    ck_assert_msg(search(pointers, text, size).is_json == (judged != NULL), "%.*s", (int)size, text);
+    ck_assert_msg(search(pointers, text, size).is_json == (judged != NULL), "%.*s", (int)size,
+                  text);
     json_decref(judged);
 }
 
