@@ -88,7 +88,7 @@ bool envelope_order(const struct envelope *envelope, uint32_t order_stamp, struc
         !copy_text(digits, sizeof digits, text, "0123456789abcdef")) {
         return false;
     }
-    *key = (struct order_key){strtoull(digits + STAMP_DIGITS, NULL, 16), true, true};
+    *key = (struct order_key){strtoull(digits + STAMP_DIGITS, NULL, 16), .is_ordered = true};
     digits[STAMP_DIGITS] = '\0';
     return order_stamp != 0 && strtoul(digits, NULL, 16) == order_stamp;
 }
@@ -145,7 +145,7 @@ void envelope_stamp(struct stamp *stamp, const struct task *task, struct stamp_f
     if (task->destination == TO_RETRY) {
         stamp_number(stamp, ENVELOPE_DUE, facts.due_wall_ms);
     }
-    if (task->destination == TO_RETRY && task->order.is_by_fields) {
+    if (task->destination == TO_RETRY && facts.order_stamp != 0 && task->order.is_ordered) {
         char *digits = stamp->numbers[ENVELOPE_ORDER];
         snprintf(digits, sizeof *stamp->numbers, "%08" PRIx32 "%016" PRIx64, facts.order_stamp,
                  task->order.hash);

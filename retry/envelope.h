@@ -20,7 +20,7 @@ enum envelope_field {
     ENVELOPE_REASON,
     ENVELOPE_ERROR,
     ENVELOPE_DUE,   /* not on dead letters */
-    ENVELOPE_ORDER, /* nor this, which only a record ordered by fields has */
+    ENVELOPE_ORDER, /* nor this, which is written only where `ordering` names fields */
     ENVELOPE_ROUTE, /* only where there are routes */
     ENVELOPE_FIELDS,
 };

@@ -285,6 +285,14 @@ static void postpone_forward(struct task *task, const char *obstacle) {
     task_forward_after(task, task->destination, probe_delay_ms(task->setbacks++));
 }
 
+/* NULL without routes, and for a record that no route has taken. */
+static const char *route_to_name(const struct router *router, const struct task *task) {
+    const struct scheduler *scheduler = router->scheduler;
+    bool was_taken =
+        (task->has_route || task->route_is_stale) && task->route != scheduler->undecodable;
+    return scheduler->route_count > 1 && was_taken ? task->route->settings.name : NULL;
+}
+
 void router_describe_forward(struct router *router, struct task *task, int64_t wall_ms,
                              struct forward *forward) {
     forward->task = task;
@@ -293,9 +301,9 @@ void router_describe_forward(struct router *router, struct task *task, int64_t w
         int64_t wait_ms = task->reason == REASON_FOLLOWS
                               ? 0
                               : backoff_wait_ms(&task->route->settings.backoff, task->attempts);
-        bool names_route = router->scheduler->route_count > 1 && (task->has_route || task->route_is_stale) && task->route != router->scheduler->undecodable;
-        envelope_stamp(&forward->stamp, task, (struct stamp_facts){router->settings.group, names_route ? task->route->settings.name : NULL,
-                       router->settings.order_stamp, wall_ms + wait_ms});
+        struct stamp_facts facts = {router->settings.group, route_to_name(router, task),
+                                    router->settings.order_stamp, wall_ms + wait_ms};
+        envelope_stamp(&forward->stamp, task, facts);
     }
 }
 

@@ -29,7 +29,7 @@ static void tune_route(struct route *route, const struct route_settings *setting
     route->settings = *settings;
     route->breaker.failure_limit = settings->breaker;
     route->breaker.workers = settings->workers;
-    route->rate_limit = (struct rate_limit){.rate = settings->rate};
+    route->rate_limit = (struct rate_limit){.rate = settings->ignores ? 0 : settings->rate};
     adaptive_configure(&route->adaptive,
                        &(struct adaptive_settings){settings->adaptive, settings->workers,
                                                    call_deadline_ms(settings->times)});
@@ -112,8 +112,9 @@ static void count_state(const struct task *task, int sign) {
         task->route->at_gate += at_gate;
     } else if (task->state == TASK_OUTBOUND) {
         task->partition->outbound += sign;
-    } else if (task->state == TASK_UNDECODED) {
-        scheduler->undecoded_count += sign;
+    } else if (task_awaits_inspection(task->state)) {
+        scheduler->unplaced_count += sign;
+        scheduler->undecoded_count += task->state == TASK_UNDECODED ? sign : 0;
     }
 }
 
@@ -247,6 +248,9 @@ void task_set_route(struct task *task, struct route *route) {
     int64_t now_ms = task->partition->scheduler->now_ms;
     task->route->metrics.buffered_records--;
     route->metrics.buffered_records++;
+    if (route != task->route) {
+        task->mark = (struct breaker_mark){0}; /* which was another breaker's */
+    }
     task->route = route;
     task->has_route = true;
     if (task->due_ms > now_ms && task->setbacks == 0) {
@@ -266,10 +270,22 @@ void task_place_by_kafka_key(struct task *task) {
     }
 }
 
+/* It will be decoded again, which the limit on decoded forms must not count twice. */
+static void task_forget_decoded(struct task *task) {
+    if (task->record.decoded != NULL) {
+        task_count(task, -1);
+        task->size -= (int64_t)task->record.decoded->size;
+        free((void *)task->record.decoded);
+        task->record.decoded = NULL;
+        task_count(task, 1);
+    }
+}
+
 void task_forget_route(struct task *task) {
     task->has_route = false;
     task->route_is_stale = true;
     if (task->destination == TO_NOWHERE && !task_is_dispatched(task->state)) {
+        task_forget_decoded(task);
         task_move(task, TASK_UNINSPECTED);
     }
 }
@@ -323,6 +339,11 @@ void partition_drop_arrival(struct partition *partition) {
 /* Hands the task's key to the next in line. */
 static void task_leave_key(struct task *task) {
     struct key *key = task->key;
+    if (task->is_arriving) {
+        INVARIANT(task == task->partition->first_arrival);
+        take_arrival(task->partition);
+        task->partition->scheduler->has_freed_arrivals = true;
+    }
     if (key == NULL) {
         return;
     }

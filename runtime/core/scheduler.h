@@ -65,8 +65,9 @@ struct scheduler {
     struct timers timers;
     struct list partitions;
     struct list outbox, uninspected, undecoded;
-    int64_t undecoded_count;
+    int64_t undecoded_count, unplaced_count; /* the second is in any state of inspection */
     int64_t decoded_bytes;
+    bool has_freed_arrivals;  /* a first arrival has been skipped, so those behind it may join */
     int64_t running, at_gate; /* the first includes the second */
     struct load staged;
     size_t give_back_size; /* of a commit's metadata in at-most-once mode; otherwise 0 */

@@ -82,15 +82,24 @@ static void find_route(struct inspections *inspections, struct task *task,
 
 /* In the retry lane even an ignored record waits for its key, since the main lane takes its end for
  * that of all before it. */
+static bool needs_no_key(const struct lane_context *context, const struct task *task) {
+    return task->has_route && task->route->settings.ignores &&
+           task->route != context->scheduler.undecodable && context->settings.id == LANE_MAIN;
+}
+
+static bool is_inspected(const struct lane_context *context, const struct task *task) {
+    return task->has_route && (task->knows_key || needs_no_key(context, task));
+}
+
 static void let_arrivals_in(struct lane_context *context, struct partition *partition) {
-    for (struct task *task; (task = partition->first_arrival) != NULL && task->knows_key;) {
-        struct route *route = task->route;
-        if (task->has_route && route->settings.ignores && route != context->scheduler.undecodable &&
-            context->settings.id == LANE_MAIN) {
-            COUNT_FOR_ROUTE(&context->metrics, route, records_ignored_total);
+    for (struct task *task; (task = partition->first_arrival) != NULL;) {
+        if (needs_no_key(context, task)) {
+            COUNT_FOR_ROUTE(&context->metrics, task->route, records_ignored_total);
             partition_drop_arrival(partition);
-        } else {
+        } else if (task->knows_key) {
             partition_let_in(partition);
+        } else {
+            return;
         }
     }
 }
@@ -118,8 +127,8 @@ static void inspect_here(struct inspections *inspections, struct task *task) {
 }
 
 static void go_on(struct inspections *inspections, struct task *task) {
-    task_await_inspection(task,
-                          task->has_route && task->knows_key ? TASK_QUEUED : TASK_UNINSPECTED);
+    task_await_inspection(task, is_inspected(inspections->context, task) ? TASK_QUEUED
+                                                                         : TASK_UNINSPECTED);
     let_arrivals_in(inspections->context, task->partition);
 }
 
@@ -130,22 +139,21 @@ void inspection_begin(struct inspections *inspections, struct task *task) {
         return;
     }
     inspect_here(inspections, task);
-    if (task->has_route && task->route->settings.ignores && context->settings.id == LANE_MAIN) {
-        task->knows_key = true; /* it will never need one */
-    }
     go_on(inspections, task);
 }
 
 static void ask(struct inspections *inspections, struct task *task) {
     struct lane_context *context = inspections->context;
     if (context->settings.classifier == NULL) {
+        task->record.identity = (struct identity){0};
         task_set_route(task, context->scheduler.current_routes[0]);
     } else if (task->route_is_stale) {
         inspect_here(inspections, task);
     }
     task->route_is_stale = false;
-    if (task->has_route && task->knows_key) {
+    if (is_inspected(context, task)) {
         go_on(inspections, task);
+        wake_at(context, now_of(context)); /* that may have made room in the buffer */
         return;
     }
     task_await_inspection(task, TASK_INSPECTING);
@@ -165,13 +173,22 @@ static bool may_grow(const struct scheduler *scheduler, const struct task *task)
 static void ask_for_oldest(struct inspections *inspections, const struct list *tasks) {
     if (!list_is_empty(tasks) && task_by_offset(tasks->next)->state == TASK_UNINSPECTED) {
         ask(inspections, task_by_offset(tasks->next));
-        wake_at(inspections->context, now_of(inspections->context));
     }
 }
 
 void inspection_turn(struct inspections *inspections) {
     struct scheduler *scheduler = &inspections->context->scheduler;
     struct inspector *inspector = inspections->context->ports.inspector;
+    if (scheduler->unplaced_count == 0 && inspections->problem != NULL) {
+        task_set_text(&inspections->problem, NULL); /* those that waited were skipped or revoked */
+    }
+    if (scheduler->has_freed_arrivals) {
+        scheduler->has_freed_arrivals = false;
+        LIST_EACH (link, &scheduler->partitions) {
+            let_arrivals_in(inspections->context, partition_by_link(link));
+        }
+        wake_at(inspections->context, now_of(inspections->context));
+    }
     while (!list_is_empty(&scheduler->uninspected) && inspector->has_room(inspector)) {
         if (scheduler->decoded_bytes >= scheduler->buffer.limit.bytes) {
             LIST_EACH (link, &scheduler->partitions) {
@@ -267,17 +284,11 @@ void inspection_start_over(struct inspections *inspections) {
     }
 }
 
+/* An arrival may have any key, so it stays first in line until its dead letter is acknowledged. */
 bool inspection_give_up(struct inspections *inspections, struct task *task) {
-    struct partition *partition = task->partition;
-    if (task->is_arriving && task != partition->first_arrival) {
+    if (task->is_arriving && task != task->partition->first_arrival) {
         return false;
     }
     withdraw(inspections->context, task);
-    if (task->is_arriving) {
-        task->order = (struct order_key){0};
-        task->knows_key = true;
-        partition_let_in(partition);
-        let_arrivals_in(inspections->context, partition);
-    }
     return true;
 }

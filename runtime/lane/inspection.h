@@ -31,7 +31,7 @@ void inspection_take_answer(struct inspections *inspections, struct task *task,
                             const struct inspection_answer *answer);
 /* A reload has changed what decides routes. */
 void inspection_start_over(struct inspections *inspections);
-/* Lets a task go on without, as a skipped one must. False if one before it is in the way. */
+/* Ends the inspection of a task that is to be skipped. False if one before it is in the way. */
 bool inspection_give_up(struct inspections *inspections, struct task *task);
 /* Takes back what was asked about the partition's tasks. */
 void inspection_withdraw(struct lane_context *context, struct partition *partition);
