@@ -49,7 +49,7 @@ static int check_open_requests(struct sim *sim, const struct job *job) {
 }
 
 static int64_t time_to_reply_ms(struct sim *sim, const struct job *job, int open) {
-    struct call_times times = sim->route.times;
+    struct call_times times = job->pool->settings.times;
     if (sim_now_ms(sim) < sim->app.overloaded_until_ms && !sim->app.refuses) {
         return (1 + open / sim->app.capacity) * times.overdue_ms / 3;
     }
@@ -64,7 +64,7 @@ static int64_t time_to_reply_ms(struct sim *sim, const struct job *job, int open
 
 int64_t sim_open_request(struct job *job) {
     struct sim *sim = job->reader->member->sim;
-    struct call_times times = sim->route.times;
+    struct call_times times = job->pool->settings.times;
     int open = check_open_requests(sim, job);
     SIM_EXPECT(!job->reader->has_succeeded_late[job->entry->index] ||
                    job->reader->finished.may_repeat,

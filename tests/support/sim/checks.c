@@ -1,9 +1,9 @@
 /* The guarantees of docs/guarantees.md and docs/delivery.md, checked against the model's books. */
-#include "core/identity.h"
+
 #include "lane/context.h"
 #include "tests/support/sim/model.h"
 
-#define LARGEST_TASK 1400
+#define LARGEST_TASK 1600
 #define FINAL_COMMIT_MS 1000
 
 const struct lane_context *sim_context_of(const struct sim_member *member) {
@@ -30,22 +30,35 @@ static bool is_given_up(const struct sim_record *record) {
 
 bool sim_is_settled(const struct sim_record *record) {
     return sim_has_delivered(record) || record->is_duplicate || record->dead_letters > 0 ||
-           is_given_up(record) || record->is_excused;
+           is_given_up(record) || record->is_excused || record->may_be_ignored;
 }
 
 /* In a transaction, a key goes on before the writes of its last record have landed. */
 static bool lets_key_go_on(const struct sim *sim, const struct sim_record *record) {
     return sim_is_settled(record) || record->is_in_skipped_batch ||
            (sim_mode_is(sim, COMMIT_TRANSACTION) &&
-            (record->has_succeeded || record->has_failed_for_good || record->is_skipped));
+            (record->has_succeeded || record->has_failed_for_good || record->is_skipped ||
+             record->is_undecodable));
+}
+
+/* Equal for records that keep their order, or -1. */
+static int order_key_of(const struct sim *sim, const struct sim_record *record) {
+    if (sim->ordering == SIM_BY_NOTHING || record - sim->records < sim->first_ordered) {
+        return -1;
+    }
+    if (sim->ordering == SIM_BY_PARTITION) {
+        return 0;
+    }
+    bool has_field =
+        record->order >= 0 && (sim->ordering == SIM_BY_HEADER ||
+                               (sim->ordering == SIM_BY_VALUE && !record->is_undecodable));
+    return has_field ? sim->key_count + record->order : record->key;
 }
 
 bool sim_are_ordered(const struct sim *sim, const struct sim_record *a,
                      const struct sim_record *b) {
-    enum ordering ordering = sim->settings.scheduling.ordering;
-    return (ordering == ORDERING_PARTITION ||
-            (ordering == ORDERING_KEY && a->key >= 0 && a->key == b->key)) &&
-           a->entry->log == b->entry->log;
+    return a->entry->log == b->entry->log && order_key_of(sim, a) >= 0 &&
+           order_key_of(sim, a) == order_key_of(sim, b);
 }
 
 static bool same_bytes(struct bytes a, struct bytes b) {
@@ -70,7 +83,7 @@ int64_t sim_stop_by_ms(const struct partition_reader *reader) {
     if (reader->revoked_at_ms != NEVER) {
         int64_t drain_ms =
             member->consumer.event != REBALANCE_LOSS ? member->settings.revoke_drain_ms : 0;
-        time_ms = MIN(time_ms, reader->revoked_at_ms + drain_ms + member->route.times.return_ms);
+        time_ms = MIN(time_ms, reader->revoked_at_ms + drain_ms + member->sim->times[0].return_ms);
     }
     return time_ms;
 }
@@ -88,34 +101,22 @@ static bool is_calling(const struct partition_reader *reader) {
     return false;
 }
 
-void sim_note_outcome(struct sim_member *member, const struct sim_entry *entry,
-                      enum outcome outcome) {
+void sim_note_outcome(struct sim_pool *pool, const struct sim_entry *entry, enum outcome outcome) {
+    pool->has_met_trouble |=
+        outcome != OUTCOME_OK && outcome != OUTCOME_DUPLICATE && outcome != OUTCOME_BUSY;
     if (outcome == OUTCOME_OK || outcome == OUTCOME_DUPLICATE || outcome == OUTCOME_BUSY) {
-        member->unavailable_count = 0;
+        pool->unavailable_count = 0;
     } else if (outcome == OUTCOME_OUTAGE) { /* of the dedup store, which needs no second witness */
-        member->unavailable_count = BREAKER_UNAVAILABLE_LIMIT;
+        pool->unavailable_count = BREAKER_UNAVAILABLE_LIMIT;
     } else if (outcome == OUTCOME_UNAVAILABLE &&
-               member->unavailable_count < BREAKER_UNAVAILABLE_LIMIT) {
-        for (int i = 0; i < member->unavailable_count; i++) {
-            if (member->unavailable[i] == entry) {
+               pool->unavailable_count < BREAKER_UNAVAILABLE_LIMIT) {
+        for (int i = 0; i < pool->unavailable_count; i++) {
+            if (pool->unavailable[i] == entry) {
                 return;
             }
         }
-        member->unavailable[member->unavailable_count++] = entry;
+        pool->unavailable[pool->unavailable_count++] = entry;
     }
-}
-
-static void check_identity(const struct sim *sim, const struct job *job) {
-    struct identity identity = {0};
-    if (sim->store != SIM_NO_STORE) {
-        struct field_reader reader;
-        field_reader_open(&reader, &sim->classifier->fields,
-                          &job->entry->record->original->entry->bytes->record);
-        classify_identity(sim->classifier, 0, &reader, &identity, &(struct error){0});
-        field_reader_close(&reader);
-    }
-    SIM_EXPECT(memcmp(&identity, &job->task->record.identity, sizeof identity) == 0,
-               "a record did not have the identity of its original");
 }
 
 void sim_check_submission(const struct job *job) {
@@ -129,10 +130,12 @@ void sim_check_submission(const struct job *job) {
                "a call did not see the original position");
     check_bytes(record,
                 &(struct emit){NULL, seen->key, seen->value, seen->headers, seen->header_count});
-    check_identity(member->sim, job);
+    SIM_EXPECT(sim_check_route(job->reader->member, record, job->task) == job->pool,
+               "a job went to another route than the rules give");
+    sim_check_decoded(job);
     SIM_EXPECT(job->task->attempts <= record->failed_calls,
                "an attempt was spent without a failure");
-    SIM_EXPECT(member->unavailable_count < BREAKER_UNAVAILABLE_LIMIT || member->executor.count == 0,
+    SIM_EXPECT(job->pool->unavailable_count < BREAKER_UNAVAILABLE_LIMIT || job->pool->count == 0,
                "more than one probe ran during an outage");
     SIM_EXPECT(member->sim->store != SIM_REDIS || sim_holds_lease(member, job->task),
                "a call had no lease");
@@ -152,6 +155,25 @@ static void check_order(const struct sim *sim, const struct job *job) {
                        !sim_are_ordered(sim, other->entry->record, record),
                    "two calls ran at once for one key");
     }
+}
+
+static void note_route(const struct sim *sim, const struct job *job) {
+    struct sim_record *record = job->entry->record;
+    const char *name = job->pool->settings.name;
+    if (job->reader->member->settings.id == LANE_RETRY) {
+        sim->counts[SIM_RETRIES_OF_OLD_ORDERINGS] += record - sim->records < sim->first_ordered;
+        sim->counts[SIM_REROUTED_RETRIES] +=
+            record->last_route != NULL && strcmp(record->last_route, name) != 0;
+    }
+    for (const struct sim_record *earlier = record; sim->has_routes && earlier-- > sim->records;) {
+        if (sim_are_ordered(sim, earlier, record)) {
+            sim->counts[SIM_KEYS_RETRIED_ACROSS_ROUTES] += earlier->retry_copies > 0 &&
+                                                           earlier->last_route != NULL &&
+                                                           strcmp(earlier->last_route, name) != 0;
+            break;
+        }
+    }
+    record->last_route = name;
 }
 
 static bool commit_covers(const struct sim_commit *commit, int64_t offset) {
@@ -174,11 +196,16 @@ void sim_check_call(const struct job *job) {
     log_debug(NULL, "record %td starts", record - sim->records);
     check_ownership(reader);
     check_order(sim, job);
+    const struct sim_route *route = sim_route_of(member, record);
+    SIM_EXPECT(route != NULL && !route->settings.ignores &&
+                   job->pool == &member->executor.pools[route->id],
+               "a call started on a route that a reload had taken from it");
+    note_route(sim, job);
     SIM_EXPECT(reader->is_announced && reader->hook_ends_at_ms <= sim_now_ms(sim),
                "a call started before the assigned hook had returned");
     SIM_EXPECT(sim_now_ms(sim) <= reader->revoked_at_ms,
                "a call started on a partition that is being revoked");
-    SIM_EXPECT(member->state == SIM_RUNNING && !member->is_paused &&
+    SIM_EXPECT(member->state == SIM_RUNNING && !member->is_paused && !job->pool->is_paused &&
                    !member->has_paused[reader->log->partition],
                "a call started during a drain or a pause");
     SIM_EXPECT(!reader->finished.has[job->entry->index] || reader->finished.may_repeat,
@@ -246,7 +273,7 @@ void sim_check_output(const struct sim *sim, const struct sim_record *record, in
 
 void sim_check_dead_letter(const struct sim *sim, const struct sim_record *record) {
     check_written_once(sim, record, 0);
-    SIM_EXPECT(record->has_failed_for_good || record->is_skipped,
+    SIM_EXPECT(record->has_failed_for_good || record->is_skipped || record->is_undecodable,
                "a record was dead-lettered with attempts left");
 }
 
@@ -269,7 +296,7 @@ static void check_covered_records(const struct partition_reader *reader,
         const struct sim_entry *entry = log->entries[offset];
         const struct sim_record *record = entry->record;
         SIM_EXPECT(
-            record == NULL || record->is_in_skipped_batch ||
+            record == NULL || record->is_in_skipped_batch || record->may_be_ignored ||
                 ((commit->finished.has[entry->index] || sim_mode_is(sim, COMMIT_TRANSACTION)) &&
                  (sim_is_settled(record) || (is_main && record->retry_copies > 0))) ||
                 !checkpoint_has_finished(&checkpoint, offset) ||
@@ -371,7 +398,7 @@ void sim_check_drain(const struct sim_member *member) {
                    "a drain outlasted its time");
         return;
     }
-    SIM_EXPECT(member->executor.count == 0, "a call outlasted a drain");
+    SIM_EXPECT(list_is_empty(&member->executor.jobs), "a call outlasted a drain");
     SIM_EXPECT(state == DRAIN_SUCCEEDED || sim_was_troubled(member, member->drain_began_at_ms),
                "a drain failed without cause");
     /* A record whose write has just failed is left out of the last transaction, which succeeds. */
@@ -412,7 +439,8 @@ void sim_check_buffer(const struct partition_reader *reader) {
     const struct scheduler *scheduler = reader->partition->scheduler;
     const struct load *limit = &reader->member->settings.scheduling.buffer;
     SIM_EXPECT(scheduler->buffer.used.records <= limit->records + SIM_PARTITIONS &&
-                   scheduler->buffer.used.bytes - scheduler->emitted.used.bytes <=
+                   scheduler->buffer.used.bytes - scheduler->emitted.used.bytes -
+                           scheduler->decoded_bytes <=
                        limit->bytes + (int64_t)(SIM_PARTITIONS + 1) * LARGEST_TASK,
                "the buffer outgrew its limit");
 }

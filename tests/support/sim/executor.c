@@ -11,6 +11,19 @@ static struct sim_member *member_of(struct executor *port) {
     return CONTAINER_OF(port, struct sim_member, executor.port);
 }
 
+static struct sim_pool *pool_of(struct executor *port, size_t route) {
+    struct sim_member *member = member_of(port);
+    SIM_EXPECT(route < member->config->count && !member->config->settings[route].ignores,
+               "the executor was asked about a route that has no handler");
+    return &member->executor.pools[member->config->routes[route].id];
+}
+
+static bool is_in_outage(const struct sim *sim, const struct sim_pool *pool) {
+    return sim_now_ms(sim) < sim->outage_ends_at_ms &&
+           (sim->route_in_outage < 0 ||
+            sim->route_in_outage == pool - pool->member->executor.pools);
+}
+
 static enum outcome run_handler(struct sim *sim, const struct job *job) {
     static const enum outcome failures[] = {OUTCOME_FAILED, OUTCOME_TIMEOUT, OUTCOME_CRASH};
     const struct sim_record *record = job->entry->record;
@@ -21,7 +34,8 @@ static enum outcome run_handler(struct sim *sim, const struct job *job) {
     if (job->is_unanswered || job->is_refused) {
         return job->is_refused ? OUTCOME_UNAVAILABLE : OUTCOME_TIMEOUT;
     }
-    bool is_out = sim_now_ms(sim) < sim->outage_ends_at_ms;
+    bool is_out = is_in_outage(sim, job->pool);
+    sim->counts[SIM_CALLS_BESIDE_OUTAGES] += !is_out && sim_now_ms(sim) < sim->outage_ends_at_ms;
     if (is_out && (sim->outage == OUTCOME_UNAVAILABLE || sim->store == SIM_POSTGRES)) {
         return sim->outage;
     }
@@ -47,7 +61,7 @@ static void note_failure(const struct sim *sim, const struct job *job) {
     struct sim_record *record = job->entry->record;
     record->failed_calls++;
     record->has_failed_for_good |= record->is_rejected || sim_mode_is(sim, COMMIT_AT_MOST_ONCE) ||
-                                   job->attempts + 1 >= sim->route.attempts;
+                                   job->attempts + 1 >= job->pool->settings.attempts;
 }
 
 /* Returns whether the record's emits go with the outcome. */
@@ -119,9 +133,10 @@ static void end_job(void *subject) {
     sim_check_call_end(job);
     job->has_ended = true;
     list_remove(&job->link);
-    member->executor.count--;
-    member->executor.running -= job->is_running;
-    member->executor.overdue.now -= job->has_freed_worker;
+    job->pool->count--;
+    job->pool->running -= job->is_running;
+    job->pool->overdue.now -= job->has_freed_worker;
+    member->sim->counts[SIM_CALLS_OUTLIVING_ROUTES] += job->is_running && !job->pool->is_served;
 
     enum outcome outcome = job->is_running ? run_handler(member->sim, job) : OUTCOME_VOID;
     struct emits_builder emits = {0};
@@ -137,7 +152,7 @@ static void end_job(void *subject) {
     if (outcome == OUTCOME_OK) {
         sim_note_success(job);
     } else if (outcome == OUTCOME_TIMEOUT && !sim_has_overdue_calls(member->sim)) {
-        sim_note_overrun(member);
+        sim_note_overrun(job->pool);
     }
     bool has_error =
         outcome != OUTCOME_OK && outcome != OUTCOME_DUPLICATE && outcome != OUTCOME_VOID;
@@ -156,7 +171,12 @@ static void end_job(void *subject) {
     } else {
         lane_on_call_ended(member->lane, job->task, &end);
     }
-    sim_note_outcome(member, job->entry, outcome);
+    if (outcome == OUTCOME_FAILED || outcome == OUTCOME_TIMEOUT || outcome == OUTCOME_CRASH) {
+        SIM_EXPECT(job->attempts + 1 < job->pool->settings.attempts ||
+                       job->task->destination == TO_DLQ,
+                   "a record got more attempts than its route allows");
+    }
+    sim_note_outcome(job->pool, job->entry, outcome);
     emits_free(&emits);
     start_jobs(member);
 }
@@ -174,9 +194,9 @@ static void pass_deadline(void *subject) {
 }
 
 static void start_job(struct sim *sim, struct job *job) {
-    struct call_times times = sim->route.times;
+    struct call_times times = job->pool->settings.times;
     sim_check_call(job);
-    sim_check_calls_in_flight(job->reader->member);
+    sim_check_calls_in_flight(job->pool);
     job->is_running = true;
     job->started_at_ms = sim_now_ms(sim);
     job->entry->record->calls++;
@@ -188,59 +208,58 @@ static void start_job(struct sim *sim, struct job *job) {
     sim_after(sim, call_ms, end_job, job);
 }
 
-static int64_t call_limit(const struct sim_member *member) {
-    return MIN(member->executor.limit, member->route.workers);
+static int64_t call_limit(const struct sim_pool *pool) {
+    return MIN(pool->limit, pool->settings.workers);
 }
 
 /* Past the cap, an overdue request keeps its worker until another has ended. */
 static void free_overdue_workers(struct sim_member *member) {
-    struct overdue_calls *overdue = &member->executor.overdue;
     LIST_EACH (link, &member->executor.jobs) {
         struct job *job = CONTAINER_OF(link, struct job, link);
+        struct overdue_calls *overdue = &job->pool->overdue;
         if (job->is_overdue && !job->has_freed_worker &&
-            overdue->now < OVERDUE_PER_WORKER * member->route.workers) {
+            overdue->now < OVERDUE_PER_WORKER * job->pool->settings.workers) {
             job->has_freed_worker = true;
             overdue->now++;
             overdue->ever++;
-            sim_note_overrun(member);
+            sim_note_overrun(job->pool);
         }
     }
 }
 
 static void start_jobs(struct sim_member *member) {
-    struct sim_executor *executor = &member->executor;
     free_overdue_workers(member);
-    LIST_EACH (link, &executor->jobs) {
+    LIST_EACH (link, &member->executor.jobs) {
         struct job *job = CONTAINER_OF(link, struct job, link);
+        struct sim_pool *pool = job->pool;
         if (job->is_flushed && !job->is_running && !job->is_withdrawn &&
-            executor->running - executor->overdue.now < call_limit(member)) {
+            pool->running - pool->overdue.now < call_limit(pool)) {
             start_job(member->sim, job);
-            executor->running++;
+            pool->running++;
         }
     }
 }
 
 static void limit_calls(struct executor *port, size_t route, int64_t limit) {
-    (void)route;
-    struct sim_member *member = member_of(port);
-    sim_check_limit(member, limit);
-    if (limit != member->executor.limit) {
-        log_debug(NULL, "the limit is %d", (int)limit);
-        member->executor.limit = limit;
-        start_jobs(member);
+    struct sim_pool *pool = pool_of(port, route);
+    sim_check_limit(pool, limit);
+    if (limit != pool->limit) {
+        log_debug(NULL, "the limit of %s is %d", pool->settings.name, (int)limit);
+        pool->limit = limit;
+        start_jobs(pool->member);
     }
 }
 
 static struct overdue_calls overdue(struct executor *port, size_t route) {
-    (void)route;
-    return member_of(port)->executor.overdue;
+    return pool_of(port, route)->overdue;
+}
+
+int64_t sim_room(const struct sim_pool *pool, bool at_once) {
+    return MAX(0, call_limit(pool) * (at_once ? 1 : 2) - (pool->count - pool->overdue.now));
 }
 
 static int64_t room(struct executor *port, size_t route, bool at_once) {
-    (void)route;
-    const struct sim_member *member = member_of(port);
-    int64_t in_time = member->executor.count - member->executor.overdue.now;
-    return MAX(0, call_limit(member) * (at_once ? 1 : 2) - in_time);
+    return sim_room(pool_of(port, route), at_once);
 }
 
 static bool is_racing(struct executor *port, size_t route) {
@@ -250,6 +269,7 @@ static bool is_racing(struct executor *port, size_t route) {
 static struct job *submit(struct executor *port, size_t route, struct task *task) {
     struct sim_member *member = member_of(port);
     struct job *job = sim_alloc(member->sim, sizeof *job);
+    job->pool = pool_of(port, route);
     job->reader = sim_reader_of(member, task);
     job->task = task;
     job->attempts = task->attempts;
@@ -260,16 +280,17 @@ static struct job *submit(struct executor *port, size_t route, struct task *task
                    sim_mode_is(member->sim, COMMIT_AT_MOST_ONCE),
                "a job was submitted to a full executor");
     list_append(&member->executor.jobs, &job->link);
-    member->executor.count++;
+    job->pool->count++;
     return job;
 }
 
 static void flush(struct executor *port, size_t route) {
-    (void)route;
-    LIST_EACH (link, &member_of(port)->executor.jobs) {
-        CONTAINER_OF(link, struct job, link)->is_flushed = true;
+    const struct sim_pool *pool = pool_of(port, route);
+    LIST_EACH (link, &pool->member->executor.jobs) {
+        struct job *job = CONTAINER_OF(link, struct job, link);
+        job->is_flushed |= job->pool == pool;
     }
-    start_jobs(member_of(port));
+    start_jobs(pool->member);
 }
 
 static void withdraw(struct job *job) {
@@ -289,7 +310,7 @@ static void cancel(struct job *job, enum cancel_reason reason, int64_t within_ms
     if (job->is_running) {
         member->sim->counts[SIM_CANCELLED_CALLS]++;
         job->is_cancelled = true;
-        int64_t kill_ms = MIN(within_ms, member->route.times.return_ms);
+        int64_t kill_ms = MIN(within_ms, job->pool->settings.times.return_ms);
         sim_after(member->sim, sim_below(member->sim, kill_ms + 1), end_job, job);
     }
 }

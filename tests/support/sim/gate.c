@@ -6,6 +6,7 @@ struct lease {
     struct partition_reader *reader;
     struct task *task;
     struct sim_entry *entry;
+    struct sim_pool *pool;
     int64_t lease_ms, expires_at_ms;
     enum outcome answer;
     bool is_granted, has_ended;
@@ -29,7 +30,7 @@ static void answer(void *subject) {
         end_lease(lease);
         log_debug(NULL, "record %td has outcome %d at the gate",
                   lease->entry->record - member->sim->records, lease->answer);
-        sim_note_outcome(member, lease->entry, lease->answer);
+        sim_note_outcome(lease->pool, lease->entry, lease->answer);
     }
     if (lease->answer == OUTCOME_DUPLICATE) {
         lease->entry->record->is_duplicate = true;
@@ -65,6 +66,7 @@ static struct lease *acquire(struct gate *port, struct task *task, int64_t lease
     lease->reader = sim_reader_of(member, task);
     lease->task = task;
     lease->entry = sim_entry_of(lease->reader, task);
+    lease->pool = sim_check_route(member, lease->entry->record, task);
     lease->lease_ms = lease_ms;
     list_append(&member->gate.leases, &lease->link);
     sim_after(member->sim, sim_latency_ms(member), serve, lease);

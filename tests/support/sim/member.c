@@ -59,8 +59,7 @@ void sim_start_member(struct sim *sim, enum lane_id lane) {
     member->number = ++sim->members_ever;
     member->topic = &sim->topics[lane];
     member->settings = sim->settings;
-    member->route = sim->route;
-    member->settings.scheduling.routes = &member->route;
+    sim_take_config(member);
     if (lane == LANE_RETRY) {
         member->settings.id = LANE_RETRY;
         member->settings.group = "g.retry";
@@ -73,11 +72,13 @@ void sim_start_member(struct sim *sim, enum lane_id lane) {
     sim_open_retries(member);
     sim_open_executor(member);
     sim_open_gate(member);
+    sim_open_inspector(member);
     struct ports ports = {
         .consumer = &member->consumer.port,
         .offsets = &member->offsets.port,
         .producer = &member->producer.port,
         .retries = &member->retries.port,
+        .inspector = &member->inspector.port,
         .executor = &member->executor.port,
         .gate = sim->store == SIM_REDIS ? &member->gate.port : NULL,
     };
@@ -94,6 +95,10 @@ static void count_metrics(const struct sim_member *member) {
         member->sim->logs_change ? metrics->records_already_finished_total : 0;
     counts[SIM_BREAKER_OPENS] += metrics->breaker_opens_total;
     counts[SIM_SKIPPED_RECORDS] += metrics->records_skipped_total;
+    counts[member->settings.id == LANE_MAIN ? SIM_IGNORED_RECORDS : SIM_IGNORED_RETRIES] +=
+        metrics->records_ignored_total;
+    counts[SIM_UNDECODABLE_LETTERS] += metrics->records_undecodable_total;
+    counts[SIM_ORDERING_FALLBACKS] += metrics->ordering_fallbacks_total;
     counts[SIM_DEDUP_HITS] += metrics->dedup_hits_total;
     counts[SIM_DEDUP_WAITS] += metrics->dedup_waits_total;
 }
@@ -136,7 +141,8 @@ static void drain_within(struct sim_member *member, int64_t within_ms) {
 }
 
 void sim_drain(struct sim_member *member) {
-    drain_within(member, 100 + sim_below(member->sim, 2 * member->route.times.cancel_ms));
+    drain_within(member,
+                 100 + sim_below(member->sim, 2 * member->sim->times[SIM_DEFAULT_ROUTE].cancel_ms));
 }
 
 void sim_resume(struct sim_member *member) {
@@ -191,9 +197,9 @@ static void advance(struct sim_member *member) {
         }
     }
     if (member->state == SIM_CLOSING && lane_is_closed(member->lane)) {
-        SIM_EXPECT(member->consumer.held == 0 && member->executor.count == 0 &&
-                       list_is_empty(&member->gate.leases),
-                   "a lane closed with a partition, a call or a lease");
+        SIM_EXPECT(member->consumer.held == 0 && list_is_empty(&member->executor.jobs) &&
+                       member->inspector.count == 0 && list_is_empty(&member->gate.leases),
+                   "a lane closed with a partition, a call, an inquiry or a lease");
         sim_crash(member);
     } else if (member->is_stopping) {
         int64_t give_up_at_ms = member->drain_ends_at_ms + GIVE_UP_MS;
@@ -212,7 +218,8 @@ static void turn(struct sim_member *member) {
         sim_hand_over_records(member);
     }
     member->turn_at_ms = lane_end_turn(member->lane);
-    sim_check_limit_after_turn(member);
+    sim_check_routes_after_turn(member);
+    sim_check_inspection_after_turn(member);
 }
 
 void sim_take_turn(struct sim_member *member) {

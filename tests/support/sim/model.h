@@ -14,6 +14,12 @@
 #define SIM_RECORDS 120
 #define SIM_ENTRIES 512 /* that one partition ever holds */
 #define SIM_VALUE_SIZE 600
+#define SIM_DECODED_SIZE 3000
+#define SIM_FRAMING_SIZE 2
+#define SIM_SCHEMAS 6
+#define SIM_TYPES 4
+#define SIM_ROUTES 4
+#define SIM_DEFAULT_ROUTE (SIM_ROUTES - 1)
 #define SIM_EMITS 2
 #define SIM_QUEUE_SIZE 24
 #define SIM_METADATA_SIZE 512 /* more than any commit here needs */
@@ -23,6 +29,7 @@
 
 struct sim;
 struct sim_member;
+struct sim_pool;
 
 /* clock.c: time, chance and memory. */
 
@@ -57,7 +64,11 @@ struct sim_record {
     struct sim_record *original; /* itself, unless a producer sent it twice */
 
     /* Its script. */
-    int key;      /* -1 is null */
+    int key;         /* -1 is null */
+    int order, type; /* fields of its headers and of its value; -1 is missing */
+    int schema;      /* -1 for a value without framing */
+    size_t decoded_size;
+    bool is_undecodable;
     int failures; /* attempts that fail before one succeeds */
     int emit_count;
     bool is_rejected;
@@ -67,9 +78,11 @@ struct sim_record {
     int calls, failed_calls, refusals, retry_copies, dead_letters, outputs[SIM_EMITS];
     bool has_succeeded, has_failed_for_good, is_duplicate;
     bool is_skipped, is_in_skipped_batch;
-    bool is_pointed_to; /* by the dead letter of that batch */
-    bool is_cut;        /* from the log */
-    bool is_excused;    /* it is cut, or at-most-once mode was allowed to lose it */
+    bool may_be_ignored;    /* a member has held it under rules that ignore it */
+    const char *last_route; /* that has called it */
+    bool is_pointed_to;     /* by the dead letter of that batch */
+    bool is_cut;            /* from the log */
+    bool is_excused;        /* it is cut, or at-most-once mode was allowed to lose it */
 
     /* Of an original: what the dedup store holds for its identity. */
     struct sim_record *done_by;
@@ -128,7 +141,7 @@ void sim_free_topics(struct sim *sim);
 struct sim_entry *sim_append(struct sim *sim, struct sim_log *log, struct sim_record *record,
                              const struct record *bytes);
 /* The entry as a consumer sees it. */
-#define SIM_HEADERS (3 + ENVELOPE_FIELDS)
+#define SIM_HEADERS (5 + ENVELOPE_FIELDS)
 struct arrival sim_arrival(const struct sim_entry *entry, struct header headers[SIM_HEADERS]);
 int64_t sim_end_of_epoch(const struct sim_log *log, int32_t epoch);
 void sim_grow_retry_topic(struct sim *sim);
@@ -276,6 +289,7 @@ void sim_free_retries(struct sim_member *member);
 
 struct job {
     struct list link;
+    struct sim_pool *pool;
     struct partition_reader *reader;
     struct task *task;
     struct sim_entry *entry;
@@ -289,16 +303,97 @@ struct job {
     bool is_refused, is_unanswered;
 };
 
-struct sim_executor {
-    struct executor port;
-    struct list jobs;
+/* The books of limit.c. */
+struct sim_limit {
+    int64_t after_last_turn;
+    int64_t alive_until_ms; /* by the last success that `adaptive` saw */
+    int overruns_in_a_row, overruns_while_on;
+};
+
+/* What a member has for the routes of one name, also while its config has none. */
+struct sim_pool {
+    struct sim_member *member;
+    struct route_settings settings; /* the latest */
+    size_t index;                   /* in the config */
+    bool is_served;                 /* it is in the config, and has a handler */
     int count, running;
     int64_t limit;
     struct overdue_calls overdue; /* among those running */
+
+    /* The model's books. */
+    struct sim_limit books;
+    bool is_paused, has_met_trouble;
+    const struct sim_entry *unavailable[BREAKER_UNAVAILABLE_LIMIT]; /* since the last success */
+    int unavailable_count;
+};
+
+struct sim_executor {
+    struct executor port;
+    struct list jobs;
+    struct sim_pool pools[SIM_ROUTES];
     int64_t hooks_end_at_ms;
 };
 
 void sim_open_executor(struct sim_member *member);
+int64_t sim_room(const struct sim_pool *pool, bool at_once);
+
+/* routes.c: configs, and the checks of routes. */
+
+enum sim_ordering {
+    SIM_BY_KEY,
+    SIM_BY_HEADER,
+    SIM_BY_VALUE,
+    SIM_BY_NOTHING,
+    SIM_BY_PARTITION, /* last, since no restart leads to it or from it */
+};
+
+struct sim_route {
+    int id;   /* stands for its name */
+    int type; /* that its `when` lists */
+    bool is_negated, reads_value, has_own_id;
+    struct route_settings settings;
+};
+
+struct sim_config {
+    const struct sim_config *older;
+    struct sim_route routes[SIM_ROUTES];
+    struct route_settings settings[SIM_ROUTES];
+    size_t count;
+    struct classifier *classifier;
+};
+
+void sim_choose_config(struct sim *sim);
+void sim_edit_config(struct sim *sim);
+/* While no member runs. */
+void sim_change_ordering(struct sim *sim);
+void sim_free_configs(struct sim *sim);
+/* The latest becomes the member's, whose lane has yet to hear of it. */
+void sim_take_config(struct sim_member *member);
+/* NULL if the record is to be dead-lettered as undecodable. */
+const struct sim_route *sim_route_of(const struct sim_member *member,
+                                     const struct sim_record *record);
+/* The member holds the record under its present rules. */
+void sim_note_rules(const struct sim_member *member, struct sim_record *record);
+/* The task is on its way to a call. Returns the pool that must make it. */
+struct sim_pool *sim_check_route(struct sim_member *member, const struct sim_record *record,
+                                 const struct task *task);
+const struct route *sim_lanes_route(const struct sim_pool *pool);
+void sim_check_routes_after_turn(struct sim_member *member);
+
+/* inspector.c: the inspector and the schema registry. A set of schemas is a mask. */
+
+struct sim_inspector {
+    struct inspector port;
+    struct list inquiries;
+    int count;
+    int64_t free_at_ms;
+    unsigned known, wanted;
+};
+
+void sim_open_inspector(struct sim_member *member);
+struct bytes sim_json_of(const struct sim_record *record);
+void sim_check_decoded(const struct job *job);
+void sim_check_inspection_after_turn(struct sim_member *member);
 
 /* app.c: the app behind an HTTP handler. */
 
@@ -319,23 +414,17 @@ void sim_check_spent_attempt(const struct job *job, enum outcome outcome);
 
 /* limit.c: the checks of the limit on calls. */
 
-struct sim_limit {
-    int64_t after_last_turn;
-    int64_t alive_until_ms; /* by the last success that `adaptive` saw */
-    int overruns_in_a_row, overruns_while_on;
-};
-
 /* A call has become overdue or, where none does, has timed out. */
-void sim_note_overrun(struct sim_member *member);
+void sim_note_overrun(struct sim_pool *pool);
 void sim_note_success(const struct job *job);
 void sim_note_reload(struct sim_member *member);
 /* Whether a lower limit is the whole answer to that job's refusal. */
 bool sim_app_is_merely_full(const struct job *job);
 /* The lane gives its executor that limit. */
-void sim_check_limit(const struct sim_member *member, int64_t limit);
+void sim_check_limit(const struct sim_pool *pool, int64_t limit);
 /* One more is about to start. */
-void sim_check_calls_in_flight(const struct sim_member *member);
-void sim_check_limit_after_turn(struct sim_member *member);
+void sim_check_calls_in_flight(const struct sim_pool *pool);
+void sim_check_limit_after_turn(struct sim_pool *pool);
 
 /* gate.c: deduplication in Redis. */
 
@@ -361,7 +450,7 @@ struct sim_member {
     struct sim *sim;
     int number;
     struct lane_settings settings;
-    struct route_settings route;
+    const struct sim_config *config;
     struct sim_topic *topic;
     struct lane *lane;
     struct health health;
@@ -377,14 +466,13 @@ struct sim_member {
     struct sim_retries retries;
     struct sim_executor executor;
     struct sim_gate gate;
+    struct sim_inspector inspector;
 
     /* The model's books. */
     bool is_paused, has_paused[SIM_PARTITIONS];
     int64_t reloaded_at_ms;
-    struct sim_limit limit;
+
     int64_t troubled_until_ms; /* a drain or a revoke that begins before then may fail */
-    const struct sim_entry *unavailable[BREAKER_UNAVAILABLE_LIMIT]; /* since the last success */
-    int unavailable_count;
 };
 
 /* Declares `member` and visits each that is alive. */
@@ -423,8 +511,7 @@ void sim_check_submission(const struct job *job);
 void sim_check_call(const struct job *job);
 void sim_check_call_end(const struct job *job);
 void sim_check_cancellation(const struct job *job, enum cancel_reason reason);
-void sim_note_outcome(struct sim_member *member, const struct sim_entry *entry,
-                      enum outcome outcome);
+void sim_note_outcome(struct sim_pool *pool, const struct sim_entry *entry, enum outcome outcome);
 void sim_check_hook(const struct partition_reader *reader, bool assigns);
 void sim_check_write(const struct partition_reader *reader, const struct sim_entry *entry,
                      enum destination destination, const struct emit *bytes);
@@ -451,8 +538,6 @@ enum sim_store {
     SIM_POSTGRES,
 };
 
-int64_t sim_choose_workers(struct sim *sim);
-
 struct sim {
     struct sim_clock clock;
     int64_t *counts;
@@ -460,9 +545,12 @@ struct sim {
     bool is_calm;   /* the faults have ended */
     bool is_ending; /* no member starts any more */
 
-    struct lane_settings settings; /* of the main lane */
-    struct route_settings route;
-    struct classifier *classifier;
+    struct lane_settings settings;       /* of the main lane */
+    const struct sim_config *config;     /* the latest */
+    struct call_times times[SIM_ROUTES]; /* which differ only in their deadlines and graces */
+    bool has_routes;
+    enum sim_ordering ordering;
+    int first_ordered; /* the records before it were written under another ordering */
     int lane_count;
     enum sim_protocol protocol;
     enum sim_store store;
@@ -482,9 +570,11 @@ struct sim {
     int unlanded; /* writes and late commits */
 
     struct sim_app app;
-    enum outcome outage; /* what every call meets until then */
+    enum outcome outage; /* what calls meet until then */
+    int route_in_outage; /* or -1 for all */
     int64_t outage_ends_at_ms;
     int outages_left;
+    int64_t registry_returns_at_ms;
 };
 
 static inline int64_t sim_now_ms(const struct sim *sim) {
@@ -492,12 +582,12 @@ static inline int64_t sim_now_ms(const struct sim *sim) {
 }
 
 static inline bool sim_is_http(const struct sim *sim) {
-    return sim->route.times.overdue_ms > 0;
+    return sim->times[0].overdue_ms > 0;
 }
 
 /* With no grace, a request is given up at its deadline. */
 static inline bool sim_has_overdue_calls(const struct sim *sim) {
-    return sim_is_http(sim) && sim->route.times.overdue_ms < sim->route.times.cancel_ms;
+    return sim_is_http(sim) && sim->times[0].overdue_ms < sim->times[0].cancel_ms;
 }
 
 static inline bool sim_mode_is(const struct sim *sim, enum commit_mode mode) {

@@ -5,6 +5,7 @@
 #define STORMY_PERIOD_MS 100
 #define CALM_PERIOD_MS 500
 #define LONGEST_OUTAGE_MS 1500
+#define LONGEST_REGISTRY_OUTAGE_MS 3000
 
 static void set_paused(struct sim_member *member, int32_t partition, bool paused) {
     struct topic_partition name = {member->topic->name, partition};
@@ -15,7 +16,19 @@ static void set_paused(struct sim_member *member, int32_t partition, bool paused
     *(partition >= 0 ? &member->has_paused[partition] : &member->is_paused) = paused;
     if (partition < 0 && !paused) {
         memset(member->has_paused, 0, sizeof member->has_paused);
+        for (int id = 0; id < SIM_ROUTES; id++) {
+            member->executor.pools[id].is_paused = false;
+        }
     }
+}
+
+static void set_route_paused(struct sim_member *member, int id, bool paused) {
+    struct sim_pool *pool = &member->executor.pools[id];
+    sim_wake(member);
+    bool is_known = lane_set_route_paused(member->lane, pool->settings.name, paused);
+    SIM_EXPECT(is_known == (pool->index < member->config->count),
+               "a pause went by other routes than the config's");
+    pool->is_paused = is_known ? paused : pool->is_paused;
 }
 
 static void skip(struct sim_member *member, const struct sim_log *log, int64_t offset) {
@@ -29,6 +42,8 @@ static void skip(struct sim_member *member, const struct sim_log *log, int64_t o
     if (result == 1 && record != NULL) {
         sim_note_trouble(member, 0); /* it may finish after the last commit of a revoke */
         record->is_skipped = true;
+        member->sim->counts[SIM_UNDECODED_SKIPS] +=
+            record->schema >= 0 && (member->inspector.known & 1U << record->schema) == 0;
     }
 }
 
@@ -50,19 +65,48 @@ static void skip_by_status(struct sim_member *member, bool any_record) {
     lane_view_clear(&view);
 }
 
+/* A member may take a config that another has had for a while. Only some reloads bring new hosts.
+ */
 static void reload(struct sim_member *member) {
+    struct sim *sim = member->sim;
     sim_wake(member);
-    member->route.workers = sim_choose_workers(member->sim);
-    member->route.adaptive ^= sim_one_in(member->sim, 4);
+    if (member->config == sim->config || sim_one_in(sim, 2)) {
+        sim_edit_config(sim);
+    }
+    sim_take_config(member);
     sim_note_reload(member);
+    for (int i = 0; i < SIM_PARTITIONS; i++) {
+        const struct partition_reader *reader = member->readers[i];
+        if (reader == NULL) {
+            continue;
+        }
+        TASKS_EACH (task, &reader->partition->progress) {
+            const struct sim_entry *entry = sim_entry_of(reader, task);
+            if (entry != NULL) {
+                sim_note_rules(member, entry->record);
+            }
+        }
+    }
     lane_set_settings(member->lane, &member->settings);
-    lane_withdraw_calls(member->lane);
+    if (sim_one_in(sim, 2)) {
+        lane_withdraw_calls(member->lane);
+    }
+}
+
+static void restart_with_new_ordering(struct sim *sim) {
+    SIM_EACH_MEMBER(member, sim) {
+        sim_crash(member);
+    }
+    sim_change_ordering(sim);
 }
 
 static void undo_commands(struct sim_member *member) {
     bool is_paused = member->is_paused;
     for (int i = 0; i < SIM_PARTITIONS; i++) {
         is_paused |= member->has_paused[i];
+    }
+    for (int id = 0; id < SIM_ROUTES; id++) {
+        is_paused |= member->executor.pools[id].is_paused;
     }
     if (is_paused) {
         set_paused(member, -1, false);
@@ -87,7 +131,10 @@ static void disturb(struct sim_member *member) {
         sim_drain(member);
     } else if (sim_fault(sim, SIM_PAUSES, 50)) {
         set_paused(member, sim_below(sim, SIM_PARTITIONS + 1) - 1, !sim_one_in(sim, 4));
-    } else if (sim_fault(sim, SIM_RELOADS, 100)) {
+    } else if (sim->has_routes && sim_fault(sim, SIM_ROUTE_PAUSES, 30)) {
+        set_route_paused(member, sim_below(sim, SIM_ROUTES), !sim_one_in(sim, 4));
+    } else if (sim_fault(sim, SIM_RELOADS, 100) ||
+               (sim->has_routes && sim_fault(sim, SIM_ROUTE_RELOADS, 20))) {
         reload(member);
     } else if (!sim->logs_change && sim_fault(sim, SIM_SKIPS, 15)) {
         skip_by_status(member, true);
@@ -110,6 +157,15 @@ static void disturb_cluster(struct sim *sim) {
         sim->outage =
             sim->store != SIM_NO_STORE && sim_one_in(sim, 2) ? OUTCOME_OUTAGE : OUTCOME_UNAVAILABLE;
         sim->outage_ends_at_ms = sim_now_ms(sim) + sim_below(sim, LONGEST_OUTAGE_MS);
+        sim->route_in_outage =
+            sim->has_routes && sim->outage == OUTCOME_UNAVAILABLE ? sim_below(sim, SIM_ROUTES) : -1;
+    }
+    if (sim->settings.decodes && sim_now_ms(sim) >= sim->registry_returns_at_ms &&
+        sim_fault(sim, SIM_REGISTRY_OUTAGES, 12)) {
+        sim->registry_returns_at_ms = sim_now_ms(sim) + sim_below(sim, LONGEST_REGISTRY_OUTAGE_MS);
+    }
+    if (sim->lane_count > 1 && sim_fault(sim, SIM_NEW_ORDERINGS, 250)) {
+        restart_with_new_ordering(sim);
     }
     if (sim_is_http(sim) && sim_now_ms(sim) >= sim->app.overloaded_until_ms &&
         sim_fault(sim, SIM_OVERLOADS, 20)) {

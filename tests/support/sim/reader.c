@@ -102,6 +102,7 @@ static bool offer_record(struct partition_reader *reader, const struct sim_entry
               reader->log->partition, entry->offset, entry->epoch,
               entry->record - member->sim->records, entry->record->key);
     reader->may_lose_seek = next != NULL && next->record != NULL;
+    sim_note_rules(member, entry->record);
     bool is_taken = lane_on_record(member->lane, reader->partition, &arrival,
                                    arrival.record.key.size + arrival.record.value.size);
     reader->may_lose_seek = false;

@@ -24,6 +24,9 @@
     X(HTTP_SEEDS, 15)                                                                              \
     X(NO_GRACE_SEEDS, 2)                                                                           \
     X(ADAPTIVE_SEEDS, 25)                                                                          \
+    X(ROUTED_SEEDS, 30)                                                                            \
+    X(DECODING_SEEDS, 20)                                                                          \
+    X(FIELD_ORDER_SEEDS, 20)                                                                       \
     /* Faults of members, and commands. */                                                         \
     X(CRASHES, 100)                                                                                \
     X(EVICTIONS, 60)                                                                               \
@@ -64,12 +67,38 @@
     X(LOST_MARKS, 10)                                                                              \
     X(SLOW_REQUESTS, 90)                                                                           \
     X(OVERLOADS, 20)                                                                               \
+    /* Routes, fields and schemas. */                                                              \
+    X(ROUTE_RELOADS, 200)                                                                          \
+    X(ADDED_ROUTES, 60)                                                                            \
+    X(REMOVED_ROUTES, 50)                                                                          \
+    X(MOVED_ROUTES, 50)                                                                            \
+    X(CHANGED_ROUTES, 100)                                                                         \
+    X(ROUTE_PAUSES, 100)                                                                           \
+    X(NEW_ORDERINGS, 4)                                                                            \
+    X(REGISTRY_OUTAGES, 30)                                                                        \
+    X(SLOW_INSPECTIONS, 100)                                                                       \
+    X(UNDECODABLE_RECORDS, 80)                                                                     \
     /* What came of them. */                                                                       \
+    X(IGNORED_RECORDS, 600)                                                                        \
+    X(IGNORED_RETRIES, 20)                                                                         \
+    X(UNDECODABLE_LETTERS, 80)                                                                     \
+    X(ORDERING_FALLBACKS, 600)                                                                     \
+    X(OWN_IDS, 400)                                                                                \
+    X(KEYS_RETRIED_ACROSS_ROUTES, 90)                                                              \
+    X(CALLS_BESIDE_OUTAGES, 200)                                                                   \
+    X(CALLS_OUTLIVING_ROUTES, 5)                                                                   \
+    X(REROUTED_RETRIES, 30)                                                                        \
+    X(RETRIES_OF_OLD_ORDERINGS, 60)                                                                \
+    X(WAITS_FOR_THE_REGISTRY, 1000)                                                                \
+    X(CALLS_WITHOUT_THE_REGISTRY, 300)                                                             \
+    X(ANSWERS_OVER_THE_LIMIT, 100)                                                                 \
+    X(WITHDRAWN_INQUIRIES, 80)                                                                     \
+    X(UNDECODED_SKIPS, 6)                                                                          \
     X(PARKED, 500)                                                                                 \
     X(FOLLOWED, 200)                                                                               \
     X(ALREADY_FINISHED, 600)                                                                       \
     X(REVOKES, 700)                                                                                \
-    X(LATE_WRITES, 100)                                                                            \
+    X(LATE_WRITES, 60)                                                                             \
     X(BREAKER_OPENS, 60)                                                                           \
     X(DOUBTS, 200)                                                                                 \
     X(OUTDATED_RANGES, 2)                                                                          \

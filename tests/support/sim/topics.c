@@ -44,6 +44,11 @@ static void write_script(struct sim *sim, struct sim_record *record) {
     static const enum destination refusers[] = {TO_RETRY, TO_RETRY, TO_DLQ, TO_OUTPUT};
     record->original = record;
     record->key = sim_below(sim, sim->key_count + 1) - 1;
+    record->order = sim_one_in(sim, 5) ? -1 : sim_below(sim, sim->key_count);
+    record->type = sim_below(sim, SIM_TYPES + 1) - 1;
+    record->schema =
+        sim->settings.decodes && !sim_one_in(sim, 4) ? sim_below(sim, SIM_SCHEMAS) : -1;
+    record->is_undecodable = record->schema >= 0 && sim_fault(sim, SIM_UNDECODABLE_RECORDS, 15);
     record->failures = sim_one_in(sim, sim->failure_odds) ? 1 + sim_below(sim, 5) : 0;
     record->is_rejected = sim_one_in(sim, 40);
     if (sim_one_in(sim, sim_mode_is(sim, COMMIT_TRANSACTION) ? 2 : 6)) {
@@ -54,6 +59,23 @@ static void write_script(struct sim *sim, struct sim_record *record) {
     }
 }
 
+static size_t write_value(struct sim *sim, struct sim_record *record, char value[SIM_VALUE_SIZE]) {
+    int size = 0;
+    if (record->schema >= 0) {
+        value[size++] = 0;
+        value[size++] = (char)record->schema;
+    }
+    size +=
+        sprintf(value + size, "{\"id\":%td,\"%s\":%d,\"%s\":%d,\"copy\":%td}",
+                record->original - sim->records, record->order >= 0 ? "order" : "a", record->order,
+                record->type >= 0 ? "type" : "b", record->type, record - sim->records);
+    int padding = sim_below(sim, SIM_VALUE_SIZE - size);
+    memset(value + size, ' ', (size_t)padding);
+    record->decoded_size =
+        (size_t)SIM_VALUE_SIZE + (size_t)sim_below(sim, SIM_DECODED_SIZE - SIM_VALUE_SIZE - 100);
+    return (size_t)size + (size_t)padding;
+}
+
 static void produce_record(struct sim *sim, struct sim_log *log) {
     int index = sim->record_count++;
     struct sim_record *record = &sim->records[index];
@@ -62,6 +84,10 @@ static void produce_record(struct sim *sim, struct sim_log *log) {
         *record = (struct sim_record){
             .original = original,
             .key = original->key,
+            .order = original->order,
+            .type = original->type,
+            .schema = original->schema,
+            .is_undecodable = original->is_undecodable,
             .failures = original->failures,
             .emit_count = original->emit_count,
             .is_rejected = original->is_rejected,
@@ -71,15 +97,18 @@ static void produce_record(struct sim *sim, struct sim_log *log) {
         write_script(sim, record);
     }
     char value[SIM_VALUE_SIZE];
-    memset(value, index, sizeof value);
+    char order = (char)('a' + record->order), type = (char)('0' + record->type);
     int id = (int)(record->original - sim->records);
     struct record bytes = {
         .topic = "",
         .timestamp_ms = index,
         .key = {record->key >= 0 ? &record->key : NULL, record->key >= 0 ? sizeof record->key : 0},
-        .value = {value, (size_t)sim_below(sim, sizeof value)},
-        .headers = (struct header[]){{"id", {&id, sizeof id}}, {"null", {NULL, 0}}},
-        .header_count = 2,
+        .value = {value, write_value(sim, record, value)},
+        .headers = (struct header[]){{"id", {&id, sizeof id}},
+                                     {"null", {NULL, 0}},
+                                     {record->order >= 0 ? "order" : "a", {&order, 1}},
+                                     {record->type >= 0 ? "type" : "b", {&type, 1}}},
+        .header_count = 4,
     };
     record->entry = sim_append(sim, log, record, &bytes);
 }

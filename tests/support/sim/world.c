@@ -1,7 +1,7 @@
 /* Builds a world from a seed and runs it: first with faults, then without until every record is
  * through, and last through an orderly stop of every member. */
 #include "base/alloc.h"
-#include "core/identity.h"
+
 #include "tests/support/sim/model.h"
 
 #define START_MS 1000000
@@ -9,8 +9,6 @@
 #define CALM_MS 3600000
 #define LOOK_PERIOD_MS 200
 #define MOST_STEPS_AT_ONCE 10000
-
-static const int64_t backoff_ms[] = {20, 300};
 
 static void choose_modes(struct sim *sim) {
     static const enum commit_mode modes[] = {COMMIT_WATERMARK,    COMMIT_WATERMARK,
@@ -41,58 +39,58 @@ static void choose_modes(struct sim *sim) {
 }
 
 /* Only a plugin can share a transaction with the Postgres store. */
-static void choose_handler(struct sim *sim) {
-    struct lane_settings *settings = &sim->settings;
-    int64_t deadline_ms = 100 + sim_below(sim, 300), stop_ms = 20 + sim_below(sim, 80);
-    sim->route.times = (struct call_times){0, deadline_ms, stop_ms};
-    settings->revoke_drain_ms = sim_below(sim, 200);
-    if (sim->store != SIM_POSTGRES && sim_one_in(sim, 2)) {
-        int64_t grace_ms = sim_one_in(sim, 8) ? 0 : 20 + sim_below(sim, 3 * deadline_ms);
-        sim->route.times = (struct call_times){deadline_ms, deadline_ms + grace_ms, stop_ms};
-        if (sim_one_in(sim, 2)) {
-            settings->revoke_drain_ms = sim->route.times.cancel_ms;
-        }
+static void choose_handlers(struct sim *sim) {
+    bool is_http = sim->store != SIM_POSTGRES && sim_one_in(sim, 2);
+    bool has_grace = is_http && !sim_one_in(sim, 8);
+    int64_t stop_ms = 20 + sim_below(sim, 80);
+    for (int id = 0; id < SIM_ROUTES; id++) {
+        int64_t deadline_ms = 100 + sim_below(sim, 300);
+        int64_t grace_ms = has_grace ? 20 + sim_below(sim, 3 * deadline_ms) : 0;
+        sim->times[id] =
+            (struct call_times){is_http ? deadline_ms : 0, deadline_ms + grace_ms, stop_ms};
     }
-    sim->route.adaptive = sim_one_in(sim, 2);
+    sim->settings.revoke_drain_ms = is_http && sim_one_in(sim, 2)
+                                        ? sim->times[SIM_DEFAULT_ROUTE].cancel_ms
+                                        : sim_below(sim, 200);
     list_init(&sim->app.requests);
-    sim->counts[SIM_HTTP_SEEDS] += sim_is_http(sim);
-    sim->counts[SIM_NO_GRACE_SEEDS] += sim_is_http(sim) && !sim_has_overdue_calls(sim);
-    sim->counts[SIM_ADAPTIVE_SEEDS] += sim->route.adaptive;
+    sim->counts[SIM_HTTP_SEEDS] += is_http;
+    sim->counts[SIM_NO_GRACE_SEEDS] += is_http && !has_grace;
 }
 
-/* Some have more than an adaptive limit starts with. */
-int64_t sim_choose_workers(struct sim *sim) {
-    return 1 + sim_below(sim, sim_one_in(sim, 4) ? 24 : 8);
+static void choose_fields(struct sim *sim) {
+    static const enum sim_ordering orderings[] = {SIM_BY_KEY,     SIM_BY_KEY,      SIM_BY_KEY,
+                                                  SIM_BY_HEADER,  SIM_BY_VALUE,    SIM_BY_VALUE,
+                                                  SIM_BY_NOTHING, SIM_BY_PARTITION};
+    sim->ordering = orderings[sim_below(sim, COUNT_OF(orderings))];
+    sim->has_routes = sim_one_in(sim, 2);
+    sim->settings.decodes = sim_one_in(sim, sim->has_routes ? 2 : 4);
+    sim->settings.delivers_decoded = sim->settings.decodes && !sim_one_in(sim, 4);
+    sim->counts[SIM_ROUTED_SEEDS] += sim->has_routes;
+    sim->counts[SIM_DECODING_SEEDS] += sim->settings.decodes;
+    sim->counts[SIM_FIELD_ORDER_SEEDS] +=
+        sim->ordering == SIM_BY_HEADER || sim->ordering == SIM_BY_VALUE;
 }
 
-static void choose_settings(struct sim *sim, unsigned seed) {
-    static const enum ordering orderings[] = {ORDERING_KEY, ORDERING_KEY,       ORDERING_KEY,
-                                              ORDERING_KEY, ORDERING_PARTITION, ORDERING_NONE};
+static void choose_settings(struct sim *sim) {
     struct lane_settings *settings = &sim->settings;
     settings->group = "g";
     settings->dlq_topic = "dead";
     strings_add(&settings->topics, sim->topics[LANE_MAIN].name);
-    choose_handler(sim);
-
-    struct scheduler_settings *scheduling = &settings->scheduling;
-    scheduling->ordering = orderings[sim_below(sim, COUNT_OF(orderings))];
-    scheduling->buffer.records = 4 + sim_below(sim, 40);
-    scheduling->buffer.bytes = 3000 + sim_below(sim, 30000);
-    sim->route.workers = sim_choose_workers(sim);
-    sim->route.rate = sim_one_in(sim, 4) ? 200 : 0;
-    sim->route.breaker = sim_one_in(sim, 2) ? 6 : 0;
+    choose_handlers(sim);
+    choose_fields(sim);
+    sim_choose_config(sim);
+    settings->scheduling.buffer.records = 4 + sim_below(sim, 40);
+    settings->scheduling.buffer.bytes = 3000 + sim_below(sim, 30000);
 
     bool has_retry_topic = !sim_mode_is(sim, COMMIT_AT_MOST_ONCE) &&
                            !sim_mode_is(sim, COMMIT_TRANSACTION) &&
-                           scheduling->ordering != ORDERING_PARTITION && !sim_one_in(sim, 8);
+                           sim->ordering != SIM_BY_PARTITION && !sim_one_in(sim, 8);
     sim->lane_count = has_retry_topic ? LANE_COUNT : 1;
     settings->retry_topic = has_retry_topic ? sim->topics[LANE_RETRY].name : NULL;
 
     struct router_settings *routing = &settings->routing;
     routing->group = settings->group;
     routing->retries_in_place = !has_retry_topic;
-    sim->route.backoff = (struct backoff){backoff_ms, COUNT_OF(backoff_ms), seed};
-    sim->route.attempts = sim_mode_is(sim, COMMIT_AT_MOST_ONCE) ? 1 : 1 + sim_below(sim, 5);
     routing->parked_keys = sim_one_in(sim, 4) ? 1 + sim_below(sim, 2) : 1000;
     routing->commit_interval_ms = 100 + sim_below(sim, 300);
 
@@ -146,17 +144,10 @@ void sim_run(unsigned seed, int64_t counts[SIM_COUNT_KINDS]) {
     sim_set_log_context(START_MS, 0);
     choose_modes(sim);
     sim_open_topics(sim);
-    choose_settings(sim, seed);
-    sim->classifier = classifier_new();
-    sim->classifier->ordering = sim->settings.scheduling.ordering;
-    classifier_add_route(sim->classifier, DEFAULT_ROUTE, NULL, false, &(struct error){0});
-    classifier_set_id(sim->classifier, "header:id", false, &(struct error){0});
-    sim->settings.classifier = sim->store != SIM_NO_STORE ? sim->classifier : NULL;
-    sim->settings.scheduling.route_count = 1;
-    strcpy(sim->route.name, DEFAULT_ROUTE);
+    choose_settings(sim);
     log_debug(NULL, "commit mode %d, protocol %d, store %d, ordering %d, metadata limit %zu",
-              sim->settings.commit_mode, sim->protocol, sim->store,
-              sim->settings.scheduling.ordering, sim->metadata_limit);
+              sim->settings.commit_mode, sim->protocol, sim->store, sim->ordering,
+              sim->metadata_limit);
 
     sim_start_operator(sim);
     run_until(sim, START_MS + SIM_STORM_MS);
@@ -169,7 +160,7 @@ void sim_run(unsigned seed, int64_t counts[SIM_COUNT_KINDS]) {
     }
     run_calmly(sim, has_ended);
 
-    classifier_free(sim->classifier);
+    sim_free_configs(sim);
     strings_clear(&sim->settings.topics);
     sim_free_topics(sim);
     sim_free_clock(sim);
