@@ -74,6 +74,7 @@ bool filter_matches(const struct filter *filter, const struct letter *letter) {
            (filter->reasons == NULL ||
             is_listed(filter->reasons, letter->reason, strlen(letter->reason))) &&
            (filter->sources.count == 0 || strings_have(&filter->sources, letter->record.topic)) &&
+           (filter->routes.count == 0 || strings_have(&filter->routes, letter->route)) &&
            has_key(&filter->keys, letter->record.key) &&
            (filter->error == NULL || error_matches(filter->error, letter->error));
 }

@@ -11,7 +11,7 @@ struct filter {
     const char *reasons; /* separated by commas */
     const char *error;   /* a part of the text, or of its pattern, in any letter case */
     struct strings keys; /* any of them: the bytes, or the way that `list` shows them */
-    struct strings sources;
+    struct strings sources, routes;
     int64_t since_ms, until_ms; /* when it was dead-lettered; `until_ms` is not included */
 };
 

@@ -166,6 +166,7 @@ static void open_weir(struct letter *letter, const char *our_group) {
         letter->reason = reason;
     }
     copy_text(letter->group, sizeof letter->group, envelope->fields[ENVELOPE_GROUP]);
+    copy_text(letter->route, sizeof letter->route, envelope->fields[ENVELOPE_ROUTE]);
     copy_text(letter->error, sizeof letter->error, envelope->fields[ENVELOPE_ERROR]);
     envelope_restore(envelope, &letter->record);
 }
@@ -189,7 +190,7 @@ void letter_open(struct letter *letter, struct arrival *arrival, const char *our
     letter->attempts = -1;
     letter->is_ours = true;
     letter->replayed = false;
-    letter->group[0] = letter->error[0] = '\0';
+    letter->group[0] = letter->route[0] = letter->error[0] = '\0';
 
     envelope_take(&letter->envelope, &letter->record, arrival->headers);
     if (letter->record.header_count < arrival->record.header_count) {

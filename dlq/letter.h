@@ -31,6 +31,7 @@ struct letter {
     const char *reason;
     int64_t attempts;            /* -1 if the tool does not say */
     char group[GROUP_NAME_SIZE]; /* may be empty */
+    char route[ROUTE_NAME_SIZE]; /* may be empty */
     bool is_ours;                /* false only if weir wrote it for another group */
     char error[RECORD_ERROR_MAX + 1];
     struct envelope envelope;

@@ -23,6 +23,7 @@ static int compare_kinds(const void *left, const void *right) {
         return a->count > b->count ? -1 : 1;
     }
     int order = strcmp(a->reason, b->reason);
+    order = order != 0 ? order : strcmp(a->route, b->route);
     return order != 0 ? order : strcmp(a->pattern, b->pattern);
 }
 
@@ -68,6 +69,7 @@ static struct error_kind *add_kind(struct summary *summary, const struct letter 
     *kind = (struct error_kind){
         .reason = letter->reason, .hash = hash, .first_ms = INT64_MAX, .last_ms = INT64_MIN};
     pattern_of_error(kind->pattern, letter->error);
+    memcpy(kind->route, letter->route, strlen(letter->route));
     memcpy(kind->example, letter->error, strlen(letter->error));
     *slot_for(summary, hash) = kind;
     return kind;
@@ -77,6 +79,7 @@ void summary_add(struct summary *summary, const struct letter *letter) {
     char pattern[PATTERN_SIZE];
     size_t length = pattern_of_error(pattern, letter->error);
     uint64_t hash = XXH3_64bits_withSeed(pattern, length, count_reason(summary, letter->reason));
+    hash = XXH3_64bits_withSeed(letter->route, strlen(letter->route), hash);
     struct error_kind *kind = *slot_for(summary, hash);
     if (kind == NULL) {
         kind = add_kind(summary, letter, hash);

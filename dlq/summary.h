@@ -1,4 +1,4 @@
-/* Counts dead letters by reason and kind of error, in a fixed amount of memory. */
+/* Counts dead letters by route, reason and kind of error, in a fixed amount of memory. */
 #ifndef WEIR_DLQ_SUMMARY_H
 #define WEIR_DLQ_SUMMARY_H
 
@@ -9,6 +9,7 @@
 
 struct error_kind {
     const char *reason;
+    char route[ROUTE_NAME_SIZE];
     char pattern[PATTERN_SIZE];
     uint64_t hash;
     int64_t count;

@@ -33,12 +33,14 @@ groups:
       # An instance with no records has nothing to probe with, and nothing that waits.
       - alert: WeirBreakerOpen
         expr: >
-          min by (group, lane) (
-            weir_breaker_state{state="closed"} unless ignoring (state) weir_buffered_records == 0) == 0
+          min by (group, lane, route) (
+            (weir_route_breaker_state{state="closed"} unless ignoring (state) weir_route_buffered_records == 0)
+            or (weir_breaker_state{state="closed"} unless ignoring (state) weir_buffered_records == 0
+              unless ignoring (state, route) weir_route_buffered_records)) == 0
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "The {{ $labels.lane }} lane of {{ $labels.group }} waits for a dependency that is down."
+          summary: "The {{ $labels.lane }} lane of {{ $labels.group }} waits for a dependency that is down{{ with $labels.route }}, in the route {{ . }}{{ end }}."
 
       - alert: WeirDeadLetters
         expr: sum by (group, lane) (increase(weir_records_dead_lettered_total[10m])) > 0

@@ -108,6 +108,33 @@ tests:
             exp_annotations:
               summary: "shop has stood still on orders[0] for 5 minutes or more."
 
+  - name: of two routes with an open breaker, one has records that wait
+    interval: 1m
+    input_series:
+      - series: 'weir_breaker_state{group="shop", lane="main", instance="a", state="closed"}'
+        values: 0x10
+      - series: 'weir_buffered_records{group="shop", lane="main", instance="a"}'
+        values: 9x10
+      - series: 'weir_route_breaker_state{group="shop", lane="main", instance="a", route="refunds", state="closed"}'
+        values: 0x10
+      - series: 'weir_route_buffered_records{group="shop", lane="main", instance="a", route="refunds"}'
+        values: 4x10
+      - series: 'weir_route_breaker_state{group="shop", lane="main", instance="a", route="idle", state="closed"}'
+        values: 0x10
+      - series: 'weir_route_buffered_records{group="shop", lane="main", instance="a", route="idle"}'
+        values: 0x10
+      - series: 'weir_route_breaker_state{group="shop", lane="main", instance="a", route="default", state="closed"}'
+        values: 1x10
+      - series: 'weir_route_buffered_records{group="shop", lane="main", instance="a", route="default"}'
+        values: 5x10
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: WeirBreakerOpen
+        exp_alerts:
+          - exp_labels: {group: shop, lane: main, route: refunds, severity: critical}
+            exp_annotations:
+              summary: "The main lane of shop waits for a dependency that is down, in the route refunds."
+
   - name: one instance's breaker opens briefly, and then for long
     interval: 1m
     input_series:

@@ -1,5 +1,5 @@
-/* Labels are bounded: a group, two lanes, the partitions now held, and short lists of fixed words.
- */
+/* Labels are bounded: a group, two lanes, the config's routes, the partitions now held, and short
+ * lists of fixed words. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -16,6 +16,7 @@ struct family {
     const char *name;
     const char *label; /* of a labelled metric */
     const struct lane_view *lane;
+    const struct route_view *route; /* of that lane, in a family of routes */
 };
 
 /* For the caller to free. */
@@ -38,6 +39,7 @@ static void begin_family(struct family *family, const char *name, const char *ty
                          const char *help) {
     family->name = name;
     family->lane = NULL;
+    family->route = NULL;
     fprintf(family->out, "# HELP weir_%s %s\n# TYPE weir_%s %s\n", name, help, name, type);
 }
 
@@ -52,11 +54,22 @@ static bool next_lane(struct family *family) {
     return family->lane < snapshot->lanes + snapshot->lane_count;
 }
 
+/* Likewise within the lane. */
+static bool next_route(struct family *family) {
+    const struct lane_view *lane = family->lane;
+    const struct route_view *next = family->route == NULL ? lane->routes : family->route + 1;
+    family->route = next < lane->routes + lane->route_count ? next : NULL;
+    return family->route != NULL;
+}
+
 /* Leaves the braces open for more labels. */
 static void begin_sample(const struct family *family, const char *suffix) {
     fprintf(family->out, "weir_%s%s{group=\"%s\"", family->name, suffix, family->group);
     if (family->lane != NULL) {
         fprintf(family->out, ",lane=\"%s\"", family->lane->name);
+    }
+    if (family->route != NULL) { /* its name needs no escapes */
+        fprintf(family->out, ",route=\"%s\"", family->route->name);
     }
 }
 
@@ -123,12 +136,16 @@ static void write_one_of(const struct family *family, const char *const *words, 
 }
 
 static void write_breaker_state(const struct family *family) {
-    write_one_of(family, breaker_state_names, breaker_state_names[family->lane->breaker]);
+    enum breaker_state state =
+        family->route != NULL ? family->route->breaker : family->lane->breaker;
+    write_one_of(family, breaker_state_names, breaker_state_names[state]);
 }
 
 static void write_concurrency_limit_reason(const struct family *family) {
+    enum limit_reason holds =
+        family->route != NULL ? family->route->limit_reason : family->lane->limit_reason;
     for (enum limit_reason reason = 0; reason < LIMIT_REASON_COUNT; reason++) {
-        write_labelled(family, limit_reasons[reason].label, reason == family->lane->limit_reason);
+        write_labelled(family, limit_reasons[reason].label, reason == holds);
     }
 }
 
@@ -174,6 +191,30 @@ static void write_state(const struct family *family) {
         }                                                                                          \
     }
 
+#define FOR_EACH_ROUTE(name, type)                                                                 \
+    FOR_EACH_LANE(route_##name, type, "As weir_" #name ", for one route.")                         \
+    while (next_route(family))
+
+#define WRITE_ROUTE_PLAIN(name)                                                                    \
+    FOR_EACH_ROUTE(name, type_of(#name)) {                                                         \
+        write_plain(family, "", family->route->metrics.name);                                      \
+    }
+
+static void write_routes(struct family *family) {
+    ROUTE_METRICS(WRITE_ROUTE_PLAIN)
+    family->label = "state";
+    FOR_EACH_ROUTE(breaker_state, "gauge") {
+        write_breaker_state(family);
+    }
+    family->label = "reason";
+    FOR_EACH_ROUTE(concurrency_limit_reason, "gauge") {
+        write_concurrency_limit_reason(family);
+    }
+    FOR_EACH_ROUTE(handler_duration_seconds, "histogram") {
+        write_histogram(family, &family->route->metrics.handler_duration_seconds);
+    }
+}
+
 void describe_metrics(const struct snapshot *snapshot, FILE *out) {
     struct family *family =
         &(struct family){.out = out, .snapshot = snapshot, .group = label_value(snapshot->group)};
@@ -182,5 +223,8 @@ void describe_metrics(const struct snapshot *snapshot, FILE *out) {
     LABELLED_LANE_METRICS(WRITE_LABELLED)
     HISTOGRAMS(WRITE_HISTOGRAM)
     PARTITION_METRICS(WRITE_PARTITIONS)
+    if (has_routes(snapshot->lanes)) {
+        write_routes(family);
+    }
     free(family->group);
 }

@@ -52,8 +52,12 @@ static json_t *problems_json(const struct problems *problems, bool details) {
     json_t *list = json_array();
     for (size_t i = 0; i < problems->count; i++) {
         const struct problem *problem = &problems->items[i];
-        json_array_append_new(
-            list, text_json(details ? problem->text : problem_summaries[problem->kind]));
+        struct error summary;
+        error_set(&summary, "%s", problem_summaries[problem->kind]);
+        if (problem->route[0] != '\0') {
+            error_wrap(&summary, "route %s", problem->route);
+        }
+        json_array_append_new(list, text_json(details ? problem->text : summary.text));
     }
     return list;
 }
@@ -78,7 +82,9 @@ static const char *holder_state(const struct holder *holder) {
     return is_leaving ? "forwarding" : names[holder->state];
 }
 
-static json_t *holder_json(const struct holder *holder, bool details) {
+static json_t *holder_json(const struct lane_view *lane, const struct holder *holder,
+                           bool details) {
+    const struct route_view *route = lane_view_route(lane, holder->route);
     const char *error = holder->obstacle != NULL ? holder->obstacle : holder->error;
     json_t *origin = holder->origin_topic == NULL
                          ? json_null()
@@ -86,10 +92,11 @@ static json_t *holder_json(const struct holder *holder, bool details) {
                                      "topic", text_json(holder->origin_topic), //
                                      "partition", holder->origin_partition,    //
                                      "offset", (json_int_t)holder->origin_offset);
-    return json_pack("{sI so so ss si sI sI so}",                        //
+    return json_pack("{sI so so ss? ss si sI sI so}",                    //
                      "offset", (json_int_t)holder->offset,               //
                      "origin", origin,                                   //
                      "key", key_json(&holder->key, details),             //
+                     "route", route != NULL ? route->name : NULL,        //
                      "state", holder_state(holder),                      //
                      "attempts", holder->attempts,                       //
                      "age_ms", (json_int_t)holder->age_ms,               //
@@ -120,7 +127,7 @@ static json_t *partitions_json(const struct snapshot *snapshot, const struct lan
                       "parked_keys", (json_int_t)view->parked_keys,                             //
                       "stalled_ms", (json_int_t)(snapshot->now_ms - view->moved_at_ms),         //
                       "oldest",
-                      view->has_holder ? holder_json(&view->holder, details) : json_null()));
+                      view->has_holder ? holder_json(lane, &view->holder, details) : json_null()));
     }
     return list;
 }
@@ -162,6 +169,37 @@ static json_t *numbers_json(const int64_t *numbers, size_t count) {
     return list;
 }
 
+static json_t *limit_json(int64_t calls, enum limit_reason reason) {
+    return json_pack("{sI ss ss}", "calls", (json_int_t)calls, "reason",
+                     limit_reasons[reason].label, "because", limit_reasons[reason].text);
+}
+
+static json_t *route_json(const struct route_view *route) {
+    json_t *metrics = json_object();
+#define ADD_ROUTE_METRIC(name)                                                                     \
+    json_object_set_new(metrics, #name, json_integer(route->metrics.name));
+    ROUTE_METRICS(ADD_ROUTE_METRIC)
+    const struct histogram *calls = &route->metrics.handler_duration_seconds;
+    return json_pack("{ss sb sb sI so ss so s{so}}",                                             //
+                     "name", route->name,                                                        //
+                     "ignores", route->ignores,                                                  //
+                     "paused", route->metrics.paused != 0,                                       //
+                     "workers", (json_int_t)route->metrics.workers,                              //
+                     "limit", limit_json(route->metrics.concurrency_limit, route->limit_reason), //
+                     "breaker", breaker_state_names[route->breaker],                             //
+                     "metrics", metrics,                                                         //
+                     "histograms", "handler_duration_seconds",
+                     numbers_json(calls->counts, HISTOGRAM_BUCKETS));
+}
+
+static json_t *routes_json(const struct lane_view *lane) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < lane->route_count && has_routes(lane); i++) {
+        json_array_append_new(list, route_json(&lane->routes[i]));
+    }
+    return list;
+}
+
 static json_t *lane_json(const struct snapshot *snapshot, const struct lane_view *lane,
                          bool details) {
     json_t *metrics = json_object();
@@ -173,10 +211,8 @@ static json_t *lane_json(const struct snapshot *snapshot, const struct lane_view
     json_object_set_new(histograms, #name,                                                         \
                         numbers_json(lane->metrics.name.counts, HISTOGRAM_BUCKETS));
     HISTOGRAMS(ADD_HISTOGRAM)
-    const struct limit_words *reason = &limit_reasons[lane->limit_reason];
-    json_t *limit = json_pack("{sI ss ss}", "calls", (json_int_t)lane->metrics.concurrency_limit,
-                              "reason", reason->label, "because", reason->text);
-    return json_pack("{ss so sb sb sI so ss so so so so so so}",             //
+    json_t *limit = limit_json(lane->metrics.concurrency_limit, lane->limit_reason);
+    return json_pack("{ss so sb sb sI so ss so so so so so so so}",          //
                      "name", lane->name,                                     //
                      "group", text_json(lane->group),                        //
                      "member", lane->metrics.group_member != 0,              //
@@ -187,6 +223,7 @@ static json_t *lane_json(const struct snapshot *snapshot, const struct lane_view
                      "problems", problems_json(&lane->problems, details),    //
                      "metrics", metrics,                                     //
                      "histograms", histograms,                               //
+                     "routes", routes_json(lane),                            //
                      "partitions", partitions_json(snapshot, lane, details), //
                      "hot_keys", hot_keys_json(lane, details),               //
                      "rebalances", rebalances_json(lane, snapshot->now_ms));
@@ -198,9 +235,10 @@ static json_t *diagnosis_json(const struct snapshot *snapshot, bool details) {
     json_t *list = json_array();
     for (size_t i = 0; i < diagnosis.count; i++) {
         const struct conclusion *conclusion = &diagnosis.items[i];
-        json_array_append_new(list, json_pack("{ss ss? so so so so}",                    //
+        json_array_append_new(list, json_pack("{ss ss? ss? so so so so}",                //
                                               "code", conclusion->code,                  //
                                               "lane", conclusion->lane,                  //
+                                              "route", conclusion->route,                //
                                               "cause", text_json(conclusion->cause),     //
                                               "advice", text_json(conclusion->advice),   //
                                               "key", key_json(conclusion->key, details), //

@@ -1,5 +1,6 @@
 /* Each rule looks for one cause. Those that stop a lane outright come first, and when one of them
- * holds, nothing is said about capacity: more workers do not help against an outage. */
+ * holds, nothing is said about capacity: more workers do not help against an outage. The rules
+ * about a handler run for each route, on a view of the lane that is narrowed to it. */
 #include "admin/diagnosis.h"
 
 #include <inttypes.h>
@@ -24,7 +25,9 @@
 /* What the rules share. A rule returns whether it found its cause. */
 struct rule_context {
     const struct snapshot *snapshot;
-    const struct lane_view *lane; /* NULL while it is about the instance */
+    const struct lane_view *lane;    /* NULL while it is about the instance */
+    const struct route_view *route;  /* NULL unless the lane is narrowed to one of several */
+    bool is_stopped[ROUTES_MAX + 1]; /* for each route: no more is to be said about it */
     struct diagnosis *diagnosis;
     struct conclusion *last, overflow;
 };
@@ -41,13 +44,15 @@ enum partition_verdict judge_partition(const struct snapshot *snapshot,
     if (partition->unreadable || holder->obstacle != NULL) {
         return PARTITION_ERROR;
     }
-    if (partition->paused) {
+    if (waits_for_resume(lane, partition)) {
         return PARTITION_PAUSED;
     }
     /* A call that has had no trouble may use its whole deadline. */
     bool in_call = partition->has_holder && holder->state == TASK_RUNNING &&
                    holder->error == NULL && holder->setbacks == 0;
-    int64_t patience_ms = MAX(STALLED_AFTER_MS, in_call ? lane->call_limit_ms : 0);
+    const struct route_view *route = lane_view_route(lane, holder->route);
+    int64_t call_limit_ms = route != NULL ? route->call_limit_ms : lane->call_limit_ms;
+    int64_t patience_ms = MAX(STALLED_AFTER_MS, in_call ? call_limit_ms : 0);
     if (snapshot->now_ms - partition->moved_at_ms >= patience_ms) {
         return PARTITION_STALLED;
     }
@@ -63,8 +68,10 @@ static void conclude(struct rule_context *context, const char *code, const char 
     struct diagnosis *diagnosis = context->diagnosis;
     context->last = diagnosis->count < MOST_CONCLUSIONS ? &diagnosis->items[diagnosis->count++]
                                                         : &context->overflow;
-    *context->last = (struct conclusion){
-        .code = code, .lane = context->lane != NULL ? context->lane->name : NULL};
+    *context->last =
+        (struct conclusion){.code = code,
+                            .lane = context->lane != NULL ? context->lane->name : NULL,
+                            .route = context->route != NULL ? context->route->name : NULL};
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(context->last->cause, sizeof context->last->cause, format, arguments);
@@ -81,17 +88,71 @@ PRINTF_LIKE(2) static bool advise(struct rule_context *context, const char *form
 }
 
 static void cite_holder(struct rule_context *context, const struct holder *holder) {
+    const struct route_view *route = lane_view_route(context->lane, holder->route);
+    context->last->route = route != NULL ? route->name : NULL;
     context->last->key = &holder->key;
     context->last->error = holder->obstacle != NULL ? holder->obstacle : holder->error;
 }
 
+/* The setting that limits the lane in that route, which may be NULL. Of the retry lane's limits, a
+ * route has only a deadline of its own. */
+static struct error setting_name(const struct rule_context *context, const struct route_view *route,
+                                 const char *key) {
+    bool is_main = context->lane->id == LANE_MAIN;
+    struct error name;
+    if (route != NULL && strcmp(route->name, DEFAULT_ROUTE) != 0 &&
+        (is_main || strcmp(key, "deadline") == 0)) {
+        error_set(&name, "[route.%s] %s%s", route->name, is_main ? "" : "retry.", key);
+    } else {
+        error_set(&name, "[%s] %s", context->lane->name, key);
+    }
+    return name;
+}
+
+static const char *subject(const struct rule_context *context) {
+    return context->route != NULL ? "route" : "lane";
+}
+
+/* `name` may be empty. */
+static bool concerns(const struct rule_context *context, const char *name) {
+    return context->route == NULL || strcmp(context->route->name, name) == 0;
+}
+
+enum route_rule_kind {
+    ABOUT_ANY, /* it also runs on a route that is stopped */
+    ABOUT_RUNNING,
+    STOPS_ROUTE,
+};
+
+/* Returns whether the rule found its cause in any route. */
+static bool for_each_route(struct rule_context *context, bool (*rule)(struct rule_context *),
+                           enum route_rule_kind kind) {
+    const struct lane_view *whole = context->lane;
+    bool found = false;
+    for (size_t i = 0; i < MAX(whole->route_count, 1); i++) {
+        context->route = has_routes(whole) ? &whole->routes[i] : NULL;
+        struct lane_view narrow =
+            has_routes(whole) ? lane_view_narrowed(whole, context->route) : *whole;
+        context->lane = &narrow;
+        if ((kind == ABOUT_ANY || !context->is_stopped[i]) && rule(context)) {
+            found = true;
+            context->is_stopped[i] |= kind == STOPS_ROUTE;
+        }
+        context->lane = whole;
+    }
+    context->route = NULL;
+    return found;
+}
+
 /* Of the partitions that pass the test, the one whose holder has waited longest; or NULL. */
-static const struct partition_view *oldest_where(const struct lane_view *lane,
+static const struct partition_view *oldest_where(const struct rule_context *context,
                                                  bool (*test)(const struct holder *)) {
+    const struct lane_view *lane = context->lane;
     const struct partition_view *found = NULL;
     for (size_t i = 0; i < lane->partition_count; i++) {
         const struct partition_view *partition = &lane->partitions[i];
-        if (partition->has_holder && !partition->paused && test(&partition->holder) &&
+        if (partition->has_holder && !partition->paused &&
+            concerns(context, partition->holder.route) && test(&partition->holder) &&
             (found == NULL || partition->holder.age_ms > found->holder.age_ms)) {
             found = partition;
         }
@@ -122,6 +183,10 @@ static bool is_parked(const struct holder *holder) {
     return holder->state == TASK_HELD && holder->age_ms >= LAGGING_AFTER_MS;
 }
 
+static bool stays_undecoded(const struct holder *holder) {
+    return holder->state == TASK_UNDECODED && holder->age_ms >= LAGGING_AFTER_MS;
+}
+
 /* Problems whose cause and advice are fixed texts. */
 static const struct plain_rule {
     enum problem_kind kind;
@@ -138,7 +203,7 @@ static const struct plain_rule {
     {PROBLEM_POOL, true, "handler_down", "The handler is not ready to take records.",
      "Start the app, or fix what keeps the plugin from opening."},
     {PROBLEM_OPENING, true, "host_opening",
-     "The handler's host is opening, and the lane starts no record until it has.",
+     "The handler's host is opening, and none of its records starts until it has.",
      "Work starts by itself. A crash or a stuck call costs this wait, so keep the open hook "
      "short."},
     {PROBLEM_OPENING_BESIDE, false, "host_opening_beside",
@@ -155,11 +220,23 @@ static const struct plain_rule {
      "Check the group's coordinator. During a rebalance this passes by itself."},
 };
 
+/* One of the route that the rules are about, or else of no route. */
+static const char *find_problem(const struct rule_context *context, const struct problems *problems,
+                                enum problem_kind kind) {
+    const char *route = context->route != NULL ? context->route->name : "";
+    for (size_t i = 0; i < problems->count; i++) {
+        if (problems->items[i].kind == kind && strcmp(problems->items[i].route, route) == 0) {
+            return problems->items[i].text;
+        }
+    }
+    return NULL;
+}
+
 static bool name_problems(struct rule_context *context, const struct problems *problems) {
     bool stopped = false;
     for (const struct plain_rule *rule = plain_rules; rule < plain_rules + COUNT_OF(plain_rules);
          rule++) {
-        const char *text = problems_find(problems, rule->kind);
+        const char *text = find_problem(context, problems, rule->kind);
         if (text != NULL) {
             conclude(context, rule->code, "%s", rule->cause);
             advise(context, "%s", rule->advice);
@@ -194,30 +271,71 @@ static bool find_pause(struct rule_context *context) {
     return paused == lane->partition_count;
 }
 
+static bool find_halted_route(struct rule_context *context) {
+    const struct route_view *route = context->route;
+    if (route == NULL) {
+        return false;
+    }
+    bool stopped = name_problems(context, &context->lane->problems);
+    if (!route->metrics.paused) {
+        return stopped;
+    }
+    conclude(context, "route_paused",
+             "Paused by command, with %s of its records in memory. Later records of their keys "
+             "wait too, in any route.",
+             phrase_count(route->metrics.buffered_records).text);
+    return advise(context, "Run `weir resume --route %s`.", route->name);
+}
+
+/* Without a problem, records wait only for the moment that a fetch takes. */
+static bool find_registry_wait(struct rule_context *context) {
+    const struct lane_view *lane = context->lane;
+    const char *problem = problems_find(&lane->problems, PROBLEM_REGISTRY);
+    const struct partition_view *held = oldest_where(context, stays_undecoded);
+    if (problem == NULL && held == NULL) {
+        return false;
+    }
+    conclude(context, problem != NULL ? "registry_down" : "registry_slow",
+             "%s, so records wait for their schemas (%s now). Records of known schemas go on, "
+             "unless they must stay behind one that waits.",
+             problem != NULL ? "Outage: the schema registry gives no schemas"
+                             : "The schema registry is slow, or is asked for many schemas",
+             phrase_count(lane->metrics.undecoded_records).text);
+    context->last->error = problem;
+    return advise(context, "`weir check` tests [schema] registry and its login. No attempts are "
+                           "spent, and work resumes by itself.");
+}
+
 /* Only a success lets the breaker open anew, so the dependency is up. */
 static bool breaker_flaps(const struct lane_view *lane) {
     return lane->trend.breaker_opens >= FLAPS;
 }
 
+static bool find_store_outage(struct rule_context *context) {
+    const char *store_problem = problems_find(&context->lane->problems, PROBLEM_STORE);
+    if (store_problem == NULL) {
+        return false;
+    }
+    conclude(context, "store_down", "Outage: %s gives no answer, so records wait.",
+             context->snapshot->store == STORE_REDIS ? "Redis" : "the Postgres database");
+    context->last->error = store_problem;
+    return advise(context, "Bring it back. No attempts are spent, and work resumes by itself.");
+}
+
 static bool find_outage(struct rule_context *context) {
     const struct lane_view *lane = context->lane;
-    const char *store_problem = problems_find(&lane->problems, PROBLEM_STORE);
-    if (store_problem != NULL) {
-        conclude(context, "store_down", "Outage: %s gives no answer, so records wait.",
-                 context->snapshot->store == STORE_REDIS ? "Redis" : "the Postgres database");
-        context->last->error = store_problem;
-        return advise(context, "Bring it back. No attempts are spent, and work resumes by itself.");
-    }
     if (lane->breaker != BREAKER_OPEN || breaker_flaps(lane)) {
         return false;
     }
     conclude(context, "outage",
              "Outage: something that the handler needs, such as its database, is down. The breaker "
              "is open, and one record at a time probes it.");
-    const struct partition_view *witness = oldest_where(lane, has_error);
+    const struct partition_view *witness = oldest_where(context, has_error);
     context->last->error = witness != NULL ? witness->holder.error : NULL;
-    return advise(context, "Bring it back; the lane then resumes by itself. More workers or a "
-                           "restart will not help.");
+    return advise(context,
+                  "Bring it back; the %s then resumes by itself. More workers or a "
+                  "restart will not help.",
+                  subject(context));
 }
 
 static void find_damage(struct rule_context *context) {
@@ -243,7 +361,7 @@ static void find_damage(struct rule_context *context) {
 
 static bool find_refused_forward(struct rule_context *context) {
     const struct snapshot *snapshot = context->snapshot;
-    const struct partition_view *held = oldest_where(context->lane, is_obstructed);
+    const struct partition_view *held = oldest_where(context, is_obstructed);
     if (held == NULL) {
         return false;
     }
@@ -277,7 +395,7 @@ static bool find_waiting_for_retries(struct rule_context *context, bool stopped)
     if (lane->id != LANE_MAIN || snapshot->retry_topic == NULL) {
         return false;
     }
-    const struct partition_view *held = oldest_where(lane, is_parked);
+    const struct partition_view *held = oldest_where(context, is_parked);
     if (snapshot->retry_members == 0) {
         conclude(context, "retry_lane_absent",
                  "The retry lane is not running: group %s has no members. Records in %s are not "
@@ -328,9 +446,10 @@ static bool find_overdue(struct rule_context *context) {
     }
     conclude(context, "calls_overdue",
              "%s %s past the deadline, and the app may still be working. Each holds %s, but no "
-             "worker, until the app answers or [%s] grace ends.",
+             "worker, until the app answers or %s ends.",
              phrase_count(count).text, count == 1 ? "request is" : "requests are",
-             held[context->snapshot->ordering], lane->name);
+             held[context->snapshot->ordering],
+             setting_name(context, context->route, "grace").text);
     return advise(context, "Find what the app is waiting for. A late success still counts.");
 }
 
@@ -348,20 +467,26 @@ static bool find_failing_handler(struct rule_context *context) {
     if (slow && what_holds_limit(context->lane) != LIMIT_FIXED) {
         return advise_scaling(context);
     }
-    return advise(context, slow ? "Find what slows the handler, or raise [main] deadline."
-                                : "The log has the errors. If a release caused them, roll it back; "
-                                  "`weir pause` keeps records from spending attempts meanwhile.");
+    const struct route_view *route = context->route;
+    if (slow) {
+        return advise(context, "Find what slows the handler, or raise %s.",
+                      setting_name(context, route, "deadline").text);
+    }
+    return advise(context,
+                  "The log has the errors. If a release caused them, roll it back; "
+                  "`weir pause%s%s` keeps records from spending attempts meanwhile.",
+                  route != NULL ? " --route " : "", route != NULL ? route->name : "");
 }
 
 static bool find_poison(struct rule_context *context) {
-    const struct partition_view *held = oldest_where(context->lane, keeps_failing);
+    const struct partition_view *held = oldest_where(context, keeps_failing);
     if (held != NULL) {
         conclude(context, "poison_record",
                  "A poison record: %s[%d] is held at offset %" PRId64
                  ", which has failed %d of its %" PRId64 " attempts.",
                  held->topic, held->partition, held->holder.offset, held->holder.attempts,
-                 context->snapshot->attempts);
-    } else if ((held = oldest_where(context->lane, stays_unavailable)) != NULL) {
+                 context->route != NULL ? context->route->attempts : context->snapshot->attempts);
+    } else if ((held = oldest_where(context, stays_unavailable)) != NULL) {
         conclude(context, "record_unavailable",
                  "%s[%d] is held at offset %" PRId64 ", for which the handler keeps reporting "
                  "that a dependency is down. That spends no attempts.",
@@ -427,9 +552,10 @@ static bool find_rate_limit(struct rule_context *context) {
     if (lane->rate == 0 || per_second(trend, calls) < SATURATED * (double)lane->rate) {
         return false;
     }
-    conclude(context, "rate_limited", "The lane runs at its limit of %s records a second.",
-             phrase_count(lane->rate).text);
-    return advise(context, "Raise [%s] rate, if what the handler calls can take more.", lane->name);
+    conclude(context, "rate_limited", "The %s runs at its limit of %s records a second.",
+             subject(context), phrase_count(lane->rate).text);
+    return advise(context, "Raise %s, if what the handler calls can take more.",
+                  setting_name(context, context->route, "rate").text);
 }
 
 /* The records that are running or could be. */
@@ -472,10 +598,9 @@ static bool find_flapping_breaker(struct rule_context *context) {
              "Calls succeed and go wrong by turns: the breaker has opened %s times in the last %s.",
              phrase_count(lane->trend.breaker_opens).text,
              phrase_duration(lane->trend.span_ms).text);
-    return advise(
-        context,
-        "If what the handler calls is overloaded, scale it, or lower [%s] workers or rate.",
-        lane->name);
+    return advise(context,
+                  "If what the handler calls is overloaded, scale it, or lower %s or rate.",
+                  setting_name(context, context->route, "workers").text);
 }
 
 /* The limit falls only once calls near their deadline, so a small app can fill the pool first. */
@@ -499,7 +624,8 @@ static bool find_small_pool(struct rule_context *context) {
     const struct trend *trend = &lane->trend;
     int64_t workers = lane->most_calls;
     /* A single record that keeps the only worker busy is not waiting for another. */
-    if (trend->busy_workers < SATURATED * (double)workers || count_runnable(lane) <= workers) {
+    if (workers == 0 || trend->busy_workers < SATURATED * (double)workers ||
+        count_runnable(lane) <= workers) {
         return false;
     }
     if (lane->metrics.overdue_calls > trend->succeeded) {
@@ -523,14 +649,14 @@ static bool find_small_pool(struct rule_context *context) {
              connections ? "Postgres connection" : "worker", phrase_count(workers).text,
              phrase_count(lane_backlog(lane)).text, calls.text);
     int64_t size = MAX(2 * workers, (int64_t)ceil(needed));
+    struct error setting = setting_name(context, context->route, "workers");
     if (context->snapshot->store == STORE_POSTGRES) {
         return advise(context,
                       "Raise [postgres] connections to about %" PRId64 ", with at least as many "
-                      "[%s] workers, if the database can take more.",
-                      size, lane->name);
+                      "%s, if the database can take more.",
+                      size, setting.text);
     }
-    return advise(context, "Raise [%s] workers to about %" PRId64 ", or add instances.", lane->name,
-                  size);
+    return advise(context, "Raise %s to about %" PRId64 ", or add instances.", setting.text, size);
 }
 
 static bool find_hot_key(struct rule_context *context) {
@@ -572,8 +698,13 @@ static bool find_strict_order(struct rule_context *context) {
                   lane->name);
 }
 
-/* Why a lane that nothing stops is behind, if it is. With `held`, a single record is already known
- * to hold a watermark, and only limits of the whole lane are reported. */
+static bool find_limit(struct rule_context *context) {
+    return find_rate_limit(context) || find_adaptive_limit(context) ||
+           find_flapping_breaker(context) || find_small_pool(context);
+}
+
+/* Why a lane that nothing stops is behind, if it is. With `held`, a record or a route is already
+ * known to hold a watermark, and only the limits of the routes that go on are reported. */
 static void find_bottleneck(struct rule_context *context, bool held) {
     const struct lane_view *lane = context->lane;
     const struct partition_view *behind = NULL;
@@ -583,8 +714,7 @@ static void find_bottleneck(struct rule_context *context, bool held) {
             behind = partition;
         }
     }
-    if (behind == NULL || find_rate_limit(context) || find_adaptive_limit(context) ||
-        find_flapping_breaker(context) || find_small_pool(context) || held ||
+    if (behind == NULL || for_each_route(context, find_limit, ABOUT_RUNNING) || held ||
         find_hot_key(context) || find_strict_order(context)) {
         return;
     }
@@ -599,7 +729,8 @@ static void find_bottleneck(struct rule_context *context, bool held) {
                  "%s[%d] is held at offset %" PRId64 " by a call that is still running.",
                  behind->topic, behind->partition, behind->holder.offset);
         cite_holder(context, &behind->holder);
-        advise(context, "Other keys go on, and [%s] deadline ends the call.", lane->name);
+        advise(context, "Other keys go on, and %s ends the call.",
+               setting_name(context, lane_view_route(lane, behind->holder.route), "deadline").text);
     } else if (!behind->has_holder) {
         conclude(context, "not_delivered",
                  "Kafka is delivering nothing of %s[%d], although there is room for it.",
@@ -614,15 +745,21 @@ static void find_bottleneck(struct rule_context *context, bool held) {
 }
 
 static void diagnose_lane(struct rule_context *context, bool stopped) {
+    memset(context->is_stopped, 0, sizeof context->is_stopped);
     stopped |= name_problems(context, &context->lane->problems);
     stopped |= find_pause(context);
+    bool held = for_each_route(context, find_halted_route, STOPS_ROUTE);
     find_damage(context);
-    bool outage = find_outage(context);
-    bool held = find_refused_forward(context);
+    bool store_is_down = find_store_outage(context);
+    bool outage = store_is_down || for_each_route(context, find_outage, STOPS_ROUTE);
+    held |= outage;
+    held |= find_registry_wait(context);
+    held |= find_refused_forward(context);
     held |= find_waiting_for_retries(context, stopped || outage);
-    held |= find_overdue(context);
-    if (!outage && !find_failing_handler(context)) {
-        held |= find_poison(context);
+    held |= for_each_route(context, find_overdue, ABOUT_ANY);
+    if (!store_is_down) {
+        held |= for_each_route(context, find_failing_handler, STOPS_ROUTE);
+        held |= for_each_route(context, find_poison, ABOUT_RUNNING);
         if (!stopped) {
             find_bottleneck(context, held);
         }

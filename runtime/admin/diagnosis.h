@@ -24,8 +24,9 @@ const char *partition_verdict_name(enum partition_verdict verdict);
 
 /* `cause` and `advice` are made of names and numbers alone. The details point into the snapshot. */
 struct conclusion {
-    const char *code; /* stable, for scripts */
-    const char *lane; /* NULL for the instance */
+    const char *code;  /* stable, for scripts */
+    const char *lane;  /* NULL for the instance */
+    const char *route; /* NULL unless it is about one of several */
     char cause[768], advice[768];
     const struct key_excerpt *key; /* detail, or NULL */
     const char *error;             /* detail, or NULL */

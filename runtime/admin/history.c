@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/alloc.h"
+
 /* A repeat within this time adds to the last event, so that a flood leaves room for others.
  */
 #define EVENT_MERGE_MS 60000
@@ -17,6 +19,8 @@ static const struct counted_event {
     {COUNTER(records_retried_total), LOG_LEVEL_INFO, "record(s) sent to the retry topic"},
     {COUNTER(records_dead_lettered_total), LOG_LEVEL_WARN, "record(s) dead-lettered"},
     {COUNTER(records_skipped_total), LOG_LEVEL_INFO, "record(s) skipped by command"},
+    {COUNTER(records_undecodable_total), LOG_LEVEL_WARN, "record(s) could not be decoded"},
+    {COUNTER(inspector_restarts_total), LOG_LEVEL_WARN, "decoding process restart(s)"},
     {COUNTER(records_expired_total), LOG_LEVEL_ERROR, "record(s) expired unread"},
     {COUNTER(records_lost_total), LOG_LEVEL_ERROR, "record(s) lost with their partition"},
     {COUNTER(calls_timed_out_total), LOG_LEVEL_WARN, "call(s) overran the deadline"},
@@ -71,6 +75,44 @@ static void note_rebalances(struct snapshot *snapshot, const struct lane_view *l
     }
 }
 
+/* `lead` names the route, if the views are narrowed to one. */
+static void note_switches(struct snapshot *snapshot, const struct lane_view *lane,
+                          const struct lane_view *before, const char *lead, bool with_breaker) {
+    bool opened = lane->metrics.breaker_opens_total > before->metrics.breaker_opens_total;
+    bool closed = lane->breaker == BREAKER_CLOSED && (opened || before->breaker != BREAKER_CLOSED);
+    const struct {
+        bool has_happened;
+        enum log_level level;
+        const char *text;
+    } switches[] = {
+        {with_breaker && opened, LOG_LEVEL_ERROR, "the breaker opened"},
+        {with_breaker && closed, LOG_LEVEL_INFO, "the breaker closed"},
+        {lane->metrics.paused != before->metrics.paused, LOG_LEVEL_INFO,
+         lane->metrics.paused ? "paused" : "resumed"},
+    };
+    for (size_t i = 0; i < COUNT_OF(switches); i++) {
+        if (switches[i].has_happened) {
+            struct error text;
+            error_set(&text, "%s%s", lead, switches[i].text);
+            add_event(snapshot, lane->name, switches[i].level, 0, text.text);
+        }
+    }
+}
+
+static void note_route_events(struct snapshot *snapshot, const struct lane_view *lane,
+                              const struct lane_view *before) {
+    for (size_t i = 0; i < lane->route_count && has_routes(lane); i++) {
+        const struct route_view *old = lane_view_route(before, lane->routes[i].name);
+        if (old != NULL) {
+            struct lane_view now = lane_view_narrowed(lane, &lane->routes[i]),
+                             then = lane_view_narrowed(before, old);
+            struct error lead;
+            error_set(&lead, "route %s: ", old->name);
+            note_switches(snapshot, &now, &then, lead.text, true);
+        }
+    }
+}
+
 static void note_lane_events(struct snapshot *snapshot, struct lane_view *lane,
                              const struct lane_view *before) {
     note_rebalances(snapshot, lane, before);
@@ -85,17 +127,8 @@ static void note_lane_events(struct snapshot *snapshot, struct lane_view *lane,
     bool more_letters =
         lane->metrics.records_dead_lettered_total > before->metrics.records_dead_lettered_total;
     lane->dead_lettered_at_ms = more_letters ? snapshot->now_ms : before->dead_lettered_at_ms;
-    bool opened = lane->metrics.breaker_opens_total > before->metrics.breaker_opens_total;
-    if (opened) {
-        add_event(snapshot, lane->name, LOG_LEVEL_ERROR, 0, "the breaker opened");
-    }
-    if (lane->breaker == BREAKER_CLOSED && (opened || before->breaker != BREAKER_CLOSED)) {
-        add_event(snapshot, lane->name, LOG_LEVEL_INFO, 0, "the breaker closed");
-    }
-    if (lane->metrics.paused != before->metrics.paused) {
-        add_event(snapshot, lane->name, LOG_LEVEL_INFO, 0,
-                  lane->metrics.paused ? "paused" : "resumed");
-    }
+    note_switches(snapshot, lane, before, "", !has_routes(lane));
+    note_route_events(snapshot, lane, before);
 }
 
 static void note_instance_events(struct snapshot *snapshot, const struct snapshot *before) {
@@ -111,7 +144,7 @@ static void note_instance_events(struct snapshot *snapshot, const struct snapsho
 
 static bool has_work_due(const struct lane_view *lane, const struct partition_view *partition) {
     bool has_work = partition->has_holder || partition_backlog(partition) != 0;
-    return has_work && !partition->paused && !waits_by_design(lane, partition);
+    return has_work && !waits_for_resume(lane, partition) && !waits_by_design(lane, partition);
 }
 
 static void time_watermarks(struct lane_view *lane, const struct lane_view *before,
@@ -168,9 +201,9 @@ static bool was_overloaded(const struct sample *ring, size_t count, const struct
     return false;
 }
 
-static void follow_trend(struct history *history, struct lane_view *lane, int64_t now_ms) {
-    struct sample *ring = history->samples[lane->id];
-    size_t *count = &history->sample_count[lane->id];
+static void follow_trend(struct samples *samples, struct lane_view *lane, int64_t now_ms) {
+    struct sample *ring = samples->ring;
+    size_t *count = &samples->count;
     struct sample now = {now_ms, lane->metrics, lane_backlog(lane), lane->limit_reason};
     const struct sample *last = *count > 0 ? &ring[(*count - 1) % TREND_SAMPLES] : NULL;
 
@@ -194,6 +227,28 @@ static void follow_trend(struct history *history, struct lane_view *lane, int64_
     }
 }
 
+/* A reload may add, remove and reorder routes, so their samples are found by name. */
+static void follow_route_trends(struct history *history, struct lane_view *lane,
+                                const struct lane_view *before, int64_t now_ms) {
+    struct samples *earlier = history->routes[lane->id];
+    struct samples *samples = has_routes(lane) ? xcalloc(lane->route_count, sizeof *samples) : NULL;
+    for (size_t i = 0; i < lane->route_count && samples != NULL; i++) {
+        struct route_view *route = &lane->routes[i];
+        const struct route_view *old = before != NULL ? lane_view_route(before, route->name) : NULL;
+        if (old != NULL) {
+            samples[i] = earlier[old - before->routes];
+        }
+        struct lane_view narrow = lane_view_narrowed(lane, route);
+        follow_trend(&samples[i], &narrow, now_ms);
+        route->trend = narrow.trend;
+        /* What has not been read is taken to divide among the routes as what was finished does. */
+        route->trend.backlog_growth =
+            route->trend.backlog_growth * route->trend.finished / MAX(lane->trend.finished, 1);
+    }
+    free(earlier);
+    history->routes[lane->id] = samples;
+}
+
 void history_add(struct history *history, struct snapshot *snapshot) {
     const struct snapshot *before = history->latest;
     if (before != NULL) {
@@ -202,10 +257,12 @@ void history_add(struct history *history, struct snapshot *snapshot) {
     }
     for (size_t i = 0; i < snapshot->lane_count; i++) {
         struct lane_view *lane = &snapshot->lanes[i];
-        time_watermarks(lane, before != NULL ? &before->lanes[i] : NULL, snapshot->now_ms);
-        follow_trend(history, lane, snapshot->now_ms);
-        if (before != NULL) {
-            note_lane_events(snapshot, lane, &before->lanes[i]);
+        const struct lane_view *old = before != NULL ? &before->lanes[i] : NULL;
+        time_watermarks(lane, old, snapshot->now_ms);
+        follow_trend(&history->lanes[lane->id], lane, snapshot->now_ms);
+        follow_route_trends(history, lane, old, snapshot->now_ms);
+        if (old != NULL) {
+            note_lane_events(snapshot, lane, old);
         }
     }
     snapshot_release(history->latest);
@@ -214,5 +271,8 @@ void history_add(struct history *history, struct snapshot *snapshot) {
 
 void history_clear(struct history *history) {
     snapshot_release(history->latest);
+    for (size_t id = 0; id < LANE_COUNT; id++) {
+        free(history->routes[id]);
+    }
     *history = (struct history){0};
 }

@@ -16,11 +16,16 @@ struct sample {
     enum limit_reason limit_reason;
 };
 
+struct samples {
+    struct sample ring[TREND_SAMPLES];
+    size_t count; /* ever */
+};
+
 /* Zeroed, it is empty. */
 struct history {
     struct snapshot *latest;
-    struct sample samples[LANE_COUNT][TREND_SAMPLES]; /* rings */
-    size_t sample_count[LANE_COUNT];                  /* ever */
+    struct samples lanes[LANE_COUNT];
+    struct samples *routes[LANE_COUNT]; /* for those of `latest`, if it has several */
 };
 
 /* Completes a new snapshot from the earlier ones, and takes it over as `latest`. */

@@ -25,14 +25,17 @@ struct counter {
 /* A lane's summary: a line for each, unless all its counters are zero. */
 static const struct summary_line {
     const char *title;
-    struct counter counters[9];
+    struct counter counters[12];
 } summary_lines[] = {
     {"records",
      {{"records_consumed_total", "consumed"},
       {"records_handled_total", "handled"},
+      {"records_ignored_total", "ignored"},
       {"records_retried_total", "retried"},
       {"records_followed_total", "followed their key"},
       {"records_dead_lettered_total", "dead-lettered"},
+      {"records_undecodable_total", "undecodable"},
+      {"ordering_fallbacks_total", "ordered by their Kafka key"},
       {"dedup_hits_total", "duplicate(s)"},
       {"records_already_finished_total", "already finished"},
       {"records_expired_total", "expired unread"},
@@ -52,7 +55,8 @@ static const struct summary_line {
       {"assignments_lost_total", "lost assignment(s)"},
       {"offset_resets_total", "offset reset(s)"},
       {"breaker_opens_total", "breaker opening(s)"},
-      {"host_restarts_total", "host restart(s)"}}},
+      {"host_restarts_total", "host restart(s)"},
+      {"inspector_restarts_total", "decoding process restart(s)"}}},
 };
 
 const char *report_text(const json_t *object, const char *name) {
@@ -142,10 +146,57 @@ static void print_summary(FILE *out, const json_t *lane) {
     fprintf(out, " buffered (%s), ", phrase_size(report_metric(lane, "buffered_bytes")).text);
     print_count(out, report_metric(lane, "parked_keys"), "key(s)");
     fputs(" parked\n", out);
-    print_limit(out, json_object_get(lane, "limit"));
+    if (report_metric(lane, "undecoded_records") > 0) {
+        fprintf(out, "  %-9s", "schemas");
+        print_count(out, report_metric(lane, "undecoded_records"), "record(s)");
+        fputs(" waiting for the registry\n", out);
+    }
+    if (json_array_size(json_object_get(lane, "routes")) == 0) {
+        print_limit(out, json_object_get(lane, "limit"));
+    }
     for (size_t i = 0; i < COUNT_OF(summary_lines); i++) {
         print_summary_line(out, lane, &summary_lines[i]);
     }
+}
+
+static void add_route_state(struct table *table, const json_t *route) {
+    const json_t *limit = json_object_get(route, "limit");
+    const char *breaker = report_text(route, "breaker");
+    if (json_is_true(json_object_get(route, "paused"))) {
+        table_add(table, "paused");
+    } else if (json_is_true(json_object_get(route, "ignores"))) {
+        table_add(table, "ignores: %s so far",
+                  phrase_count(report_metric(route, "records_ignored_total")).text);
+    } else if (strcmp(breaker, "closed") != 0) {
+        table_add(table, "breaker %s", breaker);
+    } else if (number(limit, "calls") < number(route, "workers")) {
+        table_add(table, "limit %s (%s)", phrase_count(number(limit, "calls")).text,
+                  report_text(limit, "reason"));
+    } else {
+        table_add(table, "running");
+    }
+}
+
+static void print_routes(FILE *out, const json_t *routes) {
+    static const char *const columns[] = {"busy_workers",          "workers",
+                                          "buffered_records",      "records_handled_total",
+                                          "records_retried_total", "records_dead_lettered_total"};
+    if (json_array_size(routes) == 0) {
+        return;
+    }
+    struct table table = {.alignment = "lrrrrrrl"};
+    table_add_row(&table, "ROUTE|BUSY|WORKERS|BUFFERED|HANDLED|RETRIED|DEAD|STATE");
+    size_t i = 0;
+    const json_t *route = NULL;
+    json_array_foreach (routes, i, route) {
+        table_add(&table, "%s", report_text(route, "name"));
+        for (size_t column = 0; column < COUNT_OF(columns); column++) {
+            table_add(&table, "%s", phrase_count(report_metric(route, columns[column])).text);
+        }
+        add_route_state(&table, route);
+    }
+    fputc('\n', out);
+    table_print(&table, out);
 }
 
 static void add_partition(struct table *table, const json_t *partition) {
@@ -199,6 +250,7 @@ static void print_holder(FILE *out, const json_t *partition, const json_t *oldes
         print(out, ", from %s[%" PRId64 "] at %" PRId64, report_text(origin, "topic"),
               number(origin, "partition"), number(origin, "offset"));
     }
+    print_excerpt(out, ", route ", json_object_get(oldest, "route"), ERROR_SHOWN, "");
     print_excerpt(out, ", key ", json_object_get(oldest, "key"), KEY_SHOWN, "");
     print_excerpt(out, "\n    last error: ", json_object_get(oldest, "error"), ERROR_SHOWN, "");
     fputc('\n', out);
@@ -290,8 +342,11 @@ static void print_diagnosis(FILE *out, const json_t *status) {
     const json_t *conclusion = NULL;
     json_array_foreach (diagnosis, i, conclusion) {
         const char *lane = json_string_value(json_object_get(conclusion, "lane"));
-        char *cause = xasprintf("%s%s%s", lane != NULL ? lane : "", lane != NULL ? " lane: " : "",
-                                report_text(conclusion, "cause"));
+        const char *route = json_string_value(json_object_get(conclusion, "route"));
+        const char *text = report_text(conclusion, "cause");
+        char *cause = lane == NULL    ? xstrdup(text)
+                      : route == NULL ? xasprintf("%s lane: %s", lane, text)
+                                      : xasprintf("%s lane, route %s: %s", lane, route, text);
         fputc('\n', out);
         print_paragraph(out, "*", cause);
         free(cause);
@@ -314,6 +369,7 @@ void report_print(FILE *out, const json_t *status) {
     json_array_foreach (json_object_get(status, "lanes"), i, lane) {
         fputc('\n', out);
         print_summary(out, lane);
+        print_routes(out, json_object_get(lane, "routes"));
         print_partitions(out, json_object_get(lane, "partitions"));
         print_hot_keys(out, lane);
         print_rebalances(out, lane);

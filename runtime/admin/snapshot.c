@@ -63,6 +63,38 @@ const struct partition_view *lane_view_find(const struct lane_view *lane, const 
                    lane->partition_count, sizeof *lane->partitions, compare_with_view);
 }
 
+const struct route_view *lane_view_route(const struct lane_view *lane, const char *name) {
+    for (size_t i = 0; i < lane->route_count && has_routes(lane); i++) {
+        if (strcmp(lane->routes[i].name, name) == 0) {
+            return &lane->routes[i];
+        }
+    }
+    return NULL;
+}
+
+struct lane_view lane_view_narrowed(const struct lane_view *lane, const struct route_view *route) {
+    const struct route_metrics *own = &route->metrics;
+    struct lane_view narrow = *lane;
+#define TAKE_METRIC(name) narrow.metrics.name = own->name;
+    ROUTE_METRICS(TAKE_METRIC)
+    narrow.metrics.handler_duration_seconds = own->handler_duration_seconds;
+    narrow.metrics.records_consumed_total =
+        own->records_handled_total + own->records_retried_total + own->records_dead_lettered_total +
+        own->dedup_hits_total + own->buffered_records;
+    /* Keys span routes, so each route is given its share of their queues. */
+    narrow.queued_behind_keys =
+        lane->queued_behind_keys * own->buffered_records / MAX(lane->metrics.buffered_records, 1);
+    narrow.most_calls = route->most_calls;
+    narrow.rate = route->rate;
+    narrow.call_limit_ms = route->call_limit_ms;
+    narrow.limit_reason = route->limit_reason;
+    narrow.median_call_us = route->median_call_us;
+    narrow.best_call_us = route->best_call_us;
+    narrow.breaker = route->breaker;
+    narrow.trend = route->trend;
+    return narrow;
+}
+
 int64_t partition_lag(const struct partition_view *partition) {
     return partition->watermark < 0 || partition->end < 0
                ? -1
@@ -87,4 +119,12 @@ bool waits_by_design(const struct lane_view *lane, const struct partition_view *
     const struct holder *holder = &partition->holder;
     return lane->id == LANE_RETRY && partition->has_holder && holder->state == TASK_WAITING &&
            holder->destination == TO_NOWHERE && holder->setbacks == 0;
+}
+
+bool waits_for_resume(const struct lane_view *lane, const struct partition_view *partition) {
+    const struct holder *holder = &partition->holder;
+    const struct route_view *route = lane_view_route(lane, holder->route);
+    return partition->paused ||
+           (route != NULL && route->metrics.paused && holder->state != TASK_RUNNING &&
+            holder->destination == TO_NOWHERE);
 }

@@ -66,6 +66,16 @@ const char *problems_find(const struct problems *problems, enum problem_kind kin
 const struct partition_view *lane_view_find(const struct lane_view *lane, const char *topic,
                                             int32_t partition);
 
+/* With only the default, nothing is said about routes. */
+static inline bool has_routes(const struct lane_view *lane) {
+    return lane->route_count > 1;
+}
+
+/* NULL if the lane has no such route, or only the default. */
+const struct route_view *lane_view_route(const struct lane_view *lane, const char *name);
+/* The lane with that route's limits and figures in place of its own. It borrows from the lane. */
+struct lane_view lane_view_narrowed(const struct lane_view *lane, const struct route_view *route);
+
 /* Each is -1 when unknown. See PARTITION_METRICS. */
 int64_t partition_lag(const struct partition_view *partition);
 int64_t partition_backlog(const struct partition_view *partition);
@@ -74,6 +84,9 @@ int64_t lane_backlog(const struct lane_view *lane);
 
 /* Whether the holder only waits out its backoff in the retry lane, which is that lane's job. */
 bool waits_by_design(const struct lane_view *lane, const struct partition_view *partition);
+
+/* Whether it is paused itself, or its oldest record waits for a route that is. */
+bool waits_for_resume(const struct lane_view *lane, const struct partition_view *partition);
 
 /* The reply to "status". Without `details`, keys and errors
  * are null and problems are summaries. */

@@ -37,23 +37,29 @@ static bool add_text(json_t *request, const char *name, const char *text) {
     return true;
 }
 
-static bool add_target(json_t *request, const struct invocation *invocation, const char *lane) {
+static bool add_target(json_t *request, const struct invocation *invocation, const char *lane,
+                       const char *route) {
     char **operands = invocation->operands;
     int count = invocation->operand_count;
     if (count == 1) {
         cli_fail(EXIT_USAGE, "name a topic and a partition, or a lane with --lane");
         return false;
     }
-    return add_text(request, "lane", lane) &&
+    if (count > 0 && route != NULL) {
+        cli_fail(EXIT_USAGE, "name a route or a partition, not both");
+        return false;
+    }
+    return add_text(request, "lane", lane) && add_text(request, "route", route) &&
            (count < 2 || (add_text(request, "topic", operands[0]) &&
                           add_number(request, "partition", operands[1], INT32_MAX))) &&
            (count < 3 || add_number(request, "offset", operands[2], INT64_MAX));
 }
 
 /* Also loads the config. NULL once it has printed what is wrong. */
-static json_t *prepare_request(struct invocation *invocation, const char *lane) {
+static json_t *prepare_request(struct invocation *invocation, const char *lane, const char *route) {
     json_t *request = json_pack("{ss}", "command", invocation->command->name);
-    if (!add_target(request, invocation, lane) || cli_load_instance_config(invocation) == NULL) {
+    if (!add_target(request, invocation, lane, route) ||
+        cli_load_instance_config(invocation) == NULL) {
         json_decref(request);
         return NULL;
     }
@@ -61,7 +67,8 @@ static json_t *prepare_request(struct invocation *invocation, const char *lane) 
 }
 
 static enum exit_status run_pause_or_resume(struct invocation *invocation) {
-    json_t *request = prepare_request(invocation, cli_option(invocation, "lane"));
+    json_t *request = prepare_request(invocation, cli_option(invocation, "lane"),
+                                      cli_option(invocation, "route"));
     if (request == NULL) {
         return EXIT_USAGE;
     }
@@ -79,9 +86,11 @@ static enum exit_status run_pause_or_resume(struct invocation *invocation) {
 
 static int64_t longest_call_ms(const struct config *config) {
     int64_t longest_ms = 0;
-    for (size_t id = 0; id < LANE_COUNT; id++) {
-        longest_ms =
-            MAX(longest_ms, 2 * (config->lanes[id].deadline_ms + config->lanes[id].grace_ms));
+    for (size_t i = 0; i < config->route_count; i++) {
+        const struct lane_config *lanes = config->routes[i]->lanes;
+        for (size_t id = 0; id < LANE_COUNT; id++) {
+            longest_ms = MAX(longest_ms, 2 * (lanes[id].deadline_ms + lanes[id].grace_ms));
+        }
     }
     return longest_ms;
 }
@@ -116,7 +125,7 @@ static enum exit_status report_skip(const struct config *config, const json_t *r
 }
 
 static enum exit_status run_skip(struct invocation *invocation) {
-    json_t *request = prepare_request(invocation, NULL);
+    json_t *request = prepare_request(invocation, NULL, NULL);
     if (request == NULL) {
         return EXIT_USAGE;
     }
@@ -140,21 +149,23 @@ static enum exit_status run_skip(struct invocation *invocation) {
 
 const struct command pause_command = {
     .name = "pause",
-    .summary = "Start no more calls in a running instance, a lane or a partition",
+    .summary = "Start no more calls in a running instance, a lane, a route or a partition",
     .details = "The instance stays in its group and keeps committing. A restart ends the pause.",
     .operands = "[TOPIC PARTITION]",
     .max_operands = 2,
-    .options = {{"lane", "main|retry", "only this lane (default: both)"}},
+    .options = {{"lane", "main|retry", "only this lane (default: both)"},
+                {"route", "NAME", "only this route; default is what no other takes"}},
     .run = run_pause_or_resume,
 };
 
 const struct command resume_command = {
     .name = "resume",
     .summary = "Undo a pause or a drain",
-    .details = "Given no lane and no partition, it undoes every pause, and a drain.",
+    .details = "Given no lane, route or partition, it undoes every pause, and a drain.",
     .operands = "[TOPIC PARTITION]",
     .max_operands = 2,
-    .options = {{"lane", "main|retry", "only this lane (default: both)"}},
+    .options = {{"lane", "main|retry", "only this lane (default: both)"},
+                {"route", "NAME", "only this route; default is what no other takes"}},
     .run = run_pause_or_resume,
 };
 

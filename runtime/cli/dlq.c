@@ -68,6 +68,10 @@ static int read_filter(const struct invocation *invocation, struct filter *filte
     filter->error = cli_option(invocation, "error");
     filter->keys = cli_values(invocation, "key");
     filter->sources = cli_values(invocation, "source");
+    filter->routes = cli_values(invocation, "route");
+    if (strings_have(&filter->routes, "")) {
+        return error_set(error, "--route takes a route's name, as `weir dlq summary` shows it");
+    }
     if (filter->error != NULL && filter->error[0] == '\0') {
         return error_set(error, "an empty --error would match every letter; leave it out for that");
     }
@@ -165,7 +169,7 @@ static enum exit_status run_dlq(struct invocation *invocation) {
 const struct command dlq_command = {
     .name = "dlq",
     .summary = "Count, list or replay dead letters",
-    .details = "  summary   count the open letters by reason and error\n"
+    .details = "  summary   count the open letters by route, reason and error\n"
                "  list      show them one a line; --json gives the input of `weir try`\n"
                "  replay    send them to this group's retry topic, each once\n\n"
                "A letter is open until it has been replayed. Spring Kafka's and Kafka Connect's\n"
@@ -179,6 +183,7 @@ const struct command dlq_command = {
             {"error", "TEXT", "only errors that contain this, or a line of the summary"},
             {"key", "KEY", "only this key; may be repeated"},
             {"source", "TOPIC", "only letters that came from this topic; may be repeated"},
+            {"route", "NAME", "only letters of this route; may be repeated"},
             {"since", "TIME", "only letters written at or after this time"},
             {"until", "TIME", "only letters written before this time"},
             {"group", "NAME", "only letters that name this group"},
@@ -190,6 +195,6 @@ const struct command dlq_command = {
             {"dry-run", NULL, "replay: count what would be sent, and write nothing"},
             TIMEOUT_OPTION,
         },
-    .repeatable = {(char *[]){"key", "source"}, 2},
+    .repeatable = {(char *[]){"key", "source", "route"}, 3},
     .run = run_dlq,
 };

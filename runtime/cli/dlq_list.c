@@ -9,7 +9,7 @@
 #include "cli/output.h"
 
 #define KEY_BYTES_SHOWN 120
-#define ROW "%-20s  %-8s  %8s  %-24s  %-20s  %s%s"
+#define ROW "%-20s  %-*s%-8s  %8s  %-24s  %-20s  %s%s"
 
 static json_t *position_json(const struct record *record) {
     return json_pack("{ss si sI sI}", "topic", record->topic, "partition", record->partition,
@@ -18,9 +18,10 @@ static json_t *position_json(const struct record *record) {
 }
 
 static json_t *note_json(const struct letter *letter) {
-    return json_pack("{ss ss so ss? ss sb so}", "reason", letter->reason, "error", letter->error,
-                     "attempts", json_known(letter->attempts), "group",
-                     letter->group[0] != '\0' ? letter->group : NULL, "format",
+    return json_pack("{ss ss so ss? ss* ss sb so}", "reason", letter->reason, "error",
+                     letter->error, "attempts", json_known(letter->attempts), "group",
+                     letter->group[0] != '\0' ? letter->group : NULL, "route",
+                     letter->route[0] != '\0' ? letter->route : NULL, "format",
                      letter_format_name(letter->format), "replayed", letter->replayed,
                      "dead_letter", position_json(&letter->stored));
 }
@@ -54,12 +55,28 @@ static char *key_text(struct bytes key) {
     return text;
 }
 
+/* With the gap after it, and 0 where there are no routes to show. */
+static int route_column_width(const struct dlq_scan *scan) {
+    const struct config *config = scan->config;
+    size_t width = 0;
+    for (size_t i = 0; i < config->route_count && config->route_count > 1; i++) {
+        width = MAX(width, strlen(config->routes[i]->route_name) + 2);
+    }
+    return (int)width;
+}
+
 static void print_row(struct dlq_scan *scan, void *unused) {
     (void)unused;
     const struct letter *letter = &scan->letter;
     const struct record *record = &letter->record;
+    int width = route_column_width(scan);
+    char route[ROUTE_NAME_SIZE + 2] = "";
+    if (width > 0) {
+        snprintf(route, sizeof route, "%s  ", letter->route[0] != '\0' ? letter->route : "-");
+    }
     if (scan->found == 1) {
-        print_line(stdout, ROW, "WRITTEN", "REASON", "ATTEMPTS", "SOURCE", "KEY", "", "ERROR");
+        print_line(stdout, ROW, "WRITTEN", width, width > 0 ? "ROUTE" : "", "REASON", "ATTEMPTS",
+                   "SOURCE", "KEY", "", "ERROR");
     }
     char attempts[24] = "-";
     if (letter->attempts >= 0) {
@@ -69,8 +86,8 @@ static void print_row(struct dlq_scan *scan, void *unused) {
         xasprintf("%s/%" PRId32 "/%" PRId64, record->topic, record->partition, record->offset);
     const char *remark = letter->replayed ? "(replayed) " : letter->is_pointer ? "(pointer) " : "";
     char *key = key_text(record->key);
-    print_line(stdout, ROW, datetime_format(letter->stored.timestamp_ms).text, letter->reason,
-               attempts, source, key, remark, letter->error);
+    print_line(stdout, ROW, datetime_format(letter->stored.timestamp_ms).text, width, route,
+               letter->reason, attempts, source, key, remark, letter->error);
     free(key);
     free(source);
 }

@@ -21,11 +21,11 @@ static json_t *summary_json(const struct dlq_scan *scan, const struct summary *s
     json_t *errors = json_array();
     for (size_t i = 0; i < summary->kind_count; i++) {
         const struct error_kind *kind = &summary->kinds[i];
-        json_array_append_new(errors,
-                              json_pack("{sI ss ss ss so so}", "count", (json_int_t)kind->count,
-                                        "reason", kind->reason, "error", kind->pattern, "example",
-                                        kind->example, "first", json_known(kind->first_ms), "last",
-                                        json_known(kind->last_ms)));
+        json_array_append_new(
+            errors, json_pack("{sI ss* ss ss ss so so}", "count", (json_int_t)kind->count, "route",
+                              kind->route[0] != '\0' ? kind->route : NULL, "reason", kind->reason,
+                              "error", kind->pattern, "example", kind->example, "first",
+                              json_known(kind->first_ms), "last", json_known(kind->last_ms)));
     }
     int64_t open = summary->count - (scan->query.with_replayed ? scan->replayed : 0);
     return json_pack("{ss sI sI sI so so sI}", "topic", scan->query.topic, "open", (json_int_t)open,
@@ -35,12 +35,20 @@ static json_t *summary_json(const struct dlq_scan *scan, const struct summary *s
 }
 
 static void print_kinds(const struct summary *summary) {
-    struct table table = {.alignment = "rllll"};
-    table_add_row(&table, "COUNT|REASON|FIRST|LAST|ERROR");
+    bool has_routes = false;
+    for (size_t i = 0; i < summary->kind_count; i++) {
+        has_routes |= summary->kinds[i].route[0] != '\0';
+    }
+    struct table table = {.alignment = has_routes ? "rlllll" : "rllll"};
+    table_add_row(&table, has_routes ? "COUNT|ROUTE" : "COUNT");
+    table_add_row(&table, "REASON|FIRST|LAST|ERROR");
     int64_t rest = summary->count;
     for (size_t i = 0; i < MIN(summary->kind_count, KINDS_ON_SCREEN); i++) {
         const struct error_kind *kind = &summary->kinds[i];
         table_add(&table, "%s", phrase_count(kind->count).text);
+        if (has_routes) {
+            table_add(&table, "%s", kind->route[0] != '\0' ? kind->route : "-");
+        }
         table_add(&table, "%s", kind->reason);
         table_add(&table, "%s", datetime_format(kind->first_ms).text);
         table_add(&table, "%s", datetime_format(kind->last_ms).text);
@@ -49,8 +57,8 @@ static void print_kinds(const struct summary *summary) {
     }
     if (rest > 0) {
         char row[80];
-        snprintf(row, sizeof row, "%s||||(rarer errors; --json shows more)",
-                 phrase_count(rest).text);
+        snprintf(row, sizeof row, "%s%s||||(rarer errors; --json shows more)",
+                 phrase_count(rest).text, has_routes ? "|" : "");
         table_add_row(&table, row);
     }
     putchar('\n');

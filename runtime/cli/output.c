@@ -6,6 +6,7 @@
 #include "admin/table.h"
 #include "base/alloc.h"
 #include "base/base64.h"
+#include "base/invariant.h"
 #include "base/text.h"
 #include "config/units.h"
 
@@ -95,6 +96,29 @@ json_t *json_headers(const struct header *items, size_t count) {
         json_array_append_new(headers, header);
     }
     return headers;
+}
+
+void json_add_dumped(struct builder *out, json_t *json, size_t trimmed_start, size_t trimmed_end) {
+    char *text = json_dumps(json, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_ENCODE_ANY);
+    INVARIANT(text != NULL);
+    builder_add(out, text + trimmed_start, strlen(text) - trimmed_start - trimmed_end);
+    free(text);
+    json_decref(json);
+}
+
+/* Control characters lie only between tokens, and characters above ASCII only in strings. */
+void json_add_as_ascii(struct builder *out, struct bytes json) {
+    const unsigned char *bytes = json.data;
+    for (size_t i = 0, end = 0; i < json.size; i = MAX(end, i + 1)) {
+        for (end = i; end < json.size && bytes[end] >= 0x80;) {
+            end++;
+        }
+        if (end > i) {
+            json_add_dumped(out, json_stringn((const char *)bytes + i, end - i), 1, 1);
+        } else if (bytes[i] >= ' ') {
+            builder_add(out, bytes + i, 1);
+        }
+    }
 }
 
 enum exit_status finish_output(enum exit_status status) {

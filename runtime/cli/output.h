@@ -6,6 +6,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
+#include "base/builder.h"
 #include "cli/cli.h"
 #include "core/record.h"
 
@@ -32,6 +33,10 @@ json_t *json_known(int64_t number);
 void json_set_bytes(json_t *object, const char *name, const char *coded_name, struct bytes bytes);
 /* An array, in the form that `weir try` reads. */
 json_t *json_headers(const struct header *items, size_t count);
+/* Takes over the JSON, and adds it as print_json would, less so many bytes at each end. */
+void json_add_dumped(struct builder *out, json_t *json, size_t trimmed_start, size_t trimmed_end);
+/* Adds well-formed JSON in UTF-8 on one line and in ASCII, with its numbers as they are written. */
+void json_add_as_ascii(struct builder *out, struct bytes json);
 
 /* Returns `status`, unless standard output could not be written. */
 enum exit_status finish_output(enum exit_status status);

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/alloc.h"
+#include "base/strings.h"
 #include "config/entries.h"
 #include "config/kafka_presets.h"
 #include "config/settings.h"
@@ -72,6 +73,15 @@ const struct config *config_route(const struct config *config, const char *name)
         }
     }
     return NULL;
+}
+
+bool config_has_http_handler(const struct config *config) {
+    for (size_t i = 0; i < config->route_count; i++) {
+        if (is_http_url(config->routes[i]->handler)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 int64_t config_total_backoff_ms(const struct config *config) {

@@ -9,6 +9,8 @@
 #include "base/log.h"
 #include "lane/settings.h"
 
+#define ROUTES_MAX 100 /* besides the default */
+
 enum dedup_store {
     STORE_NONE,
     STORE_REDIS,
@@ -134,6 +136,8 @@ struct config {
 
 /* Reads the file, then the environment's overrides. */
 struct config *config_load(const char *path, struct error *error);
+/* The same from a file that has been read, and perhaps edited. It takes over the entries. */
+struct config *config_of_entries(struct entries *entries, struct error *error);
 /* Only what it takes to reach and drain an instance, from a file whose other settings may be wrong.
  * NULL if even that cannot be told. */
 struct config *config_load_admin_settings(const char *path);
@@ -143,9 +147,11 @@ void config_free(struct config *config);
 
 /* NULL if there is none of that name. */
 const struct config *config_route(const struct config *config, const char *name);
+/* In any route. */
+bool config_has_http_handler(const struct config *config);
 
 /* Gives `warn` a sentence for each thing that was accepted but is probably not meant: a variable
- * that sets nothing, or a comment or quotes inside a value. None quotes a value. */
+ * that sets nothing, a comment or quotes inside a value, or a route that can never match. */
 void config_warn(const struct config *config, void (*warn)(void *context, const char *text),
                  void *context);
 

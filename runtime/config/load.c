@@ -256,10 +256,10 @@ static int load(struct config *config, struct error *error) {
     return routes_load(config, error);
 }
 
-static struct config *load_with(int (*fill)(struct config *, struct error *), const char *path,
-                                struct error *error) {
+static struct config *load_with(int (*fill)(struct config *, struct error *),
+                                struct entries *entries, struct error *error) {
     struct config *config = xcalloc(1, sizeof *config);
-    config->entries = entries_read(path, error);
+    config->entries = entries;
     if (config->entries == NULL || fill(config, error) != 0) {
         config_free(config);
         return NULL;
@@ -268,7 +268,11 @@ static struct config *load_with(int (*fill)(struct config *, struct error *), co
 }
 
 struct config *config_load(const char *path, struct error *error) {
-    return load_with(load, path, error);
+    return config_of_entries(entries_read(path, error), error);
+}
+
+struct config *config_of_entries(struct entries *entries, struct error *error) {
+    return load_with(load, entries, error);
 }
 
 static int load_admin_settings(struct config *config, struct error *error) {
@@ -294,7 +298,7 @@ static int load_admin_settings(struct config *config, struct error *error) {
 
 struct config *config_load_admin_settings(const char *path) {
     struct error ignored;
-    return load_with(load_admin_settings, path, &ignored);
+    return load_with(load_admin_settings, entries_read(path, &ignored), &ignored);
 }
 
 static int load_schema_section(struct config *config, struct error *error) {

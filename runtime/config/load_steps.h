@@ -21,5 +21,8 @@ int config_fill(struct config *config, struct error *error);
 int route_check_entry(const struct entry *entry, struct error *error);
 /* Gives the root its routes, itself among them, and its classifier. */
 int routes_load(struct config *config, struct error *error);
+/* For config_warn. */
+void routes_warn(const struct config *config, void (*warn)(void *context, const char *text),
+                 void *context);
 
 #endif

@@ -11,8 +11,8 @@
 #include "config/subscription.h"
 #include "config/units.h"
 #include "core/identity.h"
+#include "core/reachability.h"
 
-#define ROUTES_MAX 100
 #define HANDLER_PREFIX "handler."
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789._-"
 
@@ -290,4 +290,19 @@ int routes_load(struct config *config, struct error *error) {
     }
     gather(config);
     return 0;
+}
+
+void routes_warn(const struct config *config, void (*warn)(void *context, const char *text),
+                 void *context) {
+    const struct strings *topics = &config->topics;
+    for (size_t i = 0; i < config->topics.count; i++) {
+        topics = is_pattern(config->topics.items[i]) ? NULL : topics;
+    }
+    for (size_t i = 0; i + 1 < config->route_count; i++) {
+        struct error why;
+        if (!route_is_reachable(config->classifier, i, topics, &why)) {
+            error_wrap(&why, "[" ROUTE_PREFIX "%s] can never match", config->routes[i]->route_name);
+            warn(context, why.text);
+        }
+    }
 }

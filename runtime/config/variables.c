@@ -7,6 +7,7 @@
 #include "base/strings.h"
 #include "config/config.h"
 #include "config/kafka_catalog.h"
+#include "config/load_steps.h"
 #include "config/mistakes.h"
 #include "config/settings.h"
 
@@ -217,4 +218,5 @@ void config_warn(const struct config *config, void (*warn)(void *context, const 
             warn(context, warning.text);
         }
     }
+    routes_warn(config, warn, context);
 }

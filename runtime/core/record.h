@@ -65,6 +65,15 @@ static inline struct bytes record_part(const struct record *record, enum record_
     return part == PART_KEY ? record->key : record->value;
 }
 
+static inline bool record_is_decoded(const struct record *record, enum record_part part) {
+    return record->decoded != NULL && record->decoded->parts[part].data != NULL;
+}
+
+static inline struct bytes record_delivered(const struct record *record, enum record_part part) {
+    return record_is_decoded(record, part) ? record->decoded->parts[part]
+                                           : record_part(record, part);
+}
+
 enum outcome {
     OUTCOME_OK,
     OUTCOME_FAILED, /* WEIR_RETRY, or a verdict that weir does not know */

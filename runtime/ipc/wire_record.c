@@ -50,18 +50,10 @@ static weir_bytes take_field(const unsigned char **in) {
     return (weir_bytes){bytes.data, bytes.size};
 }
 
-static bool is_decoded(const struct record *record, enum record_part part) {
-    return record->decoded != NULL && record->decoded->parts[part].data != NULL;
-}
-
-static struct bytes delivered(const struct record *record, enum record_part part) {
-    return is_decoded(record, part) ? record->decoded->parts[part] : record_part(record, part);
-}
-
 size_t wire_record_size(const struct record *record) {
     size_t size = sizeof(struct wire_head) + field_size(text_bytes(record->topic)) +
-                  field_size(delivered(record, PART_KEY)) +
-                  field_size(delivered(record, PART_VALUE));
+                  field_size(record_delivered(record, PART_KEY)) +
+                  field_size(record_delivered(record, PART_VALUE));
     for (size_t i = 0; i < record->header_count; i++) {
         size += field_size(text_bytes(record->headers[i].name));
         size += field_size(record->headers[i].value);
@@ -70,18 +62,19 @@ size_t wire_record_size(const struct record *record) {
 }
 
 static void put_record(unsigned char *out, const struct record *record, int32_t attempt) {
-    struct wire_head head = {record->offset,
-                             record->timestamp_ms,
-                             record->partition,
-                             attempt,
-                             (uint32_t)record->header_count,
-                             record->replay,
-                             {is_decoded(record, PART_KEY), is_decoded(record, PART_VALUE)},
-                             record->identity};
+    struct wire_head head = {
+        record->offset,
+        record->timestamp_ms,
+        record->partition,
+        attempt,
+        (uint32_t)record->header_count,
+        record->replay,
+        {record_is_decoded(record, PART_KEY), record_is_decoded(record, PART_VALUE)},
+        record->identity};
     memcpy(out, &head, sizeof head);
     out = put_field(out + sizeof head, text_bytes(record->topic));
-    out = put_field(out, delivered(record, PART_KEY));
-    out = put_field(out, delivered(record, PART_VALUE));
+    out = put_field(out, record_delivered(record, PART_KEY));
+    out = put_field(out, record_delivered(record, PART_VALUE));
     for (size_t i = 0; i < record->header_count; i++) {
         out = put_field(out, text_bytes(record->headers[i].name));
         out = put_field(out, record->headers[i].value);

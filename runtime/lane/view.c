@@ -23,7 +23,7 @@ void problems_add(struct problems *problems, enum problem_kind kind, const char 
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    problems->items[problems->count++] = (struct problem){kind, xstrdup(text)};
+    problems->items[problems->count++] = (struct problem){.kind = kind, .text = xstrdup(text)};
 }
 
 void problems_clear(struct problems *problems) {

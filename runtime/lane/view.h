@@ -80,7 +80,8 @@ enum problem_kind {
 struct problems {
     struct problem {
         enum problem_kind kind;
-        char *text; /* detail */
+        char *text;                  /* detail */
+        char route[ROUTE_NAME_SIZE]; /* empty unless it concerns one of several */
     } items[PROBLEMS_SHOWN];
     size_t count;
 };
@@ -134,6 +135,8 @@ struct route_view {
     int64_t median_call_us, best_call_us; /* the latest and the lowest; 0 without `adaptive` */
     enum breaker_state breaker;
     struct route_metrics metrics;
+    int64_t most_calls; /* as for a lane */
+    struct trend trend; /* only where there are several routes */
 };
 
 struct lane_view {

@@ -51,10 +51,17 @@ struct connection_budget connection_budget(const struct config *config) {
     struct connection_budget budget = {.steady = FOR_PRUNING, .peak = FOR_PRUNING + FOR_AUDITS};
     int lanes = config->retry.topic != NULL ? LANE_COUNT : 1;
     for (int lane = 0; lane < lanes; lane++) {
-        int64_t per_host = MIN(config->postgres_connections, config->lanes[lane].workers);
         int64_t positions = config->commit_mode == COMMIT_POSTGRES ? for_positions[lane] : 0;
-        budget.steady += per_host + positions;
-        budget.peak += HOSTS_AT_PEAK * per_host + SUSPECTS_AT_PEAK + positions;
+        budget.steady += positions;
+        budget.peak += positions;
+        for (size_t i = 0; i < config->route_count; i++) {
+            const struct config *route = config->routes[i];
+            if (!route->ignores) {
+                int64_t per_host = MIN(config->postgres_connections, route->lanes[lane].workers);
+                budget.steady += per_host;
+                budget.peak += HOSTS_AT_PEAK * per_host + SUSPECTS_AT_PEAK;
+            }
+        }
     }
     return budget;
 }

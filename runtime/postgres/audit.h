@@ -13,7 +13,7 @@ int audit_postgres(struct connection *connection, struct strings *risks, struct 
 /* How many connections one instance can have open. */
 struct connection_budget {
     int64_t steady; /* with every worker busy */
-    int64_t peak;   /* while the hosts of both lanes are being replaced and reloaded */
+    int64_t peak;   /* while the hosts of every lane and route are being replaced and reloaded */
 };
 
 struct connection_budget connection_budget(const struct config *config);

@@ -5,7 +5,7 @@
 
 /* What a command is aimed at. Each part may be left out. */
 struct target {
-    const char *lane;
+    const char *lane, *route;
     struct topic_partition name;
     json_int_t offset;
 };
@@ -18,9 +18,11 @@ static int read_target(const struct server *server, const json_t *request, struc
                        struct error *error) {
     *target = (struct target){.offset = -1};
     json_int_t partition = -1;
-    if (json_unpack((json_t *)request, "{s?s s?s s?I s?I}", "lane", &target->lane, "topic",
-                    &target->name.topic, "partition", &partition, "offset", &target->offset) != 0 ||
-        (target->name.topic != NULL && (partition < 0 || partition > INT32_MAX))) {
+    if (json_unpack((json_t *)request, "{s?s s?s s?s s?I s?I}", "lane", &target->lane, "route",
+                    &target->route, "topic", &target->name.topic, "partition", &partition, "offset",
+                    &target->offset) != 0 ||
+        (target->name.topic != NULL &&
+         (target->route != NULL || partition < 0 || partition > INT32_MAX))) {
         return error_set(error, "the request is malformed");
     }
     target->name.partition = (int32_t)partition;
@@ -33,8 +35,52 @@ static int read_target(const struct server *server, const json_t *request, struc
                      target->lane);
 }
 
+static void refuse_partial_resume(const struct wired_lane *wired, struct error *error) {
+    error_set(error, "the whole %s lane is paused; run `weir resume --lane %s`",
+              lane_name(wired->id), lane_name(wired->id));
+}
+
+static int check_route(const struct config *config, const char *name, bool paused,
+                       struct error *error) {
+    const struct config *route = config_route(config, name);
+    if (config->route_count == 1) {
+        return error_set(error, "this instance has no routes; leave out --route");
+    }
+    if (route == NULL) {
+        return error_set(
+            error, "this instance has no route named %.60s; `weir status` lists its routes", name);
+    }
+    if (route->ignores && paused) {
+        return error_set(error, "the route %s has handler = ignore, so it makes no calls to pause",
+                         name);
+    }
+    return 0;
+}
+
+static json_t *set_route_paused(struct server *server, const struct target *target, bool paused,
+                                struct error *error) {
+    if (check_route(server->config, target->route, paused, error) != 0) {
+        return NULL;
+    }
+    LANES_EACH (wired, server) {
+        if (aims_at(target, wired) && !paused && lane_is_paused(wired->lane)) {
+            refuse_partial_resume(wired, error);
+            return NULL;
+        }
+    }
+    LANES_EACH (wired, server) {
+        if (aims_at(target, wired)) {
+            lane_set_route_paused(wired->lane, target->route, paused);
+        }
+    }
+    return json_object();
+}
+
 static json_t *set_paused(struct server *server, const struct target *target, bool paused,
                           struct error *error) {
+    if (target->route != NULL) {
+        return set_route_paused(server, target, paused, error);
+    }
     const struct topic_partition *name = target->name.topic != NULL ? &target->name : NULL;
     bool found = false;
     LANES_EACH (wired, server) {
@@ -43,8 +89,7 @@ static json_t *set_paused(struct server *server, const struct target *target, bo
         }
         found = true;
         if (name != NULL && !paused && lane_is_paused(wired->lane)) {
-            error_set(error, "the whole %s lane is paused; run `weir resume --lane %s`",
-                      lane_name(wired->id), lane_name(wired->id));
+            refuse_partial_resume(wired, error);
             return NULL;
         }
     }
@@ -75,7 +120,7 @@ static json_t *run_resume(void *context, const json_t *request, struct error *er
         return NULL;
     }
     if (server->state == SERVER_DRAINING || server->state == SERVER_DRAINED) {
-        if (target.lane != NULL || target.name.topic != NULL) {
+        if (target.lane != NULL || target.route != NULL || target.name.topic != NULL) {
             error_set(error, "this instance is drained as a whole; run a plain `weir resume`");
             return NULL;
         }

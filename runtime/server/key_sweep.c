@@ -56,7 +56,7 @@ static int sweep_once(struct key_sweep *sweep, const struct config *config,
     idempotency_prefix(config->lanes[LANE_MAIN].group, prefix);
     if (sweep->at_cutoff == NULL) {
         /* A user whose grants are older than the table has a plugin, and no use for the keys. */
-        bool may_be_denied = !is_http_url(config->handler);
+        bool may_be_denied = !config_has_http_handler(config);
         if (prune_find_key_cutoff(config->postgres_url, prefix, config->dedup_keep_ms,
                                   may_be_denied, &sweep->cutoff, error) != 0) {
             return -1;

@@ -50,6 +50,16 @@ static bool has_waited_long(const struct pruner *pruner) {
     return clock_now_ms() - pruner->plan.taken_ms >= pruner->config->dedup_keep_ms;
 }
 
+static bool ids_are_positions(const struct config *config) {
+    for (size_t i = 0; i < config->route_count; i++) {
+        const struct config *route = config->routes[i];
+        if (!route->ignores && strcmp(route->dedup_id, "position") != 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* A backlog, as after a long stop, may hold a producer's copy of any old record. Pruning waits for
  * the backlog to be read, but for one more `keep` at most, or one stuck partition would keep the
  * rows of all. */
@@ -57,7 +67,7 @@ static bool plan_is_due(const struct pruner *pruner, const struct unread_offsets
     const struct config *config = pruner->config;
     const struct unread_offsets *then = pruner->plan.unread;
     return unread_is_finished(&then->retries, &now->retries, NULL) &&
-           (strcmp(config->dedup_id, "position") == 0 || has_waited_long(pruner) ||
+           (ids_are_positions(config) || has_waited_long(pruner) ||
             unread_is_finished(&then->sources, &now->sources, &config->topics));
 }
 

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 
 static void add_pool_problems(const struct pool *pool, struct problems *problems) {
+    size_t first = problems->count;
     struct error opening;
     if (pool_problem(pool) != NULL) {
         problems_add(problems, PROBLEM_POOL, "%s", wiring_describe(pool, pool_problem(pool)).text);
@@ -16,6 +17,9 @@ static void add_pool_problems(const struct pool *pool, struct problems *problems
     if (pool_suspects_problem(pool) != NULL) {
         problems_add(problems, PROBLEM_SUSPECTS, "%s",
                      wiring_describe(pool, pool_suspects_problem(pool)).text);
+    }
+    for (size_t i = first; i < problems->count && pool_has_route(pool); i++) {
+        memcpy(problems->items[i].route, pool_config(pool)->route_name, ROUTE_NAME_SIZE);
     }
 }
 
@@ -35,9 +39,10 @@ static void view_lane(struct lane_view *view, const struct wired_lane *wired,
             pools->items[i] != NULL ? generations_stats(&wired->pools, i) : (struct pool_stats){0};
         view->metrics.host_restarts_total += route->host_restarts_total = stats.host_restarts;
         view->metrics.busy_workers += route->busy_workers = stats.busy_workers;
-        if (config->dedup_store == STORE_POSTGRES) {
-            view->most_calls -= MAX(0, route->workers - config->postgres_connections);
-        }
+        view->routes[i].most_calls = config->dedup_store == STORE_POSTGRES
+                                         ? MIN(route->workers, config->postgres_connections)
+                                         : route->workers;
+        view->most_calls -= route->workers - view->routes[i].most_calls;
     }
 }
 

@@ -199,8 +199,15 @@ START_TEST(the_defaults_fit_a_default_server_and_check_says_what_does_not) {
 
 START_TEST(a_lane_never_needs_more_connections_than_it_has_workers) {
     struct config config = {.postgres_connections = 16, .lanes[LANE_MAIN].workers = 2};
+    struct config wide = {.lanes[LANE_MAIN].workers = 40};
+    struct config ignoring = {.lanes[LANE_MAIN].workers = 40, .ignores = true};
+    config.routes = (struct config *[]){&config, &wide, &ignoring};
+    config.route_count = 1;
     ck_assert_int_eq(connection_budget(&config).steady, 2 + 1);
     ck_assert_int_eq(connection_budget(&config).peak, 4 * 2 + 2 + 1 + 1);
+    config.route_count = 3;
+    ck_assert_int_eq(connection_budget(&config).steady, 2 + 16 + 1);
+    ck_assert_int_eq(connection_budget(&config).peak, 4 * (2 + 16) + 2 * 2 + 1 + 1);
 }
 
 Suite *test_suite(void) {

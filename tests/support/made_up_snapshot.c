@@ -66,3 +66,15 @@ struct holder *fall_behind(struct lane_view *lane, size_t index, int64_t unfinis
     };
     return &partition->holder;
 }
+
+struct route_view *add_routes(struct lane_view *lane) {
+    lane->route_count = 2;
+    lane->routes = xcalloc(2, sizeof *lane->routes);
+    lane->routes[0] = (struct route_view){.name = "refunds", .attempts = 10};
+    lane->routes[1] = (struct route_view){.name = DEFAULT_ROUTE, .attempts = 5};
+    for (struct route_view *route = lane->routes; route < lane->routes + 2; route++) {
+        route->most_calls = route->metrics.workers = route->metrics.concurrency_limit = 4;
+        route->call_limit_ms = lane->call_limit_ms;
+    }
+    return lane->routes;
+}

@@ -13,4 +13,8 @@ struct snapshot *healthy_snapshot(int64_t now_ms);
 struct holder *fall_behind(struct lane_view *lane, size_t index, int64_t unfinished,
                            int64_t unread);
 
+/* Gives the lane the idle routes "refunds" and "default", with 4 workers each. Returns the first.
+ */
+struct route_view *add_routes(struct lane_view *lane);
+
 #endif

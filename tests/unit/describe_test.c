@@ -134,6 +134,8 @@ START_TEST(the_reference_lists_every_metric_and_no_other) {
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         ck_assert_msg(strstr(text, rows[i]) != NULL, "docs/metrics.md needs this row:%s", rows[i]);
     }
+#define ASSERT_LISTED(name) ASSERT_HAS(text, "`weir_route_" #name "`");
+    ROUTE_METRICS(ASSERT_LISTED)
     size_t listed = 0;
     for (const char *next = text; (next = strstr(next, "\n| `weir_")) != NULL; next++) {
         listed++;
@@ -203,6 +205,34 @@ START_TEST(phrases_are_short) {
 }
 END_TEST
 
+START_TEST(routes_show_in_every_form_once_there_are_several) {
+    write_metrics();
+    ASSERT_LACKS(text, "weir_route_");
+    write_report(describe_status(snapshot, false));
+    ASSERT_LACKS(text, "ROUTE");
+
+    add_routes(&snapshot->lanes[LANE_RETRY]);
+    struct route_view *refunds = add_routes(lane);
+    refunds->breaker = BREAKER_OPEN;
+    refunds->metrics.records_handled_total = 1200;
+    refunds->metrics.handler_duration_seconds.counts[0] = 7;
+    write_metrics();
+#define OF(lane, route) "{group=\"shop\",lane=\"" lane "\",route=\"" route "\""
+    ASSERT_HAS(text, "\nweir_route_records_handled_total" OF("main", "refunds") "} 1200\n");
+    ASSERT_HAS(text, "\nweir_route_records_handled_total" OF("retry", "default") "} 0\n");
+    ASSERT_HAS(text, "\nweir_route_breaker_state" OF("main", "refunds") ",state=\"open\"} 1\n");
+    ASSERT_HAS(text, "\nweir_route_breaker_state" OF("main", "default") ",state=\"open\"} 0\n");
+    ASSERT_HAS(text, "_limit_reason" OF("main", "refunds") ",reason=\"fixed\"} 1\n");
+    ASSERT_HAS(text, "_duration_seconds_count" OF("main", "refunds") "} 7\n");
+    write_json(false);
+    ASSERT_HAS(text, "\"code\":\"outage\",\"lane\":\"main\",\"route\":\"refunds\"");
+    write_report(describe_status(snapshot, false));
+    ASSERT_HAS(text, "* main lane, route refunds: Outage");
+    ASSERT_HAS(text, "  ROUTE    BUSY  WORKERS  BUFFERED  HANDLED  RETRIED  DEAD  STATE\n"
+                     "  refunds     0        4         0    1,200        0     0  breaker open\n");
+}
+END_TEST
+
 Suite *test_suite(void) {
     TCase *cases = tcase_create("describe");
     tcase_add_checked_fixture(cases, begin, end);
@@ -216,6 +246,7 @@ Suite *test_suite(void) {
     tcase_add_test(cases, the_limit_and_overdue_requests_show_in_every_form);
     tcase_add_test(cases, the_report_bears_a_reply_from_another_version);
     tcase_add_test(cases, phrases_are_short);
+    tcase_add_test(cases, routes_show_in_every_form_once_there_are_several);
     Suite *suite = suite_create("describe");
     suite_add_tcase(suite, cases);
     return suite;

@@ -397,6 +397,95 @@ START_TEST(a_flood_is_one_event_and_old_events_make_way) {
 }
 END_TEST
 
+static struct holder *fall_behind_in(struct lane_view *lane, struct route_view *route,
+                                     size_t partition) {
+    struct holder *holder = fall_behind(lane, partition, 1000, 50000);
+    memcpy(holder->route, route->name, sizeof holder->route);
+    route->metrics.buffered_records += 1000;
+    return holder;
+}
+
+START_TEST(one_routes_outage_does_not_hide_anothers_small_pool) {
+    struct route_view *refunds = add_routes(main_lane), *rest = refunds + 1;
+    fall_behind_in(main_lane, refunds, 0)->setbacks = 3;
+    main_lane->breaker = refunds->breaker = BREAKER_OPEN;
+    fall_behind_in(main_lane, rest, 1);
+    rest->trend = refunds->trend = (struct trend){.span_ms = 10000, .busy_workers = 4};
+    ck_assert_str_eq(codes(), "outage pool_too_small");
+    ck_assert_str_eq(diagnosis.items[0].route, "refunds");
+    ck_assert_str_eq(diagnosis.items[1].route, "default");
+    ASSERT_HAS(diagnosis.items[1].advice, "Raise [main] workers to about 8");
+}
+END_TEST
+
+START_TEST(advice_names_the_routes_own_settings) {
+    struct route_view *refunds = add_routes(main_lane);
+    struct holder *holder = fall_behind_in(main_lane, refunds, 0);
+    refunds->trend = (struct trend){.span_ms = 10000, .succeeded = 100, .busy_workers = 4};
+    ck_assert_str_eq(codes(), "pool_too_small");
+    ASSERT_HAS(diagnosis.items[0].advice, "[route.refunds] workers");
+    refunds->rate = 10;
+    ck_assert_str_eq(codes(), "rate_limited");
+    ASSERT_HAS(diagnosis.items[0].advice, "[route.refunds] rate");
+    refunds->trend.failed = 200;
+    ck_assert_str_eq(codes(), "calls_failing");
+    ASSERT_HAS(diagnosis.items[0].advice, "`weir pause --route refunds`");
+    refunds->trend = (struct trend){0};
+    holder->attempts = 6;
+    ck_assert_str_eq(codes(), "poison_record");
+    ASSERT_HAS(diagnosis.items[0].cause, "6 of its 10 attempts");
+
+    struct holder *retry = fall_behind(retry_lane, 0, 1, 0);
+    memcpy(retry->route, add_routes(retry_lane)->name, sizeof retry->route);
+    ck_assert_str_eq(codes(), "poison_record slow_call");
+    ASSERT_HAS(diagnosis.items[1].advice, "[route.refunds] retry.deadline");
+}
+END_TEST
+
+START_TEST(a_route_that_is_paused_or_down_explains_what_waits) {
+    struct route_view *refunds = add_routes(main_lane);
+    fall_behind_in(main_lane, refunds, 0)->state = TASK_READY;
+    problems_add(&main_lane->problems, PROBLEM_POOL, "refused");
+    memcpy(main_lane->problems.items->route, refunds->name, ROUTE_NAME_SIZE);
+    ck_assert_str_eq(codes(), "handler_down");
+    ck_assert_str_eq(diagnosis.items[0].route, "refunds");
+    refunds->metrics.paused = 1;
+    ck_assert_str_eq(codes(), "handler_down route_paused");
+    ASSERT_HAS(diagnosis.items[1].advice, "`weir resume --route refunds`");
+    ck_assert_str_eq(verdict(main_lane), "paused");
+}
+END_TEST
+
+START_TEST(records_that_wait_for_the_registry_are_no_lack_of_capacity) {
+    fall_behind(main_lane, 0, 1000, 50000)->state = TASK_UNDECODED;
+    main_lane->metrics.undecoded_records = 1000;
+    ck_assert_str_eq(codes(), "registry_slow");
+    problems_add(&main_lane->problems, PROBLEM_REGISTRY, "status 401");
+    ck_assert_str_eq(codes(), "registry_down");
+    ASSERT_HAS(diagnosis.items[0].cause, "(1,000 now)");
+    ck_assert_str_eq(diagnosis.items[0].error, "status 401");
+}
+END_TEST
+
+START_TEST(a_routes_trend_follows_its_name_through_a_reload) {
+    add_routes(main_lane)->metrics.records_handled_total = 100;
+    history_add(&history, snapshot_share(snapshot));
+    snapshot_release(snapshot);
+    make_snapshot(NOW_MS + 2000);
+    struct route_view *routes = add_routes(main_lane);
+    routes[1] = routes[0];
+    routes[1].metrics.records_handled_total = 130;
+    routes[1].metrics.breaker_opens_total = 1;
+    routes[1].breaker = BREAKER_OPEN;
+    memcpy(routes[0].name, "new", sizeof "new");
+    history_add(&history, snapshot_share(snapshot));
+    ck_assert_int_eq(routes[0].trend.span_ms, 0);
+    ck_assert_int_eq(routes[1].trend.succeeded, 30);
+    ck_assert_uint_eq(snapshot->events.count, 1);
+    ck_assert_str_eq(snapshot->events.items[0].text, "route refunds: the breaker opened");
+}
+END_TEST
+
 Suite *test_suite(void) {
     TCase *cases = tcase_create("diagnosis");
     tcase_add_checked_fixture(cases, begin, end);
@@ -424,6 +513,11 @@ Suite *test_suite(void) {
     tcase_add_test(cases, trends_cover_the_last_seconds_however_often_someone_looks);
     tcase_add_test(cases, an_overload_is_remembered_only_for_the_last_seconds);
     tcase_add_test(cases, a_flood_is_one_event_and_old_events_make_way);
+    tcase_add_test(cases, one_routes_outage_does_not_hide_anothers_small_pool);
+    tcase_add_test(cases, advice_names_the_routes_own_settings);
+    tcase_add_test(cases, a_route_that_is_paused_or_down_explains_what_waits);
+    tcase_add_test(cases, records_that_wait_for_the_registry_are_no_lack_of_capacity);
+    tcase_add_test(cases, a_routes_trend_follows_its_name_through_a_reload);
     Suite *suite = suite_create("diagnosis");
     suite_add_tcase(suite, cases);
     return suite;

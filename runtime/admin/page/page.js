@@ -1,16 +1,19 @@
 // Draws /status once a second. Whatever it says reaches the page as text nodes, never as markup.
 
 /**
- * @typedef {{ offset: number, key: ?string, state: string, attempts: number, age_ms: number,
- *     due_in_ms: number, error: ?string }} Holder
+ * @typedef {{ offset: number, key: ?string, route: ?string, state: string, attempts: number,
+ *     age_ms: number, due_in_ms: number, error: ?string }} Holder
  * @typedef {{ topic: string, partition: number, verdict: string, watermark: number, lag: number,
  *     backlog: number, oldest: ?Holder }} Partition
+ * @typedef {{ calls: number, reason: string, because: string }} Limit
+ * @typedef {{ name: string, ignores: boolean, paused: boolean, breaker: string, limit: Limit,
+ *     metrics: Record<string, number> }} Route
  * @typedef {{ name: string, group: string, member: boolean, paused: boolean, breaker: string,
- *     limit: { calls: number, reason: string, because: string },
+ *     limit: Limit, routes: Route[],
  *     metrics: Record<string, number>, histograms: Record<string, number[]>,
  *     partitions: Partition[] }} Lane
- * @typedef {{ code: string, lane: ?string, cause: string, advice: string, key: ?string,
- *     error: ?string }} Conclusion
+ * @typedef {{ code: string, lane: ?string, route: ?string, cause: string, advice: string,
+ *     key: ?string, error: ?string }} Conclusion
  * @typedef {{ ago_ms: number, lane: ?string, level: string, text: string }} Happening
  * @typedef {{ version: string, pid: number, group: string, state: string, uptime_ms: number,
  *     details: boolean, diagnosis: Conclusion[], risks: string[], lanes: Lane[], events: Happening[],
@@ -178,8 +181,9 @@ const detail = (label, text) => (text === null ? [] : [element("p", "faint", `${
 
 /** @param {Status} status */
 function drawDiagnosis({ diagnosis, risks, state }) {
-  const cards = diagnosis.map(({ lane, cause, advice, key, error }) => element("div", "card warn",
-    element("p", "", ...(lane === null ? [] : [badge(`${lane} lane`, "warn"), " "]), element("b", "", cause)),
+  const cards = diagnosis.map(({ lane, route, cause, advice, key, error }) => element("div", "card warn",
+    element("p", "", ...(lane === null ? [] : [badge(`${lane} lane`, "warn"), " "]),
+      ...(route === null ? [] : [badge(`route ${route}`, "warn"), " "]), element("b", "", cause)),
     element("p", "", ...withCode(advice)), ...detail("Key", key), ...detail("Error", error)));
   const calm = element("div", "card good", element("b", "", "No bottleneck."), " Nothing holds the lanes up.");
   byId("findings").hidden = cards.length === 0;
@@ -199,7 +203,7 @@ function gauge(label, reading, share) {
 }
 
 /** @param {Lane} lane */
-function laneCard({ name, group, member, paused, breaker, limit, metrics }) {
+function laneCard({ name, group, member, paused, breaker, limit, metrics, routes }) {
   const figures = {
     Consumed: metrics.records_consumed_total,
     Handled: metrics.records_handled_total,
@@ -207,6 +211,8 @@ function laneCard({ name, group, member, paused, breaker, limit, metrics }) {
     "Dead letters": metrics.records_dead_lettered_total,
     Duplicates: metrics.dedup_hits_total,
     "Parked keys": metrics.parked_keys,
+    ...(metrics.records_ignored_total > 0 ? { Ignored: metrics.records_ignored_total } : {}),
+    ...(metrics.records_undecodable_total > 0 ? { Undecodable: metrics.records_undecodable_total } : {}),
   };
   const fullness = Math.max(metrics.buffered_records / metrics.buffer_limit_records,
     metrics.buffered_bytes / metrics.buffer_limit_bytes);
@@ -215,15 +221,42 @@ function laneCard({ name, group, member, paused, breaker, limit, metrics }) {
       ...(paused ? [badge("paused")] : []),
       member ? badge("in its group", "good") : badge("not in its group", "warn"),
       ...(metrics.overdue_calls > 0 ? [badge(`${count(metrics.overdue_calls)} overdue`, "warn")] : []),
+      ...(metrics.undecoded_records > 0 ? [badge(`${count(metrics.undecoded_records)} await a schema`, "warn")] : []),
       badge(`breaker ${breaker}`, breaker)),
     element("div", "gauges",
       gauge("Busy workers", `${count(metrics.busy_workers)} of ${count(metrics.workers)}`,
         metrics.busy_workers / metrics.workers),
       gauge("Buffer", `${count(metrics.buffered_records)} of ${count(metrics.buffer_limit_records)}`, fullness)),
-    ...(limit.reason === "fixed" ? []
+    ...(limit.reason === "fixed" || routes.length > 0 ? []
       : [element("p", "faint", `Limit of ${count(limit.calls)} at once: ${limit.because}.`)]),
     element("dl", "", ...Object.entries(figures).map(([label, value]) =>
       element("div", "", element("dt", "", label), element("dd", "", count(value))))));
+}
+
+/** @param {Route} route */
+function routeState({ ignores, paused, breaker, limit, metrics }) {
+  if (ignores) {
+    return [`${count(metrics.records_ignored_total)} ignored`];
+  }
+  return [
+    ...(paused ? [badge("paused"), " "] : []),
+    badge(`breaker ${breaker}`, breaker),
+    ...(metrics.overdue_calls > 0 ? [" ", badge(`${count(metrics.overdue_calls)} overdue`, "warn")] : []),
+    ...(limit.calls < metrics.workers ? [` Limit of ${count(limit.calls)} at once: ${limit.because}.`] : []),
+  ];
+}
+
+/** @param {Lane[]} lanes */
+function drawRoutes(lanes) {
+  const counted = ["buffered_records", "records_handled_total", "records_retried_total", "records_dead_lettered_total"];
+  const rows = lanes.flatMap((lane) => lane.routes.map((route) => element("tr", "",
+    element("td", "", route.name),
+    element("td", "", lane.name),
+    element("td", "number", `${count(route.metrics.busy_workers)} of ${count(route.metrics.workers)}`),
+    ...counted.map((name) => element("td", "number", count(route.metrics[name]))),
+    element("td", "", ...routeState(route)))));
+  byId("routes-card").hidden = rows.length === 0;
+  byId("routes").replaceChildren(...rows);
 }
 
 /** @param {?Holder} holder */
@@ -234,6 +267,7 @@ function heldBy(holder) {
   const facts = [
     holder.due_in_ms > 0 ? `${holder.state}, due in ${duration(holder.due_in_ms)}` : holder.state,
     `${duration(holder.age_ms)} old`,
+    ...(holder.route === null ? [] : [`route ${holder.route}`]),
     ...(holder.attempts > 0 ? [`attempt ${holder.attempts} failed`] : []),
   ];
   const key = holder.key === null ? [] : [" ", element("code", "", holder.key)];
@@ -276,6 +310,7 @@ function draw(status, points) {
   drawDiagnosis(status);
   CHARTS.forEach((chart) => drawChart(chart, points));
   byId("lanes").replaceChildren(...status.lanes.map(laneCard));
+  drawRoutes(status.lanes);
   drawPartitions(status.lanes);
   byId("events").replaceChildren(...status.events.slice(0, EVENTS_SHOWN).map(eventItem));
 }

@@ -50,6 +50,6 @@ void check_first_time(struct check *check);
 /* For `[dedup] store = postgres`, once both Kafka and Postgres are known to answer. */
 void check_positions(struct check *check);
 /* Runs libev's default loop. */
-void check_handler(struct check *check);
+void check_handlers(struct check *check);
 
 #endif

@@ -87,10 +87,10 @@ static enum exit_status check_all(struct check *check, bool offline) {
                 check_positions(check);
             }
         }
-        if (check->config->postgres_url != NULL && is_http_url(check->config->handler)) {
+        if (check->config->postgres_url != NULL && config_has_http_handler(check->config)) {
             check_first_time(check);
         }
-        check_handler(check);
+        check_handlers(check);
     }
     return report_outcome(check);
 }

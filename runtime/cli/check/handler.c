@@ -1,4 +1,4 @@
-/* Opens and closes the handler exactly as the main lane would, and gives it no record. */
+/* Opens and closes each route's handler exactly as the main lane would, and gives it no record. */
 #include "base/invariant.h"
 #include "cli/check/check.h"
 #include "pool/limits.h"
@@ -11,12 +11,13 @@ static void no_job_ends(void *context, void *owner, const struct call_end *end) 
     INVARIANT(false);
 }
 
-void check_handler(struct check *check) {
-    const struct config *config = check->config;
-    const bool lanes[LANE_COUNT] = {[LANE_MAIN] = true, [LANE_RETRY] = config->retry.topic != NULL};
-    struct error error;
-    if (limits_check_instance(config, lanes, &error) != 0) {
-        check_report(check, FINDING_ERROR, "%s", error.text);
+static void check_route(struct check *check, const struct config *config) {
+    struct error lead = {""};
+    if (check->config->route_count > 1) {
+        error_set(&lead, "route %s: ", config->route_name);
+    }
+    if (config->ignores) {
+        check_report(check, FINDING_OK, "%srecords are finished without a call", lead.text);
         return;
     }
     struct ev_loop *loop = ev_default_loop(0);
@@ -25,13 +26,27 @@ void check_handler(struct check *check) {
         ev_run(loop, EVRUN_ONCE);
     }
     if (pool_state(pool) == POOL_READY) {
-        check_report(check, FINDING_OK, "the handler %s loads and opens", config->plugin);
+        check_report(check, FINDING_OK, "%sthe handler %s loads and opens", lead.text,
+                     config->plugin);
         pool_stop(pool, pool_close_ms(config));
         while (pool_state(pool) != POOL_STOPPED) {
             ev_run(loop, EVRUN_ONCE);
         }
     } else {
-        check_report(check, FINDING_ERROR, "%s", pool_problem(pool));
+        check_report(check, FINDING_ERROR, "%s%s", lead.text, pool_problem(pool));
     }
     pool_free(pool);
+}
+
+void check_handlers(struct check *check) {
+    const struct config *config = check->config;
+    const bool lanes[LANE_COUNT] = {[LANE_MAIN] = true, [LANE_RETRY] = config->retry.topic != NULL};
+    struct error error;
+    if (limits_check_instance(config, lanes, &error) != 0) {
+        check_report(check, FINDING_ERROR, "%s", error.text);
+        return;
+    }
+    for (size_t i = 0; i < config->route_count; i++) {
+        check_route(check, config->routes[i]);
+    }
 }

@@ -67,14 +67,27 @@ static void check_drain(struct check *check, const char *key, int64_t drain_ms) 
     }
 }
 
-static void check_retry_deadline(struct check *check) {
-    int64_t main_ms = check->config->lanes[LANE_MAIN].deadline_ms;
-    int64_t retry_ms = check->config->lanes[LANE_RETRY].deadline_ms;
-    if (check->config->retry.topic != NULL && retry_ms < main_ms) {
+/* A route that inherits both deadlines is covered by the default's warning. */
+static void check_retry_deadline(struct check *check, const struct config *route) {
+    const struct config *root = check->config;
+    int64_t main_ms = route->lanes[LANE_MAIN].deadline_ms;
+    int64_t retry_ms = route->lanes[LANE_RETRY].deadline_ms;
+    if (root->retry.topic == NULL || retry_ms >= main_ms || route->ignores) {
+        return;
+    }
+    if (route == root) {
         check_report(check, FINDING_WARNING,
                      "[retry] deadline (%s) is shorter than [main] deadline (%s), so a slow record "
                      "that fails once may never finish; remove it, or raise it",
                      amount_format(MEASURE_TIME, retry_ms).text,
+                     amount_format(MEASURE_TIME, main_ms).text);
+    } else if (root->ignores || main_ms != root->lanes[LANE_MAIN].deadline_ms ||
+               retry_ms != root->lanes[LANE_RETRY].deadline_ms) {
+        check_report(check, FINDING_WARNING,
+                     "[route.%s] gives a retry %s, which is shorter than its deadline (%s), so a "
+                     "slow record "
+                     "that fails once may never finish; raise its retry.deadline",
+                     route->route_name, amount_format(MEASURE_TIME, retry_ms).text,
                      amount_format(MEASURE_TIME, main_ms).text);
     }
 }
@@ -102,6 +115,8 @@ void check_settings(struct check *check) {
     check_heartbeat(check);
     check_drain(check, "drain", check->config->drain_ms);
     check_drain(check, "revoke.drain", check->config->revoke_drain_ms);
-    check_retry_deadline(check);
+    for (size_t i = 0; i < check->config->route_count; i++) {
+        check_retry_deadline(check, check->config->routes[i]);
+    }
     check_reset(check);
 }

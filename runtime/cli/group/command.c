@@ -135,11 +135,13 @@ static char *explain_dedup(const struct config *config) {
         return xstrdup("There is no dedup store, so every record that is read again runs again.");
     }
     bool redis = config->dedup_store == STORE_REDIS;
+    bool has_one_id = config->route_count == 1 && config->dedup_id != NULL;
     return xasprintf(
-        "Dedup will still suppress records that succeeded in the last %s%s ([dedup] id = "
+        "Dedup will still suppress records that succeeded in the last %s%s (%s"
         "%s, in %s). To run those again, use a new group.id, or delete this group's %s.",
         amount_format(MEASURE_TIME, config->dedup_keep_ms).text,
-        redis ? "" : ", and older ones not yet pruned", config->dedup_id,
+        redis ? "" : ", and older ones not yet pruned",
+        has_one_id ? "[dedup] id = " : "by their routes' ids", has_one_id ? config->dedup_id : "",
         redis ? "Redis" : "Postgres", redis ? "keys there" : "rows from weir.handled");
 }
 

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "core/identity.h"
 #include "kafka/client.h"
 #include "kafka/convert.h"
 #include "redis/redis.h"
@@ -35,28 +34,16 @@ void committer_close(struct committer *committer) {
     }
 }
 
-int committer_check_identity(const struct committer *committer, const struct record_json *parsed,
+int committer_check_identity(const struct committer *committer, const struct placement *placement,
                              struct error *error) {
-    const struct config *config = committer->config;
-    if (config->dedup_store == STORE_NONE || parsed->has_position) {
-        return 0;
-    }
-    /* Its identity was made with another partition, so this one agrees unless positions count. */
-    struct identity real;
-    struct error why;
-    struct field_reader reader;
-    field_reader_open(&reader, &config->classifier->fields, &parsed->record);
-    bool by_rule =
-        classify_identity(config->classifier, config->route_count - 1, &reader, &real, &why);
-    field_reader_close(&reader);
-    if (memcmp(&parsed->record.identity, &real, sizeof real) == 0) {
+    if (committer->config->dedup_store == STORE_NONE || !placement->id_is_made_up) {
         return 0;
     }
     return error_set(
         error,
         "this record is identified by its position (%.500s), which is made up, so "
         "--commit cannot deduplicate it; give its own \"topic\", \"partition\" and \"offset\"",
-        by_rule ? "see [dedup] id" : why.text);
+        placement->has_id ? "see [dedup] id" : placement->why_no_id.text);
 }
 
 bool committer_claim(struct committer *committer, const struct record *record, struct lease **lease,

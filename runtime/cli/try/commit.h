@@ -4,7 +4,7 @@
 
 #include <librdkafka/rdkafka.h>
 
-#include "cli/try/input.h"
+#include "cli/try/placement.h"
 #include "cli/try/runner.h"
 
 struct committer {
@@ -19,7 +19,7 @@ void committer_close(struct committer *committer);
 
 /* Refuses a record whose identity rests on a position that was made up, since the store could not
  * tell it from the real record that it may stand for. */
-int committer_check_identity(const struct committer *committer, const struct record_json *parsed,
+int committer_check_identity(const struct committer *committer, const struct placement *placement,
                              struct error *error);
 /* Asks Redis, if that is the store. False, with a result, if the handler is not to run.
  * Otherwise `lease` is for committer_finish. */

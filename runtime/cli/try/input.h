@@ -8,7 +8,9 @@
 #include "base/raw_json.h"
 #include "core/record.h"
 
-#define OUTCOME_COUNT (OUTCOME_OUTAGE + 1)
+/* No call ends so: the line's route has `handler = ignore`. */
+#define OUTCOME_IGNORED ((enum outcome)(OUTCOME_OUTAGE + 1))
+#define OUTCOME_COUNT (OUTCOME_OUTAGE + 2)
 
 /* An outcome as JSON names it, and as the text for people does. "expect" takes either. */
 struct outcome_words {
@@ -20,7 +22,8 @@ extern const struct outcome_words outcome_words[OUTCOME_COUNT];
 struct record_json {
     struct record record;
     int32_t attempt;
-    bool has_position; /* it gives the topic, the partition and the offset */
+    bool has_position;        /* it gives the topic, the partition and the offset */
+    bool is_json[PART_COUNT]; /* the part is written as JSON, and not as a string of its bytes */
     bool has_expectation;
     enum outcome expected;
 

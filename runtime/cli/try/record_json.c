@@ -26,6 +26,7 @@ const struct outcome_words outcome_words[OUTCOME_COUNT] = {
     [OUTCOME_DUPLICATE] = {"duplicate", "duplicate"},
     [OUTCOME_BUSY] = {"busy", "busy"},
     [OUTCOME_OUTAGE] = {"outage", "outage"},
+    [OUTCOME_IGNORED] = {"ignore", "ignored"},
 };
 
 /* Each _BASE64 follows its plain form. */
@@ -43,6 +44,7 @@ enum record_field {
     REPLAY,
     ID,
     EXPECT,
+    DECODED_FORM,
     IGNORED,
     FIELD_COUNT,
 };
@@ -67,7 +69,7 @@ static const struct known_member record_members[] = {
     {"replay", REPLAY, NULL},
     {"id", ID, NULL},
     {"expect", EXPECT, NULL},
-    {"decoded", IGNORED, NULL},
+    {"decoded", DECODED_FORM, NULL},
     {"note", IGNORED, NULL},
     {"records", IGNORED,
      "a record has no member \"records\"; split a request's body with `jq -c '.records[]'`, or put "
@@ -103,6 +105,11 @@ struct fields {
 
 static bool is_null(struct raw_json json) {
     return json.start == NULL || raw_json_is(json, 'n');
+}
+
+/* Without escapes. */
+static bool is_string_of(struct raw_json string, const char *text) {
+    return bytes_equal((struct bytes){string.start + 1, raw_json_size(string) - 2}, text);
 }
 
 /* A NUL follows the bytes. */
@@ -173,6 +180,36 @@ static int read_bytes(struct record_json *parsed, const struct fields *fields,
         !(raw_json_is(coded, '"') && base64_decode((char *)bytes->data, &bytes->size))) {
         return error_set(error, "\"%s\" is not base64; give a string as `base64 -w0` writes it",
                          coded_name);
+    }
+    return 0;
+}
+
+/* `weir dlq list --json` gives the decoded form beside the bytes. It counts once they are gone. */
+static int read_part(struct record_json *parsed, const struct fields *fields, enum record_part part,
+                     struct error *error) {
+    enum record_field field = part == PART_KEY ? KEY : VALUE;
+    struct bytes *bytes = part == PART_KEY ? &parsed->record.key : &parsed->record.value;
+    struct raw_json given = fields->values[field], forms = fields->values[DECODED_FORM];
+    if (fields->names[field] != NULL || fields->names[field + 1] != NULL ||
+        !raw_json_is(forms, '{')) {
+        parsed->is_json[part] = raw_json_is(given, '{') || raw_json_is(given, '[') ||
+                                (part == PART_VALUE && !is_null(given) && !raw_json_is(given, '"'));
+        return read_bytes(parsed, fields, field, bytes, error);
+    }
+    const char *name = part == PART_KEY ? "key" : "value";
+    const char *error_name = part == PART_KEY ? "key_error" : "value_error";
+    for (struct raw_json item = {0}; raw_json_next(forms, &item);) {
+        bool is_part = is_string_of(item, name);
+        if (is_string_of(item, error_name)) {
+            return error_set(
+                error, "the %s was not decoded, and the line lacks its bytes; keep \"%s_base64\"",
+                name, name);
+        }
+        raw_json_next(forms, &item);
+        if (is_part) {
+            *bytes = (struct bytes){item.start, raw_json_size(item)};
+            parsed->is_json[part] = true;
+        }
     }
     return 0;
 }
@@ -314,8 +351,8 @@ static int read_expectation(struct record_json *parsed, struct raw_json json, st
     }
     return is_null(json) ? 0
                          : error_set(error, "\"expect\" must be one of \"ok\", \"retry\", "
-                                            "\"reject\", \"unavailable\", \"timeout\", \"crash\" "
-                                            "and \"duplicate\"");
+                                            "\"reject\", \"unavailable\", \"timeout\", \"crash\", "
+                                            "\"duplicate\" and \"ignore\"");
 }
 
 /* A request's record carries its idempotency key, which is worked out afresh. Any other "id" is
@@ -358,8 +395,8 @@ int record_json_read(struct record_json *parsed, struct raw_json json, const cha
                                 "sets nothing; remove it, or put the event under \"value\", as "
                                 "in " EXAMPLE);
     }
-    if (read_bytes(parsed, &fields, KEY, &record->key, error) != 0 ||
-        read_bytes(parsed, &fields, VALUE, &record->value, error) != 0 ||
+    if (read_part(parsed, &fields, PART_KEY, error) != 0 ||
+        read_part(parsed, &fields, PART_VALUE, error) != 0 ||
         read_headers(parsed, fields.values[HEADERS], error) != 0 ||
         read_replay(parsed, fields.values[REPLAY], error) != 0 ||
         read_expectation(parsed, fields.values[EXPECT], error) != 0) {

@@ -12,7 +12,18 @@
 static bool has_passed(const struct line_report *line) {
     enum outcome outcome = line->result->outcome;
     return line->parsed->has_expectation ? outcome == line->parsed->expected
-                                         : outcome == OUTCOME_OK || outcome == OUTCOME_DUPLICATE;
+                                         : outcome == OUTCOME_OK || outcome == OUTCOME_DUPLICATE ||
+                                               outcome == OUTCOME_IGNORED;
+}
+
+static const char *const part_names[PART_COUNT] = {[PART_KEY] = "key", [PART_VALUE] = "value"};
+
+/* Empty for a part that no schema decoded. The caller frees its data. */
+static struct builder decoded_text(const struct placement *placement, enum record_part part) {
+    const struct builder *json = &placement->decoded[part];
+    struct builder text = {0};
+    json_add_as_ascii(&text, (struct bytes){json->data, json->size});
+    return text;
 }
 
 /* Text. */
@@ -57,11 +68,29 @@ static void print_error(const char *error) {
     }
 }
 
-static void print_ids(const struct config *config, const struct line_report *line) {
+static void print_placement(const struct config *config, const struct placement *placement) {
+    if (config->route_count > 1 && placement->route != NULL) {
+        printf("  route %s\n", placement->route->route_name);
+    }
+    for (enum record_part part = 0; part < PART_COUNT; part++) {
+        struct builder text = decoded_text(placement, part);
+        if (text.size > 0) {
+            print_line(stdout, "  decoded %s %s", part_names[part], builder_text(&text));
+        }
+        free(text.data);
+    }
+    if (placement->why_no_order.text[0] != '\0') {
+        print_line(stdout, "  ordered by its Kafka key: %s", placement->why_no_order.text);
+    }
+}
+
+static void print_ids(const struct line_report *line) {
+    const struct config *config = line->placement->route;
+    const char *why_no_id = line->placement->why_no_id.text;
     bool has_store = config->dedup_store != STORE_NONE;
-    if (line->why_no_id != NULL) {
+    if (why_no_id[0] != '\0') {
         print_line(stdout, "  no id, so it is %s by position alone: %s",
-                   has_store ? "deduplicated" : "identified", line->why_no_id);
+                   has_store ? "deduplicated" : "identified", why_no_id);
     } else if (has_store) {
         const struct identity *identity = &line->parsed->record.identity;
         fputs("  id ", stdout);
@@ -83,7 +112,10 @@ static void print_text(const struct config *config, const struct line_report *li
     if (line->parsed->has_expectation && !has_passed(line)) {
         printf("  but the line expects %s\n", outcome_words[line->parsed->expected].verdict);
     }
-    print_ids(config, line);
+    print_placement(config, line->placement);
+    if (line->idempotency_key != NULL) {
+        print_ids(line);
+    }
     struct emits_reader reader;
     emits_open(&reader, emits_bytes(&line->result->emits));
     for (struct emit emit; emits_next(&reader, &emit);) {
@@ -136,9 +168,28 @@ static void write_emit(FILE *out, const struct emit *emit) {
     fputc('}', out);
 }
 
-static void write_line(FILE *out, json_t *members, struct bytes emits) {
+static void write_decoded(FILE *out, const struct placement *placement) {
+    bool has_begun = false;
+    for (enum record_part part = 0; part < PART_COUNT; part++) {
+        struct builder text = decoded_text(placement, part);
+        if (text.size > 0) {
+            fprintf(out, "%s\"%s\":%s", has_begun ? "," : ",\"decoded\":{", part_names[part],
+                    builder_text(&text));
+            has_begun = true;
+        }
+        free(text.data);
+    }
+    fputs(has_begun ? "}" : "", out);
+}
+
+/* `placement` is NULL for a line that is no record. */
+static void write_line(FILE *out, json_t *members, const struct placement *placement,
+                       struct bytes emits) {
     fputc('{', out);
     write_members(out, members);
+    if (placement != NULL) {
+        write_decoded(out, placement);
+    }
     fputs(",\"emits\":[", out);
     struct emits_reader reader;
     emits_open(&reader, emits);
@@ -165,20 +216,28 @@ static json_t *error_json(const char *error) {
     return json;
 }
 
-static void write_result(FILE *out, const struct line_report *line) {
+static void write_result(const struct results *results, const struct line_report *line) {
+    const struct placement *placement = line->placement;
     const struct record_json *parsed = line->parsed;
     const char *expected = parsed->has_expectation ? outcome_words[parsed->expected].verdict : NULL;
-    write_line(out,
-               json_pack("{sI ss ss? sb so ss so sf}",                            //
-                         "line", (json_int_t)line->number,                        //
-                         "verdict", outcome_words[line->result->outcome].verdict, //
-                         "expect", expected,                                      //
-                         "passed", has_passed(line),                              //
-                         "error", error_json(line->result->error),                //
-                         "id", line->idempotency_key,                             //
-                         "id_error", error_json(line->why_no_id),                 //
-                         "took_ms", (double)line->took_us / 1000),
-               emits_bytes(&line->result->emits));
+    json_t *members = json_pack("{sI ss ss? sb so ss? so sf}",                           //
+                                "line", (json_int_t)line->number,                        //
+                                "verdict", outcome_words[line->result->outcome].verdict, //
+                                "expect", expected,                                      //
+                                "passed", has_passed(line),                              //
+                                "error", error_json(line->result->error),                //
+                                "id", line->idempotency_key,                             //
+                                "id_error", error_json(placement->why_no_id.text),       //
+                                "took_ms", (double)line->took_us / 1000);
+    if (results->config->route_count > 1) {
+        json_object_set_new(members, "route",
+                            placement->route != NULL ? json_string(placement->route->route_name)
+                                                     : json_null());
+    }
+    if (results->config->classifier->order.count > 0) {
+        json_object_set_new(members, "order_error", error_json(placement->why_no_order.text));
+    }
+    write_line(results->json, members, placement, emits_bytes(&line->result->emits));
 }
 
 int results_open(struct results *results, const struct config *config, bool json,
@@ -212,7 +271,7 @@ void results_add(struct results *results, const struct line_report *line) {
     results->expectations += line->parsed->has_expectation;
     results->unmet += line->parsed->has_expectation && !has_passed(line);
     if (results->json != NULL) {
-        write_result(results->json, line);
+        write_result(results, line);
     } else {
         print_text(results->config, line);
     }
@@ -225,7 +284,7 @@ void results_add_bad_line(struct results *results, size_t number, const char *er
                    json_pack("{sI ss sn sb so sn sn sn}", "line", (json_int_t)number, "verdict",
                              "invalid", "expect", "passed", false, "error",
                              json_clean_string(error), "id", "id_error", "took_ms"),
-                   (struct bytes){0});
+                   NULL, (struct bytes){0});
     }
 }
 

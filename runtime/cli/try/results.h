@@ -2,7 +2,7 @@
 #ifndef WEIR_CLI_TRY_RESULTS_H
 #define WEIR_CLI_TRY_RESULTS_H
 
-#include "cli/try/input.h"
+#include "cli/try/placement.h"
 #include "cli/try/runner.h"
 
 struct line_report {
@@ -10,8 +10,8 @@ struct line_report {
     const struct record_json *parsed;
     const struct try_result *result;
     int64_t took_us;
-    const char *idempotency_key;
-    const char *why_no_id; /* NULL unless [dedup] id finds nothing in the record */
+    const struct placement *placement;
+    const char *idempotency_key; /* NULL for a line that is not meant to reach a handler */
 };
 
 struct results {

@@ -71,7 +71,6 @@ struct try_runner *try_runner_in_host(const struct config *config, bool dry_run,
     struct host_runner *self = xmalloc(sizeof *self);
     *self = (struct host_runner){.runner = {assign, run, end}, .config = *config};
     self->config.lanes[LANE_MAIN].workers = 1;
-    self->config.batch_wait_ms = 0;
     self->config.batch_wait_ms = 0; /* no other record is coming */
     self->pool = (dry_run ? pool_start_dry_run : pool_start)(EV_DEFAULT, &self->config, LANE_MAIN,
                                                              on_ended, self);

@@ -1,5 +1,10 @@
 /* Runs the handler with the plugin loaded into this process: no threads, no signal handlers and no
  * hosts stand between a debugger and the handler. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -65,11 +70,13 @@ static weir_record copy_record(const struct record *record, int32_t attempt) {
         .attempt = attempt,
         .offset = record->offset,
         .timestamp_ms = record->timestamp_ms,
-        .key = copy_bytes(record->key),
-        .value = copy_bytes(record->value),
+        .key = copy_bytes(record_delivered(record, PART_KEY)),
+        .value = copy_bytes(record_delivered(record, PART_VALUE)),
         .headers = headers,
         .header_count = record->header_count,
         .replay = record->replay,
+        .key_is_decoded = record_is_decoded(record, PART_KEY),
+        .value_is_decoded = record_is_decoded(record, PART_VALUE),
     };
 }
 
@@ -170,6 +177,25 @@ static int open_database(struct process_runner *self, const struct config *confi
     return database_open(&self->database, &options, error) == WEIR_OK ? 0 : -1;
 }
 
+/* Routes that name the same file must not share its variables, so all but the first load a copy.
+ * That stays open, since the loader tells files apart by name. */
+static int load_plugin(struct process_runner *self, const struct config *config,
+                       struct error *error) {
+    const char *path = config->plugin;
+    if (config->root->route_count == 1 || dlopen(path, RTLD_LAZY | RTLD_NOLOAD) == NULL) {
+        return plugin_load(&self->plugin, path, path, config->batch, error);
+    }
+    int image = memfd_create("handler", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (image < 0) {
+        return error_set(error, "cannot copy the handler %s: %s", path, strerror(errno));
+    }
+    char source[64];
+    snprintf(source, sizeof source, "/proc/%d/fd/%d", getpid(), image);
+    return plugin_copy_make(image, path, error) == 0
+               ? plugin_load(&self->plugin, path, source, config->batch, error)
+               : -1;
+}
+
 struct try_runner *try_runner_in_process(const struct config *config, bool dry_run,
                                          struct error *error) {
     struct process_runner *self = xmalloc(sizeof *self);
@@ -181,8 +207,7 @@ struct try_runner *try_runner_in_process(const struct config *config, bool dry_r
     };
     call_init(&self->call, &self->services);
     batch_init(&self->batch, (size_t)config->batch);
-    if (plugin_check_file(config->plugin, error) != 0 ||
-        plugin_load(&self->plugin, config->plugin, config->plugin, config->batch, error) != 0 ||
+    if (plugin_check_file(config->plugin, error) != 0 || load_plugin(self, config, error) != 0 ||
         open_database(self, config, dry_run, error) != 0 ||
         plugin_open(&self->plugin, next_call(self), &self->state, error) != WEIR_OK) {
         destroy(self);

@@ -6,6 +6,14 @@
 
 #define PATIENCE_MS 2000
 
+static struct error setting_name(const struct config *config, const char *key) {
+    bool is_default = strcmp(config->route_name, DEFAULT_ROUTE) == 0;
+    struct error name;
+    error_set(&name, "[%s%s] %s", is_default ? "main" : "route.",
+              is_default ? "" : config->route_name, key);
+    return name;
+}
+
 static void on_slow(struct ev_loop *loop, ev_timer *timer, int events) {
     (void)loop, (void)events;
     const struct waiting *waiting = CONTAINER_OF(timer, struct waiting, slow);
@@ -17,18 +25,19 @@ static void on_slow(struct ev_loop *loop, ev_timer *timer, int events) {
                 phrase_duration(config->open_timeout_ms).text);
         return;
     }
-    fprintf(stderr, "weir: line %zu: waiting for %s, for up to %s ([main] deadline)\n",
-            waiting->line, http ? "the app to answer" : "the handler to return",
-            phrase_duration(config->lanes[LANE_MAIN].deadline_ms).text);
+    fprintf(stderr, "weir: line %zu: waiting for %s, for up to %s (%s)\n", waiting->line,
+            http ? "the app to answer" : "the handler to return",
+            phrase_duration(config->lanes[LANE_MAIN].deadline_ms).text,
+            setting_name(config, "deadline").text);
 }
 
 static void on_overdue(struct ev_loop *loop, ev_timer *timer, int events) {
     (void)loop, (void)events;
     const struct waiting *waiting = CONTAINER_OF(timer, struct waiting, overdue);
     const struct config *config = waiting->config;
-    fprintf(stderr,
-            "weir: line %zu is past its deadline; waiting up to %s more ([main] grace) for %s\n",
+    fprintf(stderr, "weir: line %zu is past its deadline; waiting up to %s more (%s) for %s\n",
             waiting->line, phrase_duration(config->lanes[LANE_MAIN].grace_ms).text,
+            setting_name(config, "grace").text,
             is_http_url(config->handler) ? "a late answer, which still counts"
                                          : "the cancelled call to end");
 }
