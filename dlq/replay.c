@@ -254,7 +254,9 @@ static rd_kafka_headers_t *headers_for(const struct dlq_scan *scan, struct lette
     const struct record *record = &scan->letter.record;
     struct task task = {.record = *record, .reason = REASON_REPLAY, .destination = TO_RETRY};
     struct stamp stamp;
-    envelope_stamp(&stamp, &task, (struct stamp_facts){scan->config->lanes[LANE_MAIN].group, .due_wall_ms = clock_wall_ms()});
+    envelope_stamp(
+        &stamp, &task,
+        (struct stamp_facts){scan->config->lanes[LANE_MAIN].group, .due_wall_ms = clock_wall_ms()});
     char text[LETTER_ID_TEXT_SIZE];
     letter_id_write(text, scan->query.topic, id);
 

@@ -184,6 +184,27 @@ START_TEST(a_sweep_outlives_a_coordinator_that_has_moved) {
 }
 END_TEST
 
+START_TEST(rows_are_pruned_where_only_a_route_has_an_id) {
+    set_up("watermark", "position");
+    unconfigure("dedup", "id");
+    configure("main", "handler = ignore");
+    configure("route.events", "when = key is e*");
+    configure("route.events", "handler = %s", test_plugin("effects"));
+    configure("route.events", "dedup.id = key");
+    produce_events(0, 3);
+    struct instance *weir = start_weir();
+    WAIT_FOR_VALUE(committed_offset(the.group, the.topic, 0), 3);
+    stop_weir(weir);
+    ck_assert_int_eq(rows(), 3);
+    const char *plan = RUN(0, "group", "reset", "--to", "earliest").output;
+    ASSERT_MENTIONS(plan, "(by their routes' ids, in Postgres)");
+
+    come_back_much_later();
+    weir = start_weir();
+    WAIT_FOR_VALUE(rows(), 0);
+    stop_weir(weir);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("pruning");
     add_scenario_loop(suite, ids_at_or_above_the_commit_outlast_a_long_stop, "slow", 3);
@@ -192,5 +213,6 @@ Suite *test_suite(void) {
     add_scenario(suite, a_position_in_an_earlier_topic_of_that_name_frees_no_id, "slow");
     add_scenario(suite, without_a_commit_only_the_ids_of_records_that_are_gone_are_pruned, "");
     add_scenario(suite, a_sweep_outlives_a_coordinator_that_has_moved, "");
+    add_scenario(suite, rows_are_pruned_where_only_a_route_has_an_id, "");
     return suite;
 }

@@ -3,6 +3,7 @@
 import base64
 import json
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -85,6 +86,17 @@ def test(stage, browser):
     assert MARKUP in browser.text("#diagnosis")
     assert MARKUP in browser.text("#partitions")
     assert browser.value("document.querySelectorAll('img, i').length") == 0
+
+    assert browser.value("document.getElementById('routes-card').hidden")
+    with (stage.folder / "runtime.conf").open("a") as config:
+        config.write("\n[route.refunds]\nwhen = key is refund\n")
+    browser.await_text("#routes", "refundsmain0 of")
+    stage.produce(["refund\tsleep=1"])
+    browser.await_text("#routes tr:first-child td:nth-child(5)", "1")
+    pause = [BUILD / "weir", "pause", "--route", "refunds", "-c", stage.folder / "runtime.conf"]
+    subprocess.run(pause, check=True)
+    browser.await_text("#routes", "paused")
+    browser.await_text("#diagnosis", "route refunds Paused by command")
 
     loaded = browser.value("performance.getEntriesByType('resource').map((r) => r.name)")
     assert set(loaded) == {f"{url}/{name}" for name in ("page.css", "page.js", "status")}
