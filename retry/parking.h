@@ -9,6 +9,7 @@
 #include "core/scheduler.h"
 
 struct parking {
+    struct scheduler *scheduler;
     struct list holds;
     int64_t keys;
     /* How long a key whose retries are getting through stops following, so that the retry lane can
@@ -22,19 +23,25 @@ struct retry_position {
     int64_t offset;
 };
 
-void parking_init(struct parking *parking, int64_t patience_ms);
+void parking_init(struct parking *parking, struct scheduler *scheduler, int64_t patience_ms);
 
 /* The key has an unfinished record at that place. */
 void parking_park(struct parking *parking, struct partition *partition, struct key *key,
                   struct retry_position at);
+/* The same for a key that may have no task, as a scan finds them. */
+void parking_park_hash(struct parking *parking, struct partition *partition, uint64_t hash,
+                       struct retry_position at);
+/* Call it before a task joins the key. */
+void parking_wake(struct parking *parking, struct partition *partition, uint64_t hash);
 /* Takes in the retry lane's commits, indexed by retry partition, and releases the keys that they
- * show finished. */
-void parking_observe(struct parking *parking, const struct checkpoint *commits, size_t count);
+ * show finished. Unless they are `news`, the keys without tasks are not looked at again. */
+void parking_observe(struct parking *parking, const struct checkpoint *commits, size_t count,
+                     bool are_news);
 /* The retry partition was cut, and ends there. Keys that were parked beyond that before `since_ms`
  * now wait only for what is left. Returns how many. */
 int64_t parking_note_cut(struct parking *parking, struct retry_position end, int64_t since_ms);
 /* Call it before the partition is removed. */
-void parking_forget(struct parking *parking, const struct partition *partition);
+void parking_forget(struct parking *parking, struct partition *partition);
 
 /* Whether a write to that retry partition would land behind all the key's unfinished ones. */
 bool parking_keeps_order(const struct key *key, int32_t retry_partition);

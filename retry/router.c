@@ -21,7 +21,7 @@
 void router_init(struct router *router, const struct router_settings *settings,
                  struct scheduler *scheduler, struct metrics *metrics) {
     *router = (struct router){.settings = *settings, .scheduler = scheduler, .metrics = metrics};
-    parking_init(&router->parking, PATIENCE_MS(settings->commit_interval_ms));
+    parking_init(&router->parking, scheduler, PATIENCE_MS(settings->commit_interval_ms));
 }
 
 bool router_parks(const char *group, const struct classifier *classifier, struct arrival *arrival,
@@ -81,6 +81,7 @@ struct task *router_admit(struct router *router, struct partition *partition,
     task->offset = offset;
     task->leader_epoch = arrival->leader_epoch;
     task->reason = reason;
+    task->may_be_finished = checkpoint_in_range(&partition->progress.inherited, offset);
     task->retried_in_place = note != NULL;
     task->attempts = MIN(history.attempts, MOST_ATTEMPTS);
     task->due_ms = router->scheduler->now_ms + MAX(0, MIN(history.wait_ms, LONGEST_WAIT_MS));
@@ -88,6 +89,49 @@ struct task *router_admit(struct router *router, struct partition *partition,
                       envelope_order(&envelope, router->settings.order_stamp, &task->order);
     scheduler_add(partition, task);
     return task;
+}
+
+struct task *router_readmit(struct router *router, struct partition *partition,
+                            struct arrival *arrival, struct stub *stub) {
+    struct record *record = &arrival->record;
+    struct envelope envelope;
+    envelope_take(&envelope, record, arrival->headers);
+    if (router->settings.reads_retry_topic) {
+        envelope_restore(&envelope, record);
+        record->replay = envelope_reason(&envelope) == REASON_REPLAY;
+    }
+    if (stub_check(record) != stub->check) {
+        return NULL;
+    }
+    struct task *task = task_new(record);
+    task->offset = stub->offset;
+    task->leader_epoch = arrival->leader_epoch;
+    task->reason = stub->has_crashed ? REASON_CRASH : REASON_FAILED;
+    task->retried_in_place = stub->retried_in_place;
+    task->attempts = stub->attempts;
+    task->due_ms = stub_due_ms(stub);
+    task->order = (struct order_key){stub->key_hash, .is_ordered = stub->is_ordered};
+    task->knows_key = task->keeps_due = true;
+    if (stub->is_ordered) {
+        parking_wake(&router->parking, partition, stub->key_hash);
+    }
+    scheduler_readmit(partition, task, stub);
+    return task;
+}
+
+void router_classify_plainly(struct task *task) {
+    const struct scheduler *scheduler = task->partition->scheduler;
+    task->order.is_ordered = key_of(&task->record, scheduler->ordering, &task->order.hash);
+    task->knows_key = true;
+    task_set_route(task, scheduler->current_routes[scheduler->route_count - 1], NULL);
+}
+
+void router_let_in(struct router *router, struct partition *partition) {
+    const struct order_key *order = &partition->first_arrival->order;
+    if (partition->parked.count > 0 && order->is_ordered) {
+        parking_wake(&router->parking, partition, order->hash);
+    }
+    partition_let_in(partition);
 }
 
 static void send_out(const struct router *router, struct task *task, enum destination destination) {
@@ -174,6 +218,20 @@ static int64_t busy_wait_ms(int32_t tries) {
     return MIN(probe_delay_ms(tries) / 4, LONGEST_BUSY_WAIT_MS);
 }
 
+/* A tenant's breaker judges its records, and the route's judges its tenants. */
+static enum outcome note_for_breakers(struct task *task, enum outcome outcome, int64_t now_ms) {
+    struct flow *flow = task->share->flow;
+    struct breaker *of_route = &task->route->breaker;
+    if (!flow_is_tenant(flow)) {
+        return breaker_note_end(of_route, &task->mark, outcome, now_ms);
+    }
+    flow->mark.is_excused = task->mark.is_excused;
+    breaker_note_end(of_route, &flow->mark, outcome, now_ms);
+    return outcome == OUTCOME_OUTAGE
+               ? outcome
+               : breaker_note_end(&flow->breaker, &task->mark, outcome, now_ms);
+}
+
 void router_call_ended(struct router *router, struct task *task, enum outcome outcome,
                        const char *error) {
     INVARIANT(task_is_dispatched(task->state));
@@ -183,7 +241,7 @@ void router_call_ended(struct router *router, struct task *task, enum outcome ou
         task_set_error(task, error);
     }
 
-    outcome = breaker_note_end(&task->route->breaker, &task->mark, outcome, scheduler->now_ms);
+    outcome = note_for_breakers(task, outcome, scheduler->now_ms);
     if (outcome == OUTCOME_UNAVAILABLE && router->settings.never_twice) {
         outcome = OUTCOME_FAILED;
     }
@@ -247,7 +305,12 @@ void router_end_without_handler(struct router *router, struct task *task) {
 void router_defer(struct router *router, struct task *task, int64_t wait_ms) {
     struct scheduler *scheduler = router->scheduler;
     wait_ms = MIN(wait_ms, RETRY_AFTER_MAX_MS);
-    breaker_defer(&task->route->breaker, scheduler->now_ms + wait_ms);
+    /* Records that were not told wait only with their own tenant. */
+    struct flow *flow = task->share->flow;
+    if (flow->tenant.size > 0) {
+        breaker_defer(&flow->breaker, scheduler->now_ms + wait_ms);
+        flow_update(flow);
+    }
     if (task->destination == TO_NOWHERE && task->due_ms < scheduler->now_ms + wait_ms) {
         task_run_after(task, wait_ms);
     }

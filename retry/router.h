@@ -8,7 +8,7 @@
 
 #include "base/metrics.h"
 #include "core/classifier.h"
-#include "core/scheduler.h"
+#include "core/picker.h"
 #include "retry/envelope.h"
 #include "retry/parking.h"
 
@@ -55,6 +55,13 @@ void router_init(struct router *router, const struct router_settings *settings,
 /* Returns NULL if the record needs no work. Otherwise the task is its partition's last arrival. */
 struct task *router_admit(struct router *router, struct partition *partition,
                           struct arrival *arrival, int64_t wall_ms);
+/* Makes a task of a stub's record. NULL if it is another record. */
+struct task *router_readmit(struct router *router, struct partition *partition,
+                            struct arrival *arrival, struct stub *stub);
+/* The partition's first arrival, which knows its key, joins that. */
+void router_let_in(struct router *router, struct partition *partition);
+/* Gives it the default route, and its Kafka key. */
+void router_classify_plainly(struct task *task);
 /* Frees the task if it or a copy has succeeded and it has no emits, and only then. */
 void router_call_ended(struct router *router, struct task *task, enum outcome outcome,
                        const char *error);

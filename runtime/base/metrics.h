@@ -24,6 +24,8 @@
     X(records_ignored_total, "Records finished without a call, by `handler = ignore`.")            \
     X(records_undecodable_total, "Records rejected because they cannot be decoded.")               \
     X(ordering_fallbacks_total, "Records ordered by their Kafka key because a field was missing.") \
+    X(records_left_in_log_total, "Times a record went to the backlog, to be fetched again.")       \
+    X(records_refetched_total, "Times a record was fetched from the backlog.")                     \
     X(records_large_total, "Records of more than 100 KB.")                                         \
     X(records_skipped_total, "Records that `weir skip` sent to the dead-letter topic.")            \
     X(records_emitted_total, "Records from weir_emit that Kafka acknowledged.")                    \
@@ -59,6 +61,9 @@
     X(buffered_bytes, "Memory that the unfinished records take.")                                  \
     X(buffer_limit_records, "The most records that the lane may hold.")                            \
     X(buffer_limit_bytes, "The most memory that they may take.")                                   \
+    X(backlog_records, "Unfinished records that have been read, and left in the log.")             \
+    X(backlog_limit_records, "The most that there may be.")                                        \
+    X(tenants, "Tenants that have unfinished records, counted once for each route.")               \
     X(undecoded_records, "Records that wait for the schema registry.")                             \
     X(parked_keys, "Keys that wait for the retry lane.")                                           \
     X(assigned_partitions, "Partitions that the lane holds.")                                      \
@@ -74,11 +79,13 @@
 /* Those of a lane's metrics that each of its routes has too. */
 #define ROUTE_METRICS(X)                                                                           \
     X(records_handled_total)                                                                       \
-    X(records_ignored_total) X(records_retried_total) X(records_dead_lettered_total)               \
-        X(dedup_hits_total) X(calls_failed_total) X(calls_timed_out_total) X(calls_overdue_total)  \
-            X(calls_crashed_total) X(calls_rejected_total) X(calls_unavailable_total)              \
-                X(breaker_opens_total) X(host_restarts_total) X(workers) X(busy_workers)           \
-                    X(concurrency_limit) X(overdue_calls) X(buffered_records) X(paused)
+    X(records_ignored_total)                                                                       \
+    X(records_retried_total)                                                                       \
+    X(records_dead_lettered_total) X(dedup_hits_total) X(calls_failed_total)                       \
+        X(calls_timed_out_total) X(calls_overdue_total) X(calls_crashed_total)                     \
+            X(calls_rejected_total) X(calls_unavailable_total) X(breaker_opens_total)              \
+                X(host_restarts_total) X(workers) X(busy_workers) X(concurrency_limit)             \
+                    X(overdue_calls) X(buffered_records) X(backlog_records) X(paused)
 
 /* One value for each partition that a lane holds. */
 #define PARTITION_METRICS(X)                                                                       \

@@ -111,6 +111,12 @@ static bool needs_classifier(const struct config *config) {
            config->ignores;
 }
 
+/* The other modes commit only a prefix, or commit records before they run. */
+static bool keeps_backlog(const struct config *config) {
+    return (config->commit_mode == COMMIT_WATERMARK || config->commit_mode == COMMIT_POSTGRES) &&
+           config->ordering != ORDERING_PARTITION;
+}
+
 struct lane_settings config_lane_settings(const struct config *config, enum lane_id id) {
     const struct lane_config *lane = &config->lanes[id];
     struct scheduler_settings scheduling = {
@@ -135,6 +141,7 @@ struct lane_settings config_lane_settings(const struct config *config, enum lane
         .retry_topic = config->retry.topic,
         .dlq_topic = config->dlq.topic,
         .commit_mode = config->commit_mode,
+        .backlog_records = keeps_backlog(config) ? lane->backlog_records : 0,
         .revoke_drain_ms = config->revoke_drain_ms,
         .classifier = needs_classifier(config) ? config->classifier : NULL,
         .decodes = config->schema_registry != NULL,

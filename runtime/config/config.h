@@ -40,6 +40,7 @@ struct lane_config {
     int64_t rate; /* 0 is no limit */
     int64_t buffer_records;
     int64_t buffer_bytes;
+    int64_t backlog_records;
     int64_t breaker;               /* 0 is off */
     struct route_settings *routes; /* of the root only */
 };
@@ -106,6 +107,9 @@ struct config {
     bool adaptive;
     int64_t drain_ms;
     int64_t revoke_drain_ms; /* [main] revoke.drain: how long running calls may delay a revoke */
+
+    char *tenant_id;
+    int64_t tenant_workers, tenant_rate;
 
     struct output_config retry, dlq;
     int64_t attempts;

@@ -232,6 +232,8 @@ static struct route_settings settings_of(const struct config *route, enum lane_i
     struct route_settings made = {
         .ignores = route->ignores,
         .workers = lane->workers,
+        .batch = route->batch,
+        .tenant = {route->tenant_id != NULL, route->tenant_workers, route->tenant_rate},
         .rate = route->ignores ? 0 : lane->rate,
         .breaker = lane->breaker,
         .adaptive = route->adaptive,
@@ -276,6 +278,10 @@ int routes_load(struct config *config, struct error *error) {
         return entry_blame(entries_find(entries, "main", "ordering"), error);
     }
     spell_ordering(config);
+    if (config->tenant_id != NULL &&
+        classifier_set_tenant(config->classifier, config->tenant_id, error) != 0) {
+        return entry_blame(entries_find(entries, "tenant", "id"), error);
+    }
     for (const struct entry *entry = entries->items; entry < entries->items + entries->count;
          entry++) {
         if (starts_with(entry->section, ROUTE_PREFIX) &&

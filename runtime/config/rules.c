@@ -64,6 +64,9 @@ static int check_combinations(const struct config *config, struct error *error) 
         {has_store && config->dedup_id == NULL && !config->ignores, "dedup", "store",
          "a store needs to know what makes two records copies; add [dedup] id, such as "
          "id = position or id = json:/event_id"},
+        {config->tenant_id == NULL && (config->tenant_workers > 0 || config->tenant_rate > 0),
+         "tenant", config->tenant_workers > 0 ? "workers" : "rate",
+         "say what names a tenant; add [tenant] id, such as id = header:tenant"},
         {postgres && config->postgres_url == NULL, "dedup", "store",
          "name the database; add [postgres] url, such as url = postgresql://localhost/shop"},
     };

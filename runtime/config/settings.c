@@ -32,6 +32,10 @@
     {section, "buffer.bytes", SETTING_SIZE, FIELD(lanes[lane].buffer_bytes), "64MB",               \
      .min = KILOBYTE, .max = 1024 * GIGABYTE,                                                      \
      .help = "Most bytes of records that the lane holds."},                                        \
+    {section, "backlog.records", SETTING_NUMBER, FIELD(lanes[lane].backlog_records), "4000000",    \
+     .min = 0, .max = 1000000000,                                                                  \
+     .help = "Most records that the lane reads past and leaves in the log, at about 64 bytes "     \
+             "each, so that they hold up no others."},                                             \
     {section, "breaker", SETTING_NUMBER_OR_OFF, FIELD(lanes[lane].breaker), default_breaker,       \
      .min = 1, .max = 100000000, .live = true, .routed = (lane) == LANE_MAIN,                      \
      .help = "Consecutive failures of different records that count as an outage."}
@@ -70,6 +74,17 @@ const struct setting settings[] = {
      .min = 1, .max = HOUR, .live = true,
      .help = "How long loading the plugin and its open hooks may take."},
 
+    {"tenant", "id", SETTING_TEXT, FIELD(tenant_id),
+     .help = "The fields that name a record's tenant, such as `header:tenant`. Records that lack "
+             "one are one tenant together."},
+    {"tenant", "workers", SETTING_NUMBER, FIELD(tenant_workers), "0",
+     .min = 0, .max = 10000, .live = true,
+     .help = "Most calls of one tenant at once, in each lane and route; 0 is no limit but its "
+             "fair share."},
+    {"tenant", "rate", SETTING_NUMBER, FIELD(tenant_rate), "0",
+     .min = 0, .max = 100000000, .live = true,
+     .help = "Records a second of one tenant, in each lane and route; 0 is no limit."},
+
     {"retry", "topic", SETTING_TOPIC_OR_NONE, FIELD(retry.topic), "{group}.retry",
      .varies = "`none` with `mode = at-most-once`",
      .help = "The group's retry topic. `none` retries in place, holding the watermark."},
@@ -85,9 +100,9 @@ const struct setting settings[] = {
      .min = 0, .max = 30 * DAY, .live = true,
      .routed = true,
      .help = "Waits before attempts 2, 3 and so on. The last repeats; up to 10% jitter is added."},
-    {"retry", "parked.keys", SETTING_NUMBER, FIELD(parked_keys), "100000",
+    {"retry", "parked.keys", SETTING_NUMBER, FIELD(parked_keys), "4000000",
      .min = 1, .max = 100000000, .live = true,
-     .help = "Most keys of this instance that may wait on the retry topic."},
+     .help = "Most keys of this instance that may wait on the retry topic, at about 24 bytes each."},
 
     {"dlq", "topic", SETTING_TOPIC, FIELD(dlq.topic), "{group}.dlq",
      .help = "The group's dead-letter topic."},

@@ -5,6 +5,10 @@
 #define FIRST_PROBE_DELAY_MS INT64_C(100)
 #define LONGEST_PROBE_DELAY_MS 5000
 #define DOUBT_LIMIT 5
+/* A success of one of these shows that there was no outage. */
+#define EARLY_PROBES 2
+#define TOLERANCE_MAX 1024
+#define TOLERANCE_MS 10000
 
 int64_t probe_delay_ms(int32_t tries) {
     return MIN(FIRST_PROBE_DELAY_MS << MIN(tries, 16), LONGEST_PROBE_DELAY_MS);
@@ -38,7 +42,7 @@ void breaker_note_start(struct breaker *breaker) {
 }
 
 void breaker_defer(struct breaker *breaker, int64_t until_ms) {
-    if (breaker->state == BREAKER_OPEN) {
+    if (breaker->state == BREAKER_OPEN && breaker->probes >= EARLY_PROBES) {
         breaker->next_ms = MAX(breaker->next_ms, until_ms);
     }
 }
@@ -51,7 +55,16 @@ static void note_outage(struct breaker *breaker, int64_t now_ms) {
     breaker->next_ms = now_ms + probe_delay_ms(breaker->probes);
 }
 
+static int64_t unavailable_limit(const struct breaker *breaker, int64_t now_ms) {
+    return now_ms < breaker->tolerant_until_ms ? breaker->tolerance : BREAKER_UNAVAILABLE_LIMIT;
+}
+
 static void note_success(struct breaker *breaker, int64_t now_ms) {
+    if (breaker->state == BREAKER_OPEN && !breaker->store_is_down && breaker->unavailables > 0 &&
+        breaker->probes <= EARLY_PROBES) {
+        breaker->tolerance = MIN(2 * unavailable_limit(breaker, now_ms), TOLERANCE_MAX);
+        breaker->tolerant_until_ms = now_ms + TOLERANCE_MS;
+    }
     breaker->store_is_down = false;
     breaker->streak++;
     breaker->failures = 0;
@@ -63,11 +76,18 @@ static void note_success(struct breaker *breaker, int64_t now_ms) {
     }
 }
 
+void breaker_note_evidence(struct breaker *breaker, int64_t now_ms) {
+    if (!breaker->store_is_down) {
+        note_success(breaker, now_ms);
+    }
+}
+
 static enum outcome count_setback(struct breaker *breaker, struct breaker_mark *mark,
                                   enum outcome outcome) {
     if (mark->streak != breaker->streak) {
         bool doubted = mark->unavailable && outcome == OUTCOME_UNAVAILABLE;
         *mark = (struct breaker_mark){.streak = breaker->streak,
+                                      .is_suspect = mark->is_suspect || doubted,
                                       .doubts = (uint8_t)(doubted ? mark->doubts + 1 : 0)};
     }
     if (mark->doubts == DOUBT_LIMIT) {
@@ -75,7 +95,7 @@ static enum outcome count_setback(struct breaker *breaker, struct breaker_mark *
         outcome = OUTCOME_FAILED;
     }
     if (outcome == OUTCOME_UNAVAILABLE) {
-        breaker->unavailables += !mark->unavailable;
+        breaker->unavailables += !mark->unavailable && !mark->is_suspect;
         mark->unavailable = true;
     } else {
         breaker->failures += !mark->failed;
@@ -88,6 +108,7 @@ enum outcome breaker_note_end(struct breaker *breaker, struct breaker_mark *mark
                               enum outcome outcome, int64_t now_ms) {
     switch (outcome) {
     case OUTCOME_OK:
+        *mark = (struct breaker_mark){0};
         note_success(breaker, now_ms);
         return outcome;
     case OUTCOME_DUPLICATE:
@@ -112,7 +133,8 @@ enum outcome breaker_note_end(struct breaker *breaker, struct breaker_mark *mark
         return outcome;
     }
     outcome = count_setback(breaker, mark, outcome);
-    if (breaker->unavailables >= BREAKER_UNAVAILABLE_LIMIT ||
+    if (breaker->state == BREAKER_OPEN ||
+        breaker->unavailables >= unavailable_limit(breaker, now_ms) ||
         (breaker->failure_limit > 0 && breaker->failures >= breaker->failure_limit)) {
         note_outage(breaker, now_ms);
     }

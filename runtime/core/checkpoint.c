@@ -8,7 +8,9 @@
 #include "base/alloc.h"
 
 #define PREFIX_FORMAT "weir%d:%" PRId64 ":"
-#define VERSION 2
+/* Only a checkpoint with lags needs the latest. */
+#define VERSION 3
+#define LAG_ID_MASK ((UINT64_C(1) << 30) - 1)
 #define CLUSTER_MASK ((INT64_C(1) << 40) - 1)
 
 /* A number is written five bits to a character, lowest first. A character from the second half of
@@ -76,6 +78,47 @@ void checkpoint_add_note(struct checkpoint *checkpoint, struct attempt_note note
     }
 }
 
+void checkpoint_add_lag(struct checkpoint *checkpoint, uint64_t id, int64_t from) {
+    struct lag lag = {id & LAG_ID_MASK, MAX(from, checkpoint->offset)};
+    for (size_t i = 0; i < checkpoint->lag_count; i++) {
+        if (checkpoint->lags[i].id == lag.id) {
+            checkpoint->lags[i].from = MIN(checkpoint->lags[i].from, lag.from);
+            return;
+        }
+    }
+    checkpoint->lags = with_room(checkpoint->lags, checkpoint->lag_count, sizeof lag);
+    checkpoint->lags[checkpoint->lag_count++] = lag;
+}
+
+int64_t checkpoint_lags_from(const struct checkpoint *checkpoint) {
+    int64_t from = INT64_MAX;
+    for (size_t i = 0; i < checkpoint->lag_count; i++) {
+        from = MIN(from, checkpoint->lags[i].from);
+    }
+    return from;
+}
+
+bool checkpoint_lags(const struct checkpoint *checkpoint, uint64_t id, int64_t offset) {
+    for (size_t i = 0; i < checkpoint->lag_count; i++) {
+        if (checkpoint->lags[i].id == (id & LAG_ID_MASK)) {
+            return offset >= checkpoint->lags[i].from;
+        }
+    }
+    return false;
+}
+
+void checkpoint_drop_lags(struct checkpoint *checkpoint) {
+    int64_t from = checkpoint_lags_from(checkpoint);
+    size_t *count = &checkpoint->finished_count;
+    while (*count > 0 && checkpoint->finished[*count - 1].start >= from) {
+        --*count;
+    }
+    if (*count > 0) {
+        checkpoint->finished[*count - 1].end = MIN(checkpoint->finished[*count - 1].end, from);
+    }
+    checkpoint->lag_count = 0;
+}
+
 void checkpoint_advance(struct checkpoint *checkpoint, int64_t offset) {
     checkpoint->offset = offset;
     size_t kept = 0;
@@ -99,6 +142,9 @@ void checkpoint_advance(struct checkpoint *checkpoint, int64_t offset) {
 void checkpoint_clear(struct checkpoint *checkpoint) {
     free(checkpoint->finished);
     free(checkpoint->notes);
+    free(checkpoint->lags);
+    checkpoint->lags = NULL;
+    checkpoint->lag_count = 0;
     checkpoint->finished = NULL;
     checkpoint->notes = NULL;
     checkpoint->finished_count = 0;
@@ -124,11 +170,17 @@ bool checkpoint_reaches(const struct checkpoint *checkpoint, int64_t offset) {
            (notes > 0 && checkpoint->notes[notes - 1].offset >= offset);
 }
 
+const struct range *ranges_find(const struct range *ranges, size_t count, int64_t offset) {
+    return count > 0 ? bsearch(&offset, ranges, count, sizeof *ranges, compare_to_range) : NULL;
+}
+
+bool checkpoint_in_range(const struct checkpoint *checkpoint, int64_t offset) {
+    return ranges_find(checkpoint->finished, checkpoint->finished_count, offset) != NULL;
+}
+
 bool checkpoint_has_finished(const struct checkpoint *checkpoint, int64_t offset) {
     return offset < checkpoint->offset ||
-           (checkpoint->finished_count > 0 &&
-            bsearch(&offset, checkpoint->finished, checkpoint->finished_count, sizeof(struct range),
-                    compare_to_range) != NULL);
+           (checkpoint_in_range(checkpoint, offset) && offset < checkpoint_lags_from(checkpoint));
 }
 
 const struct attempt_note *checkpoint_find_note(const struct checkpoint *checkpoint,
@@ -169,11 +221,13 @@ static void put_notes(const struct checkpoint *checkpoint, char **cursor, const 
     }
 }
 
-static void put_ranges(const struct checkpoint *checkpoint, char **cursor, const char *end) {
+static void put_ranges(const struct checkpoint *checkpoint, int64_t below, char **cursor,
+                       const char *end) {
     int64_t previous = checkpoint->offset;
-    for (size_t i = 0; i < checkpoint->finished_count; i++) {
+    for (size_t i = 0; i < checkpoint->finished_count && checkpoint->finished[i].start < below;
+         i++) {
         const struct range *range = &checkpoint->finished[i];
-        int64_t entry[] = {range->start - previous, range->end - range->start};
+        int64_t entry[] = {range->start - previous, MIN(range->end, below) - range->start};
         if (!put_entry(cursor, end, entry, COUNT_OF(entry))) {
             return;
         }
@@ -181,21 +235,38 @@ static void put_ranges(const struct checkpoint *checkpoint, char **cursor, const
     }
 }
 
-/* Writes ":CLUSTER:EPOCH", leaving out what is unknown. */
-static void put_tail(const struct checkpoint *checkpoint, char *cursor, const char *end) {
+/* Writes ":CLUSTER:EPOCH", leaving out what is unknown. Returns its end. */
+static char *put_tail(const struct checkpoint *checkpoint, char *cursor, const char *end) {
     *cursor++ = ':';
     put_entry(&cursor, end, &checkpoint->cluster, checkpoint->cluster != 0);
     *cursor++ = ':';
     put_entry(&cursor, end, &(int64_t){checkpoint->log_epoch}, checkpoint->log_epoch >= 0);
     *cursor = '\0';
+    return cursor;
+}
+
+/* Writes ":LAGS", with all of them or not at all. */
+static bool put_lags(const struct checkpoint *checkpoint, char *start, const char *end) {
+    char *cursor = start + 1;
+    bool fits =
+        checkpoint->lag_count > 0 && put_entry(&cursor, end, &(int64_t){checkpoint->lag_rules}, 1);
+    for (size_t i = 0; fits && i < checkpoint->lag_count; i++) {
+        int64_t entry[] = {(int64_t)checkpoint->lags[i].id,
+                           MAX(0, checkpoint->lags[i].from - checkpoint->offset)};
+        fits = put_entry(&cursor, end, entry, COUNT_OF(entry));
+    }
+    *start = fits ? ':' : '\0';
+    *(fits ? cursor : start) = '\0';
+    return fits;
 }
 
 void checkpoint_write(const struct checkpoint *checkpoint, char *text, size_t size) {
-    char tail[2 * (1 + MAX_DIGITS) + 1] = "";
-    put_tail(checkpoint, tail, tail + sizeof tail - 1);
+    char tail[CHECKPOINT_TEXT_SIZE] = "";
+    char *tail_end = put_tail(checkpoint, tail, tail + sizeof tail - 1);
+    bool has_lags = put_lags(checkpoint, tail_end, tail + MIN(size, sizeof tail) * 2 / 3);
     size_t tail_size = strlen(tail) + 1;
-    size_t length = (size_t)snprintf(text, size, PREFIX_FORMAT "%s:", VERSION, checkpoint->offset,
-                                     checkpoint->topic_id);
+    size_t length = (size_t)snprintf(text, size, PREFIX_FORMAT "%s:", has_lags ? VERSION : 2,
+                                     checkpoint->offset, checkpoint->topic_id);
     if (length + 1 + tail_size > size) {
         text[0] = '\0';
         return;
@@ -205,7 +276,8 @@ void checkpoint_write(const struct checkpoint *checkpoint, char *text, size_t si
 
     /* Ranges matter more, but the first notes do too: without them a record whose backoff outlasts
      * its owners would be retried for ever. So ranges leave an eighth of the room to any notes. */
-    put_ranges(checkpoint, &cursor, end - (checkpoint->note_count > 0 ? (end - cursor) / 8 : 0));
+    put_ranges(checkpoint, has_lags ? INT64_MAX : checkpoint_lags_from(checkpoint), &cursor,
+               end - (checkpoint->note_count > 0 ? (end - cursor) / 8 : 0));
     *cursor++ = ':';
     put_notes(checkpoint, &cursor, end + 1);
     memcpy(cursor, tail, tail_size);
@@ -260,24 +332,41 @@ static bool take_notes(struct checkpoint *checkpoint, const char *cursor, const 
     return true;
 }
 
+static bool take_lags(struct checkpoint *checkpoint, const char *cursor, const char *end) {
+    int64_t rules;
+    if (!take_number(&cursor, end, &rules) || rules > UINT32_MAX) {
+        return false;
+    }
+    checkpoint->lag_rules = (uint32_t)rules;
+    while (cursor < end) {
+        int64_t id, from = checkpoint->offset;
+        if (!take_number(&cursor, end, &id) || !take_step(&cursor, end, &from)) {
+            return false;
+        }
+        checkpoint_add_lag(checkpoint, (uint64_t)id, from);
+    }
+    return true;
+}
+
 /* A field that is empty leaves the number as it is. */
 static bool take_optional(const char *cursor, const char *end, int64_t most, int64_t *number) {
     return cursor == end || (take_number(&cursor, end, number) && cursor == end && *number <= most);
 }
 
-/* The fields after the offset. Version 1 ends with the notes. */
+/* The fields after the offset. Version 1 ends with the notes, and 2 with the epoch. */
 enum field {
     FIELD_TOPIC_ID,
     FIELD_RANGES,
     FIELD_NOTES,
     FIELD_CLUSTER,
     FIELD_EPOCH,
+    FIELD_LAGS,
     FIELD_COUNT,
 };
 
 static bool take_fields(struct checkpoint *checkpoint, int version, const char *cursor,
                         const char *end) {
-    int last = version == 1 ? FIELD_NOTES : FIELD_EPOCH;
+    int last = version == 1 ? FIELD_NOTES : version == 2 ? FIELD_EPOCH : FIELD_LAGS;
     const char *starts[FIELD_COUNT];
     const char *ends[FIELD_COUNT];
     for (int field = 0; field < FIELD_COUNT; field++) {
@@ -295,7 +384,8 @@ static bool take_fields(struct checkpoint *checkpoint, int version, const char *
         !take_notes(checkpoint, starts[FIELD_NOTES], ends[FIELD_NOTES]) ||
         !take_optional(starts[FIELD_CLUSTER], ends[FIELD_CLUSTER], CLUSTER_MASK,
                        &checkpoint->cluster) ||
-        !take_optional(starts[FIELD_EPOCH], ends[FIELD_EPOCH], INT32_MAX, &epoch)) {
+        !take_optional(starts[FIELD_EPOCH], ends[FIELD_EPOCH], INT32_MAX, &epoch) ||
+        (last == FIELD_LAGS && !take_lags(checkpoint, starts[FIELD_LAGS], ends[FIELD_LAGS]))) {
         return false;
     }
     memcpy(checkpoint->topic_id, starts[FIELD_TOPIC_ID], id_length);

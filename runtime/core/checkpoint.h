@@ -11,6 +11,8 @@
 #define CHECKPOINT_TEXT_SIZE 4097
 /* No more ranges or notes than this can fit that text. */
 #define CHECKPOINT_MAX_ENTRIES 2048
+/* As many take a third of the text. */
+#define LAGS_MAX 128
 #define TOPIC_ID_SIZE 24
 
 struct range {
@@ -22,6 +24,13 @@ struct attempt_note {
     int64_t offset;
     int64_t wait_ms; /* until its next attempt; stored in whole seconds */
     int32_t attempts;
+};
+
+/* The records of a flow or a key are unfinished from that offset on, whatever the ranges say. Only
+ * the low bits of its hash are kept: a mistake for another repeats that one's records. */
+struct lag {
+    uint64_t id;
+    int64_t from;
 };
 
 struct checkpoint {
@@ -38,6 +47,9 @@ struct checkpoint {
     size_t finished_count;
     struct attempt_note *notes; /* ascending */
     size_t note_count;
+    struct lag *lags;
+    size_t lag_count;
+    uint32_t lag_rules; /* names the rules that give a record its flow and its key */
 };
 
 #define NO_CHECKPOINT ((struct checkpoint){.offset = -1, .leader_epoch = -1, .log_epoch = -1})
@@ -61,6 +73,13 @@ enum log_match checkpoint_match_log(struct checkpoint *checkpoint, int64_t clust
 /* Both append, and drop what could never be stored. */
 void checkpoint_add_range(struct checkpoint *checkpoint, struct range range);
 void checkpoint_add_note(struct checkpoint *checkpoint, struct attempt_note note);
+/* Of two with one id, the lower stays. */
+void checkpoint_add_lag(struct checkpoint *checkpoint, uint64_t id, int64_t from);
+/* Where the lowest starts, or INT64_MAX. */
+int64_t checkpoint_lags_from(const struct checkpoint *checkpoint);
+bool checkpoint_lags(const struct checkpoint *checkpoint, uint64_t id, int64_t offset);
+/* For whoever cannot tell which records the lags cover: nothing from the lowest on is finished. */
+void checkpoint_drop_lags(struct checkpoint *checkpoint);
 /* Moves the offset up, and forgets all that is below it. */
 void checkpoint_advance(struct checkpoint *checkpoint, int64_t offset);
 /* Keeps the offset and forgets all that is above it. */
@@ -68,6 +87,11 @@ void checkpoint_clear(struct checkpoint *checkpoint);
 
 /* Whether a range or a note concerns that offset or a later one. */
 bool checkpoint_reaches(const struct checkpoint *checkpoint, int64_t offset);
+/* NULL if none of these, which ascend, holds it. */
+const struct range *ranges_find(const struct range *ranges, size_t count, int64_t offset);
+/* Whether a range holds it; a lag may still cover it. */
+bool checkpoint_in_range(const struct checkpoint *checkpoint, int64_t offset);
+/* Whether it surely is. */
 bool checkpoint_has_finished(const struct checkpoint *checkpoint, int64_t offset);
 const struct attempt_note *checkpoint_find_note(const struct checkpoint *checkpoint,
                                                 int64_t offset);

@@ -50,6 +50,21 @@ int classifier_set_ordering(struct classifier *classifier, const char *text, str
     return result;
 }
 
+int classifier_set_tenant(struct classifier *classifier, const char *text, struct error *error) {
+    struct field_list *tenant = &classifier->tenant;
+    if (field_list_parse(&classifier->fields, text, tenant, error) != 0) {
+        return -1;
+    }
+    if (field_list_count(tenant, FIELD_POSITION) > 0) {
+        return error_set(error, "expected " FIELD_FORMS);
+    }
+    for (size_t i = 0; i < tenant->count; i++) {
+        classifier->digest = hash_text(classifier->digest + 1, tenant->items[i]->name);
+    }
+    classifier->order_stamp = (uint32_t)classifier->digest;
+    return 0;
+}
+
 int classifier_add_route(struct classifier *classifier, const char *name, const char *when,
                          bool ignores, struct error *error) {
     classifier->routes =
@@ -67,6 +82,29 @@ int classifier_set_id(struct classifier *classifier, const char *text, bool is_o
     route->id_is_own = is_own;
     classifier->digest = hash_text(classifier->digest + is_own, text);
     return identity_rule_parse(&classifier->fields, text, &route->id, error);
+}
+
+static void show(struct tenant *tenant, const void *data, size_t size) {
+    size = MIN(size, sizeof tenant->text - tenant->size);
+    memcpy(tenant->text + tenant->size, data, size);
+    tenant->size += (uint8_t)size;
+}
+
+const struct tenant *classify_tenant(const struct classifier *classifier,
+                                     struct field_reader *reader, struct tenant *tenant) {
+    tenant->hash = tenant->size = 0;
+    for (size_t i = 0; i < classifier->tenant.count; i++) {
+        struct field_value value;
+        if (field_read_decoded(reader, classifier->tenant.items[i], &value) != NULL ||
+            value.bytes.size == 0) {
+            tenant->hash = tenant->size = 0;
+            break;
+        }
+        tenant->hash = XXH3_64bits_withSeed(value.bytes.data, value.bytes.size, tenant->hash);
+        show(tenant, "/", i > 0);
+        show(tenant, value.bytes.data, value.bytes.size);
+    }
+    return classifier->tenant.count > 0 ? tenant : NULL;
 }
 
 /* A value counts by its text, so that 17 and "17" keep their order too. Retry records store the
@@ -92,6 +130,11 @@ const char *classify_order(const struct classifier *classifier, struct field_rea
     }
     if (!key->is_by_fields) {
         key->is_ordered = key_of(reader->record, classifier->ordering, &key->hash);
+    }
+    struct tenant tenant;
+    if (key->is_ordered && classifier->ordering == ORDERING_KEY &&
+        classify_tenant(classifier, reader, &tenant) != NULL && tenant.size > 0) {
+        key->hash = XXH3_64bits_withSeed(&tenant.hash, sizeof tenant.hash, key->hash);
     }
     return problem;
 }

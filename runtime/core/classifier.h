@@ -4,6 +4,7 @@
 #define WEIR_CORE_CLASSIFIER_H
 
 #include "core/condition.h"
+#include "core/flow.h"
 
 struct route_rule {
     char *name;
@@ -16,7 +17,8 @@ struct classifier {
     struct field_table fields;
     enum ordering ordering;
     struct field_list order;   /* empty unless ORDERING_KEY goes by fields */
-    uint32_t order_stamp;      /* names those fields */
+    struct field_list tenant;  /* empty without [tenant] */
+    uint32_t order_stamp;      /* names the fields of both */
     struct route_rule *routes; /* the last takes any record */
     size_t route_count;
     uint64_t digest; /* equal for two that treat every record alike */
@@ -25,6 +27,8 @@ struct classifier {
 struct classifier *classifier_new(void);
 void classifier_free(struct classifier *classifier);
 int classifier_set_ordering(struct classifier *classifier, const char *text, struct error *error);
+/* After the ordering, and before the routes. */
+int classifier_set_tenant(struct classifier *classifier, const char *text, struct error *error);
 /* `when` is NULL for the last. */
 int classifier_add_route(struct classifier *classifier, const char *name, const char *when,
                          bool ignores, struct error *error);
@@ -37,6 +41,9 @@ int classifier_set_id(struct classifier *classifier, const char *text, bool is_o
 /* Returns NULL, or why the record is ordered by its Kafka key in place of that `field`. */
 const char *classify_order(const struct classifier *classifier, struct field_reader *reader,
                            struct order_key *key, const struct field **field);
+/* NULL without [tenant]. Otherwise `tenant`, filled in. */
+const struct tenant *classify_tenant(const struct classifier *classifier,
+                                     struct field_reader *reader, struct tenant *tenant);
 size_t classify_route(const struct classifier *classifier, struct field_reader *reader);
 /* As identity_of does. The route has an id. */
 bool classify_identity(const struct classifier *classifier, size_t route,

@@ -44,14 +44,21 @@ static void resize(struct keys *keys, size_t bucket_count) {
     free(old.buckets);
 }
 
+struct key *keys_find(const struct keys *keys, uint64_t hash) {
+    struct key *key = keys->count > 0 ? *bucket_of(keys, hash) : NULL;
+    while (key != NULL && key->hash != hash) {
+        key = key->next_in_bucket;
+    }
+    return key;
+}
+
 struct key *keys_get(struct keys *keys, uint64_t hash) {
+    struct key *known = keys_find(keys, hash);
+    if (known != NULL) {
+        return known;
+    }
     if (2 * keys->count >= keys->bucket_count) {
         resize(keys, MAX(MIN_BUCKETS, 2 * keys->bucket_count));
-    }
-    for (struct key *key = *bucket_of(keys, hash); key != NULL; key = key->next_in_bucket) {
-        if (key->hash == hash) {
-            return key;
-        }
     }
     struct key *key = freelist_take(sizeof *key);
     *key = (struct key){.hash = hash};

@@ -28,6 +28,7 @@ struct keys {
 /* Whether the record must keep its order, and if so among which records. */
 bool key_of(const struct record *record, enum ordering ordering, uint64_t *hash);
 
+struct key *keys_find(const struct keys *keys, uint64_t hash);
 /* Adds the key if it is new. */
 struct key *keys_get(struct keys *keys, uint64_t hash);
 /* Frees the key if it has no tasks and is not held. */

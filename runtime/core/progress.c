@@ -1,8 +1,8 @@
 #include "core/progress.h"
 
-#include <string.h>
+#include <stdlib.h>
 
-#include "base/util.h"
+#include "core/route.h"
 
 /* A log that is expiring or growing may never make the same offer twice. */
 #define MOST_DOUBTS 8
@@ -12,9 +12,13 @@ void progress_init(struct progress *progress) {
         .position = -1, .leader_epoch = -1, .log_epoch = -1, .inherited = NO_CHECKPOINT};
     list_init(&progress->unfinished);
     list_init(&progress->detached);
+    shares_init(&progress->shares);
 }
 
 void progress_free(struct progress *progress) {
+    stubs_free(&progress->stubs);
+    shares_free(&progress->shares);
+    free(progress->recent);
     checkpoint_clear(&progress->inherited);
 }
 
@@ -24,6 +28,14 @@ void progress_start(struct progress *progress, struct checkpoint *from) {
     progress->log_epoch = from->log_epoch;
     progress->inherited = *from;
     *from = NO_CHECKPOINT;
+    progress_set_lag_rules(progress, progress->lag_rules);
+}
+
+void progress_set_lag_rules(struct progress *progress, uint32_t rules) {
+    progress->lag_rules = rules;
+    if (rules == 0 || progress->inherited.lag_rules != rules) {
+        checkpoint_drop_lags(&progress->inherited);
+    }
 }
 
 /* Epochs never fall along a log, so an entry of a known epoch vouches for all before it. A newer
@@ -66,6 +78,8 @@ static void note_epoch(struct progress *progress, int64_t offset, int32_t leader
 static void rewind_to(struct progress *progress, int64_t offset) {
     checkpoint_clear(&progress->inherited);
     progress->inherited.offset = -1;
+    progress->last_inserted = NULL;
+    stubs_cut(&progress->stubs, offset);
     if (offset <= 0) {
         progress->log_epoch = -1; /* it may be another topic's */
     }
@@ -103,66 +117,41 @@ struct task *progress_oldest(const struct progress *progress) {
 
 int64_t progress_watermark(const struct progress *progress) {
     const struct task *oldest = progress_oldest(progress);
-    return oldest != NULL ? oldest->offset : progress->position;
+    int64_t offset = oldest != NULL ? oldest->offset : progress->position;
+    return progress->stubs.count > 0
+               ? MIN(offset, progress->stubs.items[progress->stubs.start].offset)
+               : offset;
 }
 
-/* What earlier owners knew about offsets not read yet must outlive this owner too. */
-static void pass_on_inherited(const struct progress *progress, struct checkpoint *checkpoint) {
+/* They come back in runs of rising offsets, so the search goes on from the last. */
+void progress_insert(struct progress *progress, struct task *task) {
+    const struct task *last = progress->last_inserted;
+    struct list *next = last != NULL && last->offset < task->offset ? last->by_offset.next
+                                                                    : progress->unfinished.next;
+    while (next != &progress->unfinished && task_by_offset(next)->offset < task->offset) {
+        next = next->next;
+    }
+    list_append(next, &task->by_offset);
+    progress->last_inserted = task;
+}
+
+void progress_remove(struct progress *progress, struct task *task) {
+    progress->last_inserted = progress->last_inserted != task ? progress->last_inserted : NULL;
+    list_remove(&task->by_offset);
+}
+
+void progress_note_finished(struct progress *progress, const struct task *task) {
+    share_note_finished(task->share, task->offset);
+    if (progress->recent != NULL) {
+        progress->recent->offsets[progress->recent->count++ % RECENT_FINISHES] = task->offset;
+    }
+}
+
+bool progress_inherits_finish(const struct progress *progress, const struct task *task) {
     const struct checkpoint *inherited = &progress->inherited;
-    for (size_t i = 0; i < inherited->finished_count; i++) {
-        struct range range = inherited->finished[i];
-        range.start = MAX(range.start, progress->position);
-        checkpoint_add_range(checkpoint, range);
-    }
-    for (size_t i = 0; i < inherited->note_count; i++) {
-        if (inherited->notes[i].offset >= progress->position) {
-            checkpoint_add_note(checkpoint, inherited->notes[i]);
-        }
-    }
-}
-
-struct checkpoint progress_checkpoint(const struct progress *progress, int64_t now_ms) {
-    const struct list *unfinished = &progress->unfinished;
-    struct checkpoint checkpoint = {
-        .offset = progress_watermark(progress),
-        .leader_epoch = progress->leader_epoch,
-        .cluster = progress->inherited.cluster,
-        .log_epoch = progress->log_epoch,
-    };
-    memcpy(checkpoint.topic_id, progress->inherited.topic_id, sizeof checkpoint.topic_id);
-
-    int64_t finished_from = checkpoint.offset;
-    LIST_EACH (link, unfinished) {
-        const struct task *task = task_by_offset(link);
-        if (link == unfinished->next) {
-            checkpoint.leader_epoch = task->leader_epoch;
-        }
-        checkpoint_add_range(&checkpoint, (struct range){finished_from, task->offset});
-        finished_from = task->offset + 1;
-        if (task->retried_in_place) {
-            int64_t wait_ms = MAX(0, task->due_ms - now_ms);
-            checkpoint_add_note(&checkpoint,
-                                (struct attempt_note){task->offset, wait_ms, task->attempts});
-        }
-    }
-    checkpoint_add_range(&checkpoint, (struct range){finished_from, progress->position});
-    pass_on_inherited(progress, &checkpoint);
-    return checkpoint;
-}
-
-struct checkpoint progress_staged_checkpoint(const struct progress *progress, int64_t now_ms) {
-    struct checkpoint checkpoint = progress_checkpoint(progress, now_ms);
-    checkpoint.finished_count = 0;
-    checkpoint.offset = progress->position;
-    checkpoint.leader_epoch = progress->leader_epoch;
-    LIST_EACH (link, &progress->unfinished) {
-        const struct task *task = task_by_offset(link);
-        if (task->state != TASK_STAGED || task->due_ms > now_ms) {
-            checkpoint.offset = task->offset;
-            checkpoint.leader_epoch = task->leader_epoch;
-            break;
-        }
-    }
-    checkpoint_advance(&checkpoint, checkpoint.offset);
-    return checkpoint;
+    const struct flow *flow = task->share->flow;
+    return checkpoint_in_range(inherited, task->offset) &&
+           !checkpoint_lags(inherited, flow->id, task->offset) &&
+           !checkpoint_lags(inherited, flow->route->own.id, task->offset) &&
+           !(task->order.is_ordered && checkpoint_lags(inherited, task->order.hash, task->offset));
 }

@@ -1,12 +1,20 @@
 /* How far a partition has got.
  *
- * Only unfinished tasks are kept, in offset order. The first is the watermark, and whatever lies
- * between them below the read position is finished, be it a record or a hole in the log. */
+ * Only unfinished records are kept, as tasks and stubs in offset order. The first is the watermark,
+ * and whatever lies between them below the read position is finished, be it a record or a hole in
+ * the log. */
 #ifndef WEIR_CORE_PROGRESS_H
 #define WEIR_CORE_PROGRESS_H
 
 #include "core/checkpoint.h"
-#include "core/task.h"
+#include "core/stubs.h"
+
+#define RECENT_FINISHES 400
+
+struct recent_finishes {
+    int64_t offsets[RECENT_FINISHES];
+    size_t count; /* ever */
+};
 
 struct progress {
     struct list unfinished;
@@ -15,6 +23,12 @@ struct progress {
     int32_t leader_epoch; /* of the record just before the position, or -1 */
     int32_t log_epoch;    /* as in a checkpoint */
     struct checkpoint inherited;
+
+    struct stubs stubs;
+    struct shares shares;
+    uint32_t lag_rules;             /* as in a checkpoint; 0 if it can have no lags */
+    struct recent_finishes *recent; /* only in the retry lane */
+    const struct task *last_inserted;
 
     bool has_read;   /* an offer has been believed */
     int doubts;      /* since the last such offer */
@@ -39,6 +53,8 @@ void progress_free(struct progress *progress);
 /* Takes over the checkpoint. */
 void progress_start(struct progress *progress, struct checkpoint *from);
 
+void progress_set_lag_rules(struct progress *progress, uint32_t rules);
+
 /* The reader offers a record at `offset`, or says that the log ends there. `leader_epoch` is that
  * of the record, or of the last entry before the end, or INT32_MAX if the reader cannot tell.
  * Returns whether the offer might hide a truncation. If so it must be dropped, and the log read
@@ -54,13 +70,16 @@ void progress_seek(struct progress *progress, int64_t offset);
 /* Moves past a record. Returns false if an earlier owner has finished it. */
 bool progress_read(struct progress *progress, int64_t offset, int32_t leader_epoch);
 
-/* The task that holds the watermark, or NULL. */
+/* Whether an earlier owner has finished a task whose key and flow are known. */
+bool progress_inherits_finish(const struct progress *progress, const struct task *task);
+
+/* Puts a task that was a stub in its place. */
+void progress_insert(struct progress *progress, struct task *task);
+void progress_remove(struct progress *progress, struct task *task);
+void progress_note_finished(struct progress *progress, const struct task *task);
+
+/* The task that holds the watermark unless a stub does, or NULL. */
 struct task *progress_oldest(const struct progress *progress);
 int64_t progress_watermark(const struct progress *progress);
-/* What to commit now. The caller clears it. */
-struct checkpoint progress_checkpoint(const struct progress *progress, int64_t now_ms);
-/* For a transaction, which finishes the staged tasks below the checkpoint's offset: it stops at the
- * first task that is not staged or not due, and has no finished ranges. */
-struct checkpoint progress_staged_checkpoint(const struct progress *progress, int64_t now_ms);
 
 #endif

@@ -8,7 +8,7 @@
 #include "core/adaptive.h"
 #include "core/backoff.h"
 #include "core/breaker.h"
-#include "core/rate_limit.h"
+#include "core/flow.h"
 
 #define DEFAULT_ROUTE "default"
 #define ROUTE_NAME_SIZE 41
@@ -31,10 +31,16 @@ static inline bool calls_become_overdue(struct call_times times) {
     return times.overdue_ms > 0 && times.overdue_ms < times.cancel_ms;
 }
 
+struct tenant_settings {
+    bool is_on;
+    int64_t workers, rate; /* of each; 0 for no limit */
+};
+
 struct route_settings {
     char name[ROUTE_NAME_SIZE];
     bool ignores; /* its records are finished without a call */
-    int64_t workers, rate, breaker;
+    int64_t workers, batch, rate, breaker;
+    struct tenant_settings tenant;
     bool adaptive;
     struct call_times times;
     int32_t attempts;
@@ -49,7 +55,16 @@ struct route {
     bool is_removed;
     bool paused;
 
-    struct list turns;        /* the ready queues of its open partitions, unless they are empty */
+    int64_t now_ms;
+    struct flow own;         /* has the records of no tenant's flow */
+    struct hash_map tenants; /* flows by id */
+    struct heap runnable,
+        resting;      /* flows, by the time that they have had and that they wait for */
+    int64_t level_us; /* the time that the flow served last has had */
+    uint64_t last_flow_id;
+    int64_t shared_until_ms; /* several tenants have been served lately */
+    int64_t usual_call_us;   /* 0 until one has ended */
+
     int64_t running, at_gate; /* the first includes the second */
     struct breaker breaker;
     struct rate_limit rate_limit;
@@ -62,6 +77,24 @@ struct route {
     enum limit_reason limit_logged;
     int64_t overdue_seen;
 };
+
+static inline bool route_has_ready(const struct route *route) {
+    return flow_has_ready(&route->own) || route->runnable.count > 0;
+}
+
+/* Between tenants, the choice of a call must be made when a worker is free, unless calls are so
+ * quick that a queue of them costs nobody anything. */
+static inline bool route_picks_late(const struct route *route) {
+    return route->settings.tenant.is_on &&
+           (route->usual_call_us == 0 || route->usual_call_us >= 1000);
+}
+
+/* Those that one tenant leaves free, so that another's record need not wait for a call to end. */
+static inline int64_t route_spare_workers(const struct route *route) {
+    return route->now_ms < route->shared_until_ms && route_picks_late(route)
+               ? route->adaptive.limit / 16
+               : 0;
+}
 
 /* Counts an event for the lane and for the route. */
 #define COUNT_FOR_ROUTE(lane_metrics, route, name) ((lane_metrics)->name++, (route)->metrics.name++)

@@ -1,14 +1,12 @@
 #include "core/scheduler.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/invariant.h"
 #include "core/emits.h"
 #include "core/spending.h"
-
-/* How many staged tasks may lie before one that starts beyond the limit on emits. */
-#define MOST_STAGED_BEFORE 64
 
 /* Adds it if it is new. */
 static struct route *find_route(struct scheduler *scheduler, const char *name) {
@@ -19,7 +17,8 @@ static struct route *find_route(struct scheduler *scheduler, const char *name) {
     }
     struct route *route = xcalloc(1, sizeof *route);
     route->slot = scheduler->slot_count++;
-    list_init(&route->turns);
+    snprintf(route->settings.name, sizeof route->settings.name, "%s", name);
+    flows_init(route);
     scheduler->routes =
         xreallocarray(scheduler->routes, scheduler->slot_count, sizeof(struct route *));
     return scheduler->routes[route->slot] = route;
@@ -57,6 +56,7 @@ void scheduler_retune(struct scheduler *scheduler, const struct scheduler_settin
         route->settings.backoff = settings->routes[settings->route_count - 1].backoff;
     }
     scheduler->route_count = settings->route_count;
+    scheduler->called_routes = 0;
     scheduler->current_routes =
         xreallocarray(scheduler->current_routes, settings->route_count, sizeof(struct route *));
     for (size_t i = 0; i < settings->route_count; i++) {
@@ -65,41 +65,21 @@ void scheduler_retune(struct scheduler *scheduler, const struct scheduler_settin
         route->index = i;
         route->is_removed = false;
         tune_route(route, &settings->routes[i]);
+        flows_tick(route, scheduler->now_ms, true);
+        scheduler->called_routes += !route->settings.ignores;
+        scheduler->has_tenants |= route->settings.tenant.is_on;
     }
 }
 
 void scheduler_free(struct scheduler *scheduler) {
     INVARIANT(list_is_empty(&scheduler->partitions));
-    timers_free(&scheduler->timers);
+    heap_free(&scheduler->timers);
     ROUTES_EACH (route, scheduler) {
+        flows_free(route);
         free(route);
     }
     free(scheduler->routes);
     free(scheduler->current_routes);
-}
-
-static struct ready_queue *queue_of(struct partition *partition, const struct route *route) {
-    for (; partition->queue_count <= route->slot; partition->queue_count++) {
-        partition->queues = xreallocarray(partition->queues, partition->queue_count + 1,
-                                          sizeof(struct ready_queue *));
-        partition->queues[partition->queue_count] = NULL;
-    }
-    struct ready_queue *queue = partition->queues[route->slot];
-    if (queue == NULL) {
-        queue = partition->queues[route->slot] = xmalloc(sizeof *queue);
-        queue->partition = partition;
-        list_init(&queue->turn);
-        list_init(&queue->tasks);
-    }
-    return queue;
-}
-
-static void update_turn(struct ready_queue *queue, struct route *route) {
-    if (!queue->partition->open || list_is_empty(&queue->tasks)) {
-        list_remove(&queue->turn);
-    } else if (list_is_empty(&queue->turn)) {
-        list_append(&route->turns, &queue->turn);
-    }
 }
 
 static void count_state(const struct task *task, int sign) {
@@ -126,7 +106,7 @@ static void task_move(struct task *task, enum task_state state) {
 
     list_remove(&task->by_state);
     if (old == TASK_WAITING) {
-        timers_remove(&scheduler->timers, task);
+        heap_remove(&scheduler->timers, &task->timer);
     }
     count_state(task, -1);
     task->state = state;
@@ -147,14 +127,14 @@ static void task_move(struct task *task, enum task_state state) {
         list_append(&partition->held, &task->by_state);
         break;
     case TASK_READY:
-        list_append(&queue_of(partition, task->route)->tasks, &task->by_state);
+        list_append(&task->share->ready, &task->by_state);
         break;
     case TASK_AT_GATE:
     case TASK_RUNNING:
         list_append(&partition->running, &task->by_state);
         break;
     case TASK_WAITING:
-        timers_add(&scheduler->timers, task);
+        heap_add(&scheduler->timers, &task->timer, task->due_ms);
         break;
     case TASK_OUTBOUND:
         list_append(&scheduler->outbox, &task->by_state);
@@ -164,7 +144,10 @@ static void task_move(struct task *task, enum task_state state) {
         break;
     }
     if (old == TASK_READY || state == TASK_READY) {
-        update_turn(partition->queues[task->route->slot], task->route);
+        share_update(task->share);
+    }
+    if (task_is_dispatched(old) != task_is_dispatched(state)) {
+        flow_count_call(task->share->flow, task_is_dispatched(state) ? 1 : -1);
     }
 }
 
@@ -195,7 +178,6 @@ static void task_count_in_key(const struct task *task, int sign) {
 static void task_count(const struct task *task, int sign) {
     struct partition *partition = task->partition;
     buffer_count(&partition->scheduler->buffer, &partition->load, sign, task->size);
-    task->route->metrics.buffered_records += sign;
     if (task->record.decoded != NULL) {
         partition->scheduler->decoded_bytes += sign * (int64_t)task->record.decoded->size;
     }
@@ -209,13 +191,24 @@ static void task_count(const struct task *task, int sign) {
     }
 }
 
+/* Without a share, it takes the default route's. */
+static void adopt(struct partition *partition, struct task *task, struct share *share) {
+    struct scheduler *scheduler = partition->scheduler;
+    struct route *fallback = scheduler->current_routes[scheduler->route_count - 1];
+    task->partition = partition;
+    task->read_at_ms = scheduler->now_ms;
+    task->share = share != NULL
+                      ? share
+                      : share_get(&partition->progress.shares, fallback, NULL, task->offset);
+    task->route = task->share->flow->route;
+    share_count(task->share, 1, 0);
+    task_count(task, 1);
+}
+
 void scheduler_add(struct partition *partition, struct task *task) {
     INVARIANT(task->offset + 1 == partition->progress.position);
-    task->partition = partition;
-    task->read_at_ms = partition->scheduler->now_ms;
-    task->route = partition->scheduler->current_routes[partition->scheduler->route_count - 1];
     list_append(&partition->progress.unfinished, &task->by_offset);
-    task_count(task, 1);
+    adopt(partition, task, NULL);
     task->is_arriving = true;
     *(partition->first_arrival == NULL ? &partition->first_arrival
                                        : &partition->last_arrival->next_in_line) = task;
@@ -230,8 +223,8 @@ static struct task *take_arrival(struct partition *partition) {
     return task;
 }
 
-void partition_let_in(struct partition *partition) {
-    struct task *task = take_arrival(partition);
+static void join_key(struct task *task) {
+    struct partition *partition = task->partition;
     if (task->order.is_ordered) {
         struct key *key = keys_get(&partition->keys, task->order.hash);
         *(key->first == NULL ? &key->first : &key->last->next_in_line) = task;
@@ -244,29 +237,33 @@ void partition_let_in(struct partition *partition) {
     }
 }
 
-void task_set_route(struct task *task, struct route *route) {
-    int64_t now_ms = task->partition->scheduler->now_ms;
-    task->route->metrics.buffered_records--;
-    route->metrics.buffered_records++;
-    if (route != task->route) {
-        task->mark = (struct breaker_mark){0}; /* which was another breaker's */
-    }
-    task->route = route;
-    task->has_route = true;
-    if (task->due_ms > now_ms && task->setbacks == 0) {
-        task->due_ms = now_ms + backoff_bound_ms(&route->settings.backoff, task->attempts,
-                                                 task->due_ms - now_ms);
-    }
+void partition_let_in(struct partition *partition) {
+    join_key(take_arrival(partition));
 }
 
-void task_place_by_kafka_key(struct task *task) {
-    struct partition *partition = task->partition;
-    task->order.is_ordered =
-        key_of(&task->record, partition->scheduler->ordering, &task->order.hash);
-    task->knows_key = true;
-    task_set_route(task, task->route);
-    if (partition->first_arrival == task) {
-        partition_let_in(partition);
+void scheduler_readmit(struct partition *partition, struct task *task, struct stub *stub) {
+    progress_insert(&partition->progress, task);
+    adopt(partition, task, stub->share);
+    stubs_remove(&partition->progress.stubs, stub);
+    task_forget_route(task);
+    task->knows_share = stub->share != NULL;
+    join_key(task);
+}
+
+void task_set_route(struct task *task, struct route *route, const struct tenant *tenant) {
+    int64_t now_ms = task->partition->scheduler->now_ms;
+    struct share *share = share_get(&task->partition->progress.shares, route, tenant, task->offset);
+    if (share != task->share) {
+        task->mark = (struct breaker_mark){0}; /* which was another breaker's */
+        share_count(share, 1, 0);
+        share_count(task->share, -1, 0);
+    }
+    task->share = share;
+    task->route = route;
+    task->has_route = task->knows_share = true;
+    if (task->due_ms > now_ms && task->setbacks == 0 && !task->keeps_due) {
+        task->due_ms = now_ms + backoff_bound_ms(&route->settings.backoff, task->attempts,
+                                                 task->due_ms - now_ms);
     }
 }
 
@@ -282,7 +279,7 @@ static void task_forget_decoded(struct task *task) {
 }
 
 void task_forget_route(struct task *task) {
-    task->has_route = false;
+    task->has_route = task->knows_share = false;
     task->route_is_stale = true;
     if (task->destination == TO_NOWHERE && !task_is_dispatched(task->state)) {
         task_forget_decoded(task);
@@ -328,12 +325,40 @@ void task_set_decoded(struct task *task, const struct bytes parts[PART_COUNT]) {
 static void task_drop(struct task *task) {
     task_count(task, -1);
     task_move(task, TASK_QUEUED);
-    list_remove(&task->by_offset);
+    progress_remove(&task->partition->progress, task);
+    share_count(task->share, -1, 0);
     task_free(task);
 }
 
 void partition_drop_arrival(struct partition *partition) {
     task_drop(take_arrival(partition));
+}
+
+/* Ends the key's queue before its first task that is leaving. */
+static void cut_queue(struct partition *partition, struct key *key) {
+    struct task **link = &key->first;
+    for (key->last = NULL; !(*link)->is_leaving; link = &(*link)->next_in_line) {
+        key->last = *link;
+    }
+    for (struct task *task = *link; task != NULL; task = task->next_in_line) {
+        task_count_in_key(task, -1);
+        task->key = NULL;
+    }
+    *link = NULL;
+    keys_tidy(&partition->keys, key);
+}
+
+void partition_drop_leaving(struct partition *partition) {
+    LIST_EACH (link, &partition->progress.unfinished) {
+        struct task *task = task_by_offset(link);
+        if (task->is_leaving && task->key != NULL) {
+            cut_queue(partition, task->key);
+        }
+        if (task->is_leaving) {
+            task_drop(task);
+        }
+    }
+    shares_settle(&partition->progress.shares);
 }
 
 /* Hands the task's key to the next in line. */
@@ -359,6 +384,7 @@ static void task_leave_key(struct task *task) {
 }
 
 void task_finish(struct task *task) {
+    progress_note_finished(&task->partition->progress, task);
     task_leave_key(task);
     task_drop(task);
 }
@@ -444,10 +470,7 @@ void scheduler_remove_partition(struct partition *partition) {
     LIST_EACH (link, &partition->progress.detached) {
         task_drop(task_by_offset(link));
     }
-    for (size_t slot = 0; slot < partition->queue_count; slot++) {
-        free(partition->queues[slot]);
-    }
-    free(partition->queues);
+    map_free(&partition->parked);
     keys_free(&partition->keys);
     progress_free(&partition->progress);
     list_remove(&partition->link);
@@ -456,11 +479,7 @@ void scheduler_remove_partition(struct partition *partition) {
 
 void partition_set_open(struct partition *partition, bool open) {
     partition->open = open;
-    for (size_t slot = 0; slot < partition->queue_count; slot++) {
-        if (partition->queues[slot] != NULL) {
-            update_turn(partition->queues[slot], partition->scheduler->routes[slot]);
-        }
-    }
+    shares_set_open(&partition->progress.shares, open);
 }
 
 bool partition_has_room(const struct partition *partition) {
@@ -471,12 +490,7 @@ bool partition_has_room(const struct partition *partition) {
 }
 
 bool partition_has_ready(const struct partition *partition) {
-    for (size_t slot = 0; slot < partition->queue_count; slot++) {
-        if (partition->queues[slot] != NULL && !list_is_empty(&partition->queues[slot]->tasks)) {
-            return true;
-        }
-    }
-    return false;
+    return shares_have_ready(&partition->progress.shares);
 }
 
 bool partition_is_quiet(const struct partition *partition) {
@@ -488,118 +502,15 @@ void scheduler_tick(struct scheduler *scheduler, int64_t now_ms) {
     scheduler->now_ms = now_ms;
     ROUTES_EACH (route, scheduler) {
         breaker_tick(&route->breaker, now_ms);
+        flows_tick(route, now_ms, false);
     }
-    for (struct task *task;
-         (task = timers_first(&scheduler->timers)) != NULL && task->due_ms <= now_ms;) {
-        task_advance(task);
+    while (heap_lowest(&scheduler->timers) <= now_ms) {
+        task_advance(CONTAINER_OF(scheduler->timers.nodes[0], struct task, timer));
     }
 }
 
-static int64_t next_call_ms(const struct route *route) {
-    if (list_is_empty(&route->turns) || route->paused) {
-        return NEVER;
-    }
-    int64_t breaker_ms = breaker_next_ms(&route->breaker, route->running);
-    int64_t rate_limit_ms = rate_limit_next_ms(&route->rate_limit);
-    return MAX(breaker_ms, rate_limit_ms);
-}
-
-int64_t scheduler_next_ms(const struct scheduler *scheduler) {
-    const struct task *waiting = timers_first(&scheduler->timers);
-    int64_t due_ms = waiting != NULL ? waiting->due_ms : NEVER;
-    ROUTES_EACH (route, scheduler) {
-        int64_t call_ms = next_call_ms(route);
-        /* A call that could start now is waiting for a worker or a write, not for the time. */
-        due_ms = call_ms > scheduler->now_ms ? MIN(call_ms, due_ms) : due_ms;
-    }
-    return due_ms;
-}
-
-static struct ready_queue *queue_by_turn(const struct list *turn) {
-    return CONTAINER_OF(turn, struct ready_queue, turn);
-}
-
-static int64_t tries_of(const struct task *task) {
-    return (int64_t)task->attempts + task->setbacks;
-}
-
-/* The best probe is the record with the least against it, so that poison cannot pose as an
- * outage. */
-static struct task *least_tried(const struct route *route, struct task *best) {
-    LIST_EACH (turn, &route->turns) {
-        LIST_EACH (link, &queue_by_turn(turn)->tasks) {
-            if (tries_of(best) == 0) {
-                return best;
-            }
-            if (tries_of(task_by_state(link)) < tries_of(best)) {
-                best = task_by_state(link);
-            }
-        }
-    }
-    return best;
-}
-
-/* Staged emits are written only once every earlier task is staged too, so the first that is not
- * must be able to run. Those before it go with the next transaction; while they are few, it need
- * not wait for that. Returns NULL unless that task is ready, and on this route. */
-static struct task *task_that_staged_emits_await(const struct partition *partition,
-                                                 const struct route *route) {
-    struct load before = {0};
-    LIST_EACH (link, &partition->progress.unfinished) {
-        struct task *task = task_by_offset(link);
-        if (task->state != TASK_STAGED) {
-            task = task->key != NULL ? task->key->first : task; /* which may be a detached one */
-            return task->state == TASK_READY && task->route == route ? task : NULL;
-        }
-        load_add(&before, 1, (struct load){1, task->emits_cost});
-        if (before.records > MOST_STAGED_BEFORE ||
-            before.bytes > partition->scheduler->emitted.reserve.bytes) {
-            break;
-        }
-    }
-    return NULL;
-}
-
-/* The ready task that the partition may start, given its emits, or NULL. One that holds none runs a
- * call at a time even when the others have filled the limit. */
-static struct task *task_within_emit_limit(const struct ready_queue *queue,
-                                           const struct route *route) {
-    const struct partition *partition = queue->partition;
-    const struct buffer *emitted = &partition->scheduler->emitted;
-    bool has_room = partition->emitted.records > 0 ? buffer_has_room(emitted, partition->emitted)
-                                                   : emitted->used.bytes < emitted->limit.bytes ||
-                                                         list_is_empty(&partition->running);
-    return has_room ? task_by_state(queue->tasks.next)
-                    : task_that_staged_emits_await(partition, route);
-}
-
-static struct task *next_in_turn(const struct scheduler *scheduler, const struct route *route) {
-    LIST_EACH (turn, &route->turns) {
-        const struct ready_queue *queue = queue_by_turn(turn);
-        struct task *task = scheduler->emitted.used.records == 0 || route->settings.ignores
-                                ? task_by_state(queue->tasks.next)
-                                : task_within_emit_limit(queue, route);
-        if (task != NULL) {
-            return task;
-        }
-    }
-    return NULL;
-}
-
-struct task *scheduler_next_call(struct scheduler *scheduler, struct route *route) {
-    struct task *task =
-        next_call_ms(route) <= scheduler->now_ms ? next_in_turn(scheduler, route) : NULL;
-    if (task == NULL) {
-        return NULL;
-    }
-    if (route->breaker.state == BREAKER_OPEN) {
-        task = least_tried(route, task);
-    }
-    list_move_to_end(&route->turns, &task->partition->queues[route->slot]->turn);
-    breaker_note_start(&route->breaker);
-    rate_limit_spend(&route->rate_limit, scheduler->now_ms);
+void task_pick(struct task *task) {
     task_move(task, TASK_RUNNING);
-    return task;
 }
 
 void task_set_at_gate(struct task *task, bool at_gate) {

@@ -1,5 +1,5 @@
-/* Decides which record of a lane runs next. It does no I/O and reads no clock: the caller reports
- * the time and what happened, and asks what to do.
+/* Keeps a lane's tasks, each in the state and the queue where it belongs. It does no I/O and reads
+ * no clock: the caller reports the time and what happened, and asks what to do.
  *
  * Tasks join their keys in the order of reading, whatever their routes. Apart from being inspected,
  * only the first task of a key ever leaves TASK_QUEUED, and it stays first until it is finished.
@@ -16,14 +16,6 @@
 #include "core/progress.h"
 #include "core/route.h"
 #include "core/task.h"
-#include "core/timers.h"
-
-/* The ready tasks of one route in one partition. */
-struct ready_queue {
-    struct list turn; /* in the route's turns */
-    struct list tasks;
-    struct partition *partition;
-};
 
 struct partition {
     struct scheduler *scheduler;
@@ -33,6 +25,8 @@ struct partition {
 
     struct progress progress;
     struct keys keys;
+    struct hash_map
+        parked; /* held keys that have no task, and no `struct key`; see retry/parking.c */
     struct load load;
     struct load held_load; /* the part that belongs to held keys */
     struct load emitted;   /* the part that is emits */
@@ -40,8 +34,6 @@ struct partition {
 
     /* Its tasks by state. */
     struct task *first_arrival, *last_arrival; /* the first does not know its key yet */
-    struct ready_queue **queues; /* by the slot of their route; NULL until one is needed */
-    size_t queue_count;
     struct list held, running;
     struct list forwarding;
     int64_t outbound;
@@ -61,8 +53,10 @@ struct scheduler {
     struct buffer emitted;
     struct route **routes, **current_routes; /* by slot, and by index */
     size_t slot_count, route_count;
+    size_t called_routes; /* that do not ignore */
+    bool has_tenants;
     struct route *undecodable; /* takes what no handler can, and is in no config */
-    struct timers timers;
+    struct heap timers;
     struct list partitions;
     struct list outbox, uninspected, undecoded;
     int64_t undecoded_count, unplaced_count; /* the second is in any state of inspection */
@@ -88,8 +82,6 @@ void scheduler_free(struct scheduler *scheduler);
 
 /* Sets the time for all that follows, and wakes the tasks that are due. */
 void scheduler_tick(struct scheduler *scheduler, int64_t now_ms);
-/* When time alone will next give it something to do, or NEVER. */
-int64_t scheduler_next_ms(const struct scheduler *scheduler);
 
 /* A partition starts closed. Removing one, which needs its calls to have ended, frees its tasks
  * without finishing them. */
@@ -106,12 +98,13 @@ void scheduler_add(struct partition *partition, struct task *task);
 /* The first arrival, which knows its key, joins that; or is finished. */
 void partition_let_in(struct partition *partition);
 void partition_drop_arrival(struct partition *partition);
-/* Where no field is looked at: the latest arrival takes the default route, and joins its Kafka key
- * at once. */
-void task_place_by_kafka_key(struct task *task);
+/* Puts a task that knows its key in the place of its key's first stub. */
+void scheduler_readmit(struct partition *partition, struct task *task, struct stub *stub);
+/* Frees, unfinished, the tasks that are leaving. So are all after them in their keys. */
+void partition_drop_leaving(struct partition *partition);
 
-/* For a task that has none, or awaits inspection. */
-void task_set_route(struct task *task, struct route *route);
+/* For a task that has none, or awaits inspection. `tenant` is NULL without [tenant]. */
+void task_set_route(struct task *task, struct route *route, const struct tenant *tenant);
 void task_forget_route(struct task *task);
 /* Moves it to one of the states of inspection or, given TASK_QUEUED, lets it go on. */
 void task_await_inspection(struct task *task, enum task_state state);
@@ -120,8 +113,9 @@ void scheduler_note_schemas(struct scheduler *scheduler);
 /* Keeps a copy, which counts toward the buffer. */
 void task_set_decoded(struct task *task, const struct bytes parts[PART_COUNT]);
 
-/* Each returns a task that the caller must now run or write, or NULL. */
-struct task *scheduler_next_call(struct scheduler *scheduler, struct route *route);
+/* For core/picker.h: the task, which is ready, is to run. */
+void task_pick(struct task *task);
+/* A task that the caller must now write, or NULL. */
 struct task *scheduler_next_forward(struct scheduler *scheduler);
 
 /* For a task that has been picked to run. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "core/summary.h"
 
 /* Room for all of the metadata but its ranges. */
 #define OTHER_FIELDS_SIZE 128

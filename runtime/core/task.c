@@ -14,20 +14,17 @@ static const void *copy(char **space, const void *data, size_t size) {
     return start;
 }
 
-struct task *task_new(const struct record *record) {
-    size_t topic_size = strlen(record->topic) + 1;
-    size_t size = sizeof(struct task) + topic_size + record->key.size + record->value.size;
+size_t record_copy_size(const struct record *record) {
+    size_t size = strlen(record->topic) + 1 + record->key.size + record->value.size;
     for (size_t i = 0; i < record->header_count; i++) {
         const struct header *header = &record->headers[i];
         size += sizeof *header + strlen(header->name) + 1 + header->value.size;
     }
+    return size;
+}
 
-    struct task *task = freelist_take(size);
-    *task = (struct task){.size = (int64_t)size, .record = *record};
-    list_init(&task->by_offset);
-    list_init(&task->by_state);
-
-    struct header *headers = (struct header *)(task + 1);
+void record_copy_into(struct record *record, void *block) {
+    struct header *headers = block;
     char *space = (char *)(headers + record->header_count);
     for (size_t i = 0; i < record->header_count; i++) {
         const struct header *header = &record->headers[i];
@@ -35,10 +32,19 @@ struct task *task_new(const struct record *record) {
         headers[i].value.data = copy(&space, header->value.data, header->value.size);
         headers[i].value.size = header->value.size;
     }
-    task->record.headers = headers;
-    task->record.topic = copy(&space, record->topic, topic_size);
-    task->record.key.data = copy(&space, record->key.data, record->key.size);
-    task->record.value.data = copy(&space, record->value.data, record->value.size);
+    record->headers = headers;
+    record->topic = copy(&space, record->topic, strlen(record->topic) + 1);
+    record->key.data = copy(&space, record->key.data, record->key.size);
+    record->value.data = copy(&space, record->value.data, record->value.size);
+}
+
+struct task *task_new(const struct record *record) {
+    size_t size = sizeof(struct task) + record_copy_size(record);
+    struct task *task = freelist_take(size);
+    *task = (struct task){.size = (int64_t)size, .record = *record};
+    list_init(&task->by_offset);
+    list_init(&task->by_state);
+    record_copy_into(&task->record, task + 1);
     return task;
 }
 

@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 
+#include "base/heap.h"
 #include "base/list.h"
 #include "core/breaker.h"
 #include "core/record.h"
@@ -49,6 +50,7 @@ struct task {
     struct key *key;           /* NULL when unordered */
     struct task *next_in_line; /* of its key, or among its partition's arrivals */
     struct route *route;       /* without `has_route`, the last or the default one */
+    struct share *share;       /* of that route */
     struct order_key order;    /* once `knows_key` */
     union {
         struct inquiry *inquiry;   /* while it is being inspected */
@@ -61,8 +63,8 @@ struct task {
     int64_t size;   /* what it costs the buffer */
     int64_t read_at_ms;
     int64_t due_ms;
+    struct heap_node timer;
     int32_t leader_epoch;
-    uint32_t timer_slot;
     enum task_state state;
 
     int32_t attempts; /* spent */
@@ -72,6 +74,10 @@ struct task {
     enum reason reason;
     bool is_arriving; /* it has not joined its key yet */
     bool knows_key, has_route;
+    bool knows_share;       /* it has a route, or had before it was a stub */
+    bool may_be_finished;   /* by an earlier owner, unless one of that commit's lags covers it */
+    bool keeps_due;         /* it is weir's own, and needs no bound */
+    bool is_leaving;        /* for the backlog */
     bool route_is_stale;    /* a reload has taken it away */
     bool retried_in_place;  /* so only the commit can tell the next owner its attempts */
     bool refused;           /* by the retry topic */
@@ -90,6 +96,10 @@ struct task {
 
     struct record record; /* points into the same allocation */
 };
+
+/* Moves all that a record points at into a block of that size, which starts with its headers. */
+size_t record_copy_size(const struct record *record);
+void record_copy_into(struct record *record, void *block);
 
 struct task *task_new(const struct record *record);
 void task_free(struct task *task);

@@ -20,6 +20,14 @@ struct route_prefix route_prefix(const struct lane_context *context, const struc
     return prefix;
 }
 
+void withdraw_inquiry(const struct lane_context *context, struct task *task) {
+    if (task->state == TASK_INSPECTING) {
+        context->ports.inspector->withdraw(task->inquiry);
+        task->inquiry = NULL;
+        task_await_inspection(task, TASK_UNINSPECTED);
+    }
+}
+
 void end_lease(const struct lane_context *context, struct task *task, bool done) {
     if (task->lease != NULL) {
         (done ? context->ports.gate->done : context->ports.gate->release)(task->lease);

@@ -7,6 +7,14 @@
 #include "lane/ports.h"
 #include "lane/settings.h"
 
+/* See lane/backlog.h. */
+struct backlog {
+    int64_t records, partitions; /* never too low; counted afresh at each turn */
+    int64_t look_at_ms, tidy_at_ms;
+    int64_t too_many_flows_at_ms; /* when one last could not fall behind */
+    uint32_t walks;
+};
+
 struct lane_context {
     struct lane_settings settings;
     struct ports ports;
@@ -15,7 +23,9 @@ struct lane_context {
     struct metrics metrics;
     struct scheduler scheduler;
     struct router router;
-    int64_t wall_ms; /* as of the last wake-up */
+    struct backlog backlog;
+    struct lane_context *peer; /* the other lane of this process, or NULL */
+    int64_t wall_ms;           /* as of the last wake-up */
     int64_t wake_at_ms;
 };
 
@@ -43,6 +53,8 @@ struct route_prefix {
 };
 struct route_prefix route_prefix(const struct lane_context *context, const struct route *route);
 
+/* Takes back what the inspector was asked about it, if anything. */
+void withdraw_inquiry(const struct lane_context *context, struct task *task);
 /* Gives up the task's hold on its identity, if it has one. `done` marks it, so that copies are
  * skipped. */
 void end_lease(const struct lane_context *context, struct task *task, bool done);

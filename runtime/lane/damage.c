@@ -78,7 +78,8 @@ static void pass_over(struct lane_context *context, struct owned_partition *owne
     struct task *task =
         router_admit(&context->router, &owned->partition, &arrival, context->wall_ms);
     if (task != NULL) {
-        task_place_by_kafka_key(task);
+        router_classify_plainly(task);
+        partition_let_in(&owned->partition);
         task_set_error(task, why.text);
         task->as_pointer = true;
         router_skip(&context->router, task);

@@ -7,6 +7,7 @@
 
 /* A shorter queue is no news. */
 #define HOT_KEY_RECORDS 10
+#define LIMIT_SHOWN_MS 5000
 
 static struct key_excerpt excerpt_key(const struct task *task) {
     const struct bytes *key = &task->record.key;
@@ -101,8 +102,9 @@ static void view_partition(struct lane_view *view, const struct owned_partition 
         .watermark = progress_watermark(&partition->progress),
         .committed = owned->committed.offset,
         .end = MAX(log.end, -1),
-        .unfinished = partition->load.records,
-        .parked_keys = partition->held_keys,
+        .unfinished = partition->load.records + (int64_t)partition->progress.stubs.count,
+        .backlog = (int64_t)partition->progress.stubs.count,
+        .parked_keys = partition->held_keys + (int64_t)partition->parked.count,
         .has_holder = oldest != NULL,
         .holder = oldest != NULL ? view_holder(set->context, oldest) : (struct holder){0},
     };
@@ -204,6 +206,7 @@ static struct route_view view_route(const struct lane_context *context, const st
     };
     memcpy(view.name, settings->name, sizeof view.name);
     view.metrics.paused = route->paused;
+    view.metrics.buffered_records = route->own.buffered;
     if (!settings->ignores) {
         struct overdue_calls overdue =
             context->ports.executor->overdue(context->ports.executor, route->index);
@@ -274,4 +277,59 @@ void describe_lane(const struct rebalances *rebalances, const struct drains *dra
     add_lane_problems(rebalances, drains, scan, inspections, view);
     add_partition_problems(set, &view->problems);
     view_rebalances(view, rebalances);
+}
+
+static bool comes_before(const struct tenant_view *tenant, const struct tenant_view *other) {
+    if ((tenant->breaker == BREAKER_OPEN) != (other->breaker == BREAKER_OPEN)) {
+        return tenant->breaker == BREAKER_OPEN;
+    }
+    return tenant->buffered + tenant->backlog > other->buffered + other->backlog;
+}
+
+static void rank_tenant(struct lane_view *view, const struct flow *flow) {
+    struct tenant_view tenant = {flow->tenant, .running = flow->running, flow->buffered,
+                                 flow->in_log, flow->breaker.state};
+    size_t place = view->tenant_count;
+    while (place > 0 && comes_before(&tenant, &view->tenants[place - 1])) {
+        place--;
+    }
+    if (place < TENANTS_SHOWN) {
+        memcpy(tenant.route, flow->route->settings.name, sizeof tenant.route);
+        view->tenant_count = MIN(view->tenant_count + 1, TENANTS_SHOWN);
+        memmove(&view->tenants[place + 1], &view->tenants[place],
+                (view->tenant_count - place - 1) * sizeof tenant);
+        view->tenants[place] = tenant;
+    }
+}
+
+void describe_backlog(const struct refetcher *refetcher, struct lane_view *view) {
+    const struct lane_context *context = refetcher->partitions->context;
+    ROUTES_EACH (route, &context->scheduler) {
+        MAP_EACH (entry, &route->tenants) {
+            const struct flow *flow = entry->pointer;
+            if (flow->share_count > 0) {
+                view->metrics.tenants++;
+                rank_tenant(view, flow);
+            }
+        }
+    }
+    for (size_t i = 0; i < view->partition_count; i++) {
+        view->metrics.backlog_records += view->partitions[i].backlog;
+    }
+    int64_t limit = view->metrics.backlog_limit_records = context->settings.backlog_records;
+    int64_t crowded_at_ms = context->backlog.too_many_flows_at_ms;
+    if (refetcher->problem != NULL && view->metrics.backlog_records > 0) {
+        problems_add(&view->problems, PROBLEM_BACKLOG, "the backlog cannot be read: %s",
+                     refetcher->problem);
+    }
+    if (limit > 0 && view->metrics.backlog_records >= limit) {
+        problems_add(
+            &view->problems, PROBLEM_BACKLOG_LIMIT,
+            "the backlog is full, so new records wait behind it; raise [%s] backlog.records",
+            view->name);
+    } else if (crowded_at_ms > 0 && now_of(context) - crowded_at_ms < LIMIT_SHOWN_MS) {
+        problems_add(&view->problems, PROBLEM_BACKLOG_LIMIT,
+                     "more tenants are behind in one partition than a commit can name, so the "
+                     "others wait for them");
+    }
 }

@@ -53,7 +53,10 @@ static void adapt_limit(struct lane_context *context, struct route *route) {
     }
     route->overdue_seen = overdue.ever;
     if (route->running > 0 && now_of(context) >= adaptive->next_step_ms) {
-        adaptive_step(adaptive, now_of(context), route->running - overdue.now, overdue.now);
+        int64_t before = adaptive->limit;
+        adaptive_step(adaptive, now_of(context),
+                      route->running - overdue.now + route_spare_workers(route), overdue.now);
+        flows_tick(route, now_of(context), adaptive->limit != before);
         log_limit(context, route);
     }
 }
@@ -62,12 +65,14 @@ static void start_what_fits(struct dispatcher *dispatcher, struct route *route) 
     struct scheduler *scheduler = &dispatcher->context->scheduler;
     struct executor *executor = dispatcher->context->ports.executor;
     executor->limit_calls(executor, route->index, route->adaptive.limit);
-    if (list_is_empty(&route->turns)) {
+    if (!route_has_ready(route)) {
         return;
     }
     /* Calls that a rate had spaced into a queue would leave it all at once. */
-    int64_t room =
-        executor->room(executor, route->index, route->settings.rate > 0) - route->at_gate;
+    int64_t room = executor->room(executor, route->index,
+                                  route->settings.rate > 0 || route->settings.tenant.rate > 0 ||
+                                      route_picks_late(route)) -
+                   route->at_gate;
     for (struct task *task; room > 0 && (task = scheduler_next_call(scheduler, route)) != NULL;
          room--) {
         pass_gate(dispatcher, task);
@@ -105,7 +110,7 @@ static void end_without_handler(struct lane_context *context, struct route *rout
 bool dispatch_is_racing(const struct dispatcher *dispatcher) {
     struct executor *executor = dispatcher->context->ports.executor;
     ROUTES_EACH (route, &dispatcher->context->scheduler) {
-        if (!list_is_empty(&route->turns) && !route->settings.ignores &&
+        if (route_has_ready(route) && !route->settings.ignores &&
             executor->is_racing(executor, route->index)) {
             return true;
         }
@@ -264,6 +269,7 @@ static void measure(struct lane_context *context, const struct task *task,
     struct metrics *metrics = &context->metrics;
     if (end->duration_us >= 0) {
         histogram_add(&metrics->handler_duration_seconds, end->duration_us);
+        flow_note_duration(task->share->flow, end->duration_us);
         if (context->scheduler.route_count > 1) {
             histogram_add(&task->route->metrics.handler_duration_seconds, end->duration_us);
         }
@@ -286,6 +292,35 @@ static void note_load(struct lane_context *context, struct task *task, const str
     } else if (end->overloaded && task->setbacks == 0) {
         task->mark.is_excused = adaptive_note_overload(&task->route->adaptive, now_of(context)) &&
                                 !context->settings.routing.never_twice;
+    }
+}
+
+/* The other lane may have nothing but records that stay unavailable, and so no way to tell them
+ * from an outage. */
+static void share_evidence(const struct lane_context *context, const struct task *task) {
+    const struct scheduler *other = &context->peer->scheduler;
+    if (other->buffer.used.records == 0 || task->route->is_removed ||
+        task->route->index >= other->route_count) {
+        return;
+    }
+    struct route *route = other->current_routes[task->route->index];
+    struct flow *flow = flow_find(route, task->share->flow->id);
+    breaker_note_evidence(&route->breaker, now_of(context));
+    if (flow != NULL && flow->share_count > 0) {
+        breaker_note_evidence(&flow->breaker, now_of(context));
+        flow_update(flow);
+    }
+}
+
+static void log_tenant_breaker(struct lane_context *context, const struct task *task,
+                               enum breaker_state before) {
+    const struct flow *flow = task->share->flow;
+    if (flow->breaker.state == BREAKER_OPEN && before != BREAKER_OPEN) {
+        log_warn(&context->about,
+                 "%sbreaker open for the tenant \"%.*s\"; probing it, and the others go on. Last "
+                 "error: %s",
+                 route_prefix(context, task->route).text, flow->tenant.size, flow->tenant.text,
+                 task->error != NULL ? task->error : "none");
     }
 }
 
@@ -319,6 +354,10 @@ void dispatch_note_end(struct dispatcher *dispatcher, struct task *task,
         outcome = OUTCOME_UNAVAILABLE;
     }
 
+    if (outcome == OUTCOME_OK && context->peer != NULL) {
+        share_evidence(context, task);
+    }
+    enum breaker_state breaker_before = task->share->flow->breaker.state;
     int32_t attempts_before = task->attempts;
     router_call_ended(&context->router, task, outcome, end->error);
     if (outcome == OUTCOME_UNAVAILABLE && end->retry_after_ms > 0) {
@@ -327,6 +366,7 @@ void dispatch_note_end(struct dispatcher *dispatcher, struct task *task,
     if (!succeeded && outcome != OUTCOME_VOID && outcome != OUTCOME_BUSY &&
         outcome != OUTCOME_OUTAGE) {
         log_setback(context, task, attempts_before);
+        log_tenant_breaker(context, task, breaker_before);
     }
     dispatch_follow_breaker(dispatcher, route, end->error != NULL ? end->error : "none");
 }

@@ -1,6 +1,7 @@
 #include "lane/inspection.h"
 
 #include "core/identity.h"
+#include "lane/backlog.h"
 
 /* So 95% of the records must lack an id. */
 #define IDS_FOUND_LIMIT 10
@@ -65,6 +66,8 @@ static void find_route(struct inspections *inspections, struct task *task,
     size_t index = classify_route(classifier, reader);
     struct route *route = context->scheduler.current_routes[index];
     bool is_called = !route->settings.ignores;
+    struct tenant room;
+    const struct tenant *tenant = is_called ? classify_tenant(classifier, reader, &room) : NULL;
     if (reader->has_lacked || (is_called && must_be_decoded)) {
         return;
     }
@@ -77,7 +80,14 @@ static void find_route(struct inspections *inspections, struct task *task,
         }
         note_id(inspections, task, found ? NULL : &why);
     }
-    task_set_route(task, route);
+    task_set_route(task, route, tenant);
+}
+
+/* One that waits for the registry goes by its key alone, so that it holds up no others, unless only
+ * its flow can tell whether it is finished. */
+static bool can_let_in(const struct task *task) {
+    return task->knows_key &&
+           (task->has_route || (task->state == TASK_UNDECODED && !task->may_be_finished));
 }
 
 /* In the retry lane even an ignored record waits for its key, since the main lane takes its end for
@@ -92,14 +102,20 @@ static bool is_inspected(const struct lane_context *context, const struct task *
 }
 
 static void let_arrivals_in(struct lane_context *context, struct partition *partition) {
-    for (struct task *task; (task = partition->first_arrival) != NULL;) {
-        if (needs_no_key(context, task)) {
+    struct progress *progress = &partition->progress;
+    for (struct task *task; (task = partition->first_arrival) != NULL &&
+                            (needs_no_key(context, task) || can_let_in(task));) {
+        bool is_known = task->has_route && task->route != context->scheduler.undecodable;
+        if (task->may_be_finished && is_known && task->knows_key &&
+            progress_inherits_finish(progress, task)) {
+            context->metrics.records_already_finished_total++;
+            progress_note_finished(progress, task);
+            partition_drop_arrival(partition);
+        } else if (needs_no_key(context, task)) {
             COUNT_FOR_ROUTE(&context->metrics, task->route, records_ignored_total);
             partition_drop_arrival(partition);
-        } else if (task->knows_key) {
-            partition_let_in(partition);
-        } else {
-            return;
+        } else if (progress->stubs.count == 0 || !backlog_takes_arrival(context, partition)) {
+            router_let_in(&context->router, partition);
         }
     }
 }
@@ -135,7 +151,8 @@ static void go_on(struct inspections *inspections, struct task *task) {
 void inspection_begin(struct inspections *inspections, struct task *task) {
     struct lane_context *context = inspections->context;
     if (context->settings.classifier == NULL) {
-        task_place_by_kafka_key(task);
+        router_classify_plainly(task);
+        let_arrivals_in(context, task->partition);
         return;
     }
     inspect_here(inspections, task);
@@ -146,7 +163,7 @@ static void ask(struct inspections *inspections, struct task *task) {
     struct lane_context *context = inspections->context;
     if (context->settings.classifier == NULL) {
         task->record.identity = (struct identity){0};
-        task_set_route(task, context->scheduler.current_routes[0]);
+        task_set_route(task, context->scheduler.current_routes[0], NULL);
     } else if (task->route_is_stale) {
         inspect_here(inspections, task);
     }
@@ -244,12 +261,13 @@ void inspection_take_answer(struct inspections *inspections, struct task *task,
             task_set_text(&inspections->problem, answer->problem);
         }
         task_await_inspection(task, TASK_UNDECODED);
+        let_arrivals_in(context, task->partition);
         return;
     }
     if (answer->result == INSPECTION_BAD) {
         use_kafka_key(task);
         task_set_error(task, answer->problem);
-        task_set_route(task, context->scheduler.undecodable);
+        task_set_route(task, context->scheduler.undecodable, NULL);
     } else if (may_grow(&context->scheduler, task)) {
         take_findings(inspections, task, answer);
     }
@@ -259,17 +277,9 @@ void inspection_take_answer(struct inspections *inspections, struct task *task,
     go_on(inspections, task);
 }
 
-static void withdraw(struct lane_context *context, struct task *task) {
-    if (task->state == TASK_INSPECTING) {
-        context->ports.inspector->withdraw(task->inquiry);
-        task->inquiry = NULL;
-        task_await_inspection(task, TASK_UNINSPECTED);
-    }
-}
-
 void inspection_withdraw(struct lane_context *context, struct partition *partition) {
     TASKS_EACH (task, &partition->progress) {
-        withdraw(context, task);
+        withdraw_inquiry(context, task);
     }
 }
 
@@ -277,18 +287,30 @@ void inspection_withdraw(struct lane_context *context, struct partition *partiti
 void inspection_start_over(struct inspections *inspections) {
     struct lane_context *context = inspections->context;
     LIST_EACH (link, &context->scheduler.partitions) {
+        progress_set_lag_rules(&partition_by_link(link)->progress,
+                               lane_lag_rules(&context->settings));
+        backlog_forget_flows(partition_by_link(link));
         TASKS_EACH (task, &partition_by_link(link)->progress) {
-            withdraw(context, task);
+            withdraw_inquiry(context, task);
             task_forget_route(task);
         }
     }
 }
 
-/* An arrival may have any key, so it stays first in line until its dead letter is acknowledged. */
+/* An arrival whose key is unknown stays first in line until its dead letter is acknowledged. */
 bool inspection_give_up(struct inspections *inspections, struct task *task) {
     if (task->is_arriving && task != task->partition->first_arrival) {
         return false;
     }
-    withdraw(inspections->context, task);
+    struct partition *partition = task->partition;
+    if (task->is_arriving && task->knows_key) {
+        if (task->order.is_ordered &&
+            map_find(&partition->progress.stubs.ranks, task->order.hash) != NULL) {
+            return false;
+        }
+        router_let_in(&inspections->context->router, partition);
+        partition->scheduler->has_freed_arrivals = true;
+    }
+    withdraw_inquiry(inspections->context, task);
     return true;
 }

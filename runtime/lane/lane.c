@@ -2,12 +2,14 @@
 #include "lane/lane.h"
 
 #include "base/alloc.h"
+#include "lane/backlog.h"
 #include "lane/commit.h"
 #include "lane/damage.h"
 #include "lane/describe.h"
 #include "lane/forward.h"
 #include "lane/log_changes.h"
 #include "lane/reading.h"
+#include "lane/refetch.h"
 #include "lane/steering.h"
 
 /* A coordinator that will refuse a member has done so by then. */
@@ -22,6 +24,7 @@ struct lane {
     struct dispatcher dispatcher;
     struct inspections inspections;
     struct reading reading;
+    struct refetcher refetcher;
     struct retry_scan scan;
     struct membership membership;
     struct drains drains;
@@ -64,6 +67,7 @@ struct lane *lane_open(const struct lane_settings *settings, const struct ports 
         .dispatcher = {context, .round = round},
         .inspections.context = context,
         .reading = {context, round, .inspections = &lane->inspections},
+        .refetcher.partitions = partitions,
         .scan = {context, .partitions = partitions},
         .membership = {context, partitions, .dispatcher = &lane->dispatcher},
         .drains = {context, round, &lane->dispatcher, .membership = membership},
@@ -86,6 +90,10 @@ static void free_deliveries(struct list *deliveries) {
     }
 }
 
+void lane_set_peer(struct lane *lane, struct lane *other) {
+    lane->context.peer = other != NULL ? &other->context : NULL;
+}
+
 void lane_free(struct lane *lane) {
     OWNED_EACH (owned, &lane->partitions) {
         LIST_EACH (link, &owned->partition.running) {
@@ -103,6 +111,7 @@ void lane_free(struct lane *lane) {
     scheduler_free(&lane->context.scheduler);
     free(lane->membership.problem);
     free(lane->scan.problem);
+    free(lane->refetcher.problem);
     free(lane->inspections.problem);
     free(lane->dispatcher.store_problem);
     free(lane);
@@ -145,6 +154,8 @@ int64_t lane_end_turn(struct lane *lane) {
         wake_at(&lane->context, now_of(&lane->context));
     }
     forward_turn(&lane->forwarder);
+    backlog_turn(&lane->partitions);
+    refetch_turn(&lane->refetcher);
     if (drain_turn(&lane->drains, &lane->drains.of_lane)) {
         drain_report(&lane->drains, &lane->drains.of_lane);
     }
@@ -171,10 +182,9 @@ void lane_on_group_problem(struct lane *lane, const char *problem) {
 }
 
 bool lane_wants_records(const struct lane *lane, const struct partition *partition) {
-    (void)lane;
     const struct owned_partition *owned = owned_of(partition);
     return (partition->open || owned_lacks_start(owned)) && partition_has_room(partition) &&
-           owned->damage.state != DAMAGE_HOLDING;
+           backlog_has_room(&lane->context, partition) && owned->damage.state != DAMAGE_HOLDING;
 }
 
 bool lane_tolerates_repeats(const struct lane *lane, const struct partition *partition) {
@@ -226,6 +236,15 @@ void lane_on_retries_cut(struct lane *lane, struct retry_position end) {
 
 void lane_on_retries_read(struct lane *lane, const struct retry_report *report) {
     scan_take_report(&lane->scan, report);
+}
+
+void lane_on_refetched(struct lane *lane, const struct topic_partition *name, int64_t offset,
+                       struct arrival *arrival) {
+    refetch_take_record(&lane->refetcher, name, offset, arrival);
+}
+
+void lane_on_refetch_ended(struct lane *lane, const char *problem) {
+    refetch_note_end(&lane->refetcher, problem);
 }
 
 void lane_on_inspected(struct lane *lane, struct task *task,
@@ -335,6 +354,7 @@ int lane_skip(struct lane *lane, const struct topic_partition *name, int64_t off
 
 void lane_describe(const struct lane *lane, struct lane_view *view) {
     describe_lane(&lane->rebalances, &lane->drains, &lane->scan, &lane->inspections, view);
+    describe_backlog(&lane->refetcher, view);
 }
 
 struct metrics *lane_metrics(struct lane *lane) {

@@ -17,6 +17,8 @@ struct lane *lane_open(const struct lane_settings *settings, const struct ports 
                        struct health *health, int64_t now_ms);
 /* In any state, as a crash would end it. It makes no request, and no answer may follow. */
 void lane_free(struct lane *lane);
+/* Its successes count as evidence for the other lane's breakers. Both have the same routes. */
+void lane_set_peer(struct lane *lane, struct lane *other);
 /* After a reload. */
 void lane_set_settings(struct lane *lane, const struct lane_settings *settings);
 

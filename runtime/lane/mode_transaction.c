@@ -1,6 +1,7 @@
 /* `mode = transaction`: a round writes each partition's staged tasks, up to the first task that is
  * not staged, and commits that task's offset with them. The tasks are finished only once the
  * outcome is known; after an abort they are simply written again in a later round. */
+#include "core/summary.h"
 #include "lane/delivery.h"
 #include "lane/suspects.h"
 

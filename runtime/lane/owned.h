@@ -73,6 +73,8 @@ struct owned_partition {
     int64_t topic_id_at_ms; /* when its topic's id was last known to be right */
     char *problem;          /* why it cannot be read */
     struct damage damage;
+    int64_t refetch_at_ms,
+        rests_until_ms; /* when its stubs are next worth a look, and may get one */
 
     struct commit_mark committed, sent; /* the last that was acknowledged, and the last of all */
     bool in_round;                      /* `sent` is on its way */

@@ -222,6 +222,26 @@ struct retry_report {
 void lane_on_retries_cut(struct lane *, struct retry_position end);
 void lane_on_retries_read(struct lane *, const struct retry_report *);
 
+/* The second reader: fetches given records of the lane's partitions again, in no group. */
+
+struct refetch_order {
+    struct topic_partition name;
+    int64_t *offsets; /* ascending */
+    size_t count;
+};
+
+struct second_reader {
+    /* It copies the orders. Of each it hands over the first few or all, in order, with
+     * lane_on_refetched, and then calls lane_on_refetch_ended. One request is under way at a time.
+     */
+    void (*fetch)(struct second_reader *, const struct refetch_order *, size_t count);
+};
+
+/* With no arrival, the log surely has no such record: it starts later, or has gone on past it. */
+void lane_on_refetched(struct lane *, const struct topic_partition *, int64_t offset,
+                       struct arrival *);
+void lane_on_refetch_ended(struct lane *, const char *problem);
+
 /* The inspector: decodes and parses what is too risky or too large for the poll thread. */
 
 struct inspector {
@@ -301,7 +321,8 @@ struct ports {
     struct consumer *consumer;
     struct offset_store *offsets;
     struct producer *producer;
-    struct retry_reader *retries; /* used only if lane_parks_keys */
+    struct retry_reader *retries;        /* used only if lane_parks_keys */
+    struct second_reader *second_reader; /* used only with a backlog */
     struct inspector *inspector;
     struct executor *executor;
     struct gate *gate; /* or NULL */

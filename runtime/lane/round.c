@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include "core/summary.h"
+
 /* A broker may keep an offset for as little as a minute after its commit. */
 #define RENEW_AFTER_MS 10000
 /* No checkpoint has this digest. */
@@ -35,6 +37,10 @@ uint64_t checkpoint_digest(const struct checkpoint *checkpoint) {
     uint64_t digest = XXH3_64bits(&checkpoint->offset, sizeof checkpoint->offset);
     digest = XXH3_64bits_withSeed(checkpoint->finished,
                                   checkpoint->finished_count * sizeof(struct range), digest);
+    if (checkpoint->lag_count > 0) {
+        digest = XXH3_64bits_withSeed(checkpoint->lags, checkpoint->lag_count * sizeof(struct lag),
+                                      digest + checkpoint->lag_rules);
+    }
     for (size_t i = 0; i < checkpoint->note_count; i++) {
         int64_t note[] = {checkpoint->notes[i].offset, checkpoint->notes[i].attempts};
         digest = XXH3_64bits_withSeed(note, sizeof note, digest);

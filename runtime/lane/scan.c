@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "lane/round.h"
+
 #define AGAIN_AFTER_FAILURE_MS 500
 #define SHORTEST_PERIOD_MS 10
 #define LONGEST_PERIOD_MS 250
@@ -37,6 +39,7 @@ void scan_turn(struct retry_scan *scan) {
 
 void scan_note_cut(struct retry_scan *scan, struct retry_position end) {
     struct lane_context *context = scan->context;
+    scan->seen_digest = 0;
     int64_t keys = parking_note_cut(&context->router.parking, end, scan->asked_at_ms);
     log_error(&context->about,
               "%s[%d] was truncated at offset %" PRId64 ", and the retries after it are "
@@ -60,8 +63,8 @@ static void note_failure(struct retry_scan *scan, const char *cause) {
 static void park(struct retry_scan *scan, const struct pending_retry *retry) {
     struct owned_partition *owned = owned_find(scan->partitions, &retry->origin);
     if (owned != NULL && owned->stage == STAGE_SCANNING) {
-        struct key *key = keys_get(&owned->partition.keys, retry->key_hash);
-        parking_park(&scan->context->router.parking, &owned->partition, key, retry->at);
+        parking_park_hash(&scan->context->router.parking, &owned->partition, retry->key_hash,
+                          retry->at);
     }
 }
 
@@ -81,7 +84,13 @@ void scan_take_report(struct retry_scan *scan, const struct retry_report *report
         owned_move_all(scan->partitions, STAGE_SCANNING, STAGE_ANNOUNCING,
                        "its parked keys are known");
     }
-    parking_observe(&context->router.parking, report->commits, report->partition_count);
+    uint64_t digest = 1;
+    for (size_t i = 0; i < report->partition_count; i++) {
+        digest = 31 * digest + checkpoint_digest(&report->commits[i]);
+    }
+    parking_observe(&context->router.parking, report->commits, report->partition_count,
+                    digest != scan->seen_digest || report->scan_is_over);
+    scan->seen_digest = digest;
     int64_t period_ms = context->settings.routing.commit_interval_ms / 4;
     scan->next_at_ms = now_of(context) + MAX(SHORTEST_PERIOD_MS, MIN(period_ms, LONGEST_PERIOD_MS));
 }

@@ -12,6 +12,7 @@ struct retry_scan {
     bool is_asking;
     bool is_under_way; /* a scan has begun, and has more parts */
     int64_t asked_at_ms, next_at_ms;
+    uint64_t seen_digest; /* of the retry lane's commits */
     char *problem;
     char topic_id[TOPIC_ID_SIZE];
 };

@@ -25,6 +25,7 @@ struct lane_settings {
     const char *retry_topic, *dlq_topic; /* the first may be NULL */
     enum commit_mode commit_mode;
     int64_t revoke_drain_ms;
+    int64_t backlog_records; /* the most; 0 where a commit or the ordering allows none */
     const struct classifier *classifier; /* NULL if every record just goes to the handler */
     bool decodes, delivers_decoded;
     struct scheduler_settings scheduling;
@@ -33,6 +34,14 @@ struct lane_settings {
 
 static inline const char *lane_name(enum lane_id id) {
     return id == LANE_MAIN ? "main" : "retry";
+}
+
+/* As in a checkpoint. */
+static inline uint32_t lane_lag_rules(const struct lane_settings *lane) {
+    uint64_t digest = lane->classifier != NULL ? lane->classifier->digest : 0;
+    return lane->backlog_records > 0
+               ? (uint32_t)(digest + 2 * (uint64_t)lane->scheduling.ordering) | 1
+               : 0;
 }
 
 /* The longest that any call may take to return once it is cancelled. */

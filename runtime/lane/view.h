@@ -10,6 +10,7 @@
 
 #define KEY_BYTES_SHOWN 128
 #define HOT_KEYS_SHOWN 5
+#define TENANTS_SHOWN 10
 #define PROBLEMS_SHOWN 16
 #define REBALANCES_REMEMBERED 16
 
@@ -48,6 +49,7 @@ struct partition_view {
     bool fetching;                               /* so the consumer knows where its log ends */
     int64_t position, watermark, committed, end; /* -1 when unknown */
     int64_t unfinished, parked_keys;
+    int64_t backlog;     /* those of the unfinished that are left in the log */
     int64_t moved_at_ms; /* when it last made progress, or had no reason to */
     bool has_holder;
     struct holder holder;
@@ -71,6 +73,8 @@ enum problem_kind {
     PROBLEM_PARKING,
     PROBLEM_STORE,
     PROBLEM_REGISTRY,
+    PROBLEM_BACKLOG, /* it cannot be read */
+    PROBLEM_BACKLOG_LIMIT,
     PROBLEM_BREAKER,
     PROBLEM_COMMIT,
     PROBLEM_UNREADABLE,
@@ -139,6 +143,13 @@ struct route_view {
     struct trend trend; /* only where there are several routes */
 };
 
+struct tenant_view {
+    struct tenant tenant;
+    char route[ROUTE_NAME_SIZE];
+    int64_t running, buffered, backlog; /* the second includes the first */
+    enum breaker_state breaker;
+};
+
 struct lane_view {
     enum lane_id id;
     const char *name;
@@ -160,6 +171,8 @@ struct lane_view {
 
     struct partition_view *partitions; /* sorted by topic, then number */
     size_t partition_count;
+    struct tenant_view tenants[TENANTS_SHOWN]; /* those that are down, then by unfinished records */
+    size_t tenant_count;
     struct hot_key hot_keys[HOT_KEYS_SHOWN]; /* the longest queue first */
     size_t hot_key_count;
     int64_t rebalances_by_cause[CAUSE_COUNT];

@@ -353,6 +353,10 @@ static int open_server(struct server *server, const bool chosen[LANE_COUNT], str
         }
         server->lane_count += chosen[id];
     }
+    if (server->lane_count == LANE_COUNT) {
+        lane_set_peer(server->lanes[LANE_MAIN].lane, server->lanes[LANE_RETRY].lane);
+        lane_set_peer(server->lanes[LANE_RETRY].lane, server->lanes[LANE_MAIN].lane);
+    }
     server->pruner = pruner_start(cluster->loop, server->config);
     store_audit_start(&server->store_audit, cluster);
     set_time(server);

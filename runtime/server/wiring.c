@@ -11,6 +11,7 @@ int wiring_open(struct wired_lane *wired, struct cluster *cluster, enum lane_id 
         .offsets = &wired->consumer.offsets.port,
         .producer = &wired->producer.port,
         .retries = &wired->retries.port,
+        .second_reader = &wired->second_reader.port,
         .inspector = &wired->inspector.port,
         .executor = &wired->pools.port,
         .gate = config->dedup_store == STORE_REDIS ? &wired->gate.port : NULL,
@@ -23,6 +24,7 @@ int wiring_open(struct wired_lane *wired, struct cluster *cluster, enum lane_id 
         return -1;
     }
     kafka_producer_open(&wired->producer, cluster, &wired->consumer.offsets.transactor);
+    second_reader_open(&wired->second_reader, cluster, lane);
     inspector_open(&wired->inspector, cluster->loop, config, id, lane);
     generations_open(&wired->pools, cluster->loop, config, id, lane);
     if (ports.gate != NULL) {
@@ -35,6 +37,7 @@ void wiring_free(struct wired_lane *wired) {
     if (wired->gate.redis != NULL) {
         redis_close(wired->gate.redis);
     }
+    second_reader_close(&wired->second_reader);
     inspector_close(&wired->inspector);
     generations_free(&wired->pools);
     kafka_producer_close(&wired->producer);
@@ -70,7 +73,7 @@ bool wiring_is_closed(struct wired_lane *wired) {
 
 bool wiring_is_idle(struct wired_lane *wired) {
     return consumer_is_idle(&wired->consumer) && kafka_producer_is_idle(&wired->producer) &&
-           !wired->retries.background.is_busy;
+           !wired->retries.background.is_busy && !wired->second_reader.background.is_busy;
 }
 
 struct error wiring_describe(const struct pool *pool, const char *problem) {

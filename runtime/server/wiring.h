@@ -6,6 +6,7 @@
 #include "kafka/consumer.h"
 #include "kafka/producer.h"
 #include "kafka/retry_reader.h"
+#include "kafka/second_reader.h"
 #include "lane/lane.h"
 #include "pool/generations.h"
 #include "redis/gate.h"
@@ -16,6 +17,7 @@ struct wired_lane {
     struct kafka_consumer consumer;
     struct kafka_producer producer;
     struct kafka_retry_reader retries; /* zero unless the lane parks keys */
+    struct kafka_second_reader second_reader;
     struct inspector_process inspector;
     struct pool_generations pools;
     struct redis_gate gate; /* zero without Redis */

@@ -1,5 +1,6 @@
 /* Input: a line with the committed offset, and one with its metadata. */
 #include "core/progress.h"
+#include "core/summary.h"
 #include "tests/fuzz/fuzz.h"
 
 static void assert_well_formed(const struct checkpoint *checkpoint) {

@@ -9,10 +9,9 @@ void fake_setup(void) {
     static const int64_t backoff_ms[] = {1000, 10000};
     fake = (struct fake_lane){
         .scheduling = {ORDERING_KEY, .buffer = {1000, 1 << 20}, &fake.route, 1},
-        .route = {DEFAULT_ROUTE, .workers = 16, .attempts = 5, .backoff = {backoff_ms, COUNT_OF(backoff_ms), 1}},
-        .routing = {.group = "g",
-                    .parked_keys = 1000,
-                    .commit_interval_ms = 1000},
+        .route = {DEFAULT_ROUTE, .workers = 16, .attempts = 5,
+                  .backoff = {backoff_ms, COUNT_OF(backoff_ms), 1}},
+        .routing = {.group = "g", .parked_keys = 1000, .commit_interval_ms = 1000},
     };
 }
 
@@ -57,9 +56,11 @@ static void admit(int partition, const char *key, struct header *headers, size_t
         .header_count = header_count,
     };
     struct arrival arrival = {record, headers, -1};
-    struct task *task = router_admit(&fake.router, &fake.partitions[partition], &arrival, FAKE_WALL_MS);
+    struct task *task =
+        router_admit(&fake.router, &fake.partitions[partition], &arrival, FAKE_WALL_MS);
     if (task != NULL) {
-        task_place_by_kafka_key(task);
+        router_classify_plainly(task);
+        router_let_in(&fake.router, task->partition);
     }
 }
 
@@ -107,5 +108,5 @@ int fake_forward_all(void) {
 
 void fake_retry_commit(int64_t offset) {
     struct checkpoint commit = {.offset = offset};
-    parking_observe(&fake.router.parking, &commit, 1);
+    parking_observe(&fake.router.parking, &commit, 1, true);
 }

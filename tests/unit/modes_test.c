@@ -1,6 +1,7 @@
 /* What the core does for dedup stores, emitted records and the commit modes. */
 #include <string.h>
 
+#include "core/summary.h"
 #include "core/trace.h"
 #include "tests/support/fake_lane.h"
 #include "tests/support/suite.h"

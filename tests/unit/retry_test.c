@@ -1,6 +1,7 @@
 /* Backoff, the envelope, and how long keys stay parked. */
 #include <string.h>
 
+#include "core/summary.h"
 #include "tests/support/fake_lane.h"
 #include "tests/support/suite.h"
 

@@ -1,0 +1,193 @@
+#include "core/summary.h"
+
+#include "base/alloc.h"
+
+/* When the retry lane's ranges do not fit, they are chosen so that the main lane still hears of
+ * each before long: the lowest, those that have just grown, and a window that moves on each second.
+ */
+#define RANGES_THAT_FIT 1000
+#define LOWEST_RANGES 200
+#define WINDOW_RANGES 300
+#define WINDOW_STEP_MS 1000
+
+struct summary {
+    const struct progress *progress;
+    int64_t now_ms;
+    struct checkpoint checkpoint;
+    int64_t finished_from;
+    struct range *ranges;
+    size_t range_count, range_capacity;
+};
+
+static void add_range(struct summary *summary, struct range range) {
+    if (range.start >= range.end ||
+        (summary->progress->recent == NULL && summary->range_count >= CHECKPOINT_MAX_ENTRIES)) {
+        return;
+    }
+    if (summary->range_count == summary->range_capacity) {
+        summary->range_capacity = 2 * summary->range_capacity + 16;
+        summary->ranges = xreallocarray(summary->ranges, summary->range_capacity, sizeof range);
+    }
+    summary->ranges[summary->range_count++] = range;
+}
+
+static bool share_covers(const struct share *share, int64_t offset) {
+    for (; share != NULL; share = share->of_route) {
+        if (share_is_behind(share) && offset >= share->finished_to) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A key finishes in order, so its first unfinished record is where its lag starts. */
+static bool key_covers(struct summary *summary, uint64_t hash, int64_t offset) {
+    const struct stubs *stubs = &summary->progress->stubs;
+    for (size_t i = 0; i < stubs->deep_key_count; i++) {
+        if (stubs->deep_keys[i] == hash) {
+            checkpoint_add_lag(&summary->checkpoint, hash, offset);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The main lane reads the retry lane's commits by offset alone, so those have no lags. */
+static void add_unfinished(struct summary *summary, int64_t offset, const struct share *share,
+                           const uint64_t *key_hash) {
+    bool is_covered = summary->progress->stubs.count > 0 && summary->progress->recent == NULL &&
+                      (share_covers(share, offset) ||
+                       (key_hash != NULL && key_covers(summary, *key_hash, offset)));
+    if (!is_covered) {
+        add_range(summary, (struct range){summary->finished_from, offset});
+        summary->finished_from = offset + 1;
+    }
+}
+
+static void add_note(struct summary *summary, int64_t offset, int64_t due_ms, int32_t attempts) {
+    checkpoint_add_note(&summary->checkpoint,
+                        (struct attempt_note){offset, MAX(0, due_ms - summary->now_ms), attempts});
+}
+
+/* Returns the first that is not below `end`. */
+static const struct stub *add_stubs(struct summary *summary, const struct stub *stub, int64_t end) {
+    const struct stubs *stubs = &summary->progress->stubs;
+    for (; stub != NULL && stub->offset < end;
+         stub = stubs_from(stubs, (size_t)(stub - stubs->items) + 1)) {
+        add_unfinished(summary, stub->offset, stub->share,
+                       stub->is_ordered ? &stub->key_hash : NULL);
+        if (stub->retried_in_place) {
+            add_note(summary, stub->offset, stub_due_ms(stub), stub->attempts);
+        }
+    }
+    return stub;
+}
+
+static void add_own(struct summary *summary) {
+    const struct progress *progress = summary->progress;
+    const struct stub *stub = stubs_from(&progress->stubs, progress->stubs.start);
+    LIST_EACH (link, &progress->unfinished) {
+        const struct task *task = task_by_offset(link);
+        stub = add_stubs(summary, stub, task->offset);
+        add_unfinished(summary, task->offset, task->knows_share ? task->share : NULL,
+                       task->key != NULL ? &task->order.hash : NULL);
+        if (task->retried_in_place) {
+            add_note(summary, task->offset, task->due_ms, task->attempts);
+        }
+    }
+    add_stubs(summary, stub, INT64_MAX);
+    add_range(summary, (struct range){summary->finished_from, progress->position});
+    LIST_EACH (link, &progress->shares.behind) {
+        const struct share *share = share_by_behind(link);
+        if (progress->recent == NULL) {
+            checkpoint_add_lag(&summary->checkpoint, share->flow->id, share->finished_to);
+        }
+    }
+}
+
+/* What earlier owners knew about offsets not read yet must outlive this owner too. */
+static void pass_on_inherited(struct summary *summary) {
+    const struct checkpoint *inherited = &summary->progress->inherited;
+    int64_t position = summary->progress->position;
+    for (size_t i = 0; i < inherited->finished_count; i++) {
+        add_range(summary, (struct range){MAX(inherited->finished[i].start, position),
+                                          inherited->finished[i].end});
+    }
+    for (size_t i = 0; i < inherited->note_count; i++) {
+        if (inherited->notes[i].offset >= position) {
+            checkpoint_add_note(&summary->checkpoint, inherited->notes[i]);
+        }
+    }
+    for (size_t i = 0; i < inherited->lag_count && checkpoint_reaches(inherited, position); i++) {
+        checkpoint_add_lag(&summary->checkpoint, inherited->lags[i].id,
+                           MAX(inherited->lags[i].from, position));
+    }
+}
+
+static void choose_ranges(struct summary *summary) {
+    const struct recent_finishes *recent = summary->progress->recent;
+    size_t count = summary->range_count;
+    bool *is_chosen = NULL;
+    if (recent != NULL && count > RANGES_THAT_FIT) {
+        is_chosen = xcalloc(count, sizeof *is_chosen);
+        size_t window = (size_t)(summary->now_ms / WINDOW_STEP_MS) * WINDOW_RANGES;
+        for (size_t i = 0; i < WINDOW_RANGES; i++) {
+            is_chosen[i % LOWEST_RANGES] =
+                is_chosen[LOWEST_RANGES + (window + i) % (count - LOWEST_RANGES)] = true;
+        }
+        for (size_t i = 0; i < MIN(recent->count, RECENT_FINISHES); i++) {
+            const struct range *range = ranges_find(summary->ranges, count, recent->offsets[i]);
+            is_chosen[range != NULL ? range - summary->ranges : 0] = true;
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (is_chosen == NULL || is_chosen[i]) {
+            checkpoint_add_range(&summary->checkpoint, summary->ranges[i]);
+        }
+    }
+    free(is_chosen);
+    free(summary->ranges);
+}
+
+/* A stub does not know its record's epoch, and a wrong one would look like a truncation. */
+static int32_t epoch_at(const struct progress *progress, int64_t watermark) {
+    const struct task *oldest = progress_oldest(progress);
+    if (oldest != NULL && oldest->offset == watermark) {
+        return oldest->leader_epoch;
+    }
+    return watermark == progress->position ? progress->leader_epoch : -1;
+}
+
+struct checkpoint progress_checkpoint(const struct progress *progress, int64_t now_ms) {
+    int64_t watermark = progress_watermark(progress);
+    struct summary summary = {progress, now_ms, .finished_from = watermark};
+    summary.checkpoint = (struct checkpoint){
+        .offset = watermark,
+        .leader_epoch = epoch_at(progress, watermark),
+        .cluster = progress->inherited.cluster,
+        .log_epoch = progress->log_epoch,
+        .lag_rules = progress->lag_rules,
+    };
+    memcpy(summary.checkpoint.topic_id, progress->inherited.topic_id, TOPIC_ID_SIZE);
+    add_own(&summary);
+    pass_on_inherited(&summary);
+    choose_ranges(&summary);
+    return summary.checkpoint;
+}
+
+struct checkpoint progress_staged_checkpoint(const struct progress *progress, int64_t now_ms) {
+    struct checkpoint checkpoint = progress_checkpoint(progress, now_ms);
+    checkpoint.finished_count = 0;
+    checkpoint.offset = progress->position;
+    checkpoint.leader_epoch = progress->leader_epoch;
+    LIST_EACH (link, &progress->unfinished) {
+        const struct task *task = task_by_offset(link);
+        if (task->state != TASK_STAGED || task->due_ms > now_ms) {
+            checkpoint.offset = task->offset;
+            checkpoint.leader_epoch = task->leader_epoch;
+            break;
+        }
+    }
+    checkpoint_advance(&checkpoint, checkpoint.offset);
+    return checkpoint;
+}

@@ -1,0 +1,183 @@
+#include "lane/refetch.h"
+
+#include "base/alloc.h"
+#include "lane/backlog.h"
+
+/* A key gets no more tasks than this from the backlog. */
+#define KEY_TASKS_MAX 1024
+#define AGAIN_AFTER_FAILURE_MS 500
+/* A walk over the stubs is followed by a rest, so that it takes a small part of the time. These
+ * many take about a twentieth of a millisecond. */
+#define STUBS_A_MS 20000
+#define LOOKUPS_A_MS 1000
+#define REST_IN_VAIN_MS 100
+
+struct stub_walk {
+    const struct lane_context *context;
+    const struct partition *partition;
+    int64_t allowance;      /* for stubs of no share */
+    struct hash_map picked; /* how many of each key */
+    uint64_t blocked_key;   /* the last one met */
+    int64_t lookups;
+    int64_t again_at_ms;
+    struct builder offsets;
+};
+
+/* Stubs are older than what is being read, so they may take the buffer over its limit. */
+static bool has_room(const struct lane_context *context) {
+    const struct buffer *buffer = &context->scheduler.buffer;
+    return 2 * buffer->used.records < 3 * buffer->limit.records &&
+           2 * buffer->used.bytes < 3 * buffer->limit.bytes;
+}
+
+static bool is_hungry(const struct lane_context *context, const struct share *share) {
+    return 2 * share->buffered <= backlog_quota(context, share);
+}
+
+static bool key_lets_in(struct stub_walk *walk, const struct stub *stub) {
+    const struct partition *partition = walk->partition;
+    if (stub->key_hash == walk->blocked_key) {
+        return false;
+    }
+    walk->lookups++;
+    const struct map_entry *picked = map_find(&walk->picked, stub->key_hash);
+    int64_t before = picked != NULL ? picked->number : 0;
+    const struct key *key = keys_find(&partition->keys, stub->key_hash);
+    bool is_next = stubs_before(&partition->progress.stubs, stub) == before;
+    bool is_stuck =
+        key != NULL ? key_is_stuck(key) : map_find(&partition->parked, stub->key_hash) != NULL;
+    if (is_next && !is_stuck && before + (key != NULL ? key->load.records : 0) < KEY_TASKS_MAX) {
+        map_get(&walk->picked, stub->key_hash)->number++;
+        return true;
+    }
+    walk->again_at_ms = is_next ? 0 : walk->again_at_ms;
+    walk->blocked_key = stub->key_hash;
+    return false;
+}
+
+static void pick(struct stub_walk *walk) {
+    int64_t horizon_ms = now_of(walk->context) + FETCH_AHEAD_MS;
+    STUBS_EACH (stub, &walk->partition->progress.stubs) {
+        int64_t *allowance = stub->share != NULL ? &stub->share->allowance : &walk->allowance;
+        if (stub_due_ms(stub) > horizon_ms) {
+            walk->again_at_ms = MIN(walk->again_at_ms, stub_due_ms(stub) - FETCH_AHEAD_MS);
+        } else if (*allowance > 0 && (!stub->is_ordered || key_lets_in(walk, stub))) {
+            builder_add(&walk->offsets, &stub->offset, sizeof stub->offset);
+            --*allowance;
+        }
+    }
+}
+
+static bool wants_walk(struct lane_context *context, const struct owned_partition *owned) {
+    bool is_wanted = time_has_come(context, owned->refetch_at_ms);
+    LIST_EACH (link, &owned->partition.progress.shares.behind) {
+        is_wanted = is_wanted || is_hungry(context, share_by_behind(link));
+    }
+    return is_wanted && time_has_come(context, owned->rests_until_ms);
+}
+
+/* What it picks may let others of their keys follow, so another walk comes after one that picks. */
+static struct refetch_order walk_stubs(struct lane_context *context,
+                                       struct owned_partition *owned) {
+    struct progress *progress = &owned->partition.progress;
+    struct stub_walk walk = {context, &owned->partition, backlog_budget(context),
+                             .again_at_ms = NEVER};
+    LIST_EACH (link, &progress->shares.behind) {
+        struct share *share = share_by_behind(link);
+        share->allowance = backlog_quota(context, share) - share->buffered;
+    }
+    stubs_tidy(&progress->stubs);
+    pick(&walk);
+    map_free(&walk.picked);
+    int64_t rest_ms = (int64_t)progress->stubs.count / STUBS_A_MS + walk.lookups / LOOKUPS_A_MS;
+    bool has_picked = walk.offsets.size > 0;
+    owned->refetch_at_ms = has_picked ? 0 : walk.again_at_ms;
+    owned->rests_until_ms =
+        now_of(context) + (has_picked ? rest_ms : MAX(REST_IN_VAIN_MS, 10 * rest_ms));
+    wake_at(context, MAX(owned->refetch_at_ms, owned->rests_until_ms));
+    return (struct refetch_order){owned->name, (int64_t *)(void *)walk.offsets.data,
+                                  walk.offsets.size / sizeof(int64_t)};
+}
+
+static void count_stubs(struct owned_set *set) {
+    struct backlog *backlog = &set->context->backlog;
+    backlog->records = backlog->partitions = 0;
+    OWNED_EACH (owned, set) {
+        struct stubs *stubs = &owned->partition.progress.stubs;
+        backlog->records += (int64_t)stubs->count;
+        backlog->partitions += stubs->count > 0;
+        if (stubs->count == 0) {
+            stubs_tidy(stubs);
+        }
+    }
+}
+
+void refetch_turn(struct refetcher *refetcher) {
+    struct lane_context *context = refetcher->partitions->context;
+    if (context->backlog.records == 0) {
+        return;
+    }
+    count_stubs(refetcher->partitions);
+    if (refetcher->is_asking || !has_room(context) ||
+        !time_has_come(context, refetcher->next_at_ms)) {
+        return;
+    }
+    struct builder orders = {0};
+    OWNED_EACH (owned, refetcher->partitions) {
+        if (owned->partition.open && owned->partition.progress.stubs.count > 0 &&
+            wants_walk(context, owned)) {
+            struct refetch_order order = walk_stubs(context, owned);
+            builder_add(&orders, &order, order.count > 0 ? sizeof order : 0);
+        }
+    }
+    struct refetch_order *items = (struct refetch_order *)(void *)orders.data;
+    size_t count = orders.size / sizeof *items;
+    if (count > 0) {
+        refetcher->is_asking = true;
+        context->ports.second_reader->fetch(context->ports.second_reader, items, count);
+    }
+    for (size_t i = 0; i < count; i++) {
+        free(items[i].offsets);
+    }
+    free(items);
+}
+
+static void note_gone(struct lane_context *context, struct owned_partition *owned,
+                      struct stub *stub) {
+    struct log_about about = about_partition(owned);
+    about.offset = stub->offset;
+    log_error(
+        &about,
+        "a record that waited in the log is no longer there: it has expired, or was compacted "
+        "or truncated away. Raise the topic's retention");
+    context->metrics.records_expired_total++;
+    stubs_remove(&owned->partition.progress.stubs, stub);
+}
+
+void refetch_take_record(struct refetcher *refetcher, const struct topic_partition *name,
+                         int64_t offset, struct arrival *arrival) {
+    struct lane_context *context = refetcher->partitions->context;
+    struct owned_partition *owned = owned_find(refetcher->partitions, name);
+    struct stub *stub = owned != NULL ? stubs_find(&owned->partition.progress.stubs, offset) : NULL;
+    if (stub == NULL || stubs_before(&owned->partition.progress.stubs, stub) > 0 ||
+        !has_room(context) || !owned->partition.open) {
+        return;
+    }
+    struct task *task =
+        arrival != NULL ? router_readmit(&context->router, &owned->partition, arrival, stub) : NULL;
+    if (task == NULL) {
+        note_gone(context, owned, stub);
+        return;
+    }
+    context->metrics.records_refetched_total++;
+}
+
+void refetch_note_end(struct refetcher *refetcher, const char *problem) {
+    struct lane_context *context = refetcher->partitions->context;
+    refetcher->is_asking = false;
+    task_set_text(&refetcher->problem, problem);
+    if (problem != NULL) {
+        log_warn(&context->about, "the backlog cannot be read: %s; trying again", problem);
+        refetcher->next_at_ms = now_of(context) + AGAIN_AFTER_FAILURE_MS;
+    }
+}
