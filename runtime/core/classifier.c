@@ -112,23 +112,24 @@ const struct tenant *classify_tenant(const struct classifier *classifier,
 const char *classify_order(const struct classifier *classifier, struct field_reader *reader,
                            struct order_key *key, const struct field **field) {
     const char *problem = NULL;
-    *key = (struct order_key){.is_ordered = true, .is_by_fields = classifier->order.count > 0};
-    if (key->is_by_fields) {
+    bool is_by_fields = classifier->order.count > 0;
+    *key = (struct order_key){.is_ordered = true};
+    if (is_by_fields) {
         key_of(reader->record, ORDERING_PARTITION, &key->hash);
     }
     for (size_t i = 0; i < classifier->order.count && problem == NULL; i++) {
         struct field_value value;
         *field = classifier->order.items[i];
         if ((problem = field_read(reader, *field, &value)) != NULL) {
-            key->is_by_fields = false;
+            is_by_fields = false;
         } else if (value.type == VALUE_CONTAINER) {
             problem = "it is an object or an array; point at its members";
-            key->is_by_fields = false;
+            is_by_fields = false;
         } else {
             key->hash = XXH3_64bits_withSeed(value.bytes.data, value.bytes.size, key->hash);
         }
     }
-    if (!key->is_by_fields) {
+    if (!is_by_fields) {
         key->is_ordered = key_of(reader->record, classifier->ordering, &key->hash);
     }
     struct tenant tenant;

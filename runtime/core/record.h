@@ -119,7 +119,6 @@ enum ordering {
 struct order_key {
     uint64_t hash;
     bool is_ordered;
-    bool is_by_fields;
 };
 
 /* A larger one crowds the buffer, and is not parsed on the poll thread. */

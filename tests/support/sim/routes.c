@@ -255,7 +255,7 @@ void sim_check_routes_after_turn(struct sim_member *member) {
         bool is_held_back = pool->has_met_trouble || pool->is_paused || pool->settings.rate > 0 ||
                             scheduler->emitted.used.records > 0 ||
                             member->turn_at_ms <= sim_now_ms(member->sim);
-        SIM_EXPECT(is_held_back || list_is_empty(&route->turns) ||
+        SIM_EXPECT(is_held_back || !route_has_ready(route) ||
                        sim_room(pool, false) <= route->at_gate,
                    "a healthy route left its workers idle while records were ready");
     }
