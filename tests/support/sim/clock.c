@@ -3,6 +3,7 @@
 #include "tests/support/sim/model.h"
 
 #define BLOCK_SIZE ((size_t)64 * 1024)
+#define FREQUENT_FACTOR 6
 
 struct sim_timer {
     int64_t at_ms, order;
@@ -71,6 +72,7 @@ bool sim_fault(struct sim *sim, enum sim_count fault, int odds) {
 #define X(name, least) #name,
     static const char *const names[] = {SIM_COUNTS(X)};
 #undef X
+    odds = sim->is_frequent[fault] ? MAX(2, odds / FREQUENT_FACTOR) : odds;
     if (sim->is_calm || !sim->allows[fault] || !sim_one_in(sim, odds)) {
         return false;
     }

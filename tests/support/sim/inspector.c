@@ -160,6 +160,11 @@ void sim_check_inspection_after_turn(struct sim_member *member) {
     if (!member->settings.decodes) {
         return;
     }
+    LIST_EACH (link, &scheduler->partitions) {
+        const struct task *first = partition_by_link(link)->first_arrival;
+        SIM_EXPECT(first == NULL || !first->knows_key,
+                   "a record did not join the key that it knew");
+    }
     /* The oldest task of each partition, and the oldest that it has lost to a cut, may pass it. */
     int64_t limit = member->settings.scheduling.buffer.bytes;
     SIM_EXPECT(scheduler->decoded_bytes <= limit + (2 * SIM_PARTITIONS + 1) * SIM_DECODED_SIZE,

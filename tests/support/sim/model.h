@@ -542,8 +542,9 @@ struct sim {
     struct sim_clock clock;
     int64_t *counts;
     bool allows[SIM_COUNT_KINDS];
-    bool is_calm;   /* the faults have ended */
-    bool is_ending; /* no member starts any more */
+    bool is_frequent[SIM_COUNT_KINDS]; /* in a seed that is aimed at one rare situation */
+    bool is_calm;                      /* the faults have ended */
+    bool is_ending;                    /* no member starts any more */
 
     struct lane_settings settings;       /* of the main lane */
     const struct sim_config *config;     /* the latest */

@@ -24,6 +24,7 @@
     X(HTTP_SEEDS, 15)                                                                              \
     X(NO_GRACE_SEEDS, 2)                                                                           \
     X(ADAPTIVE_SEEDS, 25)                                                                          \
+    X(AIMED_SEEDS, 4)                                                                              \
     X(ROUTED_SEEDS, 30)                                                                            \
     X(DECODING_SEEDS, 20)                                                                          \
     X(FIELD_ORDER_SEEDS, 20)                                                                       \

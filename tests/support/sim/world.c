@@ -10,6 +10,32 @@
 #define LOOK_PERIOD_MS 200
 #define MOST_STEPS_AT_ONCE 10000
 
+static void allow_only(struct sim *sim, const enum sim_count *faults, size_t count) {
+    memset(sim->allows, 0, sizeof sim->allows);
+    for (size_t i = 0; i < count; i++) {
+        sim->allows[faults[i]] = sim->is_frequent[faults[i]] = true;
+    }
+    sim->counts[SIM_AIMED_SEEDS]++;
+}
+
+/* Two situations take so many coincidences that chance alone would hardly reach them. */
+static void aim(struct sim *sim) {
+    /* A first commit has no room for what the last owner gave back, and its answer is lost. */
+    static const enum sim_count at_first_commit[] = {SIM_RESHUFFLES, SIM_PAUSES,
+                                                     SIM_LOST_COMMIT_ANSWERS, SIM_STOPS};
+    /* A log that was cut grows back to the group's offset just before a revoke. */
+    static const enum sim_count at_same_offset[] = {SIM_RESHUFFLES, SIM_ELECTIONS, SIM_TRUNCATIONS};
+    if (sim_mode_is(sim, COMMIT_AT_MOST_ONCE)) {
+        sim->logs_change = false;
+        sim->metadata_limit = 16 + (size_t)sim_below(sim, 16);
+        allow_only(sim, at_first_commit, COUNT_OF(at_first_commit));
+    } else if (sim_mode_is(sim, COMMIT_TRANSACTION)) {
+        sim->logs_change = true;
+        sim->metadata_limit = SIM_METADATA_SIZE;
+        allow_only(sim, at_same_offset, COUNT_OF(at_same_offset));
+    }
+}
+
 static void choose_modes(struct sim *sim) {
     static const enum commit_mode modes[] = {COMMIT_WATERMARK,    COMMIT_WATERMARK,
                                              COMMIT_WATERMARK,    COMMIT_POSTGRES,
@@ -31,6 +57,9 @@ static void choose_modes(struct sim *sim) {
         sim->allows[fault] = !sim_one_in(sim, 3);
     }
     sim->allows[SIM_ELECTIONS] = sim->allows[SIM_TRUNCATIONS] = true;
+    if (sim_one_in(sim, 4)) {
+        aim(sim);
+    }
 
     sim->counts[SIM_WATERMARK_SEEDS + mode]++;
     sim->counts[SIM_EAGER_SEEDS + sim->protocol]++;
