@@ -456,6 +456,7 @@ void scheduler_remove_partition(struct partition *partition) {
 
 void partition_set_open(struct partition *partition, bool open) {
     partition->open = open;
+    partition->scheduler->has_freed_arrivals |= open && partition->first_arrival != NULL;
     for (size_t slot = 0; slot < partition->queue_count; slot++) {
         if (partition->queues[slot] != NULL) {
             update_turn(partition->queues[slot], partition->scheduler->routes[slot]);

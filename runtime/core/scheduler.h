@@ -67,7 +67,7 @@ struct scheduler {
     struct list outbox, uninspected, undecoded;
     int64_t undecoded_count, unplaced_count; /* the second is in any state of inspection */
     int64_t decoded_bytes;
-    bool has_freed_arrivals;  /* a first arrival has been skipped, so those behind it may join */
+    bool has_freed_arrivals;  /* by a skip, or by opening their partition */
     int64_t running, at_gate; /* the first includes the second */
     struct load staged;
     size_t give_back_size; /* of a commit's metadata in at-most-once mode; otherwise 0 */

@@ -91,8 +91,12 @@ static bool is_inspected(const struct lane_context *context, const struct task *
     return task->has_route && (task->knows_key || needs_no_key(context, task));
 }
 
+/* Nothing is dropped from a closed partition, whose last commit may have been made. */
 static void let_arrivals_in(struct lane_context *context, struct partition *partition) {
-    for (struct task *task; (task = partition->first_arrival) != NULL;) {
+    for (struct task *task; (task = partition->first_arrival) != NULL && !task->skipped;) {
+        if (needs_no_key(context, task) && !partition->open) {
+            return;
+        }
         if (needs_no_key(context, task)) {
             COUNT_FOR_ROUTE(&context->metrics, task->route, records_ignored_total);
             partition_drop_arrival(partition);
@@ -179,9 +183,7 @@ static void ask_for_oldest(struct inspections *inspections, const struct list *t
 void inspection_turn(struct inspections *inspections) {
     struct scheduler *scheduler = &inspections->context->scheduler;
     struct inspector *inspector = inspections->context->ports.inspector;
-    if (scheduler->unplaced_count == 0 && inspections->problem != NULL) {
-        task_set_text(&inspections->problem, NULL); /* those that waited were skipped or revoked */
-    }
+
     if (scheduler->has_freed_arrivals) {
         scheduler->has_freed_arrivals = false;
         LIST_EACH (link, &scheduler->partitions) {
@@ -195,9 +197,12 @@ void inspection_turn(struct inspections *inspections) {
                 ask_for_oldest(inspections, &partition_by_link(link)->progress.detached);
                 ask_for_oldest(inspections, &partition_by_link(link)->progress.unfinished);
             }
-            return;
+            break;
         }
         ask(inspections, task_by_state(scheduler->uninspected.next));
+    }
+    if (scheduler->unplaced_count == 0 && inspections->problem != NULL) {
+        task_set_text(&inspections->problem, NULL); /* those that waited were skipped or revoked */
     }
 }
 

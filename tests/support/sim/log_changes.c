@@ -48,6 +48,12 @@ static void elect(struct sim *sim, struct sim_log *log) {
     if (commits_name_log(sim, log) && sim_fault(sim, SIM_TRUNCATIONS, 2)) {
         int64_t lost = sim_below(sim, LONGEST_CUT);
         cut(sim, log, MAX(0, log->end - lost));
+        if (sim->refills_cuts && log->end < log->commit.offset) {
+            SIM_EACH_MEMBER(member, sim) {
+                sim_crash(member);
+            }
+            sim_refill(sim, log);
+        }
     }
     sim_notify_readers(sim, log);
 }

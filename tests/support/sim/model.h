@@ -145,6 +145,8 @@ struct sim_entry *sim_append(struct sim *sim, struct sim_log *log, struct sim_re
 struct arrival sim_arrival(const struct sim_entry *entry, struct header headers[SIM_HEADERS]);
 int64_t sim_end_of_epoch(const struct sim_log *log, int32_t epoch);
 void sim_grow_retry_topic(struct sim *sim);
+/* Has a log that was cut end at its commit's offset again. */
+void sim_refill(struct sim *sim, struct sim_log *log);
 
 /* log_changes.c: elections, truncation, a new topic of the same name, and a move to a mirror. */
 
@@ -556,6 +558,7 @@ struct sim {
     enum sim_protocol protocol;
     enum sim_store store;
     bool logs_change;
+    bool refills_cuts;     /* and then starts new members, whom the cut has not troubled */
     bool has_gone_back;    /* a reader has delivered records twice */
     bool hides_members;    /* the coordinator refuses to describe the group */
     size_t metadata_limit; /* of the broker */

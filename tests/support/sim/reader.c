@@ -215,7 +215,10 @@ static void set_fetching(struct partition_reader *reader, bool on) {
 }
 
 static void seek(struct partition_reader *reader, int64_t offset, int32_t leader_epoch) {
-    if (!reader->may_lose_seek || !sim_fault(reader->member->sim, SIM_LOST_SEEKS, 20)) {
+    /* A lane gives up after eight doubts in a row, and each lost seek costs it two. */
+    bool is_last_chance = reader->partition->progress.doubts > 6;
+    if (!reader->may_lose_seek || is_last_chance ||
+        !sim_fault(reader->member->sim, SIM_LOST_SEEKS, 20)) {
         log_debug(NULL, "seeks %" PRId64 " with epoch %d", offset, leader_epoch);
         move_to(reader, offset, leader_epoch);
     }

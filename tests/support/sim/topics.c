@@ -143,6 +143,16 @@ static void produce_burst(void *subject) {
     sim_after(sim, sim_below(sim, 2 * size * SIM_STORM_MS / SIM_RECORDS), produce_burst, sim);
 }
 
+void sim_refill(struct sim *sim, struct sim_log *log) {
+    for (int i = 0; i < 2 && log->end < log->commit.offset && sim->record_count < SIM_RECORDS;
+         i++) {
+        produce_record(sim, log);
+    }
+    while (log->end < log->commit.offset) {
+        sim_append(sim, log, NULL, NULL);
+    }
+}
+
 void sim_grow_retry_topic(struct sim *sim) {
     sim->topics[LANE_RETRY].partition_count++;
     sim_announce_topics(sim);

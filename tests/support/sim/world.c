@@ -30,7 +30,7 @@ static void aim(struct sim *sim) {
         sim->metadata_limit = 16 + (size_t)sim_below(sim, 16);
         allow_only(sim, at_first_commit, COUNT_OF(at_first_commit));
     } else if (sim_mode_is(sim, COMMIT_TRANSACTION)) {
-        sim->logs_change = true;
+        sim->logs_change = sim->refills_cuts = true;
         sim->metadata_limit = SIM_METADATA_SIZE;
         allow_only(sim, at_same_offset, COUNT_OF(at_same_offset));
     }
