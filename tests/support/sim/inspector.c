@@ -99,7 +99,11 @@ static void answer(void *subject) {
             member->settings.scheduling.buffer.bytes;
     }
     log_debug(NULL, "record %td is inspected, with result %d", record - sim->records, reply.result);
+    const struct partition *partition = inquiry->reader->partition;
+    int64_t unfinished = partition->load.records;
     lane_on_inspected(member->lane, inquiry->task, &reply);
+    SIM_EXPECT(partition->open || partition->load.records == unfinished,
+               "a record was dropped from a closed partition");
 }
 
 static struct inquiry *inspect(struct inspector *port, struct task *task,
