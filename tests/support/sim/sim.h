@@ -113,7 +113,7 @@
     X(UNKNOWN_BUT_COMMITTED, 10)                                                                   \
     X(UNKNOWN_AND_ABORTED, 60)                                                                     \
     X(PARTIAL_SCANS, 30)                                                                           \
-    X(REFUSED_BYSTANDERS, 20)                                                                      \
+    X(REFUSED_BYSTANDERS, 10)                                                                      \
     X(OUTPUTS, 1000)                                                                               \
     X(DEAD_LETTERS, 900)                                                                           \
     X(SKIPPED_RECORDS, 40)                                                                         \
