@@ -1,4 +1,4 @@
-# make chaos [SEED=7 or 1-21] [MINUTES=2], and make soak [MINUTES=20]; see docs/evidence.md.
+# make chaos [SEED=7 or 1-30] [MINUTES=2], and make soak [MINUTES=20]; see docs/evidence.md.
 chaos soak: deps-test
 	@$(MAKE) $(PARALLEL) all $(BUILD)/tests/plugins/chaos.so
 	@BUILD=$(BUILD) scripts/chaos $@ $(if $(SEED),--seeds $(SEED)) $(if $(MINUTES),--minutes $(MINUTES))

@@ -1,4 +1,5 @@
-"""Shows that the checker can fail: builds weir with one rule broken, and expects the right breach."""
+"""Shows that the checker can fail: builds weir with one rule broken, or runs an app that ignores
+weir.first_time, and expects the right breach."""
 
 import sys
 import tempfile
@@ -76,19 +77,33 @@ def build_with(folder, file, old, new):
     return folder / "mutant"
 
 
+def is_caught(cluster, name, seed, breach, **options):
+    options = SimpleNamespace(keep=False, **options)
+    caught = any(run_seed(cluster, seed, options)[0][breach] for _ in range(TRIES))
+    print(f"{'caught' if caught else 'MISSED'}: {name}")
+    return caught
+
+
+def is_chosen(name):
+    return any(word in name for word in sys.argv[1:] or [""])
+
+
 def main():
     """Arguments pick the builds whose names contain them."""
-    chosen = [each for each in BREAKS if any(word in each[0] for word in sys.argv[1:] or [""])]
+    chosen = [each for each in BREAKS if is_chosen(each[0])]
     missed = 0
     with ExitStack() as stack:
         cluster = Cluster(stack)
         for name, file, old, new, (seed, faults), breach in chosen:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             program = build_with(folder, file, old, new)
-            options = SimpleNamespace(program=program, minutes=0.25, faults=faults, keep=False)
-            caught = any(run_seed(cluster, seed, options)[0][breach] for _ in range(TRIES))
-            print(f"{'caught' if caught else 'MISSED'}: {name}")
-            missed += not caught
+            options = {"program": program, "minutes": 0.25, "faults": faults, "manner": "careful"}
+            missed += not is_caught(cluster, name, seed, breach, **options)
+        # The seed's load has no copies, so each second effect comes from a second delivery.
+        if is_chosen(name := "an app that ignores first_time"):
+            options = {"program": BUILD / "weir", "minutes": 0.1, "faults": ["kill_app"]}
+            options["manner"] = "careless"
+            missed += not is_caught(cluster, name, 9, "repeated effects", **options)
     return missed
 
 

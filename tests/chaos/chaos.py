@@ -15,36 +15,43 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import check
+import check_app
 import evidence
 from commits import history_of
 from faults import FAULTS, schedules
 from fleet import BUILD, PROTOCOLS, Fleet, Setup
 from load import Load
 from nodes import CAN_PARTITION, Network, run, wait_for
-from servers import Kafka, Postgres, Redis
+from servers import App, Kafka, Postgres, Redis
 from tenures import tenures_in
 
+# The commit mode, the store, and for an HTTP app the format.
 MODES = [
-    ("watermark", "none"),
-    ("postgres", "postgres"),
-    ("transaction", "none"),
-    ("watermark", "redis"),
-    ("at-most-once", "none"),
-    ("watermark", "postgres"),
-    ("transaction", "postgres"),
+    ("watermark", "none", None),
+    ("postgres", "postgres", None),
+    ("transaction", "none", None),
+    ("watermark", "redis", None),
+    ("at-most-once", "none", None),
+    ("watermark", "postgres", None),
+    ("transaction", "postgres", None),
+    ("watermark", "none", "json"),
+    ("watermark", "none", "raw"),
+    ("transaction", "none", "json"),
 ]
 PARTITIONS = 6
 RATE = 150
+APP_RATE = 50  # which one Python process keeps up with on a busy machine
+KEEP_S = 30  # so that keys are pruned during a run, but outlast a frozen sender
 STILL_S = 90  # with every fault healed, a lag that stands this long is stuck
 
 
 def setup_of(seed):
-    """Any 21 seeds in a row cover each mode under each protocol that weir allows for it."""
-    mode, store = MODES[(seed - 1) % len(MODES)]
+    """Any 30 seeds in a row cover each mode under each protocol that weir allows for it."""
+    mode, store, format = MODES[(seed - 1) % len(MODES)]
     protocol = list(PROTOCOLS)[(seed - 1) % len(PROTOCOLS)]
     if (mode, protocol) == ("transaction", "kip-848"):
         protocol = "cooperative"
-    return Setup(mode, store, protocol, static=seed % 4 == 0)
+    return Setup(mode, store, protocol, static=seed % 4 == 0, format=format)
 
 
 class Cluster:
@@ -55,10 +62,11 @@ class Cluster:
         self.redis = Redis(stack, network, self.folder)
         self.postgres = Postgres(stack, network, self.folder)
         self.weir_nodes = [network.add_node() for _ in range(4)]
+        self.app_node = network.add_node()
 
 
 class Run:
-    def __init__(self, stack, cluster, seed, program):
+    def __init__(self, stack, cluster, seed, program, manner="careful"):
         self.seed, self.setup = seed, setup_of(seed)
         self.kafka, self.redis, self.postgres = cluster.kafka, cluster.redis, cluster.postgres
         self.weir_nodes = cluster.weir_nodes
@@ -72,18 +80,37 @@ class Run:
 
         self.kafka.create_topic(self.topic, PARTITIONS)
         self.kafka.create_topic(f"{self.topic}.output", 2)
-        settings = {"bootstrap": self.kafka.bootstrap, "topic": self.topic, "store_settings": ""}
-        if self.store is not None:
+        settings = {
+            "bootstrap": self.kafka.bootstrap,
+            "topic": self.topic,
+            "handler": BUILD / "tests/plugins/chaos.so",
+            "handler_settings": f"output = {self.topic}.output",
+            "store_settings": "",
+        }
+        if self.setup.format:
+            self.store = self.postgres
+            self.app = App(stack, cluster.app_node, self.folder, self.postgres, manner)
+            self.app.restart()
+            settings["handler"] = f"{self.app.url}/{self.setup.format}"
+            settings["handler_settings"] = f"format = {self.setup.format}"
+            settings["store_settings"] = (
+                f"{'id = header:id' if self.setup.has_event_ids else ''}\n"
+                f"keep = {KEEP_S}s\n[postgres]\nurl = {self.postgres.url}"
+            )
+        elif self.store is not None:
             settings["store_settings"] = (
                 f"id = header:id\n[{self.setup.store}]\nurl = {self.store.url}"
             )
         self.fleet = Fleet(stack, self.weir_nodes, self.folder, self.setup, settings, program)
+        # First, since the user weir would create the table in the schema of its own name.
+        self.postgres.sql("DROP SCHEMA IF EXISTS weir CASCADE")
         self.postgres.sql(
             "DROP TABLE IF EXISTS effects; CREATE TABLE effects (n serial, event text)"
         )
         if self.store is self.postgres:
             run(program, "migrate", "-c", self.fleet.config_path)
-        self.load = Load(self.kafka.bootstrap, self.topic, seed, RATE, self.store is not None)
+        rate = APP_RATE if self.setup.format else RATE
+        self.load = Load(self.kafka.bootstrap, self.topic, seed, rate, self.setup.has_event_ids)
         stack.callback(self.load.stopping.set)
 
     @property
@@ -147,7 +174,7 @@ class Run:
         return check.Evidence(
             self.setup,
             {(each.partition(), each.offset()): self.load.sent[each.value()] for each in source},
-            evidence.read_calls(self.folder / "ledger"),
+            [] if self.setup.format else evidence.read_calls(self.folder / "ledger"),
             read("retry") if self.setup.has_retry_topic else [],
             read("dlq"),
             [place for place, _ in outputs],
@@ -159,6 +186,14 @@ class Run:
             history_of(evidence.read_topic(self.kafka, "__consumer_offsets"), self.groups),
             tenures_in(self.fleet.lives),
         )
+
+    def judge(self, found):
+        """Returns the breaches, and figures of what is allowed."""
+        if not self.setup.format:
+            return check.breaches(found), check.allowed(found)
+        steps = evidence.read_app_steps(self.folder / "ledger")
+        (keys,) = self.postgres.sql("SELECT count(*) FROM weir.idempotency_keys")
+        return check_app.breaches(found, steps), check_app.allowed(found, steps, int(keys))
 
 
 def keep_files(cluster, run):
@@ -172,17 +207,18 @@ def keep_files(cluster, run):
 def run_seed(cluster, seed, options):
     """Returns its figures, and whether every guarantee held."""
     with ExitStack() as stack:
-        run = Run(stack, cluster, seed, options.program)
+        run = Run(stack, cluster, seed, options.program, options.manner)
         try:
             run.torment(60 * options.minutes, options.faults)
             stuck = run.settle()
             found = run.gather()
-            breaches = check.breaches(found) | {"bad exits": run.fleet.complaints}
+            breaches, allowed = run.judge(found)
+            breaches["bad exits"] = run.fleet.complaints
         except Exception:
             keep_files(cluster, run)
             raise
     figures = {"faults": run.injected.total(), "records": len(found.events), "stuck": stuck}
-    figures |= {name: len(cases) for name, cases in breaches.items()} | check.allowed(found)
+    figures |= {name: len(cases) for name, cases in breaches.items()} | allowed
     print(f"seed {seed} ({run.setup}): {describe(figures)}")
     for cause, count in Counter(run.fleet.exits).items():
         print(f"  exited {count} times with: {cause[:160]}")
@@ -209,11 +245,11 @@ def seeds_in(text):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=seeds_in, default=[1], help="such as 7, or 1-21, or 2,5")
+    parser.add_argument("--seeds", type=seeds_in, default=[1, 8], help="such as 7, or 1-30, or 2,5")
     parser.add_argument("--minutes", type=float, default=2, help="of faults, for each seed")
     parser.add_argument("--faults", nargs="+", choices=FAULTS, help="inject only these")
     parser.add_argument("--program", type=Path, default=BUILD / "weir")
-    parser.set_defaults(keep=True)
+    parser.set_defaults(keep=True, manner="careful")
     options = parser.parse_args()
     if not CAN_PARTITION:
         print("Not root, so there are no network partitions.")

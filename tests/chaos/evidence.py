@@ -29,6 +29,12 @@ def read_calls(path):
     return sorted(calls.values(), key=lambda call: call.started_us)
 
 
+def read_app_steps(path):
+    """The ledger of tests/chaos/app.py, as (step, place)."""
+    lines = (line.split() for line in path.read_text().splitlines() if line.endswith(" ."))
+    return [(step, (int(partition), int(offset))) for step, partition, offset, _ in lines]
+
+
 def open_consumer(kafka, group):
     settings = {"enable.auto.commit": False, "enable.partition.eof": True}
     return Consumer({"bootstrap.servers": kafka.bootstrap, "group.id": group, **settings, **QUIET})

@@ -161,6 +161,18 @@ def reload(run, chance, seconds):
     run.fleet.configure(workers=chance.randint(8, 32))
 
 
+@fault("app", weight=3, only_if=lambda setup: setup.format)
+def kill_app(run, chance, seconds):
+    run.app.stop()
+    time.sleep(seconds / 6)
+    run.app.restart()
+
+
+@fault("app", only_if=lambda setup: setup.format)
+def freeze_app(run, chance, seconds):
+    freeze([run.app.process.pid], seconds / 3)
+
+
 @fault("kafka", weight=2)
 def kill_broker(run, chance, seconds):
     with some_broker(run, chance) as broker:
@@ -227,20 +239,20 @@ def refuse_dead_letters(run, chance, seconds):
         time.sleep(seconds)
 
 
-@fault("store", weight=2, only_if=lambda setup: setup.store != "none")
+@fault("store", weight=2, only_if=lambda setup: setup.has_database)
 def restart_store(run, chance, seconds):
     run.store.stop()
     time.sleep(seconds / 3)
     run.store.restart()
 
 
-@fault("store", only_if=lambda setup: setup.store != "none")
+@fault("store", only_if=lambda setup: setup.has_database)
 def freeze_store(run, chance, seconds):
     freeze(run.store.family(), seconds / 2)
 
 
 # The mean seconds of calm between the faults of each lane.
-CALM_S = {"weir": 3, "handler": 5, "kafka": 5, "store": 20}
+CALM_S = {"weir": 3, "handler": 5, "kafka": 5, "store": 20, "app": 6}
 LONGEST_S = 9  # which outlasts a session
 
 

@@ -11,6 +11,8 @@ from nodes import Service, run
 
 BUILD = Path(os.environ.get("BUILD", "build")).resolve()
 ATTEMPTS = 4
+DEADLINE_S = 1
+APP_GRACE_S = 1
 DRAIN_S = 5
 BUFFER_RECORDS = 600
 # Why weir may exit unasked. Under KIP-848 the id of a killed static member stays taken for a session.
@@ -32,17 +34,18 @@ topic.metadata.refresh.interval.ms = 3000
 {protocol}
 [main]
 topics = {topic}
-handler = {build}/tests/plugins/chaos.so
+handler = {handler}
 workers = {workers}
-deadline = 1s
-grace = 300ms
+{batching}
+deadline = {deadline}s
+grace = {grace}
 drain = {drain}s
 buffer.records = {buffer_records}
 [retry]
 topic = {retry_topic}
 workers = 8
-deadline = 1s
-grace = 300ms
+deadline = {deadline}s
+grace = {grace}
 attempts = {attempts}
 backoff = 800ms, 200ms
 [dlq]
@@ -56,7 +59,7 @@ store = {store}
 [admin]
 listen = off
 [handler]
-output = {topic}.output
+{handler_settings}
 """
 
 
@@ -66,9 +69,20 @@ class Setup:
     store: str
     protocol: str
     static: bool
+    format: str | None = None  # of the requests to tests/chaos/app.py, if that is the handler
 
     def __str__(self):
-        return f"{self.mode}, {self.store}, {self.protocol}{', static' if self.static else ''}"
+        store = f"HTTP {self.format}" if self.format else self.store
+        return f"{self.mode}, {store}, {self.protocol}{', static' if self.static else ''}"
+
+    @property
+    def has_event_ids(self):
+        """Otherwise a record is known by its position."""
+        return self.store != "none" or self.format == "json"
+
+    @property
+    def has_database(self):
+        return self.store != "none" or self.format is not None
 
     @property
     def has_retry_topic(self):
@@ -158,7 +172,9 @@ class Fleet(threading.Thread):
         fresh.write_text(
             CONFIG.format(
                 **self.settings,
-                build=BUILD,
+                batching="batch = 8\nbatch.wait = 100ms" if self.setup.format == "json" else "",
+                deadline=DEADLINE_S,
+                grace=f"{APP_GRACE_S}s" if self.setup.format else "300ms",
                 protocol=PROTOCOLS[self.setup.protocol],
                 mode=self.setup.mode,
                 store=self.setup.store,

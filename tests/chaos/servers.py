@@ -1,4 +1,4 @@
-"""Three Kafka brokers, Redis and Postgres, each on a node of its own."""
+"""Three Kafka brokers, Redis, Postgres and an HTTP app, each on a node of its own."""
 
 import ctypes
 import functools
@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import signal
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -178,3 +179,11 @@ class Postgres(Service):
 
     def sql(self, statement):
         return run(self.programs / "psql", "-XAtc", statement, self.url).splitlines()
+
+
+class App(Service):
+    def __init__(self, stack, node, folder, postgres, manner):
+        self.url = f"http://{node.address}:18080"
+        command = [sys.executable, "-Bu", Path(__file__).with_name("app.py"), node.address]
+        command += ["18080", postgres.url, folder, manner]
+        super().__init__(stack, node, folder / "app.log", command, "listening")
