@@ -134,7 +134,8 @@ const struct setting settings[] = {
      .help = "Its private key, unless the certificate's file holds it."},
 
     {"postgres", "url", SETTING_TEXT, FIELD(postgres_url),
-     .help = "Any libpq connection string."},
+     .help = "Any libpq connection string. With it, weir also prunes the keys of "
+             "`weir.first_time`."},
     {"postgres", "connections", SETTING_NUMBER, FIELD(postgres_connections), "16",
      .min = 1, .max = 4096,
      .help = "Most connections that a lane's workers share."},
