@@ -479,6 +479,7 @@ void scheduler_remove_partition(struct partition *partition) {
 
 void partition_set_open(struct partition *partition, bool open) {
     partition->open = open;
+    partition->scheduler->has_freed_arrivals |= open && partition->first_arrival != NULL;
     shares_set_open(&partition->progress.shares, open);
 }
 

@@ -101,10 +101,11 @@ static bool is_inspected(const struct lane_context *context, const struct task *
     return task->has_route && (task->knows_key || needs_no_key(context, task));
 }
 
+/* Nothing goes on in a closed partition, whose last commit may have been made. */
 static void let_arrivals_in(struct lane_context *context, struct partition *partition) {
     struct progress *progress = &partition->progress;
-    for (struct task *task; (task = partition->first_arrival) != NULL &&
-                            (needs_no_key(context, task) || can_let_in(task));) {
+    for (struct task *task; (task = partition->first_arrival) != NULL && partition->open &&
+                            !task->skipped && (needs_no_key(context, task) || can_let_in(task));) {
         bool is_known = task->has_route && task->route != context->scheduler.undecodable;
         if (task->may_be_finished && is_known && task->knows_key &&
             progress_inherits_finish(progress, task)) {
@@ -196,9 +197,7 @@ static void ask_for_oldest(struct inspections *inspections, const struct list *t
 void inspection_turn(struct inspections *inspections) {
     struct scheduler *scheduler = &inspections->context->scheduler;
     struct inspector *inspector = inspections->context->ports.inspector;
-    if (scheduler->unplaced_count == 0 && inspections->problem != NULL) {
-        task_set_text(&inspections->problem, NULL); /* those that waited were skipped or revoked */
-    }
+
     if (scheduler->has_freed_arrivals) {
         scheduler->has_freed_arrivals = false;
         LIST_EACH (link, &scheduler->partitions) {
@@ -212,9 +211,12 @@ void inspection_turn(struct inspections *inspections) {
                 ask_for_oldest(inspections, &partition_by_link(link)->progress.detached);
                 ask_for_oldest(inspections, &partition_by_link(link)->progress.unfinished);
             }
-            return;
+            break;
         }
         ask(inspections, task_by_state(scheduler->uninspected.next));
+    }
+    if (scheduler->unplaced_count == 0 && inspections->problem != NULL) {
+        task_set_text(&inspections->problem, NULL); /* those that waited were skipped or revoked */
     }
 }
 

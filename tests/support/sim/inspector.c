@@ -99,7 +99,11 @@ static void answer(void *subject) {
             member->settings.scheduling.buffer.bytes;
     }
     log_debug(NULL, "record %td is inspected, with result %d", record - sim->records, reply.result);
+    const struct partition *partition = inquiry->reader->partition;
+    int64_t unfinished = partition->load.records;
     lane_on_inspected(member->lane, inquiry->task, &reply);
+    SIM_EXPECT(partition->open || partition->load.records == unfinished,
+               "a record was dropped from a closed partition");
 }
 
 static struct inquiry *inspect(struct inspector *port, struct task *task,
@@ -159,6 +163,11 @@ void sim_check_inspection_after_turn(struct sim_member *member) {
     const struct scheduler *scheduler = &sim_context_of(member)->scheduler;
     if (!member->settings.decodes) {
         return;
+    }
+    LIST_EACH (link, &scheduler->partitions) {
+        const struct task *first = partition_by_link(link)->first_arrival;
+        SIM_EXPECT(first == NULL || !first->knows_key || first->skipped || !first->partition->open,
+                   "a record did not join the key that it knew");
     }
     /* The oldest task of each partition, and the oldest that it has lost to a cut, may pass it. */
     int64_t limit = member->settings.scheduling.buffer.bytes;

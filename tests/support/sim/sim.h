@@ -24,6 +24,7 @@
     X(HTTP_SEEDS, 15)                                                                              \
     X(NO_GRACE_SEEDS, 2)                                                                           \
     X(ADAPTIVE_SEEDS, 25)                                                                          \
+    X(AIMED_SEEDS, 4)                                                                              \
     X(ROUTED_SEEDS, 30)                                                                            \
     X(DECODING_SEEDS, 20)                                                                          \
     X(FIELD_ORDER_SEEDS, 20)                                                                       \
@@ -112,7 +113,7 @@
     X(UNKNOWN_BUT_COMMITTED, 10)                                                                   \
     X(UNKNOWN_AND_ABORTED, 60)                                                                     \
     X(PARTIAL_SCANS, 30)                                                                           \
-    X(REFUSED_BYSTANDERS, 20)                                                                      \
+    X(REFUSED_BYSTANDERS, 10)                                                                      \
     X(OUTPUTS, 1000)                                                                               \
     X(DEAD_LETTERS, 900)                                                                           \
     X(SKIPPED_RECORDS, 40)                                                                         \
