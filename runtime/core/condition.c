@@ -145,7 +145,10 @@ void condition_free(struct condition *condition) {
 bool wildcard_matches(const struct wildcard *wildcard, struct bytes bytes) {
     const char *at = bytes.data, *end = at + bytes.size;
     if (!wildcard->has_star) {
-        return bytes.size == wildcard->size && memcmp(at, wildcard->text, bytes.size) == 0;
+        /* Names of types often differ only towards their end. */
+        return bytes.size == wildcard->size &&
+               (bytes.size == 0 || (end[-1] == wildcard->text[bytes.size - 1] &&
+                                    memcmp(at, wildcard->text, bytes.size) == 0));
     }
     const char *piece = wildcard->text, *last = (char *)memrchr(piece, '\0', wildcard->size) + 1;
     size_t head = strlen(piece), tail = strlen(last);

@@ -144,6 +144,19 @@ static const char *read_header(const struct record *record, const char *name,
     return "it is missing";
 }
 
+static const char *recall_header(struct field_reader *reader, const struct field *field,
+                                 struct field_value *value) {
+    if (reader->last_header != field) {
+        const char *problem = read_header(reader->record, field->argument, &reader->last_value);
+        reader->last_header = problem == NULL ? field : NULL;
+        if (problem != NULL) {
+            return problem;
+        }
+    }
+    *value = reader->last_value;
+    return NULL;
+}
+
 static const char *read_json(struct field_reader *reader, struct raw_json json,
                              struct field_value *value) {
     *value = (struct field_value){VALUE_NUMBER, {json.start, raw_json_size(json)}};
@@ -214,7 +227,7 @@ const char *field_read(struct field_reader *reader, const struct field *field,
     case FIELD_KEY:
         return read_bytes(record->key, value);
     case FIELD_HEADER:
-        return read_header(record, field->argument, value);
+        return recall_header(reader, field, value);
     case FIELD_JSON:
         return read_pointer(reader, field, value);
     default:

@@ -48,25 +48,6 @@ int field_list_parse(struct field_table *table, const char *text, struct field_l
 size_t field_list_count(const struct field_list *list, enum field_kind kind);
 void field_table_free(struct field_table *table);
 
-/* Reads the fields of one record. A key or a value is parsed when a field first looks into it. */
-struct field_reader {
-    const struct field_table *table;
-    const struct record *record;
-    /* Set it for a part that is too large to parse here, or that has yet to be decoded. A field
-     * that needs such a part reads as missing, and sets `has_lacked`. */
-    bool is_out_of_reach[PART_COUNT];
-    bool has_lacked;
-    struct bytes decoded[PART_COUNT];                 /* null where there is no such form */
-    const struct json_findings *findings[PART_COUNT]; /* may be given, if they are known */
-
-    struct builder unquoted;
-    struct json_findings own_findings[PART_COUNT];
-};
-
-void field_reader_open(struct field_reader *reader, const struct field_table *table,
-                       const struct record *record);
-void field_reader_close(struct field_reader *reader);
-
 enum value_type {
     VALUE_TEXT, /* any bytes, or a JSON string without its quotes and escapes */
     VALUE_NUMBER,
@@ -79,6 +60,29 @@ struct field_value {
     enum value_type type;
     struct bytes bytes;
 };
+
+/* Reads the fields of one record. A key or a value is parsed when a field first looks into it. */
+struct field_reader {
+    const struct field_table *table;
+    const struct record *record;
+    /* Set it for a part that is too large to parse here, or that has yet to be decoded. A field
+     * that needs such a part reads as missing, and sets `has_lacked`. */
+    bool is_out_of_reach[PART_COUNT];
+    bool has_lacked;
+    struct bytes decoded[PART_COUNT];                 /* null where there is no such form */
+    const struct json_findings *findings[PART_COUNT]; /* may be given, if they are known */
+
+    /* The routes of a config tend to ask for one header, each in turn. */
+    const struct field *last_header;
+    struct field_value last_value;
+
+    struct builder unquoted;
+    struct json_findings own_findings[PART_COUNT];
+};
+
+void field_reader_open(struct field_reader *reader, const struct field_table *table,
+                       const struct record *record);
+void field_reader_close(struct field_reader *reader);
 
 /* Returns NULL, or why the record has no such value, in words that quote nothing of it. `key` is
  * the key's own bytes. */
