@@ -72,13 +72,28 @@
     X(rebalance_duration_seconds, "How long revokes and assignments took.")
 
 /* Those of a lane's metrics that each of its routes has too. */
+/* clang-format off */
 #define ROUTE_METRICS(X)                                                                           \
     X(records_handled_total)                                                                       \
-    X(records_ignored_total) X(records_retried_total) X(records_dead_lettered_total)               \
-        X(dedup_hits_total) X(calls_failed_total) X(calls_timed_out_total) X(calls_overdue_total)  \
-            X(calls_crashed_total) X(calls_rejected_total) X(calls_unavailable_total)              \
-                X(breaker_opens_total) X(host_restarts_total) X(workers) X(busy_workers)           \
-                    X(concurrency_limit) X(overdue_calls) X(buffered_records) X(paused)
+    X(records_ignored_total)                                                                       \
+    X(records_retried_total)                                                                       \
+    X(records_dead_lettered_total)                                                                 \
+    X(dedup_hits_total)                                                                            \
+    X(calls_failed_total)                                                                          \
+    X(calls_timed_out_total)                                                                       \
+    X(calls_overdue_total)                                                                         \
+    X(calls_crashed_total)                                                                         \
+    X(calls_rejected_total)                                                                        \
+    X(calls_unavailable_total)                                                                     \
+    X(breaker_opens_total)                                                                         \
+    X(host_restarts_total)                                                                         \
+    X(workers)                                                                                     \
+    X(busy_workers)                                                                                \
+    X(concurrency_limit)                                                                           \
+    X(overdue_calls)                                                                               \
+    X(buffered_records)                                                                            \
+    X(paused)
+/* clang-format on */
 
 /* One value for each partition that a lane holds. */
 #define PARTITION_METRICS(X)                                                                       \

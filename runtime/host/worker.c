@@ -220,11 +220,13 @@ static void mark_starved(struct batch *batch) {
 }
 
 /* The parent takes back the permit of a call that is overdue, so such a call shares it. */
-static _Atomic uint8_t *shared_permit(const struct host_call *call) {
+static bool shares_permit(const struct host_call *call) {
     const struct host_context *host = call->host;
-    return host->setup.times.overdue_ms > 0 && host->leaves_calls && call->batch.count > 0
-               ? &host->shared.result_data[call->sources[0].slot].has_permit
-               : NULL;
+    return host->setup.times.overdue_ms > 0 && host->leaves_calls && call->batch.count > 0;
+}
+
+static _Atomic uint8_t *shared_permit(const struct host_call *call) {
+    return &call->host->shared.result_data[call->sources[0].slot].has_permit;
 }
 
 /* Otherwise each batch would take records only to hand most of them back. */
@@ -241,8 +243,7 @@ static void learn_batch_bytes(const struct host_call *call) {
 }
 
 static void report_call(struct host_call *call) {
-    _Atomic uint8_t *permit = shared_permit(call);
-    if (permit == NULL || atomic_exchange(permit, 0) != 0) {
+    if (!shares_permit(call) || atomic_exchange(shared_permit(call), 0) != 0) {
         permit_give(call->host);
     }
     learn_batch_bytes(call);
@@ -269,9 +270,8 @@ static void end_pending(weir_call *plugin_call) {
 
 /* False if the call is pending. */
 static bool run_plain(struct host_call *call) {
-    _Atomic uint8_t *permit = shared_permit(call);
-    if (permit != NULL) {
-        *permit = 1;
+    if (shares_permit(call)) {
+        *shared_permit(call) = 1;
     }
     call->call.end_pending = call->host->leaves_calls ? end_pending : NULL;
     if (!batch_run(&call->batch, &call->host->plugin, begin_call(call), call->worker->state)) {
