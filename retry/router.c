@@ -109,6 +109,11 @@ struct task *router_readmit(struct router *router, struct partition *partition,
     task->reason = stub->has_crashed ? REASON_CRASH : REASON_FAILED;
     task->retried_in_place = stub->retried_in_place;
     task->attempts = stub->attempts;
+    task->setbacks = stub->was_unavailable;
+    task->mark = (struct breaker_mark){.unavailable = stub->was_unavailable,
+                                       .is_suspect = stub->is_suspect,
+                                       .is_restored = true,
+                                       .doubts = stub->doubts};
     task->due_ms = stub_due_ms(stub);
     task->order = (struct order_key){stub->key_hash, .is_ordered = stub->is_ordered};
     task->knows_key = task->keeps_due = true;

@@ -2,6 +2,7 @@
 #include "config/config.h"
 
 #include <string.h>
+#include <xxhash.h>
 #include <strings.h>
 
 #include "base/alloc.h"
@@ -117,6 +118,15 @@ static bool keeps_backlog(const struct config *config) {
            config->ordering != ORDERING_PARTITION;
 }
 
+static uint64_t framing_digest(const struct config *config) {
+    const struct strings *topics = &config->schema.topics;
+    uint64_t digest = 2 * (config->schema.keys + UINT64_C(1));
+    for (size_t i = 0; i < topics->count; i++) {
+        digest += XXH3_64bits(topics->items[i], strlen(topics->items[i]));
+    }
+    return config->schema_registry != NULL ? digest : 0;
+}
+
 struct lane_settings config_lane_settings(const struct config *config, enum lane_id id) {
     const struct lane_config *lane = &config->lanes[id];
     struct scheduler_settings scheduling = {
@@ -146,6 +156,7 @@ struct lane_settings config_lane_settings(const struct config *config, enum lane
         .classifier = needs_classifier(config) ? config->classifier : NULL,
         .decodes = config->schema_registry != NULL,
         .delivers_decoded = config->schema_delivers_json,
+        .framing_digest = framing_digest(config),
         .scheduling = scheduling,
         .routing = routing,
     };

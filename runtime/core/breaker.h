@@ -43,6 +43,7 @@ struct breaker_mark {
     bool failed, unavailable; /* already counted in that streak */
     bool is_excused;          /* the call that has just ended met an app that is only full */
     bool is_suspect;
+    bool is_restored; /* from a stub, which keeps no streak */
     uint8_t doubts; /* times it stayed unavailable although others succeeded */
 };
 

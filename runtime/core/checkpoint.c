@@ -98,13 +98,13 @@ int64_t checkpoint_lags_from(const struct checkpoint *checkpoint) {
     return from;
 }
 
-bool checkpoint_lags(const struct checkpoint *checkpoint, uint64_t id, int64_t offset) {
+int64_t checkpoint_lag_of(const struct checkpoint *checkpoint, uint64_t id) {
     for (size_t i = 0; i < checkpoint->lag_count; i++) {
         if (checkpoint->lags[i].id == (id & LAG_ID_MASK)) {
-            return offset >= checkpoint->lags[i].from;
+            return checkpoint->lags[i].from;
         }
     }
-    return false;
+    return INT64_MAX;
 }
 
 void checkpoint_drop_lags(struct checkpoint *checkpoint) {

@@ -77,7 +77,8 @@ void checkpoint_add_note(struct checkpoint *checkpoint, struct attempt_note note
 void checkpoint_add_lag(struct checkpoint *checkpoint, uint64_t id, int64_t from);
 /* Where the lowest starts, or INT64_MAX. */
 int64_t checkpoint_lags_from(const struct checkpoint *checkpoint);
-bool checkpoint_lags(const struct checkpoint *checkpoint, uint64_t id, int64_t offset);
+/* Where that one starts, or INT64_MAX. */
+int64_t checkpoint_lag_of(const struct checkpoint *checkpoint, uint64_t id);
 /* For whoever cannot tell which records the lags cover: nothing from the lowest on is finished. */
 void checkpoint_drop_lags(struct checkpoint *checkpoint);
 /* Moves the offset up, and forgets all that is below it. */

@@ -205,7 +205,7 @@ void shares_free(struct shares *shares) {
 static struct share *new_share(struct shares *shares, struct flow *flow, struct share *of_route,
                                int64_t offset) {
     struct share *share = xmalloc(sizeof *share);
-    *share = (struct share){flow, shares, of_route, .finished_to = offset};
+    *share = (struct share){flow, shares, of_route, .finished_to = MAX(offset, shares->freed_to)};
     list_init(&share->turn);
     list_init(&share->ready);
     list_init(&share->behind);
@@ -265,6 +265,7 @@ void share_count(struct share *share, int64_t tasks, int64_t stubs) {
     flow->route->own.buffered += tasks;
     if (share->buffered == 0 && share->in_log == 0) {
         settle(share);
+        share->all->freed_to = MAX(share->all->freed_to, share->finished_to);
         map_remove(&share->all->of_tenants, map_find(&share->all->of_tenants, flow->id));
         free(share);
         flow->share_count--;

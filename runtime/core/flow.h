@@ -49,7 +49,7 @@ struct share {
     int64_t finished_to; /* none of its records from this offset on is finished */
     struct list behind;  /* in `all->behind` while its new records are left in the log */
     /* For whoever walks the partition. */
-    int64_t allowance;
+    int64_t allowance, lag_from;
     uint32_t walk;
 };
 
@@ -61,6 +61,7 @@ struct shares {
     struct hash_map of_tenants; /* by the flow's id */
     struct list behind;
     int64_t behind_count;
+    int64_t freed_to; /* the highest `finished_to` of those that are gone */
 };
 
 void flows_init(struct route *route);

@@ -33,6 +33,7 @@ void progress_start(struct progress *progress, struct checkpoint *from) {
 
 void progress_set_lag_rules(struct progress *progress, uint32_t rules) {
     progress->lag_rules = rules;
+    progress->unsorted_to = progress->position;
     if (rules == 0 || progress->inherited.lag_rules != rules) {
         checkpoint_drop_lags(&progress->inherited);
     }
@@ -85,6 +86,7 @@ static void rewind_to(struct progress *progress, int64_t offset) {
     }
     LIST_EACH (link, &progress->unfinished) {
         if (task_by_offset(link)->offset >= offset) {
+            task_by_offset(link)->is_detached = true;
             list_move_to_end(&progress->detached, link);
         }
     }
@@ -108,7 +110,9 @@ bool progress_read(struct progress *progress, int64_t offset, int32_t leader_epo
     }
     progress->position = offset + 1;
     progress->leader_epoch = leader_epoch;
-    return !checkpoint_has_finished(&progress->inherited, offset);
+    bool is_finished = checkpoint_has_finished(&progress->inherited, offset);
+    progress->unsorted_to = is_finished ? offset + 1 : progress->unsorted_to;
+    return !is_finished;
 }
 
 struct task *progress_oldest(const struct progress *progress) {
@@ -147,11 +151,25 @@ void progress_note_finished(struct progress *progress, const struct task *task) 
     }
 }
 
+static int64_t inherited_lag_of(const struct progress *progress, const struct flow *flow) {
+    return MIN(checkpoint_lag_of(&progress->inherited, flow->id),
+               checkpoint_lag_of(&progress->inherited, flow->route->own.id));
+}
+
 bool progress_inherits_finish(const struct progress *progress, const struct task *task) {
     const struct checkpoint *inherited = &progress->inherited;
-    const struct flow *flow = task->share->flow;
     return checkpoint_in_range(inherited, task->offset) &&
-           !checkpoint_lags(inherited, flow->id, task->offset) &&
-           !checkpoint_lags(inherited, flow->route->own.id, task->offset) &&
-           !(task->order.is_ordered && checkpoint_lags(inherited, task->order.hash, task->offset));
+           task->offset < inherited_lag_of(progress, task->share->flow) &&
+           (!task->order.is_ordered || task->offset < checkpoint_lag_of(inherited, task->order.hash));
+}
+
+/* A lag that covered a finished record would have it run again after later ones of its key that
+ * took another route. */
+int64_t progress_lag_from(const struct progress *progress, const struct share *share) {
+    const struct checkpoint *inherited = &progress->inherited;
+    int64_t from = MAX(share->finished_to, progress->unsorted_to);
+    size_t count = inherited->finished_count;
+    int64_t end = count > 0 ? inherited->finished[count - 1].end : 0;
+    return end > progress->position ? MAX(from, MIN(end, inherited_lag_of(progress, share->flow)))
+                                    : from;
 }

@@ -253,8 +253,13 @@ void scheduler_readmit(struct partition *partition, struct task *task, struct st
 void task_set_route(struct task *task, struct route *route, const struct tenant *tenant) {
     int64_t now_ms = task->partition->scheduler->now_ms;
     struct share *share = share_get(&task->partition->progress.shares, route, tenant, task->offset);
-    if (share != task->share) {
+    if (task->mark.is_restored) {
+        task->mark.is_restored = false;
+        task->mark.streak = tenant != NULL ? share->flow->breaker.streak : route->breaker.streak;
+    } else if (share != task->share) {
         task->mark = (struct breaker_mark){0}; /* which was another breaker's */
+    }
+    if (share != task->share) {
         share_count(share, 1, 0);
         share_count(task->share, -1, 0);
     }

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 
-#define ATTEMPTS_MAX ((1 << 24) - 1)
+#define ATTEMPTS_MAX ((1 << 19) - 1)
 
 uint32_t stub_check(const struct record *record) {
     int64_t facts[] = {record->offset, record->timestamp_ms, (int64_t)record->value.size};
@@ -25,6 +25,9 @@ struct stub stub_of(const struct task *task, struct share *share, int64_t now_ms
                         : 0,
         .check = stub_check(&task->record),
         .attempts = (unsigned)MIN(task->attempts, ATTEMPTS_MAX) & ATTEMPTS_MAX,
+        .doubts = task->mark.doubts & 7U,
+        .was_unavailable = task->mark.unavailable,
+        .is_suspect = task->mark.is_suspect,
         .is_ordered = task->order.is_ordered,
         .retried_in_place = task->retried_in_place,
         .has_crashed = task->reason == REASON_CRASH,

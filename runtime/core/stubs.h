@@ -19,8 +19,9 @@ struct stub {
     uint32_t rank;       /* within its key */
     uint32_t due_tick;   /* rounded up; 0 if it is due */
     uint32_t check;      /* tells it from another record that a truncation has put there */
-    unsigned attempts : 24;
+    unsigned attempts : 19, doubts : 3;
     bool is_gone : 1, is_ordered : 1, retried_in_place : 1, has_crashed : 1;
+    bool was_unavailable : 1, is_suspect : 1;
 };
 
 /* It starts zeroed. */

@@ -33,7 +33,7 @@ static void add_range(struct summary *summary, struct range range) {
 
 static bool share_covers(const struct share *share, int64_t offset) {
     for (; share != NULL; share = share->of_route) {
-        if (share_is_behind(share) && offset >= share->finished_to) {
+        if (share_is_behind(share) && offset >= share->lag_from) {
             return true;
         }
     }
@@ -83,6 +83,15 @@ static const struct stub *add_stubs(struct summary *summary, const struct stub *
     return stub;
 }
 
+static void add_lags_of_flows(struct summary *summary) {
+    const struct progress *progress = summary->progress;
+    LIST_EACH (link, &progress->shares.behind) {
+        struct share *share = share_by_behind(link);
+        share->lag_from = progress_lag_from(progress, share);
+        checkpoint_add_lag(&summary->checkpoint, share->flow->id, share->lag_from);
+    }
+}
+
 static void add_own(struct summary *summary) {
     const struct progress *progress = summary->progress;
     const struct stub *stub = stubs_from(&progress->stubs, progress->stubs.start);
@@ -97,12 +106,6 @@ static void add_own(struct summary *summary) {
     }
     add_stubs(summary, stub, INT64_MAX);
     add_range(summary, (struct range){summary->finished_from, progress->position});
-    LIST_EACH (link, &progress->shares.behind) {
-        const struct share *share = share_by_behind(link);
-        if (progress->recent == NULL) {
-            checkpoint_add_lag(&summary->checkpoint, share->flow->id, share->finished_to);
-        }
-    }
 }
 
 /* What earlier owners knew about offsets not read yet must outlive this owner too. */
@@ -169,6 +172,9 @@ struct checkpoint progress_checkpoint(const struct progress *progress, int64_t n
         .lag_rules = progress->lag_rules,
     };
     memcpy(summary.checkpoint.topic_id, progress->inherited.topic_id, TOPIC_ID_SIZE);
+    if (progress->recent == NULL) {
+        add_lags_of_flows(&summary);
+    }
     add_own(&summary);
     pass_on_inherited(&summary);
     choose_ranges(&summary);

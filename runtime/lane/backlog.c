@@ -3,12 +3,10 @@
 #include "base/alloc.h"
 
 #define LONG_WAIT_MS 3000
-/* A record that was unavailable is tried again within 5 s, and has a history that a stub forgets.
- */
+/* A record that was unavailable is tried again within 5 s, unless it was told to wait. */
 #define LONG_SETBACK_MS 6000
-/* This many of a stuck key stay in memory. */
-#define KEY_DEPTH 256
-/* And this many of a stuck flow, to probe with. */
+#define KEY_DEPTH_MAX 256
+/* This many of a stuck flow stay in memory, to probe with. */
 #define TENANT_PROBES 8
 #define ROUTE_PROBES 64
 /* With its deep keys, as many as a commit can name. */
@@ -27,6 +25,10 @@ int64_t backlog_budget(const struct lane_context *context) {
     const struct buffer *buffer = &context->scheduler.buffer;
     return MAX(buffer->reserve.records,
                buffer->limit.records / (4 * MAX(context->backlog.partitions, 1)));
+}
+
+int64_t backlog_key_depth(const struct lane_context *context) {
+    return MAX(1, MIN(KEY_DEPTH_MAX, context->scheduler.buffer.limit.records / 16));
 }
 
 /* Each is taken to be as large as those in memory, since the limit on bytes may be the nearer. */
@@ -99,7 +101,15 @@ bool backlog_takes_arrival(struct lane_context *context, struct partition *parti
     if (ranks == NULL && !is_early && !must_queue) {
         return false;
     }
-    if (ranks != NULL && ranks->span.end - ranks->span.first >= KEY_DEPTH && share == NULL) {
+    if (task->is_detached) {
+        /* The log no longer has it. It runs from memory, unless it would overtake its key's stubs. */
+        if (ranks != NULL) {
+            withdraw_inquiry(context, task);
+            partition_drop_arrival(partition);
+        }
+        return ranks != NULL;
+    }
+    if (ranks != NULL && ranks->span.end - ranks->span.first >= backlog_key_depth(context) && share == NULL) {
         stubs_note_deep_key(stubs, task->order.hash);
     }
     struct stub stub = stub_of(task, share, now_of(context));
@@ -195,8 +205,9 @@ static void mark_from(struct eviction *eviction, struct task *task) {
 
 static void mark_deep_queue(struct eviction *eviction, struct task *first) {
     const struct key *key = first->key;
-    if (key->load.records > KEY_DEPTH && key_is_stuck(key)) {
-        for (int depth = 0; depth < KEY_DEPTH; depth++) {
+    int64_t depth = backlog_key_depth(eviction->context);
+    if (key->load.records > depth && key_is_stuck(key)) {
+        for (; depth > 0; depth--) {
             first = first->next_in_line;
         }
         mark_from(eviction, first);

@@ -27,6 +27,8 @@ bool backlog_has_room(const struct lane_context *context, const struct partition
 /* How many records the partition should hold of all that are behind, and of this share. */
 int64_t backlog_budget(const struct lane_context *context);
 int64_t backlog_quota(const struct lane_context *context, const struct share *share);
+/* How many records of a stuck key stay in memory. */
+int64_t backlog_key_depth(const struct lane_context *context);
 /* Whether a record that joined the key now would have to wait long. */
 bool key_is_stuck(const struct key *key);
 

@@ -3,8 +3,8 @@
 #include "base/alloc.h"
 #include "lane/backlog.h"
 
-/* A key gets no more tasks than this from the backlog. */
-#define KEY_TASKS_MAX 1024
+/* A key gets no more tasks from the backlog than this many times backlog_key_depth. */
+#define KEY_DEPTHS_MAX 4
 #define AGAIN_AFTER_FAILURE_MS 500
 /* A walk over the stubs is followed by a rest, so that it takes a small part of the time. These
  * many take about a twentieth of a millisecond. */
@@ -23,11 +23,12 @@ struct stub_walk {
     struct builder offsets;
 };
 
-/* Stubs are older than what is being read, so they may take the buffer over its limit. */
-static bool has_room(const struct lane_context *context) {
-    const struct buffer *buffer = &context->scheduler.buffer;
-    return 2 * buffer->used.records < 3 * buffer->limit.records &&
-           2 * buffer->used.bytes < 3 * buffer->limit.bytes;
+/* Stubs are older than what is being read, so they may take the buffer over its limit. A
+ * partition that holds nothing may always take one, whatever a paused one holds. */
+static bool has_room(const struct partition *partition) {
+    const struct buffer *buffer = &partition->scheduler->buffer;
+    return partition->load.records == 0 || (2 * buffer->used.records < 3 * buffer->limit.records &&
+           2 * buffer->used.bytes < 3 * buffer->limit.bytes);
 }
 
 static bool is_hungry(const struct lane_context *context, const struct share *share) {
@@ -46,7 +47,7 @@ static bool key_lets_in(struct stub_walk *walk, const struct stub *stub) {
     bool is_next = stubs_before(&partition->progress.stubs, stub) == before;
     bool is_stuck =
         key != NULL ? key_is_stuck(key) : map_find(&partition->parked, stub->key_hash) != NULL;
-    if (is_next && !is_stuck && before + (key != NULL ? key->load.records : 0) < KEY_TASKS_MAX) {
+    if (is_next && !is_stuck && before + (key != NULL ? key->load.records : 0) < KEY_DEPTHS_MAX * backlog_key_depth(walk->context)) {
         map_get(&walk->picked, stub->key_hash)->number++;
         return true;
     }
@@ -118,14 +119,14 @@ void refetch_turn(struct refetcher *refetcher) {
         return;
     }
     count_stubs(refetcher->partitions);
-    if (refetcher->is_asking || !has_room(context) ||
+    if (refetcher->is_asking ||
         !time_has_come(context, refetcher->next_at_ms)) {
         return;
     }
     struct builder orders = {0};
     OWNED_EACH (owned, refetcher->partitions) {
         if (owned->partition.open && owned->partition.progress.stubs.count > 0 &&
-            wants_walk(context, owned)) {
+            has_room(&owned->partition) && wants_walk(context, owned)) {
             struct refetch_order order = walk_stubs(context, owned);
             builder_add(&orders, &order, order.count > 0 ? sizeof order : 0);
         }
@@ -160,7 +161,7 @@ void refetch_take_record(struct refetcher *refetcher, const struct topic_partiti
     struct owned_partition *owned = owned_find(refetcher->partitions, name);
     struct stub *stub = owned != NULL ? stubs_find(&owned->partition.progress.stubs, offset) : NULL;
     if (stub == NULL || stubs_before(&owned->partition.progress.stubs, stub) > 0 ||
-        !has_room(context) || !owned->partition.open) {
+        !has_room(&owned->partition) || !owned->partition.open) {
         return;
     }
     struct task *task =

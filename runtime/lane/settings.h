@@ -28,6 +28,7 @@ struct lane_settings {
     int64_t backlog_records; /* the most; 0 where a commit or the ordering allows none */
     const struct classifier *classifier; /* NULL if every record just goes to the handler */
     bool decodes, delivers_decoded;
+    uint64_t framing_digest; /* of what is decoded, which decides what the fields find */
     struct scheduler_settings scheduling;
     struct router_settings routing; /* the lane sets `never_twice` and `transactional` itself */
 };
@@ -38,7 +39,7 @@ static inline const char *lane_name(enum lane_id id) {
 
 /* As in a checkpoint. */
 static inline uint32_t lane_lag_rules(const struct lane_settings *lane) {
-    uint64_t digest = lane->classifier != NULL ? lane->classifier->digest : 0;
+    uint64_t digest = lane->classifier != NULL ? lane->classifier->digest + lane->framing_digest : 0;
     return lane->backlog_records > 0
                ? (uint32_t)(digest + 2 * (uint64_t)lane->scheduling.ordering) | 1
                : 0;

@@ -117,7 +117,7 @@ END_TEST
 START_TEST(an_outage_is_probed_ever_more_rarely_on_fresh_records) {
     static const int64_t waits_ms[] = {100, 200, 400, 800, 1600, 3200, 5000, 5000};
     fake_open(1);
-    fake_fill(0, NULL);
+    int count = fake_fill(0, NULL);
     for (int i = 0; i < 3; i++) {
         fake_call(OUTCOME_UNAVAILABLE);
     }
@@ -126,7 +126,9 @@ START_TEST(an_outage_is_probed_ever_more_rarely_on_fresh_records) {
         ck_assert_ptr_null(fake_start());
         fake_advance(1);
         struct task *probe = fake_start();
-        ck_assert_int_eq(probe->offset, 3 + (int64_t)i);
+        ck_assert_int_eq(probe->setbacks, 0);
+        /* The far end takes turns with the rest. */
+        ck_assert_int_eq(probe->offset == count - 1 - (int64_t)i / 2, i % 2 == 0);
         ck_assert_ptr_null(fake_start());
         fake_end(probe, OUTCOME_UNAVAILABLE);
     }
