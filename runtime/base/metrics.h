@@ -96,7 +96,8 @@
     X(busy_workers)                                                                                \
     X(concurrency_limit)                                                                           \
     X(overdue_calls)                                                                               \
-    X(buffered_records) X(backlog_records)                                                                            \
+    X(buffered_records)                                                                            \
+    X(backlog_records)                                                                             \
     X(paused)
 /* clang-format on */
 
