@@ -2,8 +2,8 @@
 #include "config/config.h"
 
 #include <string.h>
-#include <xxhash.h>
 #include <strings.h>
+#include <xxhash.h>
 
 #include "base/alloc.h"
 #include "base/strings.h"

@@ -44,7 +44,7 @@ struct breaker_mark {
     bool is_excused;          /* the call that has just ended met an app that is only full */
     bool is_suspect;
     bool is_restored; /* from a stub, which keeps no streak */
-    uint8_t doubts; /* times it stayed unavailable although others succeeded */
+    uint8_t doubts;   /* times it stayed unavailable although others succeeded */
 };
 
 /* The wait after that many fruitless tries in a row: 100 ms, doubling up to 5 s. */

@@ -160,7 +160,18 @@ bool progress_inherits_finish(const struct progress *progress, const struct task
     const struct checkpoint *inherited = &progress->inherited;
     return checkpoint_in_range(inherited, task->offset) &&
            task->offset < inherited_lag_of(progress, task->share->flow) &&
-           (!task->order.is_ordered || task->offset < checkpoint_lag_of(inherited, task->order.hash));
+           (!task->order.is_ordered ||
+            task->offset < checkpoint_lag_of(inherited, task->order.hash));
+}
+
+int64_t progress_sorted_to(const struct progress *progress) {
+    int64_t offset = progress->position;
+    for (const struct list *link = progress->unfinished.previous;
+         link != &progress->unfinished && task_by_offset(link)->is_arriving;
+         link = link->previous) {
+        offset = task_by_offset(link)->offset;
+    }
+    return offset;
 }
 
 /* A lag that covered a finished record would have it run again after later ones of its key that
@@ -170,6 +181,7 @@ int64_t progress_lag_from(const struct progress *progress, const struct share *s
     int64_t from = MAX(share->finished_to, progress->unsorted_to);
     size_t count = inherited->finished_count;
     int64_t end = count > 0 ? inherited->finished[count - 1].end : 0;
-    return end > progress->position ? MAX(from, MIN(end, inherited_lag_of(progress, share->flow)))
-                                    : from;
+    return end > progress_sorted_to(progress)
+               ? MAX(from, MIN(end, inherited_lag_of(progress, share->flow)))
+               : from;
 }

@@ -27,7 +27,7 @@ struct progress {
     struct stubs stubs;
     struct shares shares;
     uint32_t lag_rules;             /* as in a checkpoint; 0 if it can have no lags */
-    int64_t unsorted_to; /* below it are finished records that no share has heard of */
+    int64_t unsorted_to;            /* below it are finished records that no share has heard of */
     struct recent_finishes *recent; /* only in the retry lane */
     const struct task *last_inserted;
 
@@ -73,6 +73,8 @@ bool progress_read(struct progress *progress, int64_t offset, int32_t leader_epo
 
 /* Whether an earlier owner has finished a task whose key and flow are known. */
 bool progress_inherits_finish(const struct progress *progress, const struct task *task);
+/* The inherited lags have been applied to every record below it. */
+int64_t progress_sorted_to(const struct progress *progress);
 /* From there on none of the share's records is finished, by this owner or an earlier one. */
 int64_t progress_lag_from(const struct progress *progress, const struct share *share);
 

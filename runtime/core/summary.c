@@ -98,8 +98,12 @@ static void add_own(struct summary *summary) {
     LIST_EACH (link, &progress->unfinished) {
         const struct task *task = task_by_offset(link);
         stub = add_stubs(summary, stub, task->offset);
-        add_unfinished(summary, task->offset, task->knows_share ? task->share : NULL,
-                       task->key != NULL ? &task->order.hash : NULL);
+        /* For such an arrival the inherited lags, which are passed on, still speak. */
+        if (!task->is_arriving || !task->may_be_finished ||
+            !checkpoint_in_range(&progress->inherited, task->offset)) {
+            add_unfinished(summary, task->offset, task->knows_share ? task->share : NULL,
+                           task->key != NULL ? &task->order.hash : NULL);
+        }
         if (task->retried_in_place) {
             add_note(summary, task->offset, task->due_ms, task->attempts);
         }
@@ -121,9 +125,10 @@ static void pass_on_inherited(struct summary *summary) {
             checkpoint_add_note(&summary->checkpoint, inherited->notes[i]);
         }
     }
-    for (size_t i = 0; i < inherited->lag_count && checkpoint_reaches(inherited, position); i++) {
+    int64_t sorted_to = inherited->lag_count > 0 ? progress_sorted_to(summary->progress) : position;
+    for (size_t i = 0; i < inherited->lag_count && checkpoint_reaches(inherited, sorted_to); i++) {
         checkpoint_add_lag(&summary->checkpoint, inherited->lags[i].id,
-                           MAX(inherited->lags[i].from, position));
+                           MAX(inherited->lags[i].from, sorted_to));
     }
 }
 

@@ -77,7 +77,7 @@ struct task {
     bool knows_share;       /* it has a route, or had before it was a stub */
     bool may_be_finished;   /* by an earlier owner, unless one of that commit's lags covers it */
     bool keeps_due;         /* it is weir's own, and needs no bound */
-    bool is_detached; /* see `struct progress` */
+    bool is_detached;       /* see `struct progress` */
     bool is_leaving;        /* for the backlog */
     bool route_is_stale;    /* a reload has taken it away */
     bool retried_in_place;  /* so only the commit can tell the next owner its attempts */

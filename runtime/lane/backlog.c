@@ -102,14 +102,16 @@ bool backlog_takes_arrival(struct lane_context *context, struct partition *parti
         return false;
     }
     if (task->is_detached) {
-        /* The log no longer has it. It runs from memory, unless it would overtake its key's stubs. */
+        /* The log no longer has it. It runs from memory, unless it would overtake its key's stubs.
+         */
         if (ranks != NULL) {
             withdraw_inquiry(context, task);
             partition_drop_arrival(partition);
         }
         return ranks != NULL;
     }
-    if (ranks != NULL && ranks->span.end - ranks->span.first >= backlog_key_depth(context) && share == NULL) {
+    if (ranks != NULL && ranks->span.end - ranks->span.first >= backlog_key_depth(context) &&
+        share == NULL) {
         stubs_note_deep_key(stubs, task->order.hash);
     }
     struct stub stub = stub_of(task, share, now_of(context));

@@ -28,7 +28,7 @@ struct stub_walk {
 static bool has_room(const struct partition *partition) {
     const struct buffer *buffer = &partition->scheduler->buffer;
     return partition->load.records == 0 || (2 * buffer->used.records < 3 * buffer->limit.records &&
-           2 * buffer->used.bytes < 3 * buffer->limit.bytes);
+                                            2 * buffer->used.bytes < 3 * buffer->limit.bytes);
 }
 
 static bool is_hungry(const struct lane_context *context, const struct share *share) {
@@ -47,7 +47,9 @@ static bool key_lets_in(struct stub_walk *walk, const struct stub *stub) {
     bool is_next = stubs_before(&partition->progress.stubs, stub) == before;
     bool is_stuck =
         key != NULL ? key_is_stuck(key) : map_find(&partition->parked, stub->key_hash) != NULL;
-    if (is_next && !is_stuck && before + (key != NULL ? key->load.records : 0) < KEY_DEPTHS_MAX * backlog_key_depth(walk->context)) {
+    if (is_next && !is_stuck &&
+        before + (key != NULL ? key->load.records : 0) <
+            KEY_DEPTHS_MAX * backlog_key_depth(walk->context)) {
         map_get(&walk->picked, stub->key_hash)->number++;
         return true;
     }
@@ -102,6 +104,8 @@ static struct refetch_order walk_stubs(struct lane_context *context,
 
 static void count_stubs(struct owned_set *set) {
     struct backlog *backlog = &set->context->backlog;
+    int64_t most = set->context->settings.backlog_records;
+    bool was_full = backlog->records >= most;
     backlog->records = backlog->partitions = 0;
     OWNED_EACH (owned, set) {
         struct stubs *stubs = &owned->partition.progress.stubs;
@@ -111,6 +115,9 @@ static void count_stubs(struct owned_set *set) {
             stubs_tidy(stubs);
         }
     }
+    if (was_full && backlog->records < most) {
+        wake_at(set->context, now_of(set->context)); /* to read on */
+    }
 }
 
 void refetch_turn(struct refetcher *refetcher) {
@@ -119,8 +126,7 @@ void refetch_turn(struct refetcher *refetcher) {
         return;
     }
     count_stubs(refetcher->partitions);
-    if (refetcher->is_asking ||
-        !time_has_come(context, refetcher->next_at_ms)) {
+    if (refetcher->is_asking || !time_has_come(context, refetcher->next_at_ms)) {
         return;
     }
     struct builder orders = {0};

@@ -39,7 +39,8 @@ static inline const char *lane_name(enum lane_id id) {
 
 /* As in a checkpoint. */
 static inline uint32_t lane_lag_rules(const struct lane_settings *lane) {
-    uint64_t digest = lane->classifier != NULL ? lane->classifier->digest + lane->framing_digest : 0;
+    uint64_t digest =
+        lane->classifier != NULL ? lane->classifier->digest + lane->framing_digest : 0;
     return lane->backlog_records > 0
                ? (uint32_t)(digest + 2 * (uint64_t)lane->scheduling.ordering) | 1
                : 0;

@@ -53,7 +53,8 @@ static int64_t time_to_reply_ms(struct sim *sim, const struct job *job, int open
     if (sim_now_ms(sim) < sim->app.overloaded_until_ms && !sim->app.refuses) {
         return (1 + open / sim->app.capacity) * times.overdue_ms / 3;
     }
-    if (job->task->attempts < job->entry->record->failures && sim_one_in(sim, 4)) {
+    if (job->task->attempts < job->entry->record->failures && sim->trouble == SIM_NO_TROUBLE &&
+        sim_one_in(sim, 4)) {
         return NEVER;
     }
     if (sim_has_overdue_calls(sim) && sim_fault(sim, SIM_SLOW_REQUESTS, 10)) {
@@ -96,7 +97,6 @@ void sim_close_request(struct job *job, enum outcome outcome) {
     list_remove(&job->app_link);
     job->reader->member->sim->counts[SIM_REFUSED_REQUESTS] +=
         job->is_refused && outcome == OUTCOME_UNAVAILABLE;
-    job->entry->record->refusals += outcome == OUTCOME_UNAVAILABLE;
     if (job->is_overdue) {
         count_overdue_end(job, outcome);
         job->reader->has_succeeded_late[job->entry->index] |= outcome == OUTCOME_OK;

@@ -49,10 +49,14 @@ static int order_key_of(const struct sim *sim, const struct sim_record *record) 
     if (sim->ordering == SIM_BY_PARTITION) {
         return 0;
     }
-    bool has_field =
-        record->order >= 0 && (sim->ordering == SIM_BY_HEADER ||
-                               (sim->ordering == SIM_BY_VALUE && !record->is_undecodable));
-    return has_field ? sim->key_count + record->order : record->key;
+    if (record->is_undecodable &&
+        (sim->ordering == SIM_BY_VALUE || sim->tenancy == SIM_TENANT_IN_VALUE)) {
+        return record->key;
+    }
+    bool has_field = record->order >= 0 && sim->ordering != SIM_BY_KEY;
+    int key = has_field ? SIM_RECORDS + record->order : record->key;
+    return key >= 0 && sim->tenancy != SIM_NO_TENANTS ? key + 2 * SIM_RECORDS * (record->tenant + 1)
+                                                      : key;
 }
 
 bool sim_are_ordered(const struct sim *sim, const struct sim_record *a,
@@ -101,22 +105,42 @@ static bool is_calling(const struct partition_reader *reader) {
     return false;
 }
 
+void sim_note_recovery(struct sim_pool *pool) {
+    pool->unavailable_count = 0;
+    pool->is_out = false;
+}
+
+/* After a false alarm it takes more records to open the breaker; unit/scheduler pins down how many.
+ */
+static int64_t unavailable_limit(const struct sim_pool *pool) {
+    const struct breaker *breaker = &sim_lanes_route(pool)->breaker;
+    return sim_now_ms(pool->member->sim) < breaker->tolerant_until_ms ? breaker->tolerance
+                                                                      : BREAKER_UNAVAILABLE_LIMIT;
+}
+
+/* With tenants, a route's breaker counts those and not records. */
 void sim_note_outcome(struct sim_pool *pool, const struct sim_entry *entry, enum outcome outcome) {
     pool->has_met_trouble |=
         outcome != OUTCOME_OK && outcome != OUTCOME_DUPLICATE && outcome != OUTCOME_BUSY;
     if (outcome == OUTCOME_OK || outcome == OUTCOME_DUPLICATE || outcome == OUTCOME_BUSY) {
-        pool->unavailable_count = 0;
+        sim_note_recovery(pool);
     } else if (outcome == OUTCOME_OUTAGE) { /* of the dedup store, which needs no second witness */
-        pool->unavailable_count = BREAKER_UNAVAILABLE_LIMIT;
-    } else if (outcome == OUTCOME_UNAVAILABLE &&
-               pool->unavailable_count < BREAKER_UNAVAILABLE_LIMIT) {
-        for (int i = 0; i < pool->unavailable_count; i++) {
-            if (pool->unavailable[i] == entry) {
-                return;
-            }
-        }
-        pool->unavailable[pool->unavailable_count++] = entry;
+        pool->is_out = true;
+    } else if (outcome == OUTCOME_UNAVAILABLE && !entry->record->was_unavailable &&
+               !pool->settings.tenant.is_on) {
+        entry->record->was_unavailable = true;
+        pool->is_out |= ++pool->unavailable_count >= unavailable_limit(pool);
     }
+}
+
+static void check_tenant(const struct job *job) {
+    int64_t jobs = 1, most = job->pool->settings.tenant.workers;
+    LIST_EACH (link, &job->reader->member->executor.jobs) {
+        const struct job *other = job_by_link(link);
+        jobs +=
+            other->pool == job->pool && other->entry->record->tenant == job->entry->record->tenant;
+    }
+    SIM_EXPECT(most == 0 || jobs <= most, "a tenant had more calls than its `workers`");
 }
 
 void sim_check_submission(const struct job *job) {
@@ -133,9 +157,10 @@ void sim_check_submission(const struct job *job) {
     SIM_EXPECT(sim_check_route(job->reader->member, record, job->task) == job->pool,
                "a job went to another route than the rules give");
     sim_check_decoded(job);
+    check_tenant(job);
     SIM_EXPECT(job->task->attempts <= record->failed_calls,
                "an attempt was spent without a failure");
-    SIM_EXPECT(job->pool->unavailable_count < BREAKER_UNAVAILABLE_LIMIT || job->pool->count == 0,
+    SIM_EXPECT(!job->pool->is_out || job->pool->count == 0,
                "more than one probe ran during an outage");
     SIM_EXPECT(member->sim->store != SIM_REDIS || sim_holds_lease(member, job->task),
                "a call had no lease");
@@ -208,8 +233,11 @@ void sim_check_call(const struct job *job) {
     SIM_EXPECT(member->state == SIM_RUNNING && !member->is_paused && !job->pool->is_paused &&
                    !member->has_paused[reader->log->partition],
                "a call started during a drain or a pause");
-    SIM_EXPECT(!reader->finished.has[job->entry->index] || reader->finished.may_repeat,
-               "a record ran again although it was finished at the last commit");
+    /* A key's lag covers all its later records, also those that finished under another key. */
+    SIM_EXPECT(
+        !reader->finished.has[job->entry->index] || reader->finished.may_repeat ||
+            (record - sim->records < sim->first_ordered && sim->settings.backlog_records > 0),
+        "a record ran again although it was finished at the last commit");
     if (sim_mode_is(sim, COMMIT_AT_MOST_ONCE) && !record->is_cut) {
         SIM_EXPECT(record->calls == 0, "a record ran twice in at-most-once mode");
         SIM_EXPECT(commit_covers(&reader->log->commit, job->entry->offset),
@@ -296,7 +324,8 @@ static void check_covered_records(const struct partition_reader *reader,
         const struct sim_entry *entry = log->entries[offset];
         const struct sim_record *record = entry->record;
         SIM_EXPECT(
-            record == NULL || record->is_in_skipped_batch || record->may_be_ignored ||
+            record == NULL || entry->has_expired || record->is_in_skipped_batch ||
+                record->may_be_ignored ||
                 ((commit->finished.has[entry->index] || sim_mode_is(sim, COMMIT_TRANSACTION)) &&
                  (sim_is_settled(record) || (is_main && record->retry_copies > 0))) ||
                 !checkpoint_has_finished(&checkpoint, offset) ||
@@ -437,11 +466,21 @@ void sim_check_release(const struct partition_reader *reader) {
 
 void sim_check_buffer(const struct partition_reader *reader) {
     const struct scheduler *scheduler = reader->partition->scheduler;
-    const struct load *limit = &reader->member->settings.scheduling.buffer;
-    SIM_EXPECT(scheduler->buffer.used.records <= limit->records + SIM_PARTITIONS &&
+    const struct sim_member *member = reader->member;
+    struct load limit = member->settings.scheduling.buffer;
+    if (sim_context_of(member)->metrics.records_refetched_total > 0) {
+        limit = (struct load){(3 * limit.records + 1) / 2, (3 * limit.bytes + 1) / 2};
+    }
+    int64_t stubs = sim_count_stubs(member), most_stubs = member->settings.backlog_records;
+    member->sim->counts[SIM_FULL_BACKLOGS] += stubs > 0 && stubs >= most_stubs;
+    SIM_EXPECT(stubs == 0 ||
+                   (most_stubs > 0 && stubs <= most_stubs + SIM_PARTITIONS * (limit.records + 1) +
+                                                   member->second_reader.failures),
+               "the backlog outgrew its limit");
+    SIM_EXPECT(scheduler->buffer.used.records <= limit.records + SIM_PARTITIONS &&
                    scheduler->buffer.used.bytes - scheduler->emitted.used.bytes -
                            scheduler->decoded_bytes <=
-                       limit->bytes + (int64_t)(SIM_PARTITIONS + 1) * LARGEST_TASK,
+                       limit.bytes + (int64_t)(SIM_PARTITIONS + 1) * LARGEST_TASK,
                "the buffer outgrew its limit");
 }
 
@@ -459,11 +498,12 @@ static bool is_at_rest(const struct sim_member *member) {
     const struct lane_context *context = sim_context_of(member);
     return member->state == SIM_RUNNING && list_is_empty(&member->gate.leases) &&
            context->router.parking.keys == 0 && context->router.keys_about_to_park == 0 &&
-           context->scheduler.buffer.used.bytes == 0;
+           context->scheduler.buffer.used.bytes == 0 && sim_count_stubs(member) == 0;
 }
 
 bool sim_is_finished(const struct sim *sim) {
-    bool finished = sim->unlanded == 0;
+    bool finished =
+        sim->unlanded == 0 && (sim->trouble == SIM_NO_TROUBLE || sim->record_count == SIM_RECORDS);
     for (int i = 0; i < sim->record_count && finished; i++) {
         finished = sim_is_settled(&sim->records[i]);
     }

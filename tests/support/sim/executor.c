@@ -4,6 +4,7 @@
 #include "tests/support/sim/model.h"
 
 #define LONGEST_HOOK_MS 60
+#define LONG_REST_MS 8000
 /* Lower than the pool's, so that a seed's few records reach it. */
 #define OVERDUE_PER_WORKER 1
 
@@ -18,8 +19,10 @@ static struct sim_pool *pool_of(struct executor *port, size_t route) {
     return &member->executor.pools[member->config->routes[route].id];
 }
 
-static bool is_in_outage(const struct sim *sim, const struct sim_pool *pool) {
+static bool is_in_outage(const struct sim *sim, const struct job *job) {
+    const struct sim_pool *pool = job->pool;
     return sim_now_ms(sim) < sim->outage_ends_at_ms &&
+           (sim->tenant_in_outage < 0 || sim->tenant_in_outage == job->entry->record->tenant) &&
            (sim->route_in_outage < 0 ||
             sim->route_in_outage == pool - pool->member->executor.pools);
 }
@@ -34,13 +37,16 @@ static enum outcome run_handler(struct sim *sim, const struct job *job) {
     if (job->is_unanswered || job->is_refused) {
         return job->is_refused ? OUTCOME_UNAVAILABLE : OUTCOME_TIMEOUT;
     }
-    bool is_out = is_in_outage(sim, job->pool);
+    bool is_out = is_in_outage(sim, job);
     sim->counts[SIM_CALLS_BESIDE_OUTAGES] += !is_out && sim_now_ms(sim) < sim->outage_ends_at_ms;
     if (is_out && (sim->outage == OUTCOME_UNAVAILABLE || sim->store == SIM_POSTGRES)) {
         return sim->outage;
     }
     if (sim->store == SIM_POSTGRES && record->original->done_by != NULL) {
         return OUTCOME_DUPLICATE;
+    }
+    if (record->is_poison && (!sim->is_calm || sim->trouble != SIM_NO_TROUBLE)) {
+        return OUTCOME_UNAVAILABLE;
     }
     if ((job->is_cancelled && sim_one_in(sim, 2)) || sim_fault(sim, SIM_LOST_CALLS, 30)) {
         return never_twice ? OUTCOME_CRASH : OUTCOME_VOID;
@@ -100,11 +106,14 @@ static int64_t attempts_spent(const struct sim_member *member) {
 
 /* Returns the outcome as the breaker should take it. A record that is refused too often has
  * failed, and a refusal by an app that is merely full is nothing. */
-static enum outcome report_request(struct job *job, const struct call_end *end) {
+static enum outcome report_call(struct job *job, const struct call_end *end) {
     struct sim_member *member = job->reader->member;
     int64_t spent = attempts_spent(member), opens = lane_metrics(member->lane)->breaker_opens_total;
     bool is_excused = end->overloaded && sim_app_is_merely_full(job);
-    sim_close_request(job, end->outcome);
+    job->entry->record->refusals += end->outcome == OUTCOME_UNAVAILABLE;
+    if (sim_is_http(member->sim)) {
+        sim_close_request(job, end->outcome);
+    }
     lane_on_call_ended(member->lane, job->task, end);
     if (is_excused) {
         member->sim->counts[SIM_EXCUSED_REFUSALS]++;
@@ -120,6 +129,13 @@ static enum outcome report_request(struct job *job, const struct call_end *end) 
         }
     }
     return end->outcome;
+}
+
+static int64_t retry_after_ms(struct sim *sim) {
+    if (sim->trouble != SIM_NO_TROUBLE) {
+        return sim->trouble == SIM_POISON_THAT_ASKS_FOR_REST ? LONG_REST_MS : 0;
+    }
+    return !sim_one_in(sim, 8) ? 0 : sim_one_in(sim, 3) ? LONG_REST_MS : 300;
 }
 
 static void start_jobs(struct sim_member *member);
@@ -164,10 +180,15 @@ static void end_job(void *subject) {
                            ? (sim_now_ms(member->sim) - job->started_at_ms) * 1000
                            : -1,
         .overloaded = job->is_refused && outcome == OUTCOME_UNAVAILABLE,
-        .retry_after_ms = has_error && sim_one_in(member->sim, 10) ? 300 : 0,
+        .retry_after_ms = has_error ? retry_after_ms(member->sim) : 0,
     };
-    if (job->is_running && sim_is_http(member->sim)) {
-        outcome = report_request(job, &end);
+    if (outcome == OUTCOME_OK && member->peer != NULL) {
+        sim_wake(member->peer);
+        sim_note_recovery(&member->peer->executor.pools[job->pool - member->executor.pools]);
+        sim_wake(member);
+    }
+    if (job->is_running) {
+        outcome = report_call(job, &end);
     } else {
         lane_on_call_ended(member->lane, job->task, &end);
     }
@@ -202,6 +223,7 @@ static void start_job(struct sim *sim, struct job *job) {
     job->entry->record->calls++;
     int64_t call_ms = sim_is_http(sim) ? sim_open_request(job)
                                        : sim_below(sim, sim_one_in(sim, 8) ? times.cancel_ms : 30);
+    call_ms = job->entry->record->is_slow ? call_deadline_ms(times) - 1 : call_ms;
     if (sim_has_overdue_calls(sim) && call_ms >= times.overdue_ms) {
         sim_after(sim, times.overdue_ms, pass_deadline, job);
     }

@@ -166,7 +166,8 @@ void sim_check_inspection_after_turn(struct sim_member *member) {
     }
     LIST_EACH (link, &scheduler->partitions) {
         const struct task *first = partition_by_link(link)->first_arrival;
-        SIM_EXPECT(first == NULL || !first->knows_key || first->skipped || !first->partition->open,
+        SIM_EXPECT(first == NULL || !first->knows_key || !first->has_route || first->skipped ||
+                       !first->partition->open,
                    "a record did not join the key that it knew");
     }
     /* The oldest task of each partition, and the oldest that it has lost to a cut, may pass it. */

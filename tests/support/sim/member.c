@@ -47,6 +47,30 @@ void sim_announce_topics(struct sim *sim) {
     }
 }
 
+static void set_peer(struct sim_member *member, struct sim_member *peer) {
+    member->peer = peer;
+    lane_set_peer(member->lane, peer != NULL ? peer->lane : NULL);
+}
+
+/* Without a peer, the retry lane could not tell poison from an outage. */
+static void find_peer(struct sim_member *member) {
+    SIM_EACH_MEMBER(other, member->sim) {
+        if (other->settings.id != member->settings.id && other->peer == NULL &&
+            member->peer == NULL && other->config == member->config) {
+            member->sim->counts[SIM_PEERS]++;
+            set_peer(member, other);
+            set_peer(other, member);
+        }
+    }
+}
+
+void sim_part_from_peer(struct sim_member *member) {
+    if (member->peer != NULL) {
+        set_peer(member->peer, NULL);
+        set_peer(member, NULL);
+    }
+}
+
 void sim_start_member(struct sim *sim, enum lane_id lane) {
     struct sim_member **slot = &sim->members[(size_t)lane * SIM_MEMBERS];
     for (int taken = 0; *slot != NULL; slot++) {
@@ -70,6 +94,7 @@ void sim_start_member(struct sim *sim, enum lane_id lane) {
     sim_open_offsets(member);
     sim_open_producer(member);
     sim_open_retries(member);
+    sim_open_second_reader(member);
     sim_open_executor(member);
     sim_open_gate(member);
     sim_open_inspector(member);
@@ -78,11 +103,13 @@ void sim_start_member(struct sim *sim, enum lane_id lane) {
         .offsets = &member->offsets.port,
         .producer = &member->producer.port,
         .retries = &member->retries.port,
+        .second_reader = &member->second_reader.port,
         .inspector = &member->inspector.port,
         .executor = &member->executor.port,
         .gate = sim->store == SIM_REDIS ? &member->gate.port : NULL,
     };
     member->lane = lane_open(&member->settings, &ports, &member->health, sim_now_ms(sim));
+    find_peer(member);
     watch_topics(member);
 }
 
@@ -99,6 +126,10 @@ static void count_metrics(const struct sim_member *member) {
         metrics->records_ignored_total;
     counts[SIM_UNDECODABLE_LETTERS] += metrics->records_undecodable_total;
     counts[SIM_ORDERING_FALLBACKS] += metrics->ordering_fallbacks_total;
+    counts[member->settings.id == LANE_MAIN ? SIM_STUBS : SIM_RETRY_STUBS] +=
+        metrics->records_left_in_log_total;
+    counts[SIM_REFETCHED] += metrics->records_refetched_total;
+    counts[SIM_STUBS_GONE] += metrics->records_expired_total;
     counts[SIM_DEDUP_HITS] += metrics->dedup_hits_total;
     counts[SIM_DEDUP_WAITS] += metrics->dedup_waits_total;
 }
@@ -112,6 +143,7 @@ void sim_crash(struct sim_member *member) {
     log_debug(NULL, "%d is gone", member->number);
     sim_excuse_losses(member);
     count_metrics(member);
+    sim_part_from_peer(member);
     member->state = SIM_DEAD;
     int64_t timers_set = sim->clock.timers_set;
     lane_free(member->lane);

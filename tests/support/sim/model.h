@@ -22,7 +22,8 @@
 #define SIM_DEFAULT_ROUTE (SIM_ROUTES - 1)
 #define SIM_EMITS 2
 #define SIM_QUEUE_SIZE 24
-#define SIM_METADATA_SIZE 512 /* more than any commit here needs */
+#define SIM_TENANTS 3
+#define SIM_METADATA_SIZE 768 /* more than any commit here needs */
 #define SIM_STORM_MS 6000
 
 #define SIM_EXPECT(condition, broken) ((condition) ? (void)0 : sim_fail(broken))
@@ -64,19 +65,22 @@ struct sim_record {
     struct sim_record *original; /* itself, unless a producer sent it twice */
 
     /* Its script. */
-    int key;         /* -1 is null */
-    int order, type; /* fields of its headers and of its value; -1 is missing */
-    int schema;      /* -1 for a value without framing */
+    int key;                 /* -1 is null */
+    int order, type, tenant; /* fields of its headers and of its value; -1 is missing */
+    int schema;              /* -1 for a value without framing */
     size_t decoded_size;
     bool is_undecodable;
     int failures; /* attempts that fail before one succeeds */
     int emit_count;
     bool is_rejected;
+    bool is_poison; /* always unavailable, until the faults end */
+    bool is_slow;
     enum destination refused_by;
 
     /* What has truly happened to it. */
     int calls, failed_calls, refusals, retry_copies, dead_letters, outputs[SIM_EMITS];
     bool has_succeeded, has_failed_for_good, is_duplicate;
+    bool was_unavailable;
     bool is_skipped, is_in_skipped_batch;
     bool may_be_ignored;    /* a member has held it under rules that ignore it */
     const char *last_route; /* that has called it */
@@ -97,6 +101,7 @@ struct sim_entry {
     int64_t offset;
     int32_t epoch;
     int index; /* among all that the log has ever held */
+    bool has_expired;
 };
 
 /* The entries that an owner knows to be finished, by their index. */
@@ -140,8 +145,10 @@ void sim_open_topics(struct sim *sim);
 void sim_free_topics(struct sim *sim);
 struct sim_entry *sim_append(struct sim *sim, struct sim_log *log, struct sim_record *record,
                              const struct record *bytes);
+/* Writes the next record, which has its script. */
+void sim_produce(struct sim *sim, struct sim_log *log);
 /* The entry as a consumer sees it. */
-#define SIM_HEADERS (5 + ENVELOPE_FIELDS)
+#define SIM_HEADERS (6 + ENVELOPE_FIELDS)
 struct arrival sim_arrival(const struct sim_entry *entry, struct header headers[SIM_HEADERS]);
 int64_t sim_end_of_epoch(const struct sim_log *log, int32_t epoch);
 void sim_grow_retry_topic(struct sim *sim);
@@ -206,6 +213,7 @@ struct partition_reader {
     /* The model's books. */
     struct sim_finished finished, committed;
     int64_t loaded_offset;
+    bool has_loaded_lags;
     bool is_spent[SIM_ENTRIES]; /* a commit of at-most-once mode has passed it */
     bool has_succeeded_late[SIM_ENTRIES];
     uint8_t acknowledged_emits[SIM_ENTRIES];
@@ -287,6 +295,17 @@ struct sim_retries {
 void sim_open_retries(struct sim_member *member);
 void sim_free_retries(struct sim_member *member);
 
+/* second_reader.c */
+
+struct sim_second_reader {
+    struct second_reader port;
+    bool is_busy;
+    int failures;
+};
+
+void sim_open_second_reader(struct sim_member *member);
+int64_t sim_count_stubs(const struct sim_member *member);
+
 /* executor.c: the pool, the handler, and deduplication in Postgres. */
 
 struct job {
@@ -325,8 +344,8 @@ struct sim_pool {
     /* The model's books. */
     struct sim_limit books;
     bool is_paused, has_met_trouble;
-    const struct sim_entry *unavailable[BREAKER_UNAVAILABLE_LIMIT]; /* since the last success */
-    int unavailable_count;
+    int unavailable_count; /* records since the last success that never were before */
+    bool is_out;
 };
 
 struct sim_executor {
@@ -347,6 +366,12 @@ enum sim_ordering {
     SIM_BY_VALUE,
     SIM_BY_NOTHING,
     SIM_BY_PARTITION, /* last, since no restart leads to it or from it */
+};
+
+enum sim_tenancy {
+    SIM_NO_TENANTS,
+    SIM_TENANT_IN_HEADER,
+    SIM_TENANT_IN_VALUE,
 };
 
 struct sim_route {
@@ -381,6 +406,25 @@ struct sim_pool *sim_check_route(struct sim_member *member, const struct sim_rec
                                  const struct task *task);
 const struct route *sim_lanes_route(const struct sim_pool *pool);
 void sim_check_routes_after_turn(struct sim_member *member);
+
+/* bystanders.c: seeds with one long trouble. Its four steps come in this order. */
+
+enum sim_trouble {
+    SIM_NO_TROUBLE,
+    SIM_FLOOD,
+    SIM_TENANT_DOWN,
+    SIM_ROUTE_DOWN,
+    SIM_HOT_KEY,
+    SIM_LONG_RETRIES,
+    SIM_POISON,
+    SIM_POISON_THAT_ASKS_FOR_REST,
+    SIM_TROUBLE_KINDS,
+};
+
+void sim_choose_trouble(struct sim *sim);
+void sim_fit_fields_to_trouble(struct sim *sim);
+void sim_fit_config_to_trouble(const struct sim *sim, struct sim_config *draft);
+void sim_start_trouble(struct sim *sim);
 
 /* inspector.c: the inspector and the schema registry. A set of schemas is a mask. */
 
@@ -455,6 +499,7 @@ struct sim_member {
     const struct sim_config *config;
     struct sim_topic *topic;
     struct lane *lane;
+    struct sim_member *peer; /* of the other lane, while both have one config */
     struct health health;
     enum sim_member_state state;
     bool is_leaving, has_asked_to_leave, is_stopping, may_fail;
@@ -466,6 +511,7 @@ struct sim_member {
     struct sim_offsets offsets;
     struct sim_producer producer;
     struct sim_retries retries;
+    struct sim_second_reader second_reader;
     struct sim_executor executor;
     struct sim_gate gate;
     struct sim_inspector inspector;
@@ -488,6 +534,7 @@ void sim_start_member(struct sim *sim, enum lane_id lane);
 /* Comes before each answer or command, and has a turn follow. Returns false if it is dead. */
 bool sim_wake(struct sim_member *member);
 void sim_take_turn(struct sim_member *member);
+void sim_part_from_peer(struct sim_member *member);
 void sim_note_trouble(struct sim_member *member, int64_t lasting_ms);
 /* Each member soon looks at the topics. */
 void sim_announce_topics(struct sim *sim);
@@ -514,6 +561,7 @@ void sim_check_call(const struct job *job);
 void sim_check_call_end(const struct job *job);
 void sim_check_cancellation(const struct job *job, enum cancel_reason reason);
 void sim_note_outcome(struct sim_pool *pool, const struct sim_entry *entry, enum outcome outcome);
+void sim_note_recovery(struct sim_pool *pool);
 void sim_check_hook(const struct partition_reader *reader, bool assigns);
 void sim_check_write(const struct partition_reader *reader, const struct sim_entry *entry,
                      enum destination destination, const struct emit *bytes);
@@ -553,6 +601,10 @@ struct sim {
     struct call_times times[SIM_ROUTES]; /* which differ only in their deadlines and graces */
     bool has_routes;
     enum sim_ordering ordering;
+    enum sim_tenancy tenancy;
+    struct tenant_settings tenant;
+    enum sim_trouble trouble;
+    bool has_hot_key;
     int first_ordered; /* the records before it were written under another ordering */
     int lane_count;
     enum sim_protocol protocol;
@@ -574,8 +626,8 @@ struct sim {
     int unlanded; /* writes and late commits */
 
     struct sim_app app;
-    enum outcome outage; /* what calls meet until then */
-    int route_in_outage; /* or -1 for all */
+    enum outcome outage;                   /* what calls meet until then */
+    int route_in_outage, tenant_in_outage; /* or -1 for all */
     int64_t outage_ends_at_ms;
     int outages_left;
     int64_t registry_returns_at_ms;

@@ -37,6 +37,12 @@ static void read_position(struct sim_member *member, struct position *position) 
             position->accepted && reader->loaded_offset != commit->offset;
         reader->loaded_offset = commit->offset;
         reader->finished = reader->committed = commit->finished;
+        reader->has_loaded_lags = position->checkpoint.lag_count > 0;
+        if (reader->has_loaded_lags) {
+            bool is_other = position->checkpoint.lag_rules != lane_lag_rules(&member->settings);
+            member->sim->counts[is_other ? SIM_LAGS_OF_OTHER_RULES : SIM_LAGS_INHERITED]++;
+            reader->finished.may_repeat |= is_other || member->sim->logs_change;
+        }
     }
 }
 

@@ -73,13 +73,18 @@ static void reload(struct sim_member *member) {
     if (member->config == sim->config || sim_one_in(sim, 2)) {
         sim_edit_config(sim);
     }
+    uint32_t rules = lane_lag_rules(&member->settings);
+    sim->counts[SIM_RELOADS_WITH_STUBS] += sim_count_stubs(member) > 0;
+    sim_part_from_peer(member);
     sim_take_config(member);
     sim_note_reload(member);
     for (int i = 0; i < SIM_PARTITIONS; i++) {
-        const struct partition_reader *reader = member->readers[i];
+        struct partition_reader *reader = member->readers[i];
         if (reader == NULL) {
             continue;
         }
+        reader->finished.may_repeat |=
+            reader->has_loaded_lags && rules != lane_lag_rules(&member->settings);
         TASKS_EACH (task, &reader->partition->progress) {
             const struct sim_entry *entry = sim_entry_of(reader, task);
             if (entry != NULL) {
@@ -157,6 +162,7 @@ static void disturb_cluster(struct sim *sim) {
         sim->outage =
             sim->store != SIM_NO_STORE && sim_one_in(sim, 2) ? OUTCOME_OUTAGE : OUTCOME_UNAVAILABLE;
         sim->outage_ends_at_ms = sim_now_ms(sim) + sim_below(sim, LONGEST_OUTAGE_MS);
+        sim->tenant_in_outage = sim->outage == OUTCOME_UNAVAILABLE && sim_one_in(sim, 3) ? 0 : -1;
         sim->route_in_outage =
             sim->has_routes && sim->outage == OUTCOME_UNAVAILABLE ? sim_below(sim, SIM_ROUTES) : -1;
     }
@@ -195,7 +201,8 @@ static void operate(void *subject) {
         }
     }
     disturb_cluster(sim);
-    for (int lane = 0; lane < sim->lane_count && !sim->is_ending; lane++) {
+    for (int lane = 0; lane < sim->lane_count && !sim->is_ending && sim->trouble == SIM_NO_TROUBLE;
+         lane++) {
         if (counts[lane] < 2 ? sim_one_in(sim, 2) : !sim->is_calm && sim_one_in(sim, 100)) {
             sim_start_member(sim, (enum lane_id)lane);
         }

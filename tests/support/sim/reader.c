@@ -101,7 +101,7 @@ static bool offer_record(struct partition_reader *reader, const struct sim_entry
     log_debug(NULL, "reads %s[%d]@%" PRId64 " of epoch %d: record %td, key %d", member->topic->name,
               reader->log->partition, entry->offset, entry->epoch,
               entry->record - member->sim->records, entry->record->key);
-    reader->may_lose_seek = next != NULL && next->record != NULL;
+    reader->may_lose_seek = next != NULL && next->record != NULL && !next->has_expired;
     sim_note_rules(member, entry->record);
     bool is_taken = lane_on_record(member->lane, reader->partition, &arrival,
                                    arrival.record.key.size + arrival.record.value.size);
@@ -128,7 +128,8 @@ static void hand_over_next(struct partition_reader *reader) {
     } else {
         reader->passed = (struct sim_cursor){offer.offset + 1, offer.entry->epoch};
         reader->has_passed = true;
-        is_taken = offer.entry->record == NULL || offer_record(reader, offer.entry);
+        is_taken = offer.entry->record == NULL || offer.entry->has_expired ||
+                   offer_record(reader, offer.entry);
     }
     member->sim->counts[SIM_DOUBTS] += !is_taken;
 }

@@ -19,7 +19,8 @@ static void inspect(struct sim_member *member, const struct sim_entry *entry) {
     struct arrival arrival = sim_arrival(entry, headers);
     struct envelope envelope;
     uint64_t hash;
-    if (!checkpoint_has_finished(&retries->commits[entry->log->partition], entry->offset) &&
+    if (!entry->has_expired &&
+        !checkpoint_has_finished(&retries->commits[entry->log->partition], entry->offset) &&
         router_parks(member->settings.group, member->config->classifier, &arrival, &envelope,
                      &hash)) {
         retries->found[retries->report.found_count++] = (struct pending_retry){

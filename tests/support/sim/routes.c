@@ -5,7 +5,7 @@
 #include "lane/context.h"
 #include "tests/support/sim/model.h"
 
-static const int64_t backoffs_ms[][2] = {{20, 300}, {5, 60}, {150, 400}};
+static const int64_t backoffs_ms[][2] = {{20, 300}, {5, 60}, {150, 400}, {30, 5000}, {6000, 40}};
 
 /* Some have more than an adaptive limit starts with. */
 static int64_t choose_workers(struct sim *sim) {
@@ -76,8 +76,18 @@ static void publish(struct sim *sim, const struct sim_config *draft) {
     config->classifier = classifier_new();
     SIM_EXPECT(classifier_set_ordering(config->classifier, orderings[sim->ordering], &error) == 0,
                error.text);
+    SIM_EXPECT(sim->tenancy == SIM_NO_TENANTS ||
+                   classifier_set_tenant(config->classifier,
+                                         sim->tenancy == SIM_TENANT_IN_HEADER ? "header:tenant"
+                                                                              : "json:/tenant",
+                                         &error) == 0,
+               error.text);
     for (size_t i = 0; i < config->count; i++) {
         config->settings[i] = config->routes[i].settings;
+        if (sim->tenancy != SIM_NO_TENANTS) {
+            config->settings[i].tenant = sim->tenant;
+            config->settings[i].tenant.is_on = true;
+        }
         add_rule(sim, config->classifier, &config->routes[i]);
     }
     sim->config = config;
@@ -96,6 +106,9 @@ void sim_choose_config(struct sim *sim) {
         if (!sim_one_in(sim, 3)) {
             insert_route(&draft, 0, new_route(sim, id));
         }
+    }
+    if (sim->trouble != SIM_NO_TROUBLE) {
+        sim_fit_config_to_trouble(sim, &draft);
     }
     sim->counts[SIM_ADAPTIVE_SEEDS] += draft.routes[0].settings.adaptive;
     publish(sim, &draft);
@@ -144,6 +157,7 @@ void sim_edit_config(struct sim *sim) {
 void sim_change_ordering(struct sim *sim) {
     sim->ordering =
         (sim->ordering + 1 + (unsigned)sim_below(sim, SIM_BY_PARTITION - 1)) % SIM_BY_PARTITION;
+    sim->tenancy = (enum sim_tenancy)sim_below(sim, SIM_TENANT_IN_VALUE + 1);
     sim->first_ordered = sim->record_count;
     publish(sim, sim->config);
 }
@@ -243,7 +257,7 @@ void sim_check_routes_after_turn(struct sim_member *member) {
     for (struct sim_pool *pool = member->executor.pools; pool < member->executor.pools + SIM_ROUTES;
          pool++) {
         if (pool->settings.ignores) {
-            pool->unavailable_count = 0;
+            sim_note_recovery(pool);
         }
         if (!pool->is_served) {
             continue;
@@ -256,7 +270,7 @@ void sim_check_routes_after_turn(struct sim_member *member) {
                             scheduler->emitted.used.records > 0 ||
                             member->turn_at_ms <= sim_now_ms(member->sim);
         SIM_EXPECT(is_held_back || !route_has_ready(route) ||
-                       sim_room(pool, false) <= route->at_gate,
+                       sim_room(pool, pool->settings.tenant.is_on) <= route->at_gate,
                    "a healthy route left its workers idle while records were ready");
     }
 }

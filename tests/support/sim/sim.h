@@ -79,6 +79,24 @@
     X(REGISTRY_OUTAGES, 30)                                                                        \
     X(SLOW_INSPECTIONS, 100)                                                                       \
     X(UNDECODABLE_RECORDS, 80)                                                                     \
+    /* Tenants and the backlog. */                                                                 \
+    X(TENANT_SEEDS, 30)                                                                            \
+    X(TROUBLED_SEEDS, 2)                                                                           \
+    X(BYSTANDERS, 100)                                                                             \
+    X(POISON_RECORDS, 50)                                                                          \
+    X(LASTING_POISON, 4)                                                                           \
+    X(STUBS, 1000)                                                                                 \
+    X(RETRY_STUBS, 300)                                                                            \
+    X(REFETCHED, 900)                                                                              \
+    X(PARTIAL_REFETCHES, 20)                                                                       \
+    X(FAILED_REFETCHES, 6)                                                                         \
+    X(EXPIRED_STUBS, 3)                                                                            \
+    X(STUBS_GONE, 3)                                                                               \
+    X(FULL_BACKLOGS, 60)                                                                           \
+    X(RELOADS_WITH_STUBS, 10)                                                                      \
+    X(LAGS_INHERITED, 40)                                                                          \
+    X(LAGS_OF_OTHER_RULES, 8)                                                                      \
+    X(PEERS, 100)                                                                                  \
     /* What came of them. */                                                                       \
     X(IGNORED_RECORDS, 600)                                                                        \
     X(IGNORED_RETRIES, 20)                                                                         \
@@ -106,7 +124,7 @@
     X(SPARED_IN_CHANGED_LOGS, 100)                                                                 \
     X(REPLACED_CONSUMERS, 5)                                                                       \
     X(VOID_ASSIGNMENTS, 10)                                                                        \
-    X(MOVED_COMMITS, 1)                                                                            \
+    X(MOVED_COMMITS, 0)                                                                            \
     X(UNCHECKED_ASSIGNMENTS, 10)                                                                   \
     X(FENCED_COMMITS, 100)                                                                         \
     X(OVERSIZED_METADATA, 100)                                                                     \

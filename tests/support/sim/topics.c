@@ -46,6 +46,11 @@ static void write_script(struct sim *sim, struct sim_record *record) {
     record->key = sim_below(sim, sim->key_count + 1) - 1;
     record->order = sim_one_in(sim, 5) ? -1 : sim_below(sim, sim->key_count);
     record->type = sim_below(sim, SIM_TYPES + 1) - 1;
+    record->tenant = sim_one_in(sim, 2) ? 0 : sim_below(sim, SIM_TENANTS + 1) - 1;
+    if (sim->has_hot_key && sim_one_in(sim, 2)) {
+        record->key = record->order = record->tenant = 0;
+    }
+    record->is_poison = sim_fault(sim, SIM_POISON_RECORDS, 60);
     record->schema =
         sim->settings.decodes && !sim_one_in(sim, 4) ? sim_below(sim, SIM_SCHEMAS) : -1;
     record->is_undecodable = record->schema >= 0 && sim_fault(sim, SIM_UNDECODABLE_RECORDS, 15);
@@ -65,10 +70,10 @@ static size_t write_value(struct sim *sim, struct sim_record *record, char value
         value[size++] = 0;
         value[size++] = (char)record->schema;
     }
-    size +=
-        sprintf(value + size, "{\"id\":%td,\"%s\":%d,\"%s\":%d,\"copy\":%td}",
-                record->original - sim->records, record->order >= 0 ? "order" : "a", record->order,
-                record->type >= 0 ? "type" : "b", record->type, record - sim->records);
+    size += sprintf(value + size, "{\"id\":%td,\"%s\":%d,\"%s\":%d,\"%s\":%d,\"copy\":%td}",
+                    record->original - sim->records, record->order >= 0 ? "order" : "a",
+                    record->order, record->type >= 0 ? "type" : "b", record->type,
+                    record->tenant >= 0 ? "tenant" : "c", record->tenant, record - sim->records);
     int padding = sim_below(sim, SIM_VALUE_SIZE - size);
     memset(value + size, ' ', (size_t)padding);
     record->decoded_size =
@@ -77,7 +82,7 @@ static size_t write_value(struct sim *sim, struct sim_record *record, char value
 }
 
 static void produce_record(struct sim *sim, struct sim_log *log) {
-    int index = sim->record_count++;
+    int index = sim->record_count;
     struct sim_record *record = &sim->records[index];
     if (sim->store != SIM_NO_STORE && index > 0 && sim_fault(sim, SIM_PRODUCER_DUPLICATES, 8)) {
         struct sim_record *original = record[-1 - sim_below(sim, MIN(index, 4))].original;
@@ -86,6 +91,7 @@ static void produce_record(struct sim *sim, struct sim_log *log) {
             .key = original->key,
             .order = original->order,
             .type = original->type,
+            .tenant = original->tenant,
             .schema = original->schema,
             .is_undecodable = original->is_undecodable,
             .failures = original->failures,
@@ -96,7 +102,13 @@ static void produce_record(struct sim *sim, struct sim_log *log) {
     } else {
         write_script(sim, record);
     }
-    char value[SIM_VALUE_SIZE];
+    sim_produce(sim, log);
+}
+
+void sim_produce(struct sim *sim, struct sim_log *log) {
+    int index = sim->record_count++;
+    struct sim_record *record = &sim->records[index];
+    char value[SIM_VALUE_SIZE], tenant = (char)('0' + record->tenant);
     char order = (char)('a' + record->order), type = (char)('0' + record->type);
     int id = (int)(record->original - sim->records);
     struct record bytes = {
@@ -107,8 +119,9 @@ static void produce_record(struct sim *sim, struct sim_log *log) {
         .headers = (struct header[]){{"id", {&id, sizeof id}},
                                      {"null", {NULL, 0}},
                                      {record->order >= 0 ? "order" : "a", {&order, 1}},
-                                     {record->type >= 0 ? "type" : "b", {&type, 1}}},
-        .header_count = 4,
+                                     {record->type >= 0 ? "type" : "b", {&type, 1}},
+                                     {record->tenant >= 0 ? "tenant" : "c", {&tenant, 1}}},
+        .header_count = 5,
     };
     record->entry = sim_append(sim, log, record, &bytes);
 }
@@ -125,7 +138,7 @@ static void produce_bad_batch(struct sim *sim, struct sim_log *log) {
 static void produce_burst(void *subject) {
     struct sim *sim = subject;
     struct sim_topic *topic = &sim->topics[LANE_MAIN];
-    if (sim->is_calm) {
+    if (sim->is_calm || sim->trouble != SIM_NO_TROUBLE) {
         return;
     }
     int size = 1 + sim_below(sim, LONGEST_BURST);

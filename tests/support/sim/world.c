@@ -52,7 +52,7 @@ static void choose_modes(struct sim *sim) {
     }
     sim->logs_change = sim_one_in(sim, 4);
     sim->metadata_limit =
-        !sim->logs_change && sim_one_in(sim, 6) ? (size_t)sim_below(sim, 32) : SIM_METADATA_SIZE;
+        !sim->logs_change && sim_one_in(sim, 6) ? (size_t)sim_below(sim, 48) : SIM_METADATA_SIZE;
     for (int fault = 0; fault < SIM_COUNT_KINDS; fault++) {
         sim->allows[fault] = !sim_one_in(sim, 3);
     }
@@ -61,7 +61,11 @@ static void choose_modes(struct sim *sim) {
         aim(sim);
     }
 
-    sim->counts[SIM_WATERMARK_SEEDS + mode]++;
+    if (sim_one_in(sim, 25)) {
+        sim_choose_trouble(sim);
+    }
+
+    sim->counts[SIM_WATERMARK_SEEDS + sim->settings.commit_mode]++;
     sim->counts[SIM_EAGER_SEEDS + sim->protocol]++;
     sim->counts[SIM_GATE_SEEDS] += sim->store == SIM_REDIS;
     sim->counts[SIM_CHANGING_LOG_SEEDS] += sim->logs_change;
@@ -94,6 +98,13 @@ static void choose_fields(struct sim *sim) {
     sim->has_routes = sim_one_in(sim, 2);
     sim->settings.decodes = sim_one_in(sim, sim->has_routes ? 2 : 4);
     sim->settings.delivers_decoded = sim->settings.decodes && !sim_one_in(sim, 4);
+    sim->tenancy = sim_one_in(sim, 2) ? SIM_NO_TENANTS : SIM_TENANT_IN_HEADER + sim_one_in(sim, 3);
+    sim->tenant.workers = sim_one_in(sim, 3) ? 1 + sim_below(sim, 2) : 0;
+    sim->tenant.rate = sim_one_in(sim, 3) ? 3 + sim_below(sim, 30) : 0;
+    if (sim->trouble != SIM_NO_TROUBLE) {
+        sim_fit_fields_to_trouble(sim);
+    }
+    sim->counts[SIM_TENANT_SEEDS] += sim->tenancy != SIM_NO_TENANTS;
     sim->counts[SIM_ROUTED_SEEDS] += sim->has_routes;
     sim->counts[SIM_DECODING_SEEDS] += sim->settings.decodes;
     sim->counts[SIM_FIELD_ORDER_SEEDS] +=
@@ -111,6 +122,13 @@ static void choose_settings(struct sim *sim) {
     settings->scheduling.buffer.records = 4 + sim_below(sim, 40);
     settings->scheduling.buffer.bytes = 3000 + sim_below(sim, 30000);
 
+    bool may_have_backlog =
+        (sim_mode_is(sim, COMMIT_WATERMARK) || sim_mode_is(sim, COMMIT_POSTGRES)) &&
+        sim->ordering != SIM_BY_PARTITION;
+    if (may_have_backlog && !sim_one_in(sim, 8)) {
+        settings->backlog_records = sim_one_in(sim, 4) ? 1 + sim_below(sim, 20) : SIM_ENTRIES;
+    }
+
     bool has_retry_topic = !sim_mode_is(sim, COMMIT_AT_MOST_ONCE) &&
                            !sim_mode_is(sim, COMMIT_TRANSACTION) &&
                            sim->ordering != SIM_BY_PARTITION && !sim_one_in(sim, 8);
@@ -124,6 +142,7 @@ static void choose_settings(struct sim *sim) {
     routing->commit_interval_ms = 100 + sim_below(sim, 300);
 
     sim->key_count = 2 + sim_below(sim, 12);
+    sim->has_hot_key = sim_one_in(sim, 4);
     sim->failure_odds = 3 + sim_below(sim, 8);
     sim->outages_left = 2; /* a record that more of them hit would be taken for poison */
 }
@@ -174,10 +193,15 @@ void sim_run(unsigned seed, int64_t counts[SIM_COUNT_KINDS]) {
     choose_modes(sim);
     sim_open_topics(sim);
     choose_settings(sim);
-    log_debug(NULL, "commit mode %d, protocol %d, store %d, ordering %d, metadata limit %zu",
+    log_debug(NULL,
+              "commit mode %d, protocol %d, store %d, ordering %d, metadata limit %zu, tenancy %d, "
+              "trouble %d",
               sim->settings.commit_mode, sim->protocol, sim->store, sim->ordering,
-              sim->metadata_limit);
+              sim->metadata_limit, sim->tenancy, sim->trouble);
 
+    if (sim->trouble != SIM_NO_TROUBLE) {
+        sim_start_trouble(sim);
+    }
     sim_start_operator(sim);
     run_until(sim, START_MS + SIM_STORM_MS);
     log_debug(NULL, "the faults end");
