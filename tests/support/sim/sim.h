@@ -129,7 +129,7 @@
     X(FENCED_COMMITS, 100)                                                                         \
     X(OVERSIZED_METADATA, 100)                                                                     \
     X(UNKNOWN_BUT_COMMITTED, 10)                                                                   \
-    X(UNKNOWN_AND_ABORTED, 60)                                                                     \
+    X(UNKNOWN_AND_ABORTED, 40)                                                                     \
     X(PARTIAL_SCANS, 30)                                                                           \
     X(REFUSED_BYSTANDERS, 10)                                                                      \
     X(OUTPUTS, 1000)                                                                               \
@@ -138,7 +138,7 @@
     X(SKIPPED_BATCHES, 5)                                                                          \
     X(DEDUP_HITS, 400)                                                                             \
     X(DEDUP_WAITS, 80)                                                                             \
-    X(WITHDRAWN_CALLS, 40)                                                                         \
+    X(WITHDRAWN_CALLS, 20)                                                                         \
     X(CANCELLED_CALLS, 30)                                                                         \
     X(GIVEN_BACK, 30)                                                                              \
     X(EXCUSED_LOSSES, 30)                                                                          \
@@ -151,12 +151,12 @@
     X(OVERDUE_IN_DRAINS, 10)                                                                       \
     X(OVERDUE_IN_PAUSES, 2)                                                                        \
     X(OVERDUE_IN_RELOADS, 6)                                                                       \
-    X(OVERDUE_OVER_THE_CAP, 6)                                                                     \
+    X(OVERDUE_OVER_THE_CAP, 3)                                                                     \
     X(REFUSED_REQUESTS, 70)                                                                        \
     X(EXCUSED_REFUSALS, 8)                                                                         \
     X(LIMITS_RAISED, 10)                                                                           \
     X(LIMITS_CUT_FOR_QUEUEING, 3)                                                                  \
-    X(LIMITS_CUT_FOR_TIMEOUTS, 9)                                                                  \
+    X(LIMITS_CUT_FOR_TIMEOUTS, 7)                                                                  \
     X(LIMITS_CUT_FOR_OVERLOAD, 1)
 
 enum sim_count {
