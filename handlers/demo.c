@@ -1,13 +1,16 @@
 /* The handler of `weir demo`. Each order event names a way to misbehave, and the handler obliges.
- * Its "work" is to append the event's id to a ledger file, which the demo checks afterwards. */
+ * Its "work" is to append the event's id to a ledger file, with the milliseconds that the event
+ * waited for its call. The demo checks that afterwards. */
 #include <errno.h>
 #include <fcntl.h>
 #include <jansson.h>
 #include <signal.h>
+#include <time.h>
 #include <unistd.h>
 #include <weir.h>
 
 #define WORK_MS 20
+#define IMPORT_WORK_MS 4
 /* Over the main lane's deadline in the demo, and under the retry lane's. */
 #define SLOW_WORK_MS 500
 
@@ -33,20 +36,25 @@ static void close_ledger(weir_call *call, void *state) {
     close(ledger);
 }
 
-static weir_verdict work(weir_call *call, json_int_t id, int64_t duration_ms) {
+static weir_verdict work(weir_call *call, const weir_record *record, json_int_t id,
+                         int64_t duration_ms) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    long long waited_ms = now.tv_sec * 1000LL + now.tv_nsec / 1000000 - record->timestamp_ms;
     if (!weir_sleep(call, duration_ms)) {
         weir_error(call, "the payment service was too slow");
         return WEIR_RETRY;
     }
-    if (dprintf(ledger, "%" JSON_INTEGER_FORMAT "\n", id) < 0) {
+    if (dprintf(ledger, "%" JSON_INTEGER_FORMAT " %lld\n", id, waited_ms) < 0) {
         weir_error(call, "cannot write the ledger: %s", strerror(errno));
         return WEIR_UNAVAILABLE;
     }
     return WEIR_OK;
 }
 
-static weir_verdict act(weir_call *call, int32_t attempt, json_int_t id, const char *kind) {
-    if (strcmp(kind, "flaky") == 0 && attempt < 3) {
+static weir_verdict act(weir_call *call, const weir_record *record, json_int_t id,
+                        const char *kind) {
+    if (strcmp(kind, "flaky") == 0 && record->attempt < 3) {
         weir_error(call, "the payment service reset the connection");
         return WEIR_RETRY;
     }
@@ -62,7 +70,10 @@ static weir_verdict act(weir_call *call, int32_t attempt, json_int_t id, const c
             pause();
         }
     }
-    return work(call, id, strcmp(kind, "slow") == 0 ? SLOW_WORK_MS : WORK_MS);
+    if (strcmp(kind, "import") == 0) {
+        return work(call, record, id, IMPORT_WORK_MS);
+    }
+    return work(call, record, id, strcmp(kind, "slow") == 0 ? SLOW_WORK_MS : WORK_MS);
 }
 
 static weir_verdict handle(weir_call *call, const weir_record *record, void *state) {
@@ -72,7 +83,7 @@ static weir_verdict handle(weir_call *call, const weir_record *record, void *sta
     const char *kind = NULL;
     weir_verdict verdict = WEIR_REJECT;
     if (json_unpack(event, "{sI ss}", "id", &id, "kind", &kind) == 0) {
-        verdict = act(call, record->attempt, id, kind);
+        verdict = act(call, record, id, kind);
     } else {
         weir_error(call, "this is not one of the demo's events");
     }

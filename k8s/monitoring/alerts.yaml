@@ -19,11 +19,13 @@ groups:
         annotations:
           summary: "The backlog of {{ $labels.group }} has been growing for 5 minutes."
 
-      # Waiting for a retry of its key is no stall, so such a record gets an hour.
+      # Waiting for a retry of its key is no stall, so such a record gets an hour. A flood's
+      # records are old while its watermark moves.
       - alert: WeirWatermarkStalled
         expr: >
           max by (group, lane, topic, partition) (weir_partition_stalled_seconds{lane="main"}) > 300
-          or max by (group, lane, topic, partition) (weir_partition_oldest_age_seconds{lane="main"}) > 3600
+          or max by (group, lane, topic, partition) (
+            weir_partition_oldest_age_seconds{lane="main"} unless weir_partition_flows_behind > 0) > 3600
         for: 1m # which lets such a record run once it is released
         labels: {severity: critical}
         annotations:
@@ -41,6 +43,21 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The {{ $labels.lane }} lane of {{ $labels.group }} waits for a dependency that is down{{ with $labels.route }}, in the route {{ . }}{{ end }}."
+
+      # A breaker that closes for a moment starts the wait again, and that tenant is getting through.
+      - alert: WeirTenantDown
+        expr: max by (group, lane) (weir_tenants_down) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A tenant of {{ $labels.group }} is down in the {{ $labels.lane }} lane, and holds its commits."
+
+      - alert: WeirBacklogFilling
+        expr: max by (group, lane) (weir_backlog_records / (weir_backlog_limit_records > 0)) > 0.8
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The backlog of the {{ $labels.lane }} lane of {{ $labels.group }} nears its limit, where all records wait."
 
       - alert: WeirDeadLetters
         expr: sum by (group, lane) (increase(weir_records_dead_lettered_total[10m])) > 0

@@ -55,6 +55,39 @@ tests:
             exp_annotations:
               summary: "The retries of shop have been piling up for 15 minutes."
 
+  - name: a tenant is down, and its old backlog is no stall
+    interval: 1m
+    input_series:
+      - series: 'weir_partition_oldest_age_seconds{group="shop", lane="main", instance="a", topic="orders", partition="0"}'
+        values: 4000+60x10
+      - series: 'weir_partition_flows_behind{group="shop", lane="main", instance="a", topic="orders", partition="0"}'
+        values: 1x10
+      - series: 'weir_tenants_down{group="shop", lane="main", instance="a"}'
+        values: 1x10
+      - series: 'weir_backlog_records{group="shop", lane="main", instance="a"}'
+        values: 0+100x10
+      - series: 'weir_backlog_limit_records{group="shop", lane="main", instance="a"}'
+        values: 1000x10
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: WeirWatermarkStalled
+        exp_alerts: []
+      - eval_time: 6m
+        alertname: WeirTenantDown
+        exp_alerts:
+          - exp_labels: {group: shop, lane: main, severity: warning}
+            exp_annotations:
+              summary: "A tenant of shop is down in the main lane, and holds its commits."
+      - eval_time: 8m
+        alertname: WeirBacklogFilling
+        exp_alerts: []
+      - eval_time: 10m
+        alertname: WeirBacklogFilling
+        exp_alerts:
+          - exp_labels: {group: shop, lane: main, severity: warning}
+            exp_annotations:
+              summary: "The backlog of the main lane of shop nears its limit, where all records wait."
+
   - name: a watermark stands still in each lane
     interval: 1m
     input_series:

@@ -1,9 +1,10 @@
-/* Labels are bounded: a group, two lanes, the config's routes, the partitions now held, and short
- * lists of fixed words. */
+/* Labels are bounded: a group, two lanes, the config's routes, the partitions now held, a few
+ * tenants, and short lists of fixed words. */
 #include <inttypes.h>
 #include <string.h>
 
 #include "admin/snapshot.h"
+#include "admin/table.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/version.h"
@@ -121,10 +122,40 @@ static struct partition_metrics measure(const struct partition_view *partition, 
     return (struct partition_metrics){
         .partition_lag_records = (double)partition_lag(partition),
         .partition_backlog_records = (double)partition_backlog(partition),
+        .partition_flows_behind = (double)partition->flows_behind,
         .partition_oldest_age_seconds = (double)partition->holder.age_ms / 1000,
         .partition_stalled_seconds =
             awaits_retry ? 0 : (double)(now_ms - partition->moved_at_ms) / 1000,
     };
+}
+
+#define TENANT_FIELD(name, help) int64_t name;
+struct tenant_metrics {
+    TENANT_METRICS(TENANT_FIELD)
+};
+
+static struct tenant_metrics measure_tenant(const struct tenant_view *tenant) {
+    return (struct tenant_metrics){
+        .tenant_running_calls = tenant->running,
+        .tenant_buffered_records = tenant->buffered,
+        .tenant_backlog_records = tenant->backlog,
+        .tenant_down = tenant->breaker == BREAKER_OPEN,
+    };
+}
+
+/* The hash keeps apart two ids that read the same. */
+static void write_tenant(const struct family *family, const struct tenant_view *tenant,
+                         int64_t value) {
+    char *name = tenant_name(&tenant->tenant);
+    char *label = label_value(name);
+    begin_sample(family, "");
+    if (has_routes(family->lane)) {
+        fprintf(family->out, ",route=\"%s\"", tenant->route);
+    }
+    fprintf(family->out, ",tenant=\"%s\",hash=\"%016" PRIx64 "\"} %" PRId64 "\n", label,
+            tenant->tenant.hash, value);
+    free(label);
+    free(name);
 }
 
 /* LABELLED_LANE_METRICS and INSTANCE_METRICS. */
@@ -190,6 +221,17 @@ static void write_state(const struct family *family) {
             write_partition(family, partition, measure(partition, snapshot->now_ms).name);         \
         }                                                                                          \
     }
+#define WRITE_TENANTS(name, help)                                                                  \
+    FOR_EACH_LANE(name, type_of(#name), help) {                                                    \
+        for (size_t i = 0; i < family->lane->tenant_count; i++) {                                  \
+            const struct tenant_view *tenant = &family->lane->tenants[i];                          \
+            write_tenant(family, tenant, measure_tenant(tenant).name);                             \
+        }                                                                                          \
+    }
+
+static void write_tenants(struct family *family) {
+    TENANT_METRICS(WRITE_TENANTS)
+}
 
 #define FOR_EACH_ROUTE(name, type)                                                                 \
     FOR_EACH_LANE(route_##name, type, "As weir_" #name ", for one route.")                         \
@@ -223,6 +265,7 @@ void describe_metrics(const struct snapshot *snapshot, FILE *out) {
     LABELLED_LANE_METRICS(WRITE_LABELLED)
     HISTOGRAMS(WRITE_HISTOGRAM)
     PARTITION_METRICS(WRITE_PARTITIONS)
+    write_tenants(family);
     if (has_routes(snapshot->lanes)) {
         write_routes(family);
     }

@@ -1,5 +1,6 @@
 /* Scripts rely on these fields: add, and never rename. Every detail of the snapshot passes through
  * key_json, detail_json or problems_json, which are the only readers of `details`. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "admin/diagnosis.h"
@@ -44,6 +45,14 @@ static json_t *text_json(const char *text) {
 static json_t *key_json(const struct key_excerpt *key, bool details) {
     return details && key != NULL && !key->is_null ? escaped_json(key->bytes, key->size)
                                                    : json_null();
+}
+
+/* It is no detail, since the metrics have it too. NULL gives JSON's null. */
+static json_t *tenant_id_json(const struct tenant *tenant) {
+    char *name = tenant != NULL ? tenant_name(tenant) : NULL;
+    json_t *text = text_json(name);
+    free(name);
+    return text;
 }
 
 static json_t *detail_json(const char *text, bool details) {
@@ -94,15 +103,17 @@ static json_t *holder_json(const struct lane_view *lane, const struct holder *ho
                                      "topic", text_json(holder->origin_topic), //
                                      "partition", holder->origin_partition,    //
                                      "offset", (json_int_t)holder->origin_offset);
-    return json_pack("{sI so so ss? ss si sI sI so}",                    //
-                     "offset", (json_int_t)holder->offset,               //
-                     "origin", origin,                                   //
-                     "key", key_json(&holder->key, details),             //
-                     "route", route != NULL ? route->name : NULL,        //
-                     "state", holder_state(holder),                      //
-                     "attempts", holder->attempts,                       //
-                     "age_ms", (json_int_t)holder->age_ms,               //
-                     "due_in_ms", (json_int_t)MAX(holder->due_in_ms, 0), //
+    return json_pack("{sI sb so so so ss? ss si sI sI so}",                                 //
+                     "offset", (json_int_t)holder->offset,                                  //
+                     "in_log", holder->in_log,                                              //
+                     "tenant", tenant_id_json(holder->has_tenant ? &holder->tenant : NULL), //
+                     "origin", origin,                                                      //
+                     "key", key_json(&holder->key, details),                                //
+                     "route", route != NULL ? route->name : NULL,                           //
+                     "state", holder_state(holder),                                         //
+                     "attempts", holder->attempts,                                          //
+                     "age_ms", (json_int_t)holder->age_ms,                                  //
+                     "due_in_ms", (json_int_t)MAX(holder->due_in_ms, 0),                    //
                      "error", detail_json(error, details));
 }
 
@@ -113,7 +124,7 @@ static json_t *partitions_json(const struct snapshot *snapshot, const struct lan
         const struct partition_view *view = &lane->partitions[i];
         json_array_append_new(
             list,
-            json_pack("{so si ss ss sb sI sI sI sI sI sI sI sI sI so}",                         //
+            json_pack("{so si ss ss sb sI sI sI sI sI sI sI sI sI sI so}",                      //
                       "topic", text_json(view->topic),                                          //
                       "partition", view->partition,                                             //
                       "state", view->state,                                                     //
@@ -126,6 +137,7 @@ static json_t *partitions_json(const struct snapshot *snapshot, const struct lan
                       "lag", (json_int_t)partition_lag(view),                                   //
                       "backlog", (json_int_t)partition_backlog(view),                           //
                       "unfinished", (json_int_t)view->unfinished,                               //
+                      "in_log", (json_int_t)view->backlog,                                      //
                       "parked_keys", (json_int_t)view->parked_keys,                             //
                       "stalled_ms", (json_int_t)(snapshot->now_ms - view->moved_at_ms),         //
                       "oldest",
@@ -144,6 +156,30 @@ static json_t *hot_keys_json(const struct lane_view *lane, bool details) {
                                               "partition", partition->partition,    //
                                               "key", key_json(&hot->key, details),  //
                                               "records", (json_int_t)hot->records));
+    }
+    return list;
+}
+
+static const char *tenant_state(const struct tenant_view *tenant) {
+    return tenant->breaker == BREAKER_OPEN ? "down"
+           : tenant->is_limited            ? "limited"
+           : tenant->backlog > 0           ? "behind"
+                                           : "running";
+}
+
+static json_t *tenants_json(const struct lane_view *lane) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < lane->tenant_count; i++) {
+        const struct tenant_view *tenant = &lane->tenants[i];
+        json_array_append_new(list,
+                              json_pack("{so so ss? ss sI sI sI}",                                //
+                                        "id", tenant_id_json(&tenant->tenant),                    //
+                                        "hash", json_sprintf("%016" PRIx64, tenant->tenant.hash), //
+                                        "route", has_routes(lane) ? tenant->route : NULL,         //
+                                        "state", tenant_state(tenant),                            //
+                                        "running", (json_int_t)tenant->running,                   //
+                                        "buffered", (json_int_t)tenant->buffered,                 //
+                                        "in_log", (json_int_t)tenant->backlog));
     }
     return list;
 }
@@ -214,7 +250,7 @@ static json_t *lane_json(const struct snapshot *snapshot, const struct lane_view
                         numbers_json(lane->metrics.name.counts, HISTOGRAM_BUCKETS));
     HISTOGRAMS(ADD_HISTOGRAM)
     json_t *limit = limit_json(lane->metrics.concurrency_limit, lane->limit_reason);
-    return json_pack("{ss so sb sb sI so ss so so so so so so so}",          //
+    return json_pack("{ss so sb sb sI so ss so so so so so so so so}",       //
                      "name", lane->name,                                     //
                      "group", text_json(lane->group),                        //
                      "member", lane->metrics.group_member != 0,              //
@@ -226,6 +262,7 @@ static json_t *lane_json(const struct snapshot *snapshot, const struct lane_view
                      "metrics", metrics,                                     //
                      "histograms", histograms,                               //
                      "routes", routes_json(lane),                            //
+                     "tenants", tenants_json(lane),                          //
                      "partitions", partitions_json(snapshot, lane, details), //
                      "hot_keys", hot_keys_json(lane, details),               //
                      "rebalances", rebalances_json(lane, snapshot->now_ms));
@@ -237,13 +274,14 @@ static json_t *diagnosis_json(const struct snapshot *snapshot, bool details) {
     json_t *list = json_array();
     for (size_t i = 0; i < diagnosis.count; i++) {
         const struct conclusion *conclusion = &diagnosis.items[i];
-        json_array_append_new(list, json_pack("{ss ss? ss? so so so so}",                //
-                                              "code", conclusion->code,                  //
-                                              "lane", conclusion->lane,                  //
-                                              "route", conclusion->route,                //
-                                              "cause", text_json(conclusion->cause),     //
-                                              "advice", text_json(conclusion->advice),   //
-                                              "key", key_json(conclusion->key, details), //
+        json_array_append_new(list, json_pack("{ss ss? ss? so so so so so}",                //
+                                              "code", conclusion->code,                     //
+                                              "lane", conclusion->lane,                     //
+                                              "route", conclusion->route,                   //
+                                              "cause", text_json(conclusion->cause),        //
+                                              "advice", text_json(conclusion->advice),      //
+                                              "tenant", tenant_id_json(conclusion->tenant), //
+                                              "key", key_json(conclusion->key, details),    //
                                               "error", detail_json(conclusion->error, details)));
     }
     return list;

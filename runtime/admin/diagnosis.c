@@ -21,6 +21,8 @@
 #define QUEUED 3
 /* An outage opens the breaker once, and a shaky recovery may once more. */
 #define FLAPS 3
+/* Fewer records that stay unavailable are looked at one by one. */
+#define REFUSED_RECORDS 3
 
 /* What the rules share. A rule returns whether it found its cause. */
 struct rule_context {
@@ -58,8 +60,10 @@ enum partition_verdict judge_partition(const struct snapshot *snapshot,
     }
     int64_t late_ms = lane->id == LANE_RETRY ? -holder->due_in_ms : holder->age_ms;
     bool overflows = partition->full && partition->end > partition->position;
-    return overflows || (partition->has_holder && late_ms >= LAGGING_AFTER_MS) ? PARTITION_LAGGING
-                                                                               : PARTITION_RUNNING;
+    bool is_left = holder->in_log && holder->state != TASK_WAITING;
+    return overflows || is_left || (partition->has_holder && late_ms >= LAGGING_AFTER_MS)
+               ? PARTITION_LAGGING
+               : PARTITION_RUNNING;
 }
 
 /* Adds a conclusion about the lane, which the next two complete. */
@@ -90,6 +94,7 @@ PRINTF_LIKE(2) static bool advise(struct rule_context *context, const char *form
 static void cite_holder(struct rule_context *context, const struct holder *holder) {
     const struct route_view *route = lane_view_route(context->lane, holder->route);
     context->last->route = route != NULL ? route->name : NULL;
+    context->last->tenant = holder->has_tenant ? &holder->tenant : NULL;
     context->last->key = &holder->key;
     context->last->error = holder->obstacle != NULL ? holder->obstacle : holder->error;
 }
@@ -172,11 +177,11 @@ static bool is_obstructed(const struct holder *holder) {
 static bool keeps_failing(const struct holder *holder) {
     int32_t usual = holder->origin_topic != NULL ? 1 : 0;
     return holder->attempts > usual && holder->destination == TO_NOWHERE &&
-           holder->state != TASK_STAGED;
+           holder->state != TASK_STAGED && !holder->in_log && !holder->tenant_is_down;
 }
 
 static bool stays_unavailable(const struct holder *holder) {
-    return holder->setbacks >= 2 && holder->destination == TO_NOWHERE;
+    return holder->setbacks >= 2 && holder->destination == TO_NOWHERE && !holder->tenant_is_down;
 }
 
 static bool is_parked(const struct holder *holder) {
@@ -215,6 +220,9 @@ static const struct plain_rule {
     {PROBLEM_PARKING, false, "retry_topic_unreadable",
      "The retry lane's progress cannot be read, so parked keys and new partitions wait.",
      "Check the retry topic, and the ACLs that `weir check` lists."},
+    {PROBLEM_BACKLOG, false, "backlog_unreadable",
+     "The records that were left in the log cannot be fetched again, so they wait.",
+     "Check the partition's leader and the ACLs that `weir check` lists. weir keeps trying."},
     {PROBLEM_COMMIT, false, "commits_failing",
      "Commits are not getting through, so a restart would repeat records.",
      "Check the group's coordinator. During a rebalance this passes by itself."},
@@ -336,6 +344,107 @@ static bool find_outage(struct rule_context *context) {
                   "Bring it back; the %s then resumes by itself. More workers or a "
                   "restart will not help.",
                   subject(context));
+}
+
+/* Whether the partitions are still read past whoever is in trouble. */
+static const char *effect_on_others(const struct lane_view *lane) {
+    bool is_blocked = problems_find(&lane->problems, PROBLEM_BACKLOG_LIMIT) != NULL;
+    for (size_t i = 0; i < lane->partition_count && lane->metrics.backlog_limit_records == 0; i++) {
+        is_blocked |= lane->partitions[i].full;
+    }
+    return is_blocked ? "There is no room to read past them, so other tenants wait too."
+                      : "Other tenants do not wait for them.";
+}
+
+static void cite_tenant(struct rule_context *context, const struct tenant_view *tenant) {
+    const struct route_view *route = lane_view_route(context->lane, tenant->route);
+    context->last->route = route != NULL ? route->name : NULL;
+    context->last->tenant = &tenant->tenant;
+}
+
+/* The first that passes the test, in a route of which there is more to say; or NULL. */
+static const struct tenant_view *tenant_where(const struct rule_context *context,
+                                              bool (*test)(const struct tenant_view *)) {
+    const struct lane_view *lane = context->lane;
+    for (size_t i = 0; i < lane->tenant_count; i++) {
+        const struct route_view *route = lane_view_route(lane, lane->tenants[i].route);
+        if (test(&lane->tenants[i]) &&
+            !context->is_stopped[route != NULL ? route - lane->routes : 0]) {
+            return &lane->tenants[i];
+        }
+    }
+    return NULL;
+}
+
+static bool is_down(const struct tenant_view *tenant) {
+    return tenant->breaker == BREAKER_OPEN;
+}
+
+static bool floods(const struct tenant_view *tenant) {
+    return !is_down(tenant) && (tenant->backlog > 0 || tenant->is_limited);
+}
+
+static bool find_down_tenant(struct rule_context *context) {
+    const struct lane_view *lane = context->lane;
+    const struct tenant_view *tenant = tenant_where(context, is_down);
+    if (tenant == NULL) {
+        return false;
+    }
+    struct error which = {"A tenant is down"};
+    if (lane->metrics.tenants_down > 1) {
+        error_set(&which, "%s tenants are down. Of this one",
+                  phrase_count(lane->metrics.tenants_down).text);
+    }
+    conclude(context, "tenant_down",
+             "%s: its breaker is open, and its records wait (%s) while one at a time probes. %s",
+             which.text, phrase_count(tenant->buffered + tenant->backlog).text,
+             effect_on_others(lane));
+    cite_tenant(context, tenant);
+    for (size_t i = 0; i < lane->partition_count; i++) {
+        const struct holder *holder = &lane->partitions[i].holder;
+        if (holder->tenant_is_down && holder->tenant.hash == tenant->tenant.hash &&
+            holder->error != NULL) {
+            context->last->error = holder->error;
+        }
+    }
+    return advise(context, "Mend what its calls need; it then resumes by itself. Its oldest record "
+                           "holds the commit, so the topic's retention must outlast the wait.");
+}
+
+static bool find_flood(struct rule_context *context) {
+    const struct tenant_view *tenant = tenant_where(context, floods);
+    if (tenant == NULL) {
+        return false;
+    }
+    conclude(context, tenant->is_limited ? "tenant_limited" : "tenant_behind",
+             "%s: %s of its records wait, %s of them left in the log. %s",
+             tenant->is_limited ? "A tenant runs at its limit" : "A tenant floods the lane",
+             phrase_count(tenant->buffered + tenant->backlog).text,
+             phrase_count(tenant->backlog).text, effect_on_others(context->lane));
+    cite_tenant(context, tenant);
+    return advise(context, tenant->is_limited
+                               ? "Raise [tenant] workers or rate, if it should go faster."
+                               : "Nothing, unless it must finish sooner: it gets the workers that "
+                                 "others leave. The topic's retention must outlast it.");
+}
+
+static bool find_backlog_limit(struct rule_context *context) {
+    const struct lane_view *lane = context->lane;
+    if (problems_find(&lane->problems, PROBLEM_BACKLOG_LIMIT) == NULL) {
+        return false;
+    }
+    if (lane->metrics.backlog_records >= lane->metrics.backlog_limit_records) {
+        conclude(context, "backlog_full",
+                 "The backlog is full, with %s records, so new records wait behind it.",
+                 phrase_count(lane->metrics.backlog_records).text);
+        return advise(context, "Mend what holds it up, or raise [%s] backlog.records and restart.",
+                      lane->name);
+    }
+    conclude(context, "too_many_behind",
+             "More tenants are behind in one partition than a commit can name, so the others wait "
+             "for them.");
+    return advise(context, "Mend those that are down, add workers, or spread the tenants over more "
+                           "partitions. Nothing is lost or reordered.");
 }
 
 static void find_damage(struct rule_context *context) {
@@ -478,6 +587,25 @@ static bool find_failing_handler(struct rule_context *context) {
                   route != NULL ? " --route " : "", route != NULL ? route->name : "");
 }
 
+static bool find_refusal(struct rule_context *context) {
+    const struct refusal *refusal = &context->lane->refusal;
+    if (refusal->records < REFUSED_RECORDS || !concerns(context, refusal->route)) {
+        return false;
+    }
+    conclude(context, "status_unavailable",
+             "At least %s records keep getting HTTP %d while others succeed. That status means "
+             "\"unavailable\", so each is tried many times before it is dead-lettered.",
+             phrase_count(refusal->records).text, refusal->status);
+    struct error setting = {"[handler] status.reject"};
+    if (context->route != NULL && strcmp(refusal->route, DEFAULT_ROUTE) != 0) {
+        error_set(&setting, "[route.%s] handler.status.reject", refusal->route);
+    }
+    return advise(context,
+                  "If it means that the record is bad, add %d to %s, which dead-letters "
+                  "it at once.",
+                  refusal->status, setting.text);
+}
+
 static bool find_poison(struct rule_context *context) {
     const struct partition_view *held = oldest_where(context, keeps_failing);
     if (held != NULL) {
@@ -486,6 +614,8 @@ static bool find_poison(struct rule_context *context) {
                  ", which has failed %d of its %" PRId64 " attempts.",
                  held->topic, held->partition, held->holder.offset, held->holder.attempts,
                  context->route != NULL ? context->route->attempts : context->snapshot->attempts);
+    } else if (find_refusal(context)) {
+        return true;
     } else if ((held = oldest_where(context, stays_unavailable)) != NULL) {
         conclude(context, "record_unavailable",
                  "%s[%d] is held at offset %" PRId64 ", for which the handler keeps reporting "
@@ -543,6 +673,32 @@ static bool is_behind(const struct rule_context *context, const struct partition
 
 static double per_second(const struct trend *trend, int64_t count) {
     return trend->span_ms > 0 ? (double)count * 1000 / (double)trend->span_ms : 0;
+}
+
+static bool is_imbalanced(const struct rule_context *context) {
+    return context->lane->id == LANE_MAIN && context->snapshot->imbalance.topic[0] != '\0';
+}
+
+/* A further instance might get no more of the busy topic than the idle ones have. */
+static const char *or_add_instances(const struct rule_context *context) {
+    return is_imbalanced(context) ? "" : ", or add instances";
+}
+
+static void find_imbalance(struct rule_context *context) {
+    const struct imbalance *imbalance = &context->snapshot->imbalance;
+    if (!is_imbalanced(context)) {
+        return;
+    }
+    conclude(context, "imbalance",
+             "An imbalance: this instance has %s of the %s partitions of %s, which is busy, while "
+             "%s other %s little to do. The assignor evens out all topics together, not each.",
+             phrase_count(imbalance->held).text, phrase_count(imbalance->partitions).text,
+             imbalance->topic, phrase_count(imbalance->idle_members).text,
+             imbalance->idle_members == 1 ? "instance has" : "instances have");
+    advise(context, "Set [kafka] %s = range, which splits each topic evenly, and %s.",
+           imbalance->broker_assigns ? "group.remote.assignor" : "partition.assignment.strategy",
+           imbalance->broker_assigns ? "restart the instances"
+                                     : "stop every instance before you start one with it");
 }
 
 static bool find_rate_limit(struct rule_context *context) {
@@ -656,7 +812,8 @@ static bool find_small_pool(struct rule_context *context) {
                       "%s, if the database can take more.",
                       size, setting.text);
     }
-    return advise(context, "Raise %s to about %" PRId64 ", or add instances.", setting.text, size);
+    return advise(context, "Raise %s to about %" PRId64 "%s.", setting.text, size,
+                  or_add_instances(context));
 }
 
 static bool find_hot_key(struct rule_context *context) {
@@ -664,11 +821,12 @@ static bool find_hot_key(struct rule_context *context) {
     for (const struct hot_key *hot = lane->hot_keys; hot < lane->hot_keys + lane->hot_key_count;
          hot++) {
         const struct partition_view *partition = &lane->partitions[hot->partition];
-        if (2 * hot->records >= partition->unfinished && is_behind(context, partition)) {
+        int64_t in_memory = partition->unfinished - partition->backlog;
+        if (2 * hot->records >= in_memory && is_behind(context, partition)) {
             conclude(context, "hot_key",
                      "A hot key: %s of the %s records in memory for %s[%d] have the same key, and "
                      "must run one at a time.",
-                     phrase_count(hot->records).text, phrase_count(partition->unfinished).text,
+                     phrase_count(hot->records).text, phrase_count(in_memory).text,
                      partition->topic, partition->partition);
             context->last->key = &hot->key;
             return advise(context, "More workers will not help. Produce with a finer key, make the "
@@ -714,12 +872,25 @@ static void find_bottleneck(struct rule_context *context, bool held) {
             behind = partition;
         }
     }
-    if (behind == NULL || for_each_route(context, find_limit, ABOUT_RUNNING) || held ||
-        find_hot_key(context) || find_strict_order(context)) {
+    if (behind == NULL) {
         return;
     }
-    if (behind->full &&
-        (count_runnable(lane) <= 2 * lane->metrics.workers || waits_by_design(lane, behind))) {
+    bool is_flooded = find_flood(context);
+    find_imbalance(context);
+    if (for_each_route(context, find_limit, ABOUT_RUNNING) || held || find_hot_key(context) ||
+        find_strict_order(context) || is_flooded) {
+        return;
+    }
+    if (!behind->full && behind->holder.in_log) {
+        conclude(context, "in_backlog",
+                 "%s[%d] is held at offset %" PRId64
+                 " by a record that is left in the log until %s.",
+                 behind->topic, behind->partition, behind->holder.offset,
+                 behind->holder.state == TASK_WAITING ? "its next attempt" : "its turn comes");
+        cite_holder(context, &behind->holder);
+        advise(context, "Other keys go on. The topic's retention must outlast the wait.");
+    } else if (behind->full && (count_runnable(lane) <= 2 * lane->metrics.workers ||
+                                waits_by_design(lane, behind))) {
         conclude(context, "buffer_full",
                  "The buffer is full while workers are idle, so %s[%d] waits.", behind->topic,
                  behind->partition);
@@ -739,8 +910,8 @@ static void find_bottleneck(struct rule_context *context, bool held) {
     } else {
         conclude(context, "behind", "%s records wait, although workers are free.",
                  phrase_count(lane_backlog(lane)).text);
-        advise(context, "If that does not shrink, check this process's CPU and the brokers, or add "
-                        "instances.");
+        advise(context, "If that does not shrink, check this process's CPU and the brokers%s.",
+               or_add_instances(context));
     }
 }
 
@@ -753,6 +924,9 @@ static void diagnose_lane(struct rule_context *context, bool stopped) {
     bool store_is_down = find_store_outage(context);
     bool outage = store_is_down || for_each_route(context, find_outage, STOPS_ROUTE);
     held |= outage;
+    held |= !store_is_down && find_down_tenant(context);
+    held |= find_backlog_limit(context);
+    held |= problems_find(&context->lane->problems, PROBLEM_BACKLOG) != NULL;
     held |= find_registry_wait(context);
     held |= find_refused_forward(context);
     held |= find_waiting_for_retries(context, stopped || outage);

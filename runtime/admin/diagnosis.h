@@ -28,6 +28,7 @@ struct conclusion {
     const char *lane;  /* NULL for the instance */
     const char *route; /* NULL unless it is about one of several */
     char cause[768], advice[768];
+    const struct tenant *tenant;   /* or NULL */
     const struct key_excerpt *key; /* detail, or NULL */
     const char *error;             /* detail, or NULL */
 };

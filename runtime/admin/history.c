@@ -1,5 +1,6 @@
 #include "admin/history.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -144,7 +145,49 @@ static void note_instance_events(struct snapshot *snapshot, const struct snapsho
 
 static bool has_work_due(const struct lane_view *lane, const struct partition_view *partition) {
     bool has_work = partition->has_holder || partition_backlog(partition) != 0;
-    return has_work && !waits_for_resume(lane, partition) && !waits_by_design(lane, partition);
+    return has_work && !waits_for_resume(lane, partition) && !waits_by_design(lane, partition) &&
+           !waits_for_tenant(partition);
+}
+
+/* Drops the mark whose loss makes the smallest error in an age, for the size of that age. */
+static void thin_marks(struct partition_view *partition, int64_t now_ms) {
+    struct read_mark *marks = partition->marks;
+    size_t least = 1;
+    double least_error = INFINITY;
+    for (size_t i = 1; i + 1 < partition->mark_count; i++) {
+        double error = (double)(marks[i + 1].at_ms - marks[i - 1].at_ms) /
+                       (double)(now_ms - marks[i - 1].at_ms + 1);
+        if (error < least_error) {
+            least = i;
+            least_error = error;
+        }
+    }
+    memmove(marks + least, marks + least + 1, (--partition->mark_count - least) * sizeof *marks);
+}
+
+/* A record that is or was in the backlog has forgotten when it was first read. The marks give a
+ * time by which it had been. */
+static void age_holder(struct partition_view *partition, const struct partition_view *old,
+                       int64_t now_ms) {
+    struct read_mark *marks = partition->marks;
+    size_t *count = &partition->mark_count;
+    *count = 0;
+    for (size_t i = 0; old != NULL && old->position <= partition->position && i < old->mark_count;
+         i++) {
+        if (old->marks[i].position > partition->watermark) {
+            marks[(*count)++] = old->marks[i];
+        }
+    }
+    if (!partition->has_holder) {
+        return;
+    }
+    if (*count == 0 || marks[*count - 1].position < partition->position) {
+        if (*count == READ_MARKS) {
+            thin_marks(partition, now_ms);
+        }
+        marks[(*count)++] = (struct read_mark){partition->position, now_ms};
+    }
+    partition->holder.age_ms = MAX(partition->holder.age_ms, now_ms - marks[0].at_ms);
 }
 
 static void time_watermarks(struct lane_view *lane, const struct lane_view *before,
@@ -156,6 +199,7 @@ static void time_watermarks(struct lane_view *lane, const struct lane_view *befo
         bool still =
             old != NULL && old->watermark == partition->watermark && has_work_due(lane, partition);
         partition->moved_at_ms = still ? old->moved_at_ms : now_ms;
+        age_holder(partition, old, now_ms);
     }
 }
 
@@ -180,7 +224,8 @@ static struct trend trend_between(const struct sample *first, const struct sampl
         .failed =
             GROWTH(calls_failed_total) + GROWTH(calls_crashed_total) + GROWTH(calls_rejected_total),
         .timed_out = GROWTH(calls_timed_out_total),
-        .finished = GROWTH(records_consumed_total) - GROWTH(buffered_records),
+        .finished =
+            GROWTH(records_consumed_total) - GROWTH(buffered_records) - GROWTH(backlog_records),
         .breaker_opens = GROWTH(breaker_opens_total),
         .backlog_growth = last->backlog - first->backlog,
     };

@@ -146,6 +146,12 @@ static void print_summary(FILE *out, const json_t *lane) {
     fprintf(out, " buffered (%s), ", phrase_size(report_metric(lane, "buffered_bytes")).text);
     print_count(out, report_metric(lane, "parked_keys"), "key(s)");
     fputs(" parked\n", out);
+    if (report_metric(lane, "backlog_records") > 0) {
+        fprintf(out, "  %-9s", "backlog");
+        print_count(out, report_metric(lane, "backlog_records"), "record(s)");
+        fprintf(out, " left in the log, of at most %s\n",
+                phrase_count(report_metric(lane, "backlog_limit_records")).text);
+    }
     if (report_metric(lane, "undecoded_records") > 0) {
         fprintf(out, "  %-9s", "schemas");
         print_count(out, report_metric(lane, "undecoded_records"), "record(s)");
@@ -199,6 +205,44 @@ static void print_routes(FILE *out, const json_t *routes) {
     table_print(&table, out);
 }
 
+/* NULL if the field is null. */
+static const char *tenant_text(const json_t *object, const char *name) {
+    const char *id = json_string_value(json_object_get(object, name));
+    return id != NULL && id[0] == '\0' ? "(no id)" : id;
+}
+
+/* The id comes last, where its width cannot move the other columns. */
+static void print_tenants(FILE *out, const json_t *lane) {
+    static const char *const columns[] = {"running", "buffered", "in_log"};
+    const json_t *tenants = json_object_get(lane, "tenants");
+    if (json_array_size(tenants) == 0) {
+        return;
+    }
+    bool with_routes = json_array_size(json_object_get(lane, "routes")) > 0;
+    struct table table = {.alignment = with_routes ? "rrrlll" : "rrrll"};
+    table_add_row(&table, with_routes ? "RUNNING|BUFFERED|IN LOG|STATE|ROUTE|TENANT"
+                                      : "RUNNING|BUFFERED|IN LOG|STATE|TENANT");
+    size_t i = 0;
+    const json_t *tenant = NULL;
+    json_array_foreach (tenants, i, tenant) {
+        for (size_t column = 0; column < COUNT_OF(columns); column++) {
+            table_add(&table, "%s", phrase_count(number(tenant, columns[column])).text);
+        }
+        table_add(&table, "%s", report_text(tenant, "state"));
+        if (with_routes) {
+            table_add(&table, "%s", report_text(tenant, "route"));
+        }
+        const char *id = tenant_text(tenant, "id");
+        table_add(&table, "%s", id != NULL ? id : "?");
+    }
+    fputc('\n', out);
+    table_print(&table, out);
+    int64_t others = report_metric(lane, "tenants") - (int64_t)json_array_size(tenants);
+    if (others > 0) {
+        fprintf(out, "  and %s more with unfinished records\n", phrase_count(others).text);
+    }
+}
+
 static void add_partition(struct table *table, const json_t *partition) {
     int64_t watermark = number(partition, "watermark");
     int64_t end = number(partition, "end");
@@ -237,6 +281,9 @@ static void print_holder(FILE *out, const json_t *partition, const json_t *oldes
     print(out, "  %s[%" PRId64 "] is held at %" PRId64 ": %s, %s old",
           report_text(partition, "topic"), number(partition, "partition"), number(oldest, "offset"),
           report_text(oldest, "state"), phrase_duration(number(oldest, "age_ms")).text);
+    if (json_is_true(json_object_get(oldest, "in_log"))) {
+        fputs(", left in the log", out);
+    }
     if (attempts > 0) {
         fputs(", ", out);
         print_count(out, attempts, "attempt(s)");
@@ -251,6 +298,9 @@ static void print_holder(FILE *out, const json_t *partition, const json_t *oldes
               number(origin, "partition"), number(origin, "offset"));
     }
     print_excerpt(out, ", route ", json_object_get(oldest, "route"), ERROR_SHOWN, "");
+    if (tenant_text(oldest, "tenant") != NULL) {
+        print(out, ", tenant %s", tenant_text(oldest, "tenant"));
+    }
     print_excerpt(out, ", key ", json_object_get(oldest, "key"), KEY_SHOWN, "");
     print_excerpt(out, "\n    last error: ", json_object_get(oldest, "error"), ERROR_SHOWN, "");
     fputc('\n', out);
@@ -350,6 +400,10 @@ static void print_diagnosis(FILE *out, const json_t *status) {
         fputc('\n', out);
         print_paragraph(out, "*", cause);
         free(cause);
+        if (tenant_text(conclusion, "tenant") != NULL) {
+            print(out, "  tenant: %s", tenant_text(conclusion, "tenant"));
+            fputc('\n', out);
+        }
         print_excerpt(out, "  key: ", json_object_get(conclusion, "key"), KEY_SHOWN, "\n");
         print_excerpt(out, "  error: ", json_object_get(conclusion, "error"), ERROR_SHOWN, "\n");
         print_paragraph(out, "  To do:", report_text(conclusion, "advice"));
@@ -370,6 +424,7 @@ void report_print(FILE *out, const json_t *status) {
         fputc('\n', out);
         print_summary(out, lane);
         print_routes(out, json_object_get(lane, "routes"));
+        print_tenants(out, lane);
         print_partitions(out, json_object_get(lane, "partitions"));
         print_hot_keys(out, lane);
         print_rebalances(out, lane);

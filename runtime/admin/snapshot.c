@@ -80,7 +80,7 @@ struct lane_view lane_view_narrowed(const struct lane_view *lane, const struct r
     narrow.metrics.handler_duration_seconds = own->handler_duration_seconds;
     narrow.metrics.records_consumed_total =
         own->records_handled_total + own->records_retried_total + own->records_dead_lettered_total +
-        own->dedup_hits_total + own->buffered_records;
+        own->dedup_hits_total + own->buffered_records + own->backlog_records;
     /* Keys span routes, so each route is given its share of their queues. */
     narrow.queued_behind_keys =
         lane->queued_behind_keys * own->buffered_records / MAX(lane->metrics.buffered_records, 1);
@@ -119,6 +119,11 @@ bool waits_by_design(const struct lane_view *lane, const struct partition_view *
     const struct holder *holder = &partition->holder;
     return lane->id == LANE_RETRY && partition->has_holder && holder->state == TASK_WAITING &&
            holder->destination == TO_NOWHERE && holder->setbacks == 0;
+}
+
+bool waits_for_tenant(const struct partition_view *partition) {
+    return partition->holder.tenant_is_down && partition->holder.obstacle == NULL &&
+           !(partition->full && partition->end > partition->position);
 }
 
 bool waits_for_resume(const struct lane_view *lane, const struct partition_view *partition) {

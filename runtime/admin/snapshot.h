@@ -26,6 +26,14 @@ struct events {
     size_t count;
 };
 
+/* This instance has more than its part of a busy topic, and others have little to do. */
+struct imbalance {
+    char topic[250];          /* empty if there is none */
+    int64_t held, partitions; /* of that topic: here, and in the whole group */
+    int64_t idle_members;
+    bool broker_assigns; /* as with group.protocol = consumer */
+};
+
 struct snapshot {
     atomic_int references;
     int64_t now_ms, wall_ms, uptime_ms;
@@ -41,7 +49,8 @@ struct snapshot {
     int64_t attempts, most_parked_keys;
     char *retry_group, *retry_topic, *dlq_topic; /* retry_topic may be NULL */
 
-    int64_t retry_members; /* in any process; -1 when unknown */
+    int64_t retry_members;      /* in any process; -1 when unknown */
+    struct imbalance imbalance; /* of the main lane */
     struct problems problems;
     struct strings risks; /* see health_set_risks */
     struct lane_view lanes[LANE_COUNT];
@@ -87,6 +96,9 @@ bool waits_by_design(const struct lane_view *lane, const struct partition_view *
 
 /* Whether it is paused itself, or its oldest record waits for a route that is. */
 bool waits_for_resume(const struct lane_view *lane, const struct partition_view *partition);
+
+/* Whether only a tenant that is down holds the watermark, while the partition is still read. */
+bool waits_for_tenant(const struct partition_view *partition);
 
 /* The reply to "status". Without `details`, keys and errors
  * are null and problems are summaries. */

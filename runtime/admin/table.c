@@ -4,9 +4,11 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "core/flow.h"
 
 #define GAP 2
 
@@ -122,4 +124,19 @@ char *count_of_things(int64_t count, const char *things) {
     }
     return xasprintf("%s %.*s%s%s", phrase_count(count).text, (int)(mark - things), things,
                      count != 1 ? "s" : "", mark + strlen("(s)"));
+}
+
+char *tenant_name(const struct tenant *tenant) {
+    size_t size = tenant->size;
+    bool is_cut = size == sizeof tenant->text && XXH3_64bits(tenant->text, size) != tenant->hash;
+    for (size_t partial = 0; is_cut && partial < 4; partial++) {
+        if (text_is_utf8(tenant->text, size - partial)) {
+            size -= partial;
+            break;
+        }
+    }
+    char *escaped = text_escape(tenant->text, size);
+    char *name = xasprintf("%s%s", escaped, is_cut ? "..." : "");
+    free(escaped);
+    return name;
 }

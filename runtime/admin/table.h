@@ -6,6 +6,8 @@
 
 #include "base/util.h"
 
+struct tenant;
+
 struct table {
     const char *alignment; /* 'l' or 'r' for each column */
     char **cells;          /* row by row */
@@ -29,6 +31,10 @@ struct phrase phrase_count(int64_t count);
 struct phrase phrase_duration(int64_t ms);
 /* "512B" or "1.5MB", in powers of 1024. */
 struct phrase phrase_size(int64_t bytes);
+
+/* A tenant's id as printable text, for the caller to free. One that was cut ends in "...", so two
+ * may read the same. */
+char *tenant_name(const struct tenant *tenant);
 
 /* "1 key" or "1,234 keys" from "key(s)", for the caller to free. */
 char *count_of_things(int64_t count, const char *things);

@@ -64,6 +64,7 @@
     X(backlog_records, "Unfinished records that have been read, and left in the log.")             \
     X(backlog_limit_records, "The most that there may be.")                                        \
     X(tenants, "Tenants that have unfinished records, counted once for each route.")               \
+    X(tenants_down, "Those of them whose breaker is open.")                                        \
     X(undecoded_records, "Records that wait for the schema registry.")                             \
     X(parked_keys, "Keys that wait for the retry lane.")                                           \
     X(assigned_partitions, "Partitions that the lane holds.")                                      \
@@ -105,8 +106,16 @@
 #define PARTITION_METRICS(X)                                                                       \
     X(partition_lag_records, "Offsets from the watermark to the end of the log.")                  \
     X(partition_backlog_records, "Work left to do: unfinished records, and offsets not read yet.") \
+    X(partition_flows_behind, "Tenants and routes whose new records go straight to the backlog.")  \
     X(partition_oldest_age_seconds, "Since the record that holds the watermark was read.")         \
     X(partition_stalled_seconds, "How long the watermark has stood still with work due.")
+
+/* One value for each of the few tenants that status names. */
+#define TENANT_METRICS(X)                                                                          \
+    X(tenant_running_calls, "Its calls that are running.")                                         \
+    X(tenant_buffered_records, "Its unfinished records in memory.")                                \
+    X(tenant_backlog_records, "Its records that are left in the log because it is behind.")        \
+    X(tenant_down, "1 while its breaker is open.")
 
 /* One value for each of a few words, which the second column names. */
 #define LABELLED_LANE_METRICS(X)                                                                   \

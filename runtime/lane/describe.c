@@ -4,10 +4,14 @@
 #include <search.h>
 
 #include "base/alloc.h"
+#include "lane/backlog.h"
 
 /* A shorter queue is no news. */
 #define HOT_KEY_RECORDS 10
 #define LIMIT_SHOWN_MS 5000
+/* The oldest records of each partition are a sample of what stays unavailable. */
+#define REFUSALS_SAMPLED 2000
+#define STATUS_LEAD "HTTP "
 
 static struct key_excerpt excerpt_key(const struct task *task) {
     const struct bytes *key = &task->record.key;
@@ -19,7 +23,17 @@ static struct key_excerpt excerpt_key(const struct task *task) {
     return excerpt;
 }
 
-static struct holder view_holder(const struct lane_context *context, const struct task *task) {
+static void name_flow(struct holder *holder, const struct flow *flow) {
+    memcpy(holder->route, flow->route->settings.name, sizeof holder->route);
+    if (flow_is_tenant(flow)) {
+        holder->has_tenant = true;
+        holder->tenant = flow->tenant;
+        holder->tenant_is_down =
+            flow->breaker.state == BREAKER_OPEN && flow->route->breaker.state != BREAKER_OPEN;
+    }
+}
+
+static struct holder view_task(const struct lane_context *context, const struct task *task) {
     struct holder holder = {
         .offset = task->offset,
         .origin_topic = context->settings.id == LANE_RETRY ? xstrdup(task->record.topic) : NULL,
@@ -35,10 +49,48 @@ static struct holder view_holder(const struct lane_context *context, const struc
         .error = xstrdup_or_null(task->error),
         .obstacle = xstrdup_or_null(task->obstacle),
     };
-    if (task->has_route) {
+    if (task->has_route && task->knows_share) {
+        name_flow(&holder, task->share->flow);
+    } else if (task->has_route) {
         memcpy(holder.route, task->route->settings.name, sizeof holder.route);
     }
     return holder;
+}
+
+/* A stub does not know when it was read; admin/history.c gives it its age. */
+static struct holder view_stub(const struct lane_context *context,
+                               const struct partition *partition, const struct stub *stub) {
+    const struct key *key = stub->is_ordered ? keys_find(&partition->keys, stub->key_hash) : NULL;
+    bool is_parked = key != NULL
+                         ? key->held
+                         : stub->is_ordered && map_find(&partition->parked, stub->key_hash) != NULL;
+    int64_t due_in_ms = stub->due_tick > 0 ? stub_due_ms(stub) - now_of(context) : 0;
+    struct holder holder = {
+        .offset = stub->offset,
+        .in_log = true,
+        .key.is_null = true,
+        .state = is_parked       ? TASK_HELD
+                 : due_in_ms > 0 ? TASK_WAITING
+                                 : TASK_QUEUED,
+        .destination = TO_NOWHERE,
+        .attempts = stub->attempts,
+        .due_in_ms = due_in_ms,
+    };
+    if (stub->share != NULL) {
+        name_flow(&holder, stub->share->flow);
+    }
+    return holder;
+}
+
+static struct holder view_holder(const struct lane_context *context,
+                                 const struct partition *partition) {
+    const struct stubs *stubs = &partition->progress.stubs;
+    const struct stub *stub = stubs_from(stubs, stubs->start);
+    const struct task *task = progress_oldest(&partition->progress);
+    if (stub != NULL && (task == NULL || stub->offset < task->offset)) {
+        return view_stub(context, partition, stub);
+    }
+    return task != NULL ? view_task(context, task) : (struct holder){0};
 }
 
 /* `task` is the first of its key. */
@@ -96,7 +148,7 @@ static void view_partition(struct lane_view *view, const struct owned_partition 
         .damage = damaged ? xstrdup(owned->damage.cause) : NULL,
         .damaged_offset = owned->damage.offset,
         .may_be_too_large = owned->damage.may_be_too_large,
-        .full = !partition_has_room(partition),
+        .full = !partition_has_room(partition) || !backlog_has_room(set->context, partition),
         .fetching = partition->open && log.is_current,
         .position = partition->progress.position,
         .watermark = progress_watermark(&partition->progress),
@@ -105,8 +157,9 @@ static void view_partition(struct lane_view *view, const struct owned_partition 
         .unfinished = partition->load.records + (int64_t)partition->progress.stubs.count,
         .backlog = (int64_t)partition->progress.stubs.count,
         .parked_keys = partition->held_keys + (int64_t)partition->parked.count,
-        .has_holder = oldest != NULL,
-        .holder = oldest != NULL ? view_holder(set->context, oldest) : (struct holder){0},
+        .flows_behind = partition->progress.shares.behind_count,
+        .has_holder = oldest != NULL || partition->progress.stubs.count > 0,
+        .holder = view_holder(set->context, partition),
     };
 }
 
@@ -170,6 +223,42 @@ static void add_lane_problems(const struct rebalances *rebalances, const struct 
     }
     if (round->problem != NULL) {
         problems_add(problems, PROBLEM_COMMIT, "the last commit failed: %s", round->problem);
+    }
+}
+
+/* The status that a suspect keeps getting, or 0. An app that is only full refuses any record now
+ * and then, so its statuses must repeat more often. */
+static int refusing_status(const struct task *task) {
+    if (!task->mark.is_suspect || task->error == NULL || !starts_with(task->error, STATUS_LEAD) ||
+        flow_is_stuck(task->share->flow)) {
+        return 0;
+    }
+    long status = strtol(task->error + strlen(STATUS_LEAD), NULL, 10);
+    bool may_be_full = (status == 429 || status == 503) && task->setbacks < 5;
+    return status >= 300 && status < 600 && !may_be_full ? (int)status : 0;
+}
+
+/* A majority vote: each record of another status or route cancels one. */
+static void view_refusal(const struct owned_set *set, struct lane_view *view) {
+    struct refusal *refusal = &view->refusal;
+    OWNED_EACH (owned, set) {
+        size_t left = 1 + REFUSALS_SAMPLED / MAX(view->partition_count, 1);
+        LIST_EACH (link, &owned->partition.progress.unfinished) {
+            const struct task *task = task_by_offset(link);
+            int status = task->has_route ? refusing_status(task) : 0;
+            if (status != 0) {
+                const char *route = task->route->settings.name;
+                if (refusal->records == 0) {
+                    refusal->status = status;
+                    memcpy(refusal->route, route, sizeof refusal->route);
+                }
+                bool agrees = refusal->status == status && strcmp(refusal->route, route) == 0;
+                refusal->records += agrees ? 1 : -1;
+            }
+            if (--left == 0) {
+                break;
+            }
+        }
     }
 }
 
@@ -278,6 +367,9 @@ void describe_lane(const struct rebalances *rebalances, const struct drains *dra
     add_lane_problems(rebalances, drains, scan, inspections, view);
     add_partition_problems(set, &view->problems);
     view_rebalances(view, rebalances);
+    if (view->metrics.calls_unavailable_total > 0) {
+        view_refusal(set, view);
+    }
 }
 
 static bool comes_before(const struct tenant_view *tenant, const struct tenant_view *other) {
@@ -285,6 +377,13 @@ static bool comes_before(const struct tenant_view *tenant, const struct tenant_v
         return tenant->breaker == BREAKER_OPEN;
     }
     return tenant->buffered + tenant->backlog > other->buffered + other->backlog;
+}
+
+static bool is_limited(const struct flow *flow) {
+    const struct route *route = flow->route;
+    int64_t workers = route->settings.tenant.workers;
+    return flow_has_ready(flow) && ((workers > 0 && flow->running >= workers) ||
+                                    rate_limit_next_ms(&flow->rate_limit) > route->now_ms);
 }
 
 static void rank_tenant(struct lane_view *view, const struct flow *flow) {
@@ -295,6 +394,7 @@ static void rank_tenant(struct lane_view *view, const struct flow *flow) {
         place--;
     }
     if (place < TENANTS_SHOWN) {
+        tenant.is_limited = is_limited(flow);
         memcpy(tenant.route, flow->route->settings.name, sizeof tenant.route);
         view->tenant_count = MIN(view->tenant_count + 1, TENANTS_SHOWN);
         memmove(&view->tenants[place + 1], &view->tenants[place],
@@ -308,8 +408,9 @@ void describe_backlog(const struct refetcher *refetcher, struct lane_view *view)
     ROUTES_EACH (route, &context->scheduler) {
         MAP_EACH (entry, &route->tenants) {
             const struct flow *flow = entry->pointer;
-            if (flow->share_count > 0) {
+            if (flow->share_count > 0 && !route->is_removed) {
                 view->metrics.tenants++;
+                view->metrics.tenants_down += flow->breaker.state == BREAKER_OPEN;
                 rank_tenant(view, flow);
             }
         }

@@ -102,6 +102,12 @@ int steering_skip(struct dispatcher *dispatcher, struct inspections *inspections
         return 1;
     }
     struct owned_partition *owned = owned_find(set, name);
+    if (owned != NULL && !only_look &&
+        stubs_find(&owned->partition.progress.stubs, offset) != NULL) {
+        return error_set(error, "it waits in the backlog, so weir does not have its bytes for a "
+                                "dead letter. It can be skipped once it is back in memory: when it "
+                                "is nearly due, its key is free and its tenant or route has room");
+    }
     if (owned == NULL || owned->damage.state == DAMAGE_NONE || owned->damage.offset != offset) {
         return 0;
     }

@@ -11,6 +11,7 @@
 #define KEY_BYTES_SHOWN 128
 #define HOT_KEYS_SHOWN 5
 #define TENANTS_SHOWN 10
+#define READ_MARKS 16
 #define PROBLEMS_SHOWN 16
 #define REBALANCES_REMEMBERED 16
 
@@ -23,6 +24,9 @@ struct key_excerpt {
 /* The record that holds a watermark. */
 struct holder {
     int64_t offset;
+    bool in_log; /* it is in the backlog, so its key, origin and error are unknown */
+    bool has_tenant, tenant_is_down; /* the latter not if its whole route is */
+    struct tenant tenant;
     char *origin_topic; /* where it was first read, if that was not here; or NULL */
     int32_t origin_partition;
     int64_t origin_offset;
@@ -36,6 +40,11 @@ struct holder {
     char *error, *obstacle; /* detail */
 };
 
+/* All below that position had been read by then. */
+struct read_mark {
+    int64_t position, at_ms;
+};
+
 struct partition_view {
     char *topic;
     int32_t partition;
@@ -44,13 +53,16 @@ struct partition_view {
     bool unreadable;
     char *damage; /* why the batch at `damaged_offset` cannot be read, or NULL; detail */
     int64_t damaged_offset;
-    bool may_be_too_large;                       /* that batch, once decompressed */
-    bool full;                                   /* it has used up its share of the buffer */
-    bool fetching;                               /* so the consumer knows where its log ends */
+    bool may_be_too_large; /* that batch, once decompressed */
+    bool full;             /* it has used up its share of the buffer, or the backlog */
+    bool fetching;         /* so the consumer knows where its log ends */
     int64_t position, watermark, committed, end; /* -1 when unknown */
     int64_t unfinished, parked_keys;
     int64_t backlog;     /* those of the unfinished that are left in the log */
     int64_t moved_at_ms; /* when it last made progress, or had no reason to */
+    int64_t flows_behind;
+    struct read_mark marks[READ_MARKS]; /* above the watermark, oldest first */
+    size_t mark_count;
     bool has_holder;
     struct holder holder;
 };
@@ -148,6 +160,14 @@ struct tenant_view {
     char route[ROUTE_NAME_SIZE];
     int64_t running, buffered, backlog; /* the second includes the first */
     enum breaker_state breaker;
+    bool is_limited; /* [tenant] workers or rate holds a record back */
+};
+
+/* Records that keep getting one HTTP status, which means "unavailable", while others succeed. */
+struct refusal {
+    int status;
+    int64_t records; /* of those that were looked at */
+    char route[ROUTE_NAME_SIZE];
 };
 
 struct lane_view {
@@ -173,6 +193,7 @@ struct lane_view {
     size_t partition_count;
     struct tenant_view tenants[TENANTS_SHOWN]; /* those that are down, then by unfinished records */
     size_t tenant_count;
+    struct refusal refusal;
     struct hot_key hot_keys[HOT_KEYS_SHOWN]; /* the longest queue first */
     size_t hot_key_count;
     int64_t rebalances_by_cause[CAUSE_COUNT];

@@ -153,8 +153,10 @@ static json_t *run_skip(void *context, const json_t *request, struct error *erro
         skipped += lane_metrics(wired->lane)->records_skipped_total;
     }
     if (found == 0 && !looks) {
-        found = error_set(error, "this instance has no such unfinished record; `weir status` shows "
-                                 "the one that holds each watermark");
+        found =
+            error_set(error, "this instance has no such unfinished record; `weir status` shows "
+                             "the one that holds each watermark. A retry in the backlog goes only "
+                             "by its position in the retry topic");
     }
     return found < 0 ? NULL
                      : json_pack("{sb sI ss*}", "unfinished", view.unfinished, "skipped", skipped,

@@ -6,6 +6,7 @@
 
 #define TIMEOUT_MS 2000
 #define GROUP_PERIOD_MS 3000
+#define BALANCE_PERIOD_MS 5000
 #define ALL_ENDS_PERIOD_MS 10000
 #define LAST_WAIT_MS 100
 
@@ -37,6 +38,10 @@ static void ask(void *context) {
                      group.error == RD_KAFKA_RESP_ERR_NO_ERROR;
         probe->found_members = known ? (int64_t)group.members : -1;
     }
+    if (probe->asks_balance) {
+        probe->found_imbalance = balance_examine(
+            client, probe->cluster->config->lanes[LANE_MAIN].group, &probe->busy, TIMEOUT_MS);
+    }
 }
 
 static void on_answered(void *context) {
@@ -45,6 +50,22 @@ static void on_answered(void *context) {
     probe->ends = probe->asked_ends;
     probe->asked_ends = (struct positions){0};
     probe->retry_members = probe->asks_group ? probe->found_members : probe->retry_members;
+    if (probe->asks_balance) {
+        probe->imbalance = probe->found_imbalance;
+    }
+}
+
+static void plan_balance(struct lag_probe *probe, const struct snapshot *snapshot) {
+    const struct lane_view *lane = &snapshot->lanes[0];
+    bool is_busy = snapshot->lane_count > 0 && lane->id == LANE_MAIN &&
+                   balance_find_busy(snapshot, lane, &probe->busy);
+    if (!is_busy || probe->busy.suspected.held != probe->imbalance.held) {
+        probe->imbalance = (struct imbalance){0};
+    }
+    probe->asks_balance = is_busy && snapshot->now_ms >= probe->balance_due_at_ms;
+    if (probe->asks_balance) {
+        probe->balance_due_at_ms = snapshot->now_ms + BALANCE_PERIOD_MS;
+    }
 }
 
 /* A partition whose fetches fail in silence looks idle, until its leader is asked. */
@@ -73,7 +94,8 @@ void lag_probe_ask(struct lag_probe *probe, const struct snapshot *snapshot) {
     if (probe->asks_group) {
         probe->group_due_at_ms = snapshot->now_ms + GROUP_PERIOD_MS;
     }
-    if (probe->asked_ends.count > 0 || probe->asks_group) {
+    plan_balance(probe, snapshot);
+    if (probe->asked_ends.count > 0 || probe->asks_group || probe->asks_balance) {
         background_start(&probe->background, probe->cluster->loop, ask, on_answered, probe);
     } else {
         positions_clear(&probe->ends);
@@ -82,6 +104,7 @@ void lag_probe_ask(struct lag_probe *probe, const struct snapshot *snapshot) {
 
 void lag_probe_tell(const struct lag_probe *probe, struct snapshot *snapshot) {
     snapshot->retry_members = probe->retry_members;
+    snapshot->imbalance = probe->imbalance;
     for (size_t i = 0; i < snapshot->lane_count; i++) {
         struct lane_view *lane = &snapshot->lanes[i];
         for (size_t j = 0; j < lane->partition_count; j++) {

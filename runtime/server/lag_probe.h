@@ -1,6 +1,7 @@
 /* Asks the cluster for what an instance cannot see by itself: where the logs end that it has
- * stopped fetching, and whether any process runs the retry lane. An instance that keeps up and runs
- * both lanes asks only for every end, now and then. */
+ * stopped fetching, whether any process runs the retry lane, and whether other instances idle while
+ * it is behind. An instance that keeps up and runs both lanes asks only for every end, now and
+ * then. */
 #ifndef WEIR_SERVER_LAG_PROBE_H
 #define WEIR_SERVER_LAG_PROBE_H
 
@@ -8,6 +9,7 @@
 #include "base/background.h"
 #include "core/position.h"
 #include "kafka/cluster.h"
+#include "server/balance.h"
 
 /* Set `cluster`, set `retry_members` to -1, and zero the rest. */
 struct lag_probe {
@@ -16,12 +18,17 @@ struct lag_probe {
     int64_t all_asked_at_ms; /* of uptime */
     struct positions ends;   /* sorted */
     int64_t retry_members;   /* -1 when unknown */
+    int64_t balance_due_at_ms;
+    struct imbalance imbalance;
 
     /* Owned by the background job while it runs. */
     struct background background;
     struct positions asked_ends; /* each has the last answer, which is nearer the truth than none */
     bool asks_group;
     int64_t found_members;
+    bool asks_balance;
+    struct busy_topic busy;
+    struct imbalance found_imbalance;
 };
 
 /* Starts on the questions that the snapshot leaves open, unless it is still busy. */

@@ -62,6 +62,9 @@ START_TEST(an_installed_demo_accounts_for_every_event) {
     ck_assert_str_eq(row_of("crash"), "crash segfaults 3 0 0 3 (crash) 0");
     ck_assert_str_eq(row_of("hung"), "hung never returns 1 0 0 1 (timeout) 0");
     ASSERT_HAS(row_of("all"), "all 3,000 ");
+    ASSERT_HAS(row_of("megamart"), "megamart the flood 12,000 ");
+    /* Fairness within the buffer alone would leave less than a thousand. */
+    ASSERT_HAS(word_after("The shops were done with "), ",");
     ASSERT_HAS(printed(), "Nothing was lost");
     ASSERT_LACKS(printed(), "\x1b");
     ASSERT_LACKS(printed(), "http://");

@@ -158,6 +158,18 @@ START_TEST(plain_json_stands_for_the_decoded_form) {
     ASSERT_HAS(errors, "keep \"value_base64\"");
 }
 
+START_TEST(each_line_shows_its_tenant) {
+    begin();
+    configure("tenant", "id = json:/shop");
+    const char *text = "{\"value\":{\"shop\":\"a\\n\\u001b%s\"}}\n" ORDER;
+    const char *output = output_of(0, text, false);
+    ASSERT_HAS(output, "\n  tenant a\\x0a\\x1b%s\n");
+    ASSERT_HAS(output, "\n  no tenant id\n");
+    output = RUN(0, "try", "--json", lines(text)).output;
+    ASSERT_HAS(output, "\"tenant\":\"a\\\\x0a\\\\x1b%s\"");
+    ASSERT_HAS(output, "\"tenant\":\"\"");
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("try with routes");
     add_scenario_loop(suite, each_line_runs_on_its_routes_handler, "", 2);
@@ -168,5 +180,6 @@ Suite *test_suite(void) {
     add_scenario_loop(suite, a_framed_line_is_decoded_and_delivered_as_configured, "", 2);
     add_scenario(suite, what_cannot_be_decoded_reaches_no_handler, "");
     add_scenario(suite, plain_json_stands_for_the_decoded_form, "");
+    add_scenario(suite, each_line_shows_its_tenant, "");
     return suite;
 }

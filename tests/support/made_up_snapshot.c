@@ -1,5 +1,8 @@
 #include "tests/support/made_up_snapshot.h"
 
+#include <string.h>
+#include <xxhash.h>
+
 #include "base/alloc.h"
 
 static struct lane_view healthy_lane(enum lane_id id, int64_t now_ms) {
@@ -65,6 +68,17 @@ struct holder *fall_behind(struct lane_view *lane, size_t index, int64_t unfinis
         .due_in_ms = -5000,
     };
     return &partition->holder;
+}
+
+struct tenant_view *add_tenant(struct lane_view *lane, const char *id) {
+    struct tenant_view *view = &lane->tenants[lane->tenant_count++];
+    size_t size = MIN(strlen(id), sizeof view->tenant.text);
+    *view =
+        (struct tenant_view){.tenant = {.hash = XXH3_64bits(id, strlen(id)), .size = (uint8_t)size},
+                             .route = DEFAULT_ROUTE};
+    memcpy(view->tenant.text, id, size);
+    lane->metrics.tenants++;
+    return view;
 }
 
 struct route_view *add_routes(struct lane_view *lane) {

@@ -16,5 +16,7 @@ struct holder *fall_behind(struct lane_view *lane, size_t index, int64_t unfinis
 /* Gives the lane the idle routes "refunds" and "default", with 4 workers each. Returns the first.
  */
 struct route_view *add_routes(struct lane_view *lane);
+/* Of the default route, and with no records. */
+struct tenant_view *add_tenant(struct lane_view *lane, const char *id);
 
 #endif

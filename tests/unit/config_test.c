@@ -70,7 +70,7 @@ START_TEST(defaults_hold_whether_or_not_they_are_spelt_out) {
     ck_assert(config->retry.create && config->dlq.create);
     ck_assert_int_eq(config->attempts, 5);
     ck_assert_int_eq(config_total_backoff_ms(config), 671000);
-    ck_assert_int_eq(config->parked_keys, 100000);
+    ck_assert_int_eq(config->parked_keys, 4000000);
     ck_assert_int_eq(config->commit_interval_ms, 1000);
     ck_assert_int_eq(config->log_level, LOG_LEVEL_INFO);
     ck_assert_str_eq(config->admin_listen, "127.0.0.1:9464");

@@ -128,8 +128,8 @@ START_TEST(the_reference_lists_every_metric_and_no_other) {
     static const char *const rows[] = {
 #define ROW(name, help) "\n| `weir_" #name "` | " help " |\n",
 #define LABELLED_ROW(name, label, help) "\n| `weir_" #name "{" label "}` | " help " |\n",
-        METRICS(ROW) HISTOGRAMS(ROW) PARTITION_METRICS(ROW) LABELLED_LANE_METRICS(LABELLED_ROW)
-            INSTANCE_METRICS(LABELLED_ROW)};
+        METRICS(ROW) HISTOGRAMS(ROW) PARTITION_METRICS(ROW) TENANT_METRICS(ROW)
+            LABELLED_LANE_METRICS(LABELLED_ROW) INSTANCE_METRICS(LABELLED_ROW)};
     text = file_contents("docs/metrics.md", 0);
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         ck_assert_msg(strstr(text, rows[i]) != NULL, "docs/metrics.md needs this row:%s", rows[i]);
@@ -233,6 +233,47 @@ START_TEST(routes_show_in_every_form_once_there_are_several) {
 }
 END_TEST
 
+START_TEST(a_tenants_id_stays_text) {
+    struct tenant_view *tenant = add_tenant(lane, "<b>\"} 1\n\033[H\\\xff%s");
+    tenant->breaker = BREAKER_OPEN;
+    tenant->backlog = lane->metrics.backlog_records = 12000;
+    add_tenant(lane, "");
+    lane->metrics.tenants = 7;
+    write_report(describe_status(snapshot, false));
+    ASSERT_HAS(text, "\n  tenant: <b>\"} 1\\x0a\\x1b[H\\\\xff%s\n");
+    ASSERT_HAS(text, "12,000  down     <b>\"} 1\\x0a\\x1b[H\\\\xff%s\n");
+    ASSERT_HAS(text, "running  (no id)\n  and 5 more");
+    ASSERT_HAS(text, "\n  backlog  12,000 records left in the log");
+    write_json(false);
+    ASSERT_HAS(text, "{\"id\":\"<b>\\\"} 1\\\\x0a\\\\x1b[H\\\\\\\\xff%s\",\"hash\":");
+    write_metrics();
+    ASSERT_HAS(text, "\nweir_tenant_down{group=\"shop\",lane=\"main\","
+                     "tenant=\"<b>\\\"} 1\\\\x0a\\\\x1b[H\\\\\\\\xff%s\",hash=\"");
+}
+END_TEST
+
+#define LONG_ID "012345678901234567890123456789012345678901234567890123456789012"
+
+START_TEST(tenants_that_read_the_same_have_series_of_their_own) {
+    static const char *const ids[] = {LONG_ID "\u00e9a", LONG_ID "\u00e9b", "\n", "\\x0a",
+                                      LONG_ID "3"};
+    for (size_t i = 0; i < COUNT_OF(ids); i++) {
+        add_tenant(lane, ids[i]);
+    }
+    write_metrics();
+    ASSERT_HAS(text, "tenant=\"" LONG_ID "...\"");
+    ASSERT_HAS(text, "tenant=\"" LONG_ID "3\"");
+    size_t count = 0;
+    for (const char *line = text; (line = strstr(line, "\nweir_tenant_down{")) != NULL; line++) {
+        char *series = strndup(line, strcspn(line, "}"));
+        ASSERT_LACKS(line + 1, series);
+        free(series);
+        count++;
+    }
+    ck_assert_uint_eq(count, COUNT_OF(ids));
+}
+END_TEST
+
 Suite *test_suite(void) {
     TCase *cases = tcase_create("describe");
     tcase_add_checked_fixture(cases, begin, end);
@@ -246,6 +287,8 @@ Suite *test_suite(void) {
     tcase_add_test(cases, the_limit_and_overdue_requests_show_in_every_form);
     tcase_add_test(cases, the_report_bears_a_reply_from_another_version);
     tcase_add_test(cases, phrases_are_short);
+    tcase_add_test(cases, a_tenants_id_stays_text);
+    tcase_add_test(cases, tenants_that_read_the_same_have_series_of_their_own);
     tcase_add_test(cases, routes_show_in_every_form_once_there_are_several);
     Suite *suite = suite_create("describe");
     suite_add_tcase(suite, cases);

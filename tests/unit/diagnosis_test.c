@@ -486,6 +486,84 @@ START_TEST(a_routes_trend_follows_its_name_through_a_reload) {
 }
 END_TEST
 
+START_TEST(a_flood_is_named_and_is_no_lack_of_cpu) {
+    fall_behind(main_lane, 0, 100, 0);
+    ck_assert_str_eq(codes(), "slow_call");
+    struct tenant_view *tenant = add_tenant(main_lane, "big");
+    tenant->backlog = 5000;
+    ck_assert_str_eq(codes(), "tenant_behind");
+    ck_assert_ptr_eq(diagnosis.items[0].tenant, &tenant->tenant);
+    ASSERT_HAS(diagnosis.items[0].cause, "do not wait");
+    tenant->is_limited = true;
+    ck_assert_str_eq(codes(), "tenant_limited");
+
+    main_lane->metrics.backlog_records = main_lane->metrics.backlog_limit_records = 5000;
+    problems_add(&main_lane->problems, PROBLEM_BACKLOG_LIMIT, "full");
+    ck_assert_str_eq(codes(), "backlog_full tenant_limited");
+    ASSERT_HAS(diagnosis.items[1].cause, "other tenants wait too");
+    main_lane->metrics.backlog_limit_records++;
+    ck_assert_str_eq(codes(), "too_many_behind tenant_limited");
+}
+END_TEST
+
+START_TEST(a_tenant_that_is_down_is_no_stall_while_others_are_read) {
+    for (int64_t second = 0; second <= 40; second++) {
+        snapshot_release(snapshot);
+        make_snapshot(NOW_MS + 1000 * second);
+        struct holder *holder = fall_behind(main_lane, 0, 100, second > 20 ? 1000 : 0);
+        holder->state = TASK_WAITING;
+        holder->setbacks = 3;
+        holder->tenant_is_down = true;
+        add_tenant(main_lane, "down")->breaker = BREAKER_OPEN;
+        history_add(&history, snapshot_share(snapshot));
+        ck_assert_str_eq(codes(), "tenant_down");
+        ck_assert_str_eq(verdict(main_lane), second < 30 ? "lagging" : "stalled");
+    }
+    main_lane->breaker = BREAKER_OPEN;
+    main_lane->partitions[0].holder.tenant_is_down = false;
+    ck_assert_str_eq(codes(), "outage");
+}
+END_TEST
+
+START_TEST(a_record_in_the_backlog_keeps_its_age) {
+    for (int64_t second = 0; second <= 1000; second++) {
+        snapshot_release(snapshot);
+        make_snapshot(NOW_MS + 1000 * second);
+        struct partition_view *partition = &main_lane->partitions[0];
+        *fall_behind(main_lane, 0, 100 * (second + 1), 0) = (struct holder){.in_log = true};
+        partition->watermark += 100 * (second / 2); /* it was read in that second */
+        history_add(&history, snapshot_share(snapshot));
+        int64_t age_ms = 1000 * (second - second / 2);
+        ck_assert_int_le(partition->holder.age_ms, age_ms);
+        ck_assert_int_ge(partition->holder.age_ms, age_ms / 3);
+    }
+    ck_assert_str_eq(verdict(main_lane), "lagging");
+}
+END_TEST
+
+START_TEST(a_status_that_some_records_keep_getting_points_at_status_reject) {
+    fall_behind(main_lane, 0, 100, 0)->setbacks = 2;
+    ck_assert_str_eq(codes(), "record_unavailable");
+    main_lane->refusal = (struct refusal){404, 30, "refunds"};
+    ck_assert_str_eq(codes(), "status_unavailable");
+    ASSERT_HAS(diagnosis.items[0].advice, "add 404 to [handler] status.reject");
+    add_routes(main_lane);
+    ck_assert_str_eq(codes(), "status_unavailable");
+    ASSERT_HAS(diagnosis.items[0].advice, "[route.refunds] handler.status.reject");
+}
+END_TEST
+
+START_TEST(an_imbalance_is_not_cured_by_more_instances) {
+    saturate_pool();
+    codes();
+    ASSERT_HAS(diagnosis.items[0].advice, "add instances");
+    snapshot->imbalance = (struct imbalance){"orders", 2, 2, 1, .broker_assigns = true};
+    ck_assert_str_eq(codes(), "imbalance pool_too_small");
+    ASSERT_HAS(diagnosis.items[0].advice, "group.remote.assignor = range");
+    ASSERT_LACKS(diagnosis.items[1].advice, "instances");
+}
+END_TEST
+
 Suite *test_suite(void) {
     TCase *cases = tcase_create("diagnosis");
     tcase_add_checked_fixture(cases, begin, end);
@@ -518,6 +596,11 @@ Suite *test_suite(void) {
     tcase_add_test(cases, a_route_that_is_paused_or_down_explains_what_waits);
     tcase_add_test(cases, records_that_wait_for_the_registry_are_no_lack_of_capacity);
     tcase_add_test(cases, a_routes_trend_follows_its_name_through_a_reload);
+    tcase_add_test(cases, a_flood_is_named_and_is_no_lack_of_cpu);
+    tcase_add_test(cases, a_tenant_that_is_down_is_no_stall_while_others_are_read);
+    tcase_add_test(cases, a_record_in_the_backlog_keeps_its_age);
+    tcase_add_test(cases, a_status_that_some_records_keep_getting_points_at_status_reject);
+    tcase_add_test(cases, an_imbalance_is_not_cured_by_more_instances);
     Suite *suite = suite_create("diagnosis");
     suite_add_tcase(suite, cases);
     return suite;

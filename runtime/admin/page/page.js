@@ -2,18 +2,20 @@
 
 /**
  * @typedef {{ offset: number, key: ?string, route: ?string, state: string, attempts: number,
- *     age_ms: number, due_in_ms: number, error: ?string }} Holder
+ *     age_ms: number, due_in_ms: number, error: ?string, in_log: boolean, tenant: ?string }} Holder
+ * @typedef {{ id: string, route: ?string, state: string, running: number, buffered: number,
+ *     in_log: number }} Tenant
  * @typedef {{ topic: string, partition: number, verdict: string, watermark: number, lag: number,
  *     backlog: number, oldest: ?Holder }} Partition
  * @typedef {{ calls: number, reason: string, because: string }} Limit
  * @typedef {{ name: string, ignores: boolean, paused: boolean, breaker: string, limit: Limit,
  *     metrics: Record<string, number> }} Route
  * @typedef {{ name: string, group: string, member: boolean, paused: boolean, breaker: string,
- *     limit: Limit, routes: Route[],
+ *     limit: Limit, routes: Route[], tenants: Tenant[],
  *     metrics: Record<string, number>, histograms: Record<string, number[]>,
  *     partitions: Partition[] }} Lane
  * @typedef {{ code: string, lane: ?string, route: ?string, cause: string, advice: string,
- *     key: ?string, error: ?string }} Conclusion
+ *     tenant: ?string, key: ?string, error: ?string }} Conclusion
  * @typedef {{ ago_ms: number, lane: ?string, level: string, text: string }} Happening
  * @typedef {{ version: string, pid: number, group: string, state: string, uptime_ms: number,
  *     details: boolean, diagnosis: Conclusion[], risks: string[], lanes: Lane[], events: Happening[],
@@ -179,12 +181,17 @@ const withCode = (text) => text.split("`").map((part, i) => (i % 2 ? element("co
 /** @param {string} label @param {?string} text */
 const detail = (label, text) => (text === null ? [] : [element("p", "faint", `${label} `, element("code", "", text))]);
 
+/** @param {string} id */
+const tenantName = (id) => (id === "" ? element("span", "faint", "(no id)") : element("code", "", id));
+
 /** @param {Status} status */
 function drawDiagnosis({ diagnosis, risks, state }) {
-  const cards = diagnosis.map(({ lane, route, cause, advice, key, error }) => element("div", "card warn",
+  const cards = diagnosis.map(({ lane, route, cause, advice, tenant, key, error }) => element("div", "card warn",
     element("p", "", ...(lane === null ? [] : [badge(`${lane} lane`, "warn"), " "]),
       ...(route === null ? [] : [badge(`route ${route}`, "warn"), " "]), element("b", "", cause)),
-    element("p", "", ...withCode(advice)), ...detail("Key", key), ...detail("Error", error)));
+    element("p", "", ...withCode(advice)),
+    ...(tenant === null ? [] : [element("p", "faint", "Tenant ", tenantName(tenant))]),
+    ...detail("Key", key), ...detail("Error", error)));
   const calm = element("div", "card good", element("b", "", "No bottleneck."), " Nothing holds the lanes up.");
   byId("findings").hidden = cards.length === 0;
   byId("findings").textContent = `${cards.length} to look at`;
@@ -211,6 +218,7 @@ function laneCard({ name, group, member, paused, breaker, limit, metrics, routes
     "Dead letters": metrics.records_dead_lettered_total,
     Duplicates: metrics.dedup_hits_total,
     "Parked keys": metrics.parked_keys,
+    ...(metrics.backlog_records > 0 ? { "Left in the log": metrics.backlog_records } : {}),
     ...(metrics.records_ignored_total > 0 ? { Ignored: metrics.records_ignored_total } : {}),
     ...(metrics.records_undecodable_total > 0 ? { Undecodable: metrics.records_undecodable_total } : {}),
   };
@@ -259,6 +267,21 @@ function drawRoutes(lanes) {
   byId("routes").replaceChildren(...rows);
 }
 
+/** @param {Lane[]} lanes */
+function drawTenants(lanes) {
+  const rows = lanes.flatMap((lane) => lane.tenants.map(({ id, route, state, running, buffered, in_log }) =>
+    element("tr", "",
+      element("td", "", tenantName(id)),
+      element("td", "", route === null ? lane.name : `${lane.name}, route ${route}`),
+      element("td", "", badge(state, { down: "bad", running: "good" }[state] ?? "warn")),
+      ...[running, buffered, in_log].map((value) => element("td", "number", count(value))))));
+  const all = sum(lanes.map((lane) => lane.metrics.tenants));
+  byId("tenants-note").textContent = all > rows.length
+    ? `${rows.length} of ${count(all)}: those that are down, then the busiest` : "with unfinished records";
+  byId("tenants-card").hidden = rows.length === 0;
+  byId("tenants").replaceChildren(...rows);
+}
+
 /** @param {?Holder} holder */
 function heldBy(holder) {
   if (holder === null) {
@@ -267,11 +290,13 @@ function heldBy(holder) {
   const facts = [
     holder.due_in_ms > 0 ? `${holder.state}, due in ${duration(holder.due_in_ms)}` : holder.state,
     `${duration(holder.age_ms)} old`,
+    ...(holder.in_log ? ["left in the log"] : []),
     ...(holder.route === null ? [] : [`route ${holder.route}`]),
     ...(holder.attempts > 0 ? [`attempt ${holder.attempts} failed`] : []),
   ];
   const key = holder.key === null ? [] : [" ", element("code", "", holder.key)];
-  return [facts.join(", "), ...key, ...detail("Error", holder.error)];
+  const tenant = holder.tenant === null ? [] : [", tenant ", tenantName(holder.tenant)];
+  return [facts.join(", "), ...tenant, ...key, ...detail("Error", holder.error)];
 }
 
 /** @param {Lane[]} lanes */
@@ -311,6 +336,7 @@ function draw(status, points) {
   CHARTS.forEach((chart) => drawChart(chart, points));
   byId("lanes").replaceChildren(...status.lanes.map(laneCard));
   drawRoutes(status.lanes);
+  drawTenants(status.lanes);
   drawPartitions(status.lanes);
   byId("events").replaceChildren(...status.events.slice(0, EVENTS_SHOWN).map(eventItem));
 }

@@ -19,7 +19,7 @@
 #define PLAIN_LINE_MS 1000
 /* About three times the usual length of the demo. What is unfinished by then is reported as
  * missing. */
-#define GIVE_UP_MS 24000
+#define GIVE_UP_MS 36000
 #define BAR_WIDTH 30
 #define STAY_EVENTS_PER_TICK 15
 
@@ -90,14 +90,19 @@ static void draw_progress(FILE *out, const struct demo *demo, int64_t elapsed_ms
             shown(demo, "calls_rejected_total").text);
     fprintf(out, "  orders   %s waiting for a retry, while the others go on\n",
             shown(demo, "parked_keys").text);
+    if (!demo->options.stay) {
+        fprintf(out, "  flood    %s left in the log, while the other shops go on\n",
+                shown(demo, "backlog_records").text);
+    }
 }
 
 static void print_progress(const struct demo *demo, int64_t elapsed_ms) {
     printf("  %4.1fs  ", (double)elapsed_ms / 1000);
     if (demo->joined) {
-        printf("%s handled, %s dead-lettered, %s waiting for a retry\n",
+        printf("%s handled, %s dead-lettered, %s waiting for a retry, %s left in the log\n",
                shown(demo, "records_handled_total").text,
-               shown(demo, "records_dead_lettered_total").text, shown(demo, "parked_keys").text);
+               shown(demo, "records_dead_lettered_total").text, shown(demo, "parked_keys").text,
+               shown(demo, "backlog_records").text);
     } else {
         puts("joining the group");
     }
@@ -155,6 +160,19 @@ static int run_to_end(struct demo *demo, struct error *error) {
     return 0;
 }
 
+static int run_flood(struct demo *demo, struct error *error) {
+    for (int step = 0; step < DEMO_FLOOD_STEPS; step++) {
+        int64_t count = demo_flood_send(&demo->broker, step, error);
+        if (count < 0 || await_tick(demo, error) != 0) {
+            return -1;
+        }
+        demo->sent += count;
+        refresh_progress(demo);
+        show_progress(demo, false);
+    }
+    return run_to_end(demo, error);
+}
+
 /* With --stay, an interruption is the normal end. */
 static int stay(struct demo *demo, struct error *error) {
     while (await_tick(demo, error) == 0) {
@@ -176,8 +194,9 @@ static void print_introduction(const struct demo *demo) {
     if (demo->options.stay) {
         puts("Orders keep coming until Ctrl-C, and some payments go wrong.\n");
     } else {
-        printf("%s orders are each created, paid and shipped, and some payments go wrong.\n\n",
-               phrase_count(DEMO_ORDERS).text);
+        printf("%s orders are each created, paid and shipped, and some payments go wrong.\n"
+               "Then one shop imports %s items at once, while three others go on selling.\n\n",
+               phrase_count(DEMO_ORDERS).text, phrase_count(DEMO_FLOOD_IMPORTS).text);
     }
     const char *listen = demo->instance.config->admin_listen;
     if (listen != NULL) {
@@ -198,8 +217,9 @@ static int run_steps(struct demo *demo, struct error *error) {
         return stay(demo, error);
     }
     if (send_events(demo, DEMO_EVENTS, error) != 0 || run_to_end(demo, error) != 0 ||
-        demo_instance_stop(&demo->instance, error) != 0 ||
-        demo_orders_audit(&demo->broker, demo->instance.ledger_path, error) != 0) {
+        run_flood(demo, error) != 0 || demo_instance_stop(&demo->instance, error) != 0 ||
+        demo_orders_audit(&demo->broker, demo->instance.ledger_path, error) != 0 ||
+        demo_flood_audit(demo->instance.ledger_path, error) != 0) {
         return -1;
     }
     printf("\nNothing was lost, and each order's events were handled in order.\n"
@@ -267,8 +287,8 @@ static enum exit_status run_demo(struct invocation *invocation) {
 
 const struct command demo_command = {
     .name = "demo",
-    .summary = "Watch weir deal with slow, flaky, poisonous and crashing records",
-    .details = "Runs for about ten seconds on an embedded broker. It reads no config file and\n"
+    .summary = "Watch weir deal with slow, flaky and crashing records, and a flood",
+    .details = "Runs for about 15 seconds on an embedded broker. It reads no config file and\n"
                "leaves nothing behind.",
     .options = {{"stay", NULL, "keep orders coming until Ctrl-C, and serve the status page"},
                 {"listen", "ADDRESS", "where to serve that page (with --stay: 127.0.0.1:9464)"},

@@ -11,6 +11,9 @@
 #define DEMO_ORDERS 1000
 #define DEMO_STEPS 3 /* created, paid, shipped */
 #define DEMO_EVENTS (DEMO_ORDERS * DEMO_STEPS)
+/* Then some shops send a few events at each step, and halfway another sends a flood. */
+#define DEMO_FLOOD_STEPS 20
+#define DEMO_FLOOD_IMPORTS 12000
 
 struct demo_options {
     bool stay;          /* until it is interrupted */
@@ -47,5 +50,10 @@ int demo_orders_send(struct demo_broker *broker, int64_t first, int64_t end, str
 /* Prints what became of the events. Fails if one is unaccounted for, or was handled before an
  * earlier one of its order. */
 int demo_orders_audit(struct demo_broker *broker, const char *ledger_path, struct error *error);
+
+/* Returns how many events that step has sent, or -1. */
+int64_t demo_flood_send(struct demo_broker *broker, int step, struct error *error);
+/* Prints how long the events waited. Fails if one was not handled. */
+int demo_flood_audit(const char *ledger_path, struct error *error);
 
 #endif

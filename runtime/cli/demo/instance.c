@@ -35,6 +35,9 @@
     "deadline = 300ms\n"                                                                           \
     "grace = 200ms\n"                                                                              \
     "drain = 2s\n"                                                                                 \
+    "buffer.records = 1000\n"                                                                      \
+    "[tenant]\n"                                                                                   \
+    "id = json:/shop\n"                                                                            \
     "[retry]\n"                                                                                    \
     "workers = 8\n"                                                                                \
     "deadline = 1s\n"                                                                              \

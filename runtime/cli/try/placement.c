@@ -97,6 +97,8 @@ struct placement *place_line(const struct config *config, struct schemas *schema
     find_route(placement, config, &reader);
     if (placement->outcome == OUTCOME_OK) {
         find_order(placement, config->classifier, &reader);
+        placement->has_tenant =
+            classify_tenant(config->classifier, &reader, &placement->tenant) != NULL;
         identify(placement, config->classifier, parsed, &reader);
     }
     if (config->schema_delivers_json) {

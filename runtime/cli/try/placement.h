@@ -17,6 +17,8 @@ struct placement {
     struct builder decoded[PART_COUNT]; /* empty for a part that no schema decoded */
     struct decoded delivered;
     struct order_key order;
+    bool has_tenant;
+    struct tenant tenant;
     /* Each is empty unless the setting finds nothing in the record. */
     struct error why_no_order, why_no_id;
     bool has_id;        /* by a `[dedup] id` */

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "admin/table.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "cli/output.h"
@@ -71,6 +72,11 @@ static void print_error(const char *error) {
 static void print_placement(const struct config *config, const struct placement *placement) {
     if (config->route_count > 1 && placement->route != NULL) {
         printf("  route %s\n", placement->route->route_name);
+    }
+    if (placement->has_tenant) {
+        char *name = tenant_name(&placement->tenant);
+        print_line(stdout, name[0] != '\0' ? "  tenant %s" : "  no tenant id%s", name);
+        free(name);
     }
     for (enum record_part part = 0; part < PART_COUNT; part++) {
         struct builder text = decoded_text(placement, part);
@@ -233,6 +239,11 @@ static void write_result(const struct results *results, const struct line_report
         json_object_set_new(members, "route",
                             placement->route != NULL ? json_string(placement->route->route_name)
                                                      : json_null());
+    }
+    if (results->config->classifier->tenant.count > 0) {
+        char *name = placement->has_tenant ? tenant_name(&placement->tenant) : NULL;
+        json_object_set_new(members, "tenant", name != NULL ? json_string(name) : json_null());
+        free(name);
     }
     if (results->config->classifier->order.count > 0) {
         json_object_set_new(members, "order_error", error_json(placement->why_no_order.text));

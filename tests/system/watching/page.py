@@ -85,6 +85,7 @@ def test(stage, browser):
     assert browser.text("#partitions td:first-child").count(stage.topic) == 6
     assert MARKUP in browser.text("#diagnosis")
     assert MARKUP in browser.text("#partitions")
+    assert MARKUP in browser.text("#tenants td:first-child")
     assert browser.value("document.querySelectorAll('img, i').length") == 0
 
     assert browser.value("document.getElementById('routes-card').hidden")

@@ -90,6 +90,8 @@ class Stage(ExitStack):
             handler = {BUILD}/tests/plugins/scripted.so
             deadline = 1m
             rate = 100
+            [tenant]
+            id = key
             [retry]
             topic = {self.topic}.retry
             backoff = 100ms, 1h
