@@ -4,6 +4,7 @@
 #include <string.h>
 #include <syslog.h>
 
+#include "base/clock.h"
 #include "base/invariant.h"
 #include "base/strings.h"
 #include "base/threads.h"
@@ -19,8 +20,11 @@
 #define ZSTD_GROWTH 3
 /* The library aborts if it is refused one of these while it makes a client. */
 #define FIRST_THREADS 6
-#define INTERCEPTOR "weir-fetched-bytes"
+#define INTERCEPTOR "weir-watch"
 #define FETCH_API_KEY 1
+#define HEARTBEAT_API_KEY 12
+#define SYNC_GROUP_API_KEY 14
+#define CONSUMER_HEARTBEAT_API_KEY 68
 
 /* Every failed connection is logged as FAIL, and as ERROR too by a client without error events;
  * the lanes report outages from their error events, once. A fresh broker always makes the first
@@ -219,9 +223,14 @@ static rd_kafka_resp_err_t on_response(rd_kafka_t *client, int socket, const cha
                                        int32_t request_id, size_t size, int64_t round_trip,
                                        rd_kafka_resp_err_t code, void *context) {
     (void)client, (void)socket, (void)broker, (void)broker_id, (void)api_version, (void)request_id,
-        (void)round_trip, (void)code;
+        (void)round_trip;
+    struct client_watch *watch = context;
     if (api_key == FETCH_API_KEY) {
-        *(_Atomic int64_t *)context += (int64_t)size;
+        watch->fetched_bytes += (int64_t)size;
+    } else if (code == RD_KAFKA_RESP_ERR_NO_ERROR &&
+               (api_key == HEARTBEAT_API_KEY || api_key == SYNC_GROUP_API_KEY ||
+                api_key == CONSUMER_HEARTBEAT_API_KEY)) {
+        watch->heartbeat_at_ms = clock_now_ms();
     }
     return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
@@ -234,9 +243,9 @@ static rd_kafka_resp_err_t on_new(rd_kafka_t *client, const rd_kafka_conf_t *con
 }
 
 rd_kafka_t *client_open_watched(const struct config *config, enum client_role role,
-                                _Atomic int64_t *fetched_bytes, struct error *error) {
+                                struct client_watch *watch, struct error *error) {
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
-    rd_kafka_conf_interceptor_add_on_new(conf, INTERCEPTOR, on_new, fetched_bytes);
+    rd_kafka_conf_interceptor_add_on_new(conf, INTERCEPTOR, on_new, watch);
     return open_from(conf, config, role, (const char *const[]){NULL}, error);
 }
 

@@ -27,10 +27,15 @@ rd_kafka_t *client_open(const struct config *config, enum client_role role, stru
  * this version of the library lacks is left out. */
 rd_kafka_t *client_open_with(const struct config *config, enum client_role role,
                              const char *const *overrides, struct error *error);
-/* A consumer that adds up its fetch responses, as they came and so compressed, which the library
- * tells in no other way. */
+
+/* What the library tells of a consumer in no other way. Its threads write it. */
+struct client_watch {
+    _Atomic int64_t fetched_bytes;   /* in responses as they came, and so compressed */
+    _Atomic int64_t heartbeat_at_ms; /* the last answer to one, or to a join, whatever it said */
+};
+
 rd_kafka_t *client_open_watched(const struct config *config, enum client_role role,
-                                _Atomic int64_t *fetched_bytes, struct error *error);
+                                struct client_watch *watch, struct error *error);
 
 /* Waits until a broker answers, and else says so more plainly than a request's timeout would. */
 int client_await_cluster(rd_kafka_t *client, int timeout_ms, struct error *error);

@@ -77,6 +77,7 @@ static void leave(struct consumer *port) {
 
 static void begin_closing(struct consumer *port, bool for_good) {
     struct kafka_consumer *consumer = consumer_of(port);
+    stand_in_end(&consumer->stand_in);
     consumer->closing = MAX(consumer->closing, CLOSING_ASKED);
     consumer->closes_for_good = for_good;
     consumer->wants_to_leave = false;
@@ -122,7 +123,7 @@ static int open_handle(struct kafka_consumer *consumer, struct error *error) {
     struct group_client *client = &consumer->client;
     rd_kafka_t *handle = client_open_watched(client->cluster->config,
                                              client->id == LANE_MAIN ? CLIENT_MAIN : CLIENT_RETRY,
-                                             &consumer->prefetch.fetched_bytes, error);
+                                             &consumer->watch, error);
     if (handle == NULL) {
         return -1;
     }
@@ -183,6 +184,7 @@ static void answer(struct kafka_consumer *consumer, const struct positions *part
                    bool assigns) {
     const struct group_client *client = &consumer->client;
     rd_kafka_topic_partition_list_t *list = list_from_positions(partitions, 0);
+    stand_in_end(&consumer->stand_in);
     rd_kafka_resp_err_t code;
     if (is_cooperative(client->handle)) {
         rd_kafka_error_t *error = (assigns ? rd_kafka_incremental_assign
@@ -241,7 +243,12 @@ static void take_rebalance(struct kafka_consumer *consumer, rd_kafka_event_t *ev
     if (kind == REBALANCE_LOSS && consumer->closing == CLOSING_NOT) {
         consumer->joining_since_ms = client->cluster->now_ms;
     }
-    consumer->unanswered++;
+    if (++consumer->unanswered == 1 && kind == REBALANCE_REVOKE &&
+        consumer->closing == CLOSING_NOT) {
+        stand_in_begin(&consumer->stand_in);
+    } else {
+        stand_in_end(&consumer->stand_in);
+    }
     fetcher_note_rebalance(&consumer->fetcher);
     lane_on_rebalance(client->lane, kind, partitions);
 }
@@ -279,6 +286,7 @@ void consumer_poll(struct kafka_consumer *consumer) {
             rd_kafka_event_destroy(event);
         }
     }
+    stand_in_look(&consumer->stand_in);
     if (consumer->wants_to_leave) {
         leave_if_possible(consumer);
     } else if (consumer->closing == CLOSING_ASKED || consumer->closing == CLOSING_UNSUBSCRIBED) {
@@ -286,14 +294,21 @@ void consumer_poll(struct kafka_consumer *consumer) {
     }
 }
 
+bool consumer_read(struct kafka_consumer *consumer) {
+    bool has_more = stand_in_read(&consumer->stand_in);
+    return fetcher_read(&consumer->fetcher) || has_more;
+}
+
 int64_t consumer_next_ms(const struct kafka_consumer *consumer) {
-    return consumer->closing != CLOSING_NOT ? consumer->client.cluster->now_ms + CLOSING_PERIOD_MS
-                                            : consumer->poll_at_ms;
+    return consumer->closing != CLOSING_NOT
+               ? consumer->client.cluster->now_ms + CLOSING_PERIOD_MS
+               : MIN(consumer->poll_at_ms, consumer->stand_in.look_at_ms);
 }
 
 bool consumer_is_idle(const struct kafka_consumer *consumer) {
     return !consumer->offsets.lookup.background.is_busy && !consumer->offsets.background.is_busy &&
-           !consumer->prefetch.waking.is_busy && !consumer->destroying.is_busy;
+           !consumer->prefetch.waking.is_busy && !consumer->destroying.is_busy &&
+           stand_in_is_idle(&consumer->stand_in);
 }
 
 /* The library reports each choice by the first of its synonyms. */
@@ -323,7 +338,8 @@ int consumer_open(struct kafka_consumer *consumer, struct cluster *cluster, enum
         .client = {cluster, lane, id, .about.lane = lane_name(id)},
     };
     fetcher_open(&consumer->fetcher, &consumer->client, &consumer->port);
-    prefetch_init(&consumer->prefetch, &consumer->fetcher);
+    prefetch_init(&consumer->prefetch, &consumer->fetcher, &consumer->watch);
+    stand_in_init(&consumer->stand_in, &consumer->fetcher, &consumer->watch);
     if (open_handle(consumer, error) != 0) {
         return -1;
     }

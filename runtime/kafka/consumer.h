@@ -7,6 +7,7 @@
 
 #include "kafka/offset_store.h"
 #include "kafka/prefetch.h"
+#include "kafka/stand_in.h"
 
 enum closing {
     CLOSING_NOT,
@@ -20,7 +21,9 @@ struct kafka_consumer {
     struct group_client client;
     struct kafka_offset_store offsets;
     struct fetcher fetcher;
+    struct client_watch watch;
     struct prefetch prefetch;
+    struct stand_in stand_in;
     int64_t poll_at_ms;
     json_t *topic_ids; /* by name, as this librdkafka consumer has known them */
 
@@ -41,6 +44,8 @@ int consumer_open(struct kafka_consumer *consumer, struct cluster *cluster, enum
 void consumer_free(struct kafka_consumer *consumer);
 /* Hands the lane the group's events. */
 void consumer_poll(struct kafka_consumer *consumer);
+/* Hands it a turn's worth of records. Returns whether it left some that the lane wants. */
+bool consumer_read(struct kafka_consumer *consumer);
 /* When it must next be polled, if no event comes before. */
 int64_t consumer_next_ms(const struct kafka_consumer *consumer);
 /* No background job runs for it. */

@@ -98,12 +98,17 @@ static void close_reader(struct partition_reader *reader) {
 
 /* The library checks an epoch with the leader on a seek, but not on an assignment (librdkafka issue
  * 5158). When it finds a truncation itself, it drops the records that it had queued below it. */
-static void seek(struct partition_reader *reader, int64_t offset, int32_t leader_epoch) {
+void reader_seek(struct partition_reader *reader, int64_t offset, int32_t leader_epoch) {
     rd_kafka_topic_partition_list_t *list = list_of(reader);
     list->elems->offset = offset;
     compat_set_position_epoch(list->elems, leader_epoch);
     rd_kafka_error_destroy(rd_kafka_seek_partitions(reader->fetcher->client->handle, list, 0));
     rd_kafka_topic_partition_list_destroy(list);
+}
+
+static void seek(struct partition_reader *reader, int64_t offset, int32_t leader_epoch) {
+    reader->is_sought = true;
+    reader_seek(reader, offset, leader_epoch);
 }
 
 static struct log_bounds bounds(const struct partition_reader *reader) {
@@ -198,10 +203,11 @@ static int32_t last_epoch(const struct partition_reader *reader) {
     return epoch;
 }
 
-/* These two return false if the messages that were read with this one are void. */
+/* These return false if the messages that were read with this one are void. */
 static bool take_other(struct partition_reader *reader, const rd_kafka_message_t *message) {
     const struct group_client *client = reader->fetcher->client;
     if (message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF) {
+        reader->is_sought = false;
         return lane_on_log_end(client->lane, reader->partition, message->offset,
                                last_epoch(reader));
     }
@@ -223,17 +229,20 @@ static bool take_other(struct partition_reader *reader, const rd_kafka_message_t
 }
 
 /* The lane makes a copy of the record, since a message pins its whole fetch response. */
-static bool take_message(struct partition_reader *reader, const rd_kafka_message_t *message) {
-    if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR) {
-        return take_other(reader, message);
-    }
-    if (is_redelivery(&reader->filter, message, reader->partition->progress.position)) {
-        return true;
-    }
+bool reader_hand_over(struct partition_reader *reader, const rd_kafka_message_t *message) {
+    reader->is_sought = false;
     struct fetcher *fetcher = reader->fetcher;
     struct arrival arrival = arrival_from_message(message, reader->name->topic, &fetcher->headers);
     return lane_on_record(fetcher->client->lane, reader->partition, &arrival,
                           measure(reader, &arrival.record));
+}
+
+static bool take_message(struct partition_reader *reader, const rd_kafka_message_t *message) {
+    if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR) {
+        return take_other(reader, message);
+    }
+    return is_redelivery(&reader->filter, message, reader->partition->progress.position) ||
+           reader_hand_over(reader, message);
 }
 
 /* One partition. */
@@ -287,7 +296,7 @@ static int take_burst(struct partition_reader *reader, int size) {
 }
 
 static bool can_read(const struct partition_reader *reader) {
-    return watched_queue_is_readable(&reader->queue) &&
+    return watched_queue_is_readable(&reader->queue) && !reader->has_stand_in &&
            lane_wants_records(reader->fetcher->client->lane, reader->partition);
 }
 

@@ -35,6 +35,8 @@ struct partition_reader {
     struct list by_state;
     struct list in_line;
     struct redelivery_filter filter;
+    bool is_sought;    /* by the lane, which has been offered nothing since */
+    bool has_stand_in; /* its own queue is left unread; see kafka/stand_in.h */
     int64_t reads;
     int64_t record_bytes, value_bytes; /* moving averages */
     struct queue_estimate estimate;
@@ -63,6 +65,9 @@ void fetcher_note_rebalance(struct fetcher *fetcher);
 bool fetcher_read(struct fetcher *fetcher);
 
 void reader_set_state(struct partition_reader *reader, enum reader_state state);
+void reader_seek(struct partition_reader *reader, int64_t offset, int32_t leader_epoch);
+/* Gives the lane a record. Returns false if the lane has sought instead. */
+bool reader_hand_over(struct partition_reader *reader, const rd_kafka_message_t *message);
 /* Makes the library free the messages that a pause has voided. */
 void reader_sweep(struct partition_reader *reader);
 

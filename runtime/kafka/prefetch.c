@@ -15,10 +15,12 @@
 #define SLICE_MS 250
 #define WAKE_TIMEOUT_MS 3000
 
-void prefetch_init(struct prefetch *prefetch, struct fetcher *fetcher) {
+void prefetch_init(struct prefetch *prefetch, struct fetcher *fetcher,
+                   const struct client_watch *watch) {
     const struct config *config = fetcher->client->cluster->config;
     *prefetch = (struct prefetch){
         .fetcher = fetcher,
+        .watch = watch,
         .limit_bytes = KILOBYTE * kafka_number(config, "queued.max.messages.kbytes"),
         .limit_records = kafka_number(config, "queued.min.messages"),
         .buffer_bytes = config->lanes[fetcher->client->id].buffer_bytes,
@@ -117,7 +119,7 @@ static void resume_next(struct prefetch *prefetch, bool slice_is_over) {
 static bool needs_look(const struct prefetch *prefetch) {
     const struct list *fetching = &prefetch->fetcher->readers[READER_FETCHING];
     return !list_is_empty(&prefetch->fetcher->readers[READER_SHED]) ||
-           prefetch->fetched_bytes - prefetch->fetched_at_look >= prefetch->limit_bytes ||
+           prefetch->watch->fetched_bytes - prefetch->fetched_at_look >= prefetch->limit_bytes ||
            (!list_is_empty(fetching) &&
             reader_by_state(fetching->next)->partition->scheduler->buffer.used.records > 0);
 }
@@ -131,7 +133,7 @@ int64_t prefetch_turn(struct prefetch *prefetch) {
         return prefetch->look_at_ms;
     }
     prefetch->look_at_ms = now_ms + LOOK_PERIOD_MS;
-    prefetch->fetched_at_look = prefetch->fetched_bytes;
+    prefetch->fetched_at_look = prefetch->watch->fetched_bytes;
     bool slice_is_over = now_ms >= prefetch->resumed_at_ms + SLICE_MS;
     int64_t total = 0;
     if (shed_what_must_go(prefetch, &total) == 0 || slice_is_over) {

@@ -12,13 +12,14 @@
 #define WEIR_KAFKA_PREFETCH_H
 
 #include "base/background.h"
+#include "kafka/client.h"
 #include "kafka/fetcher.h"
 
 struct prefetch {
     struct fetcher *fetcher;
     int64_t limit_bytes, limit_records; /* the library's, for each queue */
     int64_t buffer_bytes;               /* the lane's */
-    _Atomic int64_t fetched_bytes;
+    const struct client_watch *watch;
     int64_t fetched_at_look;
     int64_t look_at_ms, resumed_at_ms;
 
@@ -26,7 +27,8 @@ struct prefetch {
     rd_kafka_topic_partition_list_t *to_wake; /* owned by that job */
 };
 
-void prefetch_init(struct prefetch *prefetch, struct fetcher *fetcher);
+void prefetch_init(struct prefetch *prefetch, struct fetcher *fetcher,
+                   const struct client_watch *watch);
 /* Returns when it next needs a turn. */
 int64_t prefetch_turn(struct prefetch *prefetch);
 /* librdkafka (up to 2.16 at least) resumes a partition without waking its broker's thread, which

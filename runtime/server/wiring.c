@@ -50,7 +50,7 @@ int64_t wiring_turn(struct wired_lane *wired) {
     struct kafka_consumer *consumer = &wired->consumer;
     kafka_producer_poll(&wired->producer);
     consumer_poll(consumer);
-    bool has_more = lane_begin_turn(wired->lane) && fetcher_read(&consumer->fetcher);
+    bool has_more = lane_begin_turn(wired->lane) && consumer_read(consumer);
     int64_t prefetch_ms = prefetch_turn(&consumer->prefetch);
     int64_t lane_ms = lane_end_turn(wired->lane);
     has_more |= inspector_turn(&wired->inspector);

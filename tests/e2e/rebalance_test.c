@@ -99,6 +99,73 @@ START_TEST(a_call_that_ends_within_the_revoke_drain_is_not_repeated) {
     ck_assert_int_eq(count_calls(), 2);
 }
 
+static int kept_partition(struct instance *weir) {
+    for (int partition = 0; partition < 2; partition++) {
+        if (strcmp(text_in(partition_status(weir, the.topic, partition), "state"), "running") ==
+            0) {
+            return partition;
+        }
+    }
+    ck_abort_msg("no partition stays");
+}
+
+static void produce_in_order(int partition, int count) {
+    for (int i = 0; i < count; i++) {
+        PRODUCE(.partition = partition, .key = formatted("stays-%d", i % 7), .value = "");
+    }
+    flush_produced();
+}
+
+START_TEST(a_partition_that_stays_goes_on_during_a_revoke) {
+    static const char *const modes[] = {"watermark", "at-most-once", "transaction"};
+    if (!use_protocol(_i % 2)) {
+        return;
+    }
+    configure("commit", "mode = %s", modes[_i / 2]);
+    configure("main", "buffer.records = 100");
+    struct instance *first, *second;
+    hold_up_a_revoke(&first, &second);
+    int kept = kept_partition(first);
+    produce_in_order(kept, 50);
+    WAIT_FOR_VALUE(count_succeeded(), 50);
+    ck_assert(status_mentions(first, "revoking"));
+
+    /* More than the buffer takes, so the answer comes while some are fetched and unread. */
+    PRODUCE(.partition = kept, .key = "held", .value = "wait-for=end");
+    for (int i = 0; i < 300; i++) {
+        PRODUCE(.partition = kept, .key = "held", .value = "");
+    }
+    flush_produced();
+    WAIT_FOR_VALUE(count_calls(), 53);
+    raise_flag("end");
+    wait_for_shares("main", 2, MEMBERS(first, second));
+    produce_in_order(kept, 50);
+    WAIT_FOR_VALUE(count_succeeded(), 403);
+    WAIT_UNTIL(all_is_committed());
+    ck_assert_int_eq(count_calls(), 403);
+    ck_assert_int_eq(metric_of(first, "main", "records_consumed_total"), 403);
+    ck_assert_int_eq(metric_of(first, "main", "offset_resets_total"), 0);
+    assert_key_order(1);
+    stop_weir(first);
+}
+END_TEST
+
+START_TEST(a_member_evicted_during_a_revoke_reads_no_further) {
+    struct instance *first, *second;
+    hold_up_a_revoke(&first, &second);
+    int kept = kept_partition(first);
+    produce_in_order(kept, 1);
+    WAIT_FOR_VALUE(count_succeeded(), 1);
+    signal_weir(first, SIGSTOP);
+    wait_for_shares("main", 2, MEMBERS(second));
+    produce_in_order(kept, 10);
+    WAIT_FOR_VALUE(count_succeeded(), 11);
+    signal_weir(first, SIGCONT);
+    WAIT_UNTIL(has_logged(first, "may have lost its place"));
+    ck_assert_int_eq(count_calls_in(first), 3);
+}
+END_TEST
+
 START_TEST(a_call_that_ignores_a_revoke_is_killed_before_the_partition_moves) {
     create_topic(the.topic, 2);
     configure("main", "revoke.drain = 100ms");
@@ -227,6 +294,8 @@ Suite *test_suite(void) {
                       PROTOCOL_COUNT);
     add_scenario_loop(suite, a_member_that_leaves_during_a_revoke_can_come_back, "", 2);
     add_scenario(suite, a_call_that_ends_within_the_revoke_drain_is_not_repeated, "");
+    add_scenario_loop(suite, a_partition_that_stays_goes_on_during_a_revoke, "sanitize", 6);
+    add_scenario(suite, a_member_evicted_during_a_revoke_reads_no_further, "");
     add_scenario(suite, a_call_that_ignores_a_revoke_is_killed_before_the_partition_moves,
                  "sanitize");
     add_scenario_loop(suite, a_read_that_races_a_rebalance_repeats_nothing, "", 2);
