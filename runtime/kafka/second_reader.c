@@ -1,4 +1,9 @@
-/* It uses librdkafka's legacy consumer, which needs no group; see kafka/topic_reader.c. */
+/* It uses librdkafka's legacy consumer, which needs no group; see kafka/topic_reader.c.
+ *
+ * To call a record gone is to drop it, so that needs the leader to pass over its offset twice. The
+ * library voids what a stopped stream had fetched, and queues a bad batch's error before any later
+ * record. An offset out of range goes to the log's start, which is past it only if it has expired.
+ * The isolation level and checksums are those of the lane's own consumer. */
 #include "kafka/second_reader.h"
 
 #include "base/alloc.h"
@@ -11,6 +16,7 @@
 #define ENOUGH_MS 500
 #define TIMEOUT_MS 10000
 #define POLL_MS 50
+#define START_MS 2
 /* A fetch brings about a megabyte, so reading past less than a few is quicker than starting anew.
  */
 #define SEEK_BEYOND_BYTES (INT64_C(4) * 1024 * 1024)
@@ -19,6 +25,7 @@ struct refetch_stream {
     struct refetch_order order; /* its own copy */
     size_t next;                /* among the offsets */
     rd_kafka_topic_t *topic;    /* while it is open */
+    int64_t passed_below;       /* an earlier opening went past the wanted offsets up to here */
 };
 
 struct refetched {
@@ -34,6 +41,7 @@ static int open_client(struct kafka_second_reader *reader) {
     // clang-format off
     const char *const settings[] = {
         "auto.offset.reset", "earliest",
+        "client.rack", "", /* a follower has its own retention */
         "queued.min.messages", "20000",
         "queued.max.messages.kbytes", "4096",
         "fetch.queue.backoff.ms", "1",
@@ -44,6 +52,14 @@ static int open_client(struct kafka_second_reader *reader) {
     reader->client = client_open_with(reader->config, CLIENT_BROWSER, settings, &reader->error);
     reader->queue = reader->client != NULL ? rd_kafka_queue_new(reader->client) : NULL;
     return reader->client != NULL ? 0 : -1;
+}
+
+static void close_client(struct kafka_second_reader *reader) {
+    if (reader->client != NULL) {
+        rd_kafka_queue_destroy(reader->queue);
+        rd_kafka_destroy(reader->client);
+        reader->client = NULL;
+    }
 }
 
 static void note_failure(struct kafka_second_reader *reader, const struct refetch_stream *stream,
@@ -61,6 +77,7 @@ static void open_stream(struct kafka_second_reader *reader, struct refetch_strea
                                      reader->queue) == 0) {
         stream->topic = topic;
         reader->open_count++;
+        reader->has_started = true;
         return;
     }
     note_failure(reader, stream, rd_kafka_err2str(rd_kafka_last_error()));
@@ -117,7 +134,14 @@ static void take_message(struct kafka_second_reader *reader, struct refetch_stre
     size_t before = stream->next;
     while (stream->next < order->count &&
            order->offsets[stream->next] < message->offset + !at_end) {
-        keep(reader, stream, order->offsets[stream->next] == message->offset ? message : NULL);
+        int64_t wanted = order->offsets[stream->next];
+        if (wanted < message->offset && wanted >= stream->passed_below) {
+            stream->passed_below = message->offset;
+            close_stream(reader, stream);
+            open_stream(reader, stream);
+            return;
+        }
+        keep(reader, stream, wanted == message->offset ? message : NULL);
     }
     if (at_end && stream->next < order->count) {
         note_failure(reader, stream, "its log ends before a record that was read from it");
@@ -129,6 +153,21 @@ static void take_message(struct kafka_second_reader *reader, struct refetch_stre
         close_stream(reader, stream);
         open_stream(reader, stream);
     }
+}
+
+/* A start does not wake its broker's thread any more than a resume; see kafka/prefetch.h. */
+static void wake_brokers(struct kafka_second_reader *reader) {
+    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(0);
+    for (size_t i = 0; i < reader->opened; i++) {
+        const struct topic_partition *name = &reader->streams[i].order.name;
+        if (reader->streams[i].topic != NULL) {
+            rd_kafka_topic_partition_list_add(list, name->topic, name->partition)->offset =
+                RD_KAFKA_OFFSET_END;
+        }
+    }
+    rd_kafka_offsets_for_times(reader->client, list, POLL_MS);
+    rd_kafka_topic_partition_list_destroy(list);
+    reader->has_started = false;
 }
 
 static bool is_through(const struct kafka_second_reader *reader, int64_t took_ms) {
@@ -149,13 +188,16 @@ static void work(void *context) {
         if (reader->open_count == 0) {
             break;
         }
-        rd_kafka_message_t *message = rd_kafka_consume_queue(reader->queue, POLL_MS);
+        rd_kafka_message_t *message =
+            rd_kafka_consume_queue(reader->queue, reader->has_started ? START_MS : POLL_MS);
         struct refetch_stream *stream = message != NULL ? stream_of(reader, message) : NULL;
         if (stream != NULL) {
             take_message(reader, stream, message);
         }
         if (message != NULL) {
             rd_kafka_message_destroy(message);
+        } else if (reader->has_started) {
+            wake_brokers(reader);
         }
     }
     for (size_t i = 0; i < reader->opened; i++) {
@@ -164,10 +206,13 @@ static void work(void *context) {
         }
         close_stream(reader, &reader->streams[i]);
     }
-    /* Nothing else takes the client's own events, or the messages that a stop has voided. */
-    rd_kafka_poll(reader->client, 0);
+    /* Nothing else takes the messages that a stop has voided. */
     for (rd_kafka_message_t *rest; (rest = rd_kafka_consume_queue(reader->queue, 0)) != NULL;) {
         rd_kafka_message_destroy(rest);
+    }
+    /* A client never fetches from a new topic whose leader epochs are lower than the old one's. */
+    if (reader->has_failed) {
+        close_client(reader);
     }
 }
 
@@ -213,9 +258,6 @@ void second_reader_open(struct kafka_second_reader *reader, const struct cluster
 }
 
 void second_reader_close(struct kafka_second_reader *reader) {
-    if (reader->client != NULL) {
-        rd_kafka_queue_destroy(reader->queue);
-        rd_kafka_destroy(reader->client);
-    }
+    close_client(reader);
     free(reader->headers.items);
 }

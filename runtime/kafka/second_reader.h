@@ -25,6 +25,7 @@ struct kafka_second_reader {
     size_t stream_count, opened, open_count;
     struct builder found; /* of struct refetched */
     size_t found_bytes;
+    bool has_started; /* a stream, since the brokers were last woken */
     bool has_failed;
     struct error error;
 };
