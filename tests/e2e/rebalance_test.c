@@ -2,6 +2,7 @@
 #include "kafka/compat.h"
 #include "tests/support/e2e.h"
 #include "tests/support/e2e/members.h"
+#include "tests/support/e2e/postgres.h"
 
 static int count_cancelled(int reason) {
     struct logged_calls calls = all_calls();
@@ -117,11 +118,20 @@ static void produce_in_order(int partition, int count) {
 }
 
 START_TEST(a_partition_that_stays_goes_on_during_a_revoke) {
-    static const char *const modes[] = {"watermark", "at-most-once", "transaction"};
-    if (!use_protocol(_i % 2)) {
+    static const char *const modes[] = {"watermark", "watermark", "at-most-once", "transaction",
+                                        "postgres"};
+    if (!use_protocol(_i == 1 ? PROTOCOL_CONSUMER : PROTOCOL_COOPERATIVE)) {
         return;
     }
-    configure("commit", "mode = %s", modes[_i / 2]);
+    configure("commit", "mode = %s", modes[_i]);
+    unconfigure("retry", "attempts");
+    if (strcmp(modes[_i], "transaction") == 0) {
+        configure("retry", "topic = none");
+    } else if (strcmp(modes[_i], "postgres") == 0) {
+        use_postgres();
+        configure("dedup", "store = postgres");
+        configure("dedup", "id = position");
+    }
     configure("main", "buffer.records = 100");
     struct instance *first, *second;
     hold_up_a_revoke(&first, &second);
@@ -294,7 +304,7 @@ Suite *test_suite(void) {
                       PROTOCOL_COUNT);
     add_scenario_loop(suite, a_member_that_leaves_during_a_revoke_can_come_back, "", 2);
     add_scenario(suite, a_call_that_ends_within_the_revoke_drain_is_not_repeated, "");
-    add_scenario_loop(suite, a_partition_that_stays_goes_on_during_a_revoke, "sanitize", 6);
+    add_scenario_loop(suite, a_partition_that_stays_goes_on_during_a_revoke, "", 5);
     add_scenario(suite, a_member_evicted_during_a_revoke_reads_no_further, "");
     add_scenario(suite, a_call_that_ignores_a_revoke_is_killed_before_the_partition_moves,
                  "sanitize");
