@@ -66,11 +66,15 @@ static int search_tail(struct replay_state *state, struct topic_reader *reader,
         if (!find_letter_id(&id, &arrival, topic, group)) {
             continue;
         }
+        id.replayed_at = (struct retry_position){arrival.record.partition, arrival.record.offset};
         state->unjournaled =
             xreallocarray(state->unjournaled, state->unjournaled_count + 1, sizeof id);
         state->unjournaled[state->unjournaled_count++] = id;
         if (strcmp(topic, state->topic) == 0) {
             replay_state_add(state, id);
+            if (state->on_closed != NULL) {
+                state->on_closed(state->context, id, id.replayed_at);
+            }
         }
     }
     return reading == READ_END ? 0 : -1;
@@ -78,7 +82,7 @@ static int search_tail(struct replay_state *state, struct topic_reader *reader,
 
 static int find_unjournaled(struct replay_state *state, struct topic_reader *reader,
                             struct error *error) {
-    if (state->unfinished.topic[0] == '\0') {
+    if (state->unfinished.topic[0] == '\0' || state->unfinished.retry_topic[0] == '\0') {
         return 0;
     }
     struct topic_bounds retry;

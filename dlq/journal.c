@@ -90,6 +90,26 @@ int journal_read(struct journal *journal, struct error *error) {
     return result;
 }
 
+int journal_catch_up(struct journal *journal, struct error *error) {
+    struct topic_bounds bounds;
+    int result = topic_reader_measure(&journal->reader, journal->topic, &bounds, error);
+    struct span held = result == 0 && bounds.partitions > 0 ? bounds.spans[0] : (struct span){0};
+    if (result == 0 &&
+        (held.end < journal->next_offset || topic_ids_differ(journal->topic_id, bounds.id))) {
+        result = 1;
+    } else if (result == 0 && held.end > MAX(held.start, journal->next_offset)) {
+        memcpy(journal->topic_id, bounds.id, TOPIC_ID_SIZE);
+        held.start = MAX(held.start, journal->next_offset);
+        struct topic_bounds fresh = {.topic = journal->topic, .partitions = 1, .spans = &held};
+        result = topic_reader_start(&journal->reader, &fresh, error) == 0
+                     ? read_up_to(journal, held.end, error)
+                     : -1;
+        journal->next_offset = result == 0 ? held.end : journal->next_offset;
+    }
+    topic_bounds_free(&bounds);
+    return result;
+}
+
 /* Writing. */
 
 /* The producer's own timeout ends the wait. */

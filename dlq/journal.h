@@ -12,6 +12,7 @@ struct journal {
     const char *group;
     bool exists, has_gaps;
     int64_t next_offset;
+    char topic_id[TOPIC_ID_SIZE]; /* as of the last catch-up */
     struct topic_reader reader;
     struct replay_state state;
 };
@@ -21,6 +22,9 @@ void journal_init(struct journal *journal, const struct config *config, const ch
                   const char *letters_topic, int timeout_ms);
 /* Reads all that the journal holds, if it exists. */
 int journal_read(struct journal *journal, struct error *error);
+/* In place of that, for one that only reads: takes in what is new since the last call, and fetches
+ * nothing in between. Returns 1 if the topic is no longer the one that was read. */
+int journal_catch_up(struct journal *journal, struct error *error);
 /* Creates the topic, as safe as the sources are, and then reads it. */
 int journal_create(struct journal *journal, struct error *error);
 /* Takes over the entry, writes it, and reads on until the state includes it. The producer has

@@ -189,7 +189,7 @@ void letter_open(struct letter *letter, struct arrival *arrival, const char *our
     letter->reason = REASON_UNKNOWN;
     letter->attempts = -1;
     letter->is_ours = true;
-    letter->replayed = false;
+    letter->replayed = letter->discarded = false;
     letter->group[0] = letter->route[0] = letter->error[0] = '\0';
 
     envelope_take(&letter->envelope, &letter->record, arrival->headers);

@@ -25,7 +25,7 @@ struct letter {
     struct record record;
     bool has_origin;
     bool is_pointer; /* it stands for a record that was too big, and has none of its bytes */
-    bool replayed;   /* for the caller to set */
+    bool replayed, discarded; /* for the caller to set; at most one of them */
 
     enum letter_format format;
     const char *reason;

@@ -29,6 +29,9 @@
 #define SEND_WINDOW_MS (LEASE_MS - 8000)
 #define ENTRY_EVERY_MS 1000
 #define PROGRESS_EVERY_MS 100
+/* Lanes write no further follower once they have seen the lease. Those on their way land by then,
+ * so that a busy key is not left held by them. */
+#define FOLLOWERS_LAND_MS 500
 #define BATCH_BYTES_MAX (4 << 20)
 
 struct sender {
@@ -47,6 +50,13 @@ struct sender {
     struct letter_id *batch;
     size_t batch_count, batch_bytes;
 };
+
+/* Lanes that hold keys need to know where each replay lies. */
+static json_t *new_sent(const struct sender *sender, const char *topic, struct letter_id *ids,
+                        size_t count, json_t *marks) {
+    json_t *entry = entry_sent(sender->run, topic, ids, count, marks);
+    return sender->scan->config->holds_keys ? entry_with_positions(entry, ids, count) : entry;
+}
 
 /* The lease. */
 
@@ -110,14 +120,16 @@ static int journal_start(struct sender *sender, struct error *error) {
     const char *topic = state->unfinished.topic;
     for (size_t i = 0; i < state->unjournaled_count; i += ENTRY_LETTERS_MAX) {
         size_t count = MIN(state->unjournaled_count - i, ENTRY_LETTERS_MAX);
-        json_t *entry = entry_sent(sender->run, topic, state->unjournaled + i, count, json_array());
+        json_t *entry = new_sent(sender, topic, state->unjournaled + i, count, json_array());
         if (append_as_holder(sender, entry, error) != 0) {
             return -1;
         }
     }
     /* Measured only now, so that no earlier run's write lies beyond the marks. */
-    struct topic_bounds retry;
-    int result = topic_reader_measure(&scan->side_reader, sender->retry.topic, &retry, error);
+    struct topic_bounds retry = {.topic = ""};
+    int result = sender->replay->discards
+                     ? 0
+                     : topic_reader_measure(&scan->side_reader, sender->retry.topic, &retry, error);
     if (result == 0) {
         json_t *forgotten = json_incref(state->forgotten);
         result = append_as_holder(
@@ -125,6 +137,14 @@ static int journal_start(struct sender *sender, struct error *error) {
     }
     topic_bounds_free(&retry);
     return result;
+}
+
+static int await_followers(struct dlq_scan *scan, struct error *error) {
+    if (!scan->config->holds_keys) {
+        return 0;
+    }
+    poll(NULL, 0, FOLLOWERS_LAND_MS);
+    return dlq_scan_extend(scan, error);
 }
 
 /* Takes the lease, settles what an earlier run left, and starts the scan. */
@@ -139,8 +159,8 @@ static int start_sending(struct sender *sender, struct error *error) {
     sender->producer = client_open_with(scan->config, CLIENT_PRODUCER, settings, error);
     if (sender->producer == NULL ||
         (!scan->journal.exists && journal_create(&scan->journal, error) != 0) ||
-        take_lease(sender, error) != 0 || dlq_scan_start(scan, error) != 0 ||
-        journal_start(sender, error) != 0) {
+        take_lease(sender, error) != 0 || await_followers(scan, error) != 0 ||
+        dlq_scan_start(scan, error) != 0 || journal_start(sender, error) != 0) {
         return -1;
     }
     sender->may_finish = true;
@@ -174,6 +194,7 @@ static void take_report(struct sender *sender, const rd_kafka_message_t *report,
     if (report->err == RD_KAFKA_RESP_ERR_NO_ERROR) {
         reports->ends[report->partition] =
             MAX(reports->ends[report->partition], report->offset + 1);
+        id->replayed_at = (struct retry_position){report->partition, report->offset};
         sender->replay->sent++;
         return;
     }
@@ -216,10 +237,24 @@ static json_t *describe_batch(struct sender *sender, const struct batch_reports 
             sender->batch[count++] = sender->batch[i];
         }
     }
-    return entry_sent(sender->run, sender->scan->query.topic, sender->batch, count, marks);
+    return new_sent(sender, sender->scan->query.topic, sender->batch, count, marks);
+}
+
+static int journal_discards(struct sender *sender, struct error *error) {
+    size_t count = sender->batch_count;
+    sender->batch_count = 0;
+    int result = append_as_holder(
+        sender, entry_discarded(sender->run, sender->scan->query.topic, sender->batch, count),
+        error);
+    sender->replay->sent += result == 0 ? (int64_t)count : 0;
+    sender->may_finish = result == 0;
+    return result;
 }
 
 static int journal_batch(struct sender *sender, struct error *error) {
+    if (sender->replay->discards) {
+        return journal_discards(sender, error);
+    }
     struct batch_reports reports = {
         .ends = xcalloc((size_t)sender->retry.partitions, sizeof *reports.ends)};
     await_reports(sender, &reports);
@@ -253,10 +288,14 @@ static int tick(struct sender *sender, struct error *error) {
 static rd_kafka_headers_t *headers_for(const struct dlq_scan *scan, struct letter_id id) {
     const struct record *record = &scan->letter.record;
     struct task task = {.record = *record, .reason = REASON_REPLAY, .destination = TO_RETRY};
+    struct stamp_facts facts = {scan->config->lanes[LANE_MAIN].group,
+                                .due_wall_ms = clock_wall_ms()};
+    if (envelope_order(&scan->letter.envelope, scan->config->classifier->order_stamp,
+                       &task.order)) {
+        facts.order_stamp = scan->config->classifier->order_stamp;
+    }
     struct stamp stamp;
-    envelope_stamp(
-        &stamp, &task,
-        (struct stamp_facts){scan->config->lanes[LANE_MAIN].group, .due_wall_ms = clock_wall_ms()});
+    envelope_stamp(&stamp, &task, facts);
     char text[LETTER_ID_TEXT_SIZE];
     letter_id_write(text, scan->query.topic, id);
 
@@ -268,6 +307,11 @@ static rd_kafka_headers_t *headers_for(const struct dlq_scan *scan, struct lette
     }
     rd_kafka_header_add(headers, LETTER_ID_HEADER, -1, text, -1);
     return headers;
+}
+
+static struct letter_id id_of(const struct record *stored) {
+    return (struct letter_id){stored->partition, stored->offset, fingerprint_of(stored),
+                              NOT_REPLAYED};
 }
 
 static int send_letter(struct sender *sender, struct error *error) {
@@ -287,11 +331,10 @@ static int send_letter(struct sender *sender, struct error *error) {
             return 0;
         }
     }
-    const struct record *stored = &sender->scan->letter.stored;
     const struct record *record = &sender->scan->letter.record;
     INVARIANT(sender->batch_count < ENTRY_LETTERS_MAX);
     struct letter_id *id = &sender->batch[sender->batch_count];
-    *id = (struct letter_id){stored->partition, stored->offset, fingerprint_of(stored)};
+    *id = id_of(&sender->scan->letter.stored);
     rd_kafka_headers_t *headers = headers_for(sender->scan, *id);
     rd_kafka_resp_err_t code =
         rd_kafka_producev(sender->producer, RD_KAFKA_V_TOPIC(sender->retry.topic),
@@ -333,7 +376,12 @@ static int finish_sending(struct sender *sender, struct error *error) {
 static int take_letter(struct sender *sender, struct error *error) {
     struct replay *replay = sender->replay;
     const struct letter *letter = &replay->scan->letter;
-    if (letter->is_pointer && dlq_scan_follow_pointer(replay->scan, error) != 0) {
+    if (replay->discards && !replay->dry_run) {
+        sender->batch[sender->batch_count++] = id_of(&letter->stored);
+        return 0;
+    }
+    if (letter->is_pointer && !replay->discards &&
+        dlq_scan_follow_pointer(replay->scan, error) != 0) {
         const struct record *at = &letter->stored;
         struct log_about about = {
             .topic = at->topic, .partition = at->partition, .offset = at->offset};
@@ -391,6 +439,10 @@ static int audit_retry_topic(const struct topic_reader *reader, struct error *er
 int replay_run(struct replay *replay, struct error *error) {
     struct dlq_scan *scan = replay->scan;
     struct sender sender = {.replay = replay, .scan = scan, .rate_limit = {.rate = replay->rate}};
+    if (replay->discards) {
+        return take_letters(&sender, error);
+    }
+    scan->keeps_key_order = scan->config->holds_keys;
     int result =
         topic_reader_measure(&scan->side_reader, scan->config->retry.topic, &sender.retry, error);
     if (result == 0 && sender.retry.partitions == 0) {

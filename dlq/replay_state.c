@@ -1,5 +1,5 @@
-/* A "sent" entry counts whichever run wrote it. Its marks, and every "start" and "finish", count
- * only if that run holds the lease. */
+/* A "sent" or "discarded" entry counts whichever run wrote it. Its marks, and every "start" and
+ * "finish", count only if that run holds the lease. */
 #include "dlq/replay_state.h"
 
 #include <inttypes.h>
@@ -8,6 +8,8 @@
 #include "base/alloc.h"
 
 #define VERSION 1
+/* Only a "discarded" entry has it. A weir that passed over one would replay those letters. */
+#define DISCARD_VERSION 2
 /* Far more than a topic has, so that a damaged number cannot take all memory. */
 #define PARTITIONS_MAX 200000
 
@@ -80,6 +82,25 @@ json_t *entry_sent(const char *run, const char *topic, struct letter_id *ids, si
         json_pack("{ss so so}", "topic", topic, "partitions", partitions, "marks", marks));
 }
 
+json_t *entry_with_positions(json_t *entry, const struct letter_id *ids, size_t count) {
+    json_t *positions = json_array();
+    for (const struct letter_id *id = ids; id < ids + count; id++) {
+        json_array_append_new(positions, json_pack("[iIiI]", id->partition, (json_int_t)id->offset,
+                                                   id->replayed_at.partition,
+                                                   (json_int_t)id->replayed_at.offset));
+    }
+    json_object_set_new(entry, "positions", positions);
+    return entry;
+}
+
+json_t *entry_discarded(const char *run, const char *topic, struct letter_id *ids, size_t count) {
+    json_t *entry = entry_sent(run, topic, ids, count, json_array());
+    json_object_del(entry, "marks");
+    json_object_update_new(entry,
+                           json_pack("{si ss}", "version", DISCARD_VERSION, "step", "discarded"));
+    return entry;
+}
+
 json_t *entry_finish(const char *run) {
     return entry_new("finish", run, json_object());
 }
@@ -139,18 +160,28 @@ void replay_state_add(struct replay_state *state, struct letter_id id) {
         replayed->highest = id;
     }
     offset_set_add(&replayed->sent, id.offset);
+    if (state->on_closed != NULL) {
+        state->on_closed(state->context, id, NOT_REPLAYED);
+    }
 }
 
 void replay_state_forget(struct replay_state *state, int32_t partition) {
     if (partition >= 0 && partition < state->partition_count) {
         free(state->partitions[partition].sent.blocks);
-        state->partitions[partition].sent = (struct offset_set){0};
+        free(state->partitions[partition].discarded.blocks);
+        state->partitions[partition] = (struct replayed_partition){0};
     }
 }
 
 bool replay_state_has(const struct replay_state *state, int32_t partition, int64_t offset) {
     return partition < state->partition_count &&
            offset_set_has(&state->partitions[partition].sent, offset);
+}
+
+bool replay_state_has_discarded(const struct replay_state *state, int32_t partition,
+                                int64_t offset) {
+    return partition < state->partition_count &&
+           offset_set_has(&state->partitions[partition].discarded, offset);
 }
 
 static void clear_unfinished(struct unfinished_run *unfinished) {
@@ -193,7 +224,7 @@ static bool take_marks(struct unfinished_run *unfinished, json_t *marks) {
 }
 
 /* From the top down, so that the fingerprint goes with the highest offset. */
-static bool take_partition(struct replay_state *state, json_t *listed) {
+static bool take_partition(struct replay_state *state, json_t *listed, bool is_discarded) {
     int partition;
     json_t *ranges;
     const char *fingerprint;
@@ -202,7 +233,7 @@ static bool take_partition(struct replay_state *state, json_t *listed) {
         partition < 0) {
         return false;
     }
-    struct letter_id id = {partition, 0, strtoull(fingerprint, NULL, 16)};
+    struct letter_id id = {partition, .fingerprint = strtoull(fingerprint, NULL, 16)};
     for (size_t i = json_array_size(ranges); i-- > 0;) {
         json_int_t first;
         json_int_t last;
@@ -212,25 +243,51 @@ static bool take_partition(struct replay_state *state, json_t *listed) {
         }
         for (id.offset = last; id.offset >= first; id.offset--) {
             replay_state_add(state, id);
+            if (is_discarded && partition < state->partition_count) {
+                offset_set_add(&state->partitions[partition].discarded, id.offset);
+            }
         }
     }
     return true;
 }
 
-static bool take_sent(struct replay_state *state, json_t *entry, bool from_holder) {
+static bool take_positions(struct replay_state *state, json_t *positions) {
+    for (size_t i = 0; state->on_closed != NULL && i < json_array_size(positions); i++) {
+        struct letter_id id = {0};
+        json_int_t offset;
+        json_int_t retry_offset;
+        if (json_unpack(json_array_get(positions, i), "[iIiI]", &id.partition, &offset,
+                        &id.replayed_at.partition, &retry_offset) != 0) {
+            return false;
+        }
+        id.offset = offset;
+        id.replayed_at.offset = retry_offset;
+        state->on_closed(state->context, id, id.replayed_at);
+    }
+    return true;
+}
+
+static bool take_letters(struct replay_state *state, json_t *entry, bool are_discarded) {
     const char *topic;
     json_t *partitions;
-    json_t *marks;
-    if (json_unpack(entry, "{ss so so}", "topic", &topic, "partitions", &partitions, "marks",
-                    &marks) != 0) {
+    if (json_unpack(entry, "{ss so}", "topic", &topic, "partitions", &partitions) != 0) {
         return false;
     }
-    for (size_t i = 0; strcmp(topic, state->topic) == 0 && i < json_array_size(partitions); i++) {
-        if (!take_partition(state, json_array_get(partitions, i))) {
+    if (strcmp(topic, state->topic) != 0) {
+        return true;
+    }
+    for (size_t i = 0; i < json_array_size(partitions); i++) {
+        if (!take_partition(state, json_array_get(partitions, i), are_discarded)) {
             return false;
         }
     }
-    return !from_holder || take_marks(&state->unfinished, marks);
+    return take_positions(state, json_object_get(entry, "positions"));
+}
+
+static bool take_sent(struct replay_state *state, json_t *entry, bool from_holder) {
+    json_t *marks = json_object_get(entry, "marks");
+    return marks != NULL && take_letters(state, entry, false) &&
+           (!from_holder || take_marks(&state->unfinished, marks));
 }
 
 static bool take_start(struct replay_state *state, json_t *entry) {
@@ -278,6 +335,9 @@ static bool take_step(struct replay_state *state, json_t *entry, int64_t timesta
     if (strcmp(step, "sent") == 0) {
         return take_sent(state, entry, from_holder);
     }
+    if (strcmp(step, "discarded") == 0) {
+        return take_letters(state, entry, true);
+    }
     if (from_holder && strcmp(step, "start") == 0) {
         return take_start(state, entry);
     }
@@ -292,8 +352,9 @@ enum entry_result replay_state_take(struct replay_state *state, struct bytes ent
                                     int64_t timestamp_ms) {
     json_t *json = json_loadb(entry.data, entry.size, 0, NULL);
     json_int_t version = json_integer_value(json_object_get(json, "version"));
-    enum entry_result result = version > VERSION ? ENTRY_TOO_NEW : ENTRY_DAMAGED;
-    if (version == VERSION && take_step(state, json, MAX(timestamp_ms, 0))) {
+    enum entry_result result = version > DISCARD_VERSION ? ENTRY_TOO_NEW : ENTRY_DAMAGED;
+    if ((version == VERSION || version == DISCARD_VERSION) &&
+        take_step(state, json, MAX(timestamp_ms, 0))) {
         result = ENTRY_TAKEN;
     }
     json_decref(json);

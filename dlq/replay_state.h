@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "kafka/topic_bounds.h"
 #include "retry/envelope.h"
+#include "retry/holding.h"
 
 /* A run that has written no entry for this long has lost its right to send. */
 #define LEASE_MS 12000
@@ -21,6 +22,7 @@ struct letter_id {
     int32_t partition;
     int64_t offset;
     uint64_t fingerprint;
+    struct retry_position replayed_at; /* only of one that has just been sent, or found */
 };
 
 /* One bit for each offset, however they are scattered. */
@@ -32,13 +34,17 @@ struct offset_set {
 /* What was sent from one partition. The highest letter is the last to expire, so while any is
  * left, its fingerprint can tell whether the partition is still the same. */
 struct replayed_partition {
-    struct offset_set sent;
+    struct offset_set sent, discarded; /* the first includes the second */
     struct letter_id highest;
 };
 
 /* Set `topic`, the dead-letter topic that is asked about, and zero the rest. */
 struct replay_state {
     const char *topic;
+    /* If set, it is told of each letter that is closed, and again with the position of its replay
+     * if that is known. */
+    void (*on_closed)(void *context, struct letter_id, struct retry_position);
+    void *context;
     char topic_id[TOPIC_ID_SIZE];
     struct replayed_partition *partitions;
     int32_t partition_count;
@@ -76,6 +82,8 @@ enum entry_result replay_state_take(struct replay_state *state, struct bytes ent
 void replay_state_add(struct replay_state *state, struct letter_id id);
 void replay_state_forget(struct replay_state *state, int32_t partition);
 bool replay_state_has(const struct replay_state *state, int32_t partition, int64_t offset);
+bool replay_state_has_discarded(const struct replay_state *state, int32_t partition,
+                                int64_t offset);
 void replay_state_free(struct replay_state *state);
 
 /* The entries. Lists of partitions and of marks are JSON arrays, which these take over. */
@@ -85,6 +93,10 @@ json_t *entry_start(const char *run, const struct topic_bounds *letters, json_t 
 /* Sorts the ids. A mark is [partition, offset]. */
 json_t *entry_sent(const char *run, const char *topic, struct letter_id *ids, size_t count,
                    json_t *marks);
+/* Adds to a "sent" entry where each letter's replay lies. */
+json_t *entry_with_positions(json_t *entry, const struct letter_id *ids, size_t count);
+/* Sorts the ids. */
+json_t *entry_discarded(const char *run, const char *topic, struct letter_id *ids, size_t count);
 json_t *entry_finish(const char *run);
 
 #endif

@@ -25,12 +25,22 @@ int dlq_scan_open(struct dlq_scan *scan, const struct config *config, const stru
     return journal_read(&scan->journal, error);
 }
 
+int dlq_scan_extend(struct dlq_scan *scan, struct error *error) {
+    topic_bounds_free(&scan->bounds);
+    return topic_reader_measure(&scan->reader, scan->query.topic, &scan->bounds, error);
+}
+
 int dlq_scan_start(struct dlq_scan *scan, struct error *error) {
     if (replay_state_audit(&scan->configured.state, &scan->side_reader, error) != 0 ||
         replay_state_audit(&scan->journal.state, &scan->side_reader, error) != 0) {
         return -1;
     }
     return topic_reader_start(&scan->reader, &scan->bounds, error);
+}
+
+static bool is_closed(const struct dlq_scan *scan, const struct record *at) {
+    return replay_state_has(&scan->journal.state, at->partition, at->offset) ||
+           replay_state_has(&scan->configured.state, at->partition, at->offset);
 }
 
 static bool is_wanted(struct dlq_scan *scan, struct letter *letter) {
@@ -45,10 +55,31 @@ static bool is_wanted(struct dlq_scan *scan, struct letter *letter) {
         return false;
     }
     const struct record *at = &letter->stored;
-    letter->replayed = replay_state_has(&scan->journal.state, at->partition, at->offset) ||
-                       replay_state_has(&scan->configured.state, at->partition, at->offset);
+    letter->discarded = replay_state_has_discarded(&scan->journal.state, at->partition, at->offset);
+    letter->replayed = !letter->discarded && is_closed(scan, at);
     scan->replayed += letter->replayed;
-    return query->with_replayed || !letter->replayed;
+    scan->discarded += letter->discarded;
+    return query->with_replayed || !(letter->replayed || letter->discarded);
+}
+
+/* The first pass gives out only the letters that hold no key. */
+static bool has_its_turn(struct dlq_scan *scan, struct letter *letter) {
+    uint64_t place = letter_place(letter->stored.partition, letter->stored.offset);
+    if (scan->sequence.is_listed) {
+        return sequence_take(&scan->sequence, place);
+    }
+    bool wanted = is_wanted(scan, letter);
+    if (letter->format != FORMAT_WEIR || !letter->is_ours || !letter->has_origin ||
+        is_closed(scan, &letter->stored)) {
+        return wanted;
+    }
+    struct order_key key =
+        router_key_of(scan->config->classifier, &letter->envelope, &letter->record);
+    if (key.is_ordered) {
+        sequence_add(&scan->sequence, (struct sequence_item){key.hash, place, letter->record.offset,
+                                                             .is_wanted = wanted});
+    }
+    return wanted && !key.is_ordered;
 }
 
 enum reading dlq_scan_poll(struct dlq_scan *scan, struct error *error) {
@@ -57,11 +88,15 @@ enum reading dlq_scan_poll(struct dlq_scan *scan, struct error *error) {
     }
     struct arrival arrival;
     enum reading reading = topic_reader_poll(&scan->reader, &arrival, error);
+    if (reading == READ_END && scan->keeps_key_order && sequence_end_pass(&scan->sequence)) {
+        return topic_reader_start(&scan->reader, &scan->bounds, error) == 0 ? READ_NOTHING_YET
+                                                                            : READ_FAILED;
+    }
     if (reading != READ_RECORD) {
         return reading;
     }
     letter_open(&scan->letter, &arrival, scan->config->lanes[LANE_MAIN].group);
-    if (!is_wanted(scan, &scan->letter)) {
+    if (!(scan->keeps_key_order ? has_its_turn : is_wanted)(scan, &scan->letter)) {
         return READ_NOTHING_YET;
     }
     scan->found++;
@@ -85,6 +120,7 @@ void dlq_scan_close(struct dlq_scan *scan) {
     journal_close(&scan->journal);
     journal_close(&scan->configured);
     topic_bounds_free(&scan->bounds);
+    sequence_free(&scan->sequence);
 }
 
 static enum reading read_original(struct topic_reader *reader, const struct record *at,

@@ -4,6 +4,7 @@
 
 #include "dlq/filter.h"
 #include "dlq/journal.h"
+#include "dlq/sequence.h"
 
 struct query {
     const char *topic;
@@ -24,9 +25,12 @@ struct dlq_scan {
     /* The journal of [dlq] topic, which is only read. It may list letters of another topic too. */
     struct journal configured;
     struct letter letter; /* the latest */
+    bool keeps_key_order; /* may be set before the start */
+    struct sequence sequence;
 
     int64_t found;    /* letters that were given out */
     int64_t replayed; /* that match, and were sent before */
+    int64_t discarded;
     int64_t of_other_groups;
     char other_group[GROUP_NAME_SIZE]; /* the first of them */
 };
@@ -34,6 +38,8 @@ struct dlq_scan {
 /* Fixes the end and reads the journal. Close the scan also after a failure. */
 int dlq_scan_open(struct dlq_scan *scan, const struct config *config, const struct query *query,
                   struct error *error);
+/* Moves the end to where it is now. Only before the start. */
+int dlq_scan_extend(struct dlq_scan *scan, struct error *error);
 /* Audits the replay state, and starts to read. */
 int dlq_scan_start(struct dlq_scan *scan, struct error *error);
 /* Looks at one record. READ_RECORD means that `letter` is one that was asked for. */

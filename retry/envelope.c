@@ -145,7 +145,7 @@ void envelope_stamp(struct stamp *stamp, const struct task *task, struct stamp_f
     if (task->destination == TO_RETRY) {
         stamp_number(stamp, ENVELOPE_DUE, facts.due_wall_ms);
     }
-    if (task->destination == TO_RETRY && facts.order_stamp != 0 && task->order.is_ordered) {
+    if (facts.order_stamp != 0 && task->order.is_ordered) {
         char *digits = stamp->numbers[ENVELOPE_ORDER];
         snprintf(digits, sizeof *stamp->numbers, "%08" PRIx32 "%016" PRIx64, facts.order_stamp,
                  task->order.hash);

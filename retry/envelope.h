@@ -9,6 +9,10 @@
  * the stamp's headers. */
 #define WRITTEN_TO_HEADER "weir.written.to"
 
+/* In place of the stamp 0, on a pointer that holds its key: a long Kafka key is left out of that.
+ */
+#define KAFKA_KEY_STAMP UINT32_MAX
+
 enum envelope_field {
     ENVELOPE_GROUP,
     ENVELOPE_TOPIC,
@@ -20,7 +24,7 @@ enum envelope_field {
     ENVELOPE_REASON,
     ENVELOPE_ERROR,
     ENVELOPE_DUE,   /* not on dead letters */
-    ENVELOPE_ORDER, /* nor this, which is written only where `ordering` names fields */
+    ENVELOPE_ORDER, /* only where fields make the key; on letters, only if they hold it */
     ENVELOPE_ROUTE, /* only where there are routes */
     ENVELOPE_FIELDS,
 };

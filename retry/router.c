@@ -22,6 +22,23 @@ void router_init(struct router *router, const struct router_settings *settings,
                  struct scheduler *scheduler, struct metrics *metrics) {
     *router = (struct router){.settings = *settings, .scheduler = scheduler, .metrics = metrics};
     parking_init(&router->parking, scheduler, PATIENCE_MS(settings->commit_interval_ms));
+    if (settings->holds_keys) {
+        router->holding.reads_retry_topic = settings->reads_retry_topic;
+        holding_screen(&router->holding, scheduler);
+    }
+}
+
+struct order_key router_key_of(const struct classifier *classifier, const struct envelope *envelope,
+                               const struct record *record) {
+    struct order_key key;
+    uint32_t stamp = classifier->order_stamp != 0 ? classifier->order_stamp : KAFKA_KEY_STAMP;
+    if (!envelope_order(envelope, stamp, &key)) {
+        struct field_reader reader;
+        field_reader_open(&reader, &classifier->fields, record);
+        classify_order(classifier, &reader, &key, &(const struct field *){NULL});
+        field_reader_close(&reader);
+    }
+    return key;
 }
 
 bool router_parks(const char *group, const struct classifier *classifier, struct arrival *arrival,
@@ -31,13 +48,7 @@ bool router_parks(const char *group, const struct classifier *classifier, struct
     if (!envelope_is_for(envelope, group)) {
         return false;
     }
-    struct order_key key;
-    if (!envelope_order(envelope, classifier->order_stamp, &key)) {
-        struct field_reader reader;
-        field_reader_open(&reader, &classifier->fields, &arrival->record);
-        classify_order(classifier, &reader, &key, &(const struct field *){NULL});
-        field_reader_close(&reader);
-    }
+    struct order_key key = router_key_of(classifier, envelope, &arrival->record);
     *hash = key.hash;
     return key.is_ordered;
 }
@@ -361,6 +372,15 @@ static const char *route_to_name(const struct router *router, const struct task 
     return scheduler->route_count > 1 && was_taken ? task->route->settings.name : NULL;
 }
 
+/* 0 if the record that is written need not name its key. */
+static uint32_t order_stamp_for(const struct router *router, const struct task *task) {
+    uint32_t stamp = router->settings.order_stamp;
+    if (task->destination == TO_DLQ && !router->settings.holds_keys) {
+        return 0;
+    }
+    return stamp == 0 && task->as_pointer ? KAFKA_KEY_STAMP : stamp;
+}
+
 void router_describe_forward(struct router *router, struct task *task, int64_t wall_ms,
                              struct forward *forward) {
     forward->task = task;
@@ -370,7 +390,7 @@ void router_describe_forward(struct router *router, struct task *task, int64_t w
                               ? 0
                               : backoff_wait_ms(&task->route->settings.backoff, task->attempts);
         struct stamp_facts facts = {router->settings.group, route_to_name(router, task),
-                                    router->settings.order_stamp, wall_ms + wait_ms};
+                                    order_stamp_for(router, task), wall_ms + wait_ms};
         envelope_stamp(&forward->stamp, task, facts);
     }
 }
@@ -450,6 +470,8 @@ void router_forward_acknowledged(struct router *router, struct task *task,
     count_written(router->metrics, task);
     if (task->destination == TO_RETRY && task->key != NULL) {
         parking_park(&router->parking, task->partition, task->key, at);
+    } else if (task->destination == TO_DLQ && router->settings.holds_keys) {
+        holding_note_written(&router->holding, task);
     }
     task_finish(task);
 }

@@ -10,7 +10,7 @@
 #include "core/classifier.h"
 #include "core/picker.h"
 #include "retry/envelope.h"
-#include "retry/parking.h"
+#include "retry/holding.h"
 
 struct router_settings {
     const char *group; /* the main lane's, in both lanes */
@@ -18,6 +18,7 @@ struct router_settings {
     bool retries_in_place;
     bool never_twice;     /* a record that has started gets no other call */
     bool transactional;   /* writes are staged, not forwarded */
+    bool holds_keys;      /* behind their dead letters */
     uint32_t order_stamp; /* the classifier's */
     int64_t parked_keys;
     int64_t commit_interval_ms;
@@ -28,6 +29,7 @@ struct router {
     struct scheduler *scheduler;
     struct metrics *metrics;
     struct parking parking;
+    struct holding holding;
     int64_t keys_about_to_park;
     int64_t next_resend_ms; /* of a record that its topic has refused */
     /* Of each destination's topic; 0 while it is missing. The caller keeps them current. */
@@ -97,6 +99,9 @@ void router_staged_failed(struct router *router, struct task *task, bool refused
 /* Drops all that the router and the scheduler know of the partition. */
 void router_remove_partition(struct router *router, struct partition *partition);
 
+/* The key of a forwarded record, which has its original position again. */
+struct order_key router_key_of(const struct classifier *classifier, const struct envelope *envelope,
+                               const struct record *record);
 /* Opens a record of the retry topic for the main lane's scan. Returns whether it parks a key; if
  * so the record has its original position and `hash` names the key. */
 bool router_parks(const char *group, const struct classifier *classifier, struct arrival *arrival,

@@ -67,6 +67,7 @@
     X(tenants_down, "Those of them whose breaker is open.")                                        \
     X(undecoded_records, "Records that wait for the schema registry.")                             \
     X(parked_keys, "Keys that wait for the retry lane.")                                           \
+    X(holding_letters, "Open dead letters of the group that hold a key, under [dlq] hold.key.")    \
     X(assigned_partitions, "Partitions that the lane holds.")                                      \
     X(group_member, "1 while the lane is a member of its group.")                                  \
     X(paused, "1 while the whole lane is paused.")

@@ -129,3 +129,13 @@ void nearest_offer(struct nearest *nearest, const char *candidate) {
         nearest->distance = distance;
     }
 }
+
+const char *strings_keep(struct strings *strings, const char *text) {
+    for (size_t i = 0; i < strings->count; i++) {
+        if (strcmp(strings->items[i], text) == 0) {
+            return strings->items[i];
+        }
+    }
+    strings_add(strings, text);
+    return strings->items[strings->count - 1];
+}

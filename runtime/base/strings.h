@@ -12,6 +12,8 @@ struct strings {
     size_t count;
 };
 
+/* Returns the list's own copy, which is added if there is none. */
+const char *strings_keep(struct strings *strings, const char *text);
 bool strings_have(const struct strings *strings, const char *wanted);
 /* Appends the text itself, which the list then owns. */
 void strings_adopt(struct strings *strings, char *text);

@@ -1,4 +1,4 @@
-/* weir dlq: turns the options into a query, and hands its scan to one of three jobs. */
+/* weir dlq: turns the options into a query, and hands its scan to one of its jobs. */
 #include "cli/dlq.h"
 
 #include <string.h>
@@ -29,6 +29,10 @@ void dlq_print_omissions(const struct dlq_scan *scan, FILE *out) {
     if (scan->replayed > 0 && !scan->query.with_replayed) {
         fprintf(out, "Left out: %s already replayed (summary and list show them with --all).\n",
                 phrase_count(scan->replayed).text);
+    }
+    if (scan->discarded > 0 && !scan->query.with_replayed) {
+        fprintf(out, "Left out: %s discarded (summary and list show them with --all).\n",
+                phrase_count(scan->discarded).text);
     }
     if (scan->of_other_groups > 0) {
         print_line(out, "Left out: %s of other groups, such as \"%s\" (--group picks a group).",
@@ -107,6 +111,29 @@ static int read_options(const struct invocation *invocation, struct query *query
     return read_filter(invocation, &query->filter, error);
 }
 
+static int check_topic(const struct config *config, const struct query *query,
+                       struct error *error) {
+    bool is_journal =
+        ends_with(query->topic, JOURNAL_SUFFIX) && strcmp(query->topic, config->dlq.topic) != 0;
+    bool is_retry = config->retry.topic != NULL && strcmp(query->topic, config->retry.topic) == 0;
+    if (is_journal || is_retry || subscription_find(&config->topics, query->topic) != NULL) {
+        return error_set(error, "%s holds no dead letters; give --topic a dead-letter topic",
+                         query->topic);
+    }
+    return 0;
+}
+
+static int check_discard(const struct config *config, const struct query *query,
+                         const struct dlq_options *options, struct error *error) {
+    if (query->with_replayed) {
+        return error_set(error, "only open letters can be discarded, so this does not take --all");
+    }
+    if (options->rate > 0) {
+        return error_set(error, "a discard sends nothing, so it does not take --rate");
+    }
+    return check_topic(config, query, error);
+}
+
 static int check_replay(const struct config *config, const struct query *query,
                         struct error *error) {
     if (query->with_replayed) {
@@ -121,25 +148,19 @@ static int check_replay(const struct config *config, const struct query *query,
         return error_set(error, "a replay goes through the retry topic, and [retry] topic is none; "
                                 "name a topic there and restart weir, then replay");
     }
-    bool is_journal =
-        ends_with(query->topic, JOURNAL_SUFFIX) && strcmp(query->topic, config->dlq.topic) != 0;
-    if (is_journal || strcmp(query->topic, config->retry.topic) == 0 ||
-        subscription_find(&config->topics, query->topic) != NULL) {
-        return error_set(error, "%s holds no dead letters; give --topic a dead-letter topic",
-                         query->topic);
-    }
-    return 0;
+    return check_topic(config, query, error);
 }
 
 static enum exit_status run_dlq(struct invocation *invocation) {
     const char *name = invocation->operands[0];
     enum exit_status (*job)(struct dlq_scan *, const struct dlq_options *) =
-        strcmp(name, "summary") == 0  ? dlq_summary
-        : strcmp(name, "list") == 0   ? dlq_list
-        : strcmp(name, "replay") == 0 ? dlq_replay
-                                      : NULL;
+        strcmp(name, "summary") == 0   ? dlq_summary
+        : strcmp(name, "list") == 0    ? dlq_list
+        : strcmp(name, "replay") == 0  ? dlq_replay
+        : strcmp(name, "discard") == 0 ? dlq_discard
+                                       : NULL;
     if (job == NULL) {
-        return cli_fail(EXIT_USAGE, "choose summary, list or replay, not %s", name);
+        return cli_fail(EXIT_USAGE, "choose summary, list, replay or discard, not %s", name);
     }
     struct query query;
     struct dlq_options options;
@@ -154,7 +175,8 @@ static enum exit_status run_dlq(struct invocation *invocation) {
     if (query.topic == NULL) {
         query.topic = config->dlq.topic;
     }
-    if (job == dlq_replay && check_replay(config, &query, &error) != 0) {
+    if ((job == dlq_replay && check_replay(config, &query, &error) != 0) ||
+        (job == dlq_discard && check_discard(config, &query, &options, &error) != 0)) {
         return cli_fail(EXIT_USAGE, "%s", error.text);
     }
     struct dlq_scan *scan = xmalloc(sizeof *scan);
@@ -168,18 +190,21 @@ static enum exit_status run_dlq(struct invocation *invocation) {
 
 const struct command dlq_command = {
     .name = "dlq",
-    .summary = "Count, list or replay dead letters",
-    .details = "  summary   count the open letters by route, reason and error\n"
-               "  list      show them one a line; --json gives the input of `weir try`\n"
-               "  replay    send them to this group's retry topic, each once\n\n"
-               "A letter is open until it has been replayed. Spring Kafka's and Kafka Connect's\n"
-               "letters are understood too. A TIME is like \"2026-03-01 14:05\" or 2h (ago).",
-    .operands = "summary|list|replay",
+    .summary = "Count, list, replay or discard dead letters",
+    .details =
+        "  summary   count the open letters by route, reason and error\n"
+        "  list      show them one a line; --json gives the input of `weir try`\n"
+        "  replay    send them to this group's retry topic, each once\n"
+        "  discard   close them without running them\n\n"
+        "A letter is open until it is replayed or discarded. Spring Kafka's and Kafka\n"
+        "Connect's letters are understood too.\nA TIME is like \"2026-03-01 14:05\" or 2h (ago).",
+    .operands = "summary|list|replay|discard",
     .min_operands = 1,
     .max_operands = 1,
     .options =
         {
-            {"reason", "R", "only these: failed, timeout, crash, rejected, skipped or unknown"},
+            {"reason", "R",
+             "only these: failed, timeout, crash, rejected, skipped, follows, unknown"},
             {"error", "TEXT", "only errors that contain this, or a line of the summary"},
             {"key", "KEY", "only this key; may be repeated"},
             {"source", "TOPIC", "only letters that came from this topic; may be repeated"},
@@ -188,11 +213,11 @@ const struct command dlq_command = {
             {"until", "TIME", "only letters written before this time"},
             {"group", "NAME", "only letters that name this group"},
             {"limit", "N", "stop after this many"},
-            {"all", NULL, "summary and list: include letters that were replayed"},
+            {"all", NULL, "summary and list: include replayed and discarded letters"},
             {"topic", "TOPIC", "the dead-letter topic to read (default: [dlq] topic)"},
             {"json", NULL, "print JSON"},
             {"rate", "N", "replay: letters a second (default: no limit)"},
-            {"dry-run", NULL, "replay: count what would be sent, and write nothing"},
+            {"dry-run", NULL, "replay and discard: only count, and write nothing"},
             TIMEOUT_OPTION,
         },
     .repeatable = {(char *[]){"key", "source", "route"}, 3},

@@ -1,4 +1,4 @@
-/* The three jobs of `weir dlq`. Each gets a scan that is open, and prints what came of it. */
+/* The jobs of `weir dlq`. Each gets a scan that is open, and prints what came of it. */
 #ifndef WEIR_CLI_DLQ_H
 #define WEIR_CLI_DLQ_H
 
@@ -17,6 +17,7 @@ struct dlq_options {
 enum exit_status dlq_summary(struct dlq_scan *scan, const struct dlq_options *options);
 enum exit_status dlq_list(struct dlq_scan *scan, const struct dlq_options *options);
 enum exit_status dlq_replay(struct dlq_scan *scan, const struct dlq_options *options);
+enum exit_status dlq_discard(struct dlq_scan *scan, const struct dlq_options *options);
 
 /* Gives each letter that was asked for to `take`, and prints the cause of a failure. */
 enum exit_status dlq_visit(struct dlq_scan *scan, void (*take)(struct dlq_scan *, void *),

@@ -40,7 +40,11 @@ static void print_json_line(struct dlq_scan *scan, void *schemas) {
         json_object_set_new(line, "headers",
                             json_headers(letter->record.headers, letter->record.header_count));
     }
-    json_object_set_new(line, "note", note_json(letter));
+    json_t *note = note_json(letter);
+    if (letter->discarded) {
+        json_object_set_new(note, "discarded", json_true());
+    }
+    json_object_set_new(line, "note", note);
     dlq_print_decoded(line, schemas, &letter->record);
 }
 
@@ -84,7 +88,10 @@ static void print_row(struct dlq_scan *scan, void *unused) {
     }
     char *source =
         xasprintf("%s/%" PRId32 "/%" PRId64, record->topic, record->partition, record->offset);
-    const char *remark = letter->replayed ? "(replayed) " : letter->is_pointer ? "(pointer) " : "";
+    const char *remark = letter->replayed     ? "(replayed) "
+                         : letter->discarded  ? "(discarded) "
+                         : letter->is_pointer ? "(pointer) "
+                                              : "";
     char *key = key_text(record->key);
     print_line(stdout, ROW, datetime_format(letter->stored.timestamp_ms).text, width, route,
                letter->reason, attempts, source, key, remark, letter->error);

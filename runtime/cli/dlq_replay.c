@@ -1,4 +1,4 @@
-/* weir dlq replay: its signals, its progress bar and its result. */
+/* weir dlq replay and discard: their signals, progress bar and result. */
 #include <signal.h>
 
 #include "admin/screen.h"
@@ -35,7 +35,10 @@ static void catch_signals(void) {
 static void print_progress(const struct replay *replay, const struct display *display, FILE *out) {
     double done = replay->complete ? 1 : dlq_scan_progress(replay->scan);
     fprintf(out, "[%-*.*s] %3d%%  %s %s", BAR_WIDTH, (int)(done * BAR_WIDTH), BAR_FULL,
-            (int)(done * 100), phrase_count(replay->sent).text, replay->dry_run ? "found" : "sent");
+            (int)(done * 100), phrase_count(replay->sent).text,
+            replay->dry_run    ? "found"
+            : replay->discards ? "discarded"
+                               : "sent");
     if (done >= 0.001 && done < 1) {
         double spent_ms = (double)(clock_now_ms() - display->started_ms);
         fprintf(out, ", about %s left",
@@ -58,14 +61,29 @@ static void show_progress(const struct replay *replay, void *context) {
     }
 }
 
+static void print_discards(const struct replay *replay, bool json) {
+    const struct dlq_scan *scan = replay->scan;
+    if (json) {
+        print_json(json_pack(
+            "{ss sb sb sI sI sI sI}", "topic", scan->query.topic, "dry_run", replay->dry_run,
+            "complete", replay->complete, "discarded", (json_int_t)replay->sent, "already_replayed",
+            (json_int_t)scan->replayed, "already_discarded", (json_int_t)scan->discarded,
+            "other_groups", (json_int_t)scan->of_other_groups));
+        return;
+    }
+    printf("%s %s dead letter%s of %s.\n", replay->dry_run ? "Would discard" : "Discarded",
+           phrase_count(replay->sent).text, replay->sent == 1 ? "" : "s", scan->query.topic);
+    dlq_print_omissions(scan, stdout);
+}
+
 static void print_outcome(const struct replay *replay, bool json) {
     const struct dlq_scan *scan = replay->scan;
     if (json) {
         print_json(json_pack("{ss ss sb sb sI sI sI sI}", "topic", scan->query.topic, "retry_topic",
                              scan->config->retry.topic, "dry_run", replay->dry_run, "complete",
                              replay->complete, "sent", (json_int_t)replay->sent, "unsent",
-                             (json_int_t)replay->unsent, "already_replayed",
-                             (json_int_t)scan->replayed, "other_groups",
+                             (json_int_t)(replay->unsent + scan->sequence.behind),
+                             "already_replayed", (json_int_t)scan->replayed, "other_groups",
                              (json_int_t)scan->of_other_groups));
         return;
     }
@@ -75,12 +93,14 @@ static void print_outcome(const struct replay *replay, bool json) {
     dlq_print_omissions(scan, stdout);
 }
 
-enum exit_status dlq_replay(struct dlq_scan *scan, const struct dlq_options *options) {
+static enum exit_status close_letters(struct dlq_scan *scan, const struct dlq_options *options,
+                                      bool discards) {
     struct display display = {.has_bar = !options->json && screen_is_available()};
     struct replay replay = {
         .scan = scan,
         .rate = options->rate,
         .dry_run = options->dry_run,
+        .discards = discards,
         .interrupted = &interrupted,
         .show_progress = show_progress,
         .context = &display,
@@ -92,7 +112,7 @@ enum exit_status dlq_replay(struct dlq_scan *scan, const struct dlq_options *opt
         show_progress(&replay, &display);
     }
     if (result == 0 || replay.sent > 0) {
-        print_outcome(&replay, options->json);
+        (discards ? print_discards : print_outcome)(&replay, options->json);
         fflush(stdout);
     }
     if (result != 0) {
@@ -105,5 +125,19 @@ enum exit_status dlq_replay(struct dlq_scan *scan, const struct dlq_options *opt
         return cli_fail(EXIT_FAILED, "%s could not be replayed and stay%s open; see the warnings",
                         phrase_count(replay.unsent).text, replay.unsent == 1 ? "s" : "");
     }
+    if (scan->sequence.behind > 0) {
+        return cli_fail(EXIT_FAILED,
+                        "%s left open behind an earlier letter of the same key, which the filters "
+                        "leave out; replay or discard that first, or pick all of a key with --key",
+                        phrase_count(scan->sequence.behind).text);
+    }
     return EXIT_DONE;
+}
+
+enum exit_status dlq_replay(struct dlq_scan *scan, const struct dlq_options *options) {
+    return close_letters(scan, options, false);
+}
+
+enum exit_status dlq_discard(struct dlq_scan *scan, const struct dlq_options *options) {
+    return close_letters(scan, options, true);
 }

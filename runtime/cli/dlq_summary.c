@@ -27,11 +27,13 @@ static json_t *summary_json(const struct dlq_scan *scan, const struct summary *s
                               "error", kind->pattern, "example", kind->example, "first",
                               json_known(kind->first_ms), "last", json_known(kind->last_ms)));
     }
-    int64_t open = summary->count - (scan->query.with_replayed ? scan->replayed : 0);
-    return json_pack("{ss sI sI sI so so sI}", "topic", scan->query.topic, "open", (json_int_t)open,
-                     "replayed", (json_int_t)scan->replayed, "other_groups",
-                     (json_int_t)scan->of_other_groups, "reasons", reasons, "errors", errors,
-                     "ungrouped", (json_int_t)summary->ungrouped);
+    int64_t open =
+        summary->count - (scan->query.with_replayed ? scan->replayed + scan->discarded : 0);
+    return json_pack("{ss sI sI sI sI so so sI}", "topic", scan->query.topic, "open",
+                     (json_int_t)open, "replayed", (json_int_t)scan->replayed, "discarded",
+                     (json_int_t)scan->discarded, "other_groups", (json_int_t)scan->of_other_groups,
+                     "reasons", reasons, "errors", errors, "ungrouped",
+                     (json_int_t)summary->ungrouped);
 }
 
 static void print_kinds(const struct summary *summary) {
@@ -75,6 +77,9 @@ static void print_summary(const struct dlq_scan *scan, const struct summary *sum
     }
     if (scan->query.with_replayed) {
         printf(", %s of them replayed", phrase_count(scan->replayed).text);
+    }
+    if (scan->query.with_replayed && scan->discarded > 0) {
+        printf(" and %s discarded", phrase_count(scan->discarded).text);
     }
     putchar('\n');
     if (summary->count > 0) {

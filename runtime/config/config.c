@@ -140,6 +140,7 @@ struct lane_settings config_lane_settings(const struct config *config, enum lane
         .reads_retry_topic = id == LANE_RETRY,
         .retries_in_place = id == LANE_RETRY || config->retry.topic == NULL ||
                             config->ordering == ORDERING_PARTITION,
+        .holds_keys = config->holds_keys,
         .order_stamp = config->classifier->order_stamp,
         .parked_keys = config->parked_keys,
         .commit_interval_ms = config->commit_interval_ms,

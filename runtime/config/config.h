@@ -112,6 +112,7 @@ struct config {
     int64_t tenant_workers, tenant_rate;
 
     struct output_config retry, dlq;
+    bool holds_keys; /* [dlq] hold.key */
     int64_t attempts;
     struct durations backoff;
     int64_t parked_keys; /* [retry] parked.keys: the cap for this instance */

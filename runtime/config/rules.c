@@ -135,7 +135,30 @@ static int check_not_consumed(const struct config *config, const char *section, 
     return blame(config, "main", "topics", error);
 }
 
+/* Why letters cannot hold their keys, or NULL. */
+static const char *obstacle_to_holding(const struct config *config) {
+    if (config->commit_mode == COMMIT_TRANSACTION) {
+        return "a held key is released by a replay, which [commit] mode = transaction rules out; "
+               "use the mode watermark or postgres";
+    }
+    if (config->commit_mode == COMMIT_AT_MOST_ONCE) {
+        return "with [commit] mode = at-most-once a crash can lose a letter, and its key would go "
+               "on; use the mode watermark or postgres";
+    }
+    const char *ordering = config->ordering_text;
+    if (strcasecmp(ordering, "none") == 0 || strcasecmp(ordering, "partition") == 0) {
+        return "only keys can be held; set [main] ordering to key or to fields";
+    }
+    return config->retry.topic == NULL ? "a held key is released by a replay, which goes through "
+                                         "the retry topic; name one in [retry] topic"
+                                       : NULL;
+}
+
 static int check_outputs(const struct config *config, struct error *error) {
+    if (config->holds_keys && obstacle_to_holding(config) != NULL) {
+        error_set(error, "%s, or turn this off", obstacle_to_holding(config));
+        return blame(config, "dlq", "hold.key", error);
+    }
     if (config->retry.topic != NULL && strcmp(config->retry.topic, config->dlq.topic) == 0) {
         error_set(error, "this is also the retry topic (%s); give each its own",
                   entries_find(config->entries, "retry", "topic")->origin);

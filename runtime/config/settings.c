@@ -108,6 +108,8 @@ const struct setting settings[] = {
      .help = "The group's dead-letter topic."},
     {"dlq", "create", SETTING_BOOLEAN, FIELD(dlq.create), "true",
      .help = "Create the topic when it is missing."},
+    {"dlq", "hold.key", SETTING_BOOLEAN, FIELD(holds_keys), "false",
+     .help = "Later records of a key with an open dead letter follow it there, and do not run."},
 
     {"commit", "mode", SETTING_CHOICE, FIELD(commit_mode), "watermark",
      CHOICES("watermark", "at-most-once", "postgres", "transaction"),

@@ -45,6 +45,7 @@ void scheduler_init(struct scheduler *scheduler, const struct scheduler_settings
     scheduler_retune(scheduler, settings);
     list_init(&scheduler->partitions);
     list_init(&scheduler->outbox);
+    list_init(&scheduler->screened);
     list_init(&scheduler->uninspected);
     list_init(&scheduler->undecoded);
 }
@@ -124,7 +125,7 @@ static void task_move(struct task *task, enum task_state state) {
         list_append(&scheduler->undecoded, &task->by_state);
         break;
     case TASK_HELD:
-        list_append(&partition->held, &task->by_state);
+        list_append(task->key->held ? &partition->held : &scheduler->screened, &task->by_state);
         break;
     case TASK_READY:
         list_append(&task->share->ready, &task->by_state);
@@ -151,6 +152,20 @@ static void task_move(struct task *task, enum task_state state) {
     }
 }
 
+/* Returns whether it must wait. Otherwise it may have gained a destination. */
+static bool waits_at_screen(struct task *task) {
+    const struct scheduler *scheduler = task->partition->scheduler;
+    if (scheduler->screen == NULL || task->route->settings.ignores) {
+        return false;
+    }
+    enum screening screening = scheduler->screen(scheduler->screen_context, task);
+    if (screening == SCREEN_DEAD_LETTER) {
+        task->destination = TO_DLQ;
+        task->due_ms = task->setbacks = 0;
+    }
+    return screening == SCREEN_WAIT;
+}
+
 /* Takes the first task of a key as far as it can go now. */
 static void task_advance(struct task *task) {
     INVARIANT(task->key == NULL || task->key->first == task);
@@ -158,7 +173,8 @@ static void task_advance(struct task *task) {
         if (!task_awaits_inspection(task->state)) {
             task_move(task, TASK_UNINSPECTED);
         }
-    } else if (task->destination == TO_NOWHERE && task->key != NULL && task->key->held) {
+    } else if (task->destination == TO_NOWHERE && task->key != NULL &&
+               (task->key->held || waits_at_screen(task))) {
         task_move(task, TASK_HELD);
     } else if (task->due_ms > task->partition->scheduler->now_ms) {
         task_move(task, TASK_WAITING);
@@ -424,12 +440,24 @@ void task_run_after(struct task *task, int64_t wait_ms) {
     task_forward_after(task, TO_NOWHERE, wait_ms);
 }
 
+void scheduler_screen_again(struct scheduler *scheduler) {
+    /* Those that wait on go to the end. */
+    const struct list *last = scheduler->screened.previous;
+    for (bool is_over = list_is_empty(&scheduler->screened); !is_over;) {
+        is_over = scheduler->screened.next == last;
+        task_advance(task_by_state(scheduler->screened.next));
+    }
+}
+
 void key_hold(struct partition *partition, struct key *key) {
     if (!key->held) {
-        INVARIANT(key->first == NULL || key->first->state == TASK_FORWARDING);
         key->held = true;
         partition->held_keys++;
         load_add(&partition->held_load, 1, key->load);
+        enum task_state state = key->first != NULL ? key->first->state : TASK_QUEUED;
+        if (state == TASK_READY || state == TASK_WAITING || state == TASK_HELD) {
+            task_advance(key->first);
+        }
     }
 }
 

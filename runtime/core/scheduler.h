@@ -46,6 +46,12 @@ struct scheduler_settings {
     size_t route_count;
 };
 
+enum screening {
+    SCREEN_PASS,
+    SCREEN_WAIT, /* until scheduler_screen_again */
+    SCREEN_DEAD_LETTER,
+};
+
 struct scheduler {
     int64_t now_ms;
     enum ordering ordering;
@@ -64,6 +70,10 @@ struct scheduler {
     bool has_freed_arrivals;  /* by a skip, or by opening their partition */
     int64_t running, at_gate; /* the first includes the second */
     struct load staged;
+    /* If set, it is asked before a key's first task waits for a call; see retry/holding.h. */
+    enum screening (*screen)(void *context, struct task *);
+    void *screen_context;
+    struct list screened;  /* in TASK_HELD, though their keys are not held */
     size_t give_back_size; /* of a commit's metadata in at-most-once mode; otherwise 0 */
 };
 
@@ -132,7 +142,9 @@ void task_stage(struct task *task, enum destination destination);
 /* Replaces them with a copy, which counts toward the buffer and the limit on emits. */
 void task_set_emits(struct task *task, struct bytes emits);
 
-/* A key may be held only while its first task, if any, is being forwarded or already held. */
+void scheduler_screen_again(struct scheduler *scheduler);
+
+/* A call of the key that has been picked already goes on. */
 void key_hold(struct partition *partition, struct key *key);
 /* This may free the key. */
 void key_release(struct partition *partition, struct key *key);

@@ -15,7 +15,7 @@ enum task_state {
     TASK_UNINSPECTED,
     TASK_INSPECTING, /* with the inspector */
     TASK_UNDECODED,  /* until the registry has given its schema */
-    TASK_HELD,       /* first of a key that is held */
+    TASK_HELD,       /* first of a key that is held, or waiting at the screen */
     TASK_READY,
     TASK_AT_GATE,    /* picked to run, and waiting for the dedup store or for a commit */
     TASK_RUNNING,    /* with the executor */

@@ -252,6 +252,10 @@ static void work(void *context) {
                      : read_commits(reader, reader->wanted_partitions, error);
     reader->failed =
         result != 0 || (reader->request != RETRIES_READ_COMMITS && scan_part(reader, error) != 0);
+    /* After the commits, so that it finds the letter of each record that they call finished. */
+    if (!reader->failed && reader->letters != NULL) {
+        reader->failed = reader->letters->look(reader->letters, error) != 0;
+    }
 }
 
 static void report(void *context) {
@@ -262,6 +266,7 @@ static void report(void *context) {
             lane_on_retries_cut(reader->lane, (struct retry_position){i, reader->ends[i].first});
         }
     }
+    struct letter_source *letters = reader->failed ? NULL : reader->letters;
     lane_on_retries_read(reader->lane, &(struct retry_report){
                                            .problem = reader->failed ? reader->error.text : NULL,
                                            .commits = reader->commits,
@@ -269,7 +274,11 @@ static void report(void *context) {
                                            .found = reader->found,
                                            .found_count = reader->found_count,
                                            .scan_is_over = reader->partitions_to_scan == 0,
+                                           .letters = letters != NULL ? &letters->news : NULL,
                                        });
+    if (letters != NULL) {
+        letters->clear(letters);
+    }
     clear_found(reader);
 }
 

@@ -17,6 +17,14 @@ struct retry_end {
     bool was_cut; /* it ends sooner than under the leader before, which is not reported yet */
 };
 
+/* The dead letters, where they hold keys. */
+struct letter_source {
+    /* Adds to the news, which only counts after a success. */
+    int (*look)(struct letter_source *, struct error *);
+    void (*clear)(struct letter_source *);
+    struct letter_news news;
+};
+
 struct kafka_retry_reader {
     struct retry_reader port;
     struct lane *lane;
@@ -25,6 +33,7 @@ struct kafka_retry_reader {
     rd_kafka_t *client;
     struct offset_source offsets;
     struct header_space headers;
+    struct letter_source *letters;      /* NULL, unless it is set after opening */
     char known_topic_id[TOPIC_ID_SIZE]; /* to the client */
     int64_t ends_due_at_ms;
 

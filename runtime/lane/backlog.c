@@ -54,7 +54,8 @@ int64_t backlog_quota(const struct lane_context *context, const struct share *sh
 bool key_is_stuck(const struct key *key) {
     const struct task *first = key->first;
     return key->held ||
-           (first != NULL && (first->state == TASK_WAITING || flow_is_stuck(first->share->flow)));
+           (first != NULL && (first->state == TASK_WAITING || first->state == TASK_HELD ||
+                              flow_is_stuck(first->share->flow)));
 }
 
 static bool is_full(const struct lane_context *context) {
@@ -268,7 +269,7 @@ static bool make_room(struct lane_context *context, struct partition *partition,
 /* A quick test that spares a plain lane the walk. */
 static bool may_find_any(const struct scheduler *scheduler, const struct partition *partition) {
     return scheduler->has_tenants || scheduler->called_routes > 1 || scheduler->timers.count > 0 ||
-           partition->held_keys > 0;
+           partition->held_keys > 0 || !list_is_empty(&scheduler->screened);
 }
 
 void backlog_turn(struct owned_set *set) {

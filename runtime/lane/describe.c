@@ -273,6 +273,7 @@ static struct metrics view_metrics(const struct owned_set *set,
     metrics.buffer_limit_records = buffer->limit.records;
     metrics.buffer_limit_bytes = buffer->limit.bytes;
     metrics.parked_keys = context->router.parking.keys;
+    metrics.holding_letters = (int64_t)context->router.holding.letters.count;
     metrics.group_member = is_member(membership);
     metrics.paused = (set->pauses & PAUSED_BY_OPERATOR) != 0;
     for (size_t stage = 0; stage < STAGE_COUNT; stage++) {

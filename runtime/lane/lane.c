@@ -109,6 +109,7 @@ void lane_free(struct lane *lane) {
     strings_clear(&lane->reading.foreign_topics);
     partition_set_free(&lane->partitions.paused);
     scheduler_free(&lane->context.scheduler);
+    holding_free(&lane->context.router.holding);
     free(lane->membership.problem);
     free(lane->scan.problem);
     free(lane->refetcher.problem);
@@ -154,6 +155,9 @@ int64_t lane_end_turn(struct lane *lane) {
         wake_at(&lane->context, now_of(&lane->context));
     }
     forward_turn(&lane->forwarder);
+    if (lane->context.settings.routing.holds_keys) {
+        scan_turn(&lane->scan); /* for the records that have just been read */
+    }
     backlog_turn(&lane->partitions);
     refetch_turn(&lane->refetcher);
     if (drain_turn(&lane->drains, &lane->drains.of_lane)) {

@@ -188,7 +188,8 @@ struct producer {
 /* The write knows its lane, and may outlast its task. */
 void lane_on_written(struct write *);
 
-/* The retry topic, as the main lane reads it. One request is under way at a time. */
+/* The retry topic, as the main lane reads it; and the dead letters, for either lane. One request is
+ * under way at a time. */
 
 enum retry_request {
     RETRIES_READ_COMMITS,
@@ -216,6 +217,8 @@ struct retry_report {
     const struct pending_retry *found;
     size_t found_count;
     bool scan_is_over;
+    /* Where letters hold keys: from a look that began after the commits were read. */
+    const struct letter_news *letters;
 };
 
 /* That retry partition was truncated, and now ends there. It comes before the report. */
@@ -321,7 +324,7 @@ struct ports {
     struct consumer *consumer;
     struct offset_store *offsets;
     struct producer *producer;
-    struct retry_reader *retries;        /* used only if lane_parks_keys */
+    struct retry_reader *retries;        /* used only if keys are parked or held */
     struct second_reader *second_reader; /* used only with a backlog */
     struct inspector *inspector;
     struct executor *executor;

@@ -8,6 +8,23 @@
 #define AGAIN_AFTER_FAILURE_MS 500
 #define SHORTEST_PERIOD_MS 10
 #define LONGEST_PERIOD_MS 250
+#define IDLE_LOOK_MS 2000
+
+/* When to ask next, outside a scan. */
+static int64_t next_request_ms(const struct retry_scan *scan) {
+    const struct lane_context *context = scan->context;
+    const struct holding *holding = &context->router.holding;
+    if (holding->wants_look && scan->problem == NULL) {
+        return scan->asked_at_ms + SHORTEST_PERIOD_MS;
+    }
+    if (context->router.parking.keys > 0 || holding->unseen.count > 0 ||
+        !list_is_empty(&context->scheduler.screened)) {
+        return scan->next_at_ms;
+    }
+    return context->settings.routing.holds_keys && !list_is_empty(&context->scheduler.partitions)
+               ? scan->next_at_ms + IDLE_LOOK_MS
+               : NEVER;
+}
 
 void scan_turn(struct retry_scan *scan) {
     struct lane_context *context = scan->context;
@@ -19,8 +36,8 @@ void scan_turn(struct retry_scan *scan) {
     }
     bool scans = is_awaited || scan->is_under_way;
     if (scan->is_asking || (scan->partitions->pauses & PAUSED_TO_DRAIN) != 0 ||
-        (!scans && context->router.parking.keys == 0) ||
-        ((!scans || scan->problem != NULL) && !time_has_come(context, scan->next_at_ms))) {
+        (!scans && !time_has_come(context, next_request_ms(scan))) ||
+        (scans && scan->problem != NULL && !time_has_come(context, scan->next_at_ms))) {
         return;
     }
     enum retry_request request = scan->is_under_way ? RETRIES_SCAN_ON : RETRIES_READ_COMMITS;
@@ -50,7 +67,8 @@ void scan_note_cut(struct retry_scan *scan, struct retry_position end) {
 static void note_failure(struct retry_scan *scan, const char *cause) {
     struct lane_context *context = scan->context;
     struct error problem;
-    error_set(&problem, "%s wait for %s: %s", scan->is_under_way ? "new partitions" : "parked keys",
+    const char *keys = lane_parks_keys(&context->settings) ? "parked keys" : "records";
+    error_set(&problem, "%s wait for %s: %s", scan->is_under_way ? "new partitions" : keys,
               context->settings.retry_topic, cause);
     log_warn(&context->about, "%s; trying again", problem.text);
     task_set_text(&scan->problem, problem.text);
@@ -68,6 +86,16 @@ static void park(struct retry_scan *scan, const struct pending_retry *retry) {
     }
 }
 
+/* A partition that has yet to be scanned will find the replay then. */
+static void park_on_replay(void *context, const struct topic_partition *origin, uint64_t key_hash,
+                           struct retry_position at) {
+    struct retry_scan *scan = context;
+    struct owned_partition *owned = owned_find(scan->partitions, origin);
+    if (owned != NULL && owned->stage >= STAGE_SCANNING) {
+        parking_park_hash(&scan->context->router.parking, &owned->partition, key_hash, at);
+    }
+}
+
 void scan_take_report(struct retry_scan *scan, const struct retry_report *report) {
     struct lane_context *context = scan->context;
     scan->is_asking = false;
@@ -76,6 +104,11 @@ void scan_take_report(struct retry_scan *scan, const struct retry_report *report
         return;
     }
     task_set_text(&scan->problem, NULL);
+    if (report->letters != NULL) {
+        holding_take_news(&context->router.holding, report->letters, scan->asked_at_ms,
+                          park_on_replay, scan);
+        scan->seen_digest = report->letters->closed_count > 0 ? 0 : scan->seen_digest;
+    }
     for (size_t i = 0; scan->is_under_way && i < report->found_count; i++) {
         park(scan, &report->found[i]);
     }
@@ -90,6 +123,10 @@ void scan_take_report(struct retry_scan *scan, const struct retry_report *report
     }
     parking_observe(&context->router.parking, report->commits, report->partition_count,
                     digest != scan->seen_digest || report->scan_is_over);
+    if (digest != scan->seen_digest) {
+        holding_observe(&context->router.holding, report->commits, report->partition_count);
+    }
+    scheduler_screen_again(&context->scheduler);
     scan->seen_digest = digest;
     int64_t period_ms = context->settings.routing.commit_interval_ms / 4;
     scan->next_at_ms = now_of(context) + MAX(SHORTEST_PERIOD_MS, MIN(period_ms, LONGEST_PERIOD_MS));

@@ -1,5 +1,6 @@
 /* Keeps the main lane's parked keys true to the retry topic: rebuilds them for new partitions by a
- * scan, and releases them as the retry lane's commits come in. */
+ * scan, and releases them as the retry lane's commits come in. Where letters hold keys, it also
+ * brings either lane the news of those. */
 #ifndef WEIR_LANE_SCAN_H
 #define WEIR_LANE_SCAN_H
 

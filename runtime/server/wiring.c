@@ -18,10 +18,14 @@ int wiring_open(struct wired_lane *wired, struct cluster *cluster, enum lane_id 
     };
     struct lane *lane = lane_open(&settings, &ports, cluster->health, clock_now_ms());
     *wired = (struct wired_lane){id, .lane = lane};
-    if ((lane_parks_keys(&settings) &&
+    if (((lane_parks_keys(&settings) || config->holds_keys) &&
          retry_reader_open(&wired->retries, cluster, lane, error) != 0) ||
         consumer_open(&wired->consumer, cluster, id, lane, error) != 0) {
         return -1;
+    }
+    if (config->holds_keys) {
+        dlq_watch_open(&wired->letters, config);
+        wired->retries.letters = &wired->letters.source;
     }
     kafka_producer_open(&wired->producer, cluster, &wired->consumer.offsets.transactor);
     second_reader_open(&wired->second_reader, cluster, lane);
@@ -43,6 +47,7 @@ void wiring_free(struct wired_lane *wired) {
     kafka_producer_close(&wired->producer);
     consumer_free(&wired->consumer);
     retry_reader_close(&wired->retries);
+    dlq_watch_close(&wired->letters);
     lane_free(wired->lane);
 }
 

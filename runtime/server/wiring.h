@@ -2,6 +2,7 @@
 #ifndef WEIR_SERVER_WIRING_H
 #define WEIR_SERVER_WIRING_H
 
+#include "dlq/watch.h"
 #include "inspector/inspector.h"
 #include "kafka/consumer.h"
 #include "kafka/producer.h"
@@ -16,7 +17,8 @@ struct wired_lane {
     struct lane *lane;
     struct kafka_consumer consumer;
     struct kafka_producer producer;
-    struct kafka_retry_reader retries; /* zero unless the lane parks keys */
+    struct kafka_retry_reader retries; /* zero unless the lane parks or holds keys */
+    struct dlq_watch letters;          /* zero unless it holds keys */
     struct kafka_second_reader second_reader;
     struct inspector_process inspector;
     struct pool_generations pools;

@@ -180,7 +180,7 @@ END_TEST
 
 START_TEST(mistakes_get_their_remedy) {
     use_mock_cluster();
-    ASSERT_MENTIONS(RUN(2, "dlq", "purge").errors, "summary, list or replay");
+    ASSERT_MENTIONS(RUN(2, "dlq", "purge").errors, "summary, list, replay or discard");
     ASSERT_MENTIONS(RUN(2, "dlq", "list", "--reason", "timeuot").errors, "choose from");
     ASSERT_MENTIONS(RUN(2, "dlq", "replay", "--reason", "").errors, "choose from");
     ASSERT_MENTIONS(RUN(2, "dlq", "replay", "--error", "").errors, "every letter");

@@ -1,8 +1,10 @@
 /* Opening dead letters, grouping their errors, and the journal's state. */
+#include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "dlq/replay_state.h"
+#include "dlq/sequence.h"
 #include "dlq/summary.h"
 #include "tests/support/suite.h"
 
@@ -201,7 +203,7 @@ START_TEST(scattered_letters_are_remembered_exactly) {
         struct letter_id ids[ENTRY_LETTERS_MAX];
         for (size_t i = 0; i < ENTRY_LETTERS_MAX; i++) {
             int partition = rand_r(&seed) % 3, offset = rand_r(&seed) % 30000;
-            ids[i] = (struct letter_id){partition, offset, ~(uint64_t)offset};
+            ids[i] = (struct letter_id){partition, offset, ~(uint64_t)offset, NOT_REPLAYED};
             sent[partition][offset] |= round % 2 == 0;
         }
         const char *topic = round % 2 == 0 ? "dead" : "another";
@@ -248,8 +250,57 @@ START_TEST(version_one_stays_readable_and_damage_is_named) {
     ck_assert_int_eq(take_text(SENT("0", "[[-1,1]]"), 0), ENTRY_DAMAGED);
     ck_assert_int_eq(take_text(SENT("-1", "[[0,1]]"), 0), ENTRY_DAMAGED);
     ck_assert_int_eq(take_text("hello", 0), ENTRY_DAMAGED);
-    ck_assert_int_eq(take_text("{\"version\":2}", 0), ENTRY_TOO_NEW);
+    ck_assert_int_eq(take_text("{\"version\":3}", 0), ENTRY_TOO_NEW);
     ck_assert(!replay_state_has(&state, 0, 0));
+}
+END_TEST
+
+static void note_position(void *context, struct letter_id id, struct retry_position at) {
+    if (id.offset == 6 && at.offset >= 0) {
+        *(struct retry_position *)context = at;
+    }
+}
+
+START_TEST(a_stored_journal_with_positions_and_discards_opens_whole) {
+    struct retry_position at = NOT_REPLAYED;
+    state.on_closed = note_position;
+    state.context = &at;
+    FILE *file = fopen("tests/fixtures/v2/journal.jsonl", "re");
+    ck_assert_ptr_nonnull(file);
+    for (char line[1024]; fgets(line, sizeof line, file) != NULL;) {
+        ck_assert_int_eq(take_text(line, 0), ENTRY_TAKEN);
+    }
+    fclose(file);
+    state.on_closed = NULL;
+    ck_assert(at.partition == 1 && at.offset == 41);
+    ck_assert(replay_state_has(&state, 2, 6) && !replay_state_has_discarded(&state, 2, 6));
+    ck_assert(replay_state_has(&state, 2, 9) && replay_state_has_discarded(&state, 2, 9));
+    ck_assert(!replay_state_has(&state, 2, 7) && state.lease.run[0] == '\0');
+}
+END_TEST
+
+/* Each digit of `taken` is a letter's place. */
+START_TEST(a_keys_letters_take_turns_by_their_original_offsets) {
+    static const struct sequence_item letters[] = {
+        {7, 2, 30, .is_wanted = true}, {7, 3, 10, .is_wanted = true}, {7, 4, 20, .is_wanted = true},
+        {7, 5, 10, .is_wanted = true}, {8, 6, 5, .is_wanted = false}, {8, 7, 6, .is_wanted = true},
+        {8, 8, 4, .is_wanted = true},
+    };
+    struct sequence sequence = {0};
+    for (size_t i = 0; i < COUNT_OF(letters); i++) {
+        sequence_add(&sequence, letters[i]);
+    }
+    int64_t taken = 0;
+    while (sequence_end_pass(&sequence)) {
+        for (size_t i = 0; i < COUNT_OF(letters); i++) {
+            if (sequence_take(&sequence, letters[i].place)) {
+                taken = 10 * taken + (int64_t)letters[i].place;
+            }
+        }
+    }
+    ck_assert_int_eq(taken, 35842);
+    ck_assert_int_eq(sequence.behind, 1);
+    sequence_free(&sequence);
 }
 END_TEST
 
@@ -267,6 +318,8 @@ Suite *test_suite(void) {
     tcase_add_test(cases, scattered_letters_are_remembered_exactly);
     tcase_add_test(cases, a_lease_passes_on_only_after_silence_or_a_finish);
     tcase_add_test(cases, version_one_stays_readable_and_damage_is_named);
+    tcase_add_test(cases, a_stored_journal_with_positions_and_discards_opens_whole);
+    tcase_add_test(cases, a_keys_letters_take_turns_by_their_original_offsets);
     Suite *suite = suite_create("dlq");
     suite_add_tcase(suite, cases);
     return suite;
