@@ -63,7 +63,8 @@ static bool is_full(const struct lane_context *context) {
 }
 
 bool backlog_has_room(const struct lane_context *context, const struct partition *partition) {
-    return partition->progress.stubs.count == 0 || !is_full(context);
+    return partition->progress.stubs.count == 0 || !is_full(context) ||
+           context->backlog.records < context->backlog.overdraft_to;
 }
 
 static bool waits_long(const struct task *task, int64_t now_ms) {

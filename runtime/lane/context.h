@@ -10,6 +10,7 @@
 /* See lane/backlog.h. */
 struct backlog {
     int64_t records, partitions; /* never too low; counted afresh at each turn */
+    int64_t overdraft_to;        /* it may be read up to that many, even beyond its limit */
     int64_t look_at_ms, tidy_at_ms;
     int64_t too_many_flows_at_ms; /* when one last could not fall behind */
     uint32_t walks;

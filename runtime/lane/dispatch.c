@@ -124,6 +124,7 @@ void dispatch_turn(struct dispatcher *dispatcher) {
     ROUTES_EACH (route, scheduler) {
         if (route->settings.ignores) {
             end_without_handler(context, route);
+            route->overdue_seen = INT64_MAX;
         } else if (!route->is_removed) {
             serve_route(dispatcher, route);
         }

@@ -104,7 +104,7 @@ static struct refetch_order walk_stubs(struct lane_context *context,
 
 static void count_stubs(struct owned_set *set) {
     struct backlog *backlog = &set->context->backlog;
-    int64_t most = set->context->settings.backlog_records;
+    int64_t most = MAX(set->context->settings.backlog_records, backlog->overdraft_to);
     bool was_full = backlog->records >= most;
     backlog->records = backlog->partitions = 0;
     OWNED_EACH (owned, set) {
@@ -182,6 +182,10 @@ void refetch_take_record(struct refetcher *refetcher, const struct topic_partiti
 void refetch_note_end(struct refetcher *refetcher, const char *problem) {
     struct lane_context *context = refetcher->partitions->context;
     refetcher->is_asking = false;
+    /* The log may have been cut below the stubs, which only the first reader can find out. So a
+     * failure lets that read on by one stub, though the backlog be full. */
+    count_stubs(refetcher->partitions);
+    context->backlog.overdraft_to = problem != NULL ? context->backlog.records + 1 : 0;
     task_set_text(&refetcher->problem, problem);
     if (problem != NULL) {
         log_warn(&context->about, "the backlog cannot be read: %s; trying again", problem);

@@ -20,6 +20,7 @@ static void assert_well_formed(const struct checkpoint *checkpoint) {
 static void pass_on(struct checkpoint *inherited, size_t room) {
     struct progress progress;
     progress_init(&progress);
+    progress.lag_rules = room % 3 != 0 ? inherited->lag_rules : 0;
     progress_start(&progress, inherited);
     struct checkpoint own = progress_checkpoint(&progress, 0);
     char text[CHECKPOINT_TEXT_SIZE];
@@ -29,8 +30,13 @@ static void pass_on(struct checkpoint *inherited, size_t room) {
     struct checkpoint next = checkpoint_read(own.offset, text, strlen(text));
     assert_well_formed(&next);
     for (size_t i = 0; i < next.finished_count; i++) {
-        INVARIANT(checkpoint_has_finished(&progress.inherited, next.finished[i].start) &&
-                  checkpoint_has_finished(&progress.inherited, next.finished[i].end - 1));
+        INVARIANT(checkpoint_in_range(&progress.inherited, next.finished[i].start) &&
+                  checkpoint_in_range(&progress.inherited, next.finished[i].end - 1));
+    }
+    for (size_t i = 0; i < progress.inherited.lag_count && next.finished_count > 0; i++) {
+        struct lag lag = progress.inherited.lags[i];
+        INVARIANT(checkpoint_lag_of(&next, lag.id) <= lag.from ||
+                  next.finished[next.finished_count - 1].end <= lag.from);
     }
     checkpoint_clear(&next);
     checkpoint_clear(&own);

@@ -43,7 +43,47 @@ START_TEST(the_last_version_is_written_and_every_version_is_read) {
 }
 END_TEST
 
+static struct checkpoint with_lags(uint64_t count) {
+    struct checkpoint checkpoint = {.offset = 100, .log_epoch = 2, .lag_rules = 7};
+    checkpoint_add_range(&checkpoint, (struct range){101, 141});
+    checkpoint_add_range(&checkpoint, (struct range){143, 144});
+    for (uint64_t i = 0; i < count; i++) {
+        checkpoint_add_lag(&checkpoint, 5 + i, 120 + (int64_t)i);
+    }
+    return checkpoint;
+}
+
+START_TEST(lags_take_version_3_and_leave_their_ranges_in_doubt) {
+    struct checkpoint written = with_lags(2);
+    char text[CHECKPOINT_TEXT_SIZE];
+    checkpoint_write(&written, text, sizeof text);
+    ck_assert_str_eq(text, "weir3:100::BoBCB:::C:HFUGV");
+
+    struct checkpoint read = read_text(100, text);
+    ck_assert_uint_eq(read.lag_rules, 7);
+    ck_assert_int_eq(checkpoint_lag_of(&read, 6), 121);
+    ck_assert_int_eq(checkpoint_lag_of(&read, 7), INT64_MAX);
+    ck_assert(checkpoint_has_finished(&read, 119) && !checkpoint_has_finished(&read, 120));
+    ck_assert(checkpoint_in_range(&read, 143));
+    checkpoint_drop_lags(&read);
+    ck_assert(checkpoint_in_range(&read, 119) && !checkpoint_reaches(&read, 120));
+    checkpoint_clear(&written);
+    checkpoint_clear(&read);
+}
+END_TEST
+
+START_TEST(lags_that_do_not_fit_end_the_ranges_at_the_lowest) {
+    struct checkpoint written = with_lags(40);
+    char text[100];
+    checkpoint_write(&written, text, sizeof text);
+    ck_assert_str_eq(text, "weir2:100::BT:::C");
+    checkpoint_clear(&written);
+}
+END_TEST
+
 static const char *const unusable[] = {
+    "weir3:100::BoBCB:::C:HF",
+    "weir3:100::BoBCB:::C:",
     "",
     "bgAF4A==",
     "weir1:99::BB:",
@@ -126,6 +166,8 @@ Suite *test_suite(void) {
     tcase_add_test(cases, a_position_from_a_database_does_not_hold_in_another_cluster);
     tcase_add_loop_test(cases, foreign_stale_and_damaged_metadata_is_ignored, 0,
                         COUNT_OF(unusable));
+    tcase_add_test(cases, lags_take_version_3_and_leave_their_ranges_in_doubt);
+    tcase_add_test(cases, lags_that_do_not_fit_end_the_ranges_at_the_lowest);
     tcase_add_test(cases, a_partition_without_a_commit_has_finished_nothing);
     tcase_add_loop_test(cases, what_does_not_fit_is_dropped_from_the_top, 0, 20);
     Suite *suite = suite_create("checkpoint");

@@ -3,6 +3,7 @@
 
 #include "core/summary.h"
 #include "core/trace.h"
+#include "lane/commit.h"
 #include "tests/support/fake_lane.h"
 #include "tests/support/suite.h"
 
@@ -123,6 +124,34 @@ START_TEST(only_a_well_formed_trace_id_is_taken) {
 }
 END_TEST
 
+/* A log that was cut has grown back to the group's offset. Only an offset that moves proves a
+ * transaction, so one round takes it back, and a revoke must wait for the next. */
+START_TEST(a_round_that_only_takes_the_offset_back_is_partial) {
+    static struct lane_context context = {.settings.commit_mode = COMMIT_TRANSACTION};
+    struct owned_set set = {.context = &context};
+    struct owned_partition owned = {.set = &set, .committed.offset = 1, .in_round = true};
+    struct round round;
+    fake_open(0);
+    scheduler_init(&context.scheduler, &fake.scheduling);
+    scheduler_add_partition(&context.scheduler, &owned.partition);
+    progress_read(&owned.partition.progress, 0, -1);
+    struct task *task = task_new(&(struct record){.topic = "t"});
+    scheduler_add(&owned.partition, task);
+    partition_let_in(&owned.partition);
+    task_stage(task, TO_DLQ);
+    commit_init(&round, &set);
+
+    struct checkpoint checkpoint = round.rules->checkpoint(&round, &owned);
+    ck_assert_int_eq(checkpoint.offset, 0);
+    round.number = 7;
+    round.state = ROUND_COMMITTING;
+    round.rules->take_answer(&round, &(struct commit_answer){COMMIT_DONE});
+    ck_assert_int_eq(round.partial_round, 7);
+    scheduler_remove_partition(&owned.partition);
+    scheduler_free(&context.scheduler);
+}
+END_TEST
+
 Suite *test_suite(void) {
     TCase *cases = tcase_create("modes");
     tcase_add_checked_fixture(cases, fake_setup, fake_teardown);
@@ -133,6 +162,7 @@ Suite *test_suite(void) {
     tcase_add_test(cases, a_transaction_covers_the_staged_prefix);
     TCase *tracing = tcase_create("trace");
     tcase_add_loop_test(tracing, only_a_well_formed_trace_id_is_taken, 0, COUNT_OF(traces));
+    tcase_add_test(cases, a_round_that_only_takes_the_offset_back_is_partial);
     Suite *suite = suite_create("modes");
     suite_add_tcase(suite, cases);
     suite_add_tcase(suite, tracing);

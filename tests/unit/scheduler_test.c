@@ -148,6 +148,23 @@ START_TEST(a_late_fresh_record_is_probed_before_those_that_were) {
 }
 END_TEST
 
+START_TEST(each_false_alarm_doubles_the_records_that_open_the_breaker_for_a_while) {
+    static const int records[] = {3, 6, 12, 3};
+    fake_open(1);
+    for (size_t i = 0; i < COUNT_OF(records); i++) {
+        fake_advance(i == 3 ? 10000 : 0);
+        fake_fill(0, NULL);
+        int count = 0;
+        for (; fake_breaker() != BREAKER_OPEN; count++) {
+            fake_call(OUTCOME_UNAVAILABLE);
+        }
+        ck_assert_int_eq(count, records[i]);
+        fake_advance(100);
+        fake_call(OUTCOME_OK);
+    }
+}
+END_TEST
+
 START_TEST(recovery_ramps_up) {
     fake.route.breaker = 2;
     fake_open(1);
@@ -219,6 +236,7 @@ Suite *test_suite(void) {
     tcase_add_test(cases, the_rate_is_even_and_idle_time_earns_no_burst);
     tcase_add_test(cases, an_outage_is_probed_ever_more_rarely_on_fresh_records);
     tcase_add_test(cases, a_late_fresh_record_is_probed_before_those_that_were);
+    tcase_add_test(cases, each_false_alarm_doubles_the_records_that_open_the_breaker_for_a_while);
     tcase_add_test(cases, recovery_ramps_up);
     tcase_add_test(cases, poison_does_not_open_the_breaker);
     tcase_add_test(cases, a_lone_unavailable_record_waits_until_others_succeed);

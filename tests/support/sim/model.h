@@ -213,7 +213,7 @@ struct partition_reader {
     /* The model's books. */
     struct sim_finished finished, committed;
     int64_t loaded_offset;
-    bool has_loaded_lags;
+    bool has_loaded_lags, has_dropped_lags;
     bool is_spent[SIM_ENTRIES]; /* a commit of at-most-once mode has passed it */
     bool has_succeeded_late[SIM_ENTRIES];
     uint8_t acknowledged_emits[SIM_ENTRIES];

@@ -41,7 +41,8 @@ static void read_position(struct sim_member *member, struct position *position) 
         if (reader->has_loaded_lags) {
             bool is_other = position->checkpoint.lag_rules != lane_lag_rules(&member->settings);
             member->sim->counts[is_other ? SIM_LAGS_OF_OTHER_RULES : SIM_LAGS_INHERITED]++;
-            reader->finished.may_repeat |= is_other || member->sim->logs_change;
+            reader->has_dropped_lags |= is_other;
+            reader->finished.may_repeat |= reader->has_dropped_lags || member->sim->logs_change;
         }
     }
 }

@@ -83,8 +83,9 @@ static void reload(struct sim_member *member) {
         if (reader == NULL) {
             continue;
         }
-        reader->finished.may_repeat |=
+        reader->has_dropped_lags |=
             reader->has_loaded_lags && rules != lane_lag_rules(&member->settings);
+        reader->finished.may_repeat |= reader->has_dropped_lags;
         TASKS_EACH (task, &reader->partition->progress) {
             const struct sim_entry *entry = sim_entry_of(reader, task);
             if (entry != NULL) {

@@ -43,10 +43,18 @@ static void answer(void *subject) {
     lane_on_refetch_ended(member->lane, refetch->problem);
 }
 
+/* A retry topic is not compacted, so with a record all before it have expired. */
+static void expire(struct sim *sim, struct sim_log *log, int64_t last) {
+    for (int64_t offset = log->topic == &sim->topics[LANE_RETRY] ? 0 : last; offset <= last;
+         offset++) {
+        log->entries[offset]->has_expired = log->entries[offset]->record->is_excused = true;
+    }
+}
+
 static void read_entry(struct sim *sim, struct sim_refetched *item) {
-    struct sim_entry *entry = item->log->entries[item->offset];
+    const struct sim_entry *entry = item->log->entries[item->offset];
     if (entry->record != NULL && sim_fault(sim, SIM_EXPIRED_STUBS, 60)) {
-        entry->has_expired = entry->record->is_excused = true;
+        expire(sim, item->log, item->offset);
     }
     item->entry = entry->record != NULL && !entry->has_expired ? entry : NULL;
 }
