@@ -6,6 +6,7 @@
 #include "base/strings.h"
 
 #define BLANKS " \t"
+#define OR_QUOTE ", or put double quotes around the value if it is meant literally"
 #define EXAMPLE "header:type is paid, refund.*"
 
 /* Parsing. */
@@ -34,6 +35,23 @@ static int take_quoted(const char **text, struct builder *value, struct error *e
     return 0;
 }
 
+/* Taken literally, these would match nothing, and after `is not` everything. */
+static int refuse_foreign(const char *value, struct error *error) {
+    if (strcspn(value, "," BLANKS) == strlen("null") &&
+        strncasecmp(value, "null", strlen("null")) == 0) {
+        return error_set(error, "a null field counts as missing; write `is not *` for a missing "
+                                "field, `is *` for one that is there, or \"null\" for that text");
+    }
+    const char *remedy = value[0] == '['   ? "a list takes no brackets; write `is a, b`"
+                         : value[0] == '^' ? "there are no regular expressions; write `is a*`"
+                         : value[0] == '!' ? "there is no `!`; write `is not a`"
+                         : value[0] == '=' ? "there is no `=`; write `is a`"
+                         : value[0] == '<' || value[0] == '>'
+                             ? "values are not compared by size; list them, as in `is 1, 2, 3`"
+                             : NULL;
+    return remedy != NULL ? error_set(error, "%s" OR_QUOTE, remedy) : 0;
+}
+
 static int take_value(const char **text, struct wildcard *wildcard, struct error *error) {
     if (MATCHES(*text, "'*", "`*", "\u201c*", "\u201d*", "\u2018*", "\u201e*")) {
         return error_set(error, "only straight double quotes protect a value; write \"...\"");
@@ -42,11 +60,13 @@ static int take_value(const char **text, struct wildcard *wildcard, struct error
         return error_set(error, "a value is missing; write \"\" for an empty one");
     }
     struct builder value = {0};
-    int result = 0;
+    int result = refuse_foreign(*text, error);
     while (result == 0 && strchr("," BLANKS, **text) == NULL) {
         char next = *(*text)++;
         if (next == '"') {
             result = take_quoted(text, &value, error);
+        } else if (next == '|') {
+            result = error_set(error, "there is no `|`; write `is a, b`" OR_QUOTE);
         } else {
             wildcard->has_star |= next == '*';
             builder_add(&value, next == '*' ? "" : &next, 1);
@@ -100,6 +120,9 @@ static int take_clause(const char **text, struct clause *clause, struct field_ta
 static int refuse_rest(const char *rest, struct error *error) {
     if (take_word(&rest, "or")) {
         return error_set(error, "there is no `or`; list values with commas, or add a route");
+    }
+    if (rest[0] == '|') {
+        return error_set(error, "there is no `|`; list values with commas, or add a route");
     }
     if (rest[0] == '#' || rest[0] == ';') {
         return error_set(error, "a comment needs a line of its own");
