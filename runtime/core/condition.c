@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/strings.h"
+#include "base/text.h"
 
 #define BLANKS " \t"
 #define OR_QUOTE ", or put double quotes around the value if it is meant literally"
@@ -133,6 +134,9 @@ static int refuse_rest(const char *rest, struct error *error) {
 
 int condition_parse(struct condition *condition, struct field_table *table, const char *text,
                     struct error *error) {
+    if (!text_is_utf8(text, strlen(text))) {
+        return error_set(error, "the text is not UTF-8; save it as UTF-8");
+    }
     do {
         if (condition->count == CLAUSES_MAX) {
             return error_set(error, "more than the limit of %d conditions", CLAUSES_MAX);

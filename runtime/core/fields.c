@@ -35,6 +35,9 @@ static char *canonical_name(const char *text, size_t length) {
 }
 
 static int understand(struct field_table *table, struct field *field, struct error *error) {
+    if (!text_is_utf8(field->name, strlen(field->name))) {
+        return error_set(error, "the field's name is not UTF-8; save it as UTF-8");
+    }
     /* A second field follows, behind something other than a comma. */
     if (MATCHES(field->name, "*[ ;+|&]json:/*", "*[ ;+|&]key-json:/*", "*[ ;+|&]header:*", "*;",
                 "*[;+|&]key", "*[;+|&] key", "*[;+|&]topic", "*[;+|&] topic")) {

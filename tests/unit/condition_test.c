@@ -118,6 +118,7 @@ static const char *const mistakes[][2] = {
     {"key is a|b", "there is no `|`"},
     {"key is \"a\"|\"b\"", "there is no `|`"},
     {"key is a || key is b", "there is no `|`"},
+    {"json:/city is Z\xfcrich", "save it as UTF-8"},
     {"key is a b", "text follows a value"},
     {"key is a # refunds", "a line of its own"},
 };

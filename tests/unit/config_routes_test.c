@@ -117,6 +117,13 @@ START_TEST(a_mistake_names_the_routes_own_line) {
 }
 END_TEST
 
+START_TEST(fields_must_be_in_utf8) {
+    ASSERT_HAS(checked(BASE "ordering = json:/z\xfcrich\n"), "save it as UTF-8");
+    ASSERT_HAS(checked(ROUTE "dedup.id = header:z\xfcrich\n"), "save it as UTF-8");
+    ASSERT_LACKS(checked(BASE "ordering = json:/z\u00fcrich\n"), "UTF-8");
+}
+END_TEST
+
 START_TEST(a_hundred_routes_are_the_limit) {
     const char *text = BASE;
     for (int i = 0; i < 100; i++) {
@@ -191,6 +198,7 @@ Suite *test_suite(void) {
     add_scenario(suite, each_route_has_the_defaults_of_its_own_handler, "sanitize");
     add_scenario_loop(suite, a_mistake_names_the_routes_own_line, "sanitize", COUNT_OF(mistakes));
     add_scenario(suite, a_hundred_routes_are_the_limit, "");
+    add_scenario(suite, fields_must_be_in_utf8, "");
     add_scenario_loop(suite, check_hides_a_routes_secrets, "", COUNT_OF(showings));
     add_scenario(suite, variables_set_a_routes_keys_and_what_it_inherits, "");
     add_scenario_loop(suite, routes_reload_but_their_ids_and_the_ordering_do_not, "sanitize",
