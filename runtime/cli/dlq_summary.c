@@ -42,8 +42,8 @@ static void print_kinds(const struct summary *summary) {
         has_routes |= summary->kinds[i].route[0] != '\0';
     }
     struct table table = {.alignment = has_routes ? "rlllll" : "rllll"};
-    table_add_row(&table, has_routes ? "COUNT|ROUTE" : "COUNT");
-    table_add_row(&table, "REASON|FIRST|LAST|ERROR");
+    table_add_row(&table, has_routes ? "COUNT|ROUTE|REASON|FIRST|LAST|ERROR"
+                                     : "COUNT|REASON|FIRST|LAST|ERROR");
     int64_t rest = summary->count;
     for (size_t i = 0; i < MIN(summary->kind_count, KINDS_ON_SCREEN); i++) {
         const struct error_kind *kind = &summary->kinds[i];
