@@ -58,6 +58,15 @@ static bool has_key(const struct strings *wanted, struct bytes key) {
     return wanted->count == 0;
 }
 
+static bool has_route(const struct strings *wanted, const char *route) {
+    for (size_t i = 0; i < wanted->count; i++) {
+        if (strcasecmp(wanted->items[i], route) == 0) {
+            return true;
+        }
+    }
+    return wanted->count == 0;
+}
+
 static bool error_matches(const char *wanted, const char *error) {
     if (strcasestr(error, wanted) != NULL) {
         return true;
@@ -74,7 +83,7 @@ bool filter_matches(const struct filter *filter, const struct letter *letter) {
            (filter->reasons == NULL ||
             is_listed(filter->reasons, letter->reason, strlen(letter->reason))) &&
            (filter->sources.count == 0 || strings_have(&filter->sources, letter->record.topic)) &&
-           (filter->routes.count == 0 || strings_have(&filter->routes, letter->route)) &&
+           has_route(&filter->routes, letter->route) &&
            has_key(&filter->keys, letter->record.key) &&
            (filter->error == NULL || error_matches(filter->error, letter->error));
 }

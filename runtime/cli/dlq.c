@@ -151,6 +151,28 @@ static int check_replay(const struct config *config, const struct query *query,
     return check_topic(config, query, error);
 }
 
+/* Only a note, since letters outlast the route that wrote them. */
+static void note_unknown_routes(const struct dlq_scan *scan) {
+    const struct config *config = scan->config;
+    const struct strings *wanted = &scan->query.filter.routes;
+    if (wanted->count == 1 && scan->found + scan->replayed > 0) {
+        return;
+    }
+    for (size_t i = 0; i < wanted->count; i++) {
+        if (config_route(config, wanted->items[i]) != NULL) {
+            continue;
+        }
+        print_line(stderr, "The config has no route named %.60s.", wanted->items[i]);
+        fputs(config->route_count > 1 ? "Its routes are "
+                                      : "It has no routes; leave out --route.\n",
+              stderr);
+        for (size_t j = 0; j < config->route_count && config->route_count > 1; j++) {
+            fprintf(stderr, "%s%s", config->routes[j]->route_name,
+                    j + 1 < config->route_count ? ", " : ".\n");
+        }
+    }
+}
+
 static enum exit_status run_dlq(struct invocation *invocation) {
     const char *name = invocation->operands[0];
     enum exit_status (*job)(struct dlq_scan *, const struct dlq_options *) =
@@ -183,6 +205,9 @@ static enum exit_status run_dlq(struct invocation *invocation) {
     enum exit_status status = dlq_scan_open(scan, config, &query, &error) == 0
                                   ? job(scan, &options)
                                   : cli_fail(EXIT_FAILED, "%s", error.text);
+    if (status == EXIT_DONE) {
+        note_unknown_routes(scan);
+    }
     dlq_scan_close(scan);
     free(scan);
     return finish_output(status);

@@ -69,7 +69,7 @@ void config_free(struct config *config) {
 
 const struct config *config_route(const struct config *config, const char *name) {
     for (size_t i = 0; i < config->route_count; i++) {
-        if (strcmp(config->routes[i]->route_name, name) == 0) {
+        if (strcasecmp(config->routes[i]->route_name, name) == 0) {
             return config->routes[i];
         }
     }

@@ -68,9 +68,10 @@ static json_t *set_route_paused(struct server *server, const struct target *targ
             return NULL;
         }
     }
+    const char *name = config_route(server->config, target->route)->route_name;
     LANES_EACH (wired, server) {
         if (aims_at(target, wired)) {
-            lane_set_route_paused(wired->lane, target->route, paused);
+            lane_set_route_paused(wired->lane, name, paused);
         }
     }
     return json_object();

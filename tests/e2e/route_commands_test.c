@@ -33,7 +33,7 @@ START_TEST(a_paused_route_waits_while_the_others_go_on) {
     ASSERT_SAYS(weir, 1, "no route named refund;", "pause", "--route", "refund");
     ASSERT_SAYS(weir, 1, "handler = ignore", "pause", "--route", "noise");
     ASSERT_SAYS(weir, 2, "not both", "pause", "--route", "refunds", the.topic, "0");
-    ASSERT_SAYS(weir, 0, "Paused", "pause", "--route", "refunds");
+    ASSERT_SAYS(weir, 0, "Paused", "pause", "--route", "Refunds");
     ck_assert(json_is_true(json_object_get(refunds_in(weir, "retry"), "paused")));
     PRODUCE(.key = "refund-1", .value = "");
     PRODUCE(.key = "noise", .value = "");
@@ -73,7 +73,9 @@ START_TEST(dead_letters_are_counted_listed_and_replayed_by_route) {
     ASSERT_HAS(lines, "\"route\":\"refunds\"");
     ASSERT_SAYS(NULL, 1, "2 records: 2 rejected", "try", file_with("lines", lines));
     ck_assert_int_eq(OPEN_LETTERS("--route", "refunds", "--route", "default"), 3);
-    ck_assert_int_eq(REPLAY("--route", "refunds"), 2);
+    ASSERT_SAYS(NULL, 0, "named refund.\nIts routes are refunds, noise, default.\n", "dlq", "list",
+                "--route", "refund");
+    ck_assert_int_eq(REPLAY("--route", "REFUNDS"), 2);
     ck_assert_int_eq(OPEN_LETTERS("--route", "refunds"), 0);
     ck_assert_int_eq(open_letters(), 1);
 }
