@@ -43,6 +43,7 @@ void lane_set_settings(struct lane *lane, const struct lane_settings *settings) 
     if (reroutes) {
         dispatch_withdraw_all(&lane->dispatcher); /* a task at the gate has its old route's id */
     }
+    steering_end_lost_pauses(context, &settings->scheduling);
     context->settings = *settings;
     context->settings.routing.never_twice = lane->round.rules->never_twice;
     context->settings.routing.transactional = lane->round.rules->transactional;

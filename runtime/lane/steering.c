@@ -27,6 +27,28 @@ bool steering_pause(struct dispatcher *dispatcher, struct owned_set *set,
     return true;
 }
 
+static bool makes_calls(const struct scheduler_settings *settings, const char *name) {
+    for (size_t i = 0; i < settings->route_count; i++) {
+        if (strcmp(settings->routes[i].name, name) == 0) {
+            return !settings->routes[i].ignores;
+        }
+    }
+    return false;
+}
+
+void steering_end_lost_pauses(struct lane_context *context, const struct scheduler_settings *next) {
+    for (size_t i = 0; i < context->scheduler.route_count; i++) {
+        struct route *route = context->scheduler.current_routes[i];
+        if (route->paused && !makes_calls(next, route->settings.name)) {
+            route->paused = false;
+            log_warn(&context->about,
+                     "route %s was paused, and the reload has removed it, renamed it or set it to "
+                     "ignore: its records are released to the routes that now match them",
+                     route->settings.name);
+        }
+    }
+}
+
 bool steering_pause_route(struct dispatcher *dispatcher, const char *name, bool paused) {
     struct lane_context *context = dispatcher->context;
     for (size_t i = 0; i < context->scheduler.route_count; i++) {

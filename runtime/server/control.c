@@ -40,8 +40,7 @@ static void refuse_partial_resume(const struct wired_lane *wired, struct error *
               lane_name(wired->id), lane_name(wired->id));
 }
 
-static int check_route(const struct config *config, const char *name, bool paused,
-                       struct error *error) {
+static int check_route(const struct config *config, const char *name, struct error *error) {
     const struct config *route = config_route(config, name);
     if (config->route_count == 1) {
         return error_set(error, "this instance has no routes; leave out --route");
@@ -50,7 +49,7 @@ static int check_route(const struct config *config, const char *name, bool pause
         return error_set(
             error, "this instance has no route named %.60s; `weir status` lists its routes", name);
     }
-    if (route->ignores && paused) {
+    if (route->ignores) {
         return error_set(error, "the route %s has handler = ignore, so it makes no calls to pause",
                          name);
     }
@@ -59,7 +58,7 @@ static int check_route(const struct config *config, const char *name, bool pause
 
 static json_t *set_route_paused(struct server *server, const struct target *target, bool paused,
                                 struct error *error) {
-    if (check_route(server->config, target->route, paused, error) != 0) {
+    if (check_route(server->config, target->route, error) != 0) {
         return NULL;
     }
     LANES_EACH (wired, server) {

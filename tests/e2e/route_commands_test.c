@@ -32,6 +32,7 @@ START_TEST(a_paused_route_waits_while_the_others_go_on) {
     WAIT_FOR_VALUE(running_partitions(weir, "main") + running_partitions(weir, "retry"), 2);
     ASSERT_SAYS(weir, 1, "no route named refund;", "pause", "--route", "refund");
     ASSERT_SAYS(weir, 1, "handler = ignore", "pause", "--route", "noise");
+    ASSERT_SAYS(weir, 1, "handler = ignore", "resume", "--route", "noise");
     ASSERT_SAYS(weir, 2, "not both", "pause", "--route", "refunds", the.topic, "0");
     ASSERT_SAYS(weir, 0, "Paused", "pause", "--route", "Refunds");
     ck_assert(json_is_true(json_object_get(refunds_in(weir, "retry"), "paused")));
@@ -53,6 +54,21 @@ START_TEST(a_paused_route_waits_while_the_others_go_on) {
         1);
     ASSERT_SAYS(weir, 0, "Resumed", "resume");
     ck_assert(json_is_false(json_object_get(refunds_in(weir, "retry"), "paused")));
+    stop_weir(weir);
+}
+
+START_TEST(a_reload_that_ends_a_pause_says_so) {
+    begin();
+    struct instance *weir = start_weir();
+    WAIT_FOR_VALUE(running_partitions(weir, "main"), 1);
+    ASSERT_SAYS(weir, 0, "Paused", "pause", "--route", "refunds");
+    PRODUCE(.key = "refund-1", .value = "");
+    PRODUCE(.key = "order-1", .value = "");
+    WAIT_UNTIL(has_succeeded(0, 1));
+    ck_assert_int_eq(
+        system(formatted("sed -i s/route.refunds/route.returns/ %s", weir->config_path)), 0);
+    WAIT_UNTIL(has_succeeded(0, 0));
+    WAIT_UNTIL(has_logged(weir, "route refunds was paused, and the reload has removed it"));
     stop_weir(weir);
 }
 
@@ -115,6 +131,7 @@ START_TEST(status_says_that_records_wait_for_the_registry) {
 Suite *test_suite(void) {
     Suite *suite = suite_create("route commands");
     add_scenario(suite, a_paused_route_waits_while_the_others_go_on, "sanitize");
+    add_scenario(suite, a_reload_that_ends_a_pause_says_so, "");
     add_scenario(suite, dead_letters_are_counted_listed_and_replayed_by_route, "");
     add_scenario(suite, check_opens_each_handler_and_names_a_route_out_of_reach, "");
     add_scenario(suite, status_says_that_records_wait_for_the_registry, "");
