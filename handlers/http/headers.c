@@ -253,6 +253,20 @@ static void add_query_of_headers(struct header_lines *lines, const weir_record *
     add_line(lines, "");
 }
 
+/* A key that decodes to a string is sent as that string's text, like a key without a schema. */
+static void add_key(struct header_lines *lines, const weir_record *record) {
+    weir_bytes key = record->key;
+    struct raw_json json;
+    char *text = NULL;
+    if (record->key_is_decoded && raw_json_read(&json, key.data, key.size) &&
+        raw_json_is(json, '"')) {
+        text = xmalloc(raw_json_size(json));
+        key = (weir_bytes){text, raw_json_unquote(json, text)};
+    }
+    add_encoded(lines, "Weir-Key", "", key, is_unreserved);
+    free(text);
+}
+
 static void add_record(struct header_lines *lines, const weir_record *record) {
     add_encoded(lines, "Weir-Topic", "", bytes_of(record->topic), is_unreserved);
     add_number(lines, "Weir-Partition: ", record->partition);
@@ -260,7 +274,7 @@ static void add_record(struct header_lines *lines, const weir_record *record) {
     add_number(lines, "Weir-Timestamp: ", record->timestamp_ms);
     add_number(lines, "Weir-Attempt: ", record->attempt);
     if (record->key.data != NULL) {
-        add_encoded(lines, "Weir-Key", "", record->key, is_unreserved);
+        add_key(lines, record);
     }
     if (record->value.data == NULL) {
         add_line(lines, "Weir-Null: 1");

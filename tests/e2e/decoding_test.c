@@ -106,8 +106,17 @@ START_TEST(an_app_gets_json_in_either_format) {
                 .value_size = values[i].size,
                 .headers = HEADERS({.name = "format", .value = "json"}));
     }
+    struct bytes keys[] = {framed(AVRO_STRING, "\6o\"3", 4), values[1], avro};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        PRODUCE(.key = keys[i].data, .key_size = keys[i].size, .value = "");
+    }
+    PRODUCE(.key = "\"k\"", .value = "");
     struct instance *weir = start_weir();
     WAIT_UNTIL(all_is_committed());
+    ck_assert_str_eq(header_of(4, "Weir-Key"), "o%223");
+    ck_assert_str_eq(header_of(5, "Weir-Key"), "7");
+    ck_assert_str_eq(header_of(6, "Weir-Key"), "%7B%22id%22%3A%22a%22%2C%22do%22%3A%22x%22%7D");
+    ck_assert_str_eq(header_of(7, "Weir-Key"), "%22k%22");
     ck_assert_str_eq(app_request(0).body, "{\"id\":\"a\",\"do\":\"x\"}");
     ck_assert_str_eq(app_request(1).body, "\"k\"");
     ck_assert_str_eq(header_of(0, "Content-Type"), "application/json");
