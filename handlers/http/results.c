@@ -289,13 +289,56 @@ static int read_result(const struct http_request *request, struct raw_json json,
                : emit_all(request->call, request->records[index], members.values[EMIT], error);
 }
 
-static bool looks_like_results(struct raw_json json) {
-    struct raw_json first = {0};
+/* It has only a result's members, and a verdict that is not ok. */
+static bool looks_like_failure(struct raw_json json) {
     struct members members;
-    return raw_json_is(json, '[') && raw_json_next(json, &first) &&
-           read_members(first, result_names, &members, &(struct error){0}) == 0 &&
+    struct error unused;
+    weir_verdict verdict;
+    return raw_json_is(json, '{') && read_members(json, result_names, &members, &unused) == 0 &&
+           !members.has_others && read_verdict(&members, &verdict, &unused) == 0 &&
+           verdict != WEIR_OK;
+}
+
+static bool looks_like_listed(struct raw_json json) {
+    struct members members;
+    struct error unused;
+    return raw_json_is(json, '{') && read_members(json, result_names, &members, &unused) == 0 &&
            members.values[INDEX].start != NULL &&
            (members.values[VERDICT].start != NULL || members.values[EMIT].start != NULL);
+}
+
+static bool looks_like_results(struct raw_json json) {
+    for (struct raw_json item = {0}; raw_json_is(json, '[') && raw_json_next(json, &item);) {
+        if (looks_like_listed(item) || looks_like_failure(item)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool has_member_that(bool (*test)(struct raw_json), struct raw_json json) {
+    for (struct raw_json item = {0}; raw_json_is(json, '{') && raw_json_next(json, &item);) {
+        if (raw_json_next(json, &item) && test(item)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Results, one of them, or an envelope around them. */
+static bool holds_results(struct raw_json json) {
+    return looks_like_results(json) || looks_like_listed(json) ||
+           has_member_that(looks_like_results, json);
+}
+
+/* For an object without "results", which would otherwise be a success. */
+static int refuse_misplaced(struct raw_json json, struct error *error) {
+    if (looks_like_failure(json)) {
+        return error_set(error, "it is a bare result; send {\"results\":[{\"index\":0,...}]}");
+    }
+    return has_member_that(holds_results, json)
+               ? error_set(error, "they are under another name; send {\"results\":[...]}")
+               : 0;
 }
 
 static int read_results(const struct http_request *request, struct raw_json json,
@@ -309,7 +352,7 @@ static int read_results(const struct http_request *request, struct raw_json json
     }
     struct raw_json results = members.values[0];
     if (results.start == NULL) {
-        return 0;
+        return refuse_misplaced(json, error);
     }
     if (!raw_json_is(results, '[')) {
         return error_set(error, "\"results\" is not an array");
