@@ -13,6 +13,7 @@
 #define CALLS_TO_JUDGE_BY 20
 #define DEAD_LETTER_NEWS_MS 300000
 #define HOUR_MS 3600000
+#define SLOW_WRITE_MS 1000
 /* A pool or a rate counts as used up from this share on. */
 #define SATURATED 0.8
 /* A pool is sized to be this busy, which leaves room to catch up. */
@@ -861,6 +862,24 @@ static bool find_limit(struct rule_context *context) {
            find_flapping_breaker(context) || find_small_pool(context);
 }
 
+/* A write has no obstacle until it times out, which is how one to a missing topic ends. */
+static bool find_waiting_write(struct rule_context *context, const struct partition_view *behind) {
+    const struct holder *holder = &behind->holder;
+    if (!behind->has_holder || holder->destination == TO_NOWHERE || holder->state == TASK_STAGED ||
+        -holder->due_in_ms < SLOW_WRITE_MS) {
+        return false;
+    }
+    conclude(context, "write_waiting",
+             "%s[%d] is held at offset %" PRId64 " by a write that Kafka has not acknowledged: %s.",
+             behind->topic, behind->partition, holder->offset,
+             holder->destination == TO_DLQ     ? "its dead letter"
+             : holder->destination == TO_RETRY ? "its copy for the retry topic"
+                                               : "what the handler emitted");
+    cite_holder(context, holder);
+    return advise(context, "Check that the topic exists, and that its partitions have leaders. "
+                           "More workers or instances will not help.");
+}
+
 /* Why a lane that nothing stops is behind, if it is. With `held`, a record or a route is already
  * known to hold a watermark, and only the limits of the routes that go on are reported. */
 static void find_bottleneck(struct rule_context *context, bool held) {
@@ -877,7 +896,8 @@ static void find_bottleneck(struct rule_context *context, bool held) {
     }
     bool is_flooded = find_flood(context);
     find_imbalance(context);
-    if (for_each_route(context, find_limit, ABOUT_RUNNING) || held || find_hot_key(context) ||
+    if (for_each_route(context, find_limit, ABOUT_RUNNING) || held ||
+        find_waiting_write(context, behind) || find_hot_key(context) ||
         find_strict_order(context) || is_flooded) {
         return;
     }

@@ -214,6 +214,18 @@ START_TEST(idle_workers_point_at_keys_order_or_buffer) {
 }
 END_TEST
 
+START_TEST(a_write_that_waits_is_named) {
+    struct holder *holder = fall_behind(main_lane, 0, 1000, 9000);
+    holder->state = TASK_WAITING;
+    holder->destination = TO_OUTPUT;
+    holder->due_in_ms = -5;
+    ck_assert_str_eq(codes(), "behind");
+    holder->due_in_ms = -5000;
+    ck_assert_str_eq(codes(), "write_waiting");
+    ASSERT_HAS(diagnosis.items[0].cause, "what the handler emitted");
+}
+END_TEST
+
 START_TEST(one_busy_worker_on_one_key_is_a_hot_key) {
     fall_behind(main_lane, 0, 1000, 0);
     main_lane->most_calls = main_lane->metrics.workers = 1;
@@ -578,6 +590,7 @@ Suite *test_suite(void) {
     tcase_add_test(cases, a_busy_pool_that_keeps_up_is_no_trouble);
     tcase_add_test(cases, a_rate_limit_is_named_before_the_pool);
     tcase_add_test(cases, idle_workers_point_at_keys_order_or_buffer);
+    tcase_add_test(cases, a_write_that_waits_is_named);
     tcase_add_test(cases, one_busy_worker_on_one_key_is_a_hot_key);
     tcase_add_test(cases, the_queue_behind_a_poison_record_is_not_a_hot_key);
     tcase_add_test(cases, an_outage_is_neither_poison_nor_a_small_pool);
