@@ -862,6 +862,17 @@ static bool find_limit(struct rule_context *context) {
            find_flapping_breaker(context) || find_small_pool(context);
 }
 
+/* `route` is NULL if there is only the default. */
+static void advise_on_slow_call(struct rule_context *context, const struct route_view *route) {
+    const struct route_view *own = context->lane->route_count == 1 ? context->lane->routes : route;
+    advise(
+        context,
+        own != NULL && own->outlasts_deadline
+            ? "Other keys go on. At %s the request becomes overdue, and it goes on through `grace`."
+            : "Other keys go on, and %s ends the call.",
+        setting_name(context, route, "deadline").text);
+}
+
 /* A write has no obstacle until it times out, which is how one to a missing topic ends. */
 static bool find_waiting_write(struct rule_context *context, const struct partition_view *behind) {
     const struct holder *holder = &behind->holder;
@@ -920,8 +931,7 @@ static void find_bottleneck(struct rule_context *context, bool held) {
                  "%s[%d] is held at offset %" PRId64 " by a call that is still running.",
                  behind->topic, behind->partition, behind->holder.offset);
         cite_holder(context, &behind->holder);
-        advise(context, "Other keys go on, and %s ends the call.",
-               setting_name(context, lane_view_route(lane, behind->holder.route), "deadline").text);
+        advise_on_slow_call(context, lane_view_route(lane, behind->holder.route));
     } else if (!behind->has_holder) {
         conclude(context, "not_delivered",
                  "Kafka is delivering nothing of %s[%d], although there is room for it.",

@@ -189,6 +189,27 @@ static void add_partition_problems(const struct owned_set *set, struct problems 
     }
 }
 
+/* Returns the first route whose breaker is open, if there are several routes. */
+static const char *describe_open_breakers(const struct lane_view *view, struct error *text) {
+    const char *first = NULL;
+    size_t others = 0;
+    for (size_t i = 0; i < view->route_count && view->route_count > 1; i++) {
+        if (view->routes[i].breaker == BREAKER_OPEN) {
+            others += first != NULL;
+            first = first != NULL ? first : view->routes[i].name;
+        }
+    }
+    error_set(
+        text,
+        "the breaker is open: a dependency seems to be down, and one record at a time probes it");
+    if (others > 0) {
+        error_wrap(text, "route %s and %zu more", first, others);
+    } else if (first != NULL) {
+        error_wrap(text, "route %s", first);
+    }
+    return first;
+}
+
 static void add_lane_problems(const struct rebalances *rebalances, const struct drains *drains,
                               const struct retry_scan *scan, const struct inspections *inspections,
                               struct lane_view *view) {
@@ -198,8 +219,8 @@ static void add_lane_problems(const struct rebalances *rebalances, const struct 
     bool unsettled =
         membership->state == MEMBER_JOINING || !list_is_empty(&rebalances->events) ||
         (is_subscribed(membership) && rebalances->partitions->count_by_stage[STAGE_CONFIRMING] > 0);
-    const char *open_breaker =
-        "the breaker is open: a dependency seems to be down, and one record at a time probes it";
+    struct error open_breaker;
+    const char *stopped_route = describe_open_breakers(view, &open_breaker);
     const struct {
         enum problem_kind kind;
         const char *text;
@@ -211,7 +232,7 @@ static void add_lane_problems(const struct rebalances *rebalances, const struct 
         {PROBLEM_STORE, drains->dispatcher->store_problem},
         {PROBLEM_REGISTRY,
          inspections->context->scheduler.unplaced_count > 0 ? inspections->problem : NULL},
-        {PROBLEM_BREAKER, view->breaker == BREAKER_OPEN ? open_breaker : NULL},
+        {PROBLEM_BREAKER, view->breaker == BREAKER_OPEN ? open_breaker.text : NULL},
         {PROBLEM_COMMIT,
          round->is_slow ? "a commit is waiting for its coordinator or database" : NULL},
         {PROBLEM_COMMIT, drains->has_failed ? "the final commit failed" : NULL},
@@ -219,6 +240,11 @@ static void add_lane_problems(const struct rebalances *rebalances, const struct 
     for (size_t i = 0; i < COUNT_OF(candidates); i++) {
         if (candidates[i].text != NULL) {
             problems_add(problems, candidates[i].kind, "%s", candidates[i].text);
+        }
+    }
+    for (size_t i = 0; i < problems->count && stopped_route != NULL; i++) {
+        if (problems->items[i].kind == PROBLEM_BREAKER) {
+            memcpy(problems->items[i].route, stopped_route, ROUTE_NAME_SIZE);
         }
     }
     if (round->problem != NULL) {
@@ -286,6 +312,7 @@ static struct route_view view_route(const struct lane_context *context, const st
     const struct route_settings *settings = &route->settings;
     struct route_view view = {
         .ignores = settings->ignores,
+        .outlasts_deadline = calls_become_overdue(settings->times),
         .attempts = settings->attempts,
         .rate = settings->rate,
         .call_limit_ms = settings->times.cancel_ms + settings->times.return_ms,

@@ -145,6 +145,7 @@ enum drain_state {
 struct route_view {
     char name[ROUTE_NAME_SIZE];
     bool ignores;
+    bool outlasts_deadline; /* its calls are requests, which go on through the grace */
     int32_t attempts;
     int64_t rate, call_limit_ms;          /* the latter is deadline + grace */
     enum limit_reason limit_reason;       /* of metrics.concurrency_limit */

@@ -72,6 +72,16 @@ START_TEST(a_reload_that_ends_a_pause_says_so) {
     stop_weir(weir);
 }
 
+START_TEST(an_open_breaker_is_named_by_its_route) {
+    begin();
+    for (int i = 0; i < 30; i++) {
+        PRODUCE(.key = formatted("refund-%d", i), .value = "unavailable");
+    }
+    struct instance *weir = start_weir();
+    WAIT_UNTIL(status_mentions(weir, "route refunds: the breaker is open"));
+    stop_weir(weir);
+}
+
 START_TEST(dead_letters_are_counted_listed_and_replayed_by_route) {
     begin();
     PRODUCE(.key = "refund-1", .value = "reject");
@@ -132,6 +142,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("route commands");
     add_scenario(suite, a_paused_route_waits_while_the_others_go_on, "sanitize");
     add_scenario(suite, a_reload_that_ends_a_pause_says_so, "");
+    add_scenario(suite, an_open_breaker_is_named_by_its_route, "");
     add_scenario(suite, dead_letters_are_counted_listed_and_replayed_by_route, "");
     add_scenario(suite, check_opens_each_handler_and_names_a_route_out_of_reach, "");
     add_scenario(suite, status_says_that_records_wait_for_the_registry, "");

@@ -450,7 +450,10 @@ START_TEST(advice_names_the_routes_own_settings) {
     struct holder *retry = fall_behind(retry_lane, 0, 1, 0);
     memcpy(retry->route, add_routes(retry_lane)->name, sizeof retry->route);
     ck_assert_str_eq(codes(), "poison_record slow_call");
-    ASSERT_HAS(diagnosis.items[1].advice, "[route.refunds] retry.deadline");
+    ASSERT_HAS(diagnosis.items[1].advice, "[route.refunds] retry.deadline ends the call");
+    retry_lane->routes[0].outlasts_deadline = true;
+    codes();
+    ASSERT_HAS(diagnosis.items[1].advice, "retry.deadline the request becomes overdue");
 }
 END_TEST
 
