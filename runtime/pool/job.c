@@ -1,4 +1,5 @@
 /* How a job leaves a slot. Poll thread only. */
+#include <inttypes.h>
 #include <weir.h>
 
 #include "pool/internal.h"
@@ -53,6 +54,18 @@ static bool may_be_overdue(const struct host_process *host, const struct slot *s
            pool->overdue_jobs + pool->batch <= overdue_jobs_limit(pool);
 }
 
+static void warn_of_overdue(const struct pool *pool) {
+    struct error text;
+    error_set(&text,
+              "a request is overdue: the app has not answered within the deadline of %" PRId64
+              "ms; weir listens for up to %" PRId64 "ms more",
+              pool->times.overdue_ms, pool->times.cancel_ms - pool->times.overdue_ms);
+    if (pool_has_route(pool)) {
+        error_wrap(&text, "route %s", pool_config(pool)->route_name);
+    }
+    log_warn(ABOUT_POOL(pool), "%s", text.text);
+}
+
 void job_make_overdue(struct host_process *host, struct slot *slot) {
     struct pool *pool = host->pool;
     struct job *job = slot->job;
@@ -66,6 +79,9 @@ void job_make_overdue(struct host_process *host, struct slot *slot) {
         pool->overdue_calls.now++;
         pool->overdue_calls.ever++;
         slots_take_back_permit(&host->slots, slot);
+        if (calls_become_overdue(pool->times)) {
+            warn_of_overdue(pool);
+        }
     }
 }
 

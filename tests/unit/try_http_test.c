@@ -108,6 +108,8 @@ START_TEST(it_says_what_it_waits_for_when_the_app_does_not_answer) {
     const char *output = try_value("stall=");
     ASSERT_HAS(output, "line 1: waiting for the app to answer, for up to 2.1s ([main] deadline)\n");
     ASSERT_HAS(output, "line 1 is past its deadline; waiting up to 1.0s more ([main] grace)");
+    ASSERT_HAS(output,
+               "a request is overdue: the app has not answered within the deadline of 2100ms");
     expect_outcome(output, 1, "timeout", "");
 }
 END_TEST
