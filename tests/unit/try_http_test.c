@@ -78,6 +78,8 @@ END_TEST
 START_TEST(a_format_must_be_known_and_needs_an_app) {
     ASSERT_HAS(try_without_config("--handler http://127.0.0.1:1/ --format xml", "{}"),
                "raw, json or cloudevents\nexit 2");
+    ASSERT_HAS(try_without_config("--handler 127.0.0.1:1/orders", "{}"),
+               "write http://127.0.0.1:1/orders\nexit 2");
     ASSERT_HAS(try_without_config("--handler a.so --format json", "{}"), "or remove it\nexit 2");
 }
 END_TEST

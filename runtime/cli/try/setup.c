@@ -160,6 +160,11 @@ struct config *try_load_config(struct invocation *invocation) {
     if (handler != NULL && is_http_url(handler)) {
         return invocation->config = load_config(invocation, handler, needs_file);
     }
+    if (handler != NULL && access(handler, F_OK) != 0 && strstr(handler, "://") == NULL &&
+        MATCHES(handler, "*:[0-9]*", "localhost", "localhost/*", "[0-9]*.[0-9]*.[0-9]*.[0-9]*")) {
+        cli_fail(EXIT_USAGE, "--handler names no file; for an app, write http://%s", handler);
+        return NULL;
+    }
     struct config *config = invocation->config =
         handler != NULL && !needs_file ? default_config(cli_option(invocation, "batch"))
                                        : load_config(invocation, NULL, true);
