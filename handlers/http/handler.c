@@ -1,5 +1,5 @@
 /* The HTTP handler: posts records to an app, and turns its replies into verdicts. It is an ordinary
- * plugin with pending calls, which weir loads when [main] handler is a URL. */
+ * plugin with pending calls, which weir loads when a handler is a URL. */
 #include <pthread.h>
 
 #include "base/alloc.h"
@@ -37,8 +37,8 @@ static void post_records(weir_call *call, const weir_record *const *records, siz
     }
     weir_error(call,
                "not sent: percent-encoded, the key and headers exceed the HTTP handler's limit of "
-               "%dKB; carry such data in the value, or set [handler] format = json",
-               RECORD_HEADERS_MAX / 1024);
+               "%dKB; carry such data in the value, or set %s = json",
+               RECORD_HEADERS_MAX / 1024, settings_place(&client.settings, "format").text);
     request_free(request);
     weir_complete(call, WEIR_REJECT);
 }
@@ -69,7 +69,7 @@ static weir_verdict open_client(weir_call *call) {
         verdict = judge_probe(call, &client.settings, NULL);
     }
     if (verdict == WEIR_OK) {
-        settings_warn_of_unknown(call);
+        settings_warn_of_unknown(&client.settings, call);
     } else {
         settings_free(&client.settings);
     }

@@ -27,6 +27,9 @@ struct http_settings {
     bool url_is_secret; /* any part of it may be one */
     const char *folder; /* of the config file, for relative paths; or NULL */
     const char *group;
+    const char *route;     /* NULL for the default */
+    const char *inherited; /* the keys that the route has from elsewhere, each between line feeds */
+    bool is_shared;        /* a plugin reads [handler] too */
     enum http_format format;
     int64_t batch_bytes;
     const char *id_header; /* or NULL */
@@ -44,8 +47,12 @@ struct http_settings {
 bool settings_read(struct http_settings *settings, weir_call *call);
 void settings_free(struct http_settings *settings);
 
+/* Where the config has that key, or should get it: "[handler] KEY" or "[route.NAME] handler.KEY".
+ * The key "url" stands for `handler` itself. */
+struct error settings_place(const struct http_settings *settings, const char *key);
+
 /* Only a warning, since any WEIR_HANDLER_* variable in the environment becomes a key. */
-void settings_warn_of_unknown(weir_call *call);
+void settings_warn_of_unknown(const struct http_settings *settings, weir_call *call);
 
 /* What a call posts. One thread has it at a time. */
 struct http_request {

@@ -18,6 +18,7 @@
 
 /* Says why, and is false. */
 #define REFUSE(...) (weir_error(__VA_ARGS__), false)
+#define PLACE(key) settings_place(settings, key).text
 #define FIELD(name) .offset = offsetof(struct http_settings, name)
 
 enum key_type {
@@ -41,9 +42,12 @@ static const struct http_key {
     weir_verdict verdict; /* for KEY_STATUSES, in place of the offset */
     const char *fallback;
 } keys[] = {
-    {"url", KEY_URL, FIELD(url)},                             /* from weir */
     {"config.folder", KEY_TEXT, FIELD(folder)},               /* from weir */
     {"config.group", KEY_TEXT, FIELD(group), .fallback = ""}, /* from weir */
+    {"config.route", KEY_TEXT, FIELD(route)},                 /* from weir, as are the next two */
+    {"config.inherited", KEY_TEXT, FIELD(inherited)},
+    {"config.shared", KEY_SWITCH, FIELD(is_shared)},
+    {"url", KEY_URL, FIELD(url)}, /* from weir */
     {"format", KEY_FORMAT, FIELD(format)},
     {"batch.bytes", KEY_SIZE, FIELD(batch_bytes), .fallback = "1MB"},
     {"id.header", KEY_HEADER_NAME, FIELD(id_header)},
@@ -80,7 +84,25 @@ static bool is_reserved(const char *header) {
     return has_prefix(header, "weir-");
 }
 
-static bool check_url(weir_call *call, const char *url) {
+static bool is_inherited(const struct http_settings *settings, const char *key) {
+    struct error line;
+    error_set(&line, "\n%s\n", key);
+    return settings->inherited != NULL && strstr(settings->inherited, line.text) != NULL;
+}
+
+struct error settings_place(const struct http_settings *settings, const char *key) {
+    bool is_url = strcmp(key, "url") == 0;
+    struct error place;
+    if (settings->route != NULL && !is_inherited(settings, key)) {
+        error_set(&place, "[route.%s] handler%s%s", settings->route, is_url ? "" : ".",
+                  is_url ? "" : key);
+    } else {
+        error_set(&place, "%s%s", is_url ? "[main] handler" : "[handler] ", is_url ? "" : key);
+    }
+    return place;
+}
+
+static bool check_url(const struct http_settings *settings, weir_call *call, const char *url) {
     if (url == NULL) {
         return REFUSE(call,
                       "there is no URL; set [main] handler to the app's http:// or https:// URL");
@@ -89,45 +111,48 @@ static bool check_url(weir_call *call, const char *url) {
     CURLUcode code = curl_url_set(parsed, CURLUPART_URL, url, 0);
     curl_url_cleanup(parsed);
     if (code != CURLUE_OK) {
-        return REFUSE(call, "[main] handler is not a URL like http://127.0.0.1:8080/orders: %s",
+        return REFUSE(call, "%s is not a URL like http://127.0.0.1:8080/orders: %s", PLACE("url"),
                       curl_url_strerror(code));
     }
     return true;
 }
 
-static bool check_socket(weir_call *call, const char *path) {
+static bool check_socket(const struct http_settings *settings, weir_call *call, const char *path) {
     const size_t longest = sizeof((struct sockaddr_un){0}.sun_path) - 1;
     if (strlen(path) > longest) {
-        return REFUSE(call, "[handler] socket: %s is longer than %zu bytes; choose a shorter path",
-                      path, longest);
+        return REFUSE(call, "%s: %s is longer than %zu bytes; choose a shorter path",
+                      PLACE("socket"), path, longest);
     }
     return true;
 }
 
-static bool check_tls_file(weir_call *call, const char *key, const char *path, const char *url) {
-    if (!has_prefix(url, "https:")) {
-        return REFUSE(call, "[handler] %s needs TLS; make [main] handler an https:// URL", key);
+static bool check_tls_file(const struct http_settings *settings, weir_call *call, const char *key,
+                           const char *path) {
+    if (!has_prefix(settings->url, "https:")) {
+        return REFUSE(call, "%s needs TLS; make %s an https:// URL", PLACE(key), PLACE("url"));
     }
     /* The value is not shown if it is a key that was pasted in place of its path. */
     if (strstr(path, "-----BEGIN") != NULL) {
-        return REFUSE(call, "[handler] %s holds PEM text; give the path of the file instead", key);
+        return REFUSE(call, "%s holds PEM text; give the path of the file instead", PLACE(key));
     }
     if (access(path, R_OK) != 0) {
-        return REFUSE(call, "[handler] %s: cannot read %s: %s; name a PEM file", key, path,
+        return REFUSE(call, "%s: cannot read %s: %s; name a PEM file", PLACE(key), path,
                       strerror(errno));
     }
     return true;
 }
 
-static bool read_switch(weir_call *call, const char *key, const char *value, bool *on) {
+static bool read_switch(const struct http_settings *settings, weir_call *call, const char *key,
+                        const char *value, bool *on) {
     *on = strcasecmp(value, "true") == 0;
     if (!*on && strcasecmp(value, "false") != 0) {
-        return REFUSE(call, "[handler] %s: write true or false", key);
+        return REFUSE(call, "%s: write true or false", PLACE(key));
     }
     return true;
 }
 
-static bool read_format(weir_call *call, const char *value, enum http_format *format) {
+static bool read_format(const struct http_settings *settings, weir_call *call, const char *value,
+                        enum http_format *format) {
     static const char *const names[] = {
         [FORMAT_RAW] = "raw", [FORMAT_JSON] = "json", [FORMAT_CLOUDEVENTS] = "cloudevents"};
     for (*format = 0; *format < COUNT_OF(names); ++*format) {
@@ -135,16 +160,16 @@ static bool read_format(weir_call *call, const char *value, enum http_format *fo
             return true;
         }
     }
-    return REFUSE(call, "[handler] format: write raw, json or cloudevents");
+    return REFUSE(call, "%s: write raw, json or cloudevents", PLACE("format"));
 }
 
-static bool read_amount(weir_call *call, const struct http_key *key, const char *value,
-                        int64_t *amount) {
+static bool read_amount(const struct http_settings *settings, weir_call *call,
+                        const struct http_key *key, const char *value, int64_t *amount) {
     bool is_size = key->type == KEY_SIZE;
     int64_t least = is_size ? KILOBYTE : SECOND, most = is_size ? GIGABYTE : DAY;
     if (!amount_parse(is_size ? MEASURE_SIZE : MEASURE_TIME, value, amount) || *amount < least ||
         *amount > most) {
-        return REFUSE(call, "[handler] %s: write %s, with its unit, such as %s", key->name,
+        return REFUSE(call, "%s: write %s, with its unit, such as %s", PLACE(key->name),
                       is_size ? "a size from 1KB to 1GB" : "a duration from 1s to 1d",
                       key->fallback);
     }
@@ -164,31 +189,31 @@ static bool read_key(struct http_settings *settings, weir_call *call, const stru
     void *field = (char *)settings + key->offset;
     value = value != NULL && value[0] != '\0' ? value : key->fallback;
     if (value == NULL) {
-        return key->type != KEY_URL || check_url(call, NULL);
+        return key->type != KEY_URL || check_url(settings, call, NULL);
     }
     if (key->type == KEY_SWITCH) {
-        return read_switch(call, key->name, value, field);
+        return read_switch(settings, call, key->name, value, field);
     }
     if (key->type == KEY_FORMAT) {
-        return read_format(call, value, field);
+        return read_format(settings, call, value, field);
     }
     if (key->type == KEY_SIZE || key->type == KEY_DURATION) {
-        return read_amount(call, key, value, field);
+        return read_amount(settings, call, key, value, field);
     }
     if (key->type == KEY_HEADER_NAME) {
         const char *problem = name_problem(*(const char **)field = value);
-        return problem == NULL || REFUSE(call, "[handler] %s: %s", key->name, problem);
+        return problem == NULL || REFUSE(call, "%s: %s", PLACE(key->name), problem);
     }
     if (key->type == KEY_TEXT || key->type == KEY_URL) {
         *(const char **)field = value;
-        return key->type == KEY_TEXT || check_url(call, value);
+        return key->type == KEY_TEXT || check_url(settings, call, value);
     }
     char *path = value[0] == '/' || settings->folder == NULL
                      ? xstrdup(value)
                      : xasprintf("%s/%s", settings->folder, value);
     *(char **)field = path;
-    return key->type == KEY_SOCKET ? check_socket(call, path)
-                                   : check_tls_file(call, key->name, path, settings->url);
+    return key->type == KEY_SOCKET ? check_socket(settings, call, path)
+                                   : check_tls_file(settings, call, key->name, path);
 }
 
 static const char *header_problem(const char *name, const char *value) {
@@ -213,7 +238,7 @@ static bool read_headers(struct http_settings *settings, weir_call *call) {
         const char *name = key + strlen(HEADER_PREFIX), *value = weir_setting(call, key);
         const char *problem = header_problem(name, value);
         if (problem != NULL) {
-            return REFUSE(call, "[handler] %s: %s", key, problem);
+            return REFUSE(call, "%s: %s", PLACE(key), problem);
         }
         settings->headers = headers_add_static(settings->headers, name, value);
     }
@@ -236,8 +261,8 @@ static const struct http_key **listing_for(struct listings *listings, const char
     return strspn(word, DIGITS) == length ? &listings->statuses[strtol(word, NULL, 10)] : NULL;
 }
 
-static bool read_status_list(struct listings *listings, const struct http_key *list,
-                             const char *text, weir_call *call) {
+static bool read_status_list(const struct http_settings *settings, struct listings *listings,
+                             const struct http_key *list, const char *text, weir_call *call) {
     for (size_t length; *(text += strspn(text, SEPARATORS)) != '\0'; text += length) {
         length = strcspn(text, SEPARATORS);
         const struct http_key **listing = listing_for(listings, text, length);
@@ -245,12 +270,12 @@ static bool read_status_list(struct listings *listings, const struct http_key *l
             /* A word longer than a range may be a secret from the wrong variable. */
             bool shown = length <= strlen("400-499");
             return REFUSE(call,
-                          "[handler] %s: \"%.*s\" is not a status; list ones from 200 to 599, or "
+                          "%s: \"%.*s\" is not a status; list ones from 200 to 599, or "
                           "classes, such as \"409, 5xx\"",
-                          list->name, shown ? (int)length : 3, shown ? text : "...");
+                          PLACE(list->name), shown ? (int)length : 3, shown ? text : "...");
         }
         if (*listing != NULL && *listing != list) {
-            return REFUSE(call, "[handler] %s and %s both list %.3s; remove one", (*listing)->name,
+            return REFUSE(call, "%s and %s both list %.3s; remove one", PLACE((*listing)->name),
                           list->name, text);
         }
         *listing = list;
@@ -266,8 +291,8 @@ static bool read_statuses(struct http_settings *settings, weir_call *call) {
             continue;
         }
         const char *text = weir_setting(call, list->name);
-        if (!read_status_list(&usual, list, list->fallback, call) ||
-            !read_status_list(&given, list, text != NULL ? text : "", call)) {
+        if (!read_status_list(settings, &usual, list, list->fallback, call) ||
+            !read_status_list(settings, &given, list, text != NULL ? text : "", call)) {
             return false;
         }
     }
@@ -291,7 +316,8 @@ bool settings_read(struct http_settings *settings, weir_call *call) {
         }
     }
     if (settings->tls_key != NULL && settings->tls_cert == NULL) {
-        return REFUSE(call, "[handler] tls.key needs its certificate; set tls.cert too");
+        return REFUSE(call, "%s needs its certificate; set %s too", PLACE("tls.key"),
+                      PLACE("tls.cert"));
     }
     return read_headers(settings, call) && read_statuses(settings, call);
 }
@@ -313,17 +339,16 @@ static bool is_known(const char *key) {
     return has_prefix(key, HEADER_PREFIX);
 }
 
-void settings_warn_of_unknown(weir_call *call) {
+void settings_warn_of_unknown(const struct http_settings *settings, weir_call *call) {
     const char *key;
     for (size_t i = 0; (key = weir_setting_name(call, i)) != NULL; i++) {
-        if (!is_known(key)) {
-            weir_log(
-                call, WEIR_LOG_WARN,
-                "[handler] %s is ignored: the HTTP handler reads format, batch.bytes, id.header, "
-                "connection.lifetime, socket, header.NAME, error.body, "
-                "tls.{ca,cert,key,key.password} and "
-                "status.{ok,retry,reject,unavailable}",
-                key);
+        if (!is_known(key) && !(settings->is_shared && is_inherited(settings, key))) {
+            weir_log(call, WEIR_LOG_WARN,
+                     "%s is ignored: the HTTP handler reads format, batch.bytes, id.header, "
+                     "connection.lifetime, socket, header.NAME, error.body, "
+                     "tls.{ca,cert,key,key.password} and "
+                     "status.{ok,retry,reject,unavailable}",
+                     PLACE(key));
         }
     }
 }

@@ -15,29 +15,35 @@ static bool is_bad_tls_file(const struct http_reply *reply) {
            reply->result == CURLE_BAD_FUNCTION_ARGUMENT;
 }
 
-static const char *remedy_for(const struct http_reply *reply) {
+static struct error remedy_for(const struct http_settings *settings,
+                               const struct http_reply *reply) {
+    struct error remedy;
     if (is_bad_tls_file(reply)) {
-        return "correct [handler] tls.ca, tls.cert, tls.key or tls.key.password";
+        error_set(&remedy, "correct %s, tls.cert, tls.key or tls.key.password",
+                  settings_place(settings, "tls.ca").text);
+    } else if (reply->result == CURLE_PEER_FAILED_VERIFICATION) {
+        error_set(
+            &remedy,
+            "set %s to the certificate's issuer, and use a host name that the certificate lists",
+            settings_place(settings, "tls.ca").text);
+    } else if (was_refused_by_tls(reply)) {
+        error_set(&remedy,
+                  "if the app wants a client certificate, set %s and tls.key to one that it trusts",
+                  settings_place(settings, "tls.cert").text);
+    } else if (reply->result == CURLE_SSL_CONNECT_ERROR) {
+        error_set(&remedy, "if the app does not speak TLS there, make %s an http:// URL",
+                  settings_place(settings, "url").text);
+    } else {
+        error_set(&remedy, "start it, or correct %s", settings_place(settings, "url").text);
     }
-    if (reply->result == CURLE_PEER_FAILED_VERIFICATION) {
-        return "set [handler] tls.ca to the certificate's issuer, and use a host name that the "
-               "certificate lists";
-    }
-    if (was_refused_by_tls(reply)) {
-        return "if the app wants a client certificate, set [handler] tls.cert and tls.key to one "
-               "that it trusts";
-    }
-    if (reply->result == CURLE_SSL_CONNECT_ERROR) {
-        return "if the app does not speak TLS there, make [main] handler an http:// URL";
-    }
-    return "start it, or correct [main] handler";
+    return remedy;
 }
 
 static void report_unreachable(weir_call *call, const struct http_settings *settings,
                                const struct http_reply *reply) {
     const char *socket = settings->socket;
     weir_error(call, "cannot reach the app%s%s: %s; %s", socket != NULL ? " on " : "",
-               socket != NULL ? socket : "", reply->cause, remedy_for(reply));
+               socket != NULL ? socket : "", reply->cause, remedy_for(settings, reply).text);
 }
 
 static weir_verdict report_no_client(weir_call *call) {
@@ -93,9 +99,9 @@ static void report_status(const struct http_request *request, const struct http_
     size_t length = (size_t)snprintf(text, sizeof text, "HTTP %ld", reply->status);
     if (reply->location != NULL && location_read(&location, reply->location, request)) {
         snprintf(text + length, sizeof text - length,
-                 ", which redirects to %s; weir follows no redirect, so set [main] handler to the "
+                 ", which redirects to %s; weir follows no redirect, so set %.60s to the "
                  "URL that takes the records",
-                 location.shown);
+                 location.shown, settings_place(request->settings, "url").text);
     }
     struct body_quote body = quote_body(reply);
     report_quoting(request, text, location.quoted[0] != '\0' ? location.quoted : body.text);

@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "base/alloc.h"
+#include "base/builder.h"
 #include "base/bundle.h"
 #include "base/strings.h"
 #include "config/config.h"
@@ -121,11 +122,43 @@ static int add_http_setting(struct config *config, const char *key, const char *
                             struct error *error) {
     const struct entry *given = entries_find(config->entries, "handler", key);
     if (given != NULL) {
-        error_set(error, "weir sets this when [main] handler is the URL; remove this line");
+        error_set(error, "weir sets this when the handler is a URL; remove this line");
         return entry_blame(given, error);
     }
     properties_add(&config->handler_settings, key, value);
     return 0;
+}
+
+static bool names_plugin(const struct entry *entry) {
+    return strcmp(entry->key, "handler") == 0 &&
+           (strcmp(entry->section, "main") == 0 || starts_with(entry->section, ROUTE_PREFIX)) &&
+           !is_http_url(entry->value) && strcasecmp(entry->value, IGNORE) != 0;
+}
+
+/* Tells the HTTP plugin where its settings stand, so that its messages can name the line. */
+static int add_route_settings(struct config *config, struct error *error) {
+    const struct entries *own = config->entries, *all = config->root->entries;
+    struct builder inherited = {0};
+    builder_add_text(&inherited, "\n");
+    if (entries_find(own, "main", "handler")->typed_as == NULL) {
+        builder_add_text(&inherited, "url\n");
+    }
+    for (const struct entry *entry = own->items; entry < own->items + own->count; entry++) {
+        if (strcmp(entry->section, "handler") == 0 && entry->typed_as == NULL) {
+            builder_add_text(&inherited, entry->key);
+            builder_add_text(&inherited, "\n");
+        }
+    }
+    bool is_shared = false;
+    for (size_t i = 0; i < all->count; i++) {
+        is_shared |= names_plugin(&all->items[i]);
+    }
+    bool failed =
+        add_http_setting(config, "config.route", config->route_name, error) != 0 ||
+        add_http_setting(config, "config.inherited", builder_text(&inherited), error) != 0 ||
+        add_http_setting(config, "config.shared", is_shared ? "true" : "false", error) != 0;
+    free(inherited.data);
+    return failed ? -1 : 0;
 }
 
 /* A URL stands for the HTTP plugin, which finds it among its settings. */
@@ -145,6 +178,7 @@ static int load_handler(struct config *config, struct error *error) {
     bool once = config->commit_mode == COMMIT_AT_MOST_ONCE;
     if (add_http_setting(config, "url", config->handler, error) != 0 ||
         add_http_setting(config, "config.group", config->lanes[LANE_MAIN].group, error) != 0 ||
+        (config->route_name[0] != '\0' && add_route_settings(config, error) != 0) ||
         (once && add_http_setting(config, "send.once", "true", error) != 0)) {
         return -1;
     }

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "config/entries.h"
 #include "config/load_steps.h"
+#include "config/route_advice.h"
 #include "config/settings.h"
 #include "config/subscription.h"
 #include "config/units.h"
@@ -207,9 +208,11 @@ static int load_route(struct config *config, const struct entry *first, struct e
     add_route(config, route, first->section + strlen(ROUTE_PREFIX));
     route->entries = overlay(config->entries, first->section);
     if (config_fill(route, error) != 0) {
-        return strstr(error->text, first->section) != NULL
-                   ? -1
-                   : error_wrap(error, "as [%s] inherits it", first->section);
+        if (strstr(error->text, first->section) == NULL) {
+            error_wrap(error, "as [%s] inherits it", first->section);
+        }
+        route_reword_advice(route, error);
+        return -1;
     }
     return classify(config->classifier, route, when, error);
 }

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "config/route_advice.h"
 #include "pool/internal.h"
 
 /* Two in service, one outgoing or retired for each, and room for killed ones that are slow to
@@ -42,12 +43,14 @@ static bool is_short_of_threads(struct host_process *host) {
 }
 
 void supervisor_back_off(struct supervisor *supervisor, const char *format, ...) {
-    char cause[sizeof supervisor->problem.text];
+    struct error error;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(cause, sizeof cause, format, arguments);
+    vsnprintf(error.text, sizeof error.text, format, arguments);
     va_end(arguments);
     struct pool *pool = supervisor->pool;
+    route_reword_advice(pool_config(pool), &error);
+    const char *cause = error.text;
     if (pool->stopping) {
         log_warn(ABOUT_POOL(pool), "%s", cause);
     } else if (pool->state != POOL_READY) {

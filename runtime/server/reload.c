@@ -98,7 +98,9 @@ static void apply(struct server *server, const struct config *config) {
 static bool same_properties(const struct properties *a, const struct properties *b) {
     for (size_t i = 0; i < a->count; i++) {
         const char *value = properties_find(b, a->items[i].name);
-        if (value == NULL || strcmp(value, a->items[i].value) != 0) {
+        /* That one follows from other routes, and only silences a warning. */
+        bool matters = strcmp(a->items[i].name, "config.shared") != 0;
+        if (value == NULL || (matters && strcmp(value, a->items[i].value) != 0)) {
             return false;
         }
     }

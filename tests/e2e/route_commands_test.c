@@ -1,6 +1,7 @@
 /* weir pause, status, dlq and check, with routes and a schema registry. */
 #include "tests/support/config_text.h"
 #include "tests/support/e2e/letters.h"
+#include "tests/support/http/app.h"
 #include "tests/support/registry.h"
 
 static void begin(void) {
@@ -114,12 +115,38 @@ START_TEST(check_opens_each_handler_and_names_a_route_out_of_reach) {
     ASSERT_SAYS(NULL, 0, "ok: route refunds: the handler ", "check");
     struct instance *weir = start_weir();
     WAIT_UNTIL(has_logged(weir, warning));
+    WAIT_FOR_VALUE(running_partitions(weir, "main"), 1);
     stop_weir(weir);
 
     configure("route.refunds", "retry.deadline = 1ms");
     ASSERT_SAYS(NULL, 0, "[route.refunds] gives a retry 1ms", "check", "--offline");
     configure("route.late", "handler = %s", in_folder("missing.so"));
     ASSERT_SAYS(NULL, 1, "error: route late: ", "check");
+    ASSERT_SAYS(NULL, 1, "build it, or correct [route.late] handler", "check");
+}
+
+START_TEST(check_names_a_routes_app_and_its_own_lines) {
+    begin();
+    const char *url = app_start((struct app_options){0});
+    configure("handler", "colour = red");
+    configure("route.refunds", "handler = http://ann:hunter2@%s?t=hunter2",
+              url + strlen("http://"));
+    configure("route.refunds", "handler.fromat = json");
+    const char *report = ask(NULL, 0, WORDS("check"));
+    ASSERT_HAS(report, formatted("ok: route refunds: the app at %s takes connections", url));
+    ASSERT_HAS(report, "[route.refunds] handler.fromat is ignored");
+    ASSERT_LACKS(report, "colour is ignored");
+    ASSERT_LACKS(report, "hunter2");
+
+    configure("handler", "error.body = maybe");
+    ASSERT_SAYS(NULL, 1, "[handler] error.body: write true", "check");
+    configure("route.refunds", "handler.error.body = perhaps");
+    ASSERT_SAYS(NULL, 1, "[route.refunds] handler.error.body: write true", "check");
+    configure("route.refunds", "handler.error.body = true");
+    app_stop();
+    ASSERT_SAYS(NULL, 1, "start it, or correct [route.refunds] handler", "check");
+    configure("route.refunds", "batch = 2");
+    ASSERT_SAYS(NULL, 2, "or handler.format = json", "check");
 }
 
 START_TEST(status_says_that_records_wait_for_the_registry) {
@@ -145,6 +172,7 @@ Suite *test_suite(void) {
     add_scenario(suite, an_open_breaker_is_named_by_its_route, "");
     add_scenario(suite, dead_letters_are_counted_listed_and_replayed_by_route, "");
     add_scenario(suite, check_opens_each_handler_and_names_a_route_out_of_reach, "");
+    add_scenario(suite, check_names_a_routes_app_and_its_own_lines, "");
     add_scenario(suite, status_says_that_records_wait_for_the_registry, "");
     return suite;
 }

@@ -116,7 +116,7 @@ START_TEST(mutual_tls_needs_a_trusted_client) {
     configure("handler", "tls.key.password = " KEY_PASSWORD);
     expect_outcome(try_value(""), 1, "ok", "");
     unconfigure("handler", "tls.cert");
-    expect_unsent("set tls.cert too");
+    expect_unsent("set [handler] tls.cert too; check its [handler] settings");
 }
 END_TEST
 

@@ -14,6 +14,7 @@
 #include "cli/try/runner.h"
 #include "cli/try/setup.h"
 #include "cli/try/waiting.h"
+#include "config/route_advice.h"
 #include "core/identity.h"
 #include "core/partition_set.h"
 #include "ipc/shared.h"
@@ -149,6 +150,7 @@ static struct route_handler *open_handler(struct try_session *session, size_t ro
     waiting_end(&handler->waiting);
     if (handler->runner == NULL) {
         if (session->config->route_count > 1) {
+            route_reword_advice(route, &error);
             error_wrap(&error, "route %s", route->route_name);
         }
         cli_fail(EXIT_FAILED, "%s", error.text);
