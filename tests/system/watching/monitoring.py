@@ -68,6 +68,8 @@ def check_rules(prometheus):
 def main():
     with Stage() as stage:
         _, weir = stage.start_weir(stage.topic)
+        with (stage.folder / "runtime.conf").open("a") as config:
+            config.write("\n[route.refunds]\nwhen = key is refund\n")
         prometheus = start_prometheus(stage, weir)
         wait_for("a scrape", lambda: query(prometheus, "weir_group_member == 1"))
         stage.produce([f"{i}\tok" for i in range(100)] + ["a\tfail*1", "b\treject"])
