@@ -47,6 +47,21 @@ START_TEST(a_refused_emit_holds_the_watermark_and_repeats_nothing) {
 }
 END_TEST
 
+START_TEST(an_emit_to_a_missing_topic_is_named_while_it_waits) {
+    const char *output = use_output_topic();
+    const char *missing = formatted("%s-missing", the.topic);
+    create_topic(the.topic, 1);
+    configure("handler", "emit = %s %s", output, missing);
+    PRODUCE(.key = "a", .value = "");
+    struct instance *weir = start_weir();
+    WAIT_UNTIL(status_mentions(weir, "write_waiting"));
+    ck_assert(status_mentions(weir, "what the handler emitted"));
+    create_topic(missing, 1);
+    WAIT_UNTIL(all_is_committed());
+    stop_weir(weir);
+}
+END_TEST
+
 START_TEST(an_emit_outlives_a_crash_after_the_database_commit) {
     const char *output = use_output_topic();
     const char *narrow = formatted("%s-narrow", the.topic);
@@ -101,6 +116,7 @@ Suite *test_suite(void) {
     add_scenario(suite, only_a_successful_call_emits, "");
     add_scenario(suite, a_refused_emit_holds_the_watermark_and_repeats_nothing, "sanitize");
     add_scenario(suite, an_emit_outlives_a_crash_after_the_database_commit, "");
+    add_scenario(suite, an_emit_to_a_missing_topic_is_named_while_it_waits, "slow");
     add_scenario(suite, a_record_whose_emit_is_refused_can_be_skipped, "");
     add_scenario(suite, an_emit_that_a_dying_producer_purges_is_not_committed, "");
     return suite;
