@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/invariant.h"
+#include "core/picker.h"
 #include "retry/foreign.h"
 
 /* Attempts that a header or a commit may claim, with room left to count on. */
@@ -238,6 +239,11 @@ static int64_t busy_wait_ms(int32_t tries) {
 static enum outcome note_for_breakers(struct task *task, enum outcome outcome, int64_t now_ms) {
     struct flow *flow = task->share->flow;
     struct breaker *of_route = &task->route->breaker;
+    const struct breaker *own = flow_is_tenant(flow) ? &flow->breaker : of_route;
+    if (outcome == OUTCOME_OK && own->state == BREAKER_OPEN && !of_route->store_is_down &&
+        task->partition->scheduler->give_back_size == 0) {
+        scheduler_favour_neighbours(task);
+    }
     if (!flow_is_tenant(flow)) {
         return breaker_note_end(of_route, &task->mark, outcome, now_ms);
     }

@@ -2,6 +2,8 @@
 
 /* How many staged tasks may lie before one that starts beyond the limit on emits. */
 #define MOST_STAGED_BEFORE 64
+/* How many offsets on either side of a probe count as its neighbours. */
+#define NEIGHBOURHOOD 128
 
 static int64_t next_call_ms(const struct route *route) {
     if (!route_has_ready(route) || route->paused) {
@@ -41,20 +43,58 @@ static struct task *find_tried(const struct flow *flow, int64_t tries, int64_t w
     return NULL;
 }
 
-/* The best probe is least like the records that opened the breaker, so that a run of bad ones
- * cannot pose as an outage. Of those with the least against them, it is the farthest and then, in
- * turn with that, one at each point of a golden section. */
-static struct task *least_similar(const struct flow *flow, int32_t probes, bool may_go_far) {
-    int64_t fewest = INT64_MAX, count;
+/* A call that was taken back rejoins its queue at the end, so a place there does not tell this. */
+static bool is_farther(const struct task *task, const struct task *other) {
+    return task->read_at_ms != other->read_at_ms ? task->read_at_ms > other->read_at_ms
+                                                 : task->offset > other->offset;
+}
+
+static struct task *farthest_of_least_tried(const struct flow *flow) {
+    struct task *best = NULL;
     LIST_EACH (turn, &flow->turns) {
         LIST_EACH (link, &share_by_turn(turn)->ready) {
-            fewest = MIN(fewest, tries_of(task_by_state(link)));
+            struct task *task = task_by_state(link);
+            if (best == NULL || tries_of(task) < tries_of(best) ||
+                (tries_of(task) == tries_of(best) && is_farther(task, best))) {
+                best = task;
+            }
         }
     }
-    find_tried(flow, fewest, -1, &count);
-    int64_t place =
-        probes % 2 == 0 ? count - 1 : count * ((probes / 2 + INT64_C(1)) * 618 % 1000) / 1000;
-    return find_tried(flow, fewest, may_go_far ? place : 0, &count);
+    return best;
+}
+
+/* The best probe is least like the records that opened the breaker, so that a run of bad ones
+ * cannot pose as an outage. Of those with the least against them, it is the farthest and then
+ * one at each point of a golden section. While records arrive, every second is the farthest. */
+static struct task *least_similar(const struct flow *flow, const struct breaker *breaker,
+                                  bool may_go_far) {
+    struct task *farthest = farthest_of_least_tried(flow);
+    int64_t probes = breaker->probes, count;
+    int64_t last_probe_ms = breaker->next_ms - probe_delay_ms(breaker->probes);
+    if (may_go_far && (probes == 0 || (probes % 2 == 0 && farthest->read_at_ms > last_probe_ms))) {
+        return farthest;
+    }
+    find_tried(flow, tries_of(farthest), -1, &count);
+    int64_t place = may_go_far ? count * (probes * 618 % 1000) / 1000 : 0;
+    return find_tried(flow, tries_of(farthest), place, &count);
+}
+
+void scheduler_favour_neighbours(const struct task *probe) {
+    struct task *by_distance[2 * NEIGHBOURHOOD + 2] = {0};
+    struct list *ready = &probe->share->ready;
+    LIST_EACH (link, ready) {
+        struct task *task = task_by_state(link);
+        int64_t distance = MAX(task->offset - probe->offset, probe->offset - task->offset);
+        if (distance <= NEIGHBOURHOOD && task->setbacks == 0) {
+            by_distance[2 * distance + (task->offset > probe->offset)] = task;
+        }
+    }
+    for (size_t i = COUNT_OF(by_distance); i-- > 0;) {
+        if (by_distance[i] != NULL) {
+            list_remove(&by_distance[i]->by_state);
+            list_append(ready->next, &by_distance[i]->by_state);
+        }
+    }
 }
 
 /* Staged emits are written only once every earlier task is staged too, so the first that is not
@@ -124,8 +164,8 @@ struct task *scheduler_next_call(struct scheduler *scheduler, struct route *rout
         route->breaker.state == BREAKER_OPEN ? &route->breaker : &flow->breaker;
     if (breaker->state == BREAKER_OPEN) {
         /* An at-most-once commit would have to give back all that lies before a far one. */
-        task = least_similar(flow, breaker->probes,
-                             scheduler->give_back_size == 0 && !breaker->store_is_down);
+        task =
+            least_similar(flow, breaker, scheduler->give_back_size == 0 && !breaker->store_is_down);
     }
     list_move_to_end(&flow->turns, &task->share->turn);
     breaker_note_start(&route->breaker);

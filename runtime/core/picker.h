@@ -7,6 +7,9 @@
 
 /* A task that the caller must now run, or NULL. */
 struct task *scheduler_next_call(struct scheduler *scheduler, struct route *route);
+/* A probe has succeeded. What lies near it goes first, nearest first, since the records that opened
+ * the breaker may be a long run of bad ones. */
+void scheduler_favour_neighbours(const struct task *probe);
 /* When time alone will next give the scheduler something to do, or NEVER. */
 int64_t scheduler_next_ms(const struct scheduler *scheduler);
 
