@@ -1,5 +1,7 @@
 /* Nobody waits behind another's backlog: what cannot run soon is left in the log. */
 #include "tests/support/e2e.h"
+#include "tests/support/e2e/members.h"
+#include "tests/support/e2e/postgres.h"
 
 #define FLOOD 3000
 
@@ -106,11 +108,168 @@ START_TEST(a_parked_key_leaves_its_followers_in_the_log) {
 }
 END_TEST
 
+/* Returns how many records of the default route are free to run. Its keys that begin with `s` are
+ * shared with the route `a`, which is down. */
+static int begin_with_a_route_down(void) {
+    create_topic(the.topic, 1);
+    configure("main", "buffer.records = 200");
+    configure("route.a", "when = header:type is a");
+    configure("route.a", "handler.script = unavailable-while=down");
+    raise_flag("down");
+    for (int i = 0; i < 1000; i++) {
+        PRODUCE(.key = formatted("s%d", i % 100), .value = "as=down",
+                .headers = HEADERS({.name = "type", .value = "a"}));
+        PRODUCE(.key = formatted("s%d", i % 100), .value = "as=shared");
+        PRODUCE(.key = formatted("f%d", i % 100), .value = "as=free");
+    }
+    return 1000;
+}
+
+static void assert_each_ran_once_in_order(struct instance *weir) {
+    WAIT_UNTIL(all_is_committed());
+    ck_assert_int_eq(count_succeeded(), written_to(the.topic));
+    ck_assert_int_eq(count_verdicts(WEIR_OK), count_succeeded());
+    assert_key_order(3);
+    WAIT_FOR_VALUE(metric_of(weir, "main", "backlog_records"), 0);
+    stop_weir(weir);
+}
+
+START_TEST(a_route_that_is_down_holds_only_the_keys_that_it_shares) {
+    int count = begin_with_a_route_down();
+    struct instance *weir = start_weir();
+    WAIT_FOR_VALUE(succeeded_as("free"), count);
+    ck_assert_int_eq(count_succeeded(), count);
+    lower_flag("down");
+    assert_each_ran_once_in_order(weir);
+}
+END_TEST
+
+/* The records go to another route, or to the default one. */
+START_TEST(a_reload_reroutes_the_backlog) {
+    int count = begin_with_a_route_down();
+    struct instance *weir = start_weir();
+    WAIT_FOR_VALUE(succeeded_as("free"), count);
+    unconfigure("route.a", NULL);
+    if (_i == 1) {
+        configure("route.b", "when = header:type is a");
+    }
+    reconfigure(weir);
+    assert_each_ran_once_in_order(weir);
+}
+END_TEST
+
+/* In each partition the tenants a and b are down, and c is not. */
+static void produce_mixed(int partitions, int each) {
+    static const char *const tenants[] = {"a", "c", "b", "c"};
+    raise_flag("down");
+    for (int i = 0; i < 2 * each; i++) {
+        const char *tenant = tenants[i % 4];
+        for (int partition = 0; partition < partitions; partition++) {
+            PRODUCE(.partition = partition, .key = formatted("%s%d", tenant, i % 101),
+                    .value = i % 2 == 0 ? "as=down unavailable-while=down" : "as=other",
+                    .headers = HEADERS({.name = "tenant", .value = tenant}));
+        }
+    }
+}
+
+START_TEST(a_rebalance_hands_over_the_flows_that_are_behind) {
+    create_topic(the.topic, 2);
+    configure("tenant", "id = header:tenant");
+    configure("main", "buffer.records = 200");
+    produce_mixed(2, FLOOD);
+    struct instance *first = start_weir();
+    WAIT_FOR_VALUE(succeeded_as("other"), 2 * FLOOD);
+    struct instance *second = start_weir();
+    wait_for_shares("main", 2, MEMBERS(first, second));
+    produce_mixed(2, 100);
+    flush_produced();
+    WAIT_UNTIL(count_succeeded() == 2 * (FLOOD + 100));
+    lower_flag("down");
+    assert_each_ran_once_in_order(second);
+}
+END_TEST
+
+/* It is killed while it works off the backlog. With _i = 1 the commits are in Postgres. */
+START_TEST(a_kill_with_flows_behind_loses_nothing_and_repeats_little) {
+    use_tenants();
+    if (_i == 1) {
+        use_postgres();
+        configure("dedup", "store = postgres");
+        configure("dedup", "id = position");
+        configure("commit", "mode = postgres");
+    }
+    int each = _i == 0 ? FLOOD : FLOOD / 3;
+    produce_mixed(1, each / 2);
+    produce_for("a", 1, 1, "wait-for=killed");
+    produce_mixed(1, each / 2);
+    struct instance *weir = start_static("one", NULL);
+    WAIT_FOR_VALUE(succeeded_as("other"), each);
+    lower_flag("down");
+    WAIT_UNTIL(committed_offset(the.group, the.topic, 0) > each / 2);
+    int64_t commits = metric_of(weir, "main", "commits_total");
+    int committed = count_succeeded();
+    WAIT_UNTIL(metric_of(weir, "main", "commits_total") > commits ||
+               count_succeeded() > 2 * each - 50);
+    kill_weir(weir);
+    int at_risk = count_succeeded() - committed;
+
+    raise_flag("killed");
+    weir = start_static("one", NULL);
+    WAIT_UNTIL(all_is_committed());
+    stop_weir(weir);
+    assert_nothing_lost();
+    assert_key_order(3);
+    ck_assert_int_eq(succeeded_as("other"), each);
+    ck_assert_int_le(count_verdicts(WEIR_OK) - count_succeeded(), at_risk + each / 2);
+}
+END_TEST
+
+START_TEST(a_full_backlog_slows_the_others_and_says_so) {
+    use_tenants();
+    configure("main", "backlog.records = 500");
+    raise_flag("down");
+    produce_for("a", FLOOD, 50, "unavailable-while=down");
+    produce_for("b", 10, 10, "as=other");
+    struct instance *weir = start_weir();
+    WAIT_UNTIL(status_mentions(weir, "raise [main] backlog.records"));
+    HOLDS_FOR(500, metric_of(weir, "main", "backlog_records") <= 500 + 200);
+    ck_assert_int_eq(succeeded_as("other"), 0);
+    lower_flag("down");
+    assert_each_ran_once_in_order(weir);
+}
+END_TEST
+
+START_TEST(a_backlog_that_expires_is_counted_and_the_rest_of_it_runs) {
+    use_tenants();
+    raise_flag("down");
+    produce_for("a", 1000, 50, "unavailable-while=down");
+    produce_for("b", 1, 1, "as=other");
+    struct instance *weir = start_weir();
+    WAIT_FOR_VALUE(succeeded_as("other"), 1);
+    delete_records_before(the.topic, 0, 600);
+    lower_flag("down");
+    WAIT_UNTIL(all_is_committed());
+    int64_t expired = metric_of(weir, "main", "records_expired_total");
+    ck_assert_int_ge(expired, 600 - 200);
+    ck_assert_int_eq(count_succeeded() + expired, 1001);
+    ck_assert(has_logged(weir, "Raise the topic's retention"));
+    assert_nothing_lost();
+    assert_key_order(3);
+    stop_weir(weir);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("backlog");
     add_scenario(suite, a_flood_delays_only_its_own_tenant, "sanitize");
     add_scenario(suite, a_tenant_that_is_down_waits_through_a_restart, "sanitize");
     add_scenario(suite, long_retries_leave_room_for_a_short_one, "");
     add_scenario(suite, a_parked_key_leaves_its_followers_in_the_log, "");
+    add_scenario(suite, a_route_that_is_down_holds_only_the_keys_that_it_shares, "");
+    add_scenario_loop(suite, a_reload_reroutes_the_backlog, "sanitize", 2);
+    add_scenario(suite, a_rebalance_hands_over_the_flows_that_are_behind, "sanitize");
+    add_scenario_loop(suite, a_kill_with_flows_behind_loses_nothing_and_repeats_little, "", 2);
+    add_scenario(suite, a_full_backlog_slows_the_others_and_says_so, "");
+    add_scenario(suite, a_backlog_that_expires_is_counted_and_the_rest_of_it_runs, "sanitize");
     return suite;
 }
