@@ -66,6 +66,22 @@ BREAKS = [
         (5, ["restart_in_a_commit"]),
         "lost",
     ),
+    (
+        "leave no tenant's backlog in the log",
+        "runtime/lane/backlog.c",
+        "return flow_is_tenant(share->flow) || scheduler->called_routes > 1;",
+        "return (void)share, scheduler->called_routes > 1;",
+        (101, ["tenant_is_down"]),
+        "kept waiting",
+    ),
+    (
+        "never doubt a record that stays unavailable",
+        "runtime/core/breaker.c",
+        "if (mark->doubts == DOUBT_LIMIT) {",
+        "if (false) {",
+        (101, ["reload"]),
+        "taken for an outage",
+    ),
 ]
 
 

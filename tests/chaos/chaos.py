@@ -20,7 +20,7 @@ import evidence
 from commits import history_of
 from faults import FAULTS, schedules
 from fleet import BUILD, PROTOCOLS, Fleet, Setup
-from load import Load
+from load import PARTITIONS, Load
 from nodes import CAN_PARTITION, Network, run, wait_for
 from servers import App, Kafka, Postgres, Redis
 from tenures import tenures_in
@@ -38,20 +38,26 @@ MODES = [
     ("watermark", "none", "raw"),
     ("transaction", "none", "json"),
 ]
-PARTITIONS = 6
 RATE = 150
 APP_RATE = 50  # which one Python process keeps up with on a busy machine
 KEEP_S = 30  # so that keys are pruned during a run, but outlast a frozen sender
 STILL_S = 90  # with every fault healed, a lag that stands this long is stuck
+FIRST_SEED_WITH_TENANTS = 101
+ABSENT_LIFE_S = 15  # about how long a record that is always unavailable takes to use its attempts
+ABSENT_STILL_S = 30
 
 
 def setup_of(seed):
-    """Any 30 seeds in a row cover each mode under each protocol that weir allows for it."""
-    mode, store, format = MODES[(seed - 1) % len(MODES)]
+    """Any 30 seeds in a row cover each mode under each protocol that weir allows for it. With
+    tenants any 12 do, of the modes that keep a backlog."""
+    tenants = seed >= FIRST_SEED_WITH_TENANTS
+    with_backlog = [each for each in MODES if each[0] in ("watermark", "postgres") and not each[2]]
+    modes = with_backlog if tenants else MODES
+    mode, store, format = modes[(seed - 1) % len(modes)]
     protocol = list(PROTOCOLS)[(seed - 1) % len(PROTOCOLS)]
     if (mode, protocol) == ("transaction", "kip-848"):
         protocol = "cooperative"
-    return Setup(mode, store, protocol, static=seed % 4 == 0, format=format)
+    return Setup(mode, store, protocol, seed % (5 if tenants else 4) == 0, format, tenants)
 
 
 class Cluster:
@@ -77,6 +83,7 @@ class Run:
         self.groups = [self.group, f"{self.group}.retry"]
         self.topics = [self.topic] + [f"{self.topic}.retry"] * self.setup.has_retry_topic
         self.frozen, self.faults = set(), []
+        self.troubled_lanes, self.bursts = set(), []
 
         self.kafka.create_topic(self.topic, PARTITIONS)
         self.kafka.create_topic(f"{self.topic}.output", 2)
@@ -110,7 +117,14 @@ class Run:
         if self.store is self.postgres:
             run(program, "migrate", "-c", self.fleet.config_path)
         rate = APP_RATE if self.setup.format else RATE
-        self.load = Load(self.kafka.bootstrap, self.topic, seed, rate, self.setup.has_event_ids)
+        self.load = Load(
+            self.kafka.bootstrap,
+            self.topic,
+            seed,
+            rate,
+            self.setup.has_event_ids,
+            self.setup.tenants,
+        )
         stack.callback(self.load.stopping.set)
 
     @property
@@ -125,7 +139,9 @@ class Run:
                 now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
                 print(f"{now} {fault.__name__} for {seconds:.1f} s", file=log)
             name, began = fault.__name__, time.time()
+            self.troubled_lanes.add(FAULTS[name][1])
             fault(self, random.Random(seed), seconds)
+            self.troubled_lanes.remove(FAULTS[name][1])
             self.faults.append((name, FAULTS[name][1], began * 1e6, time.time() * 1e6))
 
     def torment(self, seconds, wanted, meanwhile=time.sleep):
@@ -133,6 +149,8 @@ class Run:
         self.load.start()
         ledger = self.folder / "ledger"
         wait_for("the first call", lambda: ledger.exists() and ledger.stat().st_size > 0)
+        if self.setup.tenants:
+            self.load.absent_until = time.monotonic() + max(seconds - ABSENT_LIFE_S, 3)
         over = threading.Event()
         with ThreadPoolExecutor(8) as threads:
             lanes = [
@@ -145,7 +163,27 @@ class Run:
                 over.set()
         for lane in lanes:
             lane.result()
+        if self.setup.tenants:
+            self.outlast_the_absent()
         self.load.finish()
+
+    def outlast_the_absent(self):
+        """Only others' successes show that those records are at fault, so the load goes on while
+        they get nearer to their end. Any that are left then succeed, and the checker tells."""
+
+        def absent_in(suffix):
+            messages = evidence.read_topic(self.kafka, f"{self.topic}.{suffix}")
+            return [each.value() for each in messages if sent[each.value()].nature == "absent"]
+
+        sent, copies, since = self.load.sent, 0, time.monotonic()
+        while time.monotonic() - since < ABSENT_STILL_S:
+            dead = absent_in("dlq")
+            if all(each.value in dead for each in list(sent.values()) if each.nature == "absent"):
+                break
+            if (now := len(dead) + len(absent_in("retry"))) != copies:
+                copies, since = now, time.monotonic()
+            time.sleep(2)
+        (self.folder / "mended").touch()
 
     def lag(self):
         return sum(map(evidence.lag_of, [self.kafka] * 2, self.groups, self.topics))
@@ -185,6 +223,7 @@ class Run:
             self.topic,
             history_of(evidence.read_topic(self.kafka, "__consumer_offsets"), self.groups),
             tenures_in(self.fleet.lives),
+            self.bursts,
         )
 
     def judge(self, found):

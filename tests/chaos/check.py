@@ -53,6 +53,7 @@ class Evidence:
     topic: str
     commits: dict  # by (topic, partition), oldest first
     tenures: dict  # likewise
+    bursts: tuple = ()  # (burst, when its tenant's trouble ended)
 
     def follows(self, names, moment_us):
         """Whether the moment is in one of those faults, or in its aftermath."""
@@ -333,9 +334,36 @@ def wrongly_dead_lettered(run):
     return [
         place_of(letter)
         for letter in run.dead_letters
-        if run.events[place_of(letter)].nature not in ("reject", "poison")
+        if run.events[place_of(letter)].nature not in ("reject", "poison", "absent")
         and dict(letter.headers())["weir.reason"] not in (b"timeout", b"crash")
     ]
+
+
+def kept_waiting(run):
+    """A witness starts while the tenant before it is still in trouble, and before three quarters
+    of that tenant's burst in its partition have succeeded."""
+    places = {event.id: place for place, event in run.events.items()}
+    finishes = first_finishes(run)
+
+    def is_late(place, burst, ended_us):
+        calls = run.calls_by_place.get(place)
+        before = sorted(
+            finishes.get(id, NEVER) for id in burst.backlog if places[id][0] == place[0]
+        )
+        return not calls or calls[0].started_us > min(ended_us, before[len(before) * 3 // 4])
+
+    return [
+        places[id]
+        for burst, ended_us in run.bursts
+        for id in burst.witnesses
+        if is_late(places[id], burst, ended_us)
+    ]
+
+
+def taken_for_an_outage(run):
+    """A record that is always unavailable, among others that succeed, ends as a dead letter."""
+    dead = set(run.dead_places)
+    return [at for at, event in run.events.items() if event.nature == "absent" and at not in dead]
 
 
 def altered(run):
@@ -357,6 +385,8 @@ CHECKS = {
     "needlessly repeated": needlessly_repeated,
     "wrongly charged": wrongly_charged,
     "wrongly dead-lettered": wrongly_dead_lettered,
+    "kept waiting": kept_waiting,
+    "taken for an outage": taken_for_an_outage,
     "altered": altered,
 }
 
@@ -370,5 +400,7 @@ def allowed(run):
     successes = [call.place for call in run.calls if call.ending == "ok"]
     return {
         "repeated calls": len(successes) - len(set(run.ids(successes))),
+        "witnesses": sum(len(burst.witnesses) for burst, _ in run.bursts),
+        "always unavailable": sum(event.nature == "absent" for event in run.events.values()),
         "waived": len(given_up(run)) if run.setup.mode == "at-most-once" else 0,
     }

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from io import BytesIO
 
 ALPHABET = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
-METADATA = re.compile(r"(?:weir-copy:)?weir[12]:(\d+):[^:]*:([^:]*):.*")
+METADATA = re.compile(r"(?:weir-copy:)?weir([123]):(\d+):[^:]*:([^:]*):(.*)")
 
 
 @dataclass(frozen=True)
@@ -33,14 +33,17 @@ def numbers_in(text):
 
 
 def ranges_in(offset, metadata):
+    """Which records a lag covers depends on their hashes, so none from the lowest on counts."""
     if not metadata:  # as in the retry group's first commit
         return ()
     match = METADATA.fullmatch(metadata)
-    assert match and int(match[1]) == offset, f"a commit at {offset} has the metadata {metadata!r}"
-    numbers, ranges = list(numbers_in(match[2])), []
+    assert match and int(match[2]) == offset, f"a commit at {offset} has the metadata {metadata!r}"
+    lags = list(numbers_in(match[4].rpartition(":")[2]))[2::2] if match[1] == "3" else []
+    end = offset + min(lags, default=2**63)
+    numbers, ranges = list(numbers_in(match[3])), []
     for gap, length in zip(numbers[::2], numbers[1::2], strict=True):
         ranges.append(range(offset + gap, offset := offset + gap + length))
-    return tuple(ranges)
+    return tuple(range(each.start, min(each.stop, end)) for each in ranges if each.start < end)
 
 
 class Fields(BytesIO):

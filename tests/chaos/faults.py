@@ -20,6 +20,7 @@ from nodes import CAN_PARTITION, children_of, send
 from servers import answer
 
 FAULTS = {}
+PATIENCE_S = 20  # of calm, for a witness to be called
 
 
 def fault(needs, weight=1, only_if=lambda setup: True):
@@ -251,8 +252,36 @@ def freeze_store(run, chance, seconds):
     freeze(run.store.family(), seconds / 2)
 
 
+def trouble_tenant(run, tenant, seconds):
+    """The trouble lasts until every witness has been called, so a slow machine makes no breach.
+    It ends without that only once nothing else has been wrong for a long time."""
+    flag = run.folder / tenant
+    flag.touch()
+    burst = run.load.send_burst(tenant)
+    time.sleep(seconds)
+    calm_since = time.monotonic()
+    while time.monotonic() - calm_since < PATIENCE_S and not all(
+        (run.folder / f"witness-{id}").exists() for id in burst.witnesses
+    ):
+        time.sleep(0.1)
+        if run.troubled_lanes != {"tenant"}:
+            calm_since = time.monotonic()
+    run.bursts.append((burst, time.time() * 1e6))
+    flag.unlink()
+
+
+@fault("tenant", only_if=lambda setup: setup.tenants)
+def tenant_floods(run, chance, seconds):
+    trouble_tenant(run, "flood", seconds)
+
+
+@fault("tenant", only_if=lambda setup: setup.tenants)
+def tenant_is_down(run, chance, seconds):
+    trouble_tenant(run, "down", seconds)
+
+
 # The mean seconds of calm between the faults of each lane.
-CALM_S = {"weir": 3, "handler": 5, "kafka": 5, "store": 20, "app": 6}
+CALM_S = {"weir": 3, "handler": 5, "kafka": 5, "store": 20, "app": 6, "tenant": 2}
 LONGEST_S = 9  # which outlasts a session
 
 

@@ -15,6 +15,7 @@ DEADLINE_S = 1
 APP_GRACE_S = 1
 DRAIN_S = 5
 BUFFER_RECORDS = 600
+BUFFER_RECORDS_WITH_TENANTS = 120
 # Why weir may exit unasked. Under KIP-848 the id of a killed static member stays taken for a session.
 FATAL_CAUSES = re.compile("group.instance.id")
 
@@ -56,6 +57,7 @@ interval = 200ms
 [dedup]
 store = {store}
 {store_settings}
+{tenant_settings}
 [admin]
 listen = off
 [handler]
@@ -70,10 +72,12 @@ class Setup:
     protocol: str
     static: bool
     format: str | None = None  # of the requests to tests/chaos/app.py, if that is the handler
+    tenants: bool = False
 
     def __str__(self):
         store = f"HTTP {self.format}" if self.format else self.store
-        return f"{self.mode}, {store}, {self.protocol}{', static' if self.static else ''}"
+        extras = ["static"] * self.static + ["tenants"] * self.tenants
+        return ", ".join([self.mode, store, self.protocol, *extras])
 
     @property
     def has_event_ids(self):
@@ -168,6 +172,7 @@ class Fleet(threading.Thread):
 
     def configure(self, workers):
         retry_topic = f"{self.settings['topic']}.retry" if self.setup.has_retry_topic else "none"
+        tenants = self.setup.tenants
         fresh = self.folder / "fresh.conf"
         fresh.write_text(
             CONFIG.format(
@@ -182,7 +187,8 @@ class Fleet(threading.Thread):
                 workers=workers,
                 attempts=1 if self.setup.mode == "at-most-once" else ATTEMPTS,
                 drain=DRAIN_S,
-                buffer_records=BUFFER_RECORDS,
+                buffer_records=BUFFER_RECORDS_WITH_TENANTS if tenants else BUFFER_RECORDS,
+                tenant_settings="[tenant]\nid = header:tenant" if tenants else "",
             )
         )
         fresh.rename(self.config_path)

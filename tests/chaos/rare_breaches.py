@@ -40,6 +40,7 @@ def evidence(calls, retries=(), faults=(), mode="watermark", commits=(), lives=(
 def judge_ranges():
     for metadata in "weir1:1:id:BBhBC:", "weir-copy:weir2:1:id:BBhBC::xyB:C":
         assert ranges_in(1, metadata) == (range(2, 3), range(36, 38))
+    assert ranges_in(1, "weir3:1:id:BBhBC::xyB:C:FGkBHoB") == (range(2, 3), range(36, 37))
 
     def runs_again(offset, *commits):
         lives = [life(8, (4, ASSIGNED))]

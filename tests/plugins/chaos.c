@@ -18,6 +18,7 @@
 enum {
     HEARTBEAT_MS = 50,
     STORM_ONE_IN = 20,
+    FLOOD_CALL_MS = 500,
 };
 
 static int folder = -1, ledger = -1;
@@ -83,7 +84,21 @@ static bool is_struck(const struct event *event, const char *trouble) {
             (atol(event->id) % STORM_ONE_IN == 0 && is_raised(trouble)));
 }
 
+static bool is(const struct event *event, const char *nature) {
+    return strcmp(event->nature, nature) == 0;
+}
+
+static bool is_unavailable(const struct event *event) {
+    return is_raised("outage") || (is(event, "down") && is_raised("down")) ||
+           (is(event, "absent") && !is_raised("mended"));
+}
+
 static weir_verdict act(const struct event *event) {
+    if (is(event, "witness")) {
+        char name[40];
+        snprintf(name, sizeof name, "witness-%s", event->id);
+        close(openat(folder, name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+    }
     if (is_struck(event, "hang")) {
         for (;; poll(NULL, 0, HEARTBEAT_MS)) {
             note(event, "alive");
@@ -92,13 +107,16 @@ static weir_verdict act(const struct event *event) {
     if (is_struck(event, "crash")) {
         raise(SIGSEGV);
     }
-    if (strcmp(event->nature, "reject") == 0) {
+    if (is(event, "reject")) {
         return WEIR_REJECT;
     }
-    if (is_struck(event, "fail") || strcmp(event->nature, "poison") == 0) {
+    if (is_struck(event, "fail") || is(event, "poison")) {
         return WEIR_RETRY;
     }
     int64_t work_ms = is_struck(event, "slow") ? INT32_MAX : atol(event->id) % 40;
+    if (is(event, "flood") && is_raised("flood")) {
+        work_ms = FLOOD_CALL_MS;
+    }
     return weir_sleep(event->call, work_ms) ? WEIR_OK : WEIR_RETRY;
 }
 
@@ -115,7 +133,7 @@ static weir_verdict handle(weir_call *call, const weir_record *record, void *sta
 
     note(&event, "start");
     take_effect(&event);
-    weir_verdict verdict = is_raised("outage") ? WEIR_UNAVAILABLE : act(&event);
+    weir_verdict verdict = is_unavailable(&event) ? WEIR_UNAVAILABLE : act(&event);
     note(&event, endings[verdict]);
     return verdict;
 }
