@@ -127,12 +127,27 @@ START_TEST(an_outage_is_probed_ever_more_rarely_on_fresh_records) {
         fake_advance(1);
         struct task *probe = fake_start();
         ck_assert_int_eq(probe->setbacks, 0);
-        /* The far end takes turns with the rest. */
-        ck_assert_int_eq(probe->offset == count - 1 - (int64_t)i / 2, i % 2 == 0);
+        /* With nothing new there, the far end is tried only once. */
+        ck_assert_int_eq(probe->offset > count - 10, i == 0);
         ck_assert_ptr_null(fake_start());
         fake_end(probe, OUTCOME_UNAVAILABLE);
     }
     ck_assert_int_eq(fake_forward_all(), 0);
+}
+END_TEST
+
+START_TEST(the_neighbours_of_a_good_probe_go_first) {
+    fake_open(1);
+    int count = fake_fill(0, NULL);
+    for (int i = 0; i < 3; i++) {
+        fake_call(OUTCOME_UNAVAILABLE);
+    }
+    fake_advance(100);
+    for (int i = 1; i <= 100; i++) {
+        struct task *task = fake_start();
+        ck_assert_int_eq(task->offset, count - i);
+        fake_end(task, OUTCOME_OK);
+    }
 }
 END_TEST
 
@@ -236,6 +251,7 @@ Suite *test_suite(void) {
     tcase_add_test(cases, the_rate_is_even_and_idle_time_earns_no_burst);
     tcase_add_test(cases, an_outage_is_probed_ever_more_rarely_on_fresh_records);
     tcase_add_test(cases, a_late_fresh_record_is_probed_before_those_that_were);
+    tcase_add_test(cases, the_neighbours_of_a_good_probe_go_first);
     tcase_add_test(cases, each_false_alarm_doubles_the_records_that_open_the_breaker_for_a_while);
     tcase_add_test(cases, recovery_ramps_up);
     tcase_add_test(cases, poison_does_not_open_the_breaker);
