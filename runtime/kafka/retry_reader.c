@@ -4,21 +4,33 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "config/kafka_catalog.h"
 #include "kafka/client.h"
 #include "kafka/compat.h"
 #include "kafka/topic_bounds.h"
 
 /* A scan reports in parts, so that its memory does not grow with the retry topic. */
-#define RECORDS_PER_PART 4096
+#define RECORDS_PER_PART 32768
 #define TIMEOUT_MS 5000
 #define ENDS_PERIOD_MS 2000
 #define ENDS_TIMEOUT_MS 250
 #define NO_END ((struct retry_end){.leader_epoch = -1})
 
-/* A follower may lag, and anyone's open transaction would hide the forwards after it. */
+/* A follower may lag, and anyone's open transaction would hide the forwards after it. The presets
+ * for prefetch are meant for one partition, but here all share a queue, which is emptied at once.
+ */
 static rd_kafka_t *open_client(const struct config *config, struct error *error) {
-    static const char *const settings[] = {"client.rack", "", "isolation.level", "read_uncommitted",
-                                           NULL};
+    bool pauses_long = kafka_catalog_find("fetch.queue.backoff.ms") == NULL;
+    // clang-format off
+    const char *const settings[] = {
+        "client.rack", "",
+        "isolation.level", "read_uncommitted",
+        "queued.min.messages", pauses_long ? "100000" : "10000",
+        "queued.max.messages.kbytes", pauses_long ? "32768" : "4096",
+        "fetch.queue.backoff.ms", "1",
+        NULL,
+    };
+    // clang-format on
     return client_open_with(config, CLIENT_RETRY_READER, settings, error);
 }
 

@@ -1,3 +1,4 @@
+import io.confluent.parallelconsumer.PCRetriableException;
 import java.io.IOException;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
@@ -14,18 +15,22 @@ final class Tally {
             MethodHandles.byteBufferViewVarHandle(long[].class, ByteOrder.nativeOrder());
     private static final int HANDLED = 0, SUM_OF_IDS = 8, WORK_MS = 16, HANG_EVERY = 24;
     private static final int LATENCIES = 32, BUCKETS = 2048, SIZE = LATENCIES + 8 * BUCKETS;
+    private static final int ID_TROUBLED = 0;
 
     private final ByteBuffer memory;
+    private final boolean isDown;
 
     /** One that nobody reads, for warming up. */
     Tally() {
         memory = ByteBuffer.allocateDirect(SIZE + 16).alignedSlice(8);
+        isDown = false;
     }
 
     Tally(Path path) throws IOException {
         try (var file = FileChannel.open(path, StandardOpenOption.READ, StandardOpenOption.WRITE)) {
             memory = file.map(FileChannel.MapMode.READ_WRITE, 0, SIZE);
         }
+        isDown = Boolean.getBoolean("down");
     }
 
     long handled() {
@@ -35,6 +40,9 @@ final class Tally {
     void record(byte[] value) {
         int end = endOfNumber(value, 6);
         long id = number(value, 6, end);
+        if (isDown && id == ID_TROUBLED) {
+            throw new PCRetriableException("down");
+        }
         boolean stamped = value[end + 2] == 'a';
         while (stamped && get(HANG_EVERY) > 0 && id % get(HANG_EVERY) == 0) {
             Thread.interrupted();

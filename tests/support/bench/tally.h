@@ -21,6 +21,13 @@ enum {
     STAMP_AFTER_ID = sizeof ",\"at\":" - 1,
 };
 
+/* Where an id says whose a record is; see tests/plugins/troubled.c. */
+enum {
+    ID_TROUBLED,
+    ID_OTHER,
+    ID_FAILS_ONCE,
+};
+
 struct tally {
     _Atomic int64_t handled, sum_of_ids;
     int64_t work_ms;
