@@ -18,7 +18,8 @@ struct stub_walk {
     int64_t allowance;      /* for stubs of no share */
     struct hash_map picked; /* how many of each key */
     uint64_t blocked_key;   /* the last one met */
-    int64_t lookups;
+    int64_t wanted;         /* it can pick no more than these */
+    int64_t visits, lookups;
     int64_t again_at_ms;
     struct builder offsets;
 };
@@ -61,12 +62,17 @@ static bool key_lets_in(struct stub_walk *walk, const struct stub *stub) {
 static void pick(struct stub_walk *walk) {
     int64_t horizon_ms = now_of(walk->context) + FETCH_AHEAD_MS;
     STUBS_EACH (stub, &walk->partition->progress.stubs) {
+        if (walk->wanted == 0) {
+            return;
+        }
+        walk->visits++;
         int64_t *allowance = stub->share != NULL ? &stub->share->allowance : &walk->allowance;
         if (stub_due_ms(stub) > horizon_ms) {
             walk->again_at_ms = MIN(walk->again_at_ms, stub_due_ms(stub) - FETCH_AHEAD_MS);
         } else if (*allowance > 0 && (!stub->is_ordered || key_lets_in(walk, stub))) {
             builder_add(&walk->offsets, &stub->offset, sizeof stub->offset);
             --*allowance;
+            walk->wanted--;
         }
     }
 }
@@ -79,22 +85,28 @@ static bool wants_walk(struct lane_context *context, const struct owned_partitio
     return is_wanted && time_has_come(context, owned->rests_until_ms);
 }
 
-/* What it picks may let others of their keys follow, so another walk comes after one that picks. */
+/* What it picks may let others of their keys follow, so another walk comes after one that picks;
+ * unless there are only shares, and they have had their fill. */
 static struct refetch_order walk_stubs(struct lane_context *context,
                                        struct owned_partition *owned) {
     struct progress *progress = &owned->partition.progress;
     struct stub_walk walk = {context, &owned->partition, backlog_budget(context),
                              .again_at_ms = NEVER};
+    int64_t of_no_share = (int64_t)progress->stubs.count;
     LIST_EACH (link, &progress->shares.behind) {
         struct share *share = share_by_behind(link);
         share->allowance = backlog_quota(context, share) - share->buffered;
+        walk.wanted += MAX(0, MIN(share->allowance, share->in_log));
+        of_no_share -= share->in_log;
     }
+    walk.wanted += MIN(walk.allowance, of_no_share);
     stubs_tidy(&progress->stubs);
     pick(&walk);
     map_free(&walk.picked);
-    int64_t rest_ms = (int64_t)progress->stubs.count / STUBS_A_MS + walk.lookups / LOOKUPS_A_MS;
+    int64_t rest_ms = walk.visits / STUBS_A_MS + walk.lookups / LOOKUPS_A_MS;
     bool has_picked = walk.offsets.size > 0;
-    owned->refetch_at_ms = has_picked ? 0 : walk.again_at_ms;
+    bool is_sated = walk.wanted == 0 && of_no_share == 0;
+    owned->refetch_at_ms = has_picked && !is_sated ? 0 : walk.again_at_ms;
     owned->rests_until_ms =
         now_of(context) + (has_picked ? rest_ms : MAX(REST_IN_VAIN_MS, 10 * rest_ms));
     wake_at(context, MAX(owned->refetch_at_ms, owned->rests_until_ms));
