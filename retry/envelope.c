@@ -33,6 +33,11 @@ const char *reason_name(enum reason reason) {
     return reason_names[reason];
 }
 
+/* Both begin with the prefix, and the next letter mostly settles it. */
+static bool is_named(const struct header *header, const char *name) {
+    return header->name[strlen(PREFIX)] == name[strlen(PREFIX)] && strcmp(header->name, name) == 0;
+}
+
 void envelope_take(struct envelope *envelope, struct record *record, struct header *headers) {
     memset(envelope->fields, 0, sizeof envelope->fields);
     envelope->written_to = (struct bytes){0};
@@ -42,12 +47,13 @@ void envelope_take(struct envelope *envelope, struct record *record, struct head
             headers[kept++] = headers[i];
             continue;
         }
-        if (strcmp(headers[i].name, WRITTEN_TO_HEADER) == 0) {
+        if (is_named(&headers[i], WRITTEN_TO_HEADER)) {
             envelope->written_to = headers[i].value;
         }
         for (size_t field = 0; field < ENVELOPE_FIELDS; field++) {
-            if (strcmp(headers[i].name, field_names[field]) == 0) {
+            if (is_named(&headers[i], field_names[field])) {
                 envelope->fields[field] = headers[i].value;
+                break;
             }
         }
     }

@@ -112,7 +112,8 @@ void scan_take_report(struct retry_scan *scan, const struct retry_report *report
     for (size_t i = 0; scan->is_under_way && i < report->found_count; i++) {
         park(scan, &report->found[i]);
     }
-    if (scan->is_under_way && report->scan_is_over) {
+    bool scan_ends = scan->is_under_way && report->scan_is_over;
+    if (scan_ends) {
         scan->is_under_way = false;
         owned_move_all(scan->partitions, STAGE_SCANNING, STAGE_ANNOUNCING,
                        "its parked keys are known");
@@ -122,7 +123,7 @@ void scan_take_report(struct retry_scan *scan, const struct retry_report *report
         digest = 31 * digest + checkpoint_digest(&report->commits[i]);
     }
     parking_observe(&context->router.parking, report->commits, report->partition_count,
-                    digest != scan->seen_digest || report->scan_is_over);
+                    digest != scan->seen_digest || scan_ends);
     if (digest != scan->seen_digest) {
         holding_observe(&context->router.holding, report->commits, report->partition_count);
     }

@@ -16,7 +16,7 @@ enum {
     LIVE_RECORDS = 4 * LIVE_RATE,
     /* For a contender that would take the whole backlog's time, or for ever. */
     PATIENCE_S = 6,
-    FLUSH_EVERY = 200000,
+    FLUSH_EVERY = 20000,
 };
 
 static const struct rival weir_rival = {.work_ms = WORK_MS};
