@@ -209,6 +209,7 @@ static struct sample run_outage(const void *argument) {
     await_count(&tally->sum_of_ids, scaled(OTHERS), is_weir ? WAIT_LIMIT_S : PATIENCE_S);
     struct sample sample = {
         .rate = (double)tally->sum_of_ids / (seconds_now() - first_s),
+        .cpu_us = is_weir ? cpu_seconds_of(started->process.pid) * 1e6 / (double)scaled(OTHERS) : 0,
         .peak_bytes = (double)memory_of(started->process.pid),
     };
     end(outage->rival, started);

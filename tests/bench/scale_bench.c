@@ -83,8 +83,8 @@ START_TEST(one_to_a_thousand_partitions) {
 }
 END_TEST
 
-/* Each follower is written to the retry topic and then handled, so it counts twice. The key mends
- * once the record behind all its followers has been handled. */
+/* Each follower is put aside, in the retry topic or the backlog, and then handled, so it counts
+ * twice. The key mends once the record behind all its followers has been handled. */
 static int64_t count_steps(void *followers) {
     int64_t handled = count_verdicts(WEIR_OK);
     static bool mended;
@@ -111,9 +111,10 @@ START_TEST(a_parked_key_and_its_followers) {
     ck_assert_int_eq(count_verdicts(WEIR_OK), followers + 2);
     assert_key_order(1000000);
     stop_weir(weir);
-    printf("\nA parked key with %s followers: %.0fus and %.0fus of CPU for each, and %s at most\n",
-           phrase_count(followers).text, 2e6 / sample.rate, 2 * sample.cpu_us,
-           phrase_size(llround(sample.peak_bytes)).text);
+    printf("\nA parked key with %s followers, of which %s were forwarded: %.0fus and %.0fus of CPU "
+           "for each, and %s at most\n",
+           phrase_count(followers).text, phrase_count(written_to(the.retry_topic) - 1).text,
+           2e6 / sample.rate, 2 * sample.cpu_us, phrase_size(llround(sample.peak_bytes)).text);
 }
 END_TEST
 
