@@ -100,6 +100,17 @@ START_TEST(a_flow_is_freed_once_its_rate_has_nothing_against_it) {
 }
 END_TEST
 
+START_TEST(a_record_that_changes_its_flow_is_new_to_that_breaker) {
+    open_with_tenants();
+    struct task *task = read_for(1);
+    fake_call(OUTCOME_UNAVAILABLE);
+    ck_assert(task->mark.unavailable);
+    task_forget_route(task);
+    task_set_route(task, route(), &(struct tenant){2, 1, "t"});
+    ck_assert(!task->mark.unavailable);
+}
+END_TEST
+
 static void leave_in_log(struct task *task) {
     share_fall_behind(task->share);
     stubs_append(&progress()->stubs, stub_of(task, task->share, fake.scheduler.now_ms));
@@ -183,6 +194,7 @@ Suite *test_suite(void) {
     tcase_add_test(cases, a_slow_tenant_and_a_quick_one_get_equal_time);
     tcase_add_loop_test(cases, a_lone_tenant_gets_every_worker_that_its_limits_allow, 0, 3);
     tcase_add_test(cases, a_flow_is_freed_once_its_rate_has_nothing_against_it);
+    tcase_add_test(cases, a_record_that_changes_its_flow_is_new_to_that_breaker);
     tcase_add_test(cases, a_flow_that_is_behind_takes_one_lag_however_many_its_records);
     tcase_add_test(cases, a_lag_covers_nothing_that_a_freed_share_has_finished);
     tcase_add_test(cases, the_main_lane_hears_of_every_finished_retry_when_ranges_overflow);
