@@ -10,7 +10,7 @@
 #define WINDOW_RANGES 300
 #define WINDOW_STEP_MS 1000
 
-struct summary {
+struct summing {
     const struct progress *progress;
     int64_t now_ms;
     struct checkpoint checkpoint;
@@ -19,7 +19,7 @@ struct summary {
     size_t range_count, range_capacity;
 };
 
-static void add_range(struct summary *summary, struct range range) {
+static void add_range(struct summing *summary, struct range range) {
     if (range.start >= range.end ||
         (summary->progress->recent == NULL && summary->range_count >= CHECKPOINT_MAX_ENTRIES)) {
         return;
@@ -41,7 +41,7 @@ static bool share_covers(const struct share *share, int64_t offset) {
 }
 
 /* A key finishes in order, so its first unfinished record is where its lag starts. */
-static bool key_covers(struct summary *summary, uint64_t hash, int64_t offset) {
+static bool key_covers(struct summing *summary, uint64_t hash, int64_t offset) {
     const struct stubs *stubs = &summary->progress->stubs;
     for (size_t i = 0; i < stubs->deep_key_count; i++) {
         if (stubs->deep_keys[i] == hash) {
@@ -53,7 +53,7 @@ static bool key_covers(struct summary *summary, uint64_t hash, int64_t offset) {
 }
 
 /* The main lane reads the retry lane's commits by offset alone, so those have no lags. */
-static void add_unfinished(struct summary *summary, int64_t offset, const struct share *share,
+static void add_unfinished(struct summing *summary, int64_t offset, const struct share *share,
                            const uint64_t *key_hash) {
     bool is_covered = summary->progress->stubs.count > 0 && summary->progress->recent == NULL &&
                       (share_covers(share, offset) ||
@@ -64,13 +64,13 @@ static void add_unfinished(struct summary *summary, int64_t offset, const struct
     }
 }
 
-static void add_note(struct summary *summary, int64_t offset, int64_t due_ms, int32_t attempts) {
+static void add_note(struct summing *summary, int64_t offset, int64_t due_ms, int32_t attempts) {
     checkpoint_add_note(&summary->checkpoint,
                         (struct attempt_note){offset, MAX(0, due_ms - summary->now_ms), attempts});
 }
 
 /* Returns the first that is not below `end`. */
-static const struct stub *add_stubs(struct summary *summary, const struct stub *stub, int64_t end) {
+static const struct stub *add_stubs(struct summing *summary, const struct stub *stub, int64_t end) {
     const struct stubs *stubs = &summary->progress->stubs;
     for (; stub != NULL && stub->offset < end;
          stub = stubs_from(stubs, (size_t)(stub - stubs->items) + 1)) {
@@ -83,7 +83,7 @@ static const struct stub *add_stubs(struct summary *summary, const struct stub *
     return stub;
 }
 
-static void add_lags_of_flows(struct summary *summary) {
+static void add_lags_of_flows(struct summing *summary) {
     const struct progress *progress = summary->progress;
     LIST_EACH (link, &progress->shares.behind) {
         struct share *share = share_by_behind(link);
@@ -92,7 +92,7 @@ static void add_lags_of_flows(struct summary *summary) {
     }
 }
 
-static void add_own(struct summary *summary) {
+static void add_own(struct summing *summary) {
     const struct progress *progress = summary->progress;
     const struct stub *stub = stubs_from(&progress->stubs, progress->stubs.start);
     LIST_EACH (link, &progress->unfinished) {
@@ -113,7 +113,7 @@ static void add_own(struct summary *summary) {
 }
 
 /* What earlier owners knew about offsets not read yet must outlive this owner too. */
-static void pass_on_inherited(struct summary *summary) {
+static void pass_on_inherited(struct summing *summary) {
     const struct checkpoint *inherited = &summary->progress->inherited;
     int64_t position = summary->progress->position;
     for (size_t i = 0; i < inherited->finished_count; i++) {
@@ -132,7 +132,7 @@ static void pass_on_inherited(struct summary *summary) {
     }
 }
 
-static void choose_ranges(struct summary *summary) {
+static void choose_ranges(struct summing *summary) {
     const struct recent_finishes *recent = summary->progress->recent;
     size_t count = summary->range_count;
     bool *is_chosen = NULL;
@@ -168,7 +168,7 @@ static int32_t epoch_at(const struct progress *progress, int64_t watermark) {
 
 struct checkpoint progress_checkpoint(const struct progress *progress, int64_t now_ms) {
     int64_t watermark = progress_watermark(progress);
-    struct summary summary = {progress, now_ms, .finished_from = watermark};
+    struct summing summary = {progress, now_ms, .finished_from = watermark};
     summary.checkpoint = (struct checkpoint){
         .offset = watermark,
         .leader_epoch = epoch_at(progress, watermark),

@@ -66,7 +66,7 @@
     X(OUTAGES, 50)                                                                                 \
     X(LOST_CALLS, 100)                                                                             \
     X(LOST_MARKS, 10)                                                                              \
-    X(SLOW_REQUESTS, 90)                                                                           \
+    X(SLOW_REQUESTS, 70)                                                                           \
     X(OVERLOADS, 20)                                                                               \
     /* Routes, fields and schemas. */                                                              \
     X(ROUTE_RELOADS, 200)                                                                          \
@@ -142,14 +142,14 @@
     X(CANCELLED_CALLS, 30)                                                                         \
     X(GIVEN_BACK, 30)                                                                              \
     X(EXCUSED_LOSSES, 30)                                                                          \
-    X(LATE_SUCCESSES, 80)                                                                          \
+    X(LATE_SUCCESSES, 60)                                                                          \
     X(LATE_FAILURES, 20)                                                                           \
     X(UNANSWERED_REQUESTS, 100)                                                                    \
     X(OVERDUE_AND_CANCELLED, 20)                                                                   \
-    X(OVERDUE_IN_RETRY_LANE, 70)                                                                   \
+    X(OVERDUE_IN_RETRY_LANE, 50)                                                                   \
     X(OVERDUE_IN_REVOKES, 40)                                                                      \
     X(OVERDUE_IN_DRAINS, 10)                                                                       \
-    X(OVERDUE_IN_PAUSES, 2)                                                                        \
+    X(OVERDUE_IN_PAUSES, 1)                                                                        \
     X(OVERDUE_IN_RELOADS, 6)                                                                       \
     X(OVERDUE_OVER_THE_CAP, 3)                                                                     \
     X(REFUSED_REQUESTS, 70)                                                                        \
