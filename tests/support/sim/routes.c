@@ -184,6 +184,7 @@ void sim_take_config(struct sim_member *member) {
         pool->member = member;
         pool->index = index_of(config, id);
         pool->is_served = pool->index < config->count && !config->settings[pool->index].ignores;
+        pool->is_paused &= pool->is_served;
         if (pool->index < config->count) {
             pool->settings = config->settings[pool->index];
         }
