@@ -169,16 +169,23 @@ void sim_check_submission(const struct job *job) {
 static void check_order(const struct sim *sim, const struct job *job) {
     const struct sim_record *record = job->entry->record;
     const struct sim_member *caller = job->reader->member;
+    if (job->task->record.replay && sim_may_have_other_key(record)) {
+        return;
+    }
     for (const struct sim_record *earlier = sim->records; earlier < record; earlier++) {
         SIM_EXPECT(!sim_are_ordered(sim, earlier, record) || lets_key_go_on(sim, earlier),
                    "a record started before an earlier one of its key had settled");
+        SIM_EXPECT(!sim_are_ordered(sim, earlier, record) || !sim_holds_key(sim, earlier),
+                   "a record ran past a dead letter of its key");
     }
     /* The other members cannot run this partition, unless they have been evicted. */
     LIST_EACH (link, &caller->executor.jobs) {
         const struct job *other = job_by_link(link);
-        SIM_EXPECT(!other->is_running || other->reader != job->reader ||
-                       !sim_are_ordered(sim, other->entry->record, record),
-                   "two calls ran at once for one key");
+        SIM_EXPECT(
+            !other->is_running || other->reader != job->reader ||
+                (other->task->record.replay && sim_may_have_other_key(other->entry->record)) ||
+                !sim_are_ordered(sim, other->entry->record, record),
+            "two calls ran at once for one key");
     }
 }
 
@@ -301,7 +308,8 @@ void sim_check_output(const struct sim *sim, const struct sim_record *record, in
 
 void sim_check_dead_letter(const struct sim *sim, const struct sim_record *record) {
     check_written_once(sim, record, 0);
-    SIM_EXPECT(record->has_failed_for_good || record->is_skipped || record->is_undecodable,
+    SIM_EXPECT(record->has_failed_for_good || record->is_skipped || record->is_undecodable ||
+                   record->has_followed,
                "a record was dead-lettered with attempts left");
 }
 

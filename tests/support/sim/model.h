@@ -13,6 +13,7 @@
 #define SIM_MEMBERS 3 /* of a lane, at one time */
 #define SIM_RECORDS 120
 #define SIM_ENTRIES 512 /* that one partition ever holds */
+#define SIM_LETTERS 2048
 #define SIM_VALUE_SIZE 600
 #define SIM_DECODED_SIZE 3000
 #define SIM_FRAMING_SIZE 2
@@ -82,6 +83,7 @@ struct sim_record {
     bool has_succeeded, has_failed_for_good, is_duplicate;
     bool was_unavailable;
     bool is_skipped, is_in_skipped_batch;
+    bool has_followed, is_discarded;
     bool may_be_ignored;    /* a member has held it under rules that ignore it */
     const char *last_route; /* that has called it */
     bool is_pointed_to;     /* by the dead letter of that batch */
@@ -279,6 +281,42 @@ void sim_open_producer(struct sim_member *member);
 bool sim_flush_transaction(struct sim_member *member);
 void sim_end_transaction(struct sim_member *member, bool commit);
 
+/* letters.c: seeds in which dead letters hold their keys. */
+
+struct sim_letter {
+    struct sim_record *record;
+    struct task *bytes;
+    bool is_picked; /* by the run that is under way */
+    int64_t closed_at_ms;
+    struct retry_position replayed_at;
+};
+
+struct sim_letters {
+    struct sim_letter items[SIM_LETTERS];
+    int journal[SIM_LETTERS]; /* their indexes, as they were sent or discarded */
+    int count, taken_count, closed_count;
+    bool is_changing, discards;
+    int replays, calm_runs;
+};
+
+struct sim_look {
+    int opened, closed; /* how many the member has been told of */
+    struct letter_news news;
+};
+
+void sim_choose_holding(struct sim *sim, unsigned seed);
+void sim_start_replays(struct sim *sim);
+/* Takes over the bytes. */
+void sim_add_letter(struct sim *sim, struct sim_record *record, struct task *bytes);
+void sim_free_letters(struct sim *sim);
+/* Adds the news to the member's report. */
+void sim_look_at_letters(struct sim_member *member);
+/* It may have been skipped before it was decoded, and so have a letter under its Kafka key. */
+bool sim_may_have_other_key(const struct sim_record *record);
+/* It has settled only by a letter that was never discarded. */
+bool sim_holds_key(const struct sim *sim, const struct sim_record *record);
+void sim_check_follower(const struct partition_reader *reader, const struct task *task);
+
 /* retries.c: the main lane's view of the retry topic. */
 
 struct sim_retries {
@@ -290,6 +328,7 @@ struct sim_retries {
     struct checkpoint commits[SIM_PARTITIONS];
     struct pending_retry found[SIM_QUEUE_SIZE];
     struct retry_report report;
+    struct sim_look look;
 };
 
 void sim_open_retries(struct sim_member *member);
@@ -621,6 +660,7 @@ struct sim {
     int topics_ever;
     struct sim_record records[SIM_RECORDS];
     int record_count;
+    struct sim_letters *letters; /* NULL unless they hold keys */
     struct sim_member *members[LANE_COUNT * SIM_MEMBERS];
     int members_ever;
     int unlanded; /* writes and late commits */

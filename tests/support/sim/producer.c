@@ -25,7 +25,7 @@ struct sim_write {
     int emit_index;
     struct sim_batch *batch;
     bool is_culprit;
-    struct task *bytes; /* on their way to the retry topic */
+    struct task *bytes; /* on their way to the retry topic, or of a letter that holds its key */
     struct retry_position at;
     enum write_result result;
     bool is_answered;
@@ -57,6 +57,10 @@ static void land(struct sim_write *write) {
     write->at.offset = 0;
     if (record == NULL || write->destination == TO_DLQ) {
         land_dead_letter(sim, write->reader->log, record);
+        if (record != NULL && write->bytes != NULL) {
+            sim_add_letter(sim, record, write->bytes);
+            write->bytes = NULL;
+        }
     } else if (write->destination == TO_OUTPUT) {
         sim->counts[SIM_OUTPUTS]++;
         record->outputs[write->emit_index]++;
@@ -235,8 +239,11 @@ static bool produce(struct producer *port, enum writer writer, const struct emit
     write->at = (struct retry_position){MAX(partition, 0), -1};
     if (write->destination == TO_OUTPUT) {
         write->emit_index = *(const uint8_t *)record->value.data;
-    } else if (write->destination == TO_RETRY) {
+    } else if (write->destination == TO_RETRY || sim->letters != NULL) {
         write->bytes = copy_bytes(record, extra, extra_count);
+    }
+    if (write->destination == TO_DLQ && task->reason == REASON_FOLLOWS) {
+        sim_check_follower(write->reader, task);
     }
     sim_check_write(write->reader, write->entry, write->destination, record);
     join_batch(member, write, record);

@@ -1,5 +1,6 @@
 /* The main lane's reader of the retry topic and of the retry lane's commits. A scan comes in small
  * parts, so that much can happen between them. */
+#include "base/alloc.h"
 #include "tests/support/sim/model.h"
 
 #define SLOW_PART_MS 100
@@ -80,6 +81,8 @@ static void serve(void *subject) {
     }
     if (sim_fault(sim, SIM_FAILED_SCANS, scans ? 8 : 40)) {
         retries->report = (struct retry_report){.problem = "timed out"};
+    } else if (sim->letters != NULL) {
+        sim_look_at_letters(member);
     }
     sim_after(sim, sim_latency_ms(member) + (scans ? sim_below(sim, SLOW_PART_MS) : 0), answer,
               member);
@@ -102,6 +105,8 @@ void sim_open_retries(struct sim_member *member) {
 }
 
 void sim_free_retries(struct sim_member *member) {
+    free(member->retries.look.news.opened);
+    free(member->retries.look.news.closed);
     for (int i = 0; i < SIM_PARTITIONS; i++) {
         checkpoint_clear(&member->retries.commits[i]);
     }

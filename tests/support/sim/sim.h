@@ -97,6 +97,13 @@
     X(LAGS_INHERITED, 40)                                                                          \
     X(LAGS_OF_OTHER_RULES, 8)                                                                      \
     X(PEERS, 100)                                                                                  \
+    /* Letters that hold their keys. */                                                            \
+    X(HOLDING_SEEDS, 10)                                                                           \
+    X(RECORDS_BEHIND_LETTERS, 100)                                                                 \
+    X(RETRIES_BEHIND_LETTERS, 100)                                                                 \
+    X(REPLAYED_LETTERS, 200)                                                                       \
+    X(DISCARDED_LETTERS, 40)                                                                       \
+    X(LOOKS_FROM_THE_START, 20)                                                                    \
     /* What came of them. */                                                                       \
     X(IGNORED_RECORDS, 600)                                                                        \
     X(IGNORED_RETRIES, 20)                                                                         \

@@ -193,6 +193,7 @@ void sim_run(unsigned seed, int64_t counts[SIM_COUNT_KINDS]) {
     choose_modes(sim);
     sim_open_topics(sim);
     choose_settings(sim);
+    sim_choose_holding(sim, seed);
     log_debug(NULL,
               "commit mode %d, protocol %d, store %d, ordering %d, metadata limit %zu, tenancy %d, "
               "trouble %d",
@@ -203,6 +204,9 @@ void sim_run(unsigned seed, int64_t counts[SIM_COUNT_KINDS]) {
         sim_start_trouble(sim);
     }
     sim_start_operator(sim);
+    if (sim->letters != NULL) {
+        sim_start_replays(sim);
+    }
     run_until(sim, START_MS + SIM_STORM_MS);
     log_debug(NULL, "the faults end");
     sim->is_calm = true;
@@ -215,6 +219,7 @@ void sim_run(unsigned seed, int64_t counts[SIM_COUNT_KINDS]) {
 
     sim_free_configs(sim);
     strings_clear(&sim->settings.topics);
+    sim_free_letters(sim);
     sim_free_topics(sim);
     sim_free_clock(sim);
     free(sim);
