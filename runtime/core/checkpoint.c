@@ -170,12 +170,10 @@ bool checkpoint_reaches(const struct checkpoint *checkpoint, int64_t offset) {
            (notes > 0 && checkpoint->notes[notes - 1].offset >= offset);
 }
 
-const struct range *ranges_find(const struct range *ranges, size_t count, int64_t offset) {
-    return count > 0 ? bsearch(&offset, ranges, count, sizeof *ranges, compare_to_range) : NULL;
-}
-
 bool checkpoint_in_range(const struct checkpoint *checkpoint, int64_t offset) {
-    return ranges_find(checkpoint->finished, checkpoint->finished_count, offset) != NULL;
+    return checkpoint->finished_count > 0 &&
+           bsearch(&offset, checkpoint->finished, checkpoint->finished_count, sizeof(struct range),
+                   compare_to_range) != NULL;
 }
 
 bool checkpoint_has_finished(const struct checkpoint *checkpoint, int64_t offset) {

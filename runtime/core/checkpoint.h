@@ -88,8 +88,6 @@ void checkpoint_clear(struct checkpoint *checkpoint);
 
 /* Whether a range or a note concerns that offset or a later one. */
 bool checkpoint_reaches(const struct checkpoint *checkpoint, int64_t offset);
-/* NULL if none of these, which ascend, holds it. */
-const struct range *ranges_find(const struct range *ranges, size_t count, int64_t offset);
 /* Whether a range holds it; a lag may still cover it. */
 bool checkpoint_in_range(const struct checkpoint *checkpoint, int64_t offset);
 /* Whether it surely is. */

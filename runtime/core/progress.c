@@ -18,7 +18,6 @@ void progress_init(struct progress *progress) {
 void progress_free(struct progress *progress) {
     stubs_free(&progress->stubs);
     shares_free(&progress->shares);
-    free(progress->recent);
     checkpoint_clear(&progress->inherited);
 }
 
@@ -146,9 +145,6 @@ void progress_remove(struct progress *progress, struct task *task) {
 
 void progress_note_finished(struct progress *progress, const struct task *task) {
     share_note_finished(task->share, task->offset);
-    if (progress->recent != NULL) {
-        progress->recent->offsets[progress->recent->count++ % RECENT_FINISHES] = task->offset;
-    }
 }
 
 static int64_t inherited_lag_of(const struct progress *progress, const struct flow *flow) {

@@ -9,13 +9,6 @@
 #include "core/checkpoint.h"
 #include "core/stubs.h"
 
-#define RECENT_FINISHES 400
-
-struct recent_finishes {
-    int64_t offsets[RECENT_FINISHES];
-    size_t count; /* ever */
-};
-
 struct progress {
     struct list unfinished;
     struct list detached; /* unfinished tasks whose offsets the log no longer has */
@@ -26,9 +19,9 @@ struct progress {
 
     struct stubs stubs;
     struct shares shares;
-    uint32_t lag_rules;             /* as in a checkpoint; 0 if it can have no lags */
-    int64_t unsorted_to;            /* below it are finished records that no share has heard of */
-    struct recent_finishes *recent; /* only in the retry lane */
+    uint32_t lag_rules;  /* as in a checkpoint; 0 if it can have no lags */
+    int64_t unsorted_to; /* below it are finished records that no share has heard of */
+    bool has_no_lags;    /* the retry lane's, whose commits the main lane reads by offset alone */
     const struct task *last_inserted;
 
     bool has_read;   /* an offer has been believed */

@@ -1,35 +1,11 @@
 #include "core/summary.h"
 
-#include "base/alloc.h"
-
-/* When the retry lane's ranges do not fit, they are chosen so that the main lane still hears of
- * each before long: the lowest, those that have just grown, and a window that moves on each second.
- */
-#define RANGES_THAT_FIT 1000
-#define LOWEST_RANGES 200
-#define WINDOW_RANGES 300
-#define WINDOW_STEP_MS 1000
-
 struct summing {
     const struct progress *progress;
     int64_t now_ms;
     struct checkpoint checkpoint;
     int64_t finished_from;
-    struct range *ranges;
-    size_t range_count, range_capacity;
 };
-
-static void add_range(struct summing *summary, struct range range) {
-    if (range.start >= range.end ||
-        (summary->progress->recent == NULL && summary->range_count >= CHECKPOINT_MAX_ENTRIES)) {
-        return;
-    }
-    if (summary->range_count == summary->range_capacity) {
-        summary->range_capacity = 2 * summary->range_capacity + 16;
-        summary->ranges = xreallocarray(summary->ranges, summary->range_capacity, sizeof range);
-    }
-    summary->ranges[summary->range_count++] = range;
-}
 
 static bool share_covers(const struct share *share, int64_t offset) {
     for (; share != NULL; share = share->of_route) {
@@ -52,14 +28,13 @@ static bool key_covers(struct summing *summary, uint64_t hash, int64_t offset) {
     return false;
 }
 
-/* The main lane reads the retry lane's commits by offset alone, so those have no lags. */
 static void add_unfinished(struct summing *summary, int64_t offset, const struct share *share,
                            const uint64_t *key_hash) {
-    bool is_covered = summary->progress->stubs.count > 0 && summary->progress->recent == NULL &&
+    bool is_covered = summary->progress->stubs.count > 0 && !summary->progress->has_no_lags &&
                       (share_covers(share, offset) ||
                        (key_hash != NULL && key_covers(summary, *key_hash, offset)));
     if (!is_covered) {
-        add_range(summary, (struct range){summary->finished_from, offset});
+        checkpoint_add_range(&summary->checkpoint, (struct range){summary->finished_from, offset});
         summary->finished_from = offset + 1;
     }
 }
@@ -109,7 +84,8 @@ static void add_own(struct summing *summary) {
         }
     }
     add_stubs(summary, stub, INT64_MAX);
-    add_range(summary, (struct range){summary->finished_from, progress->position});
+    checkpoint_add_range(&summary->checkpoint,
+                         (struct range){summary->finished_from, progress->position});
 }
 
 /* What earlier owners knew about offsets not read yet must outlive this owner too. */
@@ -117,8 +93,9 @@ static void pass_on_inherited(struct summing *summary) {
     const struct checkpoint *inherited = &summary->progress->inherited;
     int64_t position = summary->progress->position;
     for (size_t i = 0; i < inherited->finished_count; i++) {
-        add_range(summary, (struct range){MAX(inherited->finished[i].start, position),
-                                          inherited->finished[i].end});
+        checkpoint_add_range(&summary->checkpoint,
+                             (struct range){MAX(inherited->finished[i].start, position),
+                                            inherited->finished[i].end});
     }
     for (size_t i = 0; i < inherited->note_count; i++) {
         if (inherited->notes[i].offset >= position) {
@@ -130,31 +107,6 @@ static void pass_on_inherited(struct summing *summary) {
         checkpoint_add_lag(&summary->checkpoint, inherited->lags[i].id,
                            MAX(inherited->lags[i].from, sorted_to));
     }
-}
-
-static void choose_ranges(struct summing *summary) {
-    const struct recent_finishes *recent = summary->progress->recent;
-    size_t count = summary->range_count;
-    bool *is_chosen = NULL;
-    if (recent != NULL && count > RANGES_THAT_FIT) {
-        is_chosen = xcalloc(count, sizeof *is_chosen);
-        size_t window = (size_t)(summary->now_ms / WINDOW_STEP_MS) * WINDOW_RANGES;
-        for (size_t i = 0; i < WINDOW_RANGES; i++) {
-            is_chosen[i % LOWEST_RANGES] =
-                is_chosen[LOWEST_RANGES + (window + i) % (count - LOWEST_RANGES)] = true;
-        }
-        for (size_t i = 0; i < MIN(recent->count, RECENT_FINISHES); i++) {
-            const struct range *range = ranges_find(summary->ranges, count, recent->offsets[i]);
-            is_chosen[range != NULL ? range - summary->ranges : 0] = true;
-        }
-    }
-    for (size_t i = 0; i < count; i++) {
-        if (is_chosen == NULL || is_chosen[i]) {
-            checkpoint_add_range(&summary->checkpoint, summary->ranges[i]);
-        }
-    }
-    free(is_chosen);
-    free(summary->ranges);
 }
 
 /* A stub does not know its record's epoch, and a wrong one would look like a truncation. */
@@ -177,12 +129,11 @@ struct checkpoint progress_checkpoint(const struct progress *progress, int64_t n
         .lag_rules = progress->lag_rules,
     };
     memcpy(summary.checkpoint.topic_id, progress->inherited.topic_id, TOPIC_ID_SIZE);
-    if (progress->recent == NULL) {
+    if (!progress->has_no_lags) {
         add_lags_of_flows(&summary);
     }
     add_own(&summary);
     pass_on_inherited(&summary);
-    choose_ranges(&summary);
     return summary.checkpoint;
 }
 

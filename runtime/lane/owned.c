@@ -49,8 +49,7 @@ struct owned_partition *owned_open(struct owned_set *set, struct topic_partition
     scheduler_add_partition(&context->scheduler, &owned->partition);
     struct progress *progress = &owned->partition.progress;
     progress->lag_rules = lane_lag_rules(&set->context->settings);
-    progress->recent =
-        set->context->settings.id == LANE_RETRY ? xcalloc(1, sizeof *progress->recent) : NULL;
+    progress->has_no_lags = set->context->settings.id == LANE_RETRY;
     owned->partition.by_pattern =
         context->settings.id == LANE_MAIN && !strings_have(&context->settings.topics, name.topic);
     struct consumer *consumer = context->ports.consumer;

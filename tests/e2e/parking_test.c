@@ -150,7 +150,7 @@ static bool runs_under_traffic(const struct instance *lane, int calls_before) {
 
 START_TEST(a_hot_key_stalls_nothing_and_returns_while_its_traffic_goes_on) {
     begin(1);
-    configure("main", "buffer.records = 100");
+    configure("main", "buffer.records = 100\nbacklog.records = 0");
     struct instance *main_lane = START_WEIR(.lane = "main");
     START_WEIR(.lane = "retry");
     park_a_key(0);
@@ -189,7 +189,7 @@ START_TEST(at_the_cap_on_parked_keys_failures_wait_in_their_partition) {
 START_TEST(a_key_does_not_follow_into_another_retry_partition) {
     begin(2);
     create_topic(the.retry_topic, 1);
-    configure("main", "buffer.records = 40");
+    configure("main", "buffer.records = 40\nbacklog.records = 0");
     struct instance *weir = start_weir();
     park_a_key(1);
     stop_weir(weir);

@@ -155,35 +155,30 @@ START_TEST(a_lag_covers_nothing_that_a_freed_share_has_finished) {
 }
 END_TEST
 
-START_TEST(the_main_lane_hears_of_every_finished_retry_when_ranges_overflow) {
+/* With a gap, the next owner would repeat a retry after a later one of its key had run. */
+START_TEST(retries_that_overflow_a_commit_are_left_out_from_one_offset_on) {
     enum {
         WAITING = 3000
     };
-    static bool is_heard[WAITING];
     fake.scheduling.buffer = (struct load){2 * WAITING, INT32_MAX};
     fake_open(1);
-    progress()->recent = xcalloc(1, sizeof *progress()->recent);
+    progress()->has_no_lags = true;
     for (int i = 0; i < WAITING; i++) {
         fake_read(0, NULL);
         task_run_after(fake_start(), 600000);
         fake_read(0, NULL);
         fake_call(OUTCOME_OK);
     }
-    int heard = 0, wrong = 0;
-    for (int second = 0; second < 10; second++, fake_advance(1000)) {
-        struct checkpoint commit = commit_and_read();
-        ck_assert(checkpoint_has_finished(&commit, 1));
-        ck_assert(checkpoint_has_finished(&commit, 2 * WAITING - 1));
-        for (int64_t i = 0; i < WAITING; i++) {
-            bool is_news = !is_heard[i] && checkpoint_has_finished(&commit, 2 * i + 1);
-            is_heard[i] |= is_news;
-            heard += is_news;
-            wrong += checkpoint_has_finished(&commit, 2 * i);
-        }
-        checkpoint_clear(&commit);
+    struct checkpoint commit = commit_and_read();
+    int64_t told = (int64_t)commit.finished_count;
+    ck_assert(told > 2000 && told < WAITING);
+    int wrong = 0;
+    for (int64_t i = 0; i < WAITING; i++) {
+        wrong += checkpoint_has_finished(&commit, 2 * i);
+        wrong += checkpoint_has_finished(&commit, 2 * i + 1) != (i < told);
     }
     ck_assert_int_eq(wrong, 0);
-    ck_assert_int_eq(heard, WAITING);
+    checkpoint_clear(&commit);
 }
 END_TEST
 
@@ -197,7 +192,7 @@ Suite *test_suite(void) {
     tcase_add_test(cases, a_record_that_changes_its_flow_is_new_to_that_breaker);
     tcase_add_test(cases, a_flow_that_is_behind_takes_one_lag_however_many_its_records);
     tcase_add_test(cases, a_lag_covers_nothing_that_a_freed_share_has_finished);
-    tcase_add_test(cases, the_main_lane_hears_of_every_finished_retry_when_ranges_overflow);
+    tcase_add_test(cases, retries_that_overflow_a_commit_are_left_out_from_one_offset_on);
     Suite *suite = suite_create("flows");
     suite_add_tcase(suite, cases);
     return suite;
