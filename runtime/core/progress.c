@@ -145,6 +145,9 @@ void progress_remove(struct progress *progress, struct task *task) {
 
 void progress_note_finished(struct progress *progress, const struct task *task) {
     share_note_finished(task->share, task->offset);
+    if (!task->knows_share) {
+        progress->unsorted_to = MAX(progress->unsorted_to, task->offset + 1);
+    }
 }
 
 static int64_t inherited_lag_of(const struct progress *progress, const struct flow *flow) {

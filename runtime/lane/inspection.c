@@ -299,13 +299,14 @@ void inspection_start_over(struct inspections *inspections) {
     }
 }
 
-/* An arrival whose key is unknown stays first in line until its dead letter is acknowledged. */
+/* An arrival whose key is unknown stays first in line until its dead letter is acknowledged. So
+ * does one that may be finished, which would run again if it were let in and its skip refused. */
 bool inspection_give_up(struct inspections *inspections, struct task *task) {
     if (task->is_arriving && task != task->partition->first_arrival) {
         return false;
     }
     struct partition *partition = task->partition;
-    if (task->is_arriving && task->knows_key) {
+    if (task->is_arriving && task->knows_key && !task->may_be_finished) {
         if (task->order.is_ordered &&
             map_find(&partition->progress.stubs.ranks, task->order.hash) != NULL) {
             return false;
