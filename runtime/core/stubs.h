@@ -22,6 +22,7 @@ struct stub {
     unsigned attempts : 19, doubts : 3;
     bool is_gone : 1, is_ordered : 1, retried_in_place : 1, has_crashed : 1;
     bool was_unavailable : 1, is_suspect : 1;
+    bool is_asked_for : 1; /* if not, an answer for its offset is from before a truncation */
 };
 
 /* It starts zeroed. */

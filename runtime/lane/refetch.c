@@ -71,6 +71,7 @@ static void pick(struct stub_walk *walk) {
             walk->again_at_ms = MIN(walk->again_at_ms, stub_due_ms(stub) - FETCH_AHEAD_MS);
         } else if (*allowance > 0 && (!stub->is_ordered || key_lets_in(walk, stub))) {
             builder_add(&walk->offsets, &stub->offset, sizeof stub->offset);
+            stub->is_asked_for = true;
             --*allowance;
             walk->wanted--;
         }
@@ -178,8 +179,9 @@ void refetch_take_record(struct refetcher *refetcher, const struct topic_partiti
     struct lane_context *context = refetcher->partitions->context;
     struct owned_partition *owned = owned_find(refetcher->partitions, name);
     struct stub *stub = owned != NULL ? stubs_find(&owned->partition.progress.stubs, offset) : NULL;
-    if (stub == NULL || stubs_before(&owned->partition.progress.stubs, stub) > 0 ||
-        !has_room(&owned->partition) || !owned->partition.open) {
+    if (stub == NULL || !stub->is_asked_for ||
+        stubs_before(&owned->partition.progress.stubs, stub) > 0 || !has_room(&owned->partition) ||
+        !owned->partition.open) {
         return;
     }
     struct task *task =

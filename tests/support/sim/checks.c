@@ -173,10 +173,14 @@ static void check_order(const struct sim *sim, const struct job *job) {
         return;
     }
     for (const struct sim_record *earlier = sim->records; earlier < record; earlier++) {
-        SIM_EXPECT(!sim_are_ordered(sim, earlier, record) || lets_key_go_on(sim, earlier),
-                   "a record started before an earlier one of its key had settled");
-        SIM_EXPECT(!sim_are_ordered(sim, earlier, record) || !sim_holds_key(sim, earlier),
-                   "a record ran past a dead letter of its key");
+        if (!sim_are_ordered(sim, earlier, record)) {
+            continue;
+        }
+        if (!lets_key_go_on(sim, earlier)) {
+            log_debug(NULL, "record %td has not settled", earlier - sim->records);
+            sim_fail("a record started before an earlier one of its key had settled");
+        }
+        SIM_EXPECT(!sim_holds_key(sim, earlier), "a record ran past a dead letter of its key");
     }
     /* The other members cannot run this partition, unless they have been evicted. */
     LIST_EACH (link, &caller->executor.jobs) {

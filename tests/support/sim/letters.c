@@ -1,5 +1,7 @@
 /* Guarantee 12: the dead-letter topic and its journal, an operator who replays and discards, and
  * the lanes' looks at them. A replay's letters land one by one, and are noted some time later. */
+#include <inttypes.h>
+
 #include "base/alloc.h"
 #include "tests/support/sim/model.h"
 
@@ -52,6 +54,14 @@ bool sim_holds_key(const struct sim *sim, const struct sim_record *record) {
            !record->is_in_skipped_batch && !record->is_excused && !sim_may_have_other_key(record);
 }
 
+/* A letter that names no key is given one by what can be read of it without the registry. */
+static bool may_hold(const struct sim *sim, const struct sim_record *letter,
+                     const struct sim_record *record) {
+    return sim_are_ordered(sim, letter, record) || sim_may_have_other_key(letter) ||
+           sim_may_have_other_key(record) ||
+           (letter->is_undecodable && letter->order >= 0 && letter->order == record->order);
+}
+
 void sim_check_follower(const struct partition_reader *reader, const struct task *task) {
     const struct sim *sim = reader->member->sim;
     struct sim_record *record = sim_entry_of(reader, task)->record;
@@ -59,12 +69,12 @@ void sim_check_follower(const struct partition_reader *reader, const struct task
     bool is_held = false;
     for (int i = 0; sim->letters != NULL && i < sim->letters->count; i++) {
         const struct sim_letter *letter = &sim->letters->items[i];
-        is_held |= letter->record < record &&
-                   (sim_are_ordered(sim, letter->record, record) ||
-                    sim_may_have_other_key(letter->record) || sim_may_have_other_key(record)) &&
+        is_held |= letter->record < record && may_hold(sim, letter->record, record) &&
                    (letter->closed_at_ms >= task->read_at_ms ||
                     (is_retry && letter->replayed_at.offset > task->offset));
     }
+    log_debug(NULL, "record %td, read at %" PRId64 ", follows: %s", record - sim->records,
+              task->read_at_ms, task->error);
     SIM_EXPECT(is_held, "a record followed a letter that was closed before it was read");
     record->has_followed = true;
     sim->counts[is_retry ? SIM_RETRIES_BEHIND_LETTERS : SIM_RECORDS_BEHIND_LETTERS]++;
