@@ -15,7 +15,7 @@ START_TEST(status_names_a_host_that_is_opening) {
     raise_flag("open-hangs");
     PRODUCE(.value = "segfault");
     flush_produced();
-    WAIT_UNTIL(status_mentions(weir, "starts no record until it has"));
+    WAIT_UNTIL(status_mentions(weir, "none of its records starts until it has"));
     ck_assert(status_mentions(weir, "in its open hook"));
 
     lower_flag("open-hangs");

@@ -129,6 +129,7 @@ START_TEST(migrate_installs_it_and_check_says_what_is_missing) {
     store_keys(the.group, 1, "2 days");
     struct instance *weir = start_weir();
     WAIT_UNTIL(has_logged(weir, "grant the Postgres user pruner USAGE"));
+    WAIT_UNTIL(running_partitions(weir, "retry") > 0); /* it has made its topics */
     sql("GRANT USAGE ON SCHEMA weir TO pruner;"
         "GRANT SELECT, DELETE ON weir.idempotency_keys TO pruner");
     expect_check_to_say("ok: weir.first_time is installed");

@@ -25,10 +25,17 @@ static bool may_be_repeat(const struct job *job) {
            record->retry_copies > (job->reader->member->settings.id == LANE_RETRY);
 }
 
+static bool is_replayed_under_other_key(const struct job *job) {
+    const struct sim_record *record = job->entry->record;
+    return job->reader->member->sim->letters != NULL && record->dead_letters > 0 &&
+           sim_may_have_other_key(record);
+}
+
 /* A member that is evicted does not yet know that its partitions have another owner. */
 static bool must_wait_for(const struct job *job, const struct job *open) {
     const struct sim_member *member = job->reader->member, *other = open->reader->member;
     return sim_are_ordered(member->sim, job->entry->record, open->entry->record) &&
+           !is_replayed_under_other_key(job) && !is_replayed_under_other_key(open) &&
            !member->consumer.is_evicted && !other->consumer.is_evicted &&
            (job->reader->log == open->reader->log || (!may_be_repeat(job) && !may_be_repeat(open)));
 }

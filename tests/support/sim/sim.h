@@ -162,7 +162,7 @@
     X(REFUSED_REQUESTS, 70)                                                                        \
     X(EXCUSED_REFUSALS, 8)                                                                         \
     X(LIMITS_RAISED, 10)                                                                           \
-    X(LIMITS_CUT_FOR_QUEUEING, 3)                                                                  \
+    X(LIMITS_CUT_FOR_QUEUEING, 2)                                                                  \
     X(LIMITS_CUT_FOR_TIMEOUTS, 7)                                                                  \
     X(LIMITS_CUT_FOR_OVERLOAD, 1)
 
