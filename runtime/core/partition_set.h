@@ -15,10 +15,9 @@ int topic_partition_compare(const void *left, const void *right);
 
 void partition_set_add(struct partition_set *set, const struct topic_partition *partitions,
                        size_t count);
-void partition_set_remove(struct partition_set *set,
-                          const struct topic_partition *partitions, size_t count);
-bool partition_set_has(const struct partition_set *set,
-                       const struct topic_partition *partition);
+void partition_set_remove(struct partition_set *set, const struct topic_partition *partitions,
+                          size_t count);
+bool partition_set_has(const struct partition_set *set, const struct topic_partition *partition);
 void partition_set_free(struct partition_set *set);
 
 #endif
