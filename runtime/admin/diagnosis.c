@@ -401,15 +401,9 @@ static bool find_down_tenant(struct rule_context *context) {
              which.text, phrase_count(tenant->buffered + tenant->backlog).text,
              effect_on_others(lane));
     cite_tenant(context, tenant);
-    for (size_t i = 0; i < lane->partition_count; i++) {
-        const struct holder *holder = &lane->partitions[i].holder;
-        if (holder->tenant_is_down && holder->tenant.hash == tenant->tenant.hash &&
-            holder->error != NULL) {
-            context->last->error = holder->error;
-        }
-    }
-    return advise(context, "Mend what its calls need; it then resumes by itself. Its oldest record "
-                           "holds the commit, so the topic's retention must outlast the wait.");
+    context->last->error = tenant->error;
+    return advise(context, "Mend what its calls need; it then resumes by itself. The commit cannot "
+                           "pass its records, so the topic's retention must outlast the wait.");
 }
 
 static bool find_flood(struct rule_context *context) {
@@ -648,16 +642,24 @@ static void find_evictions(struct rule_context *context) {
 
 static void find_dead_letters(struct rule_context *context) {
     const struct snapshot *snapshot = context->snapshot;
-    int64_t count = 0;
+    int64_t count = 0, holding = 0;
     int64_t ago_ms = NEVER;
     for (size_t i = 0; i < snapshot->lane_count; i++) {
         const struct lane_view *lane = &snapshot->lanes[i];
+        holding = MAX(holding, lane->metrics.holding_letters);
         if (lane->metrics.records_dead_lettered_total > 0) {
             count += lane->metrics.records_dead_lettered_total;
             ago_ms = MIN(ago_ms, snapshot->now_ms - lane->dead_lettered_at_ms);
         }
     }
-    if (ago_ms < DEAD_LETTER_NEWS_MS) {
+    if (holding > 0) {
+        conclude(context, "keys_held",
+                 "Open dead letters in %s hold their keys (%s), so later records of those keys "
+                 "become letters too.",
+                 snapshot->dlq_topic, phrase_count(holding).text);
+        advise(context, "`weir dlq summary` shows why. After a fix, `weir dlq replay` runs them in "
+                        "order; `weir dlq discard` gives them up.");
+    } else if (ago_ms < DEAD_LETTER_NEWS_MS) {
         conclude(context, "dead_letters",
                  "Poison records were dead-lettered to %s: %s since the start, the last %s ago.",
                  snapshot->dlq_topic, phrase_count(count).text, phrase_duration(ago_ms).text);

@@ -431,6 +431,21 @@ static void rank_tenant(struct lane_view *view, const struct flow *flow) {
     }
 }
 
+/* Of the oldest that has one. */
+static const char *error_of(const struct owned_set *set, const struct tenant_view *tenant) {
+    OWNED_EACH (owned, set) {
+        LIST_EACH (link, &owned->partition.progress.unfinished) {
+            const struct task *task = task_by_offset(link);
+            if (task->error != NULL && task->has_route &&
+                task->share->flow->tenant.hash == tenant->tenant.hash &&
+                strcmp(task->route->settings.name, tenant->route) == 0) {
+                return task->error;
+            }
+        }
+    }
+    return NULL;
+}
+
 void describe_backlog(const struct refetcher *refetcher, struct lane_view *view) {
     const struct lane_context *context = refetcher->partitions->context;
     ROUTES_EACH (route, &context->scheduler) {
@@ -442,6 +457,10 @@ void describe_backlog(const struct refetcher *refetcher, struct lane_view *view)
                 rank_tenant(view, flow);
             }
         }
+    }
+    for (size_t i = 0; i < view->tenant_count && view->tenants[i].breaker == BREAKER_OPEN; i++) {
+        view->tenants[i].error =
+            xstrdup_or_null(error_of(refetcher->partitions, &view->tenants[i]));
     }
     for (size_t i = 0; i < view->partition_count; i++) {
         view->metrics.backlog_records += view->partitions[i].backlog;

@@ -41,6 +41,9 @@ void lane_view_clear(struct lane_view *view) {
         free(partition->holder.error);
         free(partition->holder.obstacle);
     }
+    for (size_t i = 0; i < view->tenant_count; i++) {
+        free(view->tenants[i].error);
+    }
     free(view->partitions);
     free(view->routes);
     problems_clear(&view->problems);

@@ -162,6 +162,7 @@ struct tenant_view {
     int64_t running, buffered, backlog; /* the second includes the first */
     enum breaker_state breaker;
     bool is_limited; /* [tenant] workers or rate holds a record back */
+    char *error;     /* of one of its records, if it is down; or NULL */
 };
 
 /* Records that keep getting one HTTP status, which means "unavailable", while others succeed. */

@@ -54,6 +54,7 @@ START_TEST(later_records_follow_and_a_replay_runs_them_before_new_ones) {
     ck_assert_uint_eq(calls_on(0, 1).count + calls_on(0, 2).count, 0);
     ck_assert_int_eq(OPEN_LETTERS("--reason", "follows"), 2);
     WAIT_FOR_VALUE(metric_of(weir, "main", "holding_letters"), 3);
+    WAIT_UNTIL(status_mentions(weir, "hold their keys (3)"));
     ASSERT_MENTIONS(RUN(0, "dlq", "list").output, "held by the dead letter of offset 0");
 
     lower_flag("broken");

@@ -42,6 +42,20 @@ START_TEST(a_tenant_that_is_down_and_then_behind_is_named) {
 }
 END_TEST
 
+START_TEST(a_tenant_that_is_down_shows_its_error_while_another_holds_the_commit) {
+    create_topic(the.topic, 1);
+    configure("tenant", "id = header:tenant");
+    configure("main", "deadline = 5m");
+    raise_flag("down");
+    produce_for("slow", 1, "sleep=200000");
+    produce_for("a", 30, "unavailable-while=down");
+    produce_for("b", 10, "");
+    struct instance *weir = start_weir();
+    WAIT_UNTIL(status_mentions(weir, "tenant_down"));
+    WAIT_UNTIL(strstr(report_of(weir), "\n  error: ") != NULL);
+}
+END_TEST
+
 START_TEST(retries_in_the_backlog_hold_the_watermark_by_design) {
     create_topic(the.topic, 1);
     configure("main", "breaker = off");
@@ -93,6 +107,7 @@ END_TEST
 Suite *test_suite(void) {
     Suite *suite = suite_create("tenant status");
     add_scenario(suite, a_tenant_that_is_down_and_then_behind_is_named, "sanitize");
+    add_scenario(suite, a_tenant_that_is_down_shows_its_error_while_another_holds_the_commit, "");
     add_scenario(suite, retries_in_the_backlog_hold_the_watermark_by_design, "");
     add_scenario(suite, an_instance_with_a_whole_busy_topic_names_the_assignor, "");
     return suite;
