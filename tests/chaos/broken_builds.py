@@ -52,9 +52,9 @@ BREAKS = [
     ),
     (
         "ignore commit metadata",
-        "runtime/core/progress.c",
-        "!checkpoint_has_finished(&progress->inherited, offset)",
-        "offset >= progress->inherited.offset",
+        "runtime/core/checkpoint.c",
+        "memcmp(text, prefix, size) == 0",
+        "false",
         (1, ["kill_weir", "handlers_hang"]),
         "finished and run",
     ),
