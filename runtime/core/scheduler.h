@@ -80,7 +80,7 @@ struct scheduler {
 /* Declares `route` and visits each that may have tasks. */
 #define ROUTES_EACH(route, scheduler)                                                              \
     for (struct route **route##_at = (scheduler)->routes, *route;                                  \
-         route##_at < (scheduler)->routes + (scheduler)->slot_count &&                             \
+         route##_at != NULL && route##_at < (scheduler)->routes + (scheduler)->slot_count &&       \
          (route = *route##_at, true);                                                              \
          route##_at++)
 

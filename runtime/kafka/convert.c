@@ -58,10 +58,12 @@ struct checkpoint checkpoint_from_position(const rd_kafka_topic_partition_t *pos
     return checkpoint;
 }
 
+/* NOLINTBEGIN(misc-redundant-expression) */
 _Static_assert(OFFSET_END == RD_KAFKA_OFFSET_END, "a start is passed on as it is");
 _Static_assert(OFFSET_BEGINNING == RD_KAFKA_OFFSET_BEGINNING, "likewise");
 _Static_assert(OFFSET_STORED == RD_KAFKA_OFFSET_STORED, "likewise");
 _Static_assert(OFFSET_NONE == RD_KAFKA_OFFSET_INVALID, "likewise");
+/* NOLINTEND(misc-redundant-expression) */
 
 void checkpoint_to_position(const struct checkpoint *checkpoint, size_t metadata_size,
                             rd_kafka_topic_partition_t *position) {

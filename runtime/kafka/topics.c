@@ -231,7 +231,7 @@ int topics_describe(rd_kafka_t *client, const char *name, struct topic_info *top
 
 int topics_count_partitions(rd_kafka_t *client, const char *name, int32_t *count, int timeout_ms,
                             struct error *error) {
-    struct topic_info topic;
+    struct topic_info topic = {0};
     *count = 0;
     if (topics_describe(client, name, &topic, timeout_ms, error) != 0) {
         return -1;

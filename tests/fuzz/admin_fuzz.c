@@ -38,17 +38,17 @@ static void load(struct offset_store *store, struct positions *positions) {
     positions->items[0].checkpoint.offset = 0;
 }
 
-static void limit_calls(struct executor *port, int64_t limit) {
-    (void)port, (void)limit;
+static void limit_calls(struct executor *port, size_t route, int64_t limit) {
+    (void)port, (void)route, (void)limit;
 }
 
-static struct overdue_calls overdue(struct executor *port) {
-    (void)port;
+static struct overdue_calls overdue(struct executor *port, size_t route) {
+    (void)port, (void)route;
     return (struct overdue_calls){0};
 }
 
-static int64_t room(struct executor *executor, bool at_once) {
-    (void)executor, (void)at_once;
+static int64_t room(struct executor *executor, size_t route, bool at_once) {
+    (void)executor, (void)route, (void)at_once;
     return 0;
 }
 
