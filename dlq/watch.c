@@ -135,11 +135,11 @@ static int read_new_letters(struct dlq_watch *watch, const struct topic_bounds *
 
 /* A replay that the retry topic no longer has is nothing to wait for. */
 static int check_positions(struct dlq_watch *watch, struct error *error) {
+    if (watch->closed.count == 0) {
+        return 0;
+    }
     struct topic_bounds retry = {0};
-    int result =
-        watch->closed.count == 0
-            ? 0
-            : topic_reader_measure(&watch->measurer, watch->config->retry.topic, &retry, error);
+    int result = topic_reader_measure(&watch->measurer, watch->config->retry.topic, &retry, error);
     MAP_EACH (entry, &watch->closed) {
         struct retry_position at = unpack(entry->number);
         if (result == 0 && at.offset >= 0 &&

@@ -72,10 +72,13 @@ static struct lane *open_lane_with_three_records(void) {
                                        .room = room,
                                        .assigned = assigned,
                                        .hooks_are_running = hooks_are_running};
+    static const int64_t wait_ms = 1000;
+    static const struct route_settings route = {
+        .name = "default", .workers = 1, .attempts = 3, .backoff = {&wait_ms, .count = 1}};
     static const struct lane_settings settings = {
         .group = "g",
         .dlq_topic = "g.dlq",
-        .scheduling.buffer = {10, 10000},
+        .scheduling = {.buffer = {10, 10000}, .routes = &route, .route_count = 1},
         .routing = {.group = "g", .retries_in_place = true},
     };
     struct ports ports = {.consumer = &consumer, .offsets = &offsets, .executor = &executor};
