@@ -51,12 +51,10 @@ START_TEST(records_arrive_whole) {
     rig_start();
     const struct header headers[] = {
         {"a", {"1", 1}}, {"null", {NULL, 0}}, {"", {"", 0}}, {"a", {"\0\xff", 2}}};
-    struct record record = {"describe",        7,     0,    -1, {NULL, 0}, {"", 0}, headers,
-                            COUNT_OF(headers), {{0}}, false};
+    struct record record = {"describe", 7, 0, -1, .value = {"", 0}, headers, COUNT_OF(headers)};
     rig_expect(rig_submit_record(record, 3, false), OUTCOME_FAILED,
                "7@0 t-1 a3 null <> a=<1> null=null =<> a=<%00%ff>");
-    record =
-        (struct record){"describe", 0, 0, INT64_MAX, {"", 0}, {NULL, 0}, NULL, 0, {{0}}, false};
+    record = (struct record){"describe", 0, 0, INT64_MAX, .key = {"", 0}};
     rig_expect(rig_submit_record(record, 1, true), OUTCOME_FAILED,
                "0@1 t9223372036854775807 a1 <> null");
 }
@@ -89,7 +87,7 @@ static void pass_record_of(size_t size) {
         hash = hash * 31 + data[i];
     }
     const struct header header = {"after", {"it", 2}};
-    struct record record = {"describe", 0, 0, 0, {"k", 1}, {data, size}, &header, 1, {{0}}, false};
+    struct record record = {"describe", 0, 0, 0, .key = {"k", 1}, {data, size}, &header, 1};
     char expected[64];
     snprintf(expected, sizeof expected, "<k> %zu#%x after=<it>", size, hash);
     rig_expect(rig_submit_record(record, 1, false), OUTCOME_FAILED, expected);
