@@ -82,8 +82,8 @@ static void print_outcome(const struct replay *replay, bool json) {
         print_json(json_pack("{ss ss sb sb sI sI sI sI}", "topic", scan->query.topic, "retry_topic",
                              scan->config->retry.topic, "dry_run", replay->dry_run, "complete",
                              replay->complete, "sent", (json_int_t)replay->sent, "unsent",
-                             (json_int_t)replay->unsent + scan->sequence.behind,
-                             "already_replayed", (json_int_t)scan->replayed, "other_groups",
+                             (json_int_t)replay->unsent + scan->sequence.behind, "already_replayed",
+                             (json_int_t)scan->replayed, "other_groups",
                              (json_int_t)scan->of_other_groups));
         return;
     }
