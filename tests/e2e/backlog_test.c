@@ -239,6 +239,22 @@ START_TEST(a_full_backlog_slows_the_others_and_says_so) {
 }
 END_TEST
 
+/* Of tenant a. One of its records may be tried, go back to the log and expire there, which
+ * assert_key_order would take for unsettled. */
+static void assert_successes_in_order(int keys) {
+    struct logged_calls calls = all_calls();
+    for (size_t i = 0; i < calls.count; i++) {
+        const struct logged_call *earlier = &calls.items[i];
+        for (size_t j = 0; j < calls.count && earlier->verdict == WEIR_OK; j++) {
+            const struct logged_call *later = &calls.items[j];
+            if (later->key[0] == 'a' && later->offset > earlier->offset &&
+                (later->offset - earlier->offset) % keys == 0) {
+                ck_assert_int_ge(later->started_us, earlier->ended_us);
+            }
+        }
+    }
+}
+
 START_TEST(a_backlog_that_expires_is_counted_and_the_rest_of_it_runs) {
     use_tenants();
     raise_flag("down");
@@ -254,7 +270,7 @@ START_TEST(a_backlog_that_expires_is_counted_and_the_rest_of_it_runs) {
     ck_assert_int_eq(count_succeeded() + expired, 1001);
     ck_assert(has_logged(weir, "Raise the topic's retention"));
     assert_nothing_lost();
-    assert_key_order(3);
+    assert_successes_in_order(50);
     stop_weir(weir);
 }
 END_TEST
