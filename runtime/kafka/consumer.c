@@ -85,9 +85,10 @@ static void begin_closing(struct consumer *port, bool for_good) {
 
 /* Under the classic protocol, closing sends no LeaveGroup for a cooperative member that holds
  * nothing or is in a rebalance (librdkafka 2.0.2 to 2.16), and the group would wait out its
- * session. Unsubscribing does. */
+ * session. Unsubscribing does, but not for a static member whose close overtakes it. */
 static bool must_leave_first(const struct kafka_consumer *consumer) {
-    bool comes_back = consumer->closes_for_good && is_static_member(consumer);
+    bool comes_back =
+        consumer->closes_for_good && consumer->is_subscribed && is_static_member(consumer);
     return !comes_back && !uses_consumer_protocol(consumer) &&
            rd_kafka_fatal_error(consumer->client.handle, NULL, 0) == RD_KAFKA_RESP_ERR_NO_ERROR;
 }
