@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/base64.h"
 #include "base/text.h"
+#include "base/util.h"
 #include "http/internal.h"
 
 /** http: Batches
@@ -24,7 +25,6 @@
 /* What a record usually takes beside its topic, key, value and headers. */
 #define RECORD_FRAME 192
 #define HEADER_FRAME 48
-#define CACHE_LINE 64
 #define PREFETCHED_MAX 512
 
 weir_bytes without_byte_order_mark(weir_bytes bytes) {

@@ -11,6 +11,8 @@
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
+#define CACHE_LINE ((size_t)64)
+
 /* A time that never comes. */
 #define NEVER INT64_MAX
 

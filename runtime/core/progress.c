@@ -80,6 +80,7 @@ static void rewind_to(struct progress *progress, int64_t offset) {
     progress->inherited.offset = -1;
     progress->last_inserted = NULL;
     progress->finished_to = MIN(progress->finished_to, offset);
+    progress->overtaken_to = MIN(progress->overtaken_to, offset);
     stubs_cut(&progress->stubs, offset);
     if (offset <= 0) {
         progress->log_epoch = -1; /* it may be another topic's */
@@ -111,7 +112,9 @@ bool progress_read(struct progress *progress, int64_t offset, int32_t leader_epo
     progress->position = offset + 1;
     progress->leader_epoch = leader_epoch;
     bool is_finished = checkpoint_has_finished(&progress->inherited, offset);
-    progress->unsorted_to = is_finished ? offset + 1 : progress->unsorted_to;
+    if (is_finished) {
+        progress->unsorted_to = progress->overtaken_to = offset + 1;
+    }
     return !is_finished;
 }
 
@@ -166,11 +169,14 @@ void progress_remove(struct progress *progress, struct task *task) {
     list_remove(&task->by_offset);
 }
 
-void progress_note_finished(struct progress *progress, const struct task *task) {
+void progress_note_finished(struct progress *progress, const struct task *task, bool is_in_turn) {
     share_note_finished(task->share, task->offset);
     progress->finished_to = MAX(progress->finished_to, task->is_detached ? 0 : task->offset + 1);
     if (!task->knows_share) {
         progress->unsorted_to = MAX(progress->unsorted_to, task->offset + 1);
+    }
+    if (!is_in_turn && !task->is_detached) {
+        progress->overtaken_to = MAX(progress->overtaken_to, task->offset + 1);
     }
 }
 
@@ -197,14 +203,20 @@ int64_t progress_sorted_to(const struct progress *progress) {
     return offset;
 }
 
-/* A lag that covered a finished record would have it run again after later ones of its key that
- * took another route. */
+/* A lag that covered a finished record would have it run again after later ones of its key. So it
+ * starts above the inherited ranges that are still to be sorted, unless it was inherited too. */
+static int64_t above_inherited(const struct progress *progress, int64_t from, int64_t inherited) {
+    size_t count = progress->inherited.finished_count;
+    int64_t end = count > 0 ? progress->inherited.finished[count - 1].end : 0;
+    return end > progress_sorted_to(progress) ? MAX(from, MIN(end, inherited)) : from;
+}
+
 int64_t progress_lag_from(const struct progress *progress, const struct share *share) {
-    const struct checkpoint *inherited = &progress->inherited;
-    int64_t from = MAX(share->finished_to, progress->unsorted_to);
-    size_t count = inherited->finished_count;
-    int64_t end = count > 0 ? inherited->finished[count - 1].end : 0;
-    return end > progress_sorted_to(progress)
-               ? MAX(from, MIN(end, inherited_lag_of(progress, share->flow)))
-               : from;
+    return above_inherited(progress, MAX(share->finished_to, progress->unsorted_to),
+                           inherited_lag_of(progress, share->flow));
+}
+
+int64_t progress_key_lag_from(const struct progress *progress, uint64_t hash) {
+    return above_inherited(progress, progress->overtaken_to,
+                           checkpoint_lag_of(&progress->inherited, hash));
 }

@@ -19,9 +19,10 @@ struct progress {
 
     struct stubs stubs;
     struct shares shares;
-    uint32_t lag_rules;  /* as in a checkpoint; 0 if it can have no lags */
-    int64_t unsorted_to; /* below it are finished records that no share has heard of */
-    bool has_no_lags;    /* the retry lane's, whose commits the main lane reads by offset alone */
+    uint32_t lag_rules;   /* as in a checkpoint; 0 if it can have no lags */
+    int64_t unsorted_to;  /* below it are finished records that no share has heard of */
+    int64_t overtaken_to; /* below it a finished record may follow an unfinished one of its key */
+    bool has_no_lags;     /* the retry lane's, whose commits the main lane reads by offset alone */
     const struct task *last_inserted;
     int64_t finished_to; /* this owner has finished nothing from here on that it had to run */
 
@@ -75,11 +76,14 @@ bool progress_inherits_finish(const struct progress *progress, const struct task
 int64_t progress_sorted_to(const struct progress *progress);
 /* From there on none of the share's records is finished, by this owner or an earlier one. */
 int64_t progress_lag_from(const struct progress *progress, const struct share *share);
+/* The same holds for a key, from its first unfinished record that is no lower than this. */
+int64_t progress_key_lag_from(const struct progress *progress, uint64_t hash);
 
 /* Puts a task that was a stub in its place. */
 void progress_insert(struct progress *progress, struct task *task);
 void progress_remove(struct progress *progress, struct task *task);
-void progress_note_finished(struct progress *progress, const struct task *task);
+/* `is_in_turn` is false if an earlier record of its key may be unfinished. */
+void progress_note_finished(struct progress *progress, const struct task *task, bool is_in_turn);
 
 /* No record from this offset on has started, under this owner or an earlier one. */
 int64_t progress_started_to(const struct progress *progress);

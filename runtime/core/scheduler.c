@@ -539,7 +539,7 @@ static void task_leave_key(struct task *task) {
 }
 
 void task_finish(struct task *task) {
-    progress_note_finished(&task->partition->progress, task);
+    progress_note_finished(&task->partition->progress, task, !task->is_arriving);
     task_leave_key(task);
     task_drop(task);
 }

@@ -160,7 +160,7 @@ void stubs_tidy(struct stubs *stubs) {
     stubs->items = xreallocarray(stubs->items, stubs->capacity, sizeof *stubs->items);
 }
 
-bool stubs_have_deep_key(const struct stubs *stubs, uint64_t hash) {
+static bool has_deep_key(const struct stubs *stubs, uint64_t hash) {
     for (size_t i = 0; i < stubs->deep_key_count; i++) {
         if (stubs->deep_keys[i] == hash) {
             return true;
@@ -170,7 +170,7 @@ bool stubs_have_deep_key(const struct stubs *stubs, uint64_t hash) {
 }
 
 void stubs_note_deep_key(struct stubs *stubs, uint64_t hash) {
-    if (stubs->deep_key_count < DEEP_KEYS_MAX && !stubs_have_deep_key(stubs, hash)) {
+    if (stubs->deep_key_count < DEEP_KEYS_MAX && !has_deep_key(stubs, hash)) {
         stubs->deep_keys[stubs->deep_key_count++] = hash;
     }
 }

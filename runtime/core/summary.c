@@ -24,6 +24,7 @@ struct summing {
     int64_t now_ms;
     struct checkpoint checkpoint;
     int64_t finished_from;
+    int64_t key_lags_from[DEEP_KEYS_MAX]; /* the least for each deep key */
     bool owes_order; /* a retry that the last order covers may not have had its attempt */
 };
 
@@ -36,13 +37,16 @@ static bool share_covers(const struct share *share, int64_t offset) {
     return false;
 }
 
-/* A key finishes in order, so its first unfinished record is where its lag starts. */
+/* A key finishes in order, so its lag starts at an unfinished record. */
 static bool key_covers(struct summing *summary, uint64_t hash, int64_t offset) {
-    bool is_deep = stubs_have_deep_key(&summary->progress->stubs, hash);
-    if (is_deep) {
-        checkpoint_add_lag(&summary->checkpoint, hash, offset);
+    const struct stubs *stubs = &summary->progress->stubs;
+    for (size_t i = 0; i < stubs->deep_key_count; i++) {
+        if (stubs->deep_keys[i] == hash && offset >= summary->key_lags_from[i]) {
+            checkpoint_add_lag(&summary->checkpoint, hash, offset);
+            return true;
+        }
     }
-    return is_deep;
+    return false;
 }
 
 static void add_unfinished(struct summing *summary, int64_t offset, const struct share *share,
@@ -81,12 +85,15 @@ static const struct stub *add_stubs(struct summing *summary, const struct stub *
     return stub;
 }
 
-static void add_lags_of_flows(struct summing *summary) {
+static void start_lags(struct summing *summary) {
     const struct progress *progress = summary->progress;
     LIST_EACH (link, &progress->shares.behind) {
         struct share *share = share_by_behind(link);
         share->lag_from = progress_lag_from(progress, share);
         checkpoint_add_lag(&summary->checkpoint, share->flow->id, share->lag_from);
+    }
+    for (size_t i = 0; i < progress->stubs.deep_key_count; i++) {
+        summary->key_lags_from[i] = progress_key_lag_from(progress, progress->stubs.deep_keys[i]);
     }
 }
 
@@ -162,7 +169,7 @@ struct checkpoint progress_checkpoint(const struct progress *progress, int64_t n
     };
     memcpy(summary.checkpoint.topic_id, progress->inherited.topic_id, TOPIC_ID_SIZE);
     if (!progress->has_no_lags) {
-        add_lags_of_flows(&summary);
+        start_lags(&summary);
     }
     add_own(&summary);
     pass_on_inherited(&summary);

@@ -9,8 +9,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#define CACHE_LINE ((size_t)64)
-
 struct layout {
     size_t done, results, replies, result_data, ring, jobs, annexes, size;
     uint32_t ring_length;

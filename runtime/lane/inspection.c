@@ -114,6 +114,15 @@ static bool is_inspected(const struct lane_context *context, const struct task *
     return task->has_route && (task->knows_key || needs_no_key(context, task));
 }
 
+static bool has_earlier_of_key(const struct partition *partition, const struct task *arrival) {
+    if (!arrival->order.is_ordered) {
+        return false;
+    }
+    const struct key *key = keys_find(&partition->keys, arrival->order.hash);
+    return (key != NULL && key->first != NULL) ||
+           map_find(&partition->progress.stubs.ranks, arrival->order.hash) != NULL;
+}
+
 /* Nothing goes on in a closed partition, whose last commit may have been made. */
 static void let_arrivals_in(struct lane_context *context, struct partition *partition) {
     struct progress *progress = &partition->progress;
@@ -123,7 +132,7 @@ static void let_arrivals_in(struct lane_context *context, struct partition *part
         if (task->may_be_finished && is_known && task->knows_key &&
             progress_inherits_finish(progress, task)) {
             context->metrics.records_already_finished_total++;
-            progress_note_finished(progress, task);
+            progress_note_finished(progress, task, !has_earlier_of_key(partition, task));
             partition_drop_arrival(partition);
         } else if (needs_no_key(context, task)) {
             COUNT_FOR_ROUTE(&context->metrics, task->route, records_ignored_total);
@@ -192,18 +201,32 @@ static void ask(struct inspections *inspections, struct task *task) {
                                                       context->settings.classifier);
 }
 
+/* The task that the oldest in the list waits for, which is mostly itself, or NULL. A replay may
+ * have passed it, and after a second truncation the oldest detached task was not the first read. */
+static struct task *find_awaited(const struct list *tasks) {
+    if (list_is_empty(tasks)) {
+        return NULL;
+    }
+    struct task *oldest = task_by_offset(tasks->next);
+    struct task *arrival = oldest->partition->first_arrival;
+    if (oldest->is_arriving && oldest->is_detached && arrival->is_detached) {
+        return arrival;
+    }
+    return oldest->key != NULL ? oldest->key->first : oldest;
+}
+
 /* Leaving records unread cannot bound what those in the buffer decode to, so that has a limit of
  * its own. The tasks that everything else may be waiting for are let past it. */
 static bool may_grow(const struct scheduler *scheduler, const struct task *task) {
     const struct progress *progress = &task->partition->progress;
     return scheduler->decoded_bytes < scheduler->buffer.limit.bytes ||
-           progress->unfinished.next == &task->by_offset ||
-           progress->detached.next == &task->by_offset;
+           task == find_awaited(&progress->unfinished) || task == find_awaited(&progress->detached);
 }
 
-static void ask_for_oldest(struct inspections *inspections, const struct list *tasks) {
-    if (!list_is_empty(tasks) && task_by_offset(tasks->next)->state == TASK_UNINSPECTED) {
-        ask(inspections, task_by_offset(tasks->next));
+static void ask_for_awaited(struct inspections *inspections, const struct list *tasks) {
+    struct task *task = find_awaited(tasks);
+    if (task != NULL && task->state == TASK_UNINSPECTED) {
+        ask(inspections, task);
     }
 }
 
@@ -221,8 +244,8 @@ void inspection_turn(struct inspections *inspections) {
     while (!list_is_empty(&scheduler->uninspected) && inspector->has_room(inspector)) {
         if (scheduler->decoded_bytes >= scheduler->buffer.limit.bytes) {
             LIST_EACH (link, &scheduler->partitions) {
-                ask_for_oldest(inspections, &partition_by_link(link)->progress.detached);
-                ask_for_oldest(inspections, &partition_by_link(link)->progress.unfinished);
+                ask_for_awaited(inspections, &partition_by_link(link)->progress.detached);
+                ask_for_awaited(inspections, &partition_by_link(link)->progress.unfinished);
             }
             break;
         }

@@ -155,6 +155,15 @@ START_TEST(a_lag_covers_nothing_that_a_freed_share_has_finished) {
 }
 END_TEST
 
+START_TEST(a_keys_lag_covers_nothing_that_an_earlier_owner_may_have_finished) {
+    fake_open(1);
+    checkpoint_add_range(&progress()->inherited, (struct range){10, 50});
+    checkpoint_add_lag(&progress()->inherited, 7, 20);
+    ck_assert_int_eq(progress_key_lag_from(progress(), 7), 20);
+    ck_assert_int_eq(progress_key_lag_from(progress(), 8), 50);
+}
+END_TEST
+
 /* With a gap, the next owner would repeat a retry after a later one of its key had run. */
 START_TEST(retries_that_overflow_a_commit_are_left_out_from_one_offset_on) {
     enum {
@@ -192,6 +201,7 @@ Suite *test_suite(void) {
     tcase_add_test(cases, a_record_that_changes_its_flow_is_new_to_that_breaker);
     tcase_add_test(cases, a_flow_that_is_behind_takes_one_lag_however_many_its_records);
     tcase_add_test(cases, a_lag_covers_nothing_that_a_freed_share_has_finished);
+    tcase_add_test(cases, a_keys_lag_covers_nothing_that_an_earlier_owner_may_have_finished);
     tcase_add_test(cases, retries_that_overflow_a_commit_are_left_out_from_one_offset_on);
     Suite *suite = suite_create("flows");
     suite_add_tcase(suite, cases);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/util.h"
 #include "tests/support/sim/sim.h"
 #include "tests/support/suite.h"
 
@@ -87,6 +88,26 @@ static void check_counts(const int64_t *counts, unsigned seeds) {
     }
 }
 
+static void run_seed(unsigned seed, int64_t *counts) {
+    snprintf(replay, sizeof replay, "replay it with: make simulate SEED=%u", seed);
+    alarm(LONGEST_SEED_S);
+    sim_run(seed, counts);
+    alarm(0);
+}
+
+/* They reach what the default seeds do not, for as long as the model draws the same numbers.
+ * scripts/mutants shows that they still do. */
+static void run_rare_seeds(void) {
+    static const unsigned seeds[] = {
+        116441, 191591, 215115, 551551, /* a skipped arrival, behind others of its key */
+        340471, 403951, 483807, 508663, /* an undecodable record repeats, ahead of finished ones */
+        523060,                         /* two truncations, with no room for decoded forms */
+    };
+    for (size_t i = 0; i < COUNT_OF(seeds); i++) {
+        run_seed(seeds[i], (int64_t[SIM_COUNT_KINDS]){0});
+    }
+}
+
 START_TEST(guarantees_hold_under_random_faults) {
     signal(SIGABRT, on_fatal_signal);
     signal(SIGALRM, on_fatal_signal);
@@ -100,11 +121,11 @@ START_TEST(guarantees_hold_under_random_faults) {
     unsigned seeds = is_logging ? 1 : number_from("SEEDS", DEFAULT_SEEDS);
     int64_t counts[SIM_COUNT_KINDS] = {0};
     for (unsigned seed = first; seed < first + seeds; seed++) {
-        snprintf(replay, sizeof replay, "replay it with: make simulate SEED=%u", seed);
-        alarm(LONGEST_SEED_S);
-        sim_run(seed, counts);
+        run_seed(seed, counts);
     }
-    alarm(0);
+    if (!is_logging) {
+        run_rare_seeds();
+    }
     check_counts(counts, seeds);
 }
 END_TEST

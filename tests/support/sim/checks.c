@@ -263,11 +263,8 @@ void sim_check_call(const struct job *job) {
             !member->has_paused[reader->log->partition] &&
             (!member->has_paused_tenant || record->tenant != 0 || sim->tenancy == SIM_NO_TENANTS),
         "a call started during a drain or a pause");
-    /* A key's lag covers all its later records, also those that finished under another key. */
-    SIM_EXPECT(
-        !reader->finished.has[job->entry->index] || reader->finished.may_repeat ||
-            (record - sim->records < sim->first_ordered && sim->settings.backlog_records > 0),
-        "a record ran again although it was finished at the last commit");
+    SIM_EXPECT(!reader->finished.has[job->entry->index] || reader->finished.may_repeat,
+               "a record ran again although it was finished at the last commit");
     if (sim_mode_is(sim, COMMIT_AT_MOST_ONCE) && !record->is_cut) {
         SIM_EXPECT(record->calls == 0, "a record ran twice in at-most-once mode");
         SIM_EXPECT(commit_covers(&reader->log->commit, job->entry->offset),

@@ -112,7 +112,8 @@ static enum outcome report_call(struct job *job, const struct call_end *end) {
     struct sim_member *member = job->reader->member;
     int64_t spent = attempts_spent(member), opens = lane_metrics(member->lane)->breaker_opens_total;
     bool is_excused = end->overloaded && sim_app_is_merely_full(job);
-    job->entry->record->refusals += end->outcome == OUTCOME_UNAVAILABLE;
+    job->entry->record->was_last_refused = end->outcome == OUTCOME_UNAVAILABLE;
+    job->entry->record->refusals += job->entry->record->was_last_refused;
     if (sim_is_http(member->sim)) {
         sim_close_request(job, end->outcome);
     }

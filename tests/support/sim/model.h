@@ -86,7 +86,7 @@ struct sim_record {
     int64_t failed_at_ms;
     unsigned failed_versions; /* a mask */
     bool has_succeeded, has_failed_for_good, is_duplicate;
-    bool was_unavailable;
+    bool was_unavailable, was_last_refused;
     bool is_skipped, is_in_skipped_batch;
     bool has_followed, is_discarded;
     bool may_be_ignored;    /* a member has held it under rules that ignore it */

@@ -188,13 +188,15 @@ static void check_waiting(const struct partition_reader *reader) {
                 !is_overlooked(member, sim_entry_of(reader, task), task->failure.version_mark != 0),
             "a retry that should be due still waits");
     }
-    /* A stub does not tell a wait for the dedup store from a backoff. */
+    /* A stub does not tell a wait for the dedup store, or for an app that is full, from a backoff.
+     */
     STUBS_EACH (stub, &progress->stubs) {
         member->sim->counts[SIM_EARLY_STUBS] += stub->may_be_early && stub->is_asked_for;
         SIM_EXPECT(
             stub_due_ms(stub) <= now_ms || stub->may_be_early || stub->was_unavailable ||
                 member->sim->logs_change || member->sim->config->older != NULL ||
                 member->sim->store != SIM_NO_STORE ||
+                reader->log->entries[stub->offset]->record->was_last_refused ||
                 !is_overlooked(member, reader->log->entries[stub->offset], stub->version_mark != 0),
             "a retry in the backlog that should be due still waits");
     }
