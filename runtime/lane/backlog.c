@@ -10,7 +10,8 @@
  * is due. That fetch brings its whole batch, and counts toward the broker's quotas.
  *
  * A route's backlog comes back in the order of the log, whoever's records it holds. Those of a
- * tenant that is down or paused are then left in the log once more, so that the others go on.
+ * tenant that is down, paused or flooding are then left in the log once more, so that the others
+ * go on.
  *
  * At most 112 tenants and routes can be behind in one partition, since a commit must name them.
  * Past that, or past `backlog.records`, the partition waits, and nothing is lost or reordered. */
@@ -175,10 +176,15 @@ static bool has_company(const struct scheduler *scheduler, const struct share *s
     return flow_is_tenant(share->flow) || scheduler->called_routes > 1;
 }
 
-/* Its records come out of its route's backlog, where they would keep the others' from following. */
+/* Whether it is a tenant's, whose records come out of its route's backlog. */
+static bool is_fed_by_route(const struct share *share) {
+    return share->of_route != NULL && share_is_behind(share->of_route) &&
+           !flow_is_stuck(share->of_route->flow);
+}
+
+/* Counted toward the route, its records would keep the other tenants' from following. */
 static bool clogs_route(const struct share *share) {
-    return share->of_route != NULL && flow_is_stuck(share->flow) &&
-           share_is_behind(share->of_route) && !flow_is_stuck(share->of_route->flow);
+    return is_fed_by_route(share) && (flow_is_stuck(share->flow) || share_is_behind(share));
 }
 
 int64_t backlog_buffered(const struct share *share) {
@@ -196,7 +202,7 @@ static bool is_hog(const struct eviction *eviction, const struct share *share,
                    const struct task *oldest) {
     const struct route *route = share->flow->route;
     int64_t load = eviction->partition->load.records;
-    if (!eviction->is_pressed || route->settings.ignores ||
+    if (!(eviction->is_pressed || is_fed_by_route(share)) || route->settings.ignores ||
         !has_company(&eviction->context->scheduler, share)) {
         return false;
     }

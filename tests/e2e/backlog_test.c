@@ -166,27 +166,38 @@ static void produce_on_route(const char *tenant, int count, const char *value) {
     }
 }
 
-START_TEST(a_tenant_that_is_down_holds_up_nobody_in_its_routes_backlog) {
-    create_topic(the.topic, 1);
-    configure("tenant", "id = header:tenant");
-    configure("main", "buffer.records = 200");
+/* A pause leaves one tenant's many records in the route's backlog, between those of another. */
+static void start_behind_in_route(const char *value) {
+    use_tenants();
     configure("route.a", "when = header:type is a");
-    raise_flag("down");
     struct instance *weir = start_weir();
     WAIT_FOR_VALUE(running_partitions(weir, "main"), 1);
     ck_assert_int_eq(weir_command(weir, WORDS("pause", "--route", "a")).exit_status, 0);
-    produce_on_route("up", 10, "as=other");
-    produce_on_route("down", FLOOD, "as=down unavailable-while=down");
-    produce_on_route("up", 10, "as=other");
+    produce_on_route("few", 10, "as=other");
+    produce_on_route("many", FLOOD, value);
+    produce_on_route("few", 10, "as=other");
     PRODUCE(.value = "as=free");
     WAIT_FOR_VALUE(succeeded_as("free"), 1);
-
     ck_assert_int_eq(weir_command(weir, WORDS("resume")).exit_status, 0);
+}
+
+START_TEST(a_tenant_that_is_down_holds_up_nobody_in_its_routes_backlog) {
+    raise_flag("down");
+    start_behind_in_route("as=down unavailable-while=down");
     WAIT_FOR_VALUE(succeeded_as("other"), 20);
     lower_flag("down");
     WAIT_UNTIL(all_is_committed());
     ck_assert_int_eq(succeeded_as("down"), FLOOD);
     ck_assert_int_eq(count_verdicts(WEIR_OK), FLOOD + 21);
+}
+END_TEST
+
+START_TEST(a_flood_holds_up_nobody_in_its_routes_backlog) {
+    start_behind_in_route("as=flood sleep=10");
+    WAIT_FOR_VALUE(succeeded_as("other"), 20);
+    ck_assert_int_lt(succeeded_as("flood"), FLOOD - 400);
+    WAIT_UNTIL(all_is_committed());
+    ck_assert_int_eq(count_calls(), FLOOD + 21);
 }
 END_TEST
 
@@ -320,5 +331,6 @@ Suite *test_suite(void) {
     add_scenario(suite, a_full_backlog_slows_the_others_and_says_so, "");
     add_scenario(suite, a_backlog_that_expires_is_counted_and_the_rest_of_it_runs, "sanitize");
     add_scenario(suite, a_tenant_that_is_down_holds_up_nobody_in_its_routes_backlog, "sanitize");
+    add_scenario(suite, a_flood_holds_up_nobody_in_its_routes_backlog, "");
     return suite;
 }
