@@ -409,7 +409,6 @@ static int open_server(struct server *server, const bool chosen[LANE_COUNT], str
     }
     threads_reserve();
     exporter_start(server->config);
-    start_watchers(server);
     reload_init(server);
     topic_watch_init(&server->topic_watch, cluster, on_topics, server);
     order_watch_init(&server->order_watch, cluster, on_orders, server);
@@ -458,6 +457,7 @@ static int serve(const struct config *config, const bool chosen[LANE_COUNT],
                  const struct positions *range) {
     struct server server = {config, .range = range,
                             .cluster = {config, ev_default_loop(0), .health = &server.health}};
+    start_watchers(&server); /* first: as process 1, it would lose an unhandled SIGTERM */
     log_start_writer();
     log_info(NULL, "weir %s starting, with librdkafka %s and handler %s", WEIR_RELEASE,
              rd_kafka_version_str(), config->plugin);
