@@ -96,6 +96,17 @@ class Evidence:
             for name, commits in self.commits.items()
         }
 
+    @cached_property
+    def turned_away(self):
+        """The places of records that earned a dead letter. A transaction that is aborted takes the
+        letter with it, while the record's key has gone on."""
+        calls = (
+            each for each in self.calls if each.ending == "rejected" or each.attempt >= ATTEMPTS
+        )
+        steps = (each for each in self.steps if each.name == "refused" or each.attempt >= ATTEMPTS)
+        aborted = [each.place for each in (*calls, *steps)] * (self.setup.mode == "transaction")
+        return {*self.dead_places, *aborted}
+
     def by_key(self, places):
         keys = defaultdict(list)
         for place in places:
@@ -263,8 +274,8 @@ def out_of_order(run):
         return found + [after for before, after in neighbours if after.place < before.place]
 
     # A record that was dead-lettered may still succeed in a repeat, and so late.
-    dead = set(run.dead_places)
-    for effects in run.rows, run.outputs if run.setup.mode == "transaction" else []:
+    outputs = run.outputs if run.setup.mode == "transaction" else []
+    for effects, dead in (run.rows, run.turned_away), (outputs, set(run.dead_places)):
         for places in run.by_key(place for place in effects if place not in dead):
             found += [after for before, after in pairwise(places) if after < before]
     return found + started_early(run)

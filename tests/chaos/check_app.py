@@ -26,8 +26,7 @@ def lost(run):
 
 def out_of_order(run):
     """A request that weir has given up on may still commit, after its record's dead letter."""
-    dead = set(run.dead_places)
-    keys = run.by_key(place for place in run.rows if place not in dead)
+    keys = run.by_key(place for place in run.rows if place not in run.turned_away)
     return [after for places in keys for before, after in pairwise(places) if after < before]
 
 

@@ -104,6 +104,16 @@ def judge_bad_releases():
     assert not is_lost()
 
 
+def judge_aborted_letters():
+    def overtaken(mode, ending):
+        events = {(0, id): Event(id, "fine", b"key", b"", ()) for id in (1, 2)}
+        run = evidence([call(1, 7, 0, 0, ending), call(1, 8, 2, 2)], mode=mode)
+        return check.out_of_order(replace(run, events=events, rows=[(0, 2), (0, 1)]))
+
+    assert not overtaken("transaction", "rejected")
+    assert overtaken("transaction", "failed") and overtaken("watermark", "rejected")
+
+
 def judge_calls():
     first = evidence([]).events[0, 1]
     sound = replace(call(1, 7, 0, 0), digest=first.digest)
@@ -162,6 +172,7 @@ def main():
     judge_ranges()
     judge_losses()
     judge_bad_releases()
+    judge_aborted_letters()
     judge_calls()
     judge_cuts()
     judge_growth()
