@@ -81,13 +81,15 @@ static void rewind_to(struct progress *progress, int64_t offset) {
     progress->last_inserted = NULL;
     progress->finished_to = MIN(progress->finished_to, offset);
     progress->overtaken_to = MIN(progress->overtaken_to, offset);
-    stubs_cut(&progress->stubs, offset);
+    bool has_cut_stubs = stubs_cut(&progress->stubs, offset) > 0;
     if (offset <= 0) {
         progress->log_epoch = -1; /* it may be another topic's */
     }
     LIST_EACH (link, &progress->unfinished) {
-        if (task_by_offset(link)->offset >= offset) {
-            task_by_offset(link)->is_detached = true;
+        struct task *task = task_by_offset(link);
+        if (task->offset >= offset) {
+            task->is_detached = true;
+            task->follows_cut_stubs = has_cut_stubs && task->is_arriving;
             list_move_to_end(&progress->detached, link);
         }
     }

@@ -115,10 +115,9 @@ static void add_own(struct summing *summary) {
             add_note(summary, task->offset, MAX(task->due_ms, task->kept_due_ms), task->attempts,
                      task->failure.version_mark);
         }
-        /* One that is due here may not be so for the next owner, whose backoff begins anew. That
-         * owner also takes the wait of a write that is put off for a backoff. */
-        bool is_due = task->destination == TO_NOWHERE ? task->due_ms <= summary->now_ms
-                                                      : task->retried_in_place;
+        /* One that is due here, or only has a write left, may wait out a backoff for the next
+         * owner. */
+        bool is_due = task->destination != TO_NOWHERE || task->due_ms <= summary->now_ms;
         summary->owes_order |= task->attempts > 0 && task->failure.at_ms <= progress->order_ms &&
                                (is_due || task->kept_due_ms > 0 || !task->has_route);
     }

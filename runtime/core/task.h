@@ -86,6 +86,7 @@ struct task {
     bool knows_share;       /* it has a route, or had before it was a stub */
     bool may_be_finished;   /* by an earlier owner, unless one of that commit's lags covers it */
     bool keeps_due;         /* it is weir's own, and needs no bound */
+    bool follows_cut_stubs; /* a detached arrival, which might run ahead of those if they return */
     bool is_detached;       /* see `struct progress` */
     bool is_leaving;        /* for the backlog */
     bool keeps_place;       /* its key's queue is out of the log's order up to here, or further */

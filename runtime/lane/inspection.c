@@ -137,6 +137,9 @@ static void let_arrivals_in(struct lane_context *context, struct partition *part
         } else if (needs_no_key(context, task)) {
             COUNT_FOR_ROUTE(&context->metrics, task->route, records_ignored_total);
             partition_drop_arrival(partition);
+        } else if (task->follows_cut_stubs && task->order.is_ordered) {
+            withdraw_inquiry(context, task);
+            partition_drop_arrival(partition);
         } else if (progress->stubs.count == 0 || !backlog_takes_arrival(context, partition)) {
             router_let_in(&context->router, partition);
         }

@@ -167,6 +167,7 @@ bool lane_begin_turn(struct lane *lane) {
 int64_t lane_end_turn(struct lane *lane) {
     lane->has_damage = lane->has_damage && damage_turn(&lane->partitions);
     inspection_turn(&lane->inspections);
+    int64_t unplaced_count = lane->context.scheduler.unplaced_count;
     dispatch_turn(&lane->dispatcher);
     /* A revoke waits for these writes, unless they have to be put off. */
     if (!list_is_empty(&lane->rebalances.events) &&
@@ -174,6 +175,9 @@ int64_t lane_end_turn(struct lane *lane) {
         wake_at(&lane->context, now_of(&lane->context));
     }
     forward_turn(&lane->forwarder);
+    if (lane->context.scheduler.unplaced_count > unplaced_count) {
+        wake_at(&lane->context, now_of(&lane->context)); /* to inspect those */
+    }
     if (lane->context.settings.routing.holds_keys) {
         scan_turn(&lane->scan); /* for the records that have just been read */
     }

@@ -43,6 +43,12 @@ static bool is_due(const struct round *round, const struct task *task) {
     return task != NULL && task->state == TASK_STAGED && task->due_ms <= now_of(round->context);
 }
 
+/* Whether an ordinary round would move its offset. That stops before a suspect. */
+static bool can_move(const struct round *round, const struct owned_partition *owned) {
+    const struct task *oldest = progress_oldest(&owned->partition.progress);
+    return is_due(round, oldest) && !oldest->suspect;
+}
+
 /* Whether staged tasks take so much of the buffer that the round should not wait for its time. */
 static bool is_urgent(const struct round *round) {
     const struct scheduler *scheduler = &round->context->scheduler;
@@ -52,8 +58,7 @@ static bool is_urgent(const struct round *round) {
         return false;
     }
     OWNED_EACH (owned, round->partitions) {
-        if (owned->stop != STOP_LOST &&
-            is_due(round, progress_oldest(&owned->partition.progress))) {
+        if (owned->stop != STOP_LOST && can_move(round, owned)) {
             return true;
         }
     }
@@ -161,7 +166,7 @@ static void settle(struct round *round, const char *problem) {
         if (problem == NULL && owned->in_round) {
             owned->committed = owned->sent;
             /* As when it has only taken the group's offset back. A revoke waits for the next. */
-            if (is_due(round, progress_oldest(&owned->partition.progress))) {
+            if (can_move(round, owned)) {
                 round->partial_round = round->number;
             }
         }

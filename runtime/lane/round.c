@@ -32,7 +32,10 @@ bool round_has_ended(const struct round *round, int64_t number) {
 }
 
 /* The offset itself will not do as a seed. XXH3 only adds a seed to a mask for the input, so a
- * small step in it cancels a small step in a single range. */
+ * small step in it cancels a small step in a single range.
+ *
+ * The notes' waits and the order that was obeyed are left out, since time alone changes them. A
+ * checkpoint with notes is sent in every round. */
 uint64_t checkpoint_digest(const struct checkpoint *checkpoint) {
     uint64_t digest = XXH3_64bits(&checkpoint->offset, sizeof checkpoint->offset);
     digest = XXH3_64bits_withSeed(checkpoint->finished,
@@ -43,7 +46,7 @@ uint64_t checkpoint_digest(const struct checkpoint *checkpoint) {
     }
     for (size_t i = 0; i < checkpoint->note_count; i++) {
         int64_t note[] = {checkpoint->notes[i].offset, checkpoint->notes[i].attempts,
-                          checkpoint->notes[i].version_mark, checkpoint->obeyed_ms};
+                          checkpoint->notes[i].version_mark};
         digest = XXH3_64bits_withSeed(note, sizeof note, digest);
     }
     return digest;

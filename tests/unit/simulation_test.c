@@ -102,6 +102,10 @@ static void run_rare_seeds(void) {
         116441, 191591, 215115, 551551, /* a skipped arrival, behind others of its key */
         340471, 403951, 483807, 508663, /* an undecodable record repeats, ahead of finished ones */
         523060,                         /* two truncations, with no room for decoded forms */
+        923883,                         /* a detached arrival, behind stubs that were cut */
+        873837,                         /* a revoke, while a suspect is first in a transaction */
+        809878, 815367,                 /* an order to retry, across a handover */
+        811715,                         /* a follower is set free after a reload */
     };
     for (size_t i = 0; i < COUNT_OF(seeds); i++) {
         run_seed(seeds[i], (int64_t[SIM_COUNT_KINDS]){0});

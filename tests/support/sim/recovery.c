@@ -139,7 +139,8 @@ void sim_note_failure(const struct job *job) {
     if (sim_is_uncounted(job) && !task->skipped) {
         member->sim->counts[SIM_UNCOUNTED_FAILURES]++;
         SIM_EXPECT(task->attempts == job->attempts &&
-                       MAX(task->due_ms, task->kept_due_ms) == job->kept_due_ms,
+                       (MAX(task->due_ms, task->kept_due_ms) == job->kept_due_ms ||
+                        task->reason == REASON_FOLLOWS),
                    "an early attempt that failed was counted, or lost its time");
     }
     job->reader->failures[job->entry->index] = (struct sim_failure){
@@ -222,6 +223,7 @@ void sim_check_replays_go_first(const struct job *job) {
 
 /* Settling. */
 
+/* An undecodable record is not known to be finished under a lag, so it may be owed again. */
 static void check_settled(const struct partition_reader *reader) {
     const struct sim_log *log = reader->log;
     int64_t watermark = progress_watermark(&reader->partition->progress);
@@ -230,7 +232,8 @@ static void check_settled(const struct partition_reader *reader) {
         SIM_EXPECT(entry->record == NULL || !reader->finished.has[entry->index] ||
                        entry->record->may_be_ignored || entry->record->is_skipped ||
                        entry->record->is_in_skipped_batch || reader->finished.may_repeat ||
-                       entry->has_expired,
+                       entry->has_expired ||
+                       (entry->record->is_undecodable && reader->has_loaded_lags),
                    "a lane settled with a finished record above its watermark");
     }
 }
