@@ -169,6 +169,10 @@ static bool has_deep_key(const struct stubs *stubs, uint64_t hash) {
     return false;
 }
 
+bool stubs_can_name_key(const struct stubs *stubs, uint64_t hash) {
+    return stubs->deep_key_count < DEEP_KEYS_MAX || has_deep_key(stubs, hash);
+}
+
 void stubs_note_deep_key(struct stubs *stubs, uint64_t hash) {
     if (stubs->deep_key_count < DEEP_KEYS_MAX && !has_deep_key(stubs, hash)) {
         stubs->deep_keys[stubs->deep_key_count++] = hash;

@@ -82,6 +82,8 @@ void stubs_remove(struct stubs *stubs, struct stub *stub);
 size_t stubs_cut(struct stubs *stubs, int64_t offset);
 /* Gives back the room of those that are gone, when that is worth it. */
 void stubs_tidy(struct stubs *stubs);
+/* Whether it is a deep key, or there is room for one more. */
+bool stubs_can_name_key(const struct stubs *stubs, uint64_t hash);
 void stubs_note_deep_key(struct stubs *stubs, uint64_t hash);
 void stubs_free(struct stubs *stubs);
 

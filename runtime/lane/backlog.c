@@ -5,9 +5,13 @@
 /** limits: The backlog
  *
  * Once a partition runs out of room, a record is left in the log if its next attempt is over
- * LONG_WAIT_MS away, if KEY_DEPTH_MAX of its stuck key are ahead of it, or if its tenant or route
- * is down, paused or past its part of the buffer. A retry is fetched again FETCH_AHEAD_MS before it
- * is due. That fetch brings its whole batch, and counts toward the broker's quotas.
+ * LONG_WAIT_MS away, or if its tenant or route is down, paused or past its part of the buffer. A
+ * retry is fetched again FETCH_AHEAD_MS before it is due. That fetch brings its whole batch, and
+ * counts toward the broker's quotas.
+ *
+ * A key keeps KEY_DEPTH_MAX records in memory while it is parked, or its first record waits for a
+ * retry. So do up to DEEP_KEYS_MAX keys of a partition that are merely slow: in the main lane, once
+ * nothing else there is ready and their first record was read QUICK_FLOW_MS ago.
  *
  * A route's backlog comes back in the order of the log, whoever's records it holds. Those of a
  * tenant that is down, paused or flooding are then left in the log once more, so that the others
@@ -72,6 +76,10 @@ bool key_is_stuck(const struct key *key) {
     return key->held ||
            (first != NULL && (first->state == TASK_WAITING || first->state == TASK_HELD ||
                               flow_is_stuck(first->share->flow)));
+}
+
+bool key_is_slow(const struct lane_context *context, const struct key *key) {
+    return key->first != NULL && now_of(context) - key->first->read_at_ms >= QUICK_FLOW_MS;
 }
 
 static bool is_full(const struct lane_context *context) {
@@ -160,12 +168,12 @@ struct eviction {
     struct lane_context *context;
     struct partition *partition;
     bool is_pressed; /* the partition has no room */
+    bool is_starved; /* and its keys leave workers without a record */
     bool by_route;   /* no tenant was to blame */
     size_t count;
 };
 
-/* A task that something else refers to, or that has a history which a stub cannot keep, stays. Any
- * other than its key's first can go. */
+/* A task that something else refers to, or that has a history which a stub cannot keep, stays. */
 static bool can_go(const struct task *task) {
     return !task->is_arriving && task->destination == TO_NOWHERE &&
            !task_is_dispatched(task->state) && !task->skipped && !task->refused &&
@@ -257,8 +265,13 @@ static bool should_go(struct eviction *eviction, const struct task *task) {
                                exceeds(eviction, task->share, task));
 }
 
-/* A key's later tasks go with it, since its tasks come before its stubs. */
+/* A key's later tasks go with it, since its tasks come before its stubs. So all stay up to the last
+ * that a worker has as part of a run. */
 static void mark_from(struct eviction *eviction, struct task *task) {
+    for (struct task *later = task; later != NULL && !later->is_leaving;
+         later = later->next_in_line) {
+        task = task_is_dispatched(later->state) ? later->next_in_line : task;
+    }
     for (; task != NULL && !task->is_leaving; task = task->next_in_line) {
         task->is_leaving = !task->keeps_place;
         eviction->count += task->is_leaving;
@@ -268,12 +281,15 @@ static void mark_from(struct eviction *eviction, struct task *task) {
 static void mark_deep_queue(struct eviction *eviction, struct task *first) {
     const struct key *key = first->key;
     int64_t depth = backlog_key_depth(eviction->context);
-    if (key->load.records > depth && key_is_stuck(key)) {
+    struct stubs *stubs = &eviction->partition->progress.stubs;
+    if (key->load.records > depth &&
+        (key_is_stuck(key) || (eviction->is_starved && key_is_slow(eviction->context, key) &&
+                               stubs_can_name_key(stubs, key->hash)))) {
         for (; depth > 0; depth--) {
             first = first->next_in_line;
         }
         mark_from(eviction, first);
-        stubs_note_deep_key(&eviction->partition->progress.stubs, key->hash);
+        stubs_note_deep_key(stubs, key->hash);
     }
 }
 
@@ -310,9 +326,18 @@ static void evict_marked(struct eviction *eviction) {
     partition_drop_leaving(eviction->partition);
 }
 
+/* Whether reading past a few slow keys might give the workers more to do. */
+static bool is_starved(struct lane_context *context, const struct partition *partition) {
+    const struct task *oldest = progress_oldest(&partition->progress);
+    return oldest != NULL && !partition_has_ready(partition) && !partition_has_room(partition) &&
+           context->settings.id == LANE_MAIN && context->scheduler.ordering != ORDERING_PARTITION &&
+           time_has_come(context, oldest->read_at_ms + QUICK_FLOW_MS);
+}
+
 /* Returns whether it has made any. */
 static bool make_room(struct lane_context *context, struct partition *partition, bool is_pressed) {
-    struct eviction eviction = {context, partition, .is_pressed = is_pressed};
+    struct eviction eviction = {context, partition, .is_pressed = is_pressed,
+                                .is_starved = is_starved(context, partition)};
     mark(&eviction);
     if (eviction.count == 0 && is_pressed && context->scheduler.has_tenants &&
         context->scheduler.called_routes > 1) {
@@ -326,10 +351,11 @@ static bool make_room(struct lane_context *context, struct partition *partition,
 }
 
 /* A quick test that spares a plain lane the walk. */
-static bool may_find_any(const struct scheduler *scheduler, const struct partition *partition) {
+static bool may_find_any(struct lane_context *context, const struct partition *partition) {
+    const struct scheduler *scheduler = &context->scheduler;
     return scheduler->has_tenants || scheduler->called_routes > 1 || scheduler->timers.count > 0 ||
            partition->stop_at != INT64_MAX || partition->held_keys > 0 ||
-           !list_is_empty(&scheduler->screened);
+           !list_is_empty(&scheduler->screened) || is_starved(context, partition);
 }
 
 static bool may_be_clogged(const struct partition *partition) {
@@ -362,7 +388,7 @@ void backlog_turn(struct owned_set *set) {
         bool is_pressed = !partition_has_room(partition);
         bool is_urgent = is_pressed || may_be_clogged(partition);
         if (partition->open && (is_urgent || (is_tidying && partition->progress.stubs.count > 0)) &&
-            may_find_any(scheduler, partition) &&
+            may_find_any(context, partition) &&
             (!is_full(context) || partition->stop_at != INT64_MAX) &&
             list_is_empty(&partition->progress.detached)) {
             has_made_room |= make_room(context, partition, is_pressed);

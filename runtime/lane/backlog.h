@@ -32,9 +32,11 @@ int64_t backlog_quota(const struct lane_context *context, const struct share *sh
 int64_t backlog_buffered(const struct share *share);
 /* From when the stub is worth fetching. */
 int64_t backlog_fetch_ms(const struct stub *stub);
-/* How many records of a stuck key stay in memory. */
+/* How many records of a stuck or slow key stay in memory. */
 int64_t backlog_key_depth(const struct lane_context *context);
 /* Whether a record that joined the key now would have to wait long. */
 bool key_is_stuck(const struct key *key);
+/* Whether its first record has been in memory for long, although it may be running. */
+bool key_is_slow(const struct lane_context *context, const struct key *key);
 
 #endif

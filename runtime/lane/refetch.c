@@ -15,7 +15,8 @@
  * - A reload that changes the rules leaves the stubs without flows. Until they are worked off, a
  *   new owner may repeat all that the ranges have no room for. */
 
-/* A key gets no more tasks from the backlog than this many times backlog_key_depth. */
+/* A key gets no more tasks from the backlog than this many times backlog_key_depth, or than
+ * that itself if it is slow, since more would be left in the log again. */
 #define KEY_DEPTHS_MAX 4
 #define AGAIN_AFTER_FAILURE_MS 500
 /* A walk over the stubs is followed by a rest, so that it takes a small part of the time. These
@@ -23,6 +24,8 @@
 #define STUBS_A_MS 20000
 #define LOOKUPS_A_MS 1000
 #define REST_IN_VAIN_MS 100
+/* In place of that, if a quick key has no room yet. */
+#define SHORT_REST_MS 5
 
 struct stub_walk {
     const struct lane_context *context;
@@ -33,6 +36,7 @@ struct stub_walk {
     int64_t wanted;         /* it can pick no more than these */
     int64_t visits, lookups;
     int64_t again_at_ms;
+    bool has_met_quick_key;
     struct builder offsets;
 };
 
@@ -48,6 +52,15 @@ static bool is_hungry(const struct lane_context *context, const struct share *sh
     return 2 * backlog_buffered(share) <= backlog_quota(context, share);
 }
 
+/* A fetch brings whole batches, so a key gets none until it has room for many records. */
+static bool key_has_room(const struct lane_context *context, const struct key *key,
+                         int64_t picked) {
+    int64_t load = key != NULL ? key->load.records : 0;
+    int64_t most = backlog_key_depth(context) *
+                   (key != NULL && key_is_slow(context, key) ? 1 : KEY_DEPTHS_MAX);
+    return 2 * load <= most && load + picked < most;
+}
+
 static bool key_lets_in(struct stub_walk *walk, const struct stub *stub) {
     const struct partition *partition = walk->partition;
     if (stub->key_hash == walk->blocked_key) {
@@ -60,13 +73,13 @@ static bool key_lets_in(struct stub_walk *walk, const struct stub *stub) {
     bool is_next = stubs_before(&partition->progress.stubs, stub) == before;
     bool is_stuck =
         key != NULL ? key_is_stuck(key) : map_find(&partition->parked, stub->key_hash) != NULL;
-    if (is_next && !is_stuck &&
-        before + (key != NULL ? key->load.records : 0) <
-            KEY_DEPTHS_MAX * backlog_key_depth(walk->context)) {
+    if (is_next && !is_stuck && key_has_room(walk->context, key, before)) {
         map_get(&walk->picked, stub->key_hash)->number++;
         return true;
     }
     walk->again_at_ms = is_next ? 0 : walk->again_at_ms;
+    walk->has_met_quick_key |=
+        is_next && !is_stuck && key != NULL && !key_is_slow(walk->context, key);
     /* A replay may be next of its key, though it lies later in the log. */
     if (is_next || map_find(&partition->progress.stubs.replays, stub->key_hash) == NULL) {
         walk->blocked_key = stub->key_hash;
@@ -122,8 +135,11 @@ static struct refetch_order walk_stubs(struct lane_context *context,
     bool has_picked = walk.offsets.size > 0;
     bool is_sated = walk.wanted == 0 && of_no_share == 0;
     owned->refetch_at_ms = has_picked && !is_sated ? 0 : walk.again_at_ms;
-    owned->rests_until_ms =
-        now_of(context) + (has_picked ? rest_ms : MAX(REST_IN_VAIN_MS, 10 * rest_ms));
+    if (!has_picked) {
+        rest_ms = walk.has_met_quick_key ? MAX(SHORT_REST_MS, rest_ms)
+                                         : MAX(REST_IN_VAIN_MS, 10 * rest_ms);
+    }
+    owned->rests_until_ms = now_of(context) + rest_ms;
     wake_at(context, MAX(owned->refetch_at_ms, owned->rests_until_ms));
     return (struct refetch_order){owned->name, (int64_t *)(void *)walk.offsets.data,
                                   walk.offsets.size / sizeof(int64_t)};

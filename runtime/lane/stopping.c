@@ -41,12 +41,15 @@ void stopping_set_settling(struct stopping *stopping, bool is_settling) {
     }
 }
 
-/* One that the log no longer has runs wherever the stop is, unless its key is held up there. */
+/* One that the log no longer has runs wherever the stop is, unless its key is held up there. As an
+ * arrival it may be held up too, if those at the stop leave no room for decoding. */
 static bool is_left(const struct task *task) {
     const struct task *first = task->key != NULL ? task->key->first : task;
     int64_t stop_at = task->partition->stop_at;
-    return task->is_detached ? first == NULL || first->is_detached || first->offset < stop_at
-                             : task->offset < stop_at;
+    if (!task->is_detached) {
+        return task->offset < stop_at;
+    }
+    return !task->is_arriving && (first == NULL || first->is_detached || first->offset < stop_at);
 }
 
 static int64_t count_left(const struct partition *partition) {

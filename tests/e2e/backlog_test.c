@@ -43,6 +43,30 @@ START_TEST(a_flood_delays_only_its_own_tenant) {
 }
 END_TEST
 
+/* Without tenants. The hot key's first call hangs, or all its calls take a while. */
+START_TEST(a_slow_hot_key_delays_only_itself) {
+    create_topic(the.topic, 1);
+    configure("main", "buffer.records = 200");
+    configure("main", "deadline = 10m");
+    PRODUCE(.key = "hot", .value = _i == 0 ? "as=hot wait-for=go" : "as=hot");
+    for (int i = 1; i < FLOOD / 2; i++) {
+        PRODUCE(.key = "hot", .value = _i == 0 ? "as=hot" : "as=hot sleep=5");
+    }
+    for (int i = 0; i < 10; i++) {
+        PRODUCE(.key = formatted("cold%d", i), .value = "as=cold");
+    }
+    struct instance *weir = start_weir();
+    WAIT_FOR_VALUE(succeeded_as("cold"), 10);
+    ck_assert_int_lt(succeeded_as("hot"), FLOOD / 2 - 400);
+    raise_flag("go");
+    WAIT_UNTIL(all_is_committed());
+    ck_assert_int_eq(count_calls(), FLOOD / 2 + 10);
+    ck_assert_int_lt(metric_of(weir, "main", "records_refetched_total"), FLOOD);
+    assert_key_order(3);
+    stop_weir(weir);
+}
+END_TEST
+
 /* More gaps than ranges could list, so only a lag tells the next owner what is finished. */
 START_TEST(a_tenant_that_is_down_waits_through_a_restart) {
     use_tenants();
@@ -331,6 +355,7 @@ Suite *test_suite(void) {
     add_scenario(suite, a_full_backlog_slows_the_others_and_says_so, "");
     add_scenario(suite, a_backlog_that_expires_is_counted_and_the_rest_of_it_runs, "sanitize");
     add_scenario(suite, a_tenant_that_is_down_holds_up_nobody_in_its_routes_backlog, "sanitize");
+    add_scenario_loop(suite, a_slow_hot_key_delays_only_itself, "", 2);
     add_scenario(suite, a_flood_holds_up_nobody_in_its_routes_backlog, "");
     return suite;
 }

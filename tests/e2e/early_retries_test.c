@@ -1,4 +1,4 @@
-/* Guarantee 13: a mended handler works off its backlog at once. Every backoff here outlasts the
+/* A mended handler works off its backlog at once. Every backoff here outlasts the
  * test, so a retry that runs was brought forward. */
 #include "tests/support/e2e/letters.h"
 #include "tests/support/http/app.h"

@@ -106,6 +106,8 @@ static void run_rare_seeds(void) {
         873837,                         /* a revoke, while a suspect is first in a transaction */
         809878, 815367,                 /* an order to retry, across a handover */
         811715,                         /* a follower is set free after a reload */
+        536969,                         /* a deep queue goes to the backlog during a run */
+        455623, 486312,                 /* a settle, with a detached arrival that is not decoded */
     };
     for (size_t i = 0; i < COUNT_OF(seeds); i++) {
         run_seed(seeds[i], (int64_t[SIM_COUNT_KINDS]){0});

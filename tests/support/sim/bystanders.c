@@ -1,5 +1,6 @@
-/* Guarantees 10 and 11. A seed of this kind has no faults, and one trouble that is larger than the
- * buffer or lasts long. A trickle of other records, the bystanders, must get through meanwhile. */
+/* Nobody waits behind another's backlog. A seed of this kind has no faults, and one trouble that is
+ * larger than the buffer or lasts long. A trickle of other records, the bystanders, must get
+ * through meanwhile. */
 #include "tests/support/sim/model.h"
 
 #define TROUBLED_RECORDS 90

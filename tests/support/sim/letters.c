@@ -1,4 +1,4 @@
-/* Guarantee 12: the dead-letter topic and its journal, an operator who replays and discards, and
+/* Held keys: the dead-letter topic and its journal, an operator who replays and discards, and
  * the lanes' looks at them. A replay's letters land one by one, and are noted some time later. */
 #include <inttypes.h>
 

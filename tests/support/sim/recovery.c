@@ -1,4 +1,4 @@
-/* Guarantee 13, and the orders of an operator: releases, `weir retry --now`, a tenant's pause and
+/* Early retries, and the orders of an operator: releases, `weir retry --now`, a tenant's pause and
  * `weir drain --settle`. */
 #include "lane/context.h"
 #include "tests/support/sim/model.h"
@@ -117,9 +117,10 @@ void sim_check_early_call(struct job *job) {
     job->is_early = job->task->kept_due_ms > 0;
     job->kept_due_ms = job->task->kept_due_ms;
     sim->counts[SIM_EARLY_ATTEMPTS] += job->is_early;
-    /* A reload may shorten a wait, and a log that goes back gives a record a second task. */
+    /* A reload may shorten a wait, following its key ends one, and a log that goes back gives a
+     * record a second task. */
     if (sim_now_ms(sim) < failure->due_ms && job->reader->member->reloaded_at_ms == 0 &&
-        !job->reader->finished.may_repeat) {
+        job->task->reason != REASON_FOLLOWS && !job->reader->finished.may_repeat) {
         SIM_EXPECT(job->is_early, "an attempt before its time would be counted");
         SIM_EXPECT(has_cause(job, failure), "a retry came forward without cause, or twice for one");
     }
@@ -229,12 +230,13 @@ static void check_settled(const struct partition_reader *reader) {
     int64_t watermark = progress_watermark(&reader->partition->progress);
     for (int64_t offset = MAX(watermark, 0); offset < log->end; offset++) {
         const struct sim_entry *entry = log->entries[offset];
-        SIM_EXPECT(entry->record == NULL || !reader->finished.has[entry->index] ||
-                       entry->record->may_be_ignored || entry->record->is_skipped ||
-                       entry->record->is_in_skipped_batch || reader->finished.may_repeat ||
-                       entry->has_expired ||
-                       (entry->record->is_undecodable && reader->has_loaded_lags),
-                   "a lane settled with a finished record above its watermark");
+        SIM_EXPECT(
+            entry->record == NULL || !reader->finished.has[entry->index] ||
+                entry->record->may_be_ignored || entry->record->is_skipped ||
+                entry->record->is_in_skipped_batch || reader->finished.may_repeat ||
+                entry->has_expired ||
+                (entry->record->is_undecodable && reader->member->settings.backlog_records > 0),
+            "a lane settled with a finished record above its watermark");
     }
 }
 
