@@ -123,6 +123,7 @@ START_TEST(a_stuck_partition_beside_a_busy_one) {
     char *value = memset(keep(xcalloc(RECORD_BYTES + 1, 1)), ' ', RECORD_BYTES);
     create_topic(the.topic, 2);
     configure("main", "buffer.records = 100");
+    configure("main", "backlog.records = 0"); /* or the key would be read past */
     for (int i = 0; i < 100; i++) {
         PRODUCE(.key = "stuck", .value = "wait-for=never");
     }

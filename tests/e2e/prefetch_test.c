@@ -13,6 +13,12 @@ static const char *padded(const char *script) {
     return memcpy(value, script, strlen(script));
 }
 
+/* A key that waits is to fill its partition, which weir would otherwise read past. */
+static void let_partitions_fill(void) {
+    configure("log", "level = debug");
+    configure("main", "backlog.records = 0");
+}
+
 static void finish(struct instance *weir, int records) {
     raise_flag("go");
     WAIT_UNTIL(all_is_committed());
@@ -29,7 +35,7 @@ START_TEST(queues_that_decompress_to_too_much_take_turns) {
     for (int i = 0; i < 400; i++) {
         PRODUCE(.partition = i % 4, .key = "k", .value = value);
     }
-    configure("log", "level = debug");
+    let_partitions_fill();
     configure("kafka", "queued.max.messages.kbytes = 64");
     configure("main", "buffer.bytes = 1MB");
     struct instance *weir = start_weir();
@@ -42,7 +48,7 @@ END_TEST
 START_TEST(a_stuck_queue_does_not_pin_what_passes_it) {
     create_topic(the.topic, 2);
     use_producer(WORDS("compression.type=lz4"));
-    configure("log", "level = debug");
+    let_partitions_fill();
     configure("main", "buffer.records = 8");
     int records = 0;
     for (; records < 20; records++) {
@@ -89,7 +95,7 @@ static void produce_bulk(const char *topic, int count, enum place place) {
 
 static void use_small_buffers(void) {
     create_topic(the.topic, 1);
-    configure("log", "level = debug");
+    let_partitions_fill();
     configure("main", "buffer.bytes = 2MB");
     configure("retry", "buffer.bytes = 2MB");
 }
