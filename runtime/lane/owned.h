@@ -78,6 +78,7 @@ struct owned_partition {
 
     struct commit_mark committed, sent; /* the last that was acknowledged, and the last of all */
     bool in_round;                      /* `sent` is on its way */
+    int64_t obeyed_ms;                  /* as in the last commit that was sent */
     int64_t stored_offset; /* last read from the store or written to the database; or negative */
     /* In at-most-once mode: a task below the first has been picked to run, and one below the second
      * may start. */

@@ -32,10 +32,7 @@ bool round_has_ended(const struct round *round, int64_t number) {
 }
 
 /* The offset itself will not do as a seed. XXH3 only adds a seed to a mask for the input, so a
- * small step in it cancels a small step in a single range.
- *
- * The notes' waits and the order that was obeyed are left out, since time alone changes them. A
- * checkpoint with notes is sent in every round. */
+ * small step in it cancels a small step in a single range. */
 uint64_t checkpoint_digest(const struct checkpoint *checkpoint) {
     uint64_t digest = XXH3_64bits(&checkpoint->offset, sizeof checkpoint->offset);
     digest = XXH3_64bits_withSeed(checkpoint->finished,
@@ -46,14 +43,22 @@ uint64_t checkpoint_digest(const struct checkpoint *checkpoint) {
     }
     for (size_t i = 0; i < checkpoint->note_count; i++) {
         int64_t note[] = {checkpoint->notes[i].offset, checkpoint->notes[i].attempts,
-                          checkpoint->notes[i].version_mark};
+                          checkpoint->notes[i].version_mark, checkpoint->obeyed_ms};
         digest = XXH3_64bits_withSeed(note, sizeof note, digest);
     }
     return digest;
 }
 
-static uint64_t present_digest(const struct round *round, const struct owned_partition *owned) {
+/* An order stays obeyed. Otherwise a retry that merely falls due would outdate the last commit. */
+static struct checkpoint present_checkpoint(const struct round *round,
+                                            const struct owned_partition *owned) {
     struct checkpoint checkpoint = round->rules->checkpoint(round, owned);
+    checkpoint.obeyed_ms = MAX(checkpoint.obeyed_ms, owned->obeyed_ms);
+    return checkpoint;
+}
+
+static uint64_t present_digest(const struct round *round, const struct owned_partition *owned) {
+    struct checkpoint checkpoint = present_checkpoint(round, owned);
     uint64_t digest = checkpoint_digest(&checkpoint);
     checkpoint_clear(&checkpoint);
     return digest;
@@ -93,7 +98,7 @@ bool round_is_behind(const struct round *round, const struct owned_partition *ow
 }
 
 void round_add(struct round *round, struct owned_partition *owned, bool anyway) {
-    struct checkpoint checkpoint = round->rules->checkpoint(round, owned);
+    struct checkpoint checkpoint = present_checkpoint(round, owned);
     uint64_t digest = checkpoint_digest(&checkpoint);
     if (digest != owned->committed.digest) {
         owned->committed.digest = UNKNOWN_DIGEST; /* until the answer, the store may hold either */
@@ -103,6 +108,7 @@ void round_add(struct round *round, struct owned_partition *owned, bool anyway) 
     }
     owned->sent = (struct commit_mark){checkpoint.offset, digest};
     owned->in_round = true;
+    owned->obeyed_ms = checkpoint.obeyed_ms;
     positions_add(&round->positions, owned->name)->checkpoint = checkpoint;
 }
 

@@ -126,11 +126,11 @@ START_TEST(guarantees_hold_under_random_faults) {
     unsigned first = number_from("SEED", number_from("FIRST_SEED", 1));
     unsigned seeds = is_logging ? 1 : number_from("SEEDS", DEFAULT_SEEDS);
     int64_t counts[SIM_COUNT_KINDS] = {0};
-    for (unsigned seed = first; seed < first + seeds; seed++) {
-        run_seed(seed, counts);
-    }
     if (!is_logging) {
         run_rare_seeds();
+    }
+    for (unsigned seed = first; seed < first + seeds; seed++) {
+        run_seed(seed, counts);
     }
     check_counts(counts, seeds);
 }
