@@ -95,8 +95,8 @@ static void run_seed(unsigned seed, int64_t *counts) {
     alarm(0);
 }
 
-/* They reach what the default seeds do not, for as long as the model draws the same numbers.
- * scripts/mutants shows that they still do. */
+/* Each once reached a fault that the default seeds do not. A change to the lane or the model can
+ * send a seed another way, and scripts/mutants notices that only for some. */
 static void run_rare_seeds(void) {
     static const unsigned seeds[] = {
         116441, 191591, 215115, 551551, /* a skipped arrival, behind others of its key */
