@@ -136,6 +136,7 @@ void recovery_take(struct recovery *recovery, const struct order *orders, size_t
                                   .is_order = true};
         memcpy(rule.route, order->scope.route, sizeof rule.route);
         early_add(&context->scheduler.early, rule);
+        recovery->look_at_ms = 0; /* no commit can call it obeyed before that look */
         if (count == 1 && context->settings.routing.retries_in_place) {
             log_info(&context->about, "the retries of %s come forward, as %s asked",
                      scope_describe(&order->scope).text, order->by);
