@@ -127,6 +127,7 @@ struct http_reply {
     CURLcode result;             /* CURLE_OK also when weir stopped reading the body */
     char cause[CURL_ERROR_SIZE]; /* otherwise, libcurl's words */
     bool connected;              /* if not, the last try brought the app nothing */
+    bool has_new_socket;         /* if not, every try was on a kept connection */
     long status;                 /* 0 if none came */
     int64_t retry_after_s;       /* 0 or less if none came */
     const char *location;        /* of a redirect, made absolute; or NULL */
@@ -150,6 +151,8 @@ void transfer_free(struct transfer *transfer);
 
 /* Afterwards, run the easy handle, and give transfer_end its result. */
 void transfer_prepare(struct transfer *transfer, struct http_request *request);
+/* Whether it must be run once more first, which this prepares. */
+bool transfer_goes_again(struct transfer *transfer, CURLcode result);
 const struct http_reply *transfer_end(struct transfer *transfer, CURLcode result);
 void transfer_drop_reply(struct transfer *transfer);
 

@@ -69,13 +69,24 @@ static void end_transfer(struct shard *shard, struct transfer *transfer, CURLcod
     }
 }
 
+static void run_transfer(struct shard *shard, struct transfer *transfer) {
+    if (curl_multi_add_handle(shard->multi, transfer->easy) != CURLM_OK) {
+        end_transfer(shard, transfer, CURLE_FAILED_INIT);
+    }
+}
+
 static void advance(struct shard *shard, curl_socket_t socket, int events) {
     int count;
     curl_multi_socket_action(shard->multi, socket, events, &count);
     for (CURLMsg *message; (message = curl_multi_info_read(shard->multi, &count)) != NULL;) {
         void *transfer = NULL;
         curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, (char **)&transfer);
-        end_transfer(shard, transfer, message->data.result);
+        if (transfer_goes_again(transfer, message->data.result)) {
+            curl_multi_remove_handle(shard->multi, message->easy_handle);
+            run_transfer(shard, transfer);
+        } else {
+            end_transfer(shard, transfer, message->data.result);
+        }
     }
 }
 
@@ -168,9 +179,7 @@ static void start_transfer(struct shard *shard, struct http_request *request) {
     ev_timer_stop(shard->loop->events, &shard->idle);
     list_move_to_end(&shard->running, &transfer->link);
     transfer_prepare(transfer, request);
-    if (curl_multi_add_handle(shard->multi, transfer->easy) != CURLM_OK) {
-        end_transfer(shard, transfer, CURLE_FAILED_INIT);
-    }
+    run_transfer(shard, transfer);
 }
 
 /* A loop. */

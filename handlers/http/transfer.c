@@ -71,10 +71,12 @@ static size_t on_body(char *data, size_t size, size_t count, void *context) {
     return reply->body_end == BODY_WHOLE ? size : 0;
 }
 
-/* When a kept connection turns out to be closed, libcurl sends the request again on a new one. */
+/* When a kept connection turns out to be closed, libcurl sends the request again on another. */
 static int on_new_socket(void *context, curl_socket_t socket, curlsocktype purpose) {
     (void)socket, (void)purpose;
-    ((struct http_reply *)context)->connected = false;
+    struct http_reply *reply = context;
+    reply->connected = false;
+    reply->has_new_socket = true;
     return CURL_SOCKOPT_OK;
 }
 
@@ -141,6 +143,7 @@ void transfer_prepare(struct transfer *transfer, struct http_request *request) {
                           ? (weir_bytes){request->json.data, request->json.size}
                           : request->records[0]->value;
     transfer->request = request;
+    curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, 0L);
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, request->headers);
     curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.size);
     /* Given NULL, libcurl would read the body from standard input. */
@@ -149,6 +152,23 @@ void transfer_prepare(struct transfer *transfer, struct http_request *request) {
                      body.size > SMALL_UPLOAD_BUFFER ? LARGE_UPLOAD_BUFFER : SMALL_UPLOAD_BUFFER);
     /* An app that has not got the request by the deadline is not worth the grace. */
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, (long)MAX(weir_time_left(request->call), 1));
+}
+
+/* libcurl gives up after six kept connections that were closed, and an app that restarts leaves
+ * many more. Only a new connection can tell whether the app or the record is at fault. */
+bool transfer_goes_again(struct transfer *transfer, CURLcode result) {
+    if (result != CURLE_SEND_ERROR || transfer->reply.has_new_socket) {
+        return false;
+    }
+    long received = 0;
+    curl_easy_getinfo(transfer->easy, CURLINFO_HEADER_SIZE, &received);
+    if (received > 0) {
+        return false;
+    }
+    transfer_drop_reply(transfer);
+    transfer_prepare(transfer, transfer->request);
+    curl_easy_setopt(transfer->easy, CURLOPT_FRESH_CONNECT, 1L);
+    return true;
 }
 
 const struct http_reply *transfer_probe(struct transfer *transfer, weir_call *call,

@@ -41,6 +41,27 @@ START_TEST(a_bad_setting_stops_weir_from_starting) {
 }
 END_TEST
 
+START_TEST(many_stale_connections_spend_no_attempt) {
+    enum {
+        CONNECTIONS = 12
+    };
+    create_topic(the.topic, 1);
+    for (int i = 0; i < CONNECTIONS; i++) {
+        PRODUCE(.key = formatted("k%d", i), .value = "stale");
+    }
+    use_url(app_start((struct app_options){.gathers = CONNECTIONS}));
+    configure("main", "workers = 64");
+    configure("main", "adaptive = false");
+    start_weir();
+    WAIT_UNTIL(all_is_committed());
+
+    PRODUCE(.key = "k", .value = "after");
+    WAIT_UNTIL(all_is_committed());
+    ck_assert_int_eq(written_to(the.retry_topic), 0);
+    ck_assert_int_gt(app_request(app_request_count() - 1).connection, CONNECTIONS);
+}
+END_TEST
+
 /* 500 records a second, for as long as it is asked again. */
 static int keep_producing(void) {
     static int produced;
@@ -231,6 +252,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("http");
     add_scenario(suite, weir_waits_for_the_app_before_it_joins, "");
     add_scenario(suite, a_bad_setting_stops_weir_from_starting, "");
+    add_scenario(suite, many_stale_connections_spend_no_attempt, "");
     add_scenario(suite, an_outage_of_the_app_spends_no_attempts, "sanitize");
     add_scenario_loop(suite, retry_after_delays_the_next_try, "", 2);
     add_scenario(suite, a_revocation_ends_a_request_that_hangs, "");

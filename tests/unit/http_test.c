@@ -345,6 +345,17 @@ START_TEST(a_stale_connection_costs_nothing) {
 }
 END_TEST
 
+/* libcurl 7 counts its resends over the whole life of a handle, and gives up on the sixth. */
+START_TEST(stale_connections_cost_nothing_however_often) {
+    START_APP(0);
+    const char *lines = "";
+    for (int i = 0; i < 14; i++) {
+        lines = formatted("%s{\"value\":\"stale\"}\n", lines);
+    }
+    ASSERT_HAS(try_lines(lines), "14 records: 14 ok");
+}
+END_TEST
+
 START_TEST(at_most_once_sends_no_request_again) {
     START_APP(0);
     configure("commit", "mode = at-most-once");
@@ -394,6 +405,7 @@ Suite *test_suite(void) {
     add_scenario(suite, a_redirect_does_not_show_a_url_that_came_from_a_variable, "");
     add_scenario_loop(suite, a_silent_app_is_left_at_the_deadline, "", 2);
     add_scenario(suite, a_stale_connection_costs_nothing, "");
+    add_scenario(suite, stale_connections_cost_nothing_however_often, "");
     add_scenario(suite, at_most_once_sends_no_request_again, "");
     add_scenario(suite, a_socket_path_starts_at_the_config, "");
     add_scenario(suite, proxies_in_the_environment_are_ignored, "");

@@ -151,6 +151,9 @@ static bool serve_request(struct connection *connection) {
     if (!app.options.for_benchmark) {
         note_request(connection, head_size);
     }
+    while (app.request_count < app.options.gathers) {
+        usleep(1000);
+    }
     if (app.options.delay_ms > 0) {
         usleep((useconds_t)app.options.delay_ms * 1000);
     }

@@ -18,6 +18,7 @@ struct app_options {
     bool wants_client_certificate;
     bool for_benchmark; /* keeps no requests */
     int delay_ms;
+    int gathers; /* answers nothing until it has this many requests */
 };
 
 struct app_request {
