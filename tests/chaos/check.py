@@ -35,6 +35,10 @@ def header_of(message, name):
     return dict(message.headers()).get(f"weir.{name}", b"").decode()
 
 
+def earns_letter(call):
+    return call.ending == "rejected" or (call.attempt >= ATTEMPTS and call.ending != "ok")
+
+
 def repeats(things):
     return [thing for thing, count in Counter(things).items() if count > 1]
 
@@ -100,10 +104,13 @@ class Evidence:
     def turned_away(self):
         """The places of records that earned a dead letter. A transaction that is aborted takes the
         letter with it, while the record's key has gone on."""
-        calls = (
-            each for each in self.calls if each.ending == "rejected" or each.attempt >= ATTEMPTS
-        )
-        steps = (each for each in self.steps if each.name == "refused" or each.attempt >= ATTEMPTS)
+        calls = filter(earns_letter, self.calls)
+        last_steps = (each for each in self.steps if each.attempt >= ATTEMPTS)
+        steps = [each for each in self.steps if each.name == "refused"] + [
+            each  # a request that the app's death cuts short leaves no step, but its repeat does
+            for each in last_steps
+            if each.name == "spoiled" or self.follows({"kill_app"}, each.at_us)
+        ]
         aborted = [each.place for each in (*calls, *steps)] * (self.setup.mode == "transaction")
         return {*self.dead_places, *aborted}
 
@@ -236,11 +243,7 @@ def first_finishes(run):
     moments = [(call.place, call.last_seen_us) for call in run.calls if call.ending == "ok"]
     moments += [(place_of(letter), letter.timestamp()[1] * 1000) for letter in run.dead_letters]
     if run.setup.mode == "transaction":  # a dead letter waits for its transaction; its key goes on
-        moments += [
-            (call.place, call.last_seen_us)
-            for call in run.calls
-            if call.ending == "rejected" or call.attempt >= ATTEMPTS
-        ]
+        moments += [(call.place, call.last_seen_us) for call in run.calls if earns_letter(call)]
     finishes = {}
     for place, moment in sorted(moments, key=lambda pair: pair[1]):
         finishes.setdefault(run.events[place].id, moment)

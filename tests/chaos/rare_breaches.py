@@ -105,12 +105,14 @@ def judge_bad_releases():
 
 
 def judge_aborted_letters():
-    def overtaken(mode, ending):
+    def overtaken(mode, ending, attempt=1):
         events = {(0, id): Event(id, "fine", b"key", b"", ()) for id in (1, 2)}
-        run = evidence([call(1, 7, 0, 0, ending), call(1, 8, 2, 2)], mode=mode)
+        run = evidence([call(1, 7, 0, 0, ending, attempt), call(1, 8, 2, 2)], mode=mode)
         return check.out_of_order(replace(run, events=events, rows=[(0, 2), (0, 1)]))
 
     assert not overtaken("transaction", "rejected")
+    assert not overtaken("transaction", "failed", check.ATTEMPTS)
+    assert overtaken("transaction", "ok", check.ATTEMPTS)
     assert overtaken("transaction", "failed") and overtaken("watermark", "rejected")
 
 
