@@ -223,7 +223,7 @@ static void close_letter(struct holding *holding, const struct closed_letter *cl
         add_replay(key, letter->offset, closed->replayed_at);
         holding->has_replays = true;
     } else if (closed->replayed_at.offset >= 0) {
-        note_replay(context, &key->origin, letter->key_hash, closed->replayed_at);
+        note_replay(context, &key->origin, letter->key_hash, closed->replayed_at, letter->offset);
     }
     if (is_spent(key)) {
         free_key(key);

@@ -55,7 +55,7 @@ void holding_note_written(struct holding *holding, const struct task *task);
 
 /* Told of each letter that was replayed, before any task of its key can go on. */
 typedef void replay_fn(void *context, const struct topic_partition *origin, uint64_t key_hash,
-                       struct retry_position at);
+                       struct retry_position at, int64_t original_offset);
 
 /* Takes in a look that began at that time. The caller then has the waiting tasks screened again. */
 void holding_take_news(struct holding *holding, const struct letter_news *news, int64_t began_ms,

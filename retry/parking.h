@@ -32,7 +32,8 @@ void parking_park(struct parking *parking, struct partition *partition, struct k
 void parking_park_hash(struct parking *parking, struct partition *partition, uint64_t hash,
                        struct retry_position at);
 /* The same for a replayed letter of that original offset. It may finish before the records that lie
- * ahead of it, so its end says nothing of theirs. */
+ * ahead of it, by passing them or by turning out to have another key once it is decoded. So its end
+ * says nothing of theirs. */
 void parking_park_replay(struct parking *parking, struct partition *partition, uint64_t hash,
                          struct retry_position at, int64_t original_offset);
 /* Call it before a task joins the key. */

@@ -108,7 +108,7 @@ static void park(struct retry_scan *scan, const struct pending_retry *retry) {
     if (owned == NULL || owned->stage != STAGE_SCANNING) {
         return;
     }
-    if (retry->is_replay && !router->settings.holds_keys) {
+    if (retry->is_replay) {
         parking_park_replay(&router->parking, &owned->partition, retry->key_hash, retry->at,
                             retry->original_offset);
     } else {
@@ -118,11 +118,12 @@ static void park(struct retry_scan *scan, const struct pending_retry *retry) {
 
 /* A partition that has yet to be scanned will find the replay then. */
 static void park_on_replay(void *context, const struct topic_partition *origin, uint64_t key_hash,
-                           struct retry_position at) {
+                           struct retry_position at, int64_t original_offset) {
     struct retry_scan *scan = context;
     struct owned_partition *owned = owned_find(scan->partitions, origin);
     if (owned != NULL && owned->stage >= STAGE_SCANNING) {
-        parking_park_hash(&scan->context->router.parking, &owned->partition, key_hash, at);
+        parking_park_replay(&scan->context->router.parking, &owned->partition, key_hash, at,
+                            original_offset);
     }
 }
 
