@@ -42,8 +42,7 @@ static void choose_positions(struct round *round) {
         const struct progress *progress = &owned->partition.progress;
         bool is_running = owned->stage == STAGE_RUNNING;
         round->renews_all &= is_running;
-        if (owned->stop != STOP_LOST && owned->stage != STAGE_CONFIRMING &&
-            progress->position >= 0) {
+        if (owned->stop != STOP_LOST && owned_can_commit(owned)) {
             round_add(round, owned,
                       repeats || (renews && is_running && !owned_is_leaving(owned)) ||
                           !list_is_empty(&progress->detached));

@@ -106,11 +106,13 @@ static bool is_closed(const struct drains *drains) {
 }
 
 /* The lane's drain can wait for the group to settle. A revoke holds up the whole group, which only
- * the rest of a partial round is worth, or a loss of records while this member is still in it. */
+ * the rest of a partial round is worth, or word of an order that the last round completed, or a
+ * loss of records while this member is still in the group. */
 static bool is_worth_repeating(const struct drains *drains, const struct drain *drain) {
     const struct round *round = drains->round;
     int64_t last = round->number - (round->state != ROUND_IDLE);
     return drain->reason == CANCEL_SHUTDOWN || round->partial_round == last ||
+           (round->problem == NULL && any(drains, drain, round_has_newly_obeyed)) ||
            (round->rules->never_twice && !is_closed(drains) && round->evicted_round != last);
 }
 

@@ -119,6 +119,11 @@ static inline bool owned_is_leaving(const struct owned_partition *owned) {
     return owned->stop >= STOP_REVOKED;
 }
 
+/* Whether it has a start, and is not perhaps another member's. */
+static inline bool owned_can_commit(const struct owned_partition *owned) {
+    return owned->stage != STAGE_CONFIRMING && owned->partition.progress.position >= 0;
+}
+
 static inline struct owned_partition *owned_of(const struct partition *partition) {
     return CONTAINER_OF(partition, struct owned_partition, partition);
 }

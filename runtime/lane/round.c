@@ -93,8 +93,16 @@ static bool has_staged_detached(const struct progress *progress) {
 
 bool round_is_behind(const struct round *round, const struct owned_partition *owned) {
     const struct progress *progress = &owned->partition.progress;
-    return progress->position >= 0 && (present_digest(round, owned) != owned->committed.digest ||
+    return owned_can_commit(owned) && (present_digest(round, owned) != owned->committed.digest ||
                                        has_staged_detached(progress));
+}
+
+bool round_has_newly_obeyed(const struct round *round, const struct owned_partition *owned) {
+    struct checkpoint checkpoint = present_checkpoint(round, owned);
+    int64_t told_ms = MAX(owned->obeyed_ms, owned->partition.progress.inherited.obeyed_ms);
+    bool is_news = checkpoint.note_count > 0 && checkpoint.obeyed_ms > told_ms;
+    checkpoint_clear(&checkpoint);
+    return is_news;
 }
 
 void round_add(struct round *round, struct owned_partition *owned, bool anyway) {

@@ -96,6 +96,8 @@ void round_note_start(struct round *round, struct owned_partition *owned);
 void round_note_rewind(struct round *round, struct owned_partition *owned, int64_t offset);
 /* Whether the group's commit is not known to be the partition's present checkpoint. */
 bool round_is_behind(const struct round *round, const struct owned_partition *owned);
+/* Whether it has carried out an order to retry, and no commit that was sent says so. */
+bool round_has_newly_obeyed(const struct round *round, const struct owned_partition *owned);
 
 /* The steps of a round. */
 

@@ -108,6 +108,9 @@ static void run_rare_seeds(void) {
         811715,                         /* a follower is set free after a reload */
         536969,                         /* a deep queue goes to the backlog during a run */
         455623, 486312,                 /* a settle, with a detached arrival that is not decoded */
+        309589, 434864,                 /* a revoke's last transaction completes an order */
+        542223, 604551,                 /* a reload and a revoke, before a partition is confirmed */
+        681838,                         /* a replay has no key, though its letter seemed to */
     };
     for (size_t i = 0; i < COUNT_OF(seeds); i++) {
         run_seed(seeds[i], (int64_t[SIM_COUNT_KINDS]){0});
@@ -126,7 +129,7 @@ START_TEST(guarantees_hold_under_random_faults) {
     unsigned first = number_from("SEED", number_from("FIRST_SEED", 1));
     unsigned seeds = is_logging ? 1 : number_from("SEEDS", DEFAULT_SEEDS);
     int64_t counts[SIM_COUNT_KINDS] = {0};
-    if (!is_logging) {
+    if (first == 1 && seeds >= DEFAULT_SEEDS) {
         run_rare_seeds();
     }
     for (unsigned seed = first; seed < first + seeds; seed++) {
