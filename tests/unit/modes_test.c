@@ -72,6 +72,23 @@ START_TEST(emits_hold_the_key_and_count_toward_the_buffer_until_acknowledged) {
 }
 END_TEST
 
+/* The next owner would run it again, after later records of its key. */
+START_TEST(a_keys_lag_starts_above_a_record_that_was_skipped_out_of_turn) {
+    fake_open(1);
+    fake_read(0, "a");
+    uint64_t key = progress_oldest(progress())->order.hash;
+    struct arrival arrival = {{.topic = "orders", .offset = 1, .key = {"a", 1}},
+                              .leader_epoch = -1};
+    struct task *task = router_admit(&fake.router, &fake.partitions[0], &arrival, FAKE_WALL_MS);
+    ck_assert(router_skip(&fake.router, task));
+    ck_assert_int_eq(progress_key_lag_from(progress(), key), 0);
+
+    ck_assert_int_eq(fake_forward_all(), 1);
+    ck_assert_int_eq(progress_watermark(progress()), 0);
+    ck_assert_int_eq(progress_key_lag_from(progress(), key), 2);
+}
+END_TEST
+
 static int64_t staged_offset(void) {
     struct checkpoint checkpoint = progress_staged_checkpoint(progress(), fake.scheduler.now_ms);
     ck_assert_uint_eq(checkpoint.finished_count, 0);
@@ -159,6 +176,7 @@ Suite *test_suite(void) {
     tcase_add_test(cases, a_record_whose_copy_is_running_waits_for_as_long_as_it_takes);
     tcase_add_test(cases, a_dependency_can_ask_for_rest);
     tcase_add_test(cases, emits_hold_the_key_and_count_toward_the_buffer_until_acknowledged);
+    tcase_add_test(cases, a_keys_lag_starts_above_a_record_that_was_skipped_out_of_turn);
     tcase_add_test(cases, a_transaction_covers_the_staged_prefix);
     TCase *tracing = tcase_create("trace");
     tcase_add_loop_test(tracing, only_a_well_formed_trace_id_is_taken, 0, COUNT_OF(traces));
