@@ -46,7 +46,9 @@ START_TEST(each_role_gets_its_own_properties_and_no_others) {
     dup2(open(file_with("log", ""), O_WRONLY), STDERR_FILENO);
     rd_kafka_t *client = open_client(config, (enum client_role)_i);
     dup2(errors, STDERR_FILENO);
-    ck_assert_str_eq(keep(file_contents(in_folder("log"), 0)), "");
+    /* The client's own threads may have logged something about the broker by now. */
+    const char *log = keep(file_contents(in_folder("log"), 0));
+    ck_assert_msg(strstr(log, "CONFWARN") == NULL, "%s", log);
 
     ck_assert_str_eq(property_of(client, "allow.auto.create.topics"), "false");
     if (_i == CLIENT_PRODUCER) {
