@@ -20,6 +20,12 @@ static void claim_in_new_master_only(struct redis *redis, int id) {
     ck_assert(starts_with(ASK(&redis_set.first, "ROLE"), "master"));
 }
 
+static bool names(size_t sentinel, const struct redis_node *node) {
+    const char *address =
+        ASK(&redis_set.sentinels[sentinel], "SENTINEL", "GET-MASTER-ADDR-BY-NAME", MASTER_NAME);
+    return strcmp(address, formatted("127.0.0.1\n%d", node->port)) == 0;
+}
+
 /* The first Sentinel of the URL goes on naming the old master. */
 START_TEST(an_old_master_that_still_answers_is_not_used) {
     start_sentinels((struct sentinel_options){.first_is_apart = true});
@@ -36,14 +42,14 @@ START_TEST(an_old_master_that_still_answers_is_not_used) {
     lease_done(held->lease);
     RUN_UNTIL(strcmp(ASK(&redis_set.second, "GET", redis_key_of(2)), "1") == 0);
 
+    RUN_UNTIL(names(1, &redis_set.second)); /* until then, a majority names the old master */
     struct redis *later = client_of_set();
     claim_in_new_master_only(later, 4);
     child_kill(&redis_set.sentinels[1].process);
     child_kill(&redis_set.sentinels[2].process);
-    ASSERT_HAS(ASK(&redis_set.sentinels[0], "SENTINEL", "GET-MASTER-ADDR-BY-NAME", MASTER_NAME),
-               formatted("%d", redis_set.first.port));
+    ck_assert(names(0, &redis_set.first));
     int id = 10;
-    HOLDS_FOR(1000, (claim_in_new_master_only(redis, id++), true));
+    HOLDS_FOR(1000, (claim_in_new_master_only(later, id++), true));
 }
 END_TEST
 
