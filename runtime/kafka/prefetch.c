@@ -81,7 +81,9 @@ static void look_at(const struct prefetch *prefetch, struct partition_reader *re
         reader->reads + length < estimate->turnover_reads) {
         estimate->turnover_reads = reader->reads + length;
         estimate->turnover_from_read = prefetch->fetcher->read_bytes;
-        estimate->turnover_from_fetched = prefetch->fetched_at_look;
+        /* In a queue that is not read, all that has just piled up may be its own. */
+        int64_t own = length > 0 && !is_read(reader) ? prefetch->piled_up_bytes : 0;
+        estimate->turnover_from_fetched = prefetch->fetched_at_look - own;
     }
 }
 
@@ -135,6 +137,14 @@ static bool needs_look(const struct prefetch *prefetch) {
             reader_by_state(fetching->next)->partition->scheduler->buffer.used.records > 0);
 }
 
+static void count_bytes(struct prefetch *prefetch) {
+    int64_t unread_before = prefetch->fetched_at_look - prefetch->read_at_look;
+    prefetch->fetched_at_look = prefetch->watch->fetched_bytes;
+    prefetch->read_at_look = prefetch->fetcher->read_bytes;
+    prefetch->piled_up_bytes =
+        MAX(0, prefetch->fetched_at_look - prefetch->read_at_look - unread_before);
+}
+
 int64_t prefetch_turn(struct prefetch *prefetch) {
     int64_t now_ms = prefetch->fetcher->client->cluster->now_ms;
     if (!needs_look(prefetch)) {
@@ -144,7 +154,7 @@ int64_t prefetch_turn(struct prefetch *prefetch) {
         return prefetch->look_at_ms;
     }
     prefetch->look_at_ms = now_ms + LOOK_PERIOD_MS;
-    prefetch->fetched_at_look = prefetch->watch->fetched_bytes;
+    count_bytes(prefetch);
     bool slice_is_over = now_ms >= prefetch->resumed_at_ms + SLICE_MS;
     int64_t total = 0;
     if (shed_what_must_go(prefetch, &total) == 0 || slice_is_over) {

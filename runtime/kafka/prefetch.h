@@ -20,7 +20,8 @@ struct prefetch {
     int64_t limit_bytes, limit_records; /* the library's, for each queue */
     int64_t buffer_bytes;               /* the lane's */
     const struct client_watch *watch;
-    int64_t fetched_at_look;
+    int64_t fetched_at_look, read_at_look; /* bytes */
+    int64_t piled_up_bytes;                /* fetched but not read, between the last two looks */
     int64_t look_at_ms, resumed_at_ms;
 
     struct background waking;

@@ -1,4 +1,5 @@
 /* Prefetched records that are dropped to save memory are fetched again, once and in order. */
+#include <signal.h>
 #include <stdlib.h>
 
 #include "tests/support/e2e.h"
@@ -119,7 +120,8 @@ START_TEST(the_retry_lane_bounds_them_as_well) {
 }
 END_TEST
 
-/* What has been read says nothing of what follows, in a full partition and in a paused one. */
+/* What has been read says nothing of what follows, in a full partition and in a paused one. weir
+ * stands still while they are written, so that they come as fast as they can. */
 START_TEST(large_headers_behind_small_records_are_bounded) {
     use_small_buffers();
     configure("main", "buffer.records = 8");
@@ -132,8 +134,10 @@ START_TEST(large_headers_behind_small_records_are_bounded) {
     if (_i == 1) {
         ck_assert_int_eq(weir_command(weir, WORDS("pause")).exit_status, 0);
     }
+    signal_weir(weir, SIGSTOP);
     produce_bulk(the.topic, 500, IN_A_HEADER);
     flush_produced();
+    signal_weir(weir, SIGCONT);
     WAIT_UNTIL(has_logged(weir, "dropping prefetched records"));
     ck_assert_int_eq(weir_command(weir, WORDS("resume")).exit_status, 0);
     finish(weir, small + 500);
