@@ -160,13 +160,13 @@ static rd_kafka_resp_err_t await_report(rd_kafka_t *producer, int64_t *offset) {
         reported = rd_kafka_event_type(event) == RD_KAFKA_EVENT_DR;
         if (reported) {
             const rd_kafka_message_t *report = rd_kafka_event_message_next(event);
-            code = report->err;
+            code = kafka_report_error(report);
             *offset = report->offset;
         }
         rd_kafka_event_destroy(event);
     }
     rd_kafka_queue_destroy(queue);
-    return code == RD_KAFKA_RESP_ERR_NO_ERROR && *offset < 0 ? RD_KAFKA_RESP_ERR__BAD_MSG : code;
+    return code;
 }
 
 int explain_failed_write(const char *topic, rd_kafka_resp_err_t code, struct error *error) {

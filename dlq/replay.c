@@ -22,6 +22,7 @@
 #include "core/rate_limit.h"
 #include "kafka/client.h"
 #include "kafka/convert.h"
+#include "kafka/errors.h"
 #include "kafka/topics_plan.h"
 #include "retry/foreign.h"
 
@@ -201,19 +202,20 @@ static void refuse(struct sender *sender, const struct letter_id *id) {
 static void take_report(struct sender *sender, const rd_kafka_message_t *report,
                         struct batch_reports *reports) {
     struct letter_id *id = report->_private;
+    rd_kafka_resp_err_t code = kafka_report_error(report);
     reports->reported++;
-    if (report->err == RD_KAFKA_RESP_ERR_NO_ERROR) {
+    if (code == RD_KAFKA_RESP_ERR_NO_ERROR) {
         reports->ends[report->partition] =
             MAX(reports->ends[report->partition], report->offset + 1);
         id->replayed_at = (struct retry_position){report->partition, report->offset};
         sender->replay->sent++;
         return;
     }
-    if (report->err == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE ||
-        report->err == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE) {
+    if (code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE ||
+        code == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE) {
         refuse(sender, id);
     } else {
-        reports->cause = report->err;
+        reports->cause = code;
         reports->in_doubt |= rd_kafka_message_status(report) != RD_KAFKA_MSG_STATUS_NOT_PERSISTED;
     }
     id->offset = UNSENT_OFFSET;

@@ -135,10 +135,11 @@ static int set_transactional(rd_kafka_conf_t *conf, const struct config *config,
 }
 
 rd_kafka_t *client_open_transactor(const struct config *config, const char *id, report_fn *report,
-                                   struct error *error) {
+                                   void *opaque, struct error *error) {
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     rd_kafka_conf_set_log_cb(conf, forward_log);
     rd_kafka_conf_set_dr_msg_cb(conf, report);
+    rd_kafka_conf_set_opaque(conf, opaque);
     rd_kafka_t *client = NULL;
     if (set_shared(conf, config, CLIENT_PRODUCER, error) == 0 &&
         set_transactional(conf, config, id, error) == 0) {

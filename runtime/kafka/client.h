@@ -19,7 +19,7 @@ typedef void report_fn(rd_kafka_t *producer, const rd_kafka_message_t *report, v
 
 /* A producer that makes its reports by callback, on whichever thread flushes it. */
 rd_kafka_t *client_open_transactor(const struct config *config, const char *id, report_fn *report,
-                                   struct error *error);
+                                   void *opaque, struct error *error);
 
 /* Does not wait for the network. The library's log lines go to weir's log. */
 rd_kafka_t *client_open(const struct config *config, enum client_role role, struct error *error);

@@ -78,7 +78,16 @@ static const struct known *look_up(rd_kafka_resp_err_t code, const char *detail)
     return row;
 }
 
+rd_kafka_resp_err_t kafka_report_error(const rd_kafka_message_t *report) {
+    return report->err == RD_KAFKA_RESP_ERR_NO_ERROR && report->offset < 0
+               ? RD_KAFKA_RESP_ERR__NO_OFFSET
+               : report->err;
+}
+
 const char *kafka_write_error(rd_kafka_resp_err_t code) {
+    if (code == RD_KAFKA_RESP_ERR__NO_OFFSET) {
+        return "a record was acknowledged without an offset";
+    }
     return code == RD_KAFKA_RESP_ERR_UNSUPPORTED_FOR_MESSAGE_FORMAT ||
                    code == RD_KAFKA_RESP_ERR_UNSUPPORTED_COMPRESSION_TYPE
                ? "the broker refuses this format; set [kafka] compression.type = none"

@@ -15,6 +15,11 @@ enum error_class {
 /* `detail` is the library's own text. */
 enum error_class kafka_error_explain(rd_kafka_t *client, rd_kafka_resp_err_t code,
                                      const char *detail, struct error *explanation);
+/* The error of a delivery report, which is also one if it has no offset. librdkafka reports a batch
+ * that failed as written, without an offset, once a later one succeeds. But a broker that does not
+ * know the producer yet takes the later one though it has turned down the first, as it may while a
+ * leader changes. */
+rd_kafka_resp_err_t kafka_report_error(const rd_kafka_message_t *report);
 /* Why a record was not written, with the setting at fault if there is one. The text lasts. */
 const char *kafka_write_error(rd_kafka_resp_err_t code);
 

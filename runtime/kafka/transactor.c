@@ -12,6 +12,7 @@
 #include "base/invariant.h"
 #include "base/log.h"
 #include "base/threads.h"
+#include "kafka/errors.h"
 
 #define TIMEOUT_MS 5000
 #define AGAIN_AFTER_US 100000
@@ -67,7 +68,14 @@ static int persist(rd_kafka_error_t *(*call)(rd_kafka_t *, int), rd_kafka_t *pro
     return status;
 }
 
+static void on_report(rd_kafka_t *producer, const rd_kafka_message_t *report, void *opaque) {
+    struct transactor *transactor = opaque;
+    transactor->has_unplaced |= kafka_report_error(report) == RD_KAFKA_RESP_ERR__NO_OFFSET;
+    transactor->report(producer, report, NULL);
+}
+
 static int begin(struct transactor *transactor, struct error *error) {
+    transactor->has_unplaced = false;
     return status_of(rd_kafka_begin_transaction(transactor->producer), error);
 }
 
@@ -98,8 +106,8 @@ int transactor_start(struct transactor *transactor, struct error *error) {
     do {
         close_producer(transactor);
         await_threads();
-        transactor->producer =
-            client_open_transactor(transactor->config, transactor->id, transactor->report, error);
+        transactor->producer = client_open_transactor(transactor->config, transactor->id, on_report,
+                                                      transactor, error);
         if (transactor->producer == NULL) {
             return -1;
         }
@@ -197,6 +205,17 @@ static int send_offsets(struct transactor *transactor, struct offer *offer, stru
     return status;
 }
 
+/* A commit would wait for them too, but then go on without a record that may be missing. */
+static int await_reports(struct transactor *transactor, struct error *error) {
+    if (rd_kafka_flush(transactor->producer, PATIENCE_MS) != RD_KAFKA_RESP_ERR_NO_ERROR) {
+        error_set(error, "the transaction's records were not acknowledged in time");
+        return NO_ANSWER;
+    }
+    return transactor->has_unplaced
+               ? error_set(error, "%s", kafka_write_error(RD_KAFKA_RESP_ERR__NO_OFFSET))
+               : 0;
+}
+
 int transactor_commit(struct transactor *transactor,
                       const rd_kafka_topic_partition_list_t *positions,
                       rd_kafka_consumer_group_metadata_t *member, struct error *error) {
@@ -206,6 +225,9 @@ int transactor_commit(struct transactor *transactor,
                             .member = member,
                             .settled = ATOMIC_FLAG_INIT};
     int status = send_offsets(transactor, offer, error);
+    if (status == 0) {
+        status = await_reports(transactor, error);
+    }
     if (status == 0) {
         status = persist(rd_kafka_commit_transaction, transactor->producer, error);
     }

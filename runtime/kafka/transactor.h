@@ -11,6 +11,7 @@ struct transactor {
     report_fn *report;
     char *id;
     rd_kafka_t *producer; /* NULL before it has started, and once it cannot go on */
+    bool has_unplaced;    /* a record of the open transaction was acknowledged without an offset */
 };
 
 void transactor_init(struct transactor *transactor, const struct config *config, report_fn *report);

@@ -200,6 +200,18 @@ bool delivery_failed(const struct delivery *delivery, struct delivery_failure *f
     return true;
 }
 
+void delivery_doubt_unplaced(struct delivery *delivery) {
+    bool is_in_doubt = false;
+    for (size_t i = 0; i < delivery->count; i++) {
+        struct write *write = &delivery->writes[i];
+        is_in_doubt |= write->result == WRITE_DONE && write->at.offset < 0;
+        if (is_in_doubt && write->result == WRITE_DONE) {
+            write->result = WRITE_FAILED;
+            write->why = "it was acknowledged without an offset";
+        }
+    }
+}
+
 void delivery_drop_acknowledged(const struct delivery *delivery) {
     struct emits_builder rest = {0};
     struct emits_reader reader;

@@ -36,6 +36,9 @@ struct delivery_failure {
 /* Whether any record was not written; in a transaction, only for a reason of its own. If so, it is
  * logged. */
 bool delivery_failed(const struct delivery *delivery, struct delivery_failure *failure);
+/* Counts an emit that was acknowledged without an offset as failed, and those after it too, so that
+ * they go again in their order. */
+void delivery_doubt_unplaced(struct delivery *delivery);
 /* Leaves the task only those emits that were not acknowledged. */
 void delivery_drop_acknowledged(const struct delivery *delivery);
 /* Logs and counts what has been written for good. */

@@ -29,11 +29,15 @@ static void note_refused_batch(struct forwarder *forwarder, const struct deliver
     router_forward_again(&forwarder->context->router, task, 0);
 }
 
-static void report_to_router(struct forwarder *forwarder, const struct delivery *delivery) {
+static void report_to_router(struct forwarder *forwarder, struct delivery *delivery) {
     struct router *router = &forwarder->context->router;
     struct task *task = delivery->task;
     bool alone = delivery->writer == WRITER_SINGLE;
+    bool emitted = task->destination == TO_OUTPUT;
     task->delivery = NULL;
+    if (emitted) { /* the router has that rule for forwards */
+        delivery_doubt_unplaced(delivery);
+    }
     if (!alone && delivery_was_refused(delivery)) {
         note_refused_batch(forwarder, delivery);
         return;
@@ -49,7 +53,6 @@ static void report_to_router(struct forwarder *forwarder, const struct delivery 
     if (alone && !task->as_pointer && delivery_lacks_key(task)) {
         forwarder->demands_keys[task->destination] = false;
     }
-    bool emitted = task->destination == TO_OUTPUT;
     end_lease(forwarder->context, task, emitted);
     /* Nothing depends on where emitted records are. */
     router_forward_acknowledged(router, task,

@@ -168,7 +168,8 @@ enum write_result {
     WRITE_OTHER_INVALID, /* it says that another record is the cause */
 };
 
-/* One record on its way. The adapter fills in all but `delivery`, and touches nothing else. */
+/* One record on its way. The adapter fills in all but `delivery`, and touches nothing else. One
+ * that is done without an offset may not have landed; no transaction is committed with it. */
 struct write {
     struct delivery *delivery;
     enum write_result result;

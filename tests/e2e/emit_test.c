@@ -3,6 +3,10 @@
 #include "tests/support/e2e/effects.h"
 #include "tests/support/e2e/postgres.h"
 
+enum {
+    PRODUCE_REQUEST = 0
+};
+
 START_TEST(only_a_successful_call_emits) {
     create_topic(the.topic, 1);
     const char *output = use_output_topic();
@@ -99,15 +103,52 @@ START_TEST(an_emit_that_a_dying_producer_purges_is_not_committed) {
     produce_many(50, "wait-for=go");
     struct instance *weir = start_weir();
     WAIT_UNTIL(count_calls() > 0);
-    const int16_t produce = 0;
     rd_kafka_mock_broker_push_request_error_rtts(
-        mock_cluster(), 1, produce, 1, RD_KAFKA_RESP_ERR_OUT_OF_ORDER_SEQUENCE_NUMBER, 500);
+        mock_cluster(), 1, PRODUCE_REQUEST, 1, RD_KAFKA_RESP_ERR_OUT_OF_ORDER_SEQUENCE_NUMBER, 500);
     raise_flag("go");
     ck_assert_int_eq(exit_status_of(weir), 1);
 
     start_weir();
     WAIT_UNTIL(all_is_committed());
     ck_assert_int_ge(written_to(output), 50);
+}
+END_TEST
+
+/* The first write gets that answer, late. Returns once weir counts the record's emits as done. */
+static struct instance *emit_after_an_answer(rd_kafka_resp_err_t answer) {
+    PRODUCE(.key = "a", .value = "");
+    flush_produced();
+    rd_kafka_mock_broker_push_request_error_rtts(mock_cluster(), 1, PRODUCE_REQUEST, 1, answer,
+                                                 500);
+    struct instance *weir = start_weir();
+    WAIT_UNTIL(metric_of(weir, "main", "records_emitted_total") > 0);
+    ck_assert_int_eq(count_calls(), 1);
+    return weir;
+}
+
+/* The broker turns down a new producer's first batch, and takes its second. */
+START_TEST(an_emit_that_the_next_overtakes_is_written_again) {
+    use_mock_cluster();
+    create_topic(the.topic, 1);
+    const char *output = use_output_topic();
+    configure("handler", "emit = %s %s", output, output);
+    configure("kafka", "batch.num.messages = 1");
+    struct instance *weir = emit_after_an_answer(RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION);
+    ck_assert_int_eq(written_to(output), 3); /* the second, and then both in their order */
+    stop_weir(weir);
+}
+END_TEST
+
+/* The mock broker lets nothing overtake in a transaction, but this answer gives the same report. */
+START_TEST(no_transaction_is_committed_with_an_emit_that_has_no_offset) {
+    use_mock_cluster();
+    create_topic(the.topic, 1);
+    const char *output = use_output_topic();
+    configure("commit", "mode = transaction");
+    configure("retry", "topic = none");
+    struct instance *weir = emit_after_an_answer(RD_KAFKA_RESP_ERR_DUPLICATE_SEQUENCE_NUMBER);
+    ck_assert_int_eq(written_to(output), 1);
+    stop_weir(weir);
 }
 END_TEST
 
@@ -119,5 +160,7 @@ Suite *test_suite(void) {
     add_scenario(suite, an_emit_to_a_missing_topic_is_named_while_it_waits, "slow");
     add_scenario(suite, a_record_whose_emit_is_refused_can_be_skipped, "");
     add_scenario(suite, an_emit_that_a_dying_producer_purges_is_not_committed, "");
+    add_scenario(suite, an_emit_that_the_next_overtakes_is_written_again, "");
+    add_scenario(suite, no_transaction_is_committed_with_an_emit_that_has_no_offset, "");
     return suite;
 }

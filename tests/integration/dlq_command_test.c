@@ -213,10 +213,11 @@ START_TEST(what_a_killed_replay_never_noted_is_found_in_the_retry_topic) {
 }
 END_TEST
 
+enum {
+    PRODUCE_REQUEST = 0
+};
+
 START_TEST(letters_that_the_retry_topic_refuses_stay_open) {
-    enum {
-        PRODUCE_REQUEST = 0
-    };
     begin();
     write_letters(1);
     flush_produced();
@@ -229,6 +230,23 @@ START_TEST(letters_that_the_retry_topic_refuses_stay_open) {
     ck_assert_int_eq(open_letters(), 1);
     ck_assert_int_eq(replay_all(), 1);
     assert_each_replayed_once(1);
+}
+END_TEST
+
+/* After the claim and the start, the broker turns down the first letter and takes the second. */
+START_TEST(a_letter_that_the_next_overtakes_stays_open) {
+    begin();
+    configure("kafka", "batch.num.messages = 1");
+    DEAD_LETTER(.offset = 0);
+    DEAD_LETTER(.offset = 1);
+    flush_produced();
+    rd_kafka_mock_broker_push_request_error_rtts(
+        mock_cluster(), 1, PRODUCE_REQUEST, 3, RD_KAFKA_RESP_ERR_NO_ERROR, 0,
+        RD_KAFKA_RESP_ERR_NO_ERROR, 0, RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION, 500);
+    ASSERT_MENTIONS(RUN(1, "dlq", "replay").errors, "without an offset");
+    ck_assert_int_eq(open_letters(), 1);
+    ck_assert_int_eq(replay_all(), 1);
+    assert_each_replayed_once(2);
 }
 END_TEST
 
@@ -289,6 +307,7 @@ Suite *test_suite(void) {
     add_scenario(suite, an_interrupted_replay_goes_on_and_two_never_run_at_once, "");
     add_scenario(suite, what_a_killed_replay_never_noted_is_found_in_the_retry_topic, "");
     add_scenario(suite, letters_that_the_retry_topic_refuses_stay_open, "");
+    add_scenario(suite, a_letter_that_the_next_overtakes_stays_open, "slow");
     add_scenario(suite, a_terminal_gets_a_progress_bar, "");
     add_scenario(suite, mistakes_get_their_remedy, "");
     return suite;

@@ -11,7 +11,7 @@ static void ignore_report(rd_kafka_t *producer, const rd_kafka_message_t *report
 /* Uses a transactional id of its own, since using an instance's id would fence that instance. */
 static rd_kafka_t *open_transactor(const struct config *config, struct error *error) {
     char *id = xasprintf("%s-check", config->lanes[LANE_MAIN].group);
-    rd_kafka_t *client = client_open_transactor(config, id, ignore_report, error);
+    rd_kafka_t *client = client_open_transactor(config, id, ignore_report, NULL, error);
     free(id);
     return client;
 }

@@ -82,7 +82,7 @@ static rd_kafka_resp_err_t await_delivery(rd_kafka_t *producer) {
         rd_kafka_event_t *event = rd_kafka_queue_poll(queue, POLL_MS);
         reported = rd_kafka_event_type(event) == RD_KAFKA_EVENT_DR;
         if (reported) {
-            code = rd_kafka_event_message_next(event)->err;
+            code = kafka_report_error(rd_kafka_event_message_next(event));
         }
         rd_kafka_event_destroy(event);
     }

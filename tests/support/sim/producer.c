@@ -121,6 +121,14 @@ static bool is_overdue(const struct sim_write *write) {
            (write->destination == TO_RETRY && member->settings.routing.parked_keys < SIM_RECORDS);
 }
 
+/* As when another record's emit has overtaken this one's last. */
+static bool passes_for_done(const struct sim_write *write) {
+    const struct delivery *delivery = write->write->delivery;
+    return write->destination == TO_OUTPUT && write->result == WRITE_FAILED &&
+           write->write == &delivery->writes[delivery->count - 1] &&
+           sim_now_ms(write->reader->member->sim) % 2 == 0;
+}
+
 static void answer(void *subject) {
     struct sim_write *write = subject;
     struct sim_member *member = write->reader->member;
@@ -140,6 +148,9 @@ static void answer(void *subject) {
         sim_note_trouble(member, LONGEST_RESEND_MS);
     } else if (write->result == WRITE_DONE && write->entry != NULL) {
         note_acknowledged(write);
+    } else if (passes_for_done(write)) {
+        member->sim->counts[SIM_ACKS_WITHOUT_OFFSET]++;
+        *write->write = (struct write){write->write->delivery, WRITE_DONE, .at = {0, -1}};
     }
     lane_on_written(write->write);
 }
