@@ -13,6 +13,7 @@
 #include "config/kafka_presets.h"
 #include "core/checkpoint.h"
 #include "kafka/login.h"
+#include "kafka/rebootstrap.h"
 
 /* The bounds of a consumer's message.max.bytes: the library's least, and its default. */
 #define LEAST_REQUEST_BYTES 1000
@@ -106,6 +107,7 @@ static int set_https_trust(rd_kafka_conf_t *conf, const struct config *config,
 
 static int set_shared(rd_kafka_conf_t *conf, const struct config *config, enum client_role role,
                       struct error *error) {
+    rebootstrap_when_needed(conf);
     for (const struct kafka_preset *preset = kafka_presets; preset->name != NULL; preset++) {
         if (kafka_preset_applies(config, preset) && applies_to(role, preset->name) &&
             set(conf, preset->name, preset->value, error) != 0) {

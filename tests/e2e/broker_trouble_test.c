@@ -1,4 +1,5 @@
 /* Brokers that are away, move the coordinator, or refuse. */
+#include "config/kafka_catalog.h"
 #include "tests/support/e2e.h"
 #include "tests/support/e2e/members.h"
 
@@ -56,6 +57,28 @@ START_TEST(a_frozen_broker_is_reported_and_waited_out) {
     WAIT_FOR_VALUE(metric_of(weir, "main", "assignments_lost_total"), 1);
     thaw_broker();
     close_admin();
+    handle_more(20);
+    stop_weir(weir);
+}
+
+/* A broker that has lost its place in the cluster still answers, but with no brokers. The library
+ * then starts afresh only if it wins a race with itself, and with this strategy never. */
+START_TEST(a_cluster_that_names_no_broker_for_a_while_is_found_again) {
+    if (!test_needs(kafka_catalog_find("metadata.recovery.strategy") != NULL, "librdkafka 2.10")) {
+        return;
+    }
+    use_private_broker();
+    create_topic(the.topic, 2);
+    configure("kafka", "metadata.recovery.strategy = none");
+    configure("kafka", "topic.metadata.refresh.interval.ms = 500");
+    struct instance *weir = start_weir();
+    handle_more(20);
+    close_producer();
+    close_admin();
+    kafka_tool(WORDS("cluster", "unregister", "--id", "1"), NULL);
+    WAIT_UNTIL(times_logged(weir, "goes back to bootstrap.servers") >= 3);
+    kill_broker();
+    restart_broker();
     handle_more(20);
     stop_weir(weir);
 }
@@ -165,6 +188,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("broker trouble");
     add_scenario(suite, a_broker_that_is_down_at_start_or_goes_away_is_waited_out, "slow");
     add_scenario(suite, a_frozen_broker_is_reported_and_waited_out, "slow");
+    add_scenario(suite, a_cluster_that_names_no_broker_for_a_while_is_found_again, "slow sanitize");
     add_scenario(suite, refused_commits_are_sent_again, "");
     add_scenario(suite, a_coordinator_that_moves_is_waited_for_and_followed, "slow");
     add_scenario(suite, a_group_that_is_forbidden_ends_the_run_with_the_remedy, "");

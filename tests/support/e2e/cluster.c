@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "kafka/rebootstrap.h"
 #include "tests/support/e2e/broker.h"
 #include "tests/support/e2e/messages.h"
 #include "tests/support/e2e/scenario.h"
@@ -50,6 +51,7 @@ rd_kafka_t *new_client(rd_kafka_type_t type, const char *const *settings) {
                       "allow.auto.create.topics=false", "reconnect.backoff.max.ms=500",
                       "socket.nagle.disable=true"));
     apply(conf, settings);
+    rebootstrap_when_needed(conf);
     rd_kafka_t *client = rd_kafka_new(type, conf, error, sizeof error);
     ck_assert_msg(client != NULL, "%s", error);
     return client;
