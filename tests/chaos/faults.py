@@ -12,6 +12,7 @@ from contextlib import contextmanager
 
 from check import INDISCRIMINATE
 from confluent_kafka.admin import NewPartitions
+from evidence import read_app_steps, read_calls
 from fleet import BACKOFF, GOOD_RELEASE
 from nodes import CAN_PARTITION, children_of, comes_true, send, wait_for
 from servers import PORT, answer
@@ -401,18 +402,31 @@ def freeze_store(run, chance, seconds):
     return freeze(run.store.family(), seconds / 2)
 
 
+def succeeded_since(run, moment_us):
+    ledger = run.folder / "ledger"
+    if run.setup.format:
+        endings = ((step.name, step.at_us, step.id) for step in read_app_steps(ledger))
+    else:
+        endings = ((call.ending, call.last_seen_us, call.id) for call in read_calls(ledger))
+    return {id for ending, at_us, id in endings if ending == "ok" and at_us > moment_us}
+
+
 def trouble_tenant(run, tenant, seconds):
     """The trouble lasts until every witness has been called, so a slow machine makes no breach.
-    It ends without that only once nothing else has been wrong for a long time."""
+    It ends without that only once nothing else has been wrong for a long time, and the events from
+    before the burst are worked off: a route that is behind comes back in the order of the log."""
     with raised(run, tenant):
         burst = run.load.send_burst(tenant)
+        earlier = {event.id for event in list(run.load.sent.values())} - set(burst.backlog)
         time.sleep(seconds)
         calm_since = time.monotonic()
-        while time.monotonic() - calm_since < PATIENCE_S and not all(
-            (run.folder / f"witness-{id}").exists() for id in burst.witnesses
-        ):
+        while not all((run.folder / f"witness-{id}").exists() for id in burst.witnesses):
             time.sleep(0.1)
             if run.troubled_lanes != {"tenant"}:
+                calm_since = time.monotonic()
+            elif time.monotonic() - calm_since > PATIENCE_S:
+                if not earlier & succeeded_since(run, (time.time() - PATIENCE_S / 2) * 1e6):
+                    break
                 calm_since = time.monotonic()
         run.bursts.append((burst, time.time() * 1e6))
         return has_struck(run, tenant)
