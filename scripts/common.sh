@@ -41,3 +41,10 @@ need_conda() {
         PATH=$PATH:$cache/$1/bin
     fi
 }
+
+# For a script that makes packages and then uses them: each `make` fills their one tree afresh.
+keep_packages_to_myself() {
+    mkdir -p "${BUILD:-build}"
+    exec {packages_lock}>"${BUILD:-build}/packages.lock"
+    flock "$packages_lock"
+}

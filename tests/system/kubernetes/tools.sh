@@ -21,4 +21,5 @@ monitoring=$operator/example/prometheus-operator-crd/monitoring.coreos.com
 export DEFINITIONS=$keda/keda.sh_scaledobjects.yaml,${monitoring}_podmonitors.yaml,${monitoring}_prometheusrules.yaml
 export PYTHONPATH=tests/system/watching
 
+keep_packages_to_myself
 make image-root "BUILD=${BUILD:-build}"
