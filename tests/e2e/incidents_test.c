@@ -509,16 +509,23 @@ static const char *line_at(const char *text) {
     return formatted("%.*s", (int)strcspn(text, "\n"), text);
 }
 
-/* Returns the report, once several looks in a row agree. */
+static const char *command_in(const char *report) {
+    const char *label = "\n  Run: ", *found = strstr(report, label);
+    return found != NULL ? line_at(found + strlen(label)) : "";
+}
+
+/* Returns the command, once several looks in a row agree. */
 static const char *await_diagnosis(const struct incident *incident) {
     const char *first_line = formatted("%s: %s", the.group, incident->first_line);
+    const char *command = formatted("*/weir %s -c *.conf*", incident->command);
     int agreeing = 0;
     for (struct waiting waiting = waiting_begin(WAIT_LIMIT_S * 1000);;) {
         const char *codes = current_codes(), *report = weir_command(weir, WORDS("status")).output;
-        bool agrees = matches(codes, incident->codes) && matches(line_at(report), first_line);
+        bool agrees = matches(codes, incident->codes) && matches(line_at(report), first_line) &&
+                      matches(command_in(report), command);
         agreeing = agrees ? agreeing + 1 : 0;
         if (agreeing == LOOKS_THAT_AGREE) {
-            return report;
+            return command_in(report);
         }
         ck_assert_msg(waiting_goes_on(&waiting), "the codes are \"%s\", and status says:\n%.1500s",
                       codes, report);
@@ -561,11 +568,7 @@ START_TEST(status_names_the_cause_and_a_command) {
     if (!incident->has_own_broker) {
         flush_produced();
     }
-    const char *report = await_diagnosis(incident);
-    const char *line = line_at(strstr(report, "\n  Run: ") + strlen("\n  Run: "));
-    ck_assert_msg(matches(line, formatted("*/weir %s -c *.conf*", incident->command)),
-                  "the command is %s", line);
-    paste(incident, line);
+    paste(incident, await_diagnosis(incident));
 }
 END_TEST
 
