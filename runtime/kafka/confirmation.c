@@ -62,8 +62,8 @@ enum lookup_result keep_those_listed(const struct group_client *client,
                                      struct error *error) {
     struct group_info group;
     struct group_member *members;
-    if (group_describe_members(client->handle, client->cluster->config->lanes[client->id].group,
-                               &group, &members, TIMEOUT_MS, error) != 0) {
+    if (group_describe_lane(client->handle, client->cluster->config, client->id, &group, &members,
+                            TIMEOUT_MS, error) != 0) {
         bool refused = group.error == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
                        group.error == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED ||
                        client_is_on_mock(client->handle, 0);

@@ -116,6 +116,22 @@ int group_describe_members(rd_kafka_t *client, const char *name, struct group_in
     return 0;
 }
 
+int group_describe_lane(rd_kafka_t *client, const struct config *config, enum lane_id lane,
+                        struct group_info *group, struct group_member **members, int timeout_ms,
+                        struct error *error) {
+    const char *name = config->lanes[lane].group;
+    int result = describe_once(client, name, group, members, timeout_ms, error);
+    if (result == 0 || !coordinator_is_not_ready(group->error)) {
+        return result;
+    }
+    rd_kafka_t *fresh = client_open(config, CLIENT_BROWSER, error);
+    if (fresh != NULL) {
+        result = group_describe_members(fresh, name, group, members, timeout_ms, error);
+        rd_kafka_destroy(fresh);
+    }
+    return result;
+}
+
 int group_describe(rd_kafka_t *client, const char *name, struct group_info *group, int timeout_ms,
                    struct error *error) {
     struct group_member *members;

@@ -26,6 +26,11 @@ int group_describe(rd_kafka_t *client, const char *name, struct group_info *grou
 /* The same, and on success an array of `group->members` for the caller to free. */
 int group_describe_members(rd_kafka_t *client, const char *name, struct group_info *group,
                            struct group_member **members, int timeout_ms, struct error *error);
+/* The same for a client that outlives a command. The library goes on asking a broker that is no
+ * longer the coordinator, for as long as the client lasts, so a new client is opened after that. */
+int group_describe_lane(rd_kafka_t *client, const struct config *config, enum lane_id lane,
+                        struct group_info *group, struct group_member **members, int timeout_ms,
+                        struct error *error);
 void group_members_free(struct group_member *members, size_t count);
 
 /* Adds every group's name and state, sorted by name. Fails unless every broker answers. */

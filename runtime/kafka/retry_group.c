@@ -33,8 +33,8 @@ static void read_rows(struct retry_group *group, const struct config *config) {
 int retry_group_read(struct retry_group *group, rd_kafka_t *client, const struct config *config,
                      int timeout_ms, struct error *error) {
     *group = (struct retry_group){.name = config->lanes[LANE_RETRY].group};
-    bool described = group_describe_members(client, group->name, &group->info, &group->members,
-                                            timeout_ms, error) == 0;
+    bool described = group_describe_lane(client, config, LANE_RETRY, &group->info, &group->members,
+                                         timeout_ms, error) == 0;
     group->is_forbidden = group->info.error == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED;
     if (group->is_forbidden || (described && strcmp(group->info.state, "Dead") == 0)) {
         group->in_kafka = rd_kafka_topic_partition_list_new(0);

@@ -52,8 +52,7 @@ bool assignment_is_stale(rd_kafka_t *client, const struct config *config, enum l
     struct group_member *members;
     struct error unused;
     if (instance_id == NULL || kafka_uses_consumer_protocol(config) || inputs.count == 0 ||
-        group_describe_members(client, config->lanes[lane].group, &info, &members, timeout_ms,
-                               &unused) != 0) {
+        group_describe_lane(client, config, lane, &info, &members, timeout_ms, &unused) != 0) {
         return false;
     }
 

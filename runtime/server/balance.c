@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "admin/diagnosis.h"
+#include "kafka/group_positions.h"
 #include "kafka/groups.h"
 #include "kafka/topic_bounds.h"
 
@@ -58,11 +59,17 @@ static bool lags_less(const rd_kafka_topic_partition_list_t *assignment,
 }
 
 /* Of those that could take a partition of the topic and still have no more than this instance. */
-static int64_t count_idle(rd_kafka_t *client, const char *group, const struct group_member *members,
-                          size_t count, const struct busy_topic *busy, int timeout_ms) {
+static int64_t count_idle(rd_kafka_t *client, const struct config *config,
+                          const struct group_member *members, size_t count,
+                          const struct busy_topic *busy, int timeout_ms) {
     struct error ignored;
+    rd_kafka_t *fresh = group_positions_open_client(config, &ignored);
+    if (fresh == NULL) {
+        return 0;
+    }
     rd_kafka_topic_partition_list_t *commits =
-        group_read_offsets(client, group, timeout_ms, &ignored);
+        group_read_offsets(fresh, config->lanes[LANE_MAIN].group, timeout_ms, &ignored);
+    group_positions_close_client(fresh);
     if (commits == NULL) {
         return 0;
     }
@@ -85,12 +92,13 @@ static int64_t count_idle(rd_kafka_t *client, const char *group, const struct gr
     return idle;
 }
 
-struct imbalance balance_examine(rd_kafka_t *client, const char *group,
+struct imbalance balance_examine(rd_kafka_t *client, const struct config *config,
                                  const struct busy_topic *busy, int timeout_ms) {
     struct group_info info;
     struct group_member *members = NULL;
     struct error ignored;
-    if (group_describe_members(client, group, &info, &members, timeout_ms, &ignored) != 0) {
+    if (group_describe_lane(client, config, LANE_MAIN, &info, &members, timeout_ms, &ignored) !=
+        0) {
         return (struct imbalance){0};
     }
     struct imbalance found = busy->suspected;
@@ -103,7 +111,7 @@ struct imbalance balance_examine(rd_kafka_t *client, const char *group,
     }
     if (strcmp(info.state, "Stable") == 0 && strcmp(info.assignor, "range") != 0 &&
         fewest + 1 < found.held && found.held <= found.partitions) {
-        found.idle_members = count_idle(client, group, members, info.members, busy, timeout_ms);
+        found.idle_members = count_idle(client, config, members, info.members, busy, timeout_ms);
     }
     group_members_free(members, info.members);
     return found.idle_members > 0 ? found : (struct imbalance){0};

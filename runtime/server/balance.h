@@ -17,7 +17,7 @@ struct busy_topic {
 bool balance_find_busy(const struct snapshot *snapshot, const struct lane_view *lane,
                        struct busy_topic *busy);
 /* Waits for the network. What cannot be found out is no imbalance. */
-struct imbalance balance_examine(rd_kafka_t *client, const char *group,
+struct imbalance balance_examine(rd_kafka_t *client, const struct config *config,
                                  const struct busy_topic *busy, int timeout_ms);
 
 #endif

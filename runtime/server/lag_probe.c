@@ -32,15 +32,17 @@ static void ask(void *context) {
     }
     rd_kafka_topic_partition_list_destroy(list);
     if (probe->asks_group) {
-        const char *name = probe->cluster->config->lanes[LANE_RETRY].group;
         struct group_info group;
-        bool known = group_describe(client, name, &group, TIMEOUT_MS, &ignored) == 0 &&
+        struct group_member *members;
+        bool known = group_describe_lane(client, probe->cluster->config, LANE_RETRY, &group,
+                                         &members, TIMEOUT_MS, &ignored) == 0 &&
                      group.error == RD_KAFKA_RESP_ERR_NO_ERROR;
+        group_members_free(members, group.members);
         probe->found_members = known ? (int64_t)group.members : -1;
     }
     if (probe->asks_balance) {
-        probe->found_imbalance = balance_examine(
-            client, probe->cluster->config->lanes[LANE_MAIN].group, &probe->busy, TIMEOUT_MS);
+        probe->found_imbalance =
+            balance_examine(client, probe->cluster->config, &probe->busy, TIMEOUT_MS);
     }
 }
 

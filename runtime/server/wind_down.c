@@ -83,6 +83,11 @@ static void look(void *context) {
         wind_down->client == NULL ||
         (config->retry.topic != NULL && count_retries(wind_down, config) != 0) ||
         (wind_down->counted_retries == 0 && count_letters(wind_down, config) != 0);
+    /* It would go on asking a broker that is no longer the coordinator. */
+    if (wind_down->has_failed && wind_down->client != NULL) {
+        group_positions_close_client(wind_down->client);
+        wind_down->client = NULL;
+    }
 }
 
 /* The poll thread. */
