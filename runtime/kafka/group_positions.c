@@ -15,6 +15,18 @@ void group_positions_close_client(rd_kafka_t *client) {
     rd_kafka_destroy_flags(client, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
 }
 
+rd_kafka_topic_partition_list_t *group_read_commits(const struct config *config, enum lane_id lane,
+                                                    int timeout_ms, struct error *error) {
+    rd_kafka_t *client = group_positions_open_client(config, error);
+    if (client == NULL) {
+        return NULL;
+    }
+    rd_kafka_topic_partition_list_t *commits =
+        group_read_offsets(client, config->lanes[lane].group, timeout_ms, error);
+    group_positions_close_client(client);
+    return commits;
+}
+
 void partitions_add_missing(rd_kafka_topic_partition_list_t *to,
                             const rd_kafka_topic_partition_list_t *from) {
     for (const rd_kafka_topic_partition_t *at = from->elems; at < from->elems + from->cnt; at++) {

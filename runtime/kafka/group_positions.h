@@ -22,6 +22,10 @@ struct group_positions {
 rd_kafka_t *group_positions_open_client(const struct config *config, struct error *error);
 void group_positions_close_client(rd_kafka_t *client);
 
+/* On a client of its own, which knows of no former coordinator. NULL after a failure. */
+rd_kafka_topic_partition_list_t *group_read_commits(const struct config *config, enum lane_id lane,
+                                                    int timeout_ms, struct error *error);
+
 /* Free them also after a failure. */
 int group_positions_read(struct group_positions *positions, rd_kafka_t *client, int timeout_ms,
                          struct error *error);

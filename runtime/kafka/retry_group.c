@@ -6,17 +6,6 @@
 #include "kafka/group_positions.h"
 #include "kafka/postgres_positions.h"
 
-static int read_commits(struct retry_group *group, const struct config *config, int timeout_ms,
-                        struct error *error) {
-    rd_kafka_t *client = group_positions_open_client(config, error);
-    if (client == NULL) {
-        return -1;
-    }
-    group->in_kafka = group_read_offsets(client, group->name, timeout_ms, error);
-    group_positions_close_client(client);
-    return group->in_kafka != NULL ? 0 : error_wrap(error, "group %s", group->name);
-}
-
 static void read_rows(struct retry_group *group, const struct config *config) {
     if (config->dedup_store == STORE_POSTGRES) {
         struct position_table *database = position_table_open(config->postgres_url);
@@ -36,10 +25,12 @@ int retry_group_read(struct retry_group *group, rd_kafka_t *client, const struct
     bool described = group_describe_lane(client, config, LANE_RETRY, &group->info, &group->members,
                                          timeout_ms, error) == 0;
     group->is_forbidden = group->info.error == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED;
-    if (group->is_forbidden || (described && strcmp(group->info.state, "Dead") == 0)) {
-        group->in_kafka = rd_kafka_topic_partition_list_new(0);
-    } else if (read_commits(group, config, timeout_ms, error) != 0) {
-        return -1;
+    bool is_missing = described && strcmp(group->info.state, "Dead") == 0;
+    group->in_kafka = group->is_forbidden || is_missing
+                          ? rd_kafka_topic_partition_list_new(0)
+                          : group_read_commits(config, LANE_RETRY, timeout_ms, error);
+    if (group->in_kafka == NULL) {
+        return error_wrap(error, "group %s", group->name);
     }
     read_rows(group, config);
     return 0;

@@ -63,13 +63,8 @@ static int64_t count_idle(rd_kafka_t *client, const struct config *config,
                           const struct group_member *members, size_t count,
                           const struct busy_topic *busy, int timeout_ms) {
     struct error ignored;
-    rd_kafka_t *fresh = group_positions_open_client(config, &ignored);
-    if (fresh == NULL) {
-        return 0;
-    }
     rd_kafka_topic_partition_list_t *commits =
-        group_read_offsets(fresh, config->lanes[LANE_MAIN].group, timeout_ms, &ignored);
-    group_positions_close_client(fresh);
+        group_read_commits(config, LANE_MAIN, timeout_ms, &ignored);
     if (commits == NULL) {
         return 0;
     }
